@@ -1,0 +1,38 @@
+// The contract between generated code and the runtime that launches it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace taichi_like::abi {
+
+// Every task of a kernel gets the same argument block: 8-byte words, each value in the low bytes.
+using Word = std::uint64_t;
+
+inline constexpr std::uint32_t kRandomKeyWord = 0;  // a hash of the seed and the launch number
+inline constexpr std::uint32_t kScratchWord = 1;    // memory for values that outlive a task
+inline constexpr std::uint32_t kMessagesWord = 2;   // CPU: MessageSink*; CUDA: MessageLog*
+inline constexpr std::uint32_t kHeaderWords = 3;    // scalar parameters follow, then buffers
+
+// Generated code may read, never write, this far past the end of memory that a Device allocated.
+inline constexpr std::size_t kReadSlackBytes = 64;
+
+// Runs units [begin, end) of a task. `private_copies` is the calling worker's scatter memory.
+using CpuTask = void (*)(const Word* arguments, std::int64_t begin, std::int64_t end,
+                         std::byte* private_copies);
+
+// Receives prints and failed checks on the CPU, from any worker.
+struct MessageSink {
+  void (*post)(MessageSink* self, std::uint32_t message, const Word* values);
+};
+
+// Collects them on the GPU. Records follow this header: a message number, then its values.
+struct MessageLog {
+  Word used;      // words claimed so far; past `capacity`, records were dropped
+  Word capacity;  // in words
+};
+
+// A private scatter copy is marked dirty, and merged, in tiles of 2^kScatterTileShift cells.
+inline constexpr int kScatterTileShift = 6;
+
+}  // namespace taichi_like::abi
