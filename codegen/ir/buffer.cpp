@@ -1,0 +1,50 @@
+#include "codegen/ir/buffer.h"
+
+#include <utility>
+
+namespace taichi_like::ir {
+
+Buffer dense_field(Type type, std::vector<std::int64_t> shape, std::uint32_t components) {
+  Buffer field;
+  field.type = type;
+  field.rank = static_cast<std::uint32_t>(shape.size());
+  field.components = components;
+  field.digits.resize(shape.size());
+  std::int64_t stride = components;
+  for (std::uint32_t axis = field.rank; axis-- > 0;) {
+    field.digits[axis] = {.axis = axis, .divisor = 1, .extent = shape[axis], .stride = stride};
+    stride *= shape[axis];
+  }
+  field.shape = std::move(shape);
+  return field;
+}
+
+Buffer array(Type type, std::uint32_t rank, std::uint32_t rows, std::uint32_t columns) {
+  Buffer array;
+  array.kind = BufferKind::Array;
+  array.type = type;
+  array.rank = rank;
+  array.components = rows * columns;
+  array.columns = columns;
+  return array;
+}
+
+std::int64_t span_of(const Buffer& field) {
+  std::int64_t last = (field.components - 1) * field.component_stride;
+  for (const Digit& digit : field.digits) {
+    if (digit.extent == 0) return 0;
+    last += (digit.extent - 1) * digit.stride;
+  }
+  return last + 1;
+}
+
+std::int64_t offset_of(const Buffer& field, const std::vector<std::int64_t>& index) {
+  std::int64_t offset = 0;
+  for (const Digit& digit : field.digits) {
+    const std::int64_t origin = field.origin.empty() ? 0 : field.origin[digit.axis];
+    offset += (index[digit.axis] - origin) / digit.divisor % digit.extent * digit.stride;
+  }
+  return offset;
+}
+
+}  // namespace taichi_like::ir

@@ -1,0 +1,158 @@
+// The only way to make IR. It folds constants, simplifies and value-numbers as it goes.
+// Operand types must match exactly (else InternalError): promotion belongs to the front end.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "codegen/ir/module.h"
+
+namespace taichi_like::ir {
+
+class Builder {
+ public:
+  explicit Builder(Signature signature = {});
+
+  // Hands over the module; every region must be closed.
+  Module finish();
+  const Module& module() const { return module_; }
+  Signature& signature() { return module_.signature; }
+  Type type(Id value) const { return module_.type(value); }
+
+  // ---- Locations: each instruction takes the one set last.
+  std::uint32_t add_frame(Frame frame);
+  void set_location(Location location) { location_ = location; }
+  Location location() const { return location_; }
+
+  // ---- Inputs and outputs.
+  Id add_param(Type type);
+  BufferId add_buffer(Buffer buffer);
+  // Returns `values` from the kernel. Call it once, outside run-time control flow.
+  void set_results(Ids values);
+
+  // ---- Ambient values, valid in every region.
+  Id constant(Constant value);
+  Id integer(Type type, std::int64_t value) { return constant(Constant::of_int(type, value)); }
+  Id real(Type type, double value) { return constant(Constant::of_float(type, value)); }
+  Id boolean(bool value) { return integer(Type::U1, value ? 1 : 0); }
+  Id param(std::uint32_t index);
+  // An axis' length: a constant for a field; of the buffer's index_type for an array.
+  Id extent(BufferId buffer, std::uint32_t axis);
+  // A strided array's stride, an i64; axes `rank` and `rank + 1` are the element's rows and columns.
+  Id stride(BufferId buffer, std::uint32_t axis);
+  // The launch's random key, a u64.
+  Id entropy();
+
+  // ---- Arithmetic. Div and Rem truncate, FloorDiv and Mod round down; an integer divided by zero
+  // gives 0. Shr follows the type's sign, and shift counts are taken modulo 32 or 64. Not is logical
+  // on u1. Round sends halves away from zero. Min and Max prefer a number to a NaN.
+  Id unary(Op op, Id value);
+  Id binary(Op op, Id left, Id right);
+  Id select(Id condition, Id if_true, Id if_false);
+  // Converts the value; to u1 it tests against zero, from a float to an integer it truncates.
+  Id cast(Type type, Id value);
+  Id bit_cast(Type type, Id value);
+  // Floats are uniform in [0, 1), integers over their whole range.
+  Id random(Type type);
+
+  // ---- Mutable locals of `count` scalars, zero each time their definition runs. An index is any
+  // integer value, constant or not. Iterations of a parallel loop share the locals from outside it.
+  // With `block`, the local belongs before that open Block: it can carry a result out of it.
+  Id local(Type type, std::uint32_t count = 1, Id block = kNoId);
+  Id get(Id local, Id index);
+  void set(Id local, Id index, Id value);
+  // Combines `value` into the local, atomically if it is shared, and gives the old value.
+  Id update(Op combine, Id local, Id index, Id value);
+
+  // ---- Memory. Indices and the component have any integer type. One access should cover all the
+  // components that it can: that is what makes wide loads and vector atomics.
+  Values load(BufferId buffer, Ids indices, Id component, std::uint32_t count);
+  void store(BufferId buffer, Ids indices, Id component, Ids values);
+  // Gives the old values. `combine` is Add, Mul, Min, Max, And, Or or Xor.
+  Values atomic(Op combine, BufferId buffer, Ids indices, Id component, Ids values,
+                Strategy strategy = Strategy::Shared);
+
+  // ---- Prints, or fails the launch.
+  void report(Message message, Ids values);
+  void report(std::uint32_t message, Ids values);
+
+  // ---- Control flow. A value or local made in a region is not visible after it.
+  Id begin_if(Id condition);
+  void begin_else();
+  // Both lists are given at the end, so either may use constants made later. begin_else is optional.
+  Values end_if(Ids then_values = {}, Ids else_values = {});
+
+  // The head runs first and decides; the body sees the head's values. `exits`, one for each carried
+  // value, become the results when the condition is false.
+  Id begin_while(Ids inits = {});
+  void begin_while_body(Id condition, Ids exits = {});
+
+  // `bounds` has a begin and an end for each axis, the last axis fastest, all i32 or all i64.
+  Id begin_for(Ids bounds, Ids inits = {});
+  // Only at_top_level(). A `break` out of it, or out of a Block around it, makes it serial.
+  Id begin_parallel(Ids bounds, std::uint32_t block_size = 0);
+  // Closes any of the three loops.
+  Values end_loop(Ids nexts = {});
+  // A loop's indices, then its carried values.
+  static Id argument(Id loop, std::size_t k) { return Module::argument(loop, k); }
+
+  // A region to break out of, such as an inlined func. One that is never left leaves no trace:
+  // its values stay visible, and loops in it can be parallel. Leaving it makes the rest conditional.
+  Id begin_block();
+  void end_block();
+  // Leaves an open loop or Block; goes on with an open loop's next iteration.
+  void break_from(Id region);
+  void continue_in(Id loop);
+
+  Id begin_task();
+  void end_task();
+
+  // Whether code added now runs exactly once in a launch.
+  bool at_top_level() const;
+  // Whether an open region has been the target of a break.
+  bool was_left(Id region) const;
+
+ private:
+  struct Key {
+    Op op;
+    Type type;
+    Id a, b, c;
+    std::uint64_t imm;
+    bool operator==(const Key&) const = default;
+  };
+  struct KeyHash {
+    std::size_t operator()(const Key& key) const noexcept;
+  };
+  struct OpenRegion {
+    Id id;
+    std::size_t trail_size;
+    bool left = false;
+    bool interrupted = false;  // a break or continue inside may skip the rest
+  };
+
+  Id append(Instruction instruction, Ids operands = {});
+  void set_operands(Id id, Ids operands);
+  Id ambient(Op op, Type type, std::uint32_t ref, std::uint64_t imm);
+  Id pure(Op op, Type type, Ids operands);
+  Id append_access(Instruction instruction, Ids indices, Id component, Ids values);
+  Values append_results(Id owner, Ids like);
+  Values append_results(Id owner);
+  Id append_local_access(Instruction instruction, Ids operands);
+  Id begin_counted(Op op, Ids bounds, Ids inits, std::uint32_t block_size);
+  Id open(Instruction instruction, Ids operands, Ids arguments_like = {});
+  Id innermost(Op expected) const;
+  Id yield(Ids values);
+  void close(Ids values);
+  void forget_region_values();
+  void exit(Op op, Id region);
+
+  Module module_;
+  Location location_;
+  std::vector<OpenRegion> open_;
+  std::unordered_map<Key, Id, KeyHash> numbered_;
+  std::vector<Key> trail_;  // what open regions have added to numbered_
+};
+
+}  // namespace taichi_like::ir

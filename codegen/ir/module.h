@@ -1,0 +1,135 @@
+// A kernel as structured, scalar SSA in flat arrays. A value's id is its instruction's position.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "codegen/ir/buffer.h"
+#include "codegen/ir/op.h"
+#include "codegen/ir/type.h"
+
+namespace taichi_like::ir {
+
+using Id = std::uint32_t;
+using Ids = std::span<const Id>;
+using Values = std::vector<Id>;
+inline constexpr Id kNoId = ~Id{0};
+
+// A line of the user's source. Line 0 means unknown.
+struct Location {
+  std::uint32_t frame = 0;
+  std::uint32_t line = 0;
+};
+
+// A kernel, or one inlined call of a func.
+struct Frame {
+  std::string file;
+  std::string function;
+  Location caller;  // line 0 for the kernel itself
+};
+
+// What a Report says: texts[0], value 0, texts[1], ... Text never reaches generated code.
+struct Message {
+  enum class Kind : std::uint8_t { Print, Failure };  // a failure ends the launch and raises
+  Kind kind = Kind::Print;
+  std::vector<std::string> texts;
+  std::vector<std::string> formats;  // one for each value, as in printf without '%'; or empty
+  std::vector<Type> types;           // filled in by the builder, like the location
+  Location location;
+};
+
+// How an Atomic is carried out.
+enum class Strategy : std::uint8_t {
+  Shared,    // by the hardware
+  Register,  // accumulated by each thread, and applied once when its share of the loop ends
+  Private,   // no other thread can see the target, though other lanes can
+};
+
+struct Instruction {
+  Op op = Op::Nop;
+  Type type = Type::Void;
+  Op combine = Op::Nop;  // Atomic, Update: Add, Mul, Min, Max, And, Or or Xor
+  Strategy strategy = Strategy::Shared;
+  std::uint32_t count = 0;  // results; for a Store or a Local, scalars
+  std::uint32_t first_operand = 0;
+  std::uint32_t operand_count = 0;
+  std::uint32_t ref = 0;  // a region's last Yield; a marker's owner; a buffer, param or message
+  std::uint64_t imm = 0;  // a constant's bits; an axis; the first of two Yields; a block size
+  Location location;
+};
+
+// The instructions [begin, end) of a region; `end` is its Yield, or the module's size.
+struct Range {
+  Id begin = 0;
+  Id end = 0;
+};
+
+// The operands of a Load, Store or Atomic, which covers `count` consecutive components.
+struct Access {
+  BufferId buffer;
+  Ids indices;   // one offset once the buffer is flat
+  Id component;  // the first; a constant displacement once the buffer is flat
+  Ids values;
+  std::uint32_t count;
+};
+
+// Everything about a kernel but its code.
+struct Signature {
+  std::string name;
+  std::vector<Type> params;
+  std::vector<Buffer> buffers;
+  std::vector<Type> results;  // result k ends up in word k of the scratch memory
+  std::vector<Message> messages;
+  std::vector<Frame> frames;
+  bool fast_math = true;
+};
+
+struct Module {
+  Signature signature;
+  std::vector<Instruction> instructions;
+  std::vector<Id> operand_pool;
+
+  Id size() const { return static_cast<Id>(instructions.size()); }
+  const Instruction& operator[](Id id) const { return instructions[id]; }
+  Op op(Id id) const { return instructions[id].op; }
+  Type type(Id id) const { return instructions[id].type; }
+  Ids operands(Id id) const {
+    return Ids(operand_pool).subspan(instructions[id].first_operand, instructions[id].operand_count);
+  }
+  Id operand(Id id, std::size_t k) const { return operands(id)[k]; }
+  const Buffer& buffer(BufferId id) const { return signature.buffers[id]; }
+
+  std::optional<Constant> constant(Id id) const;
+  // The value of an integer constant.
+  std::optional<std::int64_t> integer(Id id) const;
+  Access access(Id id) const;
+
+  // A loop's Arguments follow it directly: its indices, then its carried values.
+  static Id argument(Id loop, std::size_t k) { return loop + 1 + static_cast<Id>(k); }
+  // Indices of a For or a Parallel, whose operands start with a begin and an end for each.
+  std::uint32_t rank(Id loop) const;
+  // The initial values that a loop carries.
+  Ids inits(Id loop) const { return operands(loop).last(instructions[loop].count); }
+  // Results follow an access directly, and a region's last Yield.
+  Id result(Id id, std::size_t k) const;
+
+  // An If's then-part, a While's head, or the only region of anything else.
+  Range first_region(Id id) const;
+  // An If's else-part or a While's body.
+  Range second_region(Id id) const;
+  Range top_level() const { return {0, size()}; }
+  // The next instruction of the same region, past any nested regions and Results.
+  Id next(Id id) const;
+};
+
+// "file:line", or the empty string where it is unknown.
+std::string describe(const Signature& signature, Location location);
+
+// Appends a scratch buffer of `count` scalars, with no axes, behind all others.
+BufferId add_scratch(Signature& signature, Type type, std::uint32_t count);
+std::int64_t scratch_bytes(const Signature& signature);
+
+}  // namespace taichi_like::ir

@@ -1,0 +1,89 @@
+// A kernel specialisation: IR bound to its fields, compiled on demand for the arrays of a launch.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "codegen/ir/module.h"
+#include "runtime/launch_abi.h"
+
+namespace taichi_like::runtime {
+class Allocation;
+}
+
+namespace taichi_like::detail {
+
+class Context;
+
+// The most axes of a field or an array, those of its elements apart.
+inline constexpr std::size_t kMaxRank = 12;
+
+// Where the first scalar of a field lies. The kernel keeps the memory alive.
+struct FieldBinding {
+  std::shared_ptr<runtime::Allocation> memory;
+  std::size_t byte_offset = 0;
+};
+
+// An array argument of one launch. The caller has checked its type, rank and element shape.
+struct ArrayView {
+  void* data = nullptr;  // the scalar at index zero, aligned to its size
+  bool on_host = true;   // a CUDA launch copies host memory to the device, and back if it writes
+  bool padded = false;   // the memory came from Device::allocate
+  std::array<std::int64_t, kMaxRank> shape;    // only `rank` entries are read
+  std::array<std::int64_t, kMaxRank> strides;  // in scalars; may be negative or zero
+  std::int64_t row_stride = 0;                 // within a vector or matrix element
+  std::int64_t column_stride = 0;              // within a matrix element
+};
+
+// A failed assert or bounds check. The text has the user's file and line.
+class KernelFailure : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+struct LoopReport {
+  std::string location;  // "file:line"
+  int lanes = 1;
+  std::string reason;
+};
+
+struct Inspection {
+  std::string ir;  // after all passes
+  std::string llvm_ir;
+  std::string assembly;  // x86 or PTX
+  std::vector<LoopReport> loops;
+};
+
+class Kernel {
+ public:
+  // `fields` has an entry for each Field buffer of the module, in order.
+  Kernel(std::shared_ptr<Context> context, ir::Module module, std::vector<FieldBinding> fields);
+  ~Kernel();
+  Kernel(const Kernel&) = delete;
+  Kernel& operator=(const Kernel&) = delete;
+
+  // Takes a word for each param and a view for each Array buffer, in order, and fills a word for
+  // each result. Safe from any thread, and needs no interpreter lock. On CUDA it waits only for
+  // results, prints and host arrays.
+  void launch(std::span<const abi::Word> params, std::span<const ArrayView> arrays,
+              std::span<abi::Word> results);
+
+  // Shows what a launch with these arrays would run.
+  Inspection inspect(std::span<const ArrayView> arrays) const;
+
+  // Whether the kernel may write its k-th array.
+  bool writes_array(std::size_t k) const;
+  const ir::Signature& signature() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace taichi_like::detail
