@@ -1,0 +1,61 @@
+cmake_minimum_required(VERSION 3.25)
+
+file(STRINGS pyproject.toml version_line REGEX "^version = ")
+string(REGEX MATCH "[0-9.]+" version "${version_line}")
+project(taichi_like VERSION ${version} LANGUAGES CXX)
+
+option(TAICHI_LIKE_PYTHON "Build the Python module" ON)
+option(TAICHI_LIKE_TESTS "Build the C++ tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(TAICHI_LIKE_WERROR "Treat warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  # Paths relative to the checkout let several checkouts share cache hits.
+  set(CMAKE_CXX_COMPILER_LAUNCHER
+      ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${CCACHE})
+endif()
+
+# Gives a target the project's include root, warnings and dead-code removal.
+function(taichi_like_configure target)
+  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers
+                         -ffunction-sections -fdata-sections
+                         $<$<BOOL:${TAICHI_LIKE_WERROR}>:-Werror>)
+  target_link_options(${target} PRIVATE LINKER:--gc-sections LINKER:--as-needed)
+  target_link_libraries(${target} PRIVATE taichi_like_fmt)
+endfunction()
+
+# Adds a static library of every .cpp file under the current folder.
+function(taichi_like_add_library target)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  add_library(${target} STATIC ${sources})
+  taichi_like_configure(${target})
+endfunction()
+
+include(external/dependencies.cmake)
+
+add_subdirectory(runtime)
+if(EXISTS ${PROJECT_SOURCE_DIR}/codegen/CMakeLists.txt)
+  add_subdirectory(codegen)
+endif()
+add_subdirectory(taichi_like)
+if(TAICHI_LIKE_PYTHON)
+  add_subdirectory(python/bindings)
+endif()
+if(TAICHI_LIKE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

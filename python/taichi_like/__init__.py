@@ -1,0 +1,1 @@
+"""Data-parallel simulation kernels, compiled just in time for SIMD threads and CUDA."""

@@ -1,0 +1,66 @@
+// An NVIDIA GPU as a device, through the driver API.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "runtime/device.h"
+#include "runtime/launch_abi.h"
+
+namespace taichi_like::runtime {
+
+class CudaStream;
+
+// An entry point, valid while its module lives.
+struct CudaFunction {
+  void* handle = nullptr;
+};
+
+// Loaded GPU code. It may outlive its device, and may be destroyed on any thread.
+class CudaModule {
+ public:
+  // Has the driver compile `ptx`. Throws DeviceError with the compiler's log.
+  CudaModule(std::shared_ptr<CudaStream> stream, const std::string& ptx);
+  ~CudaModule();
+  CudaModule(const CudaModule&) = delete;
+  CudaModule& operator=(const CudaModule&) = delete;
+
+  // Finds an entry point. Throws DeviceError if there is none of that name.
+  CudaFunction function(const std::string& name) const;
+  // How many blocks of `block` threads fit on one multiprocessor; 0 if the block is too large.
+  int max_active_blocks(CudaFunction function, int block) const;
+
+ private:
+  std::shared_ptr<CudaStream> stream_;
+  void* handle_ = nullptr;
+};
+
+// Works in the primary context, on a stream of its own that orders with the legacy default stream.
+class CudaDevice final : public Device {
+ public:
+  // Probes the GPU and chooses its pool. Throws ArchUnavailableError with a one-line reason.
+  explicit CudaDevice(const DeviceOptions& options = {});
+
+  // Compiles and loads PTX of at most info().ptx_version.
+  std::unique_ptr<CudaModule> load_module(const std::string& ptx);
+
+  // Queues `function`, whose only parameter is `arguments` by value. Allocates nothing.
+  // `kernel_name` is for fault reports.
+  void launch(CudaFunction function, std::uint32_t grid, std::uint32_t block,
+              std::span<const abi::Word> arguments, std::string_view kernel_name);
+
+  void copy_to_host(void* target, Address source, std::size_t bytes) override;
+  void copy_from_host(Address target, const void* source, std::size_t bytes) override;
+  void copy(Address target, Address source, std::size_t bytes) override;
+  void fill_zero(Address target, std::size_t bytes) override;
+  void synchronize() override;
+
+ private:
+  std::shared_ptr<CudaStream> stream_;
+  bool synchronous_launches_;
+};
+
+}  // namespace taichi_like::runtime

@@ -1,0 +1,58 @@
+#include "runtime/fork.h"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+namespace taichi_like::runtime {
+namespace {
+
+struct ProcessState {
+  std::atomic<std::uint32_t> generation = 0;
+  std::mutex bookkeeping;
+  std::vector<std::recursive_mutex*> fork_safe_mutexes;
+};
+
+ProcessState& process_state();
+
+void lock_bookkeeping() { process_state().bookkeeping.lock(); }
+
+void unlock_bookkeeping() { process_state().bookkeeping.unlock(); }
+
+void start_child() {
+  ProcessState& state = process_state();
+  ++state.generation;
+  for (std::recursive_mutex* mutex : state.fork_safe_mutexes) std::construct_at(mutex);
+  unlock_bookkeeping();
+}
+
+ProcessState& process_state() {
+  // Never destroyed: allocations may be dropped after static destructors have run.
+  static ProcessState* const state = [] {
+    pthread_atfork(lock_bookkeeping, unlock_bookkeeping, start_child);
+    return new ProcessState;
+  }();
+  return *state;
+}
+
+}  // namespace
+
+std::uint32_t fork_generation() {
+  return process_state().generation.load(std::memory_order_relaxed);
+}
+
+std::mutex& bookkeeping_mutex() { return process_state().bookkeeping; }
+
+ForkSafeMutex::ForkSafeMutex() {
+  const std::scoped_lock lock(bookkeeping_mutex());
+  process_state().fork_safe_mutexes.push_back(&mutex_);
+}
+
+ForkSafeMutex::~ForkSafeMutex() {
+  const std::scoped_lock lock(bookkeeping_mutex());
+  std::erase(process_state().fork_safe_mutexes, &mutex_);
+}
+
+}  // namespace taichi_like::runtime

@@ -1,0 +1,32 @@
+// What lets the runtime survive fork(), which copies memory and locks but no other thread.
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+
+namespace taichi_like::runtime {
+
+// A number that is higher in a forked child than it was in its parent. Costs one load.
+std::uint32_t fork_generation();
+
+// Guards short bookkeeping that must be consistent in a child: fork() waits until it is free.
+// Its holder must not block, call the driver or run user code.
+std::mutex& bookkeeping_mutex();
+
+// A recursive mutex that is unlocked in a forked child, whoever held it in the parent.
+class ForkSafeMutex {
+ public:
+  ForkSafeMutex();
+  ~ForkSafeMutex();
+  ForkSafeMutex(const ForkSafeMutex&) = delete;
+  ForkSafeMutex& operator=(const ForkSafeMutex&) = delete;
+
+  void lock() { mutex_.lock(); }
+  bool try_lock() { return mutex_.try_lock(); }
+  void unlock() { mutex_.unlock(); }
+
+ private:
+  std::recursive_mutex mutex_;
+};
+
+}  // namespace taichi_like::runtime

@@ -1,0 +1,1 @@
+#include "taichi_like/core/context.h"

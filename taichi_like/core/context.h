@@ -1,0 +1,88 @@
+// The owner of all run-time state. Several contexts can live in one process.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "runtime/cpu/cpu_device.h"
+#include "runtime/cuda/cuda_device.h"
+#include "runtime/fork.h"
+#include "taichi_like/core/settings.h"
+
+namespace taichi_like::detail {
+
+// Settings by name, as text. They override both a Settings and the TI_ variables.
+using Options = std::map<std::string, std::string>;
+
+// How a context reaches its host program. An empty member means stdout, stderr, and nothing.
+struct Callbacks {
+  std::function<void(std::string_view)> write_output;
+  std::function<void(std::string_view)> warn;
+  std::function<void()> collect_garbage;
+};
+
+// Held by shared_ptr by everything made in it.
+class Context {
+ public:
+  // Opens the device, or the CPU in its place. Throws SettingError or ArchUnavailableError.
+  explicit Context(const Settings& settings = {}, Callbacks callbacks = {},
+                   const Options& options = {});
+  ~Context();
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+
+  // The settings in force, with the arch that really runs.
+  const Settings& settings() const { return settings_; }
+  // Why the arch that was asked for is not the one that runs; empty if it is.
+  const std::string& fallback_reason() const { return fallback_reason_; }
+
+  runtime::Device& device() const { return *device_; }
+  // The device as a CPU, or null.
+  runtime::CpuDevice* cpu() const { return cpu_; }
+  // The device as a GPU, or null.
+  runtime::CudaDevice* cuda() const { return cuda_; }
+
+  // Held for the whole of a launch. Its holder may need the GIL for a callback, so a Python thread
+  // must release the GIL before it blocks here (try_lock first).
+  runtime::ForkSafeMutex& launch_mutex() { return launch_mutex_; }
+  // A hash of the seed and of the number of earlier calls. Needs the launch mutex.
+  std::uint64_t next_random_key();
+  // Device memory of at least `bytes`, with arbitrary contents. A larger request moves it.
+  // Needs the launch mutex.
+  runtime::Address scratch(std::size_t bytes);
+
+  // Shows what a kernel printed, as it is.
+  void write_output(std::string_view text) const;
+  // Shows one line of warning, given without a newline.
+  void warn(std::string_view message) const;
+
+  // Waits for a launch under way, then gives back threads and cached memory.
+  void close() noexcept;
+  bool is_open() const { return open_.load(std::memory_order_relaxed); }
+  // Throws ContextClosedError after close().
+  void require_open() const {
+    if (!is_open()) throw_closed();
+  }
+
+ private:
+  [[noreturn]] static void throw_closed();
+
+  Callbacks callbacks_;
+  Settings settings_;
+  std::string fallback_reason_;
+  std::unique_ptr<runtime::Device> device_;
+  runtime::CpuDevice* cpu_ = nullptr;
+  runtime::CudaDevice* cuda_ = nullptr;
+  runtime::ForkSafeMutex launch_mutex_;
+  std::uint64_t launches_ = 0;
+  std::shared_ptr<runtime::Allocation> scratch_;
+  std::atomic<bool> open_ = true;
+};
+
+}  // namespace taichi_like::detail

@@ -1,0 +1,39 @@
+// The options of a context.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "runtime/device_info.h"
+
+namespace taichi_like {
+
+// The vector instructions that CPU kernels may use.
+enum class CpuSimd : std::uint8_t { kAuto, kAvx512, kAvx2, kOff };
+
+// The width of literals and of `float` and `int` in kernels.
+enum class Width : std::uint8_t { k32 = 32, k64 = 64 };
+
+// A member left at its default takes the value of its TI_ variable, such as TI_FAST_MATH.
+// TI_ARCH alone overrides the program.
+struct Settings {
+  Arch arch = Arch::kCpu;
+  bool enable_fallback = true;  // use the CPU if `arch` cannot run here
+  Width default_fp = Width::k32;
+  Width default_ip = Width::k32;
+  bool fast_math = true;
+  bool debug = false;  // implies check_out_of_bound
+  bool check_out_of_bound = false;
+  bool print_ir = false;
+  std::int64_t random_seed = 0;
+
+  int cpu_max_num_threads = 0;  // 0 takes all that the process may use
+  CpuSimd cpu_simd = CpuSimd::kAuto;
+
+  int device_id = 0;
+  PoolKind memory_pool = PoolKind::kAuto;
+  std::optional<double> device_memory_fraction;  // a cap, as a part of the device's total
+  std::optional<double> device_memory_gb;        // a cap, in units of 2^30 bytes
+};
+
+}  // namespace taichi_like
