@@ -14,6 +14,9 @@
 
 namespace taichi_like::runtime {
 
+class MemorySource;
+struct PoolChoice;
+
 // The user's wishes about memory, already validated.
 struct MemoryRequest {
   PoolKind pool = PoolKind::kAuto;
@@ -67,8 +70,9 @@ class Device {
 
  protected:
   Device() = default;
-  // Completes construction, once the derived device has probed itself.
-  void open(DeviceInfo info, std::shared_ptr<MemoryPool> pool);
+  // Completes construction, once the derived device has probed itself and chosen its pool.
+  void open(DeviceInfo probe, const PoolChoice& choice, std::unique_ptr<MemorySource> source,
+            const DeviceOptions& options);
 
  private:
   DeviceInfo info_;

@@ -1,10 +1,159 @@
 #include "python/bindings/runtime.h"
 
-namespace taichi_like::python {
+#include <pybind11/stl.h>
 
-void bind_runtime(pybind11::module_& module) {
+#include <memory>
+
+#include "taichi_like/core/context.h"
+
+namespace taichi_like::python {
+namespace {
+
+namespace py = pybind11;
+using namespace py::literals;
+using detail::Context;
+
+// A kernel can print bytes that are not UTF-8.
+py::str decode(std::string_view text) {
+  return py::bytes(text.data(), text.size()).attr("decode")("utf-8", "replace");
+}
+
+// These hold no Python object, so a context can die on any thread, even after the interpreter.
+detail::Callbacks python_callbacks() {
+  return {.write_output =
+              [](std::string_view text) {
+                const py::gil_scoped_acquire gil;
+                py::print(decode(text), "end"_a = "");
+              },
+          .warn =
+              [](std::string_view message) {
+                const py::gil_scoped_acquire gil;
+                py::module_::import("logging")
+                    .attr("getLogger")("taichi_like")
+                    .attr("warning")("[taichi_like] %s", decode(message));
+              },
+          .collect_garbage =
+              [] {
+                const py::gil_scoped_acquire gil;
+                py::module_::import("gc").attr("collect")();
+              }};
+}
+
+// pybind11 tries the latest registration first, so bases come before what derives from them.
+void bind_errors(py::module_& module) {
+  const auto bind = [&]<typename Exception>(const char* name, py::handle bases, const char* doc) {
+    py::object type = py::register_local_exception<Exception>(module, name, bases);
+    type.attr("__module__") = "taichi_like";
+    type.attr("__doc__") = doc;
+    return type;
+  };
+  py::register_local_exception_translator([](std::exception_ptr pending) {
+    try {
+      std::rethrow_exception(std::move(pending));
+    } catch (const UnknownSettingError& error) {
+      py::set_error(PyExc_KeyError, decode(error.what()));
+    } catch (const SettingError& error) {
+      py::set_error(PyExc_ValueError, decode(error.what()));
+    }
+  });
+  bind.operator()<ArchUnavailableError>("ArchUnavailableError", PyExc_RuntimeError,
+                                        "The arch that was asked for cannot run here.");
+  bind.operator()<OutOfMemoryError>(
+      "OutOfMemoryError",
+      py::make_tuple(py::handle(PyExc_MemoryError), py::handle(PyExc_RuntimeError)),
+      "An allocation does not fit. Existing data is intact.");
+  const py::object device_error = bind.operator()<DeviceError>(
+      "DeviceError", PyExc_RuntimeError, "The GPU's driver reported a failure.");
+  bind.operator()<DeviceLostError>("DeviceLostError", device_error,
+                                   "The GPU cannot be used again in this process.");
+}
+
+py::dict to_dict(const DeviceInfo& info) {
+  py::dict fields("arch"_a = name_of(info.arch), "name"_a = decode(info.name),
+                  "total_bytes"_a = info.total_bytes, "free_bytes"_a = info.free_bytes,
+                  "pool"_a = name_of(info.pool), "pool_reason"_a = info.pool_reason,
+                  "cap_bytes"_a = info.cap_bytes);
+  if (info.arch == Arch::kCpu) {
+    fields["cpu_threads"] = info.cpu_threads;
+    return fields;
+  }
+  const auto version = [](int major, int minor) { return py::make_tuple(major, minor); };
+  fields["driver_path"] = decode(info.driver_path);
+  fields["driver_version"] = version(info.driver_version / 1000, info.driver_version % 1000 / 10);
+  fields["ptx_version"] = version(info.ptx_version / 10, info.ptx_version % 10);
+  fields["device_id"] = info.device_id;
+  fields["device_count"] = info.device_count;
+  fields["pci_bus_id"] = info.pci_bus_id;
+  fields["compute_capability"] =
+      version(info.compute_capability / 10, info.compute_capability % 10);
+  fields["multiprocessors"] = info.multiprocessors;
+  fields["max_threads_per_multiprocessor"] = info.max_threads_per_multiprocessor;
+  fields["max_threads_per_block"] = info.max_threads_per_block;
+  fields["max_shared_bytes_per_block"] = info.max_shared_bytes_per_block;
+  fields["unified_addressing"] = info.unified_addressing;
+  fields["managed_memory"] = info.managed_memory;
+  fields["concurrent_managed_access"] = info.concurrent_managed_access;
+  fields["memory_advice"] = info.memory_advice;
+  fields["memory_pools"] = info.memory_pools;
+  fields["integrated"] = info.integrated;
+  fields["host_page_tables"] = info.host_page_tables;
+  return fields;
+}
+
+py::dict to_dict(const MemoryStats& stats) {
+  return py::dict("in_use_bytes"_a = stats.in_use_bytes, "cached_bytes"_a = stats.cached_bytes,
+                  "reserved_bytes"_a = stats.reserved_bytes,
+                  "peak_in_use_bytes"_a = stats.peak_in_use_bytes,
+                  "peak_reserved_bytes"_a = stats.peak_reserved_bytes,
+                  "cap_bytes"_a = stats.cap_bytes, "live_allocations"_a = stats.live_allocations);
+}
+
+void bind_context(py::module_& module) {
+  using WithoutGil = py::call_guard<py::gil_scoped_release>;
+  py::class_<Context, std::shared_ptr<Context>> context(module, "Context");
+  context
+      .def(py::init([](const detail::Options& options) {
+        const py::gil_scoped_release release;
+        return std::make_shared<Context>(Settings(), python_callbacks(), options);
+      }))
+      .def_property_readonly("arch",
+                             [](const Context& self) { return name_of(self.settings().arch); })
+      .def_property_readonly(
+          "default_fp_bits",
+          [](const Context& self) { return static_cast<int>(self.settings().default_fp); })
+      .def_property_readonly(
+          "default_ip_bits",
+          [](const Context& self) { return static_cast<int>(self.settings().default_ip); })
+      .def_property_readonly("fallback_reason",
+                             [](const Context& self) { return decode(self.fallback_reason()); })
+      .def_property_readonly("is_open", &Context::is_open)
+      .def("device_info", [](const Context& self) { return to_dict(self.device().info()); })
+      .def("memory_stats",
+           [](const Context& self) { return to_dict(self.device().memory_stats()); })
+      .def(
+          "synchronize", [](const Context& self) { self.device().synchronize(); }, WithoutGil())
+      .def(
+          "empty_cache", [](const Context& self) { self.device().empty_cache(); }, WithoutGil())
+      .def("close", &Context::close, WithoutGil());
+
+  const auto expose = [&](const char* name, auto member) {
+    context.def_property_readonly(
+        name, [member](const Context& self) { return self.settings().*member; });
+  };
+  expose("debug", &Settings::debug);
+  expose("check_out_of_bound", &Settings::check_out_of_bound);
+  expose("fast_math", &Settings::fast_math);
+  expose("print_ir", &Settings::print_ir);
+  expose("random_seed", &Settings::random_seed);
+}
+
+}  // namespace
+
+void bind_runtime(py::module_& module) {
   module.attr("version") = TAICHI_LIKE_VERSION;
   module.attr("llvm_version") = TAICHI_LIKE_LLVM_VERSION;
+  bind_errors(module);
+  bind_context(module);
 }
 
 }  // namespace taichi_like::python

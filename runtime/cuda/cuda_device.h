@@ -57,6 +57,7 @@ class CudaDevice final : public Device {
   void copy(Address target, Address source, std::size_t bytes) override;
   void fill_zero(Address target, std::size_t bytes) override;
   void synchronize() override;
+  void close() noexcept override;
 
  private:
   std::shared_ptr<CudaStream> stream_;

@@ -1,1 +1,117 @@
 #include "taichi_like/core/context.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <mutex>
+#include <utility>
+
+namespace taichi_like::detail {
+namespace {
+
+constexpr std::size_t kSmallestScratch = 4096;
+
+// The SplitMix64 generator's step and finaliser: a bijection in which every bit affects every
+// other.
+std::uint64_t mix(std::uint64_t value) {
+  value += 0x9e3779b97f4a7c15;
+  value = (value ^ (value >> 30)) * 0xbf58476d1ce4e5b9;
+  value = (value ^ (value >> 27)) * 0x94d049bb133111eb;
+  return value ^ (value >> 31);
+}
+
+void write_to(std::FILE* file, std::string_view text) {
+  std::fwrite(text.data(), 1, text.size(), file);
+  std::fflush(file);
+}
+
+}  // namespace
+
+Context::Context(const Settings& settings, Callbacks callbacks, const Options& options)
+    : callbacks_(std::move(callbacks)) {
+  const ResolvedSettings resolved = resolve_settings(settings, options);
+  settings_ = resolved.settings;
+  open_device(resolved);
+  settings_.arch = device_->arch();
+}
+
+Context::~Context() { close(); }
+
+void Context::open_device(const ResolvedSettings& resolved) {
+  const runtime::DeviceOptions options{
+      .memory = {settings_.memory_pool, settings_.device_memory_fraction,
+                 settings_.device_memory_gb},
+      .max_threads = settings_.cpu_max_num_threads,
+      .device_id = settings_.device_id,
+      .synchronous_launches = settings_.debug,
+      .warn = [this](std::string_view message) { warn(message); },
+      .collect_garbage = callbacks_.collect_garbage};
+  const auto fall_back_because = [&](const std::string& reason) {
+    if (!settings_.enable_fallback) throw ArchUnavailableError(reason);
+    fallback_reason_ += fallback_reason_.empty() ? reason : ", and " + reason;
+  };
+
+  if (!resolved.missing_backend.empty()) {
+    fall_back_because("there is no " + resolved.missing_backend + " back end");
+  }
+  if (settings_.arch == Arch::kCuda) {
+    try {
+      auto gpu = std::make_unique<runtime::CudaDevice>(options);
+      cuda_ = gpu.get();
+      device_ = std::move(gpu);
+    } catch (const ArchUnavailableError& error) {
+      if (!resolved.cpu_was_listed)
+        fall_back_because(std::string("CUDA is not usable: ") + error.what());
+    }
+  }
+  if (!device_) {
+    auto host = std::make_unique<runtime::CpuDevice>(options);
+    cpu_ = host.get();
+    device_ = std::move(host);
+  }
+  if (!fallback_reason_.empty()) {
+    warn((cuda_ ? "running on CUDA because " : "running on the CPU because ") + fallback_reason_);
+  }
+}
+
+std::uint64_t Context::next_random_key() {
+  return mix(mix(static_cast<std::uint64_t>(settings_.random_seed)) + launches_++);
+}
+
+runtime::Address Context::scratch(std::size_t bytes) {
+  if (!scratch_ || scratch_->size() < bytes) {
+    scratch_.reset();
+    scratch_ = device_->allocate(std::max(bytes, kSmallestScratch), "scratch memory of kernels");
+  }
+  return scratch_->address();
+}
+
+void Context::write_output(std::string_view text) const {
+  if (callbacks_.write_output) {
+    callbacks_.write_output(text);
+  } else {
+    write_to(stdout, text);
+  }
+}
+
+void Context::warn(std::string_view message) const {
+  if (callbacks_.warn) {
+    callbacks_.warn(message);
+  } else {
+    write_to(stderr, "[taichi_like] " + std::string(message) + "\n");
+  }
+}
+
+void Context::close() noexcept {
+  const std::scoped_lock lock(launch_mutex_);
+  if (!open_.exchange(false)) return;
+  scratch_.reset();
+  device_->close();
+}
+
+void Context::throw_closed() {
+  throw ContextClosedError(
+      "this field, ndarray or kernel belongs to a context that has ended; ti.reset() and ti.init() "
+      "end the previous one, so create it again");
+}
+
+}  // namespace taichi_like::detail

@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -14,11 +13,9 @@
 #include "runtime/cuda/cuda_device.h"
 #include "runtime/fork.h"
 #include "taichi_like/core/settings.h"
+#include "taichi_like/core/settings_parser.h"
 
 namespace taichi_like::detail {
-
-// Settings by name, as text. They override both a Settings and the TI_ variables.
-using Options = std::map<std::string, std::string>;
 
 // How a context reaches its host program. An empty member means stdout, stderr, and nothing.
 struct Callbacks {
@@ -71,6 +68,7 @@ class Context {
   }
 
  private:
+  void open_device(const ResolvedSettings& resolved);
   [[noreturn]] static void throw_closed();
 
   Callbacks callbacks_;

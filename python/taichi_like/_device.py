@@ -1,0 +1,69 @@
+"""Reports on the current device and its memory."""
+
+from dataclasses import dataclass
+
+from taichi_like._runtime import current_context
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceInfo:
+    """What the probe found, and the pool chosen from it. The other arch's fields are None."""
+
+    arch: str
+    name: str
+    total_bytes: int
+    free_bytes: int
+    pool: str
+    pool_reason: str
+    cap_bytes: int
+    fallback_reason: str | None = None
+
+    cpu_threads: int | None = None
+
+    driver_path: str | None = None
+    driver_version: tuple[int, int] | None = None
+    ptx_version: tuple[int, int] | None = None
+    device_id: int | None = None
+    device_count: int | None = None
+    pci_bus_id: str | None = None
+    compute_capability: tuple[int, int] | None = None
+    multiprocessors: int | None = None
+    max_threads_per_multiprocessor: int | None = None
+    max_threads_per_block: int | None = None
+    max_shared_bytes_per_block: int | None = None
+    unified_addressing: bool | None = None
+    managed_memory: bool | None = None
+    concurrent_managed_access: bool | None = None
+    memory_advice: bool | None = None
+    memory_pools: bool | None = None
+    integrated: bool | None = None
+    host_page_tables: bool | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class MemoryStats:
+    """The current context's memory. Reserved memory is what is in use, cached and padding."""
+
+    in_use_bytes: int
+    cached_bytes: int
+    reserved_bytes: int
+    peak_in_use_bytes: int
+    peak_reserved_bytes: int
+    cap_bytes: int
+    live_allocations: int
+
+
+def device_info() -> DeviceInfo:
+    """Describes the device that kernels run on, as it was probed by `init`."""
+    context = current_context()
+    return DeviceInfo(**context.device_info(), fallback_reason=context.fallback_reason or None)
+
+
+def memory_stats() -> MemoryStats:
+    """Tells the memory that fields and ndarrays use from what is reserved, with peaks."""
+    return MemoryStats(**current_context().memory_stats())
+
+
+def empty_cache() -> None:
+    """Gives the memory of freed fields and ndarrays back, for other libraries to use."""
+    current_context().empty_cache()

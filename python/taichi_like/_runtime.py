@@ -1,0 +1,93 @@
+"""The default context: starting it, ending it and waiting for it."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from taichi_like import _core
+from taichi_like._arch import Arch, arch_named
+
+_context: _core.Context | None = None
+_reset_hooks: list[Callable[[], None]] = []
+_lock = threading.RLock()
+
+
+def init(
+    arch: Arch | str | Sequence[Arch | str] | None = None,
+    default_fp: Any = None,
+    default_ip: Any = None,
+    **options: Any,
+) -> None:
+    """Starts a new context on `arch`, the CPU by default, and ends the previous one.
+
+    A list of archs is tried in order. If none can run here, the CPU is used with one warning;
+    with `enable_fallback=False`, ArchUnavailableError is raised instead. A TI_ variable supplies
+    any option that is not given, and TI_ARCH overrides `arch`. If `init` raises, the previous
+    context stays as it was.
+    """
+    global _context
+    options.update(arch=arch, default_fp=default_fp, default_ip=default_ip)
+    texts = {name: _as_text(value) for name, value in options.items() if value is not None}
+    with _lock:
+        # Opened first, so that the driver does not tear down and rebuild the GPU's context.
+        context = _core.Context(texts)
+        reset()
+        _context = context
+
+
+def reset() -> None:
+    """Ends the current context. Fields and ndarrays made in it raise when used."""
+    global _context
+    with _lock:
+        context, _context = _context, None
+        if context is None:
+            return
+        try:
+            for hook in _reset_hooks:
+                hook()
+        finally:
+            context.close()
+
+
+def sync() -> None:
+    """Waits for all kernels launched so far, and raises if one of them faulted."""
+    context = _context
+    if context is not None:
+        context.synchronize()
+
+
+def current_context() -> _core.Context:
+    """The default context, started with default settings if there is none."""
+    while (context := _context) is None:
+        with _lock:
+            if _context is None:
+                init()
+    return context
+
+
+def current_arch() -> Arch:
+    """The arch that kernels really run on."""
+    return arch_named(current_context().arch)
+
+
+def on_reset(hook: Callable[[], None]) -> Callable[[], None]:
+    """Has `hook` called whenever the default context ends, to drop what was cached for it."""
+    _reset_hooks.append(hook)
+    return hook
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, Arch):
+        return value.name
+    if isinstance(value, list | tuple):
+        return ",".join(map(_as_text, value))
+    return str(value)
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)

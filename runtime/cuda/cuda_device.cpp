@@ -1,0 +1,104 @@
+#include "runtime/cuda/cuda_device.h"
+
+#include <array>
+#include <utility>
+
+#include "runtime/cuda/cuda_stream.h"
+#include "runtime/cuda/gpu_memory.h"
+#include "runtime/cuda/probe.h"
+#include "runtime/memory/pool_choice.h"
+
+namespace taichi_like::runtime {
+
+CudaModule::CudaModule(std::shared_ptr<CudaStream> stream, const std::string& ptx)
+    : stream_(std::move(stream)) {
+  std::array<char, 4096> log{};
+  std::array options{cuda::JitOption::kErrorLog, cuda::JitOption::kErrorLogBytes};
+  std::array<void*, 2> values{log.data(), host_pointer(log.size() - 1)};  // a number, as a pointer
+  try {
+    stream_->call(stream_->driver().module_load, &handle_, ptx.c_str(), options.size(),
+                  options.data(), values.data());
+  } catch (const DeviceError& error) {
+    if (log[0] == '\0') throw;
+    throw DeviceError(std::string(error.what()) + "\n" + log.data());
+  }
+}
+
+CudaModule::~CudaModule() {
+  // Queued launches may still need the code.
+  stream_->attempt(stream_->driver().stream_synchronize, stream_->handle());
+  stream_->attempt(stream_->driver().module_unload, handle_);
+}
+
+CudaFunction CudaModule::function(const std::string& name) const {
+  const auto& lookup = stream_->driver().module_function;
+  CudaFunction function;
+  const cuda::Result result = stream_->attempt(lookup, &function.handle, handle_, name.c_str());
+  stream_->check((lookup.symbol + (" of '" + name + "'")).c_str(), result);
+  return function;
+}
+
+int CudaModule::max_active_blocks(CudaFunction function, int block) const {
+  int blocks = 0;
+  stream_->call(stream_->driver().max_active_blocks, &blocks, function.handle, block, 0);
+  return blocks;
+}
+
+CudaDevice::CudaDevice(const DeviceOptions& options)
+    : synchronous_launches_(options.synchronous_launches) {
+  const ProbedGpu gpu = probe_gpu(options.device_id);
+  stream_ = gpu.stream;
+  const PoolChoice choice = choose_pool(gpu.info, options.memory);
+  open(gpu.info, choice, make_gpu_memory(stream_, gpu.info, choice), options);
+}
+
+std::unique_ptr<CudaModule> CudaDevice::load_module(const std::string& ptx) {
+  try {
+    return std::make_unique<CudaModule>(stream_, ptx);
+  } catch (const OutOfMemoryError&) {
+    empty_cache();
+    return std::make_unique<CudaModule>(stream_, ptx);
+  }
+}
+
+void CudaDevice::launch(CudaFunction function, std::uint32_t grid, std::uint32_t block,
+                        std::span<const abi::Word> arguments, std::string_view kernel_name) {
+  if (grid == 0) return;
+  try {
+    stream_->launch(function.handle, grid, block, arguments, kernel_name);
+  } catch (const OutOfMemoryError&) {  // the driver needs room for the threads' local memory
+    empty_cache();
+    stream_->launch(function.handle, grid, block, arguments, kernel_name);
+  }
+  if (synchronous_launches_) synchronize();
+}
+
+void CudaDevice::copy_to_host(void* target, Address source, std::size_t bytes) {
+  if (bytes == 0) return;
+  stream_->call(stream_->driver().copy_to_host, target, source, bytes, stream_->handle());
+  synchronize();
+}
+
+void CudaDevice::copy_from_host(Address target, const void* source, std::size_t bytes) {
+  if (bytes == 0) return;
+  stream_->call(stream_->driver().copy_from_host, target, source, bytes, stream_->handle());
+  synchronize();  // the driver reads pinned memory later
+}
+
+void CudaDevice::copy(Address target, Address source, std::size_t bytes) {
+  if (bytes > 0) stream_->call(stream_->driver().copy, target, source, bytes, stream_->handle());
+}
+
+void CudaDevice::fill_zero(Address target, std::size_t bytes) {
+  if (bytes > 0) stream_->call(stream_->driver().fill, target, 0, bytes, stream_->handle());
+}
+
+void CudaDevice::synchronize() { stream_->synchronize(); }
+
+void CudaDevice::close() noexcept {
+  Device::close();
+  // The driver hands freed memory to the system when it sees the stream idle.
+  stream_->attempt(stream_->driver().stream_synchronize, stream_->handle());
+}
+
+}  // namespace taichi_like::runtime

@@ -1,0 +1,100 @@
+#include "runtime/cuda/cuda_stream.h"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "runtime/errors.h"
+#include "runtime/fork.h"
+
+namespace taichi_like::runtime {
+namespace {
+
+[[noreturn]] void throw_fault(cuda::Result fault, const std::string& kernels) {
+  const std::string suspects =
+      kernels.empty()
+          ? "None of our kernels was in flight, so another library's may be the cause."
+          : fmt::format("Kernels in flight: {}. Run with debug=True to find the line.", kernels);
+  throw DeviceLostError(fmt::format(
+      "the GPU faulted with {}.\n{}\nThe CUDA context is lost, with all data in it. Restart the "
+      "process to use the GPU again; the CPU arch still works.",
+      cuda::describe(fault), suspects));
+}
+
+}  // namespace
+
+void throw_forked_child() {
+  throw DeviceLostError(
+      "CUDA cannot be used in a process forked after its parent started CUDA. Use the 'spawn' "
+      "start method, as in multiprocessing.get_context('spawn'), or the CPU arch.");
+}
+
+CudaStream::CudaStream(cuda::Driver driver, int device)
+    : driver_(std::move(driver)), device_(device), generation_(fork_generation()) {
+  cuda::call(driver_.context_retain, &context_, device_);
+  const cuda::Result result = attempt(driver_.stream_create, &stream_, cuda::kBlockingStream);
+  if (result == cuda::kSuccess) return;
+  driver_.context_release.address(device_);
+  cuda::throw_failure(driver_.stream_create.symbol, result);
+}
+
+CudaStream::~CudaStream() {
+  if (forked()) return;
+  attempt(driver_.stream_destroy, stream_);
+  driver_.context_release.address(device_);
+}
+
+void CudaStream::check(const char* symbol, cuda::Result result) const {
+  if (result == cuda::kSuccess) return;
+  if (forked()) throw_forked_child();
+  if (fault_ != cuda::kSuccess) throw_fault(fault_, history_.in_flight());
+  cuda::throw_failure(symbol, result);
+}
+
+void CudaStream::launch(cuda::Handle function, std::uint32_t grid, std::uint32_t block,
+                        std::span<const abi::Word> arguments, std::string_view kernel_name) {
+  void* parameter = const_cast<abi::Word*>(arguments.data());
+  const cuda::Result result =
+      attempt(driver_.launch, function, grid, 1, 1, block, 1, 1, 0, stream_, &parameter, nullptr);
+  if (result != cuda::kSuccess) {
+    check(fmt::format("{} of '{}' in blocks of {}", driver_.launch.symbol, kernel_name, block)
+              .c_str(),
+          result);
+  }
+  history_.record(kernel_name);
+}
+
+void CudaStream::synchronize() {
+  if (forked()) throw_forked_child();  // before the history, whose lock a lost thread may hold
+  const std::uint64_t launches = history_.count();
+  call(driver_.stream_synchronize, stream_);
+  history_.mark_finished(launches);
+}
+
+bool CudaStream::forked() const { return generation_ != fork_generation(); }
+
+cuda::Result CudaStream::enter(bool& pushed) noexcept {
+  if (forked()) return cuda::kNotInitialized;
+  if (const cuda::Result fault = fault_) return fault;
+  cuda::Handle current = nullptr;
+  if (const cuda::Result failure = driver_.context_current.address(&current)) return failure;
+  if (current == context_) return cuda::kSuccess;
+  const cuda::Result result = driver_.context_push.address(context_);
+  pushed = result == cuda::kSuccess;
+  return result;
+}
+
+cuda::Result CudaStream::leave(bool pushed, cuda::Result result) noexcept {
+  const auto keep_if_fault = [&](cuda::Result candidate) {
+    if (candidate == cuda::kSuccess || !cuda::is_sticky(candidate)) return;
+    cuda::Result none = cuda::kSuccess;
+    fault_.compare_exchange_strong(none, candidate);
+  };
+  keep_if_fault(result);
+  // A failed pop must not mask a call that worked, or what that call made would leak.
+  cuda::Handle popped = nullptr;
+  if (pushed) keep_if_fault(driver_.context_pop.address(&popped));
+  return result;
+}
+
+}  // namespace taichi_like::runtime

@@ -1,0 +1,73 @@
+// The one way into the driver once a GPU is chosen.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <type_traits>
+
+#include "runtime/cuda/driver.h"
+#include "runtime/cuda/launch_history.h"
+#include "runtime/launch_abi.h"
+
+namespace taichi_like::runtime {
+
+// Throws the DeviceLostError that tells a forked child to use spawn.
+[[noreturn]] void throw_forked_child();
+
+// A reference to a GPU's primary context, and our stream in it. Everything that holds a driver
+// object shares this, so the context outlives them all. Usable from any thread.
+class CudaStream {
+ public:
+  // `device` is a CUdevice of an initialised driver.
+  CudaStream(cuda::Driver driver, int device);
+  ~CudaStream();
+  CudaStream(const CudaStream&) = delete;
+  CudaStream& operator=(const CudaStream&) = delete;
+
+  const cuda::Driver& driver() const { return driver_; }
+  int device() const { return device_; }
+  cuda::Handle handle() const { return stream_; }
+
+  // Calls the driver with our context current, and restores the thread's own afterwards. After a
+  // fault, or in a forked child, it fails without a call. A fault is kept for the next check(), so
+  // destructors may drop the result.
+  template <typename... Parameters>
+  cuda::Result attempt(const cuda::Function<Parameters...>& function,
+                       std::type_identity_t<Parameters>... arguments) noexcept {
+    bool pushed = false;
+    const cuda::Result entered = enter(pushed);
+    return leave(pushed, entered == cuda::kSuccess ? function.address(arguments...) : entered);
+  }
+
+  // The same, throwing on failure.
+  template <typename... Parameters>
+  void call(const cuda::Function<Parameters...>& function,
+            std::type_identity_t<Parameters>... arguments) {
+    check(function.symbol, attempt(function, arguments...));
+  }
+
+  // Throws DeviceLostError, OutOfMemoryError or DeviceError unless `result` is success.
+  void check(const char* symbol, cuda::Result result) const;
+  // Queues a function whose one parameter is `arguments`, and remembers it for fault reports.
+  void launch(cuda::Handle function, std::uint32_t grid, std::uint32_t block,
+              std::span<const abi::Word> arguments, std::string_view kernel_name);
+  // Waits for all queued work.
+  void synchronize();
+
+ private:
+  bool forked() const;
+  cuda::Result enter(bool& pushed) noexcept;
+  cuda::Result leave(bool pushed, cuda::Result result) noexcept;
+
+  const cuda::Driver driver_;
+  const int device_;
+  const std::uint32_t generation_;
+  cuda::Handle context_ = nullptr;
+  cuda::Handle stream_ = nullptr;
+  std::atomic<cuda::Result> fault_ = cuda::kSuccess;
+  LaunchHistory history_;
+};
+
+}  // namespace taichi_like::runtime

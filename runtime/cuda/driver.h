@@ -1,0 +1,123 @@
+// The CUDA driver API, opened at run time. Each function is pinned to one exported symbol and a
+// hand-written type: cuda.h's names are macros whose meaning changes between releases.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <type_traits>
+
+#include "runtime/cuda/result.h"
+#include "runtime/memory/allocation.h"
+
+namespace taichi_like::runtime::cuda {
+
+// A context, stream, module, function or memory pool.
+using Handle = void*;
+
+enum class Attribute : int {
+  kMaxThreadsPerBlock = 1,
+  kMaxSharedBytesPerBlock = 8,
+  kMultiprocessors = 16,
+  kIntegrated = 18,
+  kMaxThreadsPerMultiprocessor = 39,
+  kUnifiedAddressing = 41,
+  kComputeMajor = 75,
+  kComputeMinor = 76,
+  kManagedMemory = 83,
+  kConcurrentManagedAccess = 89,
+  kHostPageTables = 100,
+  kMemoryPools = 115,
+};
+
+enum class Advice : int { kSetPreferredLocation = 3, kSetAccessedBy = 5 };
+enum class JitOption : int { kErrorLog = 5, kErrorLogBytes = 6 };
+enum class PoolAttribute : int { kReservedBytes = 5 };
+
+inline constexpr unsigned kAttachGlobal = 1;
+inline constexpr unsigned kBlockingStream = 0;  // orders with the legacy default stream
+
+// CUmemPoolProps, for memory on one GPU.
+struct PoolProperties {
+  int allocation_type = 1;  // pinned
+  int handle_types = 0;
+  int location_type = 1;  // a device
+  int device = 0;
+  std::array<std::uint64_t, 9> unused{};
+};
+static_assert(sizeof(PoolProperties) == 88);
+
+// One exported function. An optional one has no address on drivers that predate it.
+template <typename... Parameters>
+struct Function {
+  const char* symbol;
+  Result (*address)(Parameters...) = nullptr;
+};
+
+// The functions that we use. The library is never unloaded.
+struct Driver {
+  // Loads the library without initialising it. Throws DeviceError.
+  Driver();
+
+  std::string path;        // of the file really loaded
+  bool has_pools = false;  // all of the optional functions exist
+
+  Function<unsigned> init{"cuInit"};
+  Function<int*> driver_version{"cuDriverGetVersion"};
+  Function<int*> device_count{"cuDeviceGetCount"};
+  Function<int*, int> device_get{"cuDeviceGet"};
+  Function<char*, int, int> device_name{"cuDeviceGetName"};
+  Function<char*, int, int> device_pci_bus_id{"cuDeviceGetPCIBusId"};
+  Function<int*, Attribute, int> device_attribute{"cuDeviceGetAttribute"};
+
+  Function<Handle*, int> context_retain{"cuDevicePrimaryCtxRetain"};
+  Function<int> context_release{"cuDevicePrimaryCtxRelease_v2"};
+  Function<Handle*> context_current{"cuCtxGetCurrent"};
+  Function<Handle> context_push{"cuCtxPushCurrent_v2"};
+  Function<Handle*> context_pop{"cuCtxPopCurrent_v2"};
+
+  Function<Handle*, unsigned> stream_create{"cuStreamCreate"};
+  Function<Handle> stream_destroy{"cuStreamDestroy_v2"};
+  Function<Handle> stream_synchronize{"cuStreamSynchronize"};
+
+  Function<Handle*, const void*, unsigned, JitOption*, void**> module_load{"cuModuleLoadDataEx"};
+  Function<Handle> module_unload{"cuModuleUnload"};
+  Function<Handle*, Handle, const char*> module_function{"cuModuleGetFunction"};
+  Function<int*, Handle, int, std::size_t> max_active_blocks{
+      "cuOccupancyMaxActiveBlocksPerMultiprocessor"};
+  // The function, a grid and a block of three sizes each, shared bytes, the stream, parameters.
+  Function<Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Handle,
+           void**, void**>
+      launch{"cuLaunchKernel"};
+
+  Function<std::size_t*, std::size_t*> memory_info{"cuMemGetInfo_v2"};
+  Function<Address*, std::size_t> allocate{"cuMemAlloc_v2"};
+  Function<Address> free{"cuMemFree_v2"};
+  Function<void*, Address, std::size_t, Handle> copy_to_host{"cuMemcpyDtoHAsync_v2"};
+  Function<Address, const void*, std::size_t, Handle> copy_from_host{"cuMemcpyHtoDAsync_v2"};
+  Function<Address, Address, std::size_t, Handle> copy{"cuMemcpyDtoDAsync_v2"};
+  Function<Address, unsigned char, std::size_t, Handle> fill{"cuMemsetD8Async"};
+
+  // The first forms of advice and prefetch, which take a device and which every driver exports.
+  Function<Address*, std::size_t, unsigned> allocate_managed{"cuMemAllocManaged"};
+  Function<Address, std::size_t, Advice, int> advise{"cuMemAdvise"};
+  Function<Address, std::size_t, int, Handle> prefetch{"cuMemPrefetchAsync"};
+
+  // Optional: CUDA 11.2 and newer.
+  Function<Handle*, const PoolProperties*> pool_create{"cuMemPoolCreate"};
+  Function<Handle> pool_destroy{"cuMemPoolDestroy"};
+  Function<Handle, std::size_t> pool_trim{"cuMemPoolTrimTo"};
+  Function<Handle, PoolAttribute, void*> pool_attribute{"cuMemPoolGetAttribute"};
+  Function<Address*, std::size_t, Handle, Handle> pool_allocate{"cuMemAllocFromPoolAsync"};
+  Function<Address, Handle> pool_free{"cuMemFreeAsync"};
+};
+
+// Calls a function that needs no context. Throws as throw_failure does.
+template <typename... Parameters>
+void call(const Function<Parameters...>& function, std::type_identity_t<Parameters>... arguments) {
+  const Result result = function.address(arguments...);
+  if (result != kSuccess) throw_failure(function.symbol, result);
+}
+
+}  // namespace taichi_like::runtime::cuda

@@ -1,0 +1,24 @@
+// Combines a Settings, the TI_ variables and options given as text.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "taichi_like/core/settings.h"
+
+namespace taichi_like::detail {
+
+// Settings by name, as text. They override both a Settings and the TI_ variables, bar TI_ARCH.
+// "arch" may list several, in order of preference: "vulkan,cuda,cpu".
+using Options = std::map<std::string, std::string>;
+
+struct ResolvedSettings {
+  Settings settings;
+  std::string missing_backend;  // a back end that we lack, such as "vulkan", if only it was named
+  bool cpu_was_listed = false;  // the CPU is then a choice, not a fallback
+};
+
+// Throws SettingError for a bad value and UnknownSettingError for a bad name, naming either.
+ResolvedSettings resolve_settings(const Settings& settings, const Options& options);
+
+}  // namespace taichi_like::detail
