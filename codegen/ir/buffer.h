@@ -49,12 +49,19 @@ struct Buffer {
   Type index_type = Type::I32;  // of its extents; I64 where one may pass 2^31
 
   // Set by the compiler, for the arrays of a launch.
-  bool strided = false;    // not contiguous in C order
-  bool large = false;      // needs 64-bit offsets
-  bool padded = true;      // abi::kReadSlackBytes past the end can be read
-  bool may_alias = false;  // overlaps another buffer
-  bool flat = false;       // layouts are lowered: accesses give an offset and a displacement
+  bool strided = false;     // not contiguous in C order
+  bool large = false;       // needs 64-bit offsets
+  bool padded = true;       // abi::kReadSlackBytes past the end can be read
+  bool may_alias = false;   // overlaps another buffer
+  bool uncopyable = false;  // too large for a private copy in each thread
+  bool flat = false;        // layouts are lowered: accesses give an offset and a displacement
   std::int64_t scratch_offset = 0;  // bytes
+
+  // A private scatter copy has one cell for each element of its targets, with their components side
+  // by side. The buffer after it marks the tiles written.
+  std::vector<std::int64_t> targets;
+  std::vector<std::int64_t>
+      reach;  // index offsets, axis by axis, from a marked cell to those written
 
   bool operator==(const Buffer&) const = default;
 };

@@ -40,14 +40,15 @@ class Builder {
   Id param(std::uint32_t index);
   // An axis' length: a constant for a field; of the buffer's index_type for an array.
   Id extent(BufferId buffer, std::uint32_t axis);
-  // A strided array's stride, an i64; axes `rank` and `rank + 1` are the element's rows and columns.
+  // A strided array's stride, an i64; axes `rank` and `rank + 1` are the element's rows and
+  // columns.
   Id stride(BufferId buffer, std::uint32_t axis);
   // The launch's random key, a u64.
   Id entropy();
 
   // ---- Arithmetic. Div and Rem truncate, FloorDiv and Mod round down; an integer divided by zero
-  // gives 0. Shr follows the type's sign, and shift counts are taken modulo 32 or 64. Not is logical
-  // on u1. Round sends halves away from zero. Min and Max prefer a number to a NaN.
+  // gives 0. Shr follows the type's sign, and shift counts are taken modulo 32 or 64. Not is
+  // logical on u1. Round sends halves away from zero. Min and Max prefer a number to a NaN.
   Id unary(Op op, Id value);
   Id binary(Op op, Id left, Id right);
   Id select(Id condition, Id if_true, Id if_false);
@@ -81,7 +82,8 @@ class Builder {
   // ---- Control flow. A value or local made in a region is not visible after it.
   Id begin_if(Id condition);
   void begin_else();
-  // Both lists are given at the end, so either may use constants made later. begin_else is optional.
+  // Both lists are given at the end, so either may use constants made later. begin_else is
+  // optional.
   Values end_if(Ids then_values = {}, Ids else_values = {});
 
   // The head runs first and decides; the body sees the head's values. `exits`, one for each carried
@@ -99,14 +101,15 @@ class Builder {
   static Id argument(Id loop, std::size_t k) { return Module::argument(loop, k); }
 
   // A region to break out of, such as an inlined func. One that is never left leaves no trace:
-  // its values stay visible, and loops in it can be parallel. Leaving it makes the rest conditional.
+  // its values stay visible, and loops in it can be parallel. Leaving it makes the rest
+  // conditional.
   Id begin_block();
   void end_block();
   // Leaves an open loop or Block; goes on with an open loop's next iteration.
   void break_from(Id region);
   void continue_in(Id loop);
 
-  Id begin_task();
+  Id begin_task(Plan plan = {});
   void end_task();
 
   // Whether code added now runs exactly once in a launch.
@@ -129,7 +132,6 @@ class Builder {
     Id id;
     std::size_t trail_size;
     bool left = false;
-    bool interrupted = false;  // a break or continue inside may skip the rest
   };
 
   Id append(Instruction instruction, Ids operands = {});
@@ -137,14 +139,14 @@ class Builder {
   Id ambient(Op op, Type type, std::uint32_t ref, std::uint64_t imm);
   Id pure(Op op, Type type, Ids operands);
   Id append_access(Instruction instruction, Ids indices, Id component, Ids values);
-  Values append_results(Id owner, Ids like);
-  Values append_results(Id owner);
-  Id append_local_access(Instruction instruction, Ids operands);
+  Values append_markers(Op marker, Id owner, Ids like);
+  Values append_results(Id access);
+  Id append_checked(Instruction instruction, Ids operands);
   Id begin_counted(Op op, Ids bounds, Ids inits, std::uint32_t block_size);
   Id open(Instruction instruction, Ids operands, Ids arguments_like = {});
   Id innermost(Op expected) const;
   Id yield(Ids values);
-  void close(Ids values);
+  Id close(Ids values);
   void forget_region_values();
   void exit(Op op, Id region);
 

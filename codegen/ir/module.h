@@ -57,7 +57,8 @@ struct Instruction {
   std::uint32_t first_operand = 0;
   std::uint32_t operand_count = 0;
   std::uint32_t ref = 0;  // a region's last Yield; a marker's owner; a buffer, param or message
-  std::uint64_t imm = 0;  // a constant's bits; an axis; the first of two Yields; a block size
+  std::uint64_t imm =
+      0;  // a constant's bits; an axis; the first of two Yields; a block size; a plan
   Location location;
 };
 
@@ -76,6 +77,17 @@ struct Access {
   std::uint32_t count;
 };
 
+// How the parallel loop of a Task is to be run.
+struct Plan {
+  int lanes = 1;
+  bool ordered = false;  // iterations may depend on each other, so short loops stay on one thread
+  bool serial = false;   // and so does this one, however long
+  bool flatten = false;  // lanes run across rows
+  std::string reason;    // for the number of lanes
+
+  bool operator==(const Plan&) const = default;
+};
+
 // Everything about a kernel but its code.
 struct Signature {
   std::string name;
@@ -84,6 +96,7 @@ struct Signature {
   std::vector<Type> results;  // result k ends up in word k of the scratch memory
   std::vector<Message> messages;
   std::vector<Frame> frames;
+  std::vector<Plan> plans;
   bool fast_math = true;
 };
 
@@ -97,7 +110,8 @@ struct Module {
   Op op(Id id) const { return instructions[id].op; }
   Type type(Id id) const { return instructions[id].type; }
   Ids operands(Id id) const {
-    return Ids(operand_pool).subspan(instructions[id].first_operand, instructions[id].operand_count);
+    return Ids(operand_pool)
+        .subspan(instructions[id].first_operand, instructions[id].operand_count);
   }
   Id operand(Id id, std::size_t k) const { return operands(id)[k]; }
   const Buffer& buffer(BufferId id) const { return signature.buffers[id]; }
@@ -121,6 +135,14 @@ struct Module {
   // An If's else-part or a While's body.
   Range second_region(Id id) const;
   Range top_level() const { return {0, size()}; }
+  // The Tasks of a module that has been split, and the parallel loop of one, or kNoId.
+  Values tasks() const;
+  Id loop_of(Id task) const;
+  const Plan& plan(Id task) const { return signature.plans[instructions[task].imm]; }
+  // Whether `id` lies inside the regions of `owner`. Ambient values lie in none.
+  bool contains(Id owner, Id id) const {
+    return owner < id && id <= instructions[owner].ref && !is_ambient(op(id));
+  }
   // The next instruction of the same region, past any nested regions and Results.
   Id next(Id id) const;
 };

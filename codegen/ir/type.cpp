@@ -7,8 +7,8 @@
 namespace taichi_like::ir {
 namespace {
 
-constexpr std::array<std::string_view, 13> kNames{
-    "void", "u1", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "f32", "f64"};
+constexpr std::array<std::string_view, 13> kNames{"void", "u1",  "i8",  "i16", "i32", "i64", "u8",
+                                                  "u16",  "u32", "u64", "f16", "f32", "f64"};
 
 std::uint64_t low_bits(Type type) {
   return bit_width(type) == 64 ? ~std::uint64_t{0} : (std::uint64_t{1} << bit_width(type)) - 1;

@@ -1,0 +1,2 @@
+taichi_like_add_library(taichi_like_codegen)
+target_link_libraries(taichi_like_codegen PRIVATE taichi_like_llvm)

@@ -1,0 +1,16 @@
+// The meaning of each pure opcode, on constants.
+#pragma once
+
+#include <span>
+
+#include "codegen/ir/op.h"
+
+namespace taichi_like::ir {
+
+// Evaluates a pure, non-ambient opcode whose result has the given type.
+Constant fold(Op op, Type type, std::span<const Constant> operands);
+
+// The value that leaves another unchanged under an atomic's `combine`.
+Constant identity_of(Op combine, Type type);
+
+}  // namespace taichi_like::ir

@@ -1,0 +1,163 @@
+#include "codegen/ir/rewriter.h"
+
+#include "codegen/errors.h"
+
+namespace taichi_like::ir {
+
+Rewriter::Rewriter(const Module& input)
+    : in(input), out(input.signature), mapped_(input.size(), kNoId) {
+  out.signature().plans.clear();
+}
+
+Module Rewriter::run() {
+  rewrite_range(in.top_level());
+  return out.finish();
+}
+
+void Rewriter::rewrite_range(Range range) {
+  for (Id id = range.begin; id < range.end; id = in.next(id)) visit(id);
+}
+
+void Rewriter::visit(Id id) {
+  if (is_ambient(in.op(id)) || in.op(id) == Op::Nop) return;
+  out.set_location(in[id].location);
+  rewrite(id);
+}
+
+Values Rewriter::rewrite_region(Range region) {
+  rewrite_range(region);
+  return map(in.operands(region.end));
+}
+
+Id Rewriter::map(Id id) {
+  if (mapped_[id] != kNoId) return mapped_[id];
+  const Instruction& at = in[id];
+  const auto axis = static_cast<std::uint32_t>(at.imm);
+  // clang-format off
+  switch (at.op) {
+    case Op::Const:   return mapped_[id] = out.constant({at.type, at.imm});
+    case Op::Param:   return mapped_[id] = out.param(at.ref);
+    case Op::Extent:  return mapped_[id] = out.extent(at.ref, axis);
+    case Op::Stride:  return mapped_[id] = out.stride(at.ref, axis);
+    case Op::Entropy: return mapped_[id] = out.entropy();
+    default:          codegen::internal_error("a value is used before it is rewritten");
+  }
+  // clang-format on
+}
+
+Values Rewriter::map(Ids ids) {
+  Values outputs;
+  outputs.reserve(ids.size());
+  for (const Id id : ids) outputs.push_back(map(id));
+  return outputs;
+}
+
+void Rewriter::bind_results(Id id, Ids outputs) {
+  for (std::size_t k = 0; k < outputs.size(); ++k) bind(in.result(id, k), outputs[k]);
+}
+
+void Rewriter::bind_arguments(Id loop, Id output, std::size_t count) {
+  bind(loop, output);
+  for (std::size_t k = 0; k < count; ++k) {
+    bind(Module::argument(loop, k), Module::argument(output, k));
+  }
+}
+
+Id Rewriter::copy_pure(Id id) {
+  const Instruction& at = in[id];
+  const Id first = map(in.operand(id, 0));
+  if (at.op == Op::Cast) return out.cast(at.type, first);
+  if (at.op == Op::BitCast) return out.bit_cast(at.type, first);
+  if (at.operand_count == 1) return out.unary(at.op, first);
+  const Id second = map(in.operand(id, 1));
+  if (at.op == Op::Select) return out.select(first, second, map(in.operand(id, 2)));
+  return out.binary(at.op, first, second);
+}
+
+void Rewriter::copy_access(Id id, BufferId buffer, Strategy strategy) {
+  const Access access = in.access(id);
+  const Values indices = map(access.indices);
+  const Id component = map(access.component);
+  const Values values = map(access.values);
+  if (in.op(id) == Op::Load) {
+    bind_results(id, out.load(buffer, indices, component, access.count));
+  } else if (in.op(id) == Op::Store) {
+    out.store(buffer, indices, component, values);
+  } else {
+    bind_results(id, out.atomic(in[id].combine, buffer, indices, component, values, strategy));
+  }
+}
+
+void Rewriter::copy_if(Id id) {
+  const Id condition = map(in.operand(id, 0));
+  if (const auto known = out.module().integer(condition)) {
+    bind_results(id, rewrite_region(*known != 0 ? in.first_region(id) : in.second_region(id)));
+    return;
+  }
+  out.begin_if(condition);
+  const Values then_values = rewrite_region(in.first_region(id));
+  out.begin_else();
+  const Values else_values = rewrite_region(in.second_region(id));
+  bind_results(id, out.end_if(then_values, else_values));
+}
+
+void Rewriter::copy_loop(Id id) {
+  const Values inits = map(in.inits(id));
+  const Values bounds = map(in.operands(id).first(std::size_t{2} * in.rank(id)));
+  Id loop = kNoId;
+  if (in.op(id) == Op::While) {
+    loop = out.begin_while(inits);
+  } else if (in.op(id) == Op::For) {
+    loop = out.begin_for(bounds, inits);
+  } else {
+    loop = out.begin_parallel(bounds, static_cast<std::uint32_t>(in[id].imm));
+  }
+  bind_arguments(id, loop, in.rank(id) + inits.size());
+  Values yielded = rewrite_region(in.first_region(id));
+  if (in.op(id) == Op::While) {
+    out.begin_while_body(yielded.front(), Ids(yielded).subspan(1));
+    yielded = rewrite_region(in.second_region(id));
+  }
+  bind_results(id, out.end_loop(yielded));
+}
+
+void Rewriter::copy(Id id) {
+  const Instruction& at = in[id];
+  if (is_pure(at.op)) return bind(id, copy_pure(id));
+  if (is_access(at.op)) return copy_access(id, at.ref, at.strategy);
+  if (is_loop(at.op)) return copy_loop(id);
+  if (at.op == Op::If) return copy_if(id);
+  if (at.op == Op::Local) {
+    const bool hoisted = at.operand_count > 0 && in.op(in.operand(id, 0)) == Op::Block;
+    return bind(id, out.local(at.type, at.count, hoisted ? map(in.operand(id, 0)) : kNoId));
+  }
+  const Values operands = map(in.operands(id));
+  switch (at.op) {
+    case Op::Block:
+      bind(id, out.begin_block());
+      rewrite_range(in.first_region(id));
+      return out.end_block();
+    case Op::Task:
+      out.begin_task(in.plan(id));
+      rewrite_range(in.first_region(id));
+      return out.end_task();
+    case Op::Break:
+      return out.break_from(operands[0]);
+    case Op::Continue:
+      return out.continue_in(operands[0]);
+    case Op::Get:
+      return bind(id, out.get(operands[0], operands[1]));
+    case Op::Set:
+      return out.set(operands[0], operands[1], operands[2]);
+    case Op::Update:
+      return bind(id, out.update(at.combine, operands[0], operands[1], operands[2]));
+    case Op::Random:
+      return bind(id, out.random(at.type));
+    case Op::Report:
+      return out.report(at.ref, operands);
+    default:
+      codegen::internal_error("an instruction cannot be copied");
+  }
+}
+
+}  // namespace taichi_like::ir

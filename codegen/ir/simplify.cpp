@@ -1,0 +1,140 @@
+#include "codegen/ir/simplify.h"
+
+#include <cmath>
+
+namespace taichi_like::ir {
+namespace {
+
+bool is(const Module& m, Id id, std::int64_t value) {
+  return m.constant(id) == Constant::of_int(m.type(id), value);
+}
+
+// x / n * n + x % n is x: this undoes a flattened loop's index arithmetic in an address.
+Id recombined(const Module& m, Id product, Id remainder) {
+  if (m.op(product) != Op::Mul || m.op(remainder) != Op::Rem) return kNoId;
+  const Id quotient = m.operand(product, 0);
+  const Id whole = m.operand(remainder, 0);
+  const Id divisor = m.operand(remainder, 1);
+  const bool matches = m.integer(divisor).value_or(0) != 0 && m.operand(product, 1) == divisor &&
+                       m.op(quotient) == Op::Div && m.operand(quotient, 0) == whole &&
+                       m.operand(quotient, 1) == divisor;
+  return matches ? whole : kNoId;
+}
+
+Id simplify_integer(Builder& b, Op op, Id x, Id y) {
+  const Module& m = b.module();
+  const Type type = m.type(x);
+  const bool both_scaled = m.op(x) == op && m.constant(y) && m.constant(m.operands(x).back());
+  if (both_scaled && (op == Op::Add || op == Op::Mul)) {
+    const Id inner = m.operand(x, 0);
+    return b.binary(op, inner, b.binary(op, m.operand(x, 1), y));
+  }
+  switch (op) {
+    case Op::Add:
+      return is(m, y, 0) ? x : recombined(m, x, y);
+    case Op::Sub:
+      if (x == y) return b.integer(type, 0);
+      return m.constant(y) ? b.binary(Op::Add, x, b.unary(Op::Neg, y)) : kNoId;
+    case Op::Mul:
+      if (is(m, y, 0)) return y;
+      return is(m, y, 1) ? x : kNoId;
+    case Op::Div:
+    case Op::FloorDiv:
+      if (is(m, y, 0)) return y;
+      return is(m, y, 1) ? x : kNoId;
+    case Op::Rem:
+    case Op::Mod:
+      return is(m, y, 0) || is(m, y, 1) ? b.integer(type, 0) : kNoId;
+    case Op::And:
+      if (is(m, y, 0)) return y;
+      return x == y || is(m, y, -1) ? x : kNoId;
+    case Op::Or:
+      if (is(m, y, -1)) return y;
+      return x == y || is(m, y, 0) ? x : kNoId;
+    case Op::Xor:
+    case Op::Shl:
+    case Op::Shr:
+      return is(m, y, 0) ? x : kNoId;
+    case Op::Eq:
+    case Op::Le:
+      return x == y ? b.boolean(true) : kNoId;
+    case Op::Ne:
+      if (is(m, y, 0)) return b.cast(Type::U1, x);
+      [[fallthrough]];
+    case Op::Lt:
+      return x == y ? b.boolean(false) : kNoId;
+    default:
+      return kNoId;
+  }
+}
+
+// A product is quicker than a quotient, and equal to it when the divisor is a power of two.
+Id divide_by_constant(Builder& b, Id x, Constant divisor) {
+  int exponent = 0;
+  const bool exact = std::fabs(std::frexp(divisor.as_float(), &exponent)) == 0.5;
+  const int exponent_limit = divisor.type == Type::F16 ? 12 : 120;
+  if (!std::isnormal(divisor.as_float()) || std::abs(exponent) > exponent_limit) return kNoId;
+  if (!exact && !(b.signature().fast_math && divisor.type == Type::F32)) return kNoId;
+  return b.binary(Op::Mul, x, b.real(divisor.type, 1 / divisor.as_float()));
+}
+
+Id simplify_float(Builder& b, Op op, Id x, Id y) {
+  const Module& m = b.module();
+  const bool fast = m.signature.fast_math;
+  switch (op) {
+    case Op::Add:
+      return fast && is(m, y, 0) ? x : kNoId;  // wrong only in the sign of a zero
+    case Op::Sub:
+      return is(m, y, 0) ? x : kNoId;
+    case Op::Mul:
+      return is(m, y, 1) ? x : kNoId;
+    case Op::Div:
+      if (const auto divisor = m.constant(y)) return divide_by_constant(b, x, *divisor);
+      if (fast && is(m, x, 1) && m.op(y) == Op::Sqrt) return b.unary(Op::Rsqrt, m.operand(y, 0));
+      return kNoId;
+    default:
+      return kNoId;
+  }
+}
+
+Id simplify_select(Builder& b, Id condition, Id x, Id y) {
+  const Module& m = b.module();
+  if (x == y) return x;
+  if (const auto known = m.integer(condition)) return *known != 0 ? x : y;
+  if (m.op(condition) == Op::Not) return b.select(m.operand(condition, 0), y, x);
+  if (m.type(x) != Type::U1) return kNoId;
+  if (is(m, y, 0) || y == condition) return b.binary(Op::And, condition, x);
+  if (is(m, x, 1) || x == condition) return b.binary(Op::Or, condition, y);
+  if (is(m, x, 0)) return b.binary(Op::And, b.unary(Op::Not, condition), y);
+  if (is(m, y, 1)) return b.binary(Op::Or, b.unary(Op::Not, condition), x);
+  return kNoId;
+}
+
+Id simplify_cast(Builder& b, Type type, Id x) {
+  const Module& m = b.module();
+  if (m.type(x) == type) return x;
+  if (m.op(x) != Op::Cast) return kNoId;
+  const Id source = m.operand(x, 0);
+  const Type from = m.type(source);
+  const bool widened_integer =
+      is_integer(from) && is_integer(m.type(x)) && bit_width(m.type(x)) >= bit_width(from);
+  return from == type && (widened_integer || from == Type::U1) ? source : kNoId;
+}
+
+}  // namespace
+
+Id simplify(Builder& builder, Op op, Type type, Ids operands) {
+  const Module& m = builder.module();
+  const Id x = operands.front();
+  const Id y = operands.back();
+  if (op == Op::Select) return simplify_select(builder, x, operands[1], y);
+  if (op == Op::Cast) return simplify_cast(builder, type, x);
+  if (op == Op::BitCast) return m.type(x) == type ? x : kNoId;
+  if (operands.size() == 1) {
+    return (op == Op::Not || op == Op::Neg) && m.op(x) == op ? m.operand(x, 0) : kNoId;
+  }
+  return is_float(m.type(x)) ? simplify_float(builder, op, x, y)
+                             : simplify_integer(builder, op, x, y);
+}
+
+}  // namespace taichi_like::ir

@@ -1,0 +1,42 @@
+// Words of the IR's text that the printer and the parser share.
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "codegen/ir/module.h"
+
+namespace taichi_like::ir::spelling {
+
+inline constexpr std::array<std::string_view, 4> kBufferKinds{"field", "array", "scratch",
+                                                              "private"};
+inline constexpr std::array<std::string_view, 3> kStrategies{"shared", "register", "private"};
+inline constexpr std::array<std::string_view, 2> kMessageKinds{"print", "failure"};
+
+// A word that is written when the member differs from its default.
+template <class Owner>
+struct Flag {
+  std::string_view word;
+  bool Owner::* member;
+};
+
+inline constexpr std::array<Flag<Buffer>, 6> kBufferFlags{{{"strided", &Buffer::strided},
+                                                           {"large", &Buffer::large},
+                                                           {"unpadded", &Buffer::padded},
+                                                           {"may_alias", &Buffer::may_alias},
+                                                           {"uncopyable", &Buffer::uncopyable},
+                                                           {"flat", &Buffer::flat}}};
+inline constexpr std::array<Flag<Plan>, 3> kPlanFlags{
+    {{"ordered", &Plan::ordered}, {"serial", &Plan::serial}, {"flatten", &Plan::flatten}}};
+
+struct List {
+  std::string_view word;
+  std::vector<std::int64_t> Buffer::* member;
+};
+
+inline constexpr std::array<List, 4> kBufferLists{{{"shape", &Buffer::shape},
+                                                   {"origin", &Buffer::origin},
+                                                   {"targets", &Buffer::targets},
+                                                   {"reach", &Buffer::reach}}};
+
+}  // namespace taichi_like::ir::spelling
