@@ -77,8 +77,9 @@ cuda::Result CudaStream::enter(bool& pushed) noexcept {
   if (forked()) return cuda::kNotInitialized;
   if (const cuda::Result fault = fault_) return fault;
   cuda::Handle current = nullptr;
-  if (const cuda::Result failure = driver_.context_current.address(&current)) return failure;
-  if (current == context_) return cuda::kSuccess;
+  if (driver_.context_current.address(&current) == cuda::kSuccess && current == context_) {
+    return cuda::kSuccess;
+  }
   const cuda::Result result = driver_.context_push.address(context_);
   pushed = result == cuda::kSuccess;
   return result;

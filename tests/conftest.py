@@ -1,0 +1,33 @@
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+pytest_plugins = ["taichi_like.testing", "pytester"]
+
+# Child processes must find the package from any working directory.
+if "PYTHONPATH" in os.environ:
+    folders = os.environ["PYTHONPATH"].split(os.pathsep)
+    os.environ["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, folders))
+
+
+@pytest.fixture
+def run_program(tmp_path):
+    """Runs source in a new interpreter, with keywords as variables. It must exit with 0."""
+
+    def run(source, **variables):
+        path = tmp_path / "program.py"
+        path.write_text("import taichi_like as ti\n" + textwrap.dedent(source))
+        result = subprocess.run(
+            [sys.executable, path],
+            env={**os.environ, **{name: str(value) for name, value in variables.items()}},
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        assert result.returncode == 0, f"exit {result.returncode}\n{result.stdout}{result.stderr}"
+        return result
+
+    return run
