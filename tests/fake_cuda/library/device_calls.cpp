@@ -1,0 +1,200 @@
+// Devices, contexts, streams, modules and launches. A call that releases something does so even
+// when it is made to fail, so that whatever remains is the program's leak.
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstring>
+#include <string_view>
+
+#include "tests/fake_cuda/library/gpu.h"
+
+using namespace fake_cuda;
+
+namespace {
+
+int newest_ptx() {
+  const std::map<int, int> by_driver = {{11000, 70}, {11010, 71}, {11080, 78},
+                                        {12040, 84}, {12060, 85}, {13000, 90}};
+  return by_driver.at(gpu().driver_version);
+}
+
+void destroy_context() {
+  Gpu& state = gpu();
+  state.abandoned_objects +=
+      state.streams.size() + state.modules.size() + state.pools.size() + state.memory.size();
+  state.streams = state.modules = state.pools = {};
+  while (!state.memory.empty()) unmap_memory(state.memory.begin()->first);
+  trim_pool();
+}
+
+}  // namespace
+
+extern "C" {
+#pragma GCC visibility push(default)
+
+int cuInit(unsigned flags) {
+  const Call call(__func__, Needs::kNothing);
+  if (call.result()) return call.result();
+  if (flags != 0) return call.misuse("flags must be 0");
+  gpu().initialized_by = getpid();
+  return 0;
+}
+
+int cuDriverGetVersion(int* version) {
+  const Call call(__func__, Needs::kNothing);
+  if (!call.result()) *version = gpu().driver_version;
+  return call.result();
+}
+
+int cuDeviceGetCount(int* count) {
+  const Call call(__func__, Needs::kInit);
+  if (!call.result()) *count = gpu().device_count;
+  return call.result();
+}
+
+int cuDeviceGet(int* device, int ordinal) {
+  const Call call(__func__, Needs::kInit);
+  if (ordinal < 0 || ordinal >= gpu().device_count) return call.misuse("no such device", 101);
+  if (!call.result()) *device = ordinal;
+  return call.result();
+}
+
+int cuDeviceGetName(char* name, int length, int device) {
+  const Call call(__func__, Needs::kInit);
+  if (!call.result()) std::snprintf(name, length, "Fake GPU %d", device);
+  return call.result();
+}
+
+int cuDeviceGetPCIBusId(char* id, int length, int device) {
+  const Call call(__func__, Needs::kInit);
+  if (!call.result()) std::snprintf(id, length, "0000:%02x:00.0", device + 1);
+  return call.result();
+}
+
+int cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
+  const Call call(__func__, Needs::kInit);
+  if (attribute == kMemoryPools && gpu().driver_version < 11020) {
+    return call.misuse("this driver does not know the attribute");
+  }
+  if (!call.result()) *value = gpu().attributes[attribute];
+  return call.result();
+}
+
+int cuDevicePrimaryCtxRetain(void** context, int device) {
+  const Call call(__func__, Needs::kInit);
+  if (call.result()) return call.result();
+  ++gpu().context_references;
+  gpu().selected_device = device;
+  *context = primary_context();
+  return 0;
+}
+
+int cuDevicePrimaryCtxRelease_v2(int /*device*/) {
+  const Call call(__func__, Needs::kInit);
+  if (gpu().context_references == 0) return call.misuse("not retained", 201);
+  if (--gpu().context_references == 0) destroy_context();
+  return call.result();
+}
+
+int cuCtxGetCurrent(void** context) {
+  const Call call(__func__, Needs::kInit);
+  if (!call.result()) *context = context_stack().top();
+  return call.result();
+}
+
+int cuCtxPushCurrent_v2(void* context) {
+  const Call call(__func__, Needs::kInit);
+  if (!call.result()) context_stack().contexts.at(context_stack().depth++) = context;
+  return call.result();
+}
+
+int cuCtxPopCurrent_v2(void** context) {
+  const Call call(__func__, Needs::kInit);
+  if (context_stack().depth == 0) return call.misuse("no context to pop", 201);
+  *context = context_stack().top();
+  --context_stack().depth;
+  return call.result();
+}
+
+int cuStreamCreate(void** stream, unsigned flags) {
+  const Call call(__func__, Needs::kContext);
+  if (flags != 0) return call.misuse("the stream would not order with the default stream");
+  if (!call.result()) gpu().streams.insert(*stream = new_handle());
+  return call.result();
+}
+
+int cuStreamDestroy_v2(void* stream) {
+  const Call call(__func__, Needs::kContext);
+  return gpu().streams.erase(stream) ? call.result() : call.misuse("no such stream", 400);
+}
+
+int cuStreamSynchronize(void* stream) {
+  const Call call(__func__, Needs::kContext);
+  if (!gpu().streams.contains(stream)) return call.misuse("no such stream", 400);
+  if (call.result()) return call.result();
+  gpu().busy = false;
+  trim_pool();
+  return gpu().fault = gpu().pending_fault;
+}
+
+int cuModuleLoadDataEx(void** module, const void* image, unsigned count, const int* options,
+                       void** values) {
+  const Call call(__func__, Needs::kContext);
+  if (call.result()) return call.result();
+  const std::string_view ptx = static_cast<const char*>(image);
+  const std::size_t at = ptx.find(".version ");
+  if (at == std::string_view::npos) {
+    if (count == 2 && options[0] == 5 && options[1] == 6) {
+      std::snprintf(static_cast<char*>(values[0]), reinterpret_cast<std::size_t>(values[1]),
+                    "line 1: missing .version");
+    }
+    return 218;
+  }
+  if ((ptx[at + 9] - '0') * 10 + (ptx[at + 11] - '0') > newest_ptx()) return 222;
+  gpu().modules.insert(*module = new_handle());
+  return 0;
+}
+
+int cuModuleUnload(void* module) {
+  const Call call(__func__, Needs::kContext);
+  return gpu().modules.erase(module) ? call.result() : call.misuse("no such module", 400);
+}
+
+int cuModuleGetFunction(const void** function, void* module, const char* name) {
+  const Call call(__func__, Needs::kContext);
+  if (!gpu().modules.contains(module)) return call.misuse("no such module", 400);
+  if (!call.result()) *function = &*gpu().functions.insert(name).first;
+  return call.result();
+}
+
+int cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, void* /*function*/, int block,
+                                                std::size_t /*shared_bytes*/) {
+  const Call call(__func__, Needs::kContext);
+  if (!call.result()) *blocks = block > 1024 ? 0 : 2048 / block;
+  return call.result();
+}
+
+// Only the runtime's trial kernel has an effect.
+int cuLaunchKernel(const void* function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                   unsigned block_x, unsigned block_y, unsigned block_z, unsigned /*shared_bytes*/,
+                   void* stream, void** parameters, void** /*extra*/) {
+  const Call call(__func__, Needs::kContext);
+  if (call.result()) return call.result();
+  if (!gpu().streams.contains(stream)) return call.misuse("no such stream", 400);
+  if (grid_x * grid_y * grid_z == 0) return call.misuse("an empty grid");
+  if (block_x * block_y * block_z > 1024) return 1;
+
+  gpu().busy = true;
+  const auto& name = *static_cast<const std::string*>(function);
+  if (name == "probe" && gpu().kernels_run) {
+    const auto* words = static_cast<const std::uint64_t*>(parameters[0]);
+    std::memcpy(resolve(words[0], sizeof words[1]), &words[1], sizeof words[1]);
+  } else if (name != "probe" && !gpu().faulting_kernel.empty() &&
+             (gpu().faulting_kernel == "*" || name == gpu().faulting_kernel)) {
+    gpu().pending_fault = 700;
+  }
+  return 0;
+}
+
+#pragma GCC visibility pop
+}

@@ -1,0 +1,80 @@
+// What is particular to the CPU device: its share of the machine, and the layout of its memory.
+#include <gmock/gmock.h>
+#include <sched.h>
+
+#include <filesystem>
+#include <fstream>
+#include <set>
+
+#include "runtime/cpu/cpu_device.h"
+#include "runtime/cpu/host_resources.h"
+#include "runtime/memory/byte_size.h"
+#include "tests/support/forked_child.h"
+
+namespace taichi_like::runtime {
+namespace {
+
+CgroupLimits limits_with(const std::map<std::string, std::string>& files) {
+  const std::string root = testing::TempDir() + "cgroup_" + std::to_string(getpid());
+  for (const auto& [name, text] : files) {
+    std::filesystem::create_directories(std::filesystem::path(root + name).parent_path());
+    std::ofstream(root + name) << text << '\n';
+  }
+  const CgroupLimits limits = read_cgroup_limits(root);
+  std::filesystem::remove_all(root);
+  return limits;
+}
+
+TEST(CgroupTest, TakesTheTightestLimitOfVersion2) {
+  const CgroupLimits limits = limits_with({{"/proc/self/cgroup", "0::/jobs/one"},
+                                           {"/sys/fs/cgroup/jobs/cpu.max", "150000 100000"},
+                                           {"/sys/fs/cgroup/jobs/memory.max", "max"},
+                                           {"/sys/fs/cgroup/jobs/one/cpu.max", "400000 100000"},
+                                           {"/sys/fs/cgroup/jobs/one/memory.max", "1048576"}});
+  EXPECT_EQ(limits.cpus, 1.5);
+  EXPECT_EQ(limits.memory_bytes, kMiB);
+}
+
+TEST(CgroupTest, FindsAContainersLimitsInVersion1) {
+  const CgroupLimits limits =
+      limits_with({{"/proc/self/cgroup", "4:memory:/docker/a\n2:cpu,cpuacct:/docker/a"},
+                   {"/sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "200000"},
+                   {"/sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000"},
+                   {"/sys/fs/cgroup/memory/memory.limit_in_bytes", "1024"}});
+  EXPECT_EQ(limits.cpus, 2.0);
+  EXPECT_EQ(limits.memory_bytes, kKiB);
+}
+
+TEST(CgroupTest, NoLimit) {
+  EXPECT_FALSE(limits_with({}).cpus);
+  EXPECT_FALSE(limits_with({{"/proc/self/cgroup", "1:cpu:/\n0::/"},
+                            {"/sys/fs/cgroup/cpu.max", "max 100000"},
+                            {"/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1"},
+                            {"/sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000"}})
+                   .cpus);
+}
+
+TEST(CpuDeviceTest, ThreadsFollowTheSettingAndTheAffinity) {
+  EXPECT_EQ(CpuDevice({.max_threads = 1}).threads().size(), 1);
+  EXPECT_EQ(CpuDevice({.max_threads = 100000}).threads().size(), usable_cpus());
+  EXPECT_TRUE(passes_in_forked_child([] {
+    cpu_set_t one{};
+    CPU_SET(sched_getcpu(), &one);
+    ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
+    EXPECT_EQ(CpuDevice().threads().size(), 1);
+  }));
+}
+
+TEST(CpuDeviceTest, LargeArraysStartAtDifferentOffsetsInAPage) {
+  CpuDevice device;
+  std::vector<std::shared_ptr<Allocation>> arrays;
+  std::set<Address> offsets;
+  for (int array = 0; array < 16; ++array) {
+    arrays.push_back(device.allocate(4 * kMiB, "test"));
+    offsets.insert(arrays.back()->address() % 4096);
+  }
+  EXPECT_EQ(offsets.size(), 16U);
+}
+
+}  // namespace
+}  // namespace taichi_like::runtime
