@@ -1,0 +1,100 @@
+"""Whole programs, and the doctor, over the fake driver of tests/fake_cuda."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+FAKES = Path(__file__).parents[2] / "build" / "fake_cuda"
+TOOLKIT_STUB = Path("/usr/local/cuda/lib64/stubs/libcuda.so")
+DOCTOR = """
+    import runpy, sys
+    sys.argv[1:] = {}
+    runpy.run_module("taichi_like", run_name="__main__")
+"""
+
+
+@pytest.fixture
+def on_fake(run_program, monkeypatch):
+    if not (FAKES / "current" / "libcuda.so.1").exists():
+        pytest.skip("the fake driver is not built; run scripts/setup --tests")
+    for name in [name for name in os.environ if name.startswith("TI_")]:
+        monkeypatch.delenv(name)
+
+    def run(source, fake="", library="current", **variables):
+        return run_program(source, LD_LIBRARY_PATH=FAKES / library, FAKE_CUDA=fake, **variables)
+
+    return run
+
+
+def test_doctor_reports_the_probe_the_pool_and_the_cards_health(on_fake):
+    output = on_fake(DOCTOR.format(["doctor", "--json"]), TI_ARCH="cpu", TI_MEMORY_POOL="managed")
+    report = json.loads(output.stdout)
+    assert report["versions"]["llvm"].startswith("22.")
+    assert report["environment"]["TI_ARCH"] == "cpu"
+    assert report["cpu"]["usable"]
+    assert "sse4_2" in report["cpu"]["features"]
+    cuda = report["cuda"]
+    assert cuda["usable"]
+    assert Path(cuda["driver_path"]).samefile(FAKES / "current" / "libcuda.so.1")
+    assert (cuda["driver_version"], cuda["ptx_version"]) == ([13, 0], [9, 0])
+    assert (cuda["pool"], cuda["pool_reason"]) == ("managed", "it was asked for")
+    assert report["nvml"] == {
+        "driver_release": "580.0.1",
+        "power_limit_watts": 250,
+        "power_watts": None,
+        "temperature_celsius": 83,
+        "throttled_by": ["power limit"],
+    }
+
+
+def test_doctor_in_words(on_fake):
+    def lines(*arguments, **variables):
+        output = on_fake(DOCTOR.format(["doctor"]), *arguments, **variables).stdout
+        return [" ".join(line.split()) for line in output.splitlines()]
+
+    assert {"compute_capability 8.6", "total 8.00 GiB", "throttled_by power limit"} <= set(lines())
+    broken = lines("fail=cuInit:803")
+    assert broken[broken.index("cuda:") + 1] == "usable no"
+    assert "SYSTEM_DRIVER_MISMATCH" in broken[broken.index("cuda:") + 2]
+    assert any("reason TI_DEBUG=perhaps is not" in line for line in lines(TI_DEBUG="perhaps"))
+
+
+def test_driver_without_the_pool_functions(on_fake):
+    on_fake(
+        """
+        ti.init(arch=ti.cuda, enable_fallback=False)
+        info = ti.device_info()
+        assert (info.memory_pools, info.pool, info.ptx_version) == (False, "device", (7, 8))
+        """,
+        "driver_version=11080",
+        library="without_pools",
+    )
+
+
+@pytest.mark.skipif(not TOOLKIT_STUB.exists(), reason="needs the CUDA toolkit")
+def test_the_toolkits_stub_is_not_taken_for_a_driver(run_program, tmp_path):
+    (tmp_path / "libcuda.so.1").symlink_to(TOOLKIT_STUB)
+    result = run_program("ti.init(arch=ti.gpu)", LD_LIBRARY_PATH=tmp_path, TI_ARCH="")
+    (line,) = result.stderr.splitlines()
+    assert "running on the CPU" in line
+    assert "the toolkit's stub" in line
+
+
+def test_a_forked_child_is_told_to_spawn_and_can_use_the_cpu(on_fake):
+    result = on_fake("""
+        import os, sys
+        ti.init(arch=ti.cuda)
+        if os.fork() == 0:
+            for action in (ti.sync, lambda: ti.init(arch=ti.gpu)):
+                try:
+                    action()
+                except ti.DeviceLostError as error:
+                    print(error)
+            ti.init(arch=ti.cpu)
+            sys.exit(0)
+        assert os.wait()[1] == 0
+        ti.sync()
+    """)
+    assert result.stdout.count("Use the 'spawn' start method") == 2
