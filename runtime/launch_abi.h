@@ -1,6 +1,7 @@
 // The contract between generated code and the runtime that launches it.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -18,18 +19,23 @@ inline constexpr std::uint32_t kHeaderWords = 3;    // scalar parameters follow,
 inline constexpr std::size_t kReadSlackBytes = 64;
 
 // Runs units [begin, end) of a task. `private_copies` is the calling worker's scatter memory.
-using CpuTask = void (*)(const Word* arguments, std::int64_t begin, std::int64_t end,
-                         std::byte* private_copies);
+// Returns the number of units in the whole task, so an empty range asks for just that.
+using CpuTask = std::int64_t (*)(const Word* arguments, std::int64_t begin, std::int64_t end,
+                                 std::byte* private_copies);
 
 // Receives prints and failed checks on the CPU, from any worker.
 struct MessageSink {
   void (*post)(MessageSink* self, std::uint32_t message, const Word* values);
 };
 
-// Collects them on the GPU. Records follow this header: a message number, then its values.
+// Collects them on the GPU. A record is a message's number plus one, then the message's values.
+inline constexpr std::size_t kMaxMessageValues = 1023;
+inline constexpr std::size_t kLogWords = std::size_t{1} << 20;
 struct MessageLog {
-  Word used;      // words claimed so far; past `capacity`, records were dropped
-  Word capacity;  // in words
+  Word used;      // words claimed by prints; a record that would pass kLogWords is dropped
+  Word failures;  // only the first is recorded
+  std::array<Word, kMaxMessageValues + 1> first_failure;
+  // The records of prints follow.
 };
 
 // A private scatter copy is marked dirty, and merged, in tiles of 2^kScatterTileShift cells.

@@ -48,10 +48,11 @@ struct Buffer {
   std::uint32_t columns = 1;    // of a matrix element
   Type index_type = Type::I32;  // of its extents; I64 where one may pass 2^31
 
-  // Set by the compiler, for the arrays of a launch.
+  // Set by the compiler, from the memory of a launch.
   bool strided = false;     // not contiguous in C order
   bool large = false;       // needs 64-bit offsets
   bool padded = true;       // abi::kReadSlackBytes past the end can be read
+  bool aligned = false;     // starts at a multiple of kAlignedBytes
   bool may_alias = false;   // overlaps another buffer
   bool uncopyable = false;  // too large for a private copy in each thread
   bool flat = false;        // layouts are lowered: accesses give an offset and a displacement
@@ -77,6 +78,9 @@ std::int64_t span_of(const Buffer& field);
 
 // The scalar offset of component 0 of an element; `index` has one entry for each axis.
 std::int64_t offset_of(const Buffer& field, const std::vector<std::int64_t>& index);
+
+// The GPU's widest access.
+inline constexpr int kAlignedBytes = 16;
 
 // Offsets below this use 32-bit arithmetic, with room left for a displacement of the same size.
 inline constexpr std::int64_t kSmallSpan = std::int64_t{1} << 30;

@@ -20,9 +20,10 @@ struct Flag {
   bool Owner::* member;
 };
 
-inline constexpr std::array<Flag<Buffer>, 6> kBufferFlags{{{"strided", &Buffer::strided},
+inline constexpr std::array<Flag<Buffer>, 7> kBufferFlags{{{"strided", &Buffer::strided},
                                                            {"large", &Buffer::large},
                                                            {"unpadded", &Buffer::padded},
+                                                           {"aligned", &Buffer::aligned},
                                                            {"may_alias", &Buffer::may_alias},
                                                            {"uncopyable", &Buffer::uncopyable},
                                                            {"flat", &Buffer::flat}}};

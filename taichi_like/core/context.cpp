@@ -80,6 +80,7 @@ std::uint64_t Context::next_random_key() {
 runtime::Address Context::scratch(std::size_t bytes) {
   if (!scratch_ || scratch_->size() < bytes) {
     scratch_.reset();
+    executor_.reset();
     scratch_ = device_->allocate(std::max(bytes, kSmallestScratch), "scratch memory of kernels");
   }
   return scratch_->address();
@@ -105,6 +106,7 @@ void Context::close() noexcept {
   const std::scoped_lock lock(launch_mutex_);
   if (!open_.exchange(false)) return;
   scratch_.reset();
+  executor_.reset();
   device_->close();
 }
 

@@ -17,6 +17,8 @@
 
 namespace taichi_like::detail {
 
+class Executor;
+
 // How a context reaches its host program. An empty member means stdout, stderr, and nothing.
 struct Callbacks {
   std::function<void(std::string_view)> write_output;
@@ -54,6 +56,9 @@ class Context {
   // Needs the launch mutex.
   runtime::Address scratch(std::size_t bytes);
 
+  // What compiles and runs kernels; null until the first one needs it. Needs the launch mutex.
+  std::shared_ptr<Executor>& executor() { return executor_; }
+
   // Shows what a kernel printed, as it is.
   void write_output(std::string_view text) const;
   // Shows one line of warning, given without a newline.
@@ -80,6 +85,7 @@ class Context {
   runtime::ForkSafeMutex launch_mutex_;
   std::uint64_t launches_ = 0;
   std::shared_ptr<runtime::Allocation> scratch_;
+  std::shared_ptr<Executor> executor_;
   std::atomic<bool> open_ = true;
 };
 

@@ -1,0 +1,119 @@
+#include "codegen/analysis/footprint.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <iterator>
+
+#include "codegen/analysis/values.h"
+
+namespace taichi_like::codegen {
+
+using namespace ir;
+
+Footprint::Footprint(const Module& module, Id loop)
+    : m_(module), loop_(loop), written_(module.signature.buffers.size()) {
+  for (Id id = loop + 1; id < m_[loop].ref; ++id) {
+    if (!is_access(m_.op(id))) continue;
+    accesses_[m_[id].ref].push_back(id);
+    if (m_.op(id) != Op::Load) written_[m_[id].ref] = true;
+  }
+  for (Id id = loop + 1; id <= m_[loop].ref; ++id) trends_.push_back(infer(id));
+}
+
+Values Footprint::writes(Ids accesses) const {
+  Values found;
+  std::ranges::copy_if(accesses, std::back_inserter(found),
+                       [&](Id id) { return m_.op(id) != Op::Load; });
+  return found;
+}
+
+Footprint::Trend Footprint::trend(Id id) const {
+  return m_.contains(loop_, id) ? trends_[id - loop_ - 1] : Trend{};
+}
+
+Footprint::Kind Footprint::worst_of(Ids ids) const {
+  Kind worst = Kind::Invariant;
+  for (const Id id : ids) worst = std::max(worst, trend(id).kind);
+  return worst;
+}
+
+Footprint::Trend Footprint::infer(Id id) const {
+  const Instruction& at = m_[id];
+  if (at.op == Op::Argument && at.ref == loop_) return {Kind::Linear, id - loop_ - 1, 1};
+  if (at.op == Op::Result && m_.op(at.ref) == Op::Load) {
+    const BufferId buffer = m_[at.ref].ref;
+    const bool constant = !written_[buffer] && !m_.buffer(buffer).may_alias;
+    return {constant ? std::max(Kind::Steady, worst_of(m_.operands(at.ref))) : Kind::Changing};
+  }
+  if (!is_pure(at.op)) return {Kind::Changing};
+  const Kind worst = worst_of(m_.operands(id));
+  return worst == Kind::Linear ? infer_linear(id) : Trend{worst};
+}
+
+Footprint::Trend Footprint::infer_linear(Id id) const {
+  constexpr std::int64_t kMaxScale = 1 << 10;  // so that no plausible loop wraps onto itself
+  const Ids operands = m_.operands(id);
+  const Trend a = trend(operands.front());
+  const Trend b = trend(operands.back());
+  if (!is_integer(m_.type(id)) || bit_width(m_.type(id)) < 32) return {Kind::Steady};
+  const Op op = m_.op(id);
+  const std::int64_t factor = m_.integer(operands.back()).value_or(0);
+  if (op == Op::Cast && bit_width(m_.type(id)) >= bit_width(m_.type(operands.front()))) return a;
+  if ((op == Op::Add || op == Op::Sub) && b.kind == Kind::Invariant) return a;
+  if (op == Op::Add && a.kind == Kind::Invariant) return b;
+  if (op == Op::Neg || (op == Op::Sub && a.kind == Kind::Invariant)) {
+    return {Kind::Linear, b.axis, -b.scale};
+  }
+  if (op == Op::Mul && factor != 0 && -kMaxScale <= factor && factor <= kMaxScale &&
+      std::abs(a.scale * factor) <= kMaxScale) {
+    return {Kind::Linear, a.axis, a.scale * factor};
+  }
+  return {Kind::Steady};
+}
+
+// Whether the index on one axis of the buffer tells the loop's index on one of its own.
+bool Footprint::separates(Ids accesses, std::size_t buffer_axis, std::uint32_t loop_axis) const {
+  const auto index = [&](Id access) { return peel(m_, m_.access(access).indices[buffer_axis]); };
+  const Shifted first = index(accesses.front());
+  if (first.root == kNoId) return false;
+  const Trend root = trend(first.root);
+  if (root.kind != Kind::Linear || root.axis != loop_axis) return false;
+  std::int64_t lowest = first.offset;
+  std::int64_t highest = first.offset;
+  for (const Id access : accesses) {
+    const Shifted other = index(access);
+    if (other.root != first.root) return false;
+    lowest = std::min(lowest, other.offset);
+    highest = std::max(highest, other.offset);
+  }
+  return highest - lowest < std::abs(root.scale);
+}
+
+bool Footprint::is_owned(Ids accesses) const {
+  const Buffer& buffer = m_.buffer(m_[accesses.front()].ref);
+  if (buffer.may_alias) return false;
+  for (std::uint32_t axis = 0; axis < m_.rank(loop_); ++axis) {
+    bool separated = constant_extent(m_, loop_, axis).value_or(2) <= 1;
+    for (std::size_t k = 0; k < buffer.rank; ++k) separated |= separates(accesses, k, axis);
+    if (!separated) return false;
+  }
+  return true;
+}
+
+bool Footprint::are_disjoint(Id a, Id b) const {
+  const Access x = m_.access(a);
+  const Access y = m_.access(b);
+  const auto p = m_.integer(x.component);
+  const auto q = m_.integer(y.component);
+  if (p && q && (*p + x.count <= *q || *q + y.count <= *p)) return true;
+  for (std::size_t axis = 0; axis < x.indices.size(); ++axis) {
+    const Shifted i = peel(m_, x.indices[axis]);
+    const Shifted j = peel(m_, y.indices[axis]);
+    if (i.root == j.root && i.offset != j.offset && (i.root == kNoId || is_invariant(i.root))) {
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace taichi_like::codegen

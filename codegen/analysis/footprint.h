@@ -1,0 +1,54 @@
+// What the iterations of a parallel loop touch, and whether two of them can touch the same place.
+// It reads logical indices, so it runs before layouts are lowered.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "codegen/ir/module.h"
+
+namespace taichi_like::codegen {
+
+class Footprint {
+ public:
+  Footprint(const ir::Module& module, ir::Id loop);
+
+  // The loop's accesses to each buffer, in order.
+  const std::map<ir::BufferId, ir::Values>& accesses() const { return accesses_; }
+  // Those of `accesses` that are not loads.
+  ir::Values writes(ir::Ids accesses) const;
+
+  // Whether a value can be computed before the loop, without touching memory.
+  bool is_invariant(ir::Id id) const { return trend(id).kind == Kind::Invariant; }
+  // Whether a value is the same throughout one iteration.
+  bool is_steady(ir::Id id) const { return trend(id).kind != Kind::Changing; }
+
+  // Whether no element is touched by two iterations through these accesses to one buffer.
+  bool is_owned(ir::Ids accesses) const;
+  // Whether two accesses to one buffer never meet, going by their constants.
+  bool are_disjoint(ir::Id a, ir::Id b) const;
+
+ private:
+  enum class Kind : std::uint8_t { Invariant, Linear, Steady, Changing };
+  // Linear: scale * the index of one axis + something invariant.
+  struct Trend {
+    Kind kind = Kind::Invariant;
+    std::uint32_t axis = 0;
+    std::int64_t scale = 0;
+  };
+
+  Trend trend(ir::Id id) const;
+  Trend infer(ir::Id id) const;
+  Trend infer_linear(ir::Id id) const;
+  Kind worst_of(ir::Ids ids) const;
+  bool separates(ir::Ids accesses, std::size_t buffer_axis, std::uint32_t loop_axis) const;
+
+  const ir::Module& m_;
+  ir::Id loop_;
+  std::map<ir::BufferId, ir::Values> accesses_;
+  std::vector<bool> written_;
+  std::vector<Trend> trends_;  // of the instructions inside the loop
+};
+
+}  // namespace taichi_like::codegen

@@ -1,0 +1,63 @@
+// From a lowered module to machine code. This header includes no LLVM.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "codegen/ir/module.h"
+#include "codegen/launch_plan.h"
+#include "codegen/target.h"
+#include "runtime/launch_abi.h"
+
+namespace taichi_like::codegen {
+
+// What a person reads to see what became of a kernel.
+struct Listing {
+  std::string llvm_ir;   // optimised
+  std::string assembly;  // x86 or PTX
+};
+
+// Not thread-safe.
+class Backend {
+ public:
+  explicit Backend(Target target);
+  ~Backend();
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+
+  const Target& target() const { return target_; }
+
+  // An ELF object, or PTX text, with one symbol for each task.
+  std::string compile(const ir::Module& module, const LaunchPlan& plan);
+  Listing list(const ir::Module& module, const LaunchPlan& plan);
+
+ private:
+  class Machine;
+
+  Target target_;
+  std::unique_ptr<Machine> machine_;
+};
+
+// Holds CPU code for as long as it lives. Not thread-safe.
+class Jit {
+ public:
+  Jit();
+  ~Jit();
+  Jit(const Jit&) = delete;
+  Jit& operator=(const Jit&) = delete;
+
+  // Links an object from Backend::compile, and gives its tasks.
+  std::vector<abi::CpuTask> load(const std::string& object,
+                                 const std::vector<std::string>& symbols);
+
+ private:
+  struct Session;
+
+  std::unique_ptr<Session> session_;
+};
+
+// The version of LLVM that is linked in.
+std::string llvm_version();
+
+}  // namespace taichi_like::codegen

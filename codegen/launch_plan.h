@@ -1,0 +1,81 @@
+// What the emitter and a launch agree on for a lowered module: where each argument lies, and how
+// each task is to be started.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "codegen/ir/module.h"
+#include "runtime/launch_abi.h"
+
+namespace taichi_like::codegen {
+
+// A buffer's words are its address, then an array's extents, then a strided array's strides.
+// A Private buffer's address counts from the worker's memory; a Scratch buffer has no words.
+class ArgumentLayout {
+ public:
+  explicit ArgumentLayout(const ir::Signature& signature);
+
+  std::uint32_t size() const { return size_; }
+  static std::uint32_t param(std::uint32_t index) { return abi::kHeaderWords + index; }
+  std::uint32_t address(ir::BufferId buffer) const { return first_word_[buffer]; }
+  // The word of an ambient value that is not a constant.
+  std::uint32_t word_of(const ir::Module& module, ir::Id ambient) const;
+
+ private:
+  std::vector<std::uint32_t> first_word_;
+  std::uint32_t size_;
+};
+
+// The length of a one-axis loop, as a function of the argument block.
+class TripCount {
+ public:
+  // Nothing if the bounds read memory or use floats, which the host might round differently.
+  static std::optional<TripCount> of(const ir::Module& module, ir::Id loop,
+                                     const ArgumentLayout& layout);
+  std::int64_t evaluate(std::span<const abi::Word> arguments) const;
+
+ private:
+  static constexpr std::size_t kMaxSteps = 64;
+  struct Step {
+    ir::Op op;
+    ir::Type type;
+    std::uint64_t imm;  // a constant's bits, or a word's index
+    std::vector<std::size_t> operands;
+  };
+
+  std::optional<std::size_t> add(const ir::Module& module, ir::Id id, const ArgumentLayout& layout);
+
+  std::vector<Step> steps_;
+  std::size_t begin_ = 0;
+  std::size_t end_ = 0;
+};
+
+struct TaskLaunch {
+  ir::Id task = ir::kNoId;
+  ir::Id loop = ir::kNoId;  // none in a serial task
+  bool reports = false;
+
+  // CPU. A unit is one vector of iterations.
+  std::int64_t grain = 1;                    // the fewest units worth sending to another thread
+  std::vector<ir::BufferId> private_copies;  // the cell buffers that it scatters into
+
+  // GPU.
+  std::uint32_t block_size = 1;
+  std::optional<TripCount> trips;
+  bool reduces = false;
+  bool strides = false;  // threads take several iterations each, so any grid will do
+};
+
+struct LaunchPlan {
+  LaunchPlan(const ir::Module& module, bool gpu);
+
+  ArgumentLayout layout;
+  std::vector<TaskLaunch> tasks;
+  std::vector<std::string> symbols;  // of each task's code
+};
+
+}  // namespace taichi_like::codegen

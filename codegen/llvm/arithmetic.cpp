@@ -1,0 +1,234 @@
+#include "codegen/llvm/arithmetic.h"
+
+#include <llvm/IR/IntrinsicsNVPTX.h>
+#include <llvm/IR/IntrinsicsX86.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "codegen/errors.h"
+#include "codegen/llvm/math_library.h"
+#include "codegen/llvm/shuffles.h"
+
+namespace taichi_like::codegen {
+namespace {
+
+using namespace ir;
+using llvm::CmpInst;
+namespace intrinsic = llvm::Intrinsic;
+
+Value* integer_like(Value* like, std::int64_t value) {
+  return llvm::ConstantInt::getSigned(like->getType(), value);
+}
+
+Value* float_like(Value* like, double value) {
+  return llvm::ConstantFP::get(like->getType(), value);
+}
+
+// x86 has no vector integer division, but a double holds any 32-bit quotient exactly.
+Value* truncated_quotient(Emission& e, Type type, Value* x, Value* divisor, bool is_constant) {
+  llvm::IRBuilder<>& b = e.b;
+  const bool sign = is_signed(type);
+  if (is_constant || !x->getType()->isVectorTy() || bit_width(type) > 32) {
+    return sign ? b.CreateSDiv(x, divisor) : b.CreateUDiv(x, divisor);
+  }
+  const llvm::IRBuilderBase::FastMathFlagGuard restore(b);
+  b.clearFastMathFlags();
+  llvm::Type* wide = x->getType()->getWithNewType(b.getDoubleTy());
+  const auto widen = [&](Value* v) {
+    return sign ? b.CreateSIToFP(v, wide) : b.CreateUIToFP(v, wide);
+  };
+  Value* dividend = widen(x);
+  Value* quotient = b.CreateFDiv(dividend, widen(divisor));
+  return sign ? b.CreateFPToSI(quotient, x->getType()) : b.CreateFPToUI(quotient, x->getType());
+}
+
+Value* divide(Emission& e, Op op, Type type, Value* x, Value* y,
+              std::optional<std::int64_t> known) {
+  llvm::IRBuilder<>& b = e.b;
+  const bool floors = is_signed(type) && (op == Op::FloorDiv || op == Op::Mod);
+  const bool wants_quotient = op == Op::Div || op == Op::FloorDiv;
+  if (floors && known > 0 && std::has_single_bit(static_cast<std::uint64_t>(*known))) {
+    return wants_quotient ? b.CreateAShr(x, std::countr_zero(static_cast<std::uint64_t>(*known)))
+                          : b.CreateAnd(x, *known - 1);
+  }
+  // Dividing by 0, or the lowest integer by -1, would trap: even in a dead lane.
+  Value* zero = integer_like(x, 0);
+  Value* by_zero = b.CreateICmpEQ(y, zero);
+  Value* traps =
+      is_signed(type) ? b.CreateOr(by_zero, b.CreateICmpEQ(y, integer_like(x, -1))) : by_zero;
+  Value* divisor = b.CreateSelect(traps, integer_like(x, 1), y);
+  Value* quotient = truncated_quotient(e, type, x, divisor, known.has_value());
+  Value* remainder = b.CreateSub(x, b.CreateMul(quotient, divisor));
+  if (floors) {
+    Value* rounded_up =
+        b.CreateICmpSLT(known > 0 ? remainder : b.CreateXor(remainder, divisor), zero);
+    if (!(known > 0)) rounded_up = b.CreateAnd(rounded_up, b.CreateIsNotNull(remainder));
+    quotient = b.CreateAdd(quotient, b.CreateSExt(rounded_up, x->getType()));
+    remainder = b.CreateAdd(remainder, b.CreateSelect(rounded_up, divisor, zero));
+  }
+  return wants_quotient ? b.CreateSelect(traps, b.CreateMul(x, y), quotient) : remainder;
+}
+
+Value* shift(llvm::IRBuilder<>& b, Op op, Type type, Value* x, Value* count) {
+  const int bits = std::max(bit_width(type), 32);
+  llvm::Type* wide = x->getType()->getWithNewBitWidth(bits);
+  Value* value = b.CreateIntCast(x, wide, is_signed(type));
+  count = b.CreateAnd(b.CreateZExt(count, wide), bits - 1);
+  if (op == Op::Shl) return b.CreateTrunc(b.CreateShl(value, count), x->getType());
+  return b.CreateTrunc(is_signed(type) ? b.CreateAShr(value, count) : b.CreateLShr(value, count),
+                       x->getType());
+}
+
+Value* integer_operation(Emission& e, Op op, Type type, Value* x, Value* y) {
+  llvm::IRBuilder<>& b = e.b;
+  const bool sign = is_signed(type);
+  // clang-format off
+  switch (op) {
+    case Op::Neg:      return b.CreateNeg(x);
+    case Op::Abs:      return sign ? b.CreateBinaryIntrinsic(intrinsic::abs, x, b.getFalse()) : x;
+    case Op::Not:      return b.CreateNot(x);
+    case Op::PopCount: return b.CreateUnaryIntrinsic(intrinsic::ctpop, x);
+    case Op::Clz:      return b.CreateBinaryIntrinsic(intrinsic::ctlz, x, b.getFalse());
+    case Op::Add:      return b.CreateAdd(x, y);
+    case Op::Sub:      return b.CreateSub(x, y);
+    case Op::Mul:      return b.CreateMul(x, y);
+    case Op::Min:      return b.CreateBinaryIntrinsic(sign ? intrinsic::smin : intrinsic::umin, x, y);
+    case Op::Max:      return b.CreateBinaryIntrinsic(sign ? intrinsic::smax : intrinsic::umax, x, y);
+    case Op::And:      return b.CreateAnd(x, y);
+    case Op::Or:       return b.CreateOr(x, y);
+    case Op::Xor:      return b.CreateXor(x, y);
+    case Op::Shl:
+    case Op::Shr:      return shift(b, op, type, x, y);
+    case Op::Eq:       return b.CreateICmpEQ(x, y);
+    case Op::Ne:       return b.CreateICmpNE(x, y);
+    case Op::Lt:       return b.CreateICmp(sign ? CmpInst::ICMP_SLT : CmpInst::ICMP_ULT, x, y);
+    case Op::Le:       return b.CreateICmp(sign ? CmpInst::ICMP_SLE : CmpInst::ICMP_ULE, x, y);
+    default:           internal_error("no integer code for this opcode");
+  }
+  // clang-format on
+}
+
+// The hardware's estimate and one Newton step. That step makes NaN of 0 and of infinity, whose
+// estimates are already exact.
+Value* vector_rsqrt(Emission& e, Value* x) {
+  llvm::IRBuilder<>& b = e.b;
+  const bool wide = has_avx512(e.unit.target) && e.lanes.width() >= 16;
+  Value* estimate = in_pieces(b, {x}, wide ? 16 : 8, [&](const ValueList& piece) -> Value* {
+    if (!wide) return b.CreateIntrinsic(intrinsic::x86_avx_rsqrt_ps_256, {}, {piece[0]});
+    return b.CreateIntrinsic(intrinsic::x86_avx512_rsqrt14_ps_512, {},
+                             {piece[0], piece[0], b.getInt16(0xffff)});
+  });
+  const llvm::IRBuilderBase::FastMathFlagGuard restore(b);
+  b.clearFastMathFlags();
+  Value* error = b.CreateFMA(b.CreateFMul(x, estimate), estimate, float_like(x, -1));
+  // Where the error is NaN, this picks a finite one; x86's max does that in one instruction.
+  Value* limit = float_like(x, -0.25);
+  error = b.CreateSelect(b.CreateFCmpOGT(error, limit), error, limit);
+  return b.CreateFMul(estimate, b.CreateFMA(error, float_like(x, -0.5), float_like(x, 1)));
+}
+
+Value* rsqrt(Emission& e, Type type, Value* x) {
+  if (type == Type::F32 && e.m.signature.fast_math) {
+    if (e.unit.target.gpu) return e.b.CreateIntrinsic(intrinsic::nvvm_rsqrt_approx_ftz_f, {}, {x});
+    if (x->getType()->isVectorTy() && e.lanes.width() >= 8) return vector_rsqrt(e, x);
+  }
+  return e.b.CreateFDiv(float_like(x, 1), e.b.CreateUnaryIntrinsic(intrinsic::sqrt, x));
+}
+
+Value* float_operation(Emission& e, Op op, Type type, Value* x, Value* y) {
+  llvm::IRBuilder<>& b = e.b;
+  const llvm::IRBuilderBase::FastMathFlagGuard restore(b);
+  if (op == Op::FloorDiv) {
+    b.clearFastMathFlags();  // an error of one ulp here is an error of one in the result
+  } else if (e.unit.target.gpu && e.m.signature.fast_math && type == Type::F32) {
+    b.getFastMathFlags().setApproxFunc();
+  }
+  // clang-format off
+  switch (op) {
+    case Op::Neg:      return b.CreateFNeg(x);
+    case Op::Abs:      return b.CreateUnaryIntrinsic(intrinsic::fabs, x);
+    case Op::Floor:    return b.CreateUnaryIntrinsic(intrinsic::floor, x);
+    case Op::Ceil:     return b.CreateUnaryIntrinsic(intrinsic::ceil, x);
+    case Op::Round:    return b.CreateUnaryIntrinsic(intrinsic::round, x);
+    case Op::Sqrt:     return b.CreateUnaryIntrinsic(intrinsic::sqrt, x);
+    case Op::Rsqrt:    return rsqrt(e, type, x);
+    case Op::Add:      return b.CreateFAdd(x, y);
+    case Op::Sub:      return b.CreateFSub(x, y);
+    case Op::Mul:      return b.CreateFMul(x, y);
+    case Op::Div:      return b.CreateFDiv(x, y);
+    case Op::FloorDiv: return b.CreateUnaryIntrinsic(intrinsic::floor, b.CreateFDiv(x, y));
+    case Op::Min:      return b.CreateBinaryIntrinsic(intrinsic::minnum, x, y);
+    case Op::Max:      return b.CreateBinaryIntrinsic(intrinsic::maxnum, x, y);
+    case Op::Eq:       return b.CreateFCmpOEQ(x, y);
+    case Op::Ne:       return b.CreateFCmpUNE(x, y);
+    case Op::Lt:       return b.CreateFCmpOLT(x, y);
+    case Op::Le:       return b.CreateFCmpOLE(x, y);
+    default:           internal_error("no float code for this opcode");
+  }
+  // clang-format on
+}
+
+Value* convert(Emission& e, Type from, Type to, Value* x) {
+  llvm::IRBuilder<>& b = e.b;
+  llvm::Type* type = x->getType()->getWithNewType(e.lanes.scalar_type(to));
+  if (to == Type::U1) {
+    return is_float(from) ? b.CreateFCmpUNE(x, float_like(x, 0)) : b.CreateIsNotNull(x);
+  }
+  if (is_integer(from)) {
+    if (is_integer(to)) return b.CreateIntCast(x, type, is_signed(from));
+    return is_signed(from) ? b.CreateSIToFP(x, type) : b.CreateUIToFP(x, type);
+  }
+  if (is_float(to)) return b.CreateFPCast(x, type);
+  // Narrow types wrap, by way of i32. A value out of range is arbitrary but must not be poison.
+  if (bit_width(to) < 32) return b.CreateTrunc(convert(e, from, Type::I32, x), type);
+  return b.CreateFreeze(is_signed(to) ? b.CreateFPToSI(x, type) : b.CreateFPToUI(x, type));
+}
+
+Value* compute(Emission& e, Id id, ValueList operands) {
+  const Op op = e.m.op(id);
+  const Id last = e.m.operands(id).back();
+  const Type input = e.m.type(last);
+  if (op == Op::Select)
+    return e.b.CreateSelect(e.lanes.to_bits(operands[0]), operands[1], operands[2]);
+  const bool bitwise = op == Op::And || op == Op::Or || op == Op::Xor || op == Op::Not;
+  if (input == Type::U1 && !bitwise) {
+    for (Value*& operand : operands) operand = e.lanes.to_bits(operand);
+  }
+  Value* x = operands.front();
+  Value* y = operands.back();
+  if (op == Op::Cast) return convert(e, input, e.m.type(id), x);
+  if (op == Op::BitCast) {
+    return e.b.CreateBitCast(x, x->getType()->getWithNewType(e.lanes.scalar_type(e.m.type(id))));
+  }
+  if (is_library_call(op)) return call_math_library(e, op, input, operands);
+  if (is_float(input)) return float_operation(e, op, input, x, y);
+  if (op == Op::Div || op == Op::Rem || op == Op::FloorDiv || op == Op::Mod) {
+    return divide(e, op, input, x, y, e.m.integer(last));
+  }
+  return integer_operation(e, op, input, x, y);
+}
+
+}  // namespace
+
+void emit_pure(Emission& e, Id id) {
+  const auto operands_as = [&](bool scalars) {
+    ValueList values;
+    for (const Id operand : e.m.operands(id)) {
+      const bool steers =
+          e.m.op(id) == Op::Select && values.empty() && e.variance.is_uniform(operand);
+      values.push_back(scalars || steers ? e.scalar(operand) : e.vector(operand));
+    }
+    return values;
+  };
+  const bool uniform = e.variance.is_uniform(id);
+  e.define(id, e.lanes.from_bits(compute(e, id, operands_as(uniform))));
+  if (!uniform && e.variance.stride(id)) e.define_first_lane(id, compute(e, id, operands_as(true)));
+}
+
+Value* emit_combine(Emission& e, Op combine, Type type, Value* left, Value* right) {
+  return is_float(type) ? float_operation(e, combine, type, left, right)
+                        : integer_operation(e, combine, type, left, right);
+}
+
+}  // namespace taichi_like::codegen

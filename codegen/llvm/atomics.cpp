@@ -1,0 +1,296 @@
+#include "codegen/llvm/atomics.h"
+
+#include <llvm/IR/InlineAsm.h>
+#include <llvm/IR/IntrinsicsNVPTX.h>
+#include <llvm/IR/Module.h>
+
+#include <algorithm>
+
+#include "codegen/ir/fold.h"
+#include "codegen/llvm/arithmetic.h"
+#include "codegen/llvm/shuffles.h"
+
+namespace taichi_like::codegen {
+
+using namespace ir;
+using Rmw = llvm::AtomicRMWInst;
+
+namespace {
+
+constexpr int kWarpSize = 32;
+constexpr int kRow = 4;
+constexpr unsigned kSharedAddressSpace = 3;
+
+Rmw::BinOp hardware_operation(Op combine, Type type) {
+  // clang-format off
+  switch (combine) {
+    case Op::Add: return is_float(type) ? Rmw::FAdd : Rmw::Add;
+    case Op::Min: return is_float(type) ? Rmw::FMin : is_signed(type) ? Rmw::Min : Rmw::UMin;
+    case Op::Max: return is_float(type) ? Rmw::FMax : is_signed(type) ? Rmw::Max : Rmw::UMax;
+    case Op::And: return Rmw::And;
+    case Op::Or:  return Rmw::Or;
+    case Op::Xor: return Rmw::Xor;
+    default:      return Rmw::BAD_BINOP;
+  }
+  // clang-format on
+}
+
+// On x86 the strongest order is free; on the GPU it would add fences.
+llvm::AtomicOrdering ordering(const Emission& e) {
+  return e.unit.target.gpu ? llvm::AtomicOrdering::Monotonic
+                           : llvm::AtomicOrdering::SequentiallyConsistent;
+}
+
+llvm::SyncScope::ID scope(const Emission& e) {
+  return e.b.getContext().getOrInsertSyncScopeID(e.unit.target.gpu ? "device" : "");
+}
+
+Value* as_integer(llvm::IRBuilder<>& b, Value* value) {
+  return b.CreateBitCast(value, b.getIntNTy(value->getType()->getScalarSizeInBits()));
+}
+
+// The value of the thread `distance` further along the warp, moved 32 bits at a time.
+Value* shuffle_down(llvm::IRBuilder<>& b, Value* value, int distance) {
+  Value* bits = as_integer(b, value);
+  Value* wide = b.CreateZExt(bits, b.getInt64Ty());
+  Value* moved = b.getInt64(0);
+  for (unsigned shift = 0; shift < bits->getType()->getIntegerBitWidth(); shift += 32) {
+    Value* half = b.CreateIntrinsic(
+        llvm::Intrinsic::nvvm_shfl_sync_down_i32, {},
+        {b.getInt32(~0U), b.CreateTrunc(b.CreateLShr(wide, shift), b.getInt32Ty()),
+         b.getInt32(distance), b.getInt32(kWarpSize - 1)});
+    moved = b.CreateOr(moved, b.CreateShl(b.CreateZExt(half, b.getInt64Ty()), shift));
+  }
+  return b.CreateBitCast(b.CreateTrunc(moved, bits->getType()), value->getType());
+}
+
+}  // namespace
+
+Value* Atomics::identity(Id id) const {
+  const Type type = e_.m.type(id);
+  return e_.lanes.to_memory(type, e_.lanes.constant(identity_of(e_.m[id].combine, type)));
+}
+
+Value* Atomics::combine(Id id, Value* left, Value* right) const {
+  return emit_combine(e_, e_.m[id].combine, e_.m.type(id), left, right);
+}
+
+Value* Atomics::across_lanes(Id id, Value* vector) const {
+  if (e_.lanes.width() == 1) return vector;
+  for (int half = e_.lanes.width() / 2; half > 0; half /= 2) {
+    Value* low = slice(e_.b, vector, 0, half);
+    vector = combine(id, low, slice(e_.b, vector, half, half));
+  }
+  return e_.b.CreateExtractElement(vector, std::uint64_t{0});
+}
+
+// The total ends up in the warp's first thread.
+Value* Atomics::across_warp(Id id, Value* value) const {
+  for (int half = kWarpSize / 2; half > 0; half /= 2)
+    value = combine(id, value, shuffle_down(e_.b, value, half));
+  return value;
+}
+
+// The block's first thread gets the total, and all others the identity.
+Value* Atomics::across_block(Id id, Value* value) const {
+  llvm::IRBuilder<>& b = e_.b;
+  const std::uint32_t warps = e_.task.block_size / kWarpSize;
+  auto* type = llvm::ArrayType::get(value->getType(), warps);
+  auto* totals = new llvm::GlobalVariable(
+      e_.unit.module, type, false, llvm::GlobalValue::InternalLinkage, llvm::UndefValue::get(type),
+      "warp_totals", nullptr, llvm::GlobalValue::NotThreadLocal, kSharedAddressSpace);
+  Value* thread = b.CreateIntrinsic(llvm::Intrinsic::nvvm_read_ptx_sreg_tid_x, {});
+  Value* lane = b.CreateURem(thread, b.getInt32(kWarpSize));
+  Value* warp_total = across_warp(id, value);
+  when(b, b.CreateIsNull(lane), [&] {
+    b.CreateStore(warp_total, b.CreateGEP(value->getType(), totals,
+                                          b.CreateUDiv(thread, b.getInt32(kWarpSize))));
+  });
+  b.CreateIntrinsic(llvm::Intrinsic::nvvm_barrier_cta_sync_aligned_all, {}, {b.getInt32(0)});
+  Value* slot = b.CreateGEP(value->getType(), totals, b.CreateURem(lane, b.getInt32(warps)));
+  Value* part = b.CreateLoad(value->getType(), slot);
+  Value* total =
+      across_warp(id, b.CreateSelect(b.CreateICmpULT(lane, b.getInt32(warps)), part, identity(id)));
+  return b.CreateSelect(b.CreateIsNull(thread), total, identity(id));
+}
+
+void Atomics::accumulate(Id id, const Place& place) {
+  const Instruction& at = e_.m[id];
+  Value* nothing = e_.lanes.splat(identity(id));
+  const ValueList values = place.operands(false);
+  for (int k = 0; k < place.count(); ++k) {
+    const Place scalar = place.part(k, 1);
+    const std::int64_t displacement = e_.m.integer(e_.m.operand(id, 1)).value_or(0) +
+                                      (scalar.first() * e_.m.buffer(at.ref).component_stride);
+    llvm::AllocaInst*& partial = partials_[{at.ref, e_.m.operand(id, 0), displacement, at.combine}];
+    if (partial == nullptr) {
+      partial = e_.allocate(nothing->getType(), nothing);
+      reductions_.push_back({id, scalar, partial});
+    }
+    Value* value = e_.lanes.choose(e_.mask, values[k], nothing);
+    e_.b.CreateStore(combine(id, e_.b.CreateLoad(nothing->getType(), partial), value), partial);
+  }
+}
+
+// Computes here a value that the loop computes from things outside it.
+void Atomics::emit_invariant(Id value) {
+  if (!e_.m.contains(e_.task.loop, value)) return;
+  for (const Id operand : e_.m.operands(value)) emit_invariant(operand);
+  emit_pure(e_, value);
+}
+
+void Atomics::flush_reductions() {
+  llvm::IRBuilder<>& b = e_.b;
+  for (const Reduction& reduction : reductions_) {
+    const Id id = reduction.atomic;
+    Value* total =
+        across_lanes(id, b.CreateLoad(reduction.partial->getAllocatedType(), reduction.partial));
+    if (e_.unit.target.gpu) total = across_block(id, total);
+    // If no iteration got to the update, its address need not be valid.
+    when(b, b.CreateICmpNE(as_integer(b, total), as_integer(b, identity(id))), [&] {
+      emit_invariant(e_.m.operand(id, 0));
+      update(id, reduction.place.address(), total);
+    });
+  }
+}
+
+Value* Atomics::compare_and_swap(Id id, Value* address, Value* value) const {
+  llvm::IRBuilder<>& b = e_.b;
+  llvm::Type* bits = b.getIntNTy(value->getType()->getScalarSizeInBits());
+  Value* guess = b.CreateLoad(bits, address, /*isVolatile=*/true);
+  llvm::BasicBlock* before = b.GetInsertBlock();
+  llvm::BasicBlock* retry = new_block(b, "retry");
+  llvm::BasicBlock* done = new_block(b, "swapped");
+  b.CreateBr(retry);
+  b.SetInsertPoint(retry);
+  llvm::PHINode* expected = b.CreatePHI(bits, 2);
+  Value* old = b.CreateBitCast(expected, value->getType());
+  Value* outcome =
+      b.CreateAtomicCmpXchg(address, expected, as_integer(b, combine(id, old, value)), {},
+                            ordering(e_), llvm::AtomicOrdering::Monotonic, scope(e_));
+  expected->addIncoming(guess, before);
+  expected->addIncoming(b.CreateExtractValue(outcome, 0), retry);
+  b.CreateCondBr(b.CreateExtractValue(outcome, 1), done, retry);
+  b.SetInsertPoint(done);
+  return old;
+}
+
+// Updates one scalar, and gives its old value.
+Value* Atomics::update(Id id, Value* address, Value* value) const {
+  llvm::IRBuilder<>& b = e_.b;
+  const Instruction& at = e_.m[id];
+  if (at.strategy == Strategy::Private) {
+    Value* old = e_.tag(b.CreateLoad(value->getType(), address), at.ref);
+    e_.tag(b.CreateStore(combine(id, old, value), address), at.ref);
+    return old;
+  }
+  const Rmw::BinOp operation = hardware_operation(at.combine, at.type);
+  if (operation == Rmw::BAD_BINOP) return compare_and_swap(id, address, value);
+  return e_.tag(b.CreateAtomicRMW(operation, address, value, {}, ordering(e_), scope(e_)), at.ref);
+}
+
+// From sm_90 on, two or four aligned floats take one instruction, which LLVM does not select.
+bool Atomics::add_as_gpu_vector(Id id, const Place& place) const {
+  const Target& target = e_.unit.target;
+  const int count = place.count();
+  if (target.sm < 90 || target.ptx < 81 || e_.m[id].combine != Op::Add ||
+      e_.m.type(id) != Type::F32 || (count != 2 && count != 4) ||
+      place.alignment().value() < count * sizeof(float)) {
+    return false;
+  }
+  ValueList operands = place.operands(true);
+  operands.insert(operands.begin(), place.address());
+  llvm::SmallVector<llvm::Type*> types;
+  for (const Value* operand : operands) types.push_back(operand->getType());
+  const char* text = count == 2 ? "red.global.add.v2.f32 [$0], {$1, $2};"
+                                : "red.global.add.v4.f32 [$0], {$1, $2, $3, $4};";
+  auto* code = llvm::InlineAsm::get(llvm::FunctionType::get(e_.b.getVoidTy(), types, false), text,
+                                    count == 2 ? "l,f,f,~{memory}" : "l,f,f,f,f,~{memory}", true);
+  e_.b.CreateCall(code, operands);
+  return true;
+}
+
+// Lanes may hit the same row, so each adds its own in turn. A dead lane adds nothing to a live row.
+void Atomics::update_rows(Id id, const Place& place) const {
+  ValueList columns = place.operands(false);
+  for (Value*& column : columns)
+    column = e_.lanes.choose(e_.mask, column, e_.lanes.splat(identity(id)));
+  const ValueList rows = columns_to_rows(e_.b, columns);
+  const ValueList addresses = place.safe_addresses();
+  for (std::size_t lane = 0; lane < rows.size(); ++lane) {
+    place.store_row(addresses[lane],
+                    combine(id, place.load_row(addresses[lane], place.count()), rows[lane]));
+  }
+}
+
+ValueList Atomics::update_lane_by_lane(Id id, const Place& place) const {
+  llvm::IRBuilder<>& b = e_.b;
+  const ValueList values = place.operands(false);
+  Value* live = e_.lanes.packed(e_.mask);
+  llvm::BasicBlock* before = b.GetInsertBlock();
+  llvm::BasicBlock* loop = new_block(b, "each_lane");
+  llvm::BasicBlock* done = new_block(b, "lanes_done");
+  b.CreateBr(loop);
+  b.SetInsertPoint(loop);
+  llvm::PHINode* remaining = b.CreatePHI(live->getType(), 2);
+  remaining->addIncoming(live, before);
+  llvm::SmallVector<llvm::PHINode*> gathered;
+  for (const Value* value : values) {
+    gathered.push_back(b.CreatePHI(value->getType(), 2));
+    gathered.back()->addIncoming(llvm::Constant::getNullValue(value->getType()), before);
+  }
+  Value* lane = b.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, remaining, b.getTrue());
+  ValueList olds;
+  for (int k = 0; k < place.count(); ++k) {
+    Value* address = place.part(k, 1).address_in(lane);
+    Value* old = update(id, address, b.CreateExtractElement(values[k], lane));
+    olds.push_back(b.CreateInsertElement(gathered[k], old, lane));
+  }
+  for (std::size_t k = 0; k < olds.size(); ++k)
+    gathered[k]->addIncoming(olds[k], b.GetInsertBlock());
+  Value* rest = b.CreateAnd(remaining, b.CreateSub(remaining, b.getInt32(1)));
+  remaining->addIncoming(rest, b.GetInsertBlock());
+  b.CreateCondBr(b.CreateIsNotNull(rest), loop, done);
+  b.SetInsertPoint(done);
+  return olds;
+}
+
+// Gives the old values, if anything uses them.
+ValueList Atomics::apply(Id id, const Place& place) {
+  const bool blind = !e_.unit.uses.any_result_used(id);
+  const bool is_private = e_.m[id].strategy == Strategy::Private;
+  if (blind && add_as_gpu_vector(id, place)) return {};
+  if (e_.lanes.width() == 1 || (blind && place.is_uniform())) {
+    ValueList values = place.operands(false);
+    for (int k = 0; k < place.count(); ++k) {
+      Value* total =
+          across_lanes(id, e_.lanes.choose(e_.mask, values[k], e_.lanes.splat(identity(id))));
+      values[k] = update(id, place.part(k, 1).address(), total);
+    }
+    return values;
+  }
+  if (is_private && place.lanes_are_apart()) {
+    const ValueList olds = place.load();
+    ValueList values = place.operands(false);
+    for (std::size_t k = 0; k < values.size(); ++k) values[k] = combine(id, olds[k], values[k]);
+    place.store_vectors(values);
+    return olds;
+  }
+  if (!is_private || !blind) return update_lane_by_lane(id, place);
+  for (int first = 0; first < place.count(); first += kRow) {
+    update_rows(id, place.part(first, std::min(kRow, place.count() - first)));
+  }
+  return {};
+}
+
+void Atomics::emit(Id id) {
+  ValueList olds;
+  for (const Place& place : Place::of(e_, id)) {
+    e_.m[id].strategy == Strategy::Register ? accumulate(id, place) : olds.append(apply(id, place));
+  }
+  if (!e_.unit.uses.any_result_used(id)) return;
+  for (Value*& old : olds) old = e_.lanes.from_memory(e_.m.type(id), old);
+  e_.define_results(id, olds);
+}
+
+}  // namespace taichi_like::codegen

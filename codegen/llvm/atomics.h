@@ -1,0 +1,49 @@
+// Atomic updates by each of their strategies.
+#pragma once
+
+#include <map>
+#include <tuple>
+#include <vector>
+
+#include "codegen/llvm/memory.h"
+
+namespace taichi_like::codegen {
+
+class Atomics {
+ public:
+  explicit Atomics(Emission& e) : e_(e) {}
+
+  void emit(ir::Id id);
+  // Applies what the thread has accumulated in registers. On the GPU the whole block must get here.
+  void flush_reductions();
+
+ private:
+  struct Reduction {
+    ir::Id atomic;
+    Place place;  // one scalar
+    llvm::AllocaInst* partial;
+  };
+  // The buffer, offset, displacement and opcode.
+  using ReductionKey = std::tuple<ir::BufferId, ir::Id, std::int64_t, ir::Op>;
+
+  Value* identity(ir::Id id) const;
+  Value* combine(ir::Id id, Value* left, Value* right) const;
+  Value* across_lanes(ir::Id id, Value* vector) const;
+  Value* across_warp(ir::Id id, Value* value) const;
+  Value* across_block(ir::Id id, Value* value) const;
+  void emit_invariant(ir::Id value);
+
+  void accumulate(ir::Id id, const Place& place);
+  ValueList apply(ir::Id id, const Place& place);
+  Value* update(ir::Id id, Value* address, Value* value) const;
+  Value* compare_and_swap(ir::Id id, Value* address, Value* value) const;
+  bool add_as_gpu_vector(ir::Id id, const Place& place) const;
+  void update_rows(ir::Id id, const Place& place) const;
+  ValueList update_lane_by_lane(ir::Id id, const Place& place) const;
+
+  Emission& e_;
+  std::vector<Reduction> reductions_;
+  std::map<ReductionKey, llvm::AllocaInst*> partials_;
+};
+
+}  // namespace taichi_like::codegen

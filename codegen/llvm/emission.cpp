@@ -1,0 +1,113 @@
+#include "codegen/llvm/emission.h"
+
+#include <llvm/IR/MDBuilder.h>
+
+#include <string>
+
+#include "codegen/errors.h"
+
+namespace taichi_like::codegen {
+
+using namespace ir;
+
+namespace {
+
+constexpr unsigned kGlobalAddressSpace = 1;
+
+llvm::BasicBlock* open_body(llvm::Function* function) {
+  auto* entry = llvm::BasicBlock::Create(function->getContext(), "entry", function);
+  auto* body = llvm::BasicBlock::Create(function->getContext(), "body", function);
+  llvm::IRBuilder<>(entry).CreateBr(body);
+  return body;
+}
+
+}  // namespace
+
+Emission::Emission(const Unit& unit, const TaskLaunch& task, llvm::Function* function)
+    : unit(unit),
+      m(unit.m),
+      task(task),
+      b(open_body(function)),
+      lanes(b, m.plan(task.task).lanes, unit.target.vector_bytes == 64),
+      variance(m, lanes.width() == 1 ? kNoId : task.loop),
+      finish(new_block(b, "finish")),
+      function_(function),
+      scalars_(m.size()),
+      vectors_(m.size()),
+      written_(m.signature.buffers.size()) {
+  for (Id id = task.task; id < m[task.task].ref; ++id) {
+    if (m.op(id) == Op::Store || m.op(id) == Op::Atomic) written_[m[id].ref] = true;
+  }
+  if (!m.signature.fast_math) return;
+  llvm::FastMathFlags flags;
+  flags.setAllowContract();
+  flags.setAllowReassoc();
+  b.setFastMathFlags(flags);
+}
+
+Value* Emission::scalar(Id id) {
+  if (scalars_[id] != nullptr) return scalars_[id];
+  ensure(is_ambient(m.op(id)), "a value is used before it is emitted");
+  if (const auto constant = m.constant(id)) return scalars_[id] = lanes.constant(*constant);
+  Value* stored = word(unit.plan.layout.word_of(m, id), lanes.memory_type(m.type(id)));
+  return scalars_[id] = m.type(id) == Type::U1 ? at_entry().CreateIsNotNull(stored) : stored;
+}
+
+Value* Emission::vector(Id id) {
+  return variance.is_uniform(id) ? lanes.splat(scalar(id)) : vectors_[id];
+}
+
+void Emission::define_results(Id id, const ValueList& values) {
+  for (std::size_t k = 0; k < values.size(); ++k) define(m.result(id, k), values[k]);
+}
+
+llvm::IRBuilder<> Emission::at_entry() const {
+  return llvm::IRBuilder<>(function_->getEntryBlock().getTerminator());
+}
+
+Value* Emission::word(std::uint32_t index, llvm::Type* type) {
+  llvm::IRBuilder<> entry = at_entry();
+  Value* address =
+      entry.CreateConstInBoundsGEP1_32(entry.getInt64Ty(), function_->getArg(0), index);
+  return entry.CreateAlignedLoad(type, address, llvm::Align(sizeof(abi::Word)));
+}
+
+Value* Emission::pointer_word(std::uint32_t index) {
+  return word(index, b.getPtrTy(unit.target.gpu ? kGlobalAddressSpace : 0));
+}
+
+Value* Emission::base(BufferId id) {
+  Value*& base = bases_[id];
+  if (base != nullptr) return base;
+  const Buffer& buffer = m.buffer(id);
+  const std::uint32_t index = unit.plan.layout.address(id);
+  if (buffer.kind == BufferKind::Scratch) {
+    Value* scratch = pointer_word(abi::kScratchWord);
+    return base = at_entry().CreatePtrAdd(scratch, b.getInt64(buffer.scratch_offset));
+  }
+  if (buffer.kind != BufferKind::Private) return base = pointer_word(index);
+  Value* offset = word(index, b.getInt64Ty());
+  return base = at_entry().CreatePtrAdd(function_->getArg(3), offset);
+}
+
+llvm::AllocaInst* Emission::allocate(llvm::Type* type, Value* initial) {
+  llvm::IRBuilder<> entry = at_entry();
+  llvm::AllocaInst* slot = entry.CreateAlloca(type);
+  if (initial != nullptr) entry.CreateStore(initial, slot);
+  return slot;
+}
+
+// Each buffer is a type of its own to LLVM's type-based alias analysis.
+void Emission::annotate(llvm::Instruction& access, BufferId buffer) {
+  const bool may_alias = m.buffer(buffer).may_alias;
+  llvm::MDBuilder metadata(b.getContext());
+  llvm::MDNode* type = metadata.createTBAAScalarTypeNode(
+      may_alias ? "overlapping" : "buffer" + std::to_string(buffer),
+      metadata.createTBAARoot("memory"));
+  access.setMetadata(llvm::LLVMContext::MD_tbaa, metadata.createTBAAStructTagNode(type, type, 0));
+  if (unit.target.gpu && !written_[buffer] && !may_alias) {
+    access.setMetadata(llvm::LLVMContext::MD_invariant_load, llvm::MDNode::get(b.getContext(), {}));
+  }
+}
+
+}  // namespace taichi_like::codegen

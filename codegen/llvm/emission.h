@@ -1,0 +1,80 @@
+// The state that the parts of the emitter share while they write one task.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "codegen/analysis/values.h"
+#include "codegen/analysis/variance.h"
+#include "codegen/ir/module.h"
+#include "codegen/launch_plan.h"
+#include "codegen/llvm/lanes.h"
+#include "codegen/target.h"
+
+namespace taichi_like::codegen {
+
+// A kernel on its way to one LLVM module.
+struct Unit {
+  const ir::Module& m;
+  const LaunchPlan& plan;
+  const Target& target;
+  const Uses uses;
+  llvm::Module& module;
+};
+
+class Emission {
+ public:
+  // `function` is empty, and takes the argument block first.
+  Emission(const Unit& unit, const TaskLaunch& task, llvm::Function* function);
+
+  // A uniform value, or what the first lane, live or not, has of one with a constant stride.
+  Value* scalar(ir::Id id);
+  // A value in every lane.
+  Value* vector(ir::Id id);
+  // One of the two, by whether `like` is uniform.
+  Value* shaped_like(ir::Id like, ir::Id id) {
+    return variance.is_uniform(like) ? scalar(id) : vector(id);
+  }
+  // Sets the scalar of a uniform value, or the vector of another.
+  void define(ir::Id id, Value* value) {
+    (variance.is_uniform(id) ? scalars_ : vectors_)[id] = value;
+  }
+  void define_first_lane(ir::Id id, Value* value) { scalars_[id] = value; }
+  void define_results(ir::Id id, const ValueList& values);
+
+  // Things that are set up once, at the function's entry.
+  Value* word(std::uint32_t index, llvm::Type* type);
+  Value* pointer_word(std::uint32_t index);
+  Value* base(ir::BufferId buffer);
+  llvm::AllocaInst* allocate(llvm::Type* type, Value* initial = nullptr);
+
+  // Tells LLVM which buffer an access belongs to, and so what it cannot alias.
+  template <class Access>
+  Access* tag(Access* access, ir::BufferId buffer) {
+    annotate(*access, buffer);
+    return access;
+  }
+
+  const Unit& unit;
+  const ir::Module& m;
+  const TaskLaunch& task;
+  llvm::IRBuilder<> b;
+  const Lanes lanes;
+  const Variance variance;
+  // The live lanes; null for all. Memory is touched only while at least one lane is live.
+  Value* mask = nullptr;
+  // Where a thread goes when it has finished or failed.
+  llvm::BasicBlock* const finish;
+
+ private:
+  llvm::IRBuilder<> at_entry() const;
+  void annotate(llvm::Instruction& access, ir::BufferId buffer);
+
+  llvm::Function* function_;
+  std::vector<Value*> scalars_;
+  std::vector<Value*> vectors_;
+  std::map<ir::BufferId, Value*> bases_;
+  std::vector<bool> written_;  // by buffer
+};
+
+}  // namespace taichi_like::codegen

@@ -1,0 +1,51 @@
+// Links compiled objects into the process, with ORC.
+#include <dlfcn.h>
+#include <llvm/ExecutionEngine/Orc/Core.h>
+#include <llvm/ExecutionEngine/Orc/ExecutionUtils.h>
+#include <llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h>
+#include <llvm/ExecutionEngine/Orc/SelfExecutorProcessControl.h>
+
+#include "codegen/backend.h"
+#include "codegen/llvm/math_library.h"
+#include "codegen/llvm/setup.h"
+
+namespace taichi_like::codegen {
+
+namespace orc = llvm::orc;
+
+struct Jit::Session {
+  orc::ExecutionSession execution{check(orc::SelfExecutorProcessControl::Create())};
+  orc::ObjectLinkingLayer linker{execution};
+  orc::JITDylib& system = execution.createBareJITDylib("system");
+  std::size_t objects = 0;
+};
+
+Jit::Jit() : session_(std::make_unique<Session>()) {
+  session_->execution.setErrorReporter(
+      [](llvm::Error error) { llvm::consumeError(std::move(error)); });
+  // libgcc has the conversions of f16 that a CPU may lack. Only the vector library is optional.
+  for (const char* name : {"libm.so.6", "libc.so.6", "libgcc_s.so.1", kVectorMathLibrary}) {
+    void* handle = dlopen(name, RTLD_LAZY | RTLD_LOCAL);
+    if (handle == nullptr) continue;
+    session_->system.addGenerator(std::make_unique<orc::DynamicLibrarySearchGenerator>(
+        llvm::sys::DynamicLibrary(handle), '\0'));
+  }
+}
+
+Jit::~Jit() { llvm::consumeError(session_->execution.endSession()); }
+
+std::vector<abi::CpuTask> Jit::load(const std::string& object,
+                                    const std::vector<std::string>& symbols) {
+  orc::ExecutionSession& execution = session_->execution;
+  orc::JITDylib& library = execution.createBareJITDylib(std::to_string(session_->objects++));
+  library.addToLinkOrder(session_->system);
+  check(session_->linker.add(library, llvm::MemoryBuffer::getMemBufferCopy(object)));
+  std::vector<abi::CpuTask> tasks;
+  tasks.reserve(symbols.size());
+  for (const std::string& symbol : symbols) {
+    tasks.push_back(check(execution.lookup({&library}, symbol)).getAddress().toPtr<abi::CpuTask>());
+  }
+  return tasks;
+}
+
+}  // namespace taichi_like::codegen

@@ -1,0 +1,143 @@
+#include "codegen/llvm/lanes.h"
+
+namespace taichi_like::codegen {
+
+using ir::Type;
+
+llvm::Type* Lanes::scalar_type(Type type) const {
+  if (type == Type::F16) return b_.getHalfTy();
+  if (type == Type::F32) return b_.getFloatTy();
+  return type == Type::F64 ? b_.getDoubleTy() : b_.getIntNTy(bit_width(type));
+}
+
+llvm::Type* Lanes::memory_type(Type type) const {
+  return scalar_type(type == Type::U1 ? Type::U8 : type);
+}
+
+llvm::Type* Lanes::vector_of(llvm::Type* scalar) const {
+  return width_ == 1 ? scalar : llvm::FixedVectorType::get(scalar, width_);
+}
+
+llvm::Constant* Lanes::constant(ir::Constant value) const {
+  return llvm::ConstantExpr::getBitCast(b_.getIntN(bit_width(value.type), value.bits),
+                                        scalar_type(value.type));
+}
+
+Value* Lanes::splat(Value* scalar) const {
+  return width_ == 1 ? scalar : from_bits(b_.CreateVectorSplat(width_, scalar));
+}
+
+Value* Lanes::iota(llvm::Type* type) const {
+  llvm::SmallVector<llvm::Constant*, 32> steps;
+  for (int lane = 0; lane < width_; ++lane) steps.push_back(llvm::ConstantInt::get(type, lane));
+  return llvm::ConstantVector::get(steps);
+}
+
+Value* Lanes::to_bits(Value* truth) const {
+  if (truth->getType()->isIntOrIntVectorTy(1)) return truth;
+  return b_.CreateICmpSLT(truth, llvm::Constant::getNullValue(truth->getType()));
+}
+
+Value* Lanes::from_bits(Value* bits) const {
+  llvm::Type* type = bits->getType();
+  if (mask_registers_ || !type->isVectorTy() || !type->isIntOrIntVectorTy(1)) return bits;
+  return b_.CreateSExt(bits, type->getWithNewBitWidth(width_ < 8 ? 64 : 32));
+}
+
+Value* Lanes::to_memory(Type type, Value* value) const {
+  if (type != Type::U1) return value;
+  return b_.CreateZExt(to_bits(value), value->getType()->getWithNewBitWidth(8));
+}
+
+Value* Lanes::from_memory(Type type, Value* stored) const {
+  return type == Type::U1 ? from_bits(b_.CreateIsNotNull(stored)) : stored;
+}
+
+Value* Lanes::both(Value* mask, Value* truth) const {
+  return mask == nullptr ? truth : b_.CreateAnd(mask, truth);
+}
+
+Value* Lanes::choose(Value* mask, Value* live, Value* dead) const {
+  return mask == nullptr ? live : b_.CreateSelect(to_bits(mask), live, dead);
+}
+
+Value* Lanes::packed(Value* mask) const {
+  Value* bits = to_bits(mask == nullptr ? all_lanes() : mask);
+  return b_.CreateZExt(b_.CreateBitCast(bits, b_.getIntNTy(width_)), b_.getInt32Ty());
+}
+
+Value* Lanes::any(Value* mask) const {
+  return b_.CreateIsNotNull(b_.CreateBitCast(to_bits(mask), b_.getIntNTy(width_)));
+}
+
+Value* Lanes::all(Value* mask) const {
+  llvm::Type* word = b_.getIntNTy(width_);
+  return b_.CreateICmpEQ(b_.CreateBitCast(to_bits(mask), word),
+                         llvm::Constant::getAllOnesValue(word));
+}
+
+Value* Lanes::first_live(Value* mask) const {
+  return b_.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, packed(mask), b_.getTrue());
+}
+
+Value* Lanes::last_live(Value* mask) const {
+  if (mask == nullptr) return b_.getInt32(width_ - 1);
+  return b_.CreateSub(b_.getInt32(31),
+                      b_.CreateBinaryIntrinsic(llvm::Intrinsic::ctlz, packed(mask), b_.getTrue()));
+}
+
+llvm::BasicBlock* new_block(llvm::IRBuilder<>& b, const char* name) {
+  return llvm::BasicBlock::Create(b.getContext(), name, b.GetInsertBlock()->getParent());
+}
+
+ValueList branch(llvm::IRBuilder<>& b, Value* condition, Producer if_true, Producer if_false) {
+  llvm::BasicBlock* yes = new_block(b, "then");
+  llvm::BasicBlock* no = new_block(b, "else");
+  llvm::BasicBlock* join = new_block(b, "join");
+  b.CreateCondBr(condition, yes, no);
+  const auto run = [&](llvm::BasicBlock*& block, Producer side) {
+    b.SetInsertPoint(block);
+    ValueList values = side();
+    block = b.GetInsertBlock();
+    b.CreateBr(join);
+    return values;
+  };
+  ValueList values = run(yes, if_true);
+  const ValueList others = run(no, if_false);
+  b.SetInsertPoint(join);
+  for (std::size_t k = 0; k < values.size(); ++k) {
+    llvm::PHINode* phi = b.CreatePHI(values[k]->getType(), 2);
+    phi->addIncoming(values[k], yes);
+    phi->addIncoming(others[k], no);
+    values[k] = phi;
+  }
+  return values;
+}
+
+void when(llvm::IRBuilder<>& b, Value* condition, llvm::function_ref<void()> body) {
+  llvm::BasicBlock* inside = new_block(b, "when");
+  llvm::BasicBlock* after = new_block(b, "after");
+  b.CreateCondBr(condition, inside, after);
+  b.SetInsertPoint(inside);
+  body();
+  b.CreateBr(after);
+  b.SetInsertPoint(after);
+}
+
+void count(llvm::IRBuilder<>& b, Value* begin, Value* end, Value* step,
+           llvm::function_ref<void(Value*)> body) {
+  llvm::BasicBlock* before = b.GetInsertBlock();
+  llvm::BasicBlock* loop = new_block(b, "count");
+  llvm::BasicBlock* after = new_block(b, "counted");
+  b.CreateCondBr(b.CreateICmpSLT(begin, end), loop, after);
+  b.SetInsertPoint(loop);
+  llvm::PHINode* counter = b.CreatePHI(begin->getType(), 2);
+  counter->addIncoming(begin, before);
+  body(counter);
+  Value* next = b.CreateNSWAdd(counter, step);
+  counter->addIncoming(next, b.GetInsertBlock());
+  b.CreateCondBr(b.CreateICmpSLT(next, end), loop, after);
+  b.SetInsertPoint(after);
+}
+
+}  // namespace taichi_like::codegen

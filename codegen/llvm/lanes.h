@@ -1,0 +1,70 @@
+// Vectors of one width, and masks over them. With width 1 a "vector" is a plain scalar.
+#pragma once
+
+#include <llvm/ADT/STLFunctionalExtras.h>
+#include <llvm/ADT/SmallVector.h>
+#include <llvm/IR/IRBuilder.h>
+
+#include "codegen/ir/type.h"
+
+namespace taichi_like::codegen {
+
+using llvm::Value;
+using ValueList = llvm::SmallVector<Value*, 16>;
+
+class Lanes {
+ public:
+  // Without mask registers, a vector of truth values is kept as integers with all bits alike:
+  // LLVM would otherwise pack and unpack it at the edge of every basic block.
+  Lanes(llvm::IRBuilder<>& builder, int width, bool mask_registers)
+      : b_(builder), width_(width), mask_registers_(mask_registers) {}
+
+  int width() const { return width_; }
+  bool has_mask_registers() const { return mask_registers_; }
+
+  llvm::Type* scalar_type(ir::Type type) const;
+  // The same, but a u1 takes a byte.
+  llvm::Type* memory_type(ir::Type type) const;
+  llvm::Type* vector_of(llvm::Type* scalar) const;
+  llvm::Constant* constant(ir::Constant value) const;
+
+  Value* splat(Value* scalar) const;
+  // 0, 1, 2, ... in an integer type.
+  Value* iota(llvm::Type* type) const;
+
+  // A truth value, scalar or not, as i1 bits, and back.
+  Value* to_bits(Value* truth) const;
+  Value* from_bits(Value* bits) const;
+  // A value as it lies in memory, and back.
+  Value* to_memory(ir::Type type, Value* value) const;
+  Value* from_memory(ir::Type type, Value* stored) const;
+
+  // A null mask stands for all lanes.
+  Value* all_lanes() const { return splat(b_.getTrue()); }
+  Value* both(Value* mask, Value* truth) const;
+  Value* choose(Value* mask, Value* live, Value* dead) const;
+  // One bit for each lane of a mask, in an i32.
+  Value* packed(Value* mask) const;
+  Value* any(Value* mask) const;
+  Value* all(Value* mask) const;
+  Value* first_live(Value* mask) const;
+  Value* last_live(Value* mask) const;
+
+ private:
+  llvm::IRBuilder<>& b_;
+  int width_;
+  bool mask_registers_;
+};
+
+// Structured control flow on an LLVM builder.
+using Producer = llvm::function_ref<ValueList()>;
+
+llvm::BasicBlock* new_block(llvm::IRBuilder<>& b, const char* name);
+// Runs one of two sides, and gives what that side produced.
+ValueList branch(llvm::IRBuilder<>& b, Value* condition, Producer if_true, Producer if_false);
+void when(llvm::IRBuilder<>& b, Value* condition, llvm::function_ref<void()> body);
+// Runs `body` for begin, begin + step, ... below end; the counter must not overflow.
+void count(llvm::IRBuilder<>& b, Value* begin, Value* end, Value* step,
+           llvm::function_ref<void(Value*)> body);
+
+}  // namespace taichi_like::codegen

@@ -1,0 +1,15 @@
+// Calls to libm, to glibc's vector math library, and to libdevice.
+#pragma once
+
+#include "codegen/llvm/emission.h"
+
+namespace taichi_like::codegen {
+
+inline constexpr const char* kVectorMathLibrary = "libmvec.so.1";
+
+bool has_avx512(const Target& target);
+
+// Computes a library opcode on scalars or on vectors.
+Value* call_math_library(Emission& e, ir::Op op, ir::Type type, ValueList operands);
+
+}  // namespace taichi_like::codegen

@@ -1,0 +1,332 @@
+#include "codegen/llvm/memory.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "codegen/llvm/shuffles.h"
+
+namespace taichi_like::codegen {
+
+using namespace ir;
+
+namespace {
+
+constexpr int kRow = 4;  // the scalars that one lane moves at a time
+
+llvm::Align natural_alignment(llvm::Type* type) {
+  return llvm::Align(type->getScalarSizeInBits() / 8);
+}
+
+// A power of two that divides the value.
+std::int64_t known_multiple(const Module& m, Id value) {
+  if (const auto constant = m.integer(value))
+    return std::gcd(*constant % kAlignedBytes, kAlignedBytes);
+  return m.op(value) == Op::Mul && m.constant(m.operand(value, 1))
+             ? known_multiple(m, m.operand(value, 1))
+             : 1;
+}
+
+}  // namespace
+
+Place::Place(Emission& e, Id access)
+    : e_(&e),
+      access_(access),
+      buffer_(e.m[access].ref),
+      type_(e.lanes.memory_type(e.m.type(access))),
+      offset_(e.m.operand(access, 0)),
+      stride_(e.variance.stride(offset_)),
+      displacement_(e.m.integer(e.m.operand(access, 1)).value_or(0)),
+      count_(static_cast<int>(e.m[access].count)) {}
+
+std::vector<Place> Place::of(Emission& e, Id access) {
+  const Place whole(e, access);
+  if (e.m.buffer(whole.buffer_).component_stride == 1) return {whole};
+  std::vector<Place> places;
+  places.reserve(whole.count_);
+  for (int k = 0; k < whole.count_; ++k) places.push_back(whole.part(k, 1));
+  return places;
+}
+
+Place Place::part(int first, int count) const {
+  Place part = *this;
+  part.displacement_ += first * e_->m.buffer(buffer_).component_stride;
+  part.first_ += first;
+  part.count_ = count;
+  return part;
+}
+
+llvm::Align Place::alignment() const {
+  const llvm::Align natural = natural_alignment(type_);
+  if (!e_->m.buffer(buffer_).aligned) return natural;
+  const std::int64_t scalars = std::gcd(known_multiple(e_->m, offset_), displacement_);
+  return llvm::Align(std::min<std::uint64_t>(scalars * natural.value(), kAlignedBytes));
+}
+
+Value* Place::displaced(Value* address, std::int64_t scalars) const {
+  return scalars == 0 ? address : e_->b.CreateConstGEP1_64(type_, address, scalars);
+}
+
+Value* Place::address_at(Value* offset) const {
+  llvm::IRBuilder<>& b = e_->b;
+  Value* wide = b.CreateSExt(offset, offset->getType()->getWithNewBitWidth(64));
+  return displaced(b.CreateGEP(type_, e_->base(buffer_), wide), displacement_);
+}
+
+Value* Place::address() const {
+  const Module& m = e_->m;
+  llvm::IRBuilder<>& b = e_->b;
+  if (m.op(offset_) != Op::Mul || !m.constant(m.operand(offset_, 1))) {
+    return address_at(e_->scalar(offset_));
+  }
+  // Scaled in 64 bits, a loop's index becomes a pointer that steps.
+  const auto wide = [&](int k) {
+    return b.CreateSExt(e_->scalar(m.operand(offset_, k)), b.getInt64Ty());
+  };
+  return address_at(b.CreateNSWMul(wide(0), wide(1)));
+}
+
+Value* Place::address_in(Value* lane) const {
+  return address_at(e_->b.CreateExtractElement(e_->vector(offset_), lane));
+}
+
+ValueList Place::safe_addresses() const {
+  const Lanes& lanes = e_->lanes;
+  llvm::IRBuilder<>& b = e_->b;
+  ValueList addresses;
+  if (stride_ && e_->mask == nullptr) {
+    Value* first = address();
+    for (int lane = 0; lane < lanes.width(); ++lane)
+      addresses.push_back(displaced(first, lane * *stride_));
+    return addresses;
+  }
+  Value* offsets = e_->vector(offset_);
+  if (e_->mask != nullptr) {
+    Value* live = b.CreateExtractElement(offsets, lanes.first_live(e_->mask));
+    offsets = lanes.choose(e_->mask, offsets, lanes.splat(live));
+  }
+  for (int lane = 0; lane < lanes.width(); ++lane) {
+    addresses.push_back(address_at(b.CreateExtractElement(offsets, lane)));
+  }
+  return addresses;
+}
+
+Value* Place::load_row(Value* address, int length) const {
+  llvm::Type* row = llvm::FixedVectorType::get(type_, length);
+  return e_->tag(e_->b.CreateAlignedLoad(row, address, natural_alignment(type_)), buffer_);
+}
+
+void Place::store_row(Value* address, Value* row) const {
+  e_->tag(e_->b.CreateAlignedStore(row, address, natural_alignment(type_)), buffer_);
+}
+
+ValueList Place::operands(bool as_scalars) const {
+  ValueList values;
+  for (const Id value : e_->m.access(access_).values.subspan(first_, count_)) {
+    values.push_back(
+        e_->lanes.to_memory(e_->m.type(value), as_scalars ? e_->scalar(value) : e_->vector(value)));
+  }
+  return values;
+}
+
+// Whether the lanes' scalars lie close enough together to move in whole vectors.
+bool Place::is_dense() const { return stride_ >= count_ && stride_ <= kRow; }
+
+bool Place::masks_cheaply() const {
+  return e_->lanes.has_mask_registers() || type_->getScalarSizeInBits() >= 32;
+}
+
+// The mask over a dense span: each lane's own bit on its scalars, and nothing on the gaps.
+Value* Place::widened_mask() const {
+  const int width = e_->lanes.width();
+  const auto stride = static_cast<int>(stride_.value_or(1));
+  Value* mask = e_->mask == nullptr ? e_->lanes.all_lanes() : e_->mask;
+  llvm::SmallVector<int, 64> sources;
+  for (int k = 0; k < width * stride; ++k)
+    sources.push_back(k % stride < count_ ? k / stride : width);
+  return e_->lanes.to_bits(
+      e_->b.CreateShuffleVector(mask, llvm::Constant::getNullValue(mask->getType()), sources));
+}
+
+// LLVM joins these into wide GPU accesses where the alignment allows.
+ValueList Place::load_scalars() const {
+  ValueList values;
+  for (int k = 0; k < count_; ++k) {
+    const Place scalar = part(k, 1);
+    values.push_back(
+        e_->tag(e_->b.CreateAlignedLoad(type_, scalar.address(), scalar.alignment()), buffer_));
+  }
+  return values;
+}
+
+void Place::store_scalars(const ValueList& values) const {
+  for (int k = 0; k < count_; ++k) {
+    const Place scalar = part(k, 1);
+    e_->tag(e_->b.CreateAlignedStore(values[k], scalar.address(), scalar.alignment()), buffer_);
+  }
+}
+
+ValueList Place::load_dense(Value* mask) const {
+  llvm::IRBuilder<>& b = e_->b;
+  const int width = e_->lanes.width();
+  const auto stride = static_cast<int>(stride_.value_or(1));
+  llvm::Type* type = llvm::FixedVectorType::get(type_, width * stride);
+  // The gap behind the last lane may lie past the end of the buffer.
+  const bool whole = mask == nullptr && (stride == count_ || e_->m.buffer(buffer_).padded);
+  Value* span =
+      whole ? load_row(address(), width * stride)
+            : e_->tag(b.CreateMaskedLoad(type, address(), natural_alignment(type_), widened_mask(),
+                                         llvm::Constant::getNullValue(type)),
+                      buffer_);
+  if (stride == 1) return {span};
+  ValueList columns;
+  for (int k = 0; k < count_; ++k) {
+    columns.push_back(permute(b, span, width, [&](int lane) { return (lane * stride) + k; }));
+  }
+  return columns;
+}
+
+ValueList Place::load_rows() const {
+  if (count_ == 1 && e_->lanes.has_mask_registers() && type_->getScalarSizeInBits() >= 32) {
+    llvm::Type* type = e_->lanes.vector_of(type_);
+    Value* addresses =
+        e_->b.CreateGEP(type_, displaced(e_->base(buffer_), displacement_), e_->vector(offset_));
+    return {e_->tag(e_->b.CreateMaskedGather(type, addresses, natural_alignment(type_), e_->mask,
+                                             llvm::Constant::getNullValue(type)),
+                    buffer_)};
+  }
+  const ValueList addresses = safe_addresses();
+  ValueList columns;
+  for (int first = 0; first < count_; first += kRow) {
+    const int length = std::min(kRow, count_ - first);
+    const bool rounds_up = length == kRow - 1 && e_->m.buffer(buffer_).padded;
+    ValueList rows;
+    for (Value* address : addresses)
+      rows.push_back(load_row(displaced(address, first), rounds_up ? kRow : length));
+    columns.append(rows_to_columns(e_->b, rows));
+    columns.resize(first + length);
+  }
+  return columns;
+}
+
+ValueList Place::load() const {
+  if (is_uniform()) return load_scalars();
+  if (!is_dense()) return load_rows();
+  if (masks_cheaply()) return load_dense(e_->mask);
+  if (stride_ != count_) return load_rows();
+  if (e_->mask == nullptr) return load_dense(nullptr);
+  return branch(
+      e_->b, e_->lanes.all(e_->mask), [&] { return load_dense(nullptr); },
+      [&] { return load_rows(); });
+}
+
+void Place::store_dense(const ValueList& values, Value* mask) const {
+  ValueList columns = values;
+  columns.resize(stride_.value_or(1), values.back());
+  Value* span = interleave(e_->b, columns);
+  if (mask == nullptr && stride_ == count_) return store_row(address(), span);
+  e_->tag(e_->b.CreateMaskedStore(span, address(), natural_alignment(type_), widened_mask()),
+          buffer_);
+}
+
+// Lanes store in order, so that the last iteration wins. Dead ones store to the stack.
+void Place::store_rows(const ValueList& values) const {
+  llvm::IRBuilder<>& b = e_->b;
+  Value* const mask = std::exchange(e_->mask, nullptr);
+  ValueList addresses = safe_addresses();
+  e_->mask = mask;
+  if (mask != nullptr) {
+    Value* nowhere = e_->allocate(llvm::ArrayType::get(type_, count_));
+    Value* live = e_->lanes.packed(mask);
+    for (std::size_t lane = 0; lane < addresses.size(); ++lane) {
+      Value* is_live = b.CreateIsNotNull(b.CreateAnd(live, std::uint64_t{1} << lane));
+      addresses[lane] = b.CreateSelect(is_live, addresses[lane], nowhere);
+    }
+  }
+  for (int first = 0; first < count_; first += kRow) {
+    const ValueList rows =
+        columns_to_rows(b, llvm::ArrayRef(values).slice(first, std::min(kRow, count_ - first)));
+    for (std::size_t lane = 0; lane < rows.size(); ++lane) {
+      store_row(displaced(addresses[lane], first), rows[lane]);
+    }
+  }
+}
+
+void Place::store_vectors(const ValueList& values) const {
+  const Lanes& lanes = e_->lanes;
+  if (is_uniform()) {
+    ValueList last;
+    for (Value* value : values)
+      last.push_back(e_->b.CreateExtractElement(value, lanes.last_live(e_->mask)));
+    return store_scalars(last);
+  }
+  if (is_dense() && lanes.has_mask_registers()) return store_dense(values, e_->mask);
+  if (!is_dense() || stride_ != count_) return store_rows(values);
+  if (e_->mask == nullptr) return store_dense(values, nullptr);
+  // AVX2's masked store is slow on AMD, and most masks are full.
+  branch(
+      e_->b, lanes.all(e_->mask),
+      [&] {
+        store_dense(values, nullptr);
+        return ValueList{};
+      },
+      [&] {
+        masks_cheaply() ? store_dense(values, e_->mask) : store_rows(values);
+        return ValueList{};
+      });
+}
+
+void emit_load(Emission& e, Id id) {
+  ValueList values;
+  for (const Place& place : Place::of(e, id)) {
+    for (Value* stored : place.load()) values.push_back(e.lanes.from_memory(e.m.type(id), stored));
+  }
+  e.define_results(id, values);
+}
+
+void emit_store(Emission& e, Id id) {
+  const bool uniform = e.variance.all_uniform(e.m.operands(id));
+  for (const Place& place : Place::of(e, id)) {
+    uniform ? place.store_scalars(place.operands(true))
+            : place.store_vectors(place.operands(false));
+  }
+}
+
+// Entry k of lane l lies at k * width + l. Indices are clamped, so dead lanes can go along.
+void emit_local(Emission& e, Id id) {
+  llvm::IRBuilder<>& b = e.b;
+  const Lanes& lanes = e.lanes;
+  const Id local = e.m.op(id) == Op::Local ? id : e.m.operand(id, 0);
+  const Type type = e.m.type(local);
+  llvm::Type* scalar = lanes.memory_type(type);
+  llvm::Type* entry = lanes.vector_of(scalar);
+  const llvm::Align align = natural_alignment(scalar);
+  const std::uint64_t count = e.m[local].count;
+  if (id == local) {
+    llvm::AllocaInst* memory = e.allocate(llvm::ArrayType::get(entry, count));
+    b.CreateMemSet(memory, b.getInt8(0), count * lanes.width() * align.value(), memory->getAlign());
+    return e.define_first_lane(id, memory);
+  }
+
+  const Id index = e.m.operand(id, 1);
+  const bool uniform = e.variance.is_uniform(index);
+  Value* wanted = e.shaped_like(index, index);
+  if (e.m.type(index) == Type::U1) wanted = lanes.to_bits(wanted);
+  wanted = b.CreateZExtOrTrunc(wanted, wanted->getType()->getWithNewBitWidth(32));
+  Value* last = llvm::ConstantInt::get(wanted->getType(), count - 1);
+  Value* position = b.CreateBinaryIntrinsic(llvm::Intrinsic::umin, wanted, last);
+  position = b.CreateMul(position, llvm::ConstantInt::get(wanted->getType(), lanes.width()));
+  if (!uniform) position = b.CreateAdd(position, lanes.iota(b.getInt32Ty()));
+  Value* address = b.CreateInBoundsGEP(scalar, e.scalar(local), position);
+  Value* old = uniform ? static_cast<Value*>(b.CreateAlignedLoad(entry, address, align))
+                       : b.CreateMaskedGather(entry, address, align);
+  if (e.m.op(id) == Op::Get) return e.define(id, lanes.from_memory(type, old));
+  Value* value = lanes.choose(e.mask, lanes.to_memory(type, e.vector(e.m.operand(id, 2))), old);
+  if (uniform) {
+    b.CreateAlignedStore(value, address, align);
+  } else {
+    b.CreateMaskedScatter(value, address, align);
+  }
+}
+
+}  // namespace taichi_like::codegen

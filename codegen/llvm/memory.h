@@ -1,0 +1,73 @@
+// Loads and stores: of one scalar, of consecutive lanes, or of a row for each lane.
+#pragma once
+
+#include "codegen/llvm/emission.h"
+
+namespace taichi_like::codegen {
+
+// Consecutive scalars of a flat buffer, at an offset that may differ between lanes.
+// Values go in and out as they lie in memory.
+class Place {
+ public:
+  // The places of an access: one, or one for each component if those are not adjacent.
+  static std::vector<Place> of(Emission& e, ir::Id access);
+
+  // Which of the access' components it covers.
+  int first() const { return first_; }
+  int count() const { return count_; }
+  Place part(int first, int count) const;
+
+  bool is_uniform() const { return stride_ == 0; }
+  // Whether no two lanes share a scalar.
+  bool lanes_are_apart() const { return stride_ && std::abs(*stride_) >= count_; }
+  // The bytes that a uniform address is known to be a multiple of.
+  llvm::Align alignment() const;
+
+  // The address in the first lane, where the offset has a constant stride.
+  Value* address() const;
+  // The address in a lane that is known at run time.
+  Value* address_in(Value* lane) const;
+  // The address in each lane; a dead lane gets that of a live one.
+  ValueList safe_addresses() const;
+
+  // Scalars from a uniform place, else vectors.
+  ValueList load() const;
+  void store_scalars(const ValueList& values) const;
+  void store_vectors(const ValueList& values) const;
+
+  Value* load_row(Value* address, int length) const;
+  void store_row(Value* address, Value* row) const;
+  // The access' own values, as scalars or as vectors.
+  ValueList operands(bool as_scalars) const;
+
+ private:
+  Place(Emission& e, ir::Id access);
+
+  Value* displaced(Value* address, std::int64_t scalars) const;
+  Value* address_at(Value* offset) const;
+  bool is_dense() const;
+  bool masks_cheaply() const;
+  Value* widened_mask() const;
+  ValueList load_scalars() const;
+  ValueList load_dense(Value* mask) const;
+  ValueList load_rows() const;
+  void store_dense(const ValueList& values, Value* mask) const;
+  void store_rows(const ValueList& values) const;
+
+  Emission* e_;
+  ir::Id access_;
+  ir::BufferId buffer_;
+  llvm::Type* type_;
+  ir::Id offset_;
+  std::optional<std::int64_t> stride_;
+  std::int64_t displacement_;
+  int first_ = 0;
+  int count_;
+};
+
+void emit_load(Emission& e, ir::Id id);
+void emit_store(Emission& e, ir::Id id);
+// A Local that lives in memory, or a Get or Set of one.
+void emit_local(Emission& e, ir::Id id);
+
+}  // namespace taichi_like::codegen

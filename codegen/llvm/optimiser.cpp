@@ -1,0 +1,44 @@
+#include "codegen/llvm/optimiser.h"
+
+#include <llvm/Passes/PassBuilder.h>
+
+#include <string>
+
+#include "codegen/llvm/setup.h"
+
+namespace taichi_like::codegen {
+namespace {
+
+// Our own passes have already folded, numbered values and vectorised. InstCombine is left out on
+// the CPU: it is slow on long vector code, and it narrows AVX2 masks that we widened on purpose.
+constexpr const char* kCpuPasses =
+    "function(sroa,early-cse<memssa>,simplifycfg,loop-mssa(loop-rotate,licm),loop(indvars),"
+    "early-cse,adce,simplifycfg)";
+constexpr const char* kGpuPasses =
+    "function(sroa,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>,"
+    "loop-mssa(loop-rotate,licm),loop(indvars),loop-unroll<O3>,sroa,early-cse<memssa>,"
+    "instcombine<no-verify-fixpoint>,adce,simplifycfg)";
+constexpr const char* kLibraryPasses = "nvvm-reflect,always-inline,globaldce,";
+
+}  // namespace
+
+void optimise(llvm::Module& module, llvm::TargetMachine& machine, bool has_library) {
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager call_graph;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(&machine);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(call_graph);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, call_graph, modules);
+
+  std::string pipeline = has_library ? kLibraryPasses : "";
+  pipeline += machine.getTargetTriple().isNVPTX() ? kGpuPasses : kCpuPasses;
+  llvm::ModulePassManager passes;
+  check(builder.parsePassPipeline(passes, pipeline));
+  passes.run(module, modules);
+}
+
+}  // namespace taichi_like::codegen

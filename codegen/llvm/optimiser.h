@@ -1,0 +1,12 @@
+// The short list of LLVM passes that our output needs.
+#pragma once
+
+#include <llvm/IR/Module.h>
+#include <llvm/Target/TargetMachine.h>
+
+namespace taichi_like::codegen {
+
+// `has_library` says that libdevice functions were linked in.
+void optimise(llvm::Module& module, llvm::TargetMachine& machine, bool has_library);
+
+}  // namespace taichi_like::codegen

@@ -1,0 +1,31 @@
+// The one emitter of a task's code, for any width: statements, and control flow under masks.
+#pragma once
+
+#include "codegen/llvm/atomics.h"
+#include "codegen/llvm/emission.h"
+
+namespace taichi_like::codegen {
+
+class RegionEmitter {
+ public:
+  explicit RegionEmitter(Emission& e) : e_(e), atomics_(e) {}
+
+  void emit(ir::Range range);
+  // Ends the thread's work, and leaves the builder where it should return.
+  void finish();
+
+ private:
+  void emit_instruction(ir::Id id);
+  void emit_report(ir::Id id);
+  bool is_cheap(ir::Range range) const;
+  ValueList yielded(ir::Ids values, ir::Id first_consumer);
+  ValueList emit_side(ir::Id id, ir::Range side);
+  ValueList emit_masked_side(ir::Id id, ir::Range side, Value* truth);
+  void emit_if(ir::Id id);
+  void emit_loop(ir::Id id);
+
+  Emission& e_;
+  Atomics atomics_;
+};
+
+}  // namespace taichi_like::codegen

@@ -1,0 +1,86 @@
+// A hardware atomic costs more than a loop's whole arithmetic, and most are not needed. The first
+// rule that fits decides: one thread, or an element that one iteration owns, gives a plain update;
+// one address for the whole loop gives a register.
+#include <algorithm>
+
+#include "codegen/analysis/footprint.h"
+#include "codegen/analysis/values.h"
+#include "codegen/ir/rewriter.h"
+#include "codegen/passes/passes.h"
+
+namespace taichi_like::codegen {
+namespace {
+
+using namespace ir;
+
+class ClassifyAtomics : public Rewriter {
+ public:
+  ClassifyAtomics(const Module& module, const PassOptions& options)
+      : Rewriter(module), uses_(module), single_thread_(options.single_thread) {}
+
+ private:
+  void rewrite(Id id) override {
+    if (in.op(id) == Op::Parallel) {
+      study_loop(id);
+      copy(id);
+      footprint_.reset();
+    } else if (in.op(id) != Op::Atomic) {
+      copy(id);
+    } else if (!footprint_ || owned_[in[id].ref]) {
+      update_in_place(id);
+    } else if (is_reduction(id)) {
+      copy_access(id, in[id].ref, Strategy::Register);
+    } else {
+      copy_access(id, in[id].ref, single_thread_ ? Strategy::Private : Strategy::Shared);
+    }
+  }
+
+  void study_loop(Id loop) {
+    const Footprint& footprint = footprint_.emplace(in, loop);
+    owned_.assign(in.signature.buffers.size(), false);
+    for (const auto& [buffer, accesses] : footprint.accesses()) {
+      const Values writes = footprint.writes(accesses);
+      owned_[buffer] = !writes.empty() && footprint.is_owned(writes);
+    }
+  }
+
+  bool is_reduction(Id id) const {
+    const Access access = in.access(id);
+    const auto invariant = [&](Id value) { return footprint_->is_invariant(value); };
+    if (in.buffer(access.buffer).may_alias || !invariant(access.component) ||
+        !std::ranges::all_of(access.indices, invariant)) {
+      return false;
+    }
+    // Nothing in the loop may notice that the update comes late.
+    return std::ranges::all_of(footprint_->accesses().at(access.buffer), [&](Id other) {
+      return (in[other].combine == in[id].combine && !uses_.any_result_used(other)) ||
+             footprint_->are_disjoint(id, other);
+    });
+  }
+
+  void update_in_place(Id id) {
+    const Access access = in.access(id);
+    const Values indices = map(access.indices);
+    const Id component = map(access.component);
+    const Values old = out.load(access.buffer, indices, component, access.count);
+    Values updated;
+    for (std::size_t k = 0; k < old.size(); ++k) {
+      updated.push_back(out.binary(in[id].combine, old[k], map(access.values[k])));
+    }
+    out.store(access.buffer, indices, component, updated);
+    bind_results(id, old);
+  }
+
+  Uses uses_;
+  bool single_thread_;
+  std::optional<Footprint> footprint_;  // inside a parallel loop
+  std::vector<bool> owned_;             // by buffer
+};
+
+}  // namespace
+
+Module classify_atomics(const Module& module, const PassOptions& options) {
+  return ClassifyAtomics(module, options).run();
+}
+
+}  // namespace taichi_like::codegen

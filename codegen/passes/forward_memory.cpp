@@ -1,0 +1,142 @@
+// Reuses an element that was just loaded or stored, and joins accesses to its components. LLVM
+// cannot do this for us, since in SIMD code an access has become a transposition by the time it
+// looks. It makes no guess about aliasing: any write to a buffer forgets all else that is known of
+// it.
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <utility>
+
+#include "codegen/analysis/values.h"
+#include "codegen/ir/rewriter.h"
+#include "codegen/passes/passes.h"
+
+namespace taichi_like::codegen {
+namespace {
+
+using namespace ir;
+
+constexpr std::uint32_t kMaxComponents = 16;
+
+class ForwardMemory : public Rewriter {
+ public:
+  explicit ForwardMemory(const Module& module)
+      : Rewriter(module), uses_(module), written_at_(module.signature.buffers.size()) {}
+
+ private:
+  using Element = std::pair<BufferId, Values>;
+  struct Known {
+    Values components;  // kNoId where unknown
+    std::size_t time = 0;
+    std::size_t region = 0;
+  };
+  struct PendingStore {
+    Element element;
+    Values components;
+    Location location;
+  };
+
+  void rewrite_range(Range range) override {
+    const std::size_t outer = std::exchange(region_, is_open_.size());
+    is_open_.push_back(true);
+    Rewriter::rewrite_range(range);
+    flush();
+    is_open_[std::exchange(region_, outer)] = false;
+  }
+
+  void rewrite(Id id) override {
+    const Op op = in.op(id);
+    if (is_pure(op)) return copy(id);
+    if (op == Op::Load && is_tracked(id)) return rewrite_load(id);
+    if (op == Op::Store && is_tracked(id)) return rewrite_store(id);
+    flush();
+    // A loop's later iterations see its writes from the start.
+    for (Id at = id; at <= (is_loop(op) ? in[id].ref : id); ++at) forget_effect_of(at);
+    copy(id);
+  }
+
+  bool is_tracked(Id id) const {
+    const Access access = in.access(id);
+    const Buffer& buffer = in.buffer(access.buffer);
+    const std::int64_t first = in.integer(access.component).value_or(-1);
+    return !buffer.may_alias && buffer.components <= kMaxComponents && first >= 0 &&
+           first + access.count <= buffer.components;
+  }
+
+  void forget_effect_of(Id id) {
+    if (in.op(id) == Op::Store || in.op(id) == Op::Atomic) written_at_[in[id].ref] = ++time_;
+    // An atomic whose result is used may be a lock, behind which other threads' writes appear.
+    if (in.op(id) == Op::Atomic && uses_.any_result_used(id)) std::ranges::fill(written_at_, time_);
+  }
+
+  // What is still known of an element here.
+  Values recall(const Element& element) const {
+    const auto found = known_.find(element);
+    const bool valid = found != known_.end() && is_open_[found->second.region] &&
+                       found->second.time >= written_at_[element.first];
+    return valid ? found->second.components : Values(in.buffer(element.first).components, kNoId);
+  }
+
+  void rewrite_load(Id id) {
+    const Access access = in.access(id);
+    const Element element{access.buffer, map(access.indices)};
+    Values components = recall(element);
+    const Ids wanted = Ids(components).subspan(*in.integer(access.component), access.count);
+    if (std::ranges::count(wanted, kNoId) != 0) {
+      flush();
+      // The whole element: the components that stay unused are dropped later.
+      const Values loaded = out.load(access.buffer, element.second, out.integer(Type::I32, 0),
+                                     static_cast<std::uint32_t>(components.size()));
+      for (std::size_t k = 0; k < loaded.size(); ++k) {
+        if (components[k] == kNoId) components[k] = loaded[k];
+      }
+      known_[element] = {components, time_, region_};
+    }
+    bind_results(id, wanted);
+  }
+
+  void rewrite_store(Id id) {
+    const Access access = in.access(id);
+    const Element element{access.buffer, map(access.indices)};
+    if (pending_ && pending_->element != element) flush();
+    Values components = recall(element);
+    if (!pending_) pending_ = {element, Values(components.size(), kNoId), out.location()};
+    const Values values = map(access.values);
+    const std::int64_t first = *in.integer(access.component);
+    std::ranges::copy(values, components.begin() + first);
+    std::ranges::copy(values, pending_->components.begin() + first);
+    forget_effect_of(id);
+    known_[element] = {std::move(components), time_, region_};
+  }
+
+  void flush() {
+    if (!pending_) return;
+    const Location here = out.location();
+    out.set_location(pending_->location);
+    const Values& values = pending_->components;
+    for (auto run = values.begin(); run != values.end();) {
+      const auto end = std::find(run, values.end(), kNoId);
+      if (end != run) {
+        out.store(pending_->element.first, pending_->element.second,
+                  out.integer(Type::I32, run - values.begin()), {run, end});
+      }
+      run = end == run ? run + 1 : end;
+    }
+    out.set_location(here);
+    pending_.reset();
+  }
+
+  Uses uses_;
+  std::map<Element, Known> known_;
+  std::optional<PendingStore> pending_;
+  std::vector<std::size_t> written_at_;  // by buffer
+  std::size_t time_ = 0;
+  std::vector<bool> is_open_;  // by region, in the order in which they were entered
+  std::size_t region_ = 0;
+};
+
+}  // namespace
+
+Module forward_memory(const Module& module) { return ForwardMemory(module).run(); }
+
+}  // namespace taichi_like::codegen

@@ -1,0 +1,51 @@
+// The passes, in the order in which they run. Each is one file, whose head says why it exists.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "codegen/ir/module.h"
+
+namespace taichi_like::codegen {
+
+// What a launch knows about one array argument, beyond its type and rank.
+struct ArrayTraits {
+  bool strided = false;
+  bool large = false;
+  bool padded = false;
+  bool aligned = false;
+  bool may_alias = false;
+  bool uncopyable = false;
+  std::int16_t same_as = -1;  // an earlier array that is exactly this one
+
+  bool operator==(const ArrayTraits&) const = default;
+};
+
+struct PassOptions {
+  bool gpu = false;
+  int vector_bytes = 0;  // of the CPU's SIMD registers; 0 for scalar code
+  bool single_thread = false;
+  bool check_bounds = false;
+  std::int64_t max_private_bytes = 0;  // of one thread's copy of a scatter's targets
+};
+
+ir::Module bind_arrays(const ir::Module& module, std::span<const ArrayTraits> arrays);
+ir::Module check_bounds(const ir::Module& module);
+ir::Module lower_random(const ir::Module& module);
+ir::Module lower_exits(const ir::Module& module);
+ir::Module share_locals(const ir::Module& module);
+ir::Module promote_locals(const ir::Module& module);
+ir::Module drop_dead_code(const ir::Module& module);
+ir::Module split_tasks(const ir::Module& module);
+ir::Module forward_memory(const ir::Module& module);
+ir::Module classify_atomics(const ir::Module& module, const PassOptions& options);
+ir::Module privatise_scatters(const ir::Module& module, const PassOptions& options);
+ir::Module plan_lanes(ir::Module module, const PassOptions& options);
+ir::Module flatten_loops(const ir::Module& module);
+ir::Module lower_layouts(const ir::Module& module);
+
+// Runs them all: from what a front end built to what the emitter takes.
+ir::Module lower(ir::Module module, std::span<const ArrayTraits> arrays,
+                 const PassOptions& options);
+
+}  // namespace taichi_like::codegen

@@ -1,0 +1,37 @@
+// The order of the passes.
+#include <algorithm>
+#include <utility>
+
+#include "codegen/ir/verifier.h"
+#include "codegen/passes/passes.h"
+
+namespace taichi_like::codegen {
+
+ir::Module lower(ir::Module m, std::span<const ArrayTraits> arrays, const PassOptions& options) {
+  const auto has = [&](ir::Op op) {
+    return std::ranges::find(m.instructions, op, &ir::Instruction::op) != m.instructions.end();
+  };
+  ir::verify(m);
+  if (!arrays.empty()) m = bind_arrays(m, arrays);
+  if (options.check_bounds) m = check_bounds(m);
+  if (has(ir::Op::Random)) m = lower_random(m);
+
+  // Normalise to SSA with no exits, in tasks that share only memory.
+  m = lower_exits(m);
+  m = share_locals(m);
+  m = drop_dead_code(promote_locals(m));
+  m = drop_dead_code(forward_memory(split_tasks(m)));
+
+  // Decide how each access and each loop is to run, while indices are still logical.
+  if (has(ir::Op::Atomic)) {
+    m = drop_dead_code(forward_memory(classify_atomics(m, options)));
+    if (!options.gpu) m = privatise_scatters(m, options);
+  }
+  m = plan_lanes(std::move(m), options);
+
+  m = drop_dead_code(lower_layouts(flatten_loops(m)));
+  ir::verify(m);
+  return m;
+}
+
+}  // namespace taichi_like::codegen

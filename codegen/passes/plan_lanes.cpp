@@ -1,0 +1,239 @@
+// Chooses how many iterations of each parallel loop run side by side in SIMD lanes, and records
+// why. Lanes advance one instruction at a time, so they are used only where that cannot change a
+// result that running the iterations in order would give.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <optional>
+#include <set>
+
+#include "codegen/analysis/footprint.h"
+#include "codegen/analysis/values.h"
+#include "codegen/analysis/variance.h"
+#include "codegen/passes/passes.h"
+
+namespace taichi_like::codegen {
+namespace {
+
+using namespace ir;
+
+constexpr int kMaxLanes = 32;
+constexpr std::uint32_t kMaxLocalScalars = 1024;
+
+class Planner {
+ public:
+  Planner(const Module& module, Id loop, const Uses& uses, const PassOptions& options)
+      : m_(module),
+        loop_(loop),
+        uses_(uses),
+        options_(options),
+        footprint_(module, loop),
+        variance_(module, loop) {}
+
+  Plan run() {
+    Plan plan;
+    for (const auto& [buffer, accesses] : footprint_.accesses()) {
+      const std::size_t writes = footprint_.writes(accesses).size();
+      plan.serial |= writes > 0 && m_.buffer(buffer).may_alias;
+      plan.ordered |= writes > 0 && writes < accesses.size() && !footprint_.is_owned(accesses);
+    }
+    if (const auto obstacle = find_obstacle(plan)) {
+      plan.reason = *obstacle;
+    } else {
+      choose_width(plan);
+    }
+    return plan;
+  }
+
+ private:
+  std::string line(Id id) const { return fmt::format("line {}", m_[id].location.line); }
+
+  std::optional<std::string> find_obstacle(const Plan& plan) const {
+    if (options_.vector_bytes == 0) return "SIMD is turned off, or this CPU has no AVX2";
+    if (plan.serial) return "it writes an array argument that overlaps another, or itself";
+    for (Id id = loop_; id < m_[loop_].ref; ++id) {
+      if (m_.op(id) == Op::Report) return fmt::format("{} prints or makes a check", line(id));
+      if (m_.op(id) == Op::Local && m_[id].count > kMaxLocalScalars) {
+        return fmt::format("the matrix at {} is too large to keep once for each lane", line(id));
+      }
+      if (m_.op(id) == Op::While && may_wait_on_atomic(id)) {
+        return fmt::format("the loop at {} may wait on an atomic, which would deadlock lanes",
+                           line(id));
+      }
+    }
+    for (const auto& [buffer, accesses] : footprint_.accesses()) {
+      if (const auto hazard = find_hazard(m_.buffer(buffer), accesses)) return hazard;
+    }
+    return std::nullopt;
+  }
+
+  bool may_wait_on_atomic(Id loop) const {
+    for (Id id = loop; id < m_[loop].ref; ++id) {
+      if (m_.op(id) == Op::Atomic && uses_.any_result_used(id)) return true;
+    }
+    return false;
+  }
+
+  // One access of each form, so that an unrolled loop does not make the search quadratic.
+  Values distinct(Ids accesses) const {
+    std::set<Values> seen;
+    Values kept;
+    for (const Id id : accesses) {
+      const Access access = m_.access(id);
+      Values key(access.indices.begin(), access.indices.end());
+      key.insert(key.end(), {access.component, access.count, static_cast<Id>(m_.op(id))});
+      if (seen.insert(std::move(key)).second) kept.push_back(id);
+    }
+    return kept;
+  }
+
+  std::optional<std::string> find_hazard(const Buffer& buffer, Ids all) const {
+    const auto is_atomic = [&](Id id) { return m_.op(id) == Op::Atomic; };
+    if (buffer.kind == BufferKind::Private || std::ranges::all_of(all, is_atomic)) return {};
+    const Values accesses = distinct(all);
+    for (const Id write : footprint_.writes(accesses)) {
+      for (const Id other : accesses) {
+        if (other == write || (is_atomic(write) && is_atomic(other))) continue;
+        const Meeting meeting = lanes_meet(write, other);
+        // Which of two unrelated stores wins is a race in any case.
+        const bool both_store = m_.op(write) == Op::Store && m_.op(other) == Op::Store;
+        if (meeting == Meeting::Never || (both_store && meeting == Meeting::Maybe)) continue;
+        return fmt::format("{} may {} {} where {} writes it in a neighbouring iteration",
+                           line(other), m_.op(other) == Op::Load ? "read" : "write",
+                           buffer.name.empty() ? "a variable" : fmt::format("`{}`", buffer.name),
+                           line(write));
+      }
+    }
+    return std::nullopt;
+  }
+
+  enum class Meeting : std::uint8_t { Never, Maybe, Likely };
+
+  // Whether two different lanes can reach one scalar through these accesses.
+  Meeting lanes_meet(Id a, Id b) const {
+    if (footprint_.are_disjoint(a, b)) return Meeting::Never;
+    Meeting meeting = Meeting::Likely;
+    for (std::size_t axis = 0; axis < m_.access(a).indices.size(); ++axis) {
+      const Shifted i = peel(m_, m_.access(a).indices[axis]);
+      const Shifted j = peel(m_, m_.access(b).indices[axis]);
+      const bool comparable = i.root == j.root && (i.root == kNoId || footprint_.is_steady(i.root));
+      const auto stride = i.root == kNoId ? 0 : variance_.stride(i.root);
+      if (!comparable || !stride) {
+        meeting = Meeting::Maybe;
+        continue;
+      }
+      const std::int64_t gap = i.offset - j.offset;
+      const bool apart =
+          *stride == 0 ? gap != 0
+                       : gap == 0 || gap % *stride != 0 || std::abs(gap / *stride) >= kMaxLanes;
+      if (apart) return Meeting::Never;
+    }
+    return meeting;
+  }
+
+  struct Census {
+    int narrow = 0;      // varying values of up to 32 bits
+    int wide = 0;        // varying f64 values
+    int vectorised = 0;  // cost of the work that lanes share
+    int by_lane = 0;     // accesses that each lane makes on its own
+  };
+
+  bool is_scattered(Id access) const {
+    const auto is_affine = [&](Id index) { return variance_.stride(index).has_value(); };
+    return !std::ranges::all_of(m_.access(access).indices, is_affine);
+  }
+
+  Census take_census() const {
+    Census census;
+    for (Id id = loop_ + 1; id < m_[loop_].ref; ++id) {
+      const Instruction& at = m_[id];
+      if (is_access(at.op)) {
+        const bool serialised = at.op == Op::Atomic && at.strategy != Strategy::Register;
+        if (is_scattered(id) || (serialised && !variance_.all_uniform(m_.access(id).indices))) {
+          ++census.by_lane;
+        } else {
+          census.vectorised += info(Op::Load).cost;
+        }
+      } else if (is_pure(at.op)) {
+        census.vectorised += info(at.op).cost;
+        if (is_float(at.type) && !variance_.is_uniform(id)) {
+          ++(at.type == Type::F64 ? census.wide : census.narrow);
+        }
+      }
+    }
+    return census;
+  }
+
+  // A short inner loop on few values waits on its own results, so a second vector is nearly free.
+  bool is_latency_bound() const {
+    constexpr std::uint32_t kMaxCarried = 5;
+    constexpr double kMaxBodyCost = 24;
+    for (Id id = loop_ + 1; id < m_[loop_].ref; ++id) {
+      if (!is_loop(m_.op(id)) || m_[id].count > kMaxCarried) continue;
+      double cost = estimate_cost(m_, m_.first_region(id));
+      if (m_.op(id) == Op::While) cost += estimate_cost(m_, m_.second_region(id));
+      if (cost <= kMaxBodyCost && constant_trips(m_, id).value_or(kMaxLanes) >= kMaxLanes) {
+        return estimate_cost(m_, m_.first_region(loop_)) > cost && m_[loop_].ref - loop_ < 200;
+      }
+    }
+    return false;
+  }
+
+  void choose_width(Plan& plan) const {
+    const Census census = take_census();
+    if (census.vectorised < 2 * census.by_lane) {
+      plan.reason = "its work is mostly scattered accesses, which lanes would make one by one";
+      return;
+    }
+    const bool doubles = census.wide > census.narrow;
+    const int native = options_.vector_bytes / (doubles ? 8 : 4);
+    const std::int64_t row = constant_extent(m_, loop_, m_.rank(loop_) - 1).value_or(1 << 20);
+    const bool two_vectors = is_latency_bound() && row >= 8 * std::int64_t{native};
+    plan.lanes = two_vectors ? 2 * native : native;
+    plan.reason = fmt::format("iterations are independent, and {} {}-bit values fill a vector{}",
+                              native, doubles ? 64 : 32,
+                              two_vectors ? "; two vectors hide the inner loop's latency" : "");
+
+    const std::int64_t row_in_lanes = (row + plan.lanes - 1) / plan.lanes * plan.lanes;
+    const bool wasteful = 3 * row < 2 * row_in_lanes;
+    const bool countable = constant_trips(m_, loop_).value_or(kSmallSpan) < kSmallSpan;
+    plan.flatten = m_.rank(loop_) > 1 && wasteful && countable && writes_are_independent();
+    if (plan.flatten) plan.reason += "; rows are short, so lanes run across them";
+  }
+
+  bool writes_are_independent() const {
+    return std::ranges::all_of(footprint_.accesses(), [&](const auto& entry) {
+      const auto& [buffer, accesses] = entry;
+      const auto all_are = [&](Op op) {
+        return std::ranges::all_of(accesses, [&](Id id) { return m_.op(id) == op; });
+      };
+      return m_.buffer(buffer).kind == BufferKind::Private || all_are(Op::Load) ||
+             all_are(Op::Atomic) || accesses.size() == 1 || footprint_.is_owned(accesses);
+    });
+  }
+
+  const Module& m_;
+  Id loop_;
+  const Uses& uses_;
+  const PassOptions& options_;
+  Footprint footprint_;
+  Variance variance_;
+};
+
+}  // namespace
+
+Module plan_lanes(Module module, const PassOptions& options) {
+  const Uses uses(module);
+  for (const Id task : module.tasks()) {
+    const Id loop = module.loop_of(task);
+    if (loop == kNoId) continue;
+    module.signature.plans[module[task].imm] =
+        options.gpu ? Plan{.flatten = module.rank(loop) > 1,
+                           .reason = "each GPU thread runs one iteration at a time"}
+                    : Planner(module, loop, uses, options).run();
+  }
+  return module;
+}
+
+}  // namespace taichi_like::codegen

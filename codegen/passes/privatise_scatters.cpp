@@ -1,0 +1,227 @@
+// Sends a loop's scattered additions to a copy of their target in each thread, which the runtime
+// adds up afterwards. Fields hit at the same indices (momentum and mass) share one copy, so that a
+// grid node takes one short vector addition. A store to a map of tiles tells the runtime where to
+// look.
+#include <algorithm>
+#include <bit>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "codegen/analysis/footprint.h"
+#include "codegen/analysis/values.h"
+#include "codegen/ir/rewriter.h"
+#include "codegen/passes/passes.h"
+#include "runtime/launch_abi.h"
+
+namespace taichi_like::codegen {
+namespace {
+
+using namespace ir;
+
+using Offsets = std::vector<std::int64_t>;
+
+constexpr std::uint32_t kVectorComponents = 4;
+constexpr std::uint32_t kMaxSharedComponents = 8;
+
+std::uint32_t padded(std::uint32_t components) {
+  return components <= kVectorComponents
+             ? std::bit_ceil(components)
+             : (components + kVectorComponents - 1) / kVectorComponents * kVectorComponents;
+}
+
+class PrivatiseScatters : public Rewriter {
+ public:
+  PrivatiseScatters(const Module& module, const PassOptions& options)
+      : Rewriter(module), uses_(module), max_bytes_(options.max_private_bytes) {}
+
+ private:
+  struct Copy {
+    Offsets targets;
+    std::uint32_t components = 0;
+    std::set<Values> indices;  // of the input's accesses
+    std::set<Offsets> reach;
+    BufferId cells = 0;
+    // Additions to one cell wait here until another cell is hit.
+    Id pending_cell = kNoId;
+    Values pending;
+  };
+  struct Placement {
+    std::size_t copy;
+    std::uint32_t first_component;
+  };
+
+  void rewrite(Id id) override {
+    if (in.op(id) == Op::Parallel) return rewrite_loop(id);
+    const auto placement = in.op(id) == Op::Atomic ? placed_.find(in[id].ref) : placed_.end();
+    if (placement != placed_.end() && in[id].strategy == Strategy::Shared) {
+      return redirect(in.access(id), placement->second);
+    }
+    if (is_region(in.op(id))) flush_all();
+    copy(id);
+  }
+
+  void rewrite_range(Range range) override {
+    auto outer = marked_;
+    Rewriter::rewrite_range(range);
+    flush_all();
+    marked_ = std::move(outer);
+  }
+
+  bool fits(const Buffer& target, std::uint32_t components) const {
+    if (target.kind == BufferKind::Array) return !target.uncopyable;
+    double scalars = padded(components);
+    for (const std::int64_t extent : target.shape) scalars *= static_cast<double>(extent);
+    return scalars < kSmallSpan &&
+           scalars * byte_size(target.type) <= static_cast<double>(max_bytes_);
+  }
+
+  bool is_scatter(const Buffer& target, Ids accesses) const {
+    const bool plain_layout =
+        target.kind == BufferKind::Array || target.digits.size() == target.rank;
+    if (target.rank == 0 || !plain_layout || target.may_alias || bit_width(target.type) < 32 ||
+        !fits(target, target.components)) {
+      return false;
+    }
+    const auto adds_blindly = [&](Id id) {
+      return in[id].combine == Op::Add && !uses_.any_result_used(id) &&
+             in.constant(in.access(id).component);
+    };
+    const auto is_shared = [&](Id id) { return in[id].strategy == Strategy::Shared; };
+    return std::ranges::all_of(accesses, adds_blindly) && std::ranges::any_of(accesses, is_shared);
+  }
+
+  Values indices_of(Id access) const {
+    const Ids indices = in.access(access).indices;
+    return {indices.begin(), indices.end()};
+  }
+
+  bool can_join(const Copy& copy, const Buffer& target, Id first_access) const {
+    const Buffer& other = in.buffer(static_cast<BufferId>(copy.targets.front()));
+    const std::uint32_t components = copy.components + target.components;
+    return target.kind == BufferKind::Field && other.kind == BufferKind::Field &&
+           target.type == other.type && target.shape == other.shape &&
+           target.origin == other.origin && components <= kMaxSharedComponents &&
+           fits(target, components) && copy.indices.contains(indices_of(first_access));
+  }
+
+  void place(BufferId buffer, Ids accesses) {
+    const Buffer& target = in.buffer(buffer);
+    auto copy = std::ranges::find_if(copies_, [&](const Copy& candidate) {
+      return can_join(candidate, target, accesses.front());
+    });
+    if (copy == copies_.end()) copy = copies_.emplace(copy);
+    placed_[buffer] = {static_cast<std::size_t>(copy - copies_.begin()), copy->components};
+    copy->targets.push_back(buffer);
+    copy->components += target.components;
+    for (const Id access : accesses) copy->indices.insert(indices_of(access));
+  }
+
+  void rewrite_loop(Id loop) {
+    const Footprint footprint(in, loop);
+    for (const auto& [buffer, accesses] : footprint.accesses()) {
+      if (is_scatter(in.buffer(buffer), accesses)) place(buffer, accesses);
+    }
+    for (Copy& copy : copies_) {
+      copy.cells =
+          out.add_buffer({.kind = BufferKind::Private,
+                          .type = in.buffer(static_cast<BufferId>(copy.targets.front())).type,
+                          .rank = 1,
+                          .components = padded(copy.components),
+                          .targets = copy.targets});
+      out.add_buffer({.kind = BufferKind::Private, .type = Type::U8, .rank = 1});
+    }
+    Rewriter::copy(loop);
+    for (const Copy& copy : copies_) {
+      Offsets& reach = out.signature().buffers[copy.cells].reach;
+      for (const Offsets& step : copy.reach) reach.insert(reach.end(), step.begin(), step.end());
+    }
+    copies_.clear();
+    placed_.clear();
+  }
+
+  Id flat_index(BufferId target, Ids indices) {
+    Id flat = out.integer(Type::I32, 0);
+    for (std::uint32_t axis = 0; axis < indices.size(); ++axis) {
+      flat = out.binary(Op::Mul, flat, out.cast(Type::I32, out.extent(target, axis)));
+      flat = out.binary(Op::Add, flat, out.cast(Type::I32, indices[axis]));
+    }
+    return flat;
+  }
+
+  void redirect(const Access& access, Placement placement) {
+    Copy& copy = copies_[placement.copy];
+    const Buffer& target = in.buffer(access.buffer);
+    Values roots;
+    Values constants;
+    Offsets offsets;
+    for (std::size_t axis = 0; axis < target.rank; ++axis) {
+      const Shifted index = peel(in, access.indices[axis]);
+      offsets.push_back(index.offset - (target.origin.empty() ? 0 : target.origin[axis]));
+      roots.push_back(index.root == kNoId ? out.integer(Type::I32, 0) : map(index.root));
+      constants.push_back(out.integer(Type::I32, offsets.back()));
+    }
+    const Id base = flat_index(access.buffer, roots);
+    const Id cell = out.binary(Op::Add, base, flat_index(access.buffer, constants));
+    if (cell != copy.pending_cell) {
+      flush(copy);
+      copy.pending_cell = cell;
+      copy.pending.assign(padded(copy.components), kNoId);
+      mark(copy, base, offsets);
+    }
+    const std::int64_t first = placement.first_component + *in.integer(access.component);
+    for (std::size_t k = 0; k < access.count; ++k) {
+      Id& sum = copy.pending.at(first + k);
+      const Id value = map(access.values[k]);
+      sum = sum == kNoId ? value : out.binary(Op::Add, sum, value);
+    }
+  }
+
+  // Only the first cell of a stencil is marked; the runtime looks as far from it as the rest reach.
+  void mark(Copy& copy, Id base, Offsets offsets) {
+    const auto [first, is_new] = marked_.try_emplace({copy.cells, base}, offsets);
+    for (std::size_t axis = 0; axis < offsets.size(); ++axis) offsets[axis] -= first->second[axis];
+    copy.reach.insert(std::move(offsets));
+    if (!is_new) return;
+    const Id shift = out.integer(Type::I32, abi::kScatterTileShift);
+    const Id tile = out.binary(Op::Shr, copy.pending_cell, shift);
+    const Id one = out.integer(Type::U8, 1);
+    out.store(copy.cells + 1, {&tile, 1}, out.integer(Type::I32, 0), {&one, 1});
+  }
+
+  void flush(Copy& copy) {
+    if (copy.pending_cell == kNoId) return;
+    const Values& sums = copy.pending;
+    const auto is_set = [](Id value) { return value != kNoId; };
+    std::size_t begin = std::ranges::find_if(sums, is_set) - sums.begin();
+    std::size_t end = sums.rend() - std::find_if(sums.rbegin(), sums.rend(), is_set);
+    // Adding a zero is cheaper than an update of an odd size.
+    const std::size_t step =
+        end - begin == 1 ? 1 : std::min<std::size_t>(sums.size(), kVectorComponents);
+    begin = begin / step * step;
+    end = (end + step - 1) / step * step;
+    Values values(Ids(sums).subspan(begin).begin(), Ids(sums).subspan(end).begin());
+    std::ranges::replace(values, kNoId, out.integer(out.module().buffer(copy.cells).type, 0));
+    const Id cell = std::exchange(copy.pending_cell, kNoId);
+    const Id component = out.integer(Type::I32, static_cast<std::int64_t>(begin));
+    out.atomic(Op::Add, copy.cells, {&cell, 1}, component, values, Strategy::Private);
+  }
+
+  void flush_all() {
+    for (Copy& copy : copies_) flush(copy);
+  }
+
+  Uses uses_;
+  std::int64_t max_bytes_;
+  std::vector<Copy> copies_;
+  std::map<BufferId, Placement> placed_;
+  std::map<std::pair<BufferId, Id>, Offsets> marked_;  // by copy and base, in the open regions
+};
+
+}  // namespace
+
+Module privatise_scatters(const Module& module, const PassOptions& options) {
+  return PrivatiseScatters(module, options).run();
+}
+
+}  // namespace taichi_like::codegen

@@ -1,0 +1,91 @@
+// Cuts a kernel at its parallel loops into tasks, each launched on its own. A value that a later
+// task needs is computed again there if that is cheap, and goes through scratch memory if not.
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "codegen/ir/rewriter.h"
+#include "codegen/passes/passes.h"
+
+namespace taichi_like::codegen {
+namespace {
+
+using namespace ir;
+
+// Each GPU thread repeats this work, where a load from scratch would cost a few additions.
+constexpr int kMaxRecomputedCost = 128;
+
+class SplitTasks : public Rewriter {
+ public:
+  explicit SplitTasks(const Module& module) : Rewriter(module), cost_(module.size()) {
+    for (Id id = 0; id < in.size(); ++id) {
+      cost_[id] = is_pure(in.op(id)) ? info(in.op(id)).cost : kMaxRecomputedCost + 1;
+      if (!is_pure(in.op(id))) continue;
+      for (const Id operand : in.operands(id)) {
+        cost_[id] = std::min(cost_[id] + cost_[operand], kMaxRecomputedCost + 1);
+      }
+    }
+    for (Id id = 0; id < in.size(); id = in.next(id)) {
+      const bool follows_serial = !pieces_.empty() && in.op(pieces_.back().begin) != Op::Parallel;
+      if (!follows_serial || in.op(id) == Op::Parallel) pieces_.push_back({id, id});
+      pieces_.back().end = in.next(id);
+    }
+    for (const Range piece : pieces_) {
+      for (const Id value : imports(piece)) {
+        if (cost_[value] <= kMaxRecomputedCost || spilled_.contains(value)) continue;
+        spilled_[value] = add_scratch(out.signature(), in.type(value), 1);
+      }
+    }
+  }
+
+ private:
+  // The earlier values that a piece uses, and those needed to compute them again.
+  std::set<Id> imports(Range piece) const {
+    std::set<Id> found;
+    for (Id id = piece.begin; id < piece.end; ++id) {
+      for (const Id operand : in.operands(id)) {
+        if (operand < piece.begin) import(operand, found);
+      }
+    }
+    return found;
+  }
+
+  void import(Id value, std::set<Id>& found) const {
+    if (is_ambient(in.op(value)) || !found.insert(value).second) return;
+    if (cost_[value] > kMaxRecomputedCost) return;
+    for (const Id operand : in.operands(value)) import(operand, found);
+  }
+
+  void rewrite_range(Range range) override {
+    if (range.end != in.size()) return Rewriter::rewrite_range(range);
+    for (const Range piece : pieces_) rewrite_piece(piece);
+  }
+
+  void rewrite_piece(Range piece) {
+    const Id zero = out.integer(Type::I32, 0);
+    out.set_location(in[piece.begin].location);
+    out.begin_task();
+    for (const Id value : imports(piece)) {
+      const auto spill = spilled_.find(value);
+      spill == spilled_.end() ? copy(value)
+                              : bind(value, out.load(spill->second, {}, zero, 1).front());
+    }
+    for (Id id = piece.begin; id < piece.end; id = in.next(id)) visit(id);
+    for (auto spill = spilled_.lower_bound(piece.begin); spill != spilled_.lower_bound(piece.end);
+         ++spill) {
+      const Id value = map(spill->first);
+      out.store(spill->second, {}, zero, {&value, 1});
+    }
+    out.end_task();
+  }
+
+  std::vector<int> cost_;  // of computing a value from ambient ones alone
+  std::vector<Range> pieces_;
+  std::map<Id, BufferId> spilled_;
+};
+
+}  // namespace
+
+Module split_tasks(const Module& module) { return SplitTasks(module).run(); }
+
+}  // namespace taichi_like::codegen

@@ -1,0 +1,141 @@
+#include "taichi_like/core/launch/array_traits.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+namespace taichi_like::detail {
+namespace {
+
+// Calls visit(extent, stride) for each axis, an element's included, from the innermost outwards.
+template <class Visit>
+void for_each_axis(const ir::Buffer& buffer, const ArrayView& view, Visit visit) {
+  if (buffer.components > 1) {
+    visit(buffer.columns, view.column_stride);
+    visit(buffer.components / buffer.columns, view.row_stride);
+  }
+  for (std::size_t axis = buffer.rank; axis-- > 0;) visit(view.shape[axis], view.strides[axis]);
+}
+
+// The axes longer than one, as (|stride|, extent).
+std::vector<std::pair<std::int64_t, std::int64_t>> long_axes(const ir::Buffer& buffer,
+                                                             const ArrayView& view) {
+  std::vector<std::pair<std::int64_t, std::int64_t>> axes;
+  for_each_axis(buffer, view, [&](std::int64_t extent, std::int64_t stride) {
+    if (extent > 1) axes.emplace_back(std::abs(stride), extent);
+  });
+  return axes;
+}
+
+bool overlaps_itself(const ir::Buffer& buffer, const ArrayView& view) {
+  auto axes = long_axes(buffer, view);
+  std::ranges::sort(axes);
+  std::int64_t span = 1;
+  for (const auto& [stride, extent] : axes) {
+    if (stride < span) return true;
+    span += (extent - 1) * stride;
+  }
+  return false;
+}
+
+// Whether two arrays lie on one lattice without touching, as two columns of a matrix do.
+bool interleave(const ir::Buffer& a, const ArrayView& x, const ir::Buffer& b, const ArrayView& y) {
+  std::int64_t period = 0;
+  for (const auto& axis : long_axes(a, x))
+    period = std::gcd(period, axis.first * byte_size(a.type));
+  for (const auto& axis : long_axes(b, y))
+    period = std::gcd(period, axis.first * byte_size(b.type));
+  if (period == 0) return false;
+  const auto distance =
+      static_cast<std::int64_t>(runtime::address_of(y.data) - runtime::address_of(x.data));
+  const std::int64_t gap = ((distance % period) + period) % period;
+  return gap >= byte_size(a.type) && period - gap >= byte_size(b.type);
+}
+
+bool are_identical(const ir::Buffer& a, const ArrayView& x, const ir::Buffer& b,
+                   const ArrayView& y) {
+  const auto same = [&](const auto& p, const auto& q) {
+    return std::equal(p.begin(), p.begin() + a.rank, q.begin());
+  };
+  return x.data == y.data && a.type == b.type && a.rank == b.rank && a.components == b.components &&
+         a.columns == b.columns && same(x.shape, y.shape) && same(x.strides, y.strides) &&
+         (a.components == 1 ||
+          (x.row_stride == y.row_stride && x.column_stride == y.column_stride));
+}
+
+codegen::ArrayTraits traits_alone(const ir::Buffer& buffer, const ArrayView& view, bool written,
+                                  const codegen::PassOptions& options) {
+  codegen::ArrayTraits traits;
+  std::int64_t scalars = 1;
+  for_each_axis(buffer, view, [&](std::int64_t extent, std::int64_t stride) {
+    traits.strided |= extent > 1 && stride != scalars;
+    scalars *= extent;
+  });
+  traits.strided &= scalars != 0;
+  traits.large = scalars >= ir::kSmallSpan;
+  traits.may_alias = written && traits.strided && overlaps_itself(buffer, view);
+  if (options.gpu) {
+    traits.aligned =
+        buffer.components % 2 == 0 && runtime::address_of(view.data) % ir::kAlignedBytes == 0;
+  } else {
+    traits.padded = view.padded && buffer.components > 1;
+    // Padding can nearly double a private copy.
+    traits.uncopyable =
+        written && (2 * scalars >= ir::kSmallSpan ||
+                    2 * scalars * byte_size(buffer.type) > options.max_private_bytes);
+  }
+  return traits;
+}
+
+}  // namespace
+
+ByteRange range_of(const ir::Buffer& buffer, const ArrayView& view) {
+  std::int64_t lowest = 0;
+  std::int64_t highest = 0;
+  bool empty = false;
+  for_each_axis(buffer, view, [&](std::int64_t extent, std::int64_t stride) {
+    empty |= extent == 0;
+    (stride < 0 ? lowest : highest) += (extent - 1) * stride;
+  });
+  if (empty) return {};
+  const runtime::Address first = runtime::address_of(view.data);
+  const std::int64_t size = byte_size(buffer.type);
+  return {first + (lowest * size), first + ((highest + 1) * size)};
+}
+
+std::int64_t component_offset(const ir::Buffer& buffer, const ArrayView& view, std::uint32_t k) {
+  return (k / buffer.columns * view.row_stride) + (k % buffer.columns * view.column_stride);
+}
+
+void classify_arrays(std::span<const ArrayParameter> parameters, std::span<const ArrayView> views,
+                     const codegen::PassOptions& options, std::span<codegen::ArrayTraits> traits) {
+  const auto is_repeat = [&](std::size_t j, std::size_t k) {
+    return are_identical(*parameters[j].buffer, views[j], *parameters[k].buffer, views[k]);
+  };
+  // A repeated array is written if any of its appearances is.
+  const auto is_written = [&](std::size_t k) {
+    for (std::size_t j = 0; j < views.size(); ++j) {
+      if (parameters[j].written && (j == k || is_repeat(j, k))) return true;
+    }
+    return false;
+  };
+  for (std::size_t k = 0; k < views.size(); ++k) {
+    const ir::Buffer& b = *parameters[k].buffer;
+    const bool written = is_written(k);
+    traits[k] = traits_alone(b, views[k], written, options);
+    const ByteRange range = k == 0 ? ByteRange{} : range_of(b, views[k]);
+    for (std::size_t j = 0; j < k && traits[k].same_as < 0; ++j) {
+      const ir::Buffer& a = *parameters[j].buffer;
+      if (!range.intersects(range_of(a, views[j])) || !(written || is_written(j))) continue;
+      if (is_repeat(j, k)) {
+        traits[k].same_as = static_cast<std::int16_t>(j);
+      } else if (!interleave(a, views[j], b, views[k])) {
+        traits[j].may_alias = traits[k].may_alias = true;
+      }
+    }
+  }
+}
+
+}  // namespace taichi_like::detail

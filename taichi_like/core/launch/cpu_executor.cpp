@@ -1,0 +1,157 @@
+// Runs tasks on the thread pool.
+#include <algorithm>
+#include <mutex>
+#include <new>
+
+#include "runtime/cpu/flush_denormals.h"
+#include "runtime/cpu/private_scatter.h"
+#include "taichi_like/core/launch/executor.h"
+
+namespace taichi_like::detail {
+namespace {
+
+using runtime::ScatterCopy;
+
+struct CpuCode final : Code {
+  std::vector<abi::CpuTask> tasks;
+};
+
+struct Sink : abi::MessageSink {
+  explicit Sink(Launch& launch) : abi::MessageSink{receive}, launch(launch) {}
+
+  // Generated code cannot unwind, so a print that finds no memory is lost.
+  static void receive(abi::MessageSink* self, std::uint32_t message,
+                      const abi::Word* values) noexcept {
+    Sink& sink = *static_cast<Sink*>(self);
+    const std::scoped_lock lock(sink.mutex);
+    try {
+      sink.launch.transcript.add(sink.launch.variant.module.signature, message, values);
+    } catch (const std::bad_alloc&) {
+      sink.launch.transcript.output.clear();
+    }
+  }
+
+  Launch& launch;
+  std::mutex mutex;
+};
+
+codegen::Simd simd_of(CpuSimd setting) {
+  // clang-format off
+  switch (setting) {
+    case CpuSimd::kAvx512: return codegen::Simd::Avx512;
+    case CpuSimd::kAvx2:   return codegen::Simd::Avx2;
+    case CpuSimd::kOff:    return codegen::Simd::Off;
+    default:               return codegen::Simd::Best;
+  }
+  // clang-format on
+}
+
+// Adds a target's components to a copy, which takes its shape.
+void add_columns(ScatterCopy& copy, const Launch& launch, ir::BufferId id) {
+  const Variant& variant = launch.variant;
+  const ir::Buffer& target = variant.module.buffer(id);
+  const ArrayView* view = nullptr;
+  std::vector<std::int64_t> strides(target.rank);
+  if (target.kind == ir::BufferKind::Field) {
+    copy.shape = target.shape;
+    for (const ir::Digit& digit : target.digits) strides[digit.axis] = digit.stride;
+  } else {
+    view = &launch.arrays[std::ranges::find(variant.arrays, id) - variant.arrays.begin()];
+    copy.shape.assign(view->shape.begin(), view->shape.begin() + target.rank);
+    std::copy_n(view->strides.begin(), target.rank, strides.begin());
+  }
+  std::byte* first = runtime::host_pointer(launch.arguments[variant.plan.layout.address(id)]);
+  for (std::uint32_t k = 0; k < target.components; ++k) {
+    const std::int64_t offset =
+        view == nullptr ? k * target.component_stride : component_offset(target, *view, k);
+    copy.columns.push_back({first + (offset * byte_size(target.type)), strides});
+  }
+}
+
+ScatterCopy describe_copy(const Launch& launch, const ir::Buffer& cells) {
+  using Scalar = ScatterCopy::Scalar;
+  ScatterCopy copy;
+  const bool wide = bit_width(cells.type) == 64;
+  copy.scalar = is_float(cells.type) ? (wide ? Scalar::kFloat64 : Scalar::kFloat32)
+                                     : (wide ? Scalar::kInt64 : Scalar::kInt32);
+  copy.cell_width = cells.components;
+  for (const std::int64_t target : cells.targets)
+    add_columns(copy, launch, static_cast<ir::BufferId>(target));
+  for (auto step = cells.reach.begin(); step != cells.reach.end();) {
+    std::int64_t distance = 0;
+    for (const std::int64_t extent : copy.shape) distance = (distance * extent) + *step++;
+    copy.reach.push_back(distance);
+  }
+  return copy;
+}
+
+class CpuExecutor final : public Executor {
+ public:
+  explicit CpuExecutor(Context& context)
+      : Executor(context, codegen::host_target(simd_of(context.settings().cpu_simd))),
+        threads_(context.cpu()->threads()),
+        scatter_(threads_) {}
+
+  void run(Launch& launch) override {
+    Sink sink(launch);
+    launch.arguments[abi::kMessagesWord] = runtime::address_of(&sink);
+    const auto& code = static_cast<const CpuCode&>(*launch.variant.code);
+    const runtime::FlushDenormals flush;
+    for (std::size_t k = 0; k < code.tasks.size() && launch.transcript.failure.empty(); ++k) {
+      // This runs a serial task, and only measures a parallel one.
+      const std::int64_t units = code.tasks[k](launch.arguments.data(), 0, 0, nullptr);
+      if (units > 0) run_loop(launch, launch.variant.plan.tasks[k], code.tasks[k], units);
+    }
+  }
+
+ private:
+  struct Job {
+    abi::CpuTask code;
+    const abi::Word* arguments;
+    runtime::PrivateScatter* scatter;
+
+    static void run(void* state, std::int64_t begin, std::int64_t end, int worker) {
+      const Job& job = *static_cast<const Job*>(state);
+      job.code(job.arguments, begin, end,
+               job.scatter == nullptr ? nullptr : job.scatter->claim(worker));
+    }
+  };
+
+  void run_loop(Launch& launch, const codegen::TaskLaunch& task, abi::CpuTask code,
+                std::int64_t units) {
+    Job job{code, launch.arguments.data(), task.private_copies.empty() ? nullptr : &scatter_};
+    if (job.scatter == nullptr) return threads_.run(units, task.grain, Job::run, &job);
+
+    std::vector<ScatterCopy> copies;
+    copies.reserve(task.private_copies.size());
+    for (const ir::BufferId cells : task.private_copies) {
+      copies.push_back(describe_copy(launch, launch.variant.module.buffer(cells)));
+    }
+    scatter_.prepare(copies);
+    const codegen::ArgumentLayout& layout = launch.variant.plan.layout;
+    for (std::size_t k = 0; k < copies.size(); ++k) {
+      launch.arguments[layout.address(task.private_copies[k])] = copies[k].cells_offset;
+      launch.arguments[layout.address(task.private_copies[k] + 1)] = copies[k].marks_offset;
+    }
+    threads_.run(units, task.grain, Job::run, &job);
+    scatter_.merge(copies);
+  }
+
+  std::unique_ptr<Code> load(const Variant& variant, const std::string& compiled) override {
+    auto code = std::make_unique<CpuCode>();
+    code->tasks = jit_.load(compiled, variant.plan.symbols);
+    return code;
+  }
+
+  runtime::ThreadPool& threads_;
+  runtime::PrivateScatter scatter_;
+  codegen::Jit jit_;
+};
+
+}  // namespace
+
+std::shared_ptr<Executor> make_cpu_executor(Context& context) {
+  return std::make_shared<CpuExecutor>(context);
+}
+
+}  // namespace taichi_like::detail

@@ -1,0 +1,115 @@
+// Queues tasks on the GPU.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <limits>
+
+#include "taichi_like/core/launch/executor.h"
+#include "taichi_like/core/launch/staged_arrays.h"
+
+namespace taichi_like::detail {
+namespace {
+
+struct CudaCode final : Code {
+  struct Task {
+    runtime::CudaFunction function;
+    std::int64_t resident_blocks;  // that the whole GPU holds at once
+  };
+
+  std::unique_ptr<runtime::CudaModule> module;
+  std::vector<Task> tasks;
+};
+
+std::int64_t grid_size(const codegen::TaskLaunch& task, const CudaCode::Task& code,
+                       std::span<const abi::Word> arguments) {
+  if (task.loop == ir::kNoId) return 1;
+  if (!task.trips) return code.resident_blocks;
+  const std::int64_t trips = task.trips->evaluate(arguments);
+  const std::int64_t blocks = trips == 0 ? 0 : ((trips - 1) / task.block_size) + 1;
+  // Each block ends a reduction with an atomic, so fewer blocks are better there.
+  return std::min<std::int64_t>(
+      blocks, task.reduces ? code.resident_blocks : std::numeric_limits<std::int32_t>::max());
+}
+
+class CudaExecutor final : public Executor {
+ public:
+  explicit CudaExecutor(Context& context)
+      : Executor(context, codegen::cuda_target(context.device().info().compute_capability,
+                                               context.device().info().ptx_version)),
+        device_(*context.cuda()) {}
+
+  void run(Launch& launch) override {
+    const Variant& variant = launch.variant;
+    const auto& code = static_cast<const CudaCode&>(*variant.code);
+    const StagedArrays staged(device_, launch);
+    if (!variant.module.signature.messages.empty()) launch.arguments[abi::kMessagesWord] = log();
+    for (std::size_t k = 0; k < code.tasks.size() && launch.transcript.failure.empty(); ++k) {
+      const codegen::TaskLaunch& task = variant.plan.tasks[k];
+      const std::int64_t grid = grid_size(task, code.tasks[k], launch.arguments);
+      if (grid == 0) continue;
+      device_.launch(code.tasks[k].function, static_cast<std::uint32_t>(grid), task.block_size,
+                     launch.arguments, variant.module.signature.name);
+      if (task.reports) drain_log(launch);
+    }
+    staged.copy_back();
+  }
+
+ private:
+  static constexpr std::size_t kWord = sizeof(abi::Word);
+
+  runtime::Address log() {
+    if (!log_)
+      log_ =
+          device_.allocate(sizeof(abi::MessageLog) + (abi::kLogWords * kWord), "the log of prints");
+    return log_->address();
+  }
+
+  void drain_log(Launch& launch) {
+    const ir::Signature& signature = launch.variant.module.signature;
+    abi::MessageLog header;
+    device_.copy_to_host(&header, log(), sizeof header);
+    if (header.used == 0 && header.failures == 0) return;
+    std::vector<abi::Word> records(std::min<std::size_t>(header.used, abi::kLogWords));
+    device_.copy_to_host(records.data(), log() + sizeof header, records.size() * kWord);
+    device_.fill_zero(log(), sizeof header + (records.size() * kWord));
+
+    const auto add = [&](const abi::Word* record) {
+      const auto message = static_cast<std::uint32_t>(record[0] - 1);
+      launch.transcript.add(signature, message, record + 1);
+      return 1 + signature.messages[message].types.size();
+    };
+    for (std::size_t at = 0; at < records.size() && records[at] != 0;) at += add(&records[at]);
+    if (header.failures != 0) add(header.first_failure.data());
+    if (header.used > abi::kLogWords) {
+      context_.warn(
+          fmt::format("kernel {} printed more than {} values in one loop; the rest are lost",
+                      signature.name, abi::kLogWords));
+    }
+  }
+
+  std::unique_ptr<Code> load(const Variant& variant, const std::string& compiled) override {
+    auto code = std::make_unique<CudaCode>();
+    if (variant.plan.tasks.empty()) return code;
+    code->module = device_.load_module(compiled);
+    for (std::size_t k = 0; k < variant.plan.tasks.size(); ++k) {
+      const runtime::CudaFunction function = code->module->function(variant.plan.symbols[k]);
+      const int blocks = code->module->max_active_blocks(
+          function, static_cast<int>(variant.plan.tasks[k].block_size));
+      code->tasks.push_back(
+          {function, std::int64_t{std::max(blocks, 1)} * device_.info().multiprocessors});
+    }
+    return code;
+  }
+
+  runtime::CudaDevice& device_;
+  std::shared_ptr<runtime::Allocation> log_;
+};
+
+}  // namespace
+
+std::shared_ptr<Executor> make_cuda_executor(Context& context) {
+  return std::make_shared<CudaExecutor>(context);
+}
+
+}  // namespace taichi_like::detail

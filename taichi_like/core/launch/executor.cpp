@@ -1,0 +1,38 @@
+#include "taichi_like/core/launch/executor.h"
+
+#include <utility>
+
+#include "codegen/ir/printer.h"
+
+namespace taichi_like::detail {
+
+Executor& Executor::of(Context& context) {
+  std::shared_ptr<Executor>& executor = context.executor();
+  if (!executor)
+    executor = context.cpu() != nullptr ? make_cpu_executor(context) : make_cuda_executor(context);
+  return *executor;
+}
+
+Executor::Executor(Context& context, codegen::Target target)
+    : context_(context), backend_(std::move(target)) {
+  options_.gpu = backend_.target().gpu;
+  options_.vector_bytes = backend_.target().vector_bytes;
+  options_.check_bounds = context.settings().debug || context.settings().check_out_of_bound;
+  if (options_.gpu) return;
+  const int threads = context.cpu()->threads().size();
+  options_.single_thread = threads == 1;
+  options_.max_private_bytes =
+      static_cast<std::int64_t>(context.device().info().cap_bytes / 4 / threads);
+}
+
+const Code& Executor::code_for(const Variant& variant) {
+  std::string text = ir::print(variant.module);
+  if (context_.settings().print_ir) {
+    context_.write_output("// kernel " + variant.module.signature.name + "\n" + text);
+  }
+  if (const auto found = loaded_.find(text); found != loaded_.end()) return *found->second;
+  auto code = load(variant, backend_.compile(variant.module, variant.plan));
+  return *loaded_.emplace(std::move(text), std::move(code)).first->second;
+}
+
+}  // namespace taichi_like::detail

@@ -1,0 +1,77 @@
+// Compiles and runs kernels on one context's device. Everything here needs its launch mutex.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <unordered_map>
+
+#include "codegen/backend.h"
+#include "codegen/launch_plan.h"
+#include "codegen/passes/passes.h"
+#include "taichi_like/core/context.h"
+#include "taichi_like/core/launch/array_traits.h"
+#include "taichi_like/core/launch/messages.h"
+
+namespace taichi_like::detail {
+
+// Loaded machine code, of a type that only its executor knows.
+struct Code {
+  virtual ~Code() = default;
+};
+
+// A kernel lowered for one kind of array arguments.
+struct Variant {
+  Variant(ir::Module lowered, bool gpu) : module(std::move(lowered)), plan(module, gpu) {}
+
+  ir::Module module;
+  codegen::LaunchPlan plan;
+  std::vector<codegen::ArrayTraits> traits;
+  std::vector<ir::BufferId> arrays;  // the buffer of each array argument
+  std::vector<abi::Word> arguments;  // with the fields' addresses filled in
+  std::size_t scratch_bytes = 0;
+  const Code* code = nullptr;  // owned by the executor
+};
+
+// One run of a variant.
+struct Launch {
+  const Variant& variant;
+  std::span<abi::Word> arguments;
+  std::span<const ArrayParameter> parameters;
+  std::span<const ArrayView> arrays;
+  Transcript transcript;
+};
+
+class Executor {
+ public:
+  // The context's executor, made on first use.
+  static Executor& of(Context& context);
+  virtual ~Executor() = default;
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
+
+  const codegen::PassOptions& options() const { return options_; }
+  codegen::Backend& backend() { return backend_; }
+
+  // The variant's code. Kernels with the same IR share it, whatever their fields' addresses.
+  const Code& code_for(const Variant& variant);
+  // Runs the tasks in order, up to the first that fails.
+  virtual void run(Launch& launch) = 0;
+
+ protected:
+  Executor(Context& context, codegen::Target target);
+  // Loads what the backend compiled.
+  virtual std::unique_ptr<Code> load(const Variant& variant, const std::string& compiled) = 0;
+
+  Context& context_;
+
+ private:
+  codegen::Backend backend_;
+  codegen::PassOptions options_;
+  std::unordered_map<std::string, std::unique_ptr<Code>> loaded_;  // by the IR's text
+};
+
+std::shared_ptr<Executor> make_cpu_executor(Context& context);
+std::shared_ptr<Executor> make_cuda_executor(Context& context);
+
+}  // namespace taichi_like::detail

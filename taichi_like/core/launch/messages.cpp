@@ -1,0 +1,58 @@
+#include "taichi_like/core/launch/messages.h"
+
+#include <fmt/format.h>
+#include <fmt/printf.h>
+
+#include <cctype>
+
+namespace taichi_like::detail {
+namespace {
+
+std::string format_value(ir::Constant value, std::string format) {
+  const bool is_real = is_float(value.type);
+  const char* usual = value.type == ir::Type::F64 ? ".12f" : is_real ? "f" : "d";
+  if (format.empty()) format = usual;
+  if (std::isalpha(static_cast<unsigned char>(format.back())) == 0) format += is_real ? 'f' : 'd';
+  format.insert(0, "%");
+  try {
+    if (std::string_view("aAeEfFgG").find(format.back()) != std::string_view::npos) {
+      return fmt::sprintf(format, value.as_float());
+    }
+    const bool shows_sign = is_signed(value.type) && (format.back() == 'd' || format.back() == 'i');
+    if (shows_sign) return fmt::sprintf(format, value.as_int());
+    if (format.back() == 'd' || format.back() == 'i') format.back() = 'u';
+    return is_real ? format_value(value, "") : fmt::sprintf(format, value.bits);
+  } catch (const fmt::format_error&) {
+    return format_value(value, "");  // the value matters more than its shape
+  }
+}
+
+std::string trace(const ir::Signature& signature, ir::Location location) {
+  std::string text;
+  for (; location.line != 0 && location.frame < signature.frames.size();
+       location = signature.frames[location.frame].caller) {
+    const ir::Frame& frame = signature.frames[location.frame];
+    text.insert(0, fmt::format("\n  File \"{}\", line {}, in {}", frame.file, location.line,
+                               frame.function));
+  }
+  return text;
+}
+
+}  // namespace
+
+void Transcript::add(const ir::Signature& signature, std::uint32_t number,
+                     const abi::Word* values) {
+  const ir::Message& message = signature.messages.at(number);
+  const bool fails = message.kind == ir::Message::Kind::Failure;
+  if (fails && !failure.empty()) return;
+  std::string& text = fails ? failure : output;
+  text += message.texts.front();
+  for (std::size_t k = 0; k < message.types.size(); ++k) {
+    text += format_value(ir::Constant::of_bits(message.types[k], values[k]), message.formats[k]);
+    text += message.texts[k + 1];
+  }
+  if (fails)
+    text += fmt::format("\nin kernel `{}`{}", signature.name, trace(signature, message.location));
+}
+
+}  // namespace taichi_like::detail

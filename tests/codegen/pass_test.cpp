@@ -1,0 +1,97 @@
+// Runs the cases of passes/<pass>.ir. Each is "=== what it shows", its input, "---", and the
+// output.
+#include <gtest/gtest.h>
+
+#include <fstream>
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "codegen/ir/parser.h"
+#include "codegen/ir/printer.h"
+#include "codegen/ir/verifier.h"
+#include "codegen/passes/passes.h"
+
+namespace taichi_like::codegen {
+namespace {
+
+using ir::Module;
+
+constexpr PassOptions kAvx2{.vector_bytes = 32, .max_private_bytes = 1 << 20};
+
+const std::map<std::string, std::function<Module(const Module&)>>& passes() {
+  static const std::vector<ArrayTraits> kRepeated{{.strided = true}, {.same_as = 0}};
+  static const std::map<std::string, std::function<Module(const Module&)>> kPasses{
+      {"builder", [](const Module& m) { return m; }},
+      {"bind_arrays", [](const Module& m) { return bind_arrays(m, kRepeated); }},
+      {"check_bounds", check_bounds},
+      {"lower_random", lower_random},
+      {"lower_exits", lower_exits},
+      {"share_locals", share_locals},
+      {"promote_locals", promote_locals},
+      {"drop_dead_code", drop_dead_code},
+      {"split_tasks", split_tasks},
+      {"forward_memory", forward_memory},
+      {"classify_atomics", [](const Module& m) { return classify_atomics(m, kAvx2); }},
+      {"privatise_scatters", [](const Module& m) { return privatise_scatters(m, kAvx2); }},
+      {"plan_lanes", [](const Module& m) { return plan_lanes(m, kAvx2); }},
+      {"flatten_loops", flatten_loops},
+      {"lower_layouts", lower_layouts}};
+  return kPasses;
+}
+
+struct Case {
+  std::string title;
+  std::string input;
+  std::string output;
+};
+
+std::vector<Case> read_cases(const std::string& pass) {
+  std::ifstream file(std::string(PASS_CASES) + "/" + pass + ".ir");
+  std::vector<Case> cases;
+  bool in_output = false;
+  for (std::string line; std::getline(file, line);) {
+    if (line.starts_with("=== ")) {
+      cases.push_back({line.substr(4)});
+      in_output = false;
+    } else if (line == "---") {
+      in_output = true;
+    } else if (!line.empty()) {
+      (in_output ? cases.back().output : cases.back().input) += line + "\n";
+    }
+  }
+  return cases;
+}
+
+std::vector<std::string> pass_names() {
+  std::vector<std::string> names;
+  for (const auto& pass : passes()) names.push_back(pass.first);
+  return names;
+}
+
+class Pass : public testing::TestWithParam<std::string> {};
+
+TEST_P(Pass, GivesTheExpectedText) {
+  const std::vector<Case> cases = read_cases(GetParam());
+  ASSERT_FALSE(cases.empty());
+  for (const Case& test : cases) {
+    SCOPED_TRACE(test.title);
+    const Module output = passes().at(GetParam())(ir::parse(test.input));
+    ir::verify(output);
+    EXPECT_EQ(ir::print(output), test.output);
+  }
+}
+
+TEST_P(Pass, OutputSurvivesPrintingAndParsing) {
+  for (const Case& test : read_cases(GetParam())) {
+    SCOPED_TRACE(test.title);
+    EXPECT_EQ(ir::print(ir::parse(test.output)), test.output);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Each, Pass, testing::ValuesIn(pass_names()),
+                         [](const auto& instance) { return instance.param; });
+
+}  // namespace
+}  // namespace taichi_like::codegen
