@@ -1,0 +1,264 @@
+#include "taichi_like/core/field.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cstring>
+#include <mutex>
+#include <stdexcept>
+
+#include "codegen/errors.h"
+#include "taichi_like/core/context.h"
+#include "taichi_like/lang/control.h"
+#include "taichi_like/lang/place.h"
+
+namespace taichi_like::detail {
+namespace {
+
+// More than any address space, and far from overflowing 64 bits.
+constexpr double kMostBytes = 0x1p56;
+// Below this, one thread fills a field sooner than a kernel could be compiled or shared out.
+constexpr std::size_t kMostBytesFilledDirectly = std::size_t{1} << 18;
+
+void require_addressable(const std::vector<std::int64_t>& shape, double bytes) {
+  if (bytes <= kMostBytes) return;
+  throw OutOfMemoryError(
+      fmt::format("the shape ({}) needs {:.3g} bytes, more than any device has: make it smaller",
+                  fmt::join(shape, ", "), bytes));
+}
+
+bool is_packed(const ir::Buffer& layout) {
+  if (layout.components > 1 && layout.component_stride != 1) return false;
+  std::int64_t stride = layout.components;
+  for (std::uint32_t axis = layout.rank; axis-- > 0; stride *= layout.shape[axis]) {
+    for (const ir::Digit& digit : layout.digits) {
+      if (digit.axis == axis && digit.extent > 1 && digit.stride != stride * digit.divisor) {
+        return false;
+      }
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+std::size_t checked_bytes(const ir::Buffer& layout) {
+  double scalars = 1 + (layout.components - 1.0) * static_cast<double>(layout.component_stride);
+  for (const ir::Digit& digit : layout.digits) {
+    scalars += static_cast<double>(digit.extent - 1) * static_cast<double>(digit.stride);
+  }
+  require_addressable(layout.shape, scalars * ir::byte_size(layout.type));
+  return static_cast<std::size_t>(ir::span_of(layout)) * ir::byte_size(layout.type);
+}
+
+ir::Buffer packed_layout(ir::Type type, std::vector<std::int64_t> shape, Shape element) {
+  if (shape.size() > kMaxRank) {
+    throw std::invalid_argument(fmt::format("a shape has at most {} axes", kMaxRank));
+  }
+  double bytes = 1.0 * element.size() * ir::byte_size(type);
+  for (const std::int64_t extent : shape) {
+    if (extent <= 0) {
+      throw std::invalid_argument(fmt::format(
+          "every extent of a shape must be positive, but ({}) is given", fmt::join(shape, ", ")));
+    }
+    bytes *= static_cast<double>(extent);
+  }
+  require_addressable(shape, bytes);
+  return ir::dense_field(type, std::move(shape), element.size());
+}
+
+ir::Buffer ordered_layout(ir::Type type, std::vector<std::int64_t> shape, Shape element,
+                          const std::vector<std::uint32_t>& order, bool entries_apart) {
+  ir::Buffer layout = packed_layout(type, std::move(shape), element);
+  codegen::ensure(std::ranges::is_permutation(order, layout.digits, {}, {}, &ir::Digit::axis),
+                  "an order names each axis once");
+  std::int64_t stride = entries_apart ? 1 : layout.components;
+  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
+    layout.digits[*axis].stride = stride;
+    stride *= layout.shape[*axis];
+  }
+  if (entries_apart && layout.components > 1) layout.component_stride = stride;
+  return layout;
+}
+
+Field::Field(std::shared_ptr<Context> context, ir::Buffer layout, Shape element, std::string origin)
+    : Field(std::move(context), std::move(layout), element, FieldBinding{}) {
+  binding_.memory = context_->device().allocate(checked_bytes(layout_), std::move(origin));
+}
+
+Field::Field(std::shared_ptr<Context> context, ir::Buffer layout, Shape element,
+             FieldBinding binding)
+    : context_(std::move(context)),
+      layout_(std::move(layout)),
+      element_(element),
+      binding_(std::move(binding)) {
+  context_->require_open();
+  const std::size_t end = binding_.byte_offset + checked_bytes(layout_);
+  codegen::ensure(!binding_.memory || end <= binding_.memory->size(),
+                  "a field outgrows its memory");
+  is_packed_ = is_packed(layout_);
+  packed_bytes_ = std::size_t{layout_.components} * ir::byte_size(layout_.type);
+  for (const std::int64_t extent : layout_.shape) packed_bytes_ *= extent;
+}
+
+void Field::require_live() const {
+  if (context_->is_open()) return;
+  throw ContextClosedError(fmt::format(
+      "the field or ndarray made at {} ended with its runtime, at ti.reset() or a later ti.init(): "
+      "make it again",
+      binding_.memory->origin()));
+}
+
+runtime::Address Field::address_of(const std::vector<std::int64_t>& index, std::uint32_t first,
+                                   std::size_t count) const {
+  require_live();
+  bool is_inside = index.size() == layout_.rank;
+  for (std::size_t axis = 0; is_inside && axis < index.size(); ++axis) {
+    const std::int64_t lowest = layout_.origin.empty() ? 0 : layout_.origin[axis];
+    is_inside = index[axis] >= lowest && index[axis] < lowest + layout_.shape[axis];
+  }
+  if (!is_inside) {
+    const std::string offset =
+        layout_.origin.empty() ? ""
+                               : fmt::format(" at offset ({})", fmt::join(layout_.origin, ", "));
+    throw std::out_of_range(fmt::format("index ({}) is out of range for the shape ({}){}",
+                                        fmt::join(index, ", "), fmt::join(layout_.shape, ", "),
+                                        offset));
+  }
+  codegen::ensure(first + count <= layout_.components, "an element has fewer entries");
+  const std::int64_t offset = ir::offset_of(layout_, index) + first * layout_.component_stride;
+  return address() + offset * ir::byte_size(layout_.type);
+}
+
+void Field::read(const std::vector<std::int64_t>& index, std::uint32_t first,
+                 std::span<abi::Word> entries) const {
+  const runtime::Address start = address_of(index, first, entries.size());
+  const std::size_t size = ir::byte_size(layout_.type);
+  std::ranges::fill(entries, 0);
+  if (layout_.component_stride == 1 && entries.size() > 1) {  // one wait for the device
+    std::vector<std::byte> bytes(entries.size() * size);
+    context_->device().copy_to_host(bytes.data(), start, bytes.size());
+    for (std::size_t k = 0; k < entries.size(); ++k)
+      std::memcpy(&entries[k], &bytes[k * size], size);
+    return;
+  }
+  for (std::size_t k = 0; k < entries.size(); ++k) {
+    context_->device().copy_to_host(&entries[k], start + k * layout_.component_stride * size, size);
+  }
+}
+
+void Field::write(const std::vector<std::int64_t>& index, std::uint32_t first,
+                  std::span<const abi::Word> entries) {
+  const runtime::Address start = address_of(index, first, entries.size());
+  const std::size_t size = ir::byte_size(layout_.type);
+  for (std::size_t k = 0; k < entries.size(); ++k) {
+    context_->device().copy_from_host(start + k * layout_.component_stride * size, &entries[k],
+                                      size);
+  }
+}
+
+void Field::copy_to_host(void* target) {
+  require_live();
+  if (!is_packed_) return transfer(Transfer::kPack, {}, target, true);
+  context_->device().copy_to_host(target, address(), packed_bytes_);
+}
+
+void Field::copy_from_host(const void* source) {
+  require_live();
+  if (!is_packed_) return transfer(Transfer::kUnpack, {}, const_cast<void*>(source), true);
+  context_->device().copy_from_host(address(), source, packed_bytes_);
+}
+
+void Field::copy_from(Field& source) {
+  require_live();
+  source.require_live();
+  codegen::ensure(source.context_ == context_ && source.layout_.type == layout_.type &&
+                      source.layout_.shape == layout_.shape && source.element_ == element_,
+                  "copy_from needs two fields of one kind");
+  if (&source == this) return;
+  if (is_packed_ && source.is_packed_) {
+    return context_->device().copy(address(), source.address(), packed_bytes_);
+  }
+  if (is_packed_) {
+    return source.transfer(Transfer::kPack, {}, runtime::host_pointer(address()), false);
+  }
+  const auto staging = context_->device().allocate_uninitialized(packed_bytes_, "copy_from");
+  source.transfer(Transfer::kPack, {}, runtime::host_pointer(staging->address()), false);
+  transfer(Transfer::kUnpack, {}, runtime::host_pointer(staging->address()), false);
+}
+
+void Field::fill(std::span<const abi::Word> entries) {
+  require_live();
+  codegen::ensure(entries.size() == layout_.components, "fill needs a word for each entry");
+  const bool is_zero = std::ranges::all_of(entries, [](abi::Word word) { return word == 0; });
+  if (is_packed_ && is_zero) return context_->device().fill_zero(address(), packed_bytes_);
+  if (!is_packed_ || !context_->cpu() || packed_bytes_ > kMostBytesFilledDirectly) {
+    return transfer(Transfer::kFill, entries, nullptr, false);
+  }
+  std::byte* data = runtime::host_pointer(address());
+  const std::size_t size = ir::byte_size(layout_.type);
+  for (std::size_t k = 0; k < entries.size(); ++k) std::memcpy(data + k * size, &entries[k], size);
+  for (std::size_t done = entries.size() * size; done < packed_bytes_; done *= 2) {
+    std::memcpy(data + done, data, std::min(done, packed_bytes_ - done));
+  }
+}
+
+void Field::describe_packed(ArrayView& array) const {
+  array.column_stride = 1;
+  array.row_stride = element_.columns;
+  std::int64_t stride = layout_.components;
+  for (std::uint32_t axis = layout_.rank; axis-- > 0; stride *= layout_.shape[axis]) {
+    array.shape[axis] = layout_.shape[axis];
+    array.strides[axis] = stride;
+  }
+}
+
+void Field::view(ArrayView& array) const {
+  require_live();
+  codegen::ensure(is_packed_, "only a packed field can be an array argument");
+  array.data = runtime::host_pointer(address());
+  array.on_host = context_->cpu() != nullptr;
+  array.padded = true;
+  describe_packed(array);
+}
+
+void Field::transfer(Transfer kind, std::span<const abi::Word> params, void* data, bool on_host) {
+  std::shared_ptr<Kernel> kernel;
+  {
+    const std::lock_guard lock(context_->launch_mutex());
+    auto& cached = transfers_[static_cast<std::size_t>(kind)];
+    if (!cached) cached = build_transfer(kind);
+    kernel = cached;
+  }
+  ArrayView array{.data = data, .on_host = on_host || context_->cpu() != nullptr};
+  describe_packed(array);
+  kernel->launch(params, std::span(&array, kind == Transfer::kFill ? 0 : 1), {});
+}
+
+std::shared_ptr<Kernel> Field::build_transfer(Transfer kind) const {
+  constexpr std::array kNames{"fill", "pack", "unpack"};
+  KernelBuilder kernel(context_, kNames[static_cast<std::size_t>(kind)]);
+  ir::Buffer from_zero = layout_;
+  from_zero.origin.clear();
+  const Grid field = kernel.use_field(
+      std::make_shared<Field>(context_, std::move(from_zero), element_, binding_), "field");
+  Value filling;
+  Grid packed;
+  if (kind == Transfer::kFill) {
+    filling = kernel.add_parameter(layout_.type, element_);
+  } else {
+    const bool large = std::ranges::any_of(
+        layout_.shape, [](std::int64_t extent) { return !std::in_range<std::int32_t>(extent); });
+    packed = kernel.add_array(layout_.type, layout_.rank, element_, large, "packed");
+  }
+  const Loop loop = begin_elements(kernel, field, {});
+  const auto at = [&](const Grid& grid) { return detail::element(kernel, grid, {&loop.index, 1}); };
+  if (kind == Transfer::kFill) store(kernel, at(field), filling);
+  if (kind == Transfer::kPack) store(kernel, at(packed), load(kernel, at(field)));
+  if (kind == Transfer::kUnpack) store(kernel, at(field), load(kernel, at(packed)));
+  end_loop(kernel);
+  return kernel.finish();
+}
+
+}  // namespace taichi_like::detail

@@ -1,0 +1,79 @@
+// The storage behind fields and ndarrays: a dense layout bound to device memory.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "codegen/ir/buffer.h"
+#include "runtime/memory/allocation.h"
+#include "taichi_like/core/kernel.h"
+#include "taichi_like/lang/value.h"
+
+namespace taichi_like::detail {
+
+// The bytes that a layout spans. Throws OutOfMemoryError if no address space could hold them.
+std::size_t checked_bytes(const ir::Buffer& layout);
+// A layout in C order, with the entries of each element side by side.
+ir::Buffer packed_layout(ir::Type type, std::vector<std::int64_t> shape, Shape element);
+// A layout whose axes lie in `order`, the slowest first. With `entries_apart`, each entry of the
+// elements has a block of its own (structure of arrays).
+ir::Buffer ordered_layout(ir::Type type, std::vector<std::int64_t> shape, Shape element,
+                          const std::vector<std::uint32_t>& order, bool entries_apart);
+
+// "Packed" data is in C order with each element's entries side by side, whatever the layout.
+// Every operation throws ContextClosedError once the context is closed.
+class Field {
+ public:
+  // Allocates zeroed memory. `origin` is the user's "file:line".
+  Field(std::shared_ptr<Context> context, ir::Buffer layout, Shape element, std::string origin);
+  // Lies in memory that other fields share, each with scalars of its own.
+  Field(std::shared_ptr<Context> context, ir::Buffer layout, Shape element, FieldBinding binding);
+
+  const std::shared_ptr<Context>& context() const { return context_; }
+  const ir::Buffer& layout() const { return layout_; }
+  Shape element() const { return element_; }
+  const FieldBinding& binding() const { return binding_; }
+  // The size of the packed data.
+  std::size_t packed_bytes() const { return packed_bytes_; }
+  void require_live() const;
+
+  // A word for each entry from `first` on. Throws std::out_of_range for a bad index.
+  void read(const std::vector<std::int64_t>& index, std::uint32_t first,
+            std::span<abi::Word> entries) const;
+  void write(const std::vector<std::int64_t>& index, std::uint32_t first,
+             std::span<const abi::Word> entries);
+
+  // Packed data, to or from the host.
+  void copy_to_host(void* target);
+  void copy_from_host(const void* source);
+  // `source` has the same type, shape and element.
+  void copy_from(Field& source);
+  // Gives every element these entries.
+  void fill(std::span<const abi::Word> entries);
+
+  // The field as an array argument. Its layout must be packed.
+  void view(ArrayView& array) const;
+
+ private:
+  enum class Transfer : std::uint8_t { kFill, kPack, kUnpack };
+
+  runtime::Address address() const { return binding_.memory->address() + binding_.byte_offset; }
+  runtime::Address address_of(const std::vector<std::int64_t>& index, std::uint32_t first,
+                              std::size_t count) const;
+  void describe_packed(ArrayView& array) const;
+  void transfer(Transfer kind, std::span<const abi::Word> params, void* data, bool on_host);
+  std::shared_ptr<Kernel> build_transfer(Transfer kind) const;
+
+  std::shared_ptr<Context> context_;
+  ir::Buffer layout_;
+  Shape element_;
+  FieldBinding binding_;
+  std::size_t packed_bytes_ = 0;
+  bool is_packed_ = false;
+  std::array<std::shared_ptr<Kernel>, 3> transfers_;  // built on first use; under the launch mutex
+};
+
+}  // namespace taichi_like::detail

@@ -1,0 +1,245 @@
+#include "taichi_like/lang/arithmetic.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "taichi_like/lang/errors.h"
+#include "taichi_like/lang/power.h"
+
+namespace taichi_like::detail {
+namespace {
+
+using ir::Id;
+using ir::Op;
+using ir::Type;
+
+enum class Accepts : std::uint8_t { kAny, kIntegers, kFloats, kAnyAsFloat };
+
+struct Rule {
+  std::string_view name;
+  Op op;  // Nop where no single instruction does the job
+  Accepts accepts;
+};
+
+// In the order of the enumerators.
+constexpr std::array kUnaryRules{
+    Rule{"-", Op::Neg, Accepts::kAny},
+    Rule{"abs", Op::Abs, Accepts::kAny},
+    Rule{"~", Op::Not, Accepts::kIntegers},
+    Rule{"not", Op::Nop, Accepts::kIntegers},
+    Rule{"popcnt", Op::PopCount, Accepts::kIntegers},
+    Rule{"clz", Op::Clz, Accepts::kIntegers},
+    Rule{"floor", Op::Floor, Accepts::kFloats},
+    Rule{"ceil", Op::Ceil, Accepts::kFloats},
+    Rule{"round", Op::Round, Accepts::kFloats},
+    Rule{"sqrt", Op::Sqrt, Accepts::kAnyAsFloat},
+    Rule{"rsqrt", Op::Rsqrt, Accepts::kAnyAsFloat},
+    Rule{"exp", Op::Exp, Accepts::kAnyAsFloat},
+    Rule{"log", Op::Log, Accepts::kAnyAsFloat},
+    Rule{"sin", Op::Sin, Accepts::kFloats},
+    Rule{"cos", Op::Cos, Accepts::kFloats},
+    Rule{"tan", Op::Tan, Accepts::kFloats},
+    Rule{"asin", Op::Asin, Accepts::kFloats},
+    Rule{"acos", Op::Acos, Accepts::kFloats},
+    Rule{"tanh", Op::Tanh, Accepts::kFloats},
+    Rule{"sign", Op::Nop, Accepts::kAnyAsFloat},
+    Rule{"isnan", Op::Nop, Accepts::kAnyAsFloat},
+    Rule{"isinf", Op::Nop, Accepts::kAnyAsFloat},
+};
+static_assert(kUnaryRules.size() == static_cast<std::size_t>(Unary::kIsInf) + 1);
+
+constexpr std::array kBinaryRules{
+    Rule{"+", Op::Add, Accepts::kAny},        Rule{"-", Op::Sub, Accepts::kAny},
+    Rule{"*", Op::Mul, Accepts::kAny},        Rule{"/", Op::Div, Accepts::kAnyAsFloat},
+    Rule{"//", Op::FloorDiv, Accepts::kAny},  Rule{"%", Op::Mod, Accepts::kAny},
+    Rule{"raw_div", Op::Div, Accepts::kAny},  Rule{"raw_mod", Op::Rem, Accepts::kAny},
+    Rule{"**", Op::Nop, Accepts::kAny},       Rule{"min", Op::Min, Accepts::kAny},
+    Rule{"max", Op::Max, Accepts::kAny},      Rule{"atan2", Op::Atan2, Accepts::kAnyAsFloat},
+    Rule{"&", Op::And, Accepts::kIntegers},   Rule{"|", Op::Or, Accepts::kIntegers},
+    Rule{"^", Op::Xor, Accepts::kIntegers},   Rule{"<<", Op::Shl, Accepts::kIntegers},
+    Rule{">>", Op::Shr, Accepts::kIntegers},  Rule{"bit_shr", Op::Shr, Accepts::kIntegers},
+    Rule{"and", Op::And, Accepts::kIntegers}, Rule{"or", Op::Or, Accepts::kIntegers},
+    Rule{"==", Op::Eq, Accepts::kAny},        Rule{"!=", Op::Ne, Accepts::kAny},
+    Rule{"<", Op::Lt, Accepts::kAny},         Rule{"<=", Op::Le, Accepts::kAny},
+    Rule{">", Op::Lt, Accepts::kAny},         Rule{">=", Op::Le, Accepts::kAny},
+};
+static_assert(kBinaryRules.size() == static_cast<std::size_t>(Binary::kGreaterEqual) + 1);
+
+template <typename Enum, typename Rules>
+std::optional<Enum> named(const Rules& rules, std::string_view text) {
+  const auto found = std::ranges::find(rules, text, &Rule::name);
+  if (found == rules.end()) return std::nullopt;
+  return static_cast<Enum>(found - rules.begin());
+}
+
+// The type in which an operand enters the operation.
+Type admit(const KernelBuilder& kernel, const Rule& rule, const Value& operand) {
+  const bool is_float = ir::is_float(operand.type);
+  if (rule.accepts == Accepts::kIntegers && is_float) {
+    type_error(
+        fmt::format("'{}' takes integers, not {}: compare the value, or convert it with int()",
+                    rule.name, describe(operand)));
+  }
+  if (rule.accepts == Accepts::kFloats && !is_float) {
+    type_error(fmt::format("'{}' takes floats, not {}: convert the value with float()", rule.name,
+                           describe(operand)));
+  }
+  return rule.accepts == Accepts::kAnyAsFloat && !is_float ? kernel.default_float() : operand.type;
+}
+
+Type unsigned_like(Type type) {
+  switch (ir::bit_width(type)) {
+    case 8:
+      return Type::U8;
+    case 16:
+      return Type::U16;
+    case 32:
+      return Type::U32;
+    case 64:
+      return Type::U64;
+    default:
+      return type;
+  }
+}
+
+// Tests the bits, so that no floating-point optimisation can change the answer.
+Id classify(ir::Builder& ir, Unary op, Id value) {
+  const Type type = ir.type(value);
+  const Type bits = unsigned_like(type);
+  const auto pattern = ir::Constant::of_float(type, std::numeric_limits<double>::infinity()).bits;
+  const Id infinity = ir.constant(ir::Constant::of_bits(bits, pattern));
+  const auto all_but_sign = (std::uint64_t{1} << (ir::bit_width(type) - 1)) - 1;
+  const Id mask = ir.constant(ir::Constant::of_bits(bits, all_but_sign));
+  const Id magnitude = ir.binary(Op::And, ir.bit_cast(bits, value), mask);
+  return ir.binary(op == Unary::kIsNan ? Op::Lt : Op::Eq, infinity, magnitude);
+}
+
+Id sign(ir::Builder& ir, Id value) {
+  const Type type = ir.type(value);
+  const Id zero = ir.real(type, 0);
+  const Id if_not_positive = ir.select(ir.binary(Op::Lt, value, zero), ir.real(type, -1), zero);
+  return ir.select(ir.binary(Op::Lt, zero, value), ir.real(type, 1), if_not_positive);
+}
+
+// One entry of an operation whose operands already have the same type.
+Id combine(ir::Builder& ir, Binary op, Op instruction, Id left, Id right) {
+  const Type type = ir.type(left);
+  if (op == Binary::kGreater || op == Binary::kGreaterEqual) std::swap(left, right);
+  if (ir::is_float(type) && op == Binary::kModulo) {
+    const Id multiple = ir.binary(Op::Mul, ir.binary(Op::FloorDiv, left, right), right);
+    return ir.binary(Op::Sub, left, multiple);
+  }
+  if (ir::is_float(type) && op == Binary::kRawModulo) return ir.binary(Op::Fmod, left, right);
+  if (op == Binary::kLogicalShiftRight && ir::is_signed(type)) {
+    const Type bits = unsigned_like(type);
+    const Id shifted = ir.cast(bits, left);
+    return ir.cast(type, ir.binary(Op::Shr, shifted, ir.cast(bits, right)));
+  }
+  const bool is_bitwise = instruction == Op::And || instruction == Op::Or || instruction == Op::Xor;
+  if (type == Type::U1 && !is_bitwise && ir::info(instruction).domain != ir::Domain::Any) {
+    // Arithmetic on u1 is modulo 2, like that of every other unsigned type at its own width.
+    const Id wide_left = ir.cast(Type::I32, left);
+    const Id wide = ir.binary(instruction, wide_left, ir.cast(Type::I32, right));
+    return ir.cast(Type::U1, ir.binary(Op::And, wide, ir.integer(Type::I32, 1)));
+  }
+  return ir.binary(instruction, left, right);
+}
+
+}  // namespace
+
+std::optional<Unary> unary_named(std::string_view text) { return named<Unary>(kUnaryRules, text); }
+
+std::optional<Binary> binary_named(std::string_view text) {
+  return named<Binary>(kBinaryRules, text);
+}
+
+Value unary(KernelBuilder& kernel, Unary op, const Value& operand) {
+  ir::Builder& ir = kernel.ir();
+  const Rule& rule = kUnaryRules[static_cast<std::size_t>(op)];
+  const Type type = admit(kernel, rule, operand);
+  const auto each = [&](Type result, auto&& apply) {
+    return generate(result, operand.shape,
+                    [&](std::uint32_t k) { return apply(ir.cast(type, operand.ids[k])); });
+  };
+  if (op == Unary::kSign) return each(type, [&](Id x) { return sign(ir, x); });
+  if (op == Unary::kIsNan || op == Unary::kIsInf) {
+    return each(Type::U1, [&](Id x) { return classify(ir, op, x); });
+  }
+  if (op == Unary::kLogicalNot || (type == Type::U1 && op == Unary::kLeadingZeros)) {
+    return each(Type::U1, [&](Id x) { return ir.unary(Op::Not, ir.cast(Type::U1, x)); });
+  }
+  if (type == Type::U1 && op != Unary::kBitNot) return operand;
+  return each(type, [&](Id x) { return ir.unary(rule.op, x); });
+}
+
+Value binary(KernelBuilder& kernel, Binary op, const Value& left, const Value& right) {
+  ir::Builder& ir = kernel.ir();
+  const Rule& rule = kBinaryRules[static_cast<std::size_t>(op)];
+  Shape shape = left.shape;
+  if (shape.is_scalar()) {
+    shape = right.shape;
+  } else if (!right.shape.is_scalar() && right.shape != shape) {
+    shape = broadcast(left.shape, right.shape, fmt::format("'{}'", rule.name));
+  }
+  if (op == Binary::kPower) return power(kernel, left, right, shape);
+
+  const Type left_type = admit(kernel, rule, left);
+  const Type promoted = promote(left_type, admit(kernel, rule, right));
+  const bool is_shift = rule.op == Op::Shl || rule.op == Op::Shr;
+  const bool is_logical = op == Binary::kLogicalAnd || op == Binary::kLogicalOr;
+  const Type common = is_shift ? left_type : is_logical ? Type::U1 : promoted;
+  const Type result = op >= Binary::kEqual ? Type::U1 : is_logical ? promoted : common;
+  if (common == Type::U1 && (op == Binary::kAdd || op == Binary::kSubtract)) {
+    kernel.warn(
+        fmt::format("'{}' on two u1 values wraps around at 2: convert one with int()", rule.name));
+  }
+  return generate(result, shape, [&](std::uint32_t k) {
+    const Id first = ir.cast(common, left.at(k));
+    const Id second = ir.cast(common, right.at(k));
+    return ir.cast(result, combine(ir, op, rule.op, first, second));
+  });
+}
+
+Value cast(KernelBuilder& kernel, const Value& value, Type type) {
+  if (value.type == type) return value;
+  return generate(type, value.shape,
+                  [&](std::uint32_t k) { return kernel.ir().cast(type, value.ids[k]); });
+}
+
+Value bit_cast(KernelBuilder& kernel, const Value& value, Type type) {
+  if (ir::bit_width(type) != ir::bit_width(value.type)) {
+    type_error(fmt::format("bit_cast needs types of one width, but {} has {} bits and {} has {}",
+                           ir::name(value.type), ir::bit_width(value.type), ir::name(type),
+                           ir::bit_width(type)));
+  }
+  if (value.type == type) return value;
+  return generate(type, value.shape,
+                  [&](std::uint32_t k) { return kernel.ir().bit_cast(type, value.ids[k]); });
+}
+
+Value truth(KernelBuilder& kernel, const Value& value, std::string_view what) {
+  admit(kernel, {what, Op::Nop, Accepts::kIntegers}, value);
+  return cast(kernel, value, Type::U1);
+}
+
+Value select(KernelBuilder& kernel, const Value& condition, const Value& if_true,
+             const Value& if_false) {
+  ir::Builder& ir = kernel.ir();
+  const Shape shape =
+      broadcast(condition.shape, broadcast(if_true.shape, if_false.shape, "select"), "select");
+  const Type type = promote(if_true.type, if_false.type);
+  const Value test = truth(kernel, condition, "select");
+  return generate(type, shape, [&](std::uint32_t k) {
+    const Id first = ir.cast(type, if_true.at(k));
+    return ir.select(test.at(k), first, ir.cast(type, if_false.at(k)));
+  });
+}
+
+Value as_float(KernelBuilder& kernel, const Value& value) {
+  return ir::is_float(value.type) ? value : cast(kernel, value, kernel.default_float());
+}
+
+}  // namespace taichi_like::detail

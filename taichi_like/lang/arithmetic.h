@@ -1,0 +1,44 @@
+// Entry-by-entry operations, with Taichi's promotion and broadcasting.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "taichi_like/lang/kernel_builder.h"
+
+namespace taichi_like::detail {
+
+// clang-format off
+enum class Unary : std::uint8_t {
+  kNegate, kAbs, kBitNot, kLogicalNot, kPopCount, kLeadingZeros, kFloor, kCeil, kRound, kSqrt,
+  kRsqrt, kExp, kLog, kSin, kCos, kTan, kAsin, kAcos, kTanh, kSign, kIsNan, kIsInf,
+};
+
+enum class Binary : std::uint8_t {
+  kAdd, kSubtract, kMultiply, kDivide, kFloorDivide, kModulo, kRawDivide, kRawModulo, kPower,
+  kMin, kMax, kAtan2, kBitAnd, kBitOr, kBitXor, kShiftLeft, kShiftRight, kLogicalShiftRight,
+  kLogicalAnd, kLogicalOr, kEqual, kNotEqual, kLess, kLessEqual, kGreater, kGreaterEqual,
+};
+// clang-format on
+
+// The operation that users write as `text`, such as "sqrt" or "//".
+std::optional<Unary> unary_named(std::string_view text);
+std::optional<Binary> binary_named(std::string_view text);
+
+Value unary(KernelBuilder& kernel, Unary op, const Value& operand);
+Value binary(KernelBuilder& kernel, Binary op, const Value& left, const Value& right);
+
+// Converts each entry. From a float to an integer it truncates.
+Value cast(KernelBuilder& kernel, const Value& value, ir::Type type);
+// Reads the bits of each entry as a type of the same width.
+Value bit_cast(KernelBuilder& kernel, const Value& value, ir::Type type);
+// Whether each entry is nonzero, as u1. `what` names the operation if floats are refused.
+Value truth(KernelBuilder& kernel, const Value& value, std::string_view what);
+// Picks entry by entry between two values that are both computed.
+Value select(KernelBuilder& kernel, const Value& condition, const Value& if_true,
+             const Value& if_false);
+// The value itself if it has a float type, else its conversion to the default one.
+Value as_float(KernelBuilder& kernel, const Value& value);
+
+}  // namespace taichi_like::detail

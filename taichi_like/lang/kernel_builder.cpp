@@ -1,0 +1,65 @@
+#include "taichi_like/lang/kernel_builder.h"
+
+#include <fmt/format.h>
+
+#include "taichi_like/core/context.h"
+#include "taichi_like/lang/errors.h"
+
+namespace taichi_like::detail {
+
+KernelBuilder::KernelBuilder(std::shared_ptr<Context> context, std::string name)
+    : context_(std::move(context)) {
+  const Settings& settings = context_->settings();
+  default_float_ = settings.default_fp == Width::k64 ? ir::Type::F64 : ir::Type::F32;
+  default_integer_ = settings.default_ip == Width::k64 ? ir::Type::I64 : ir::Type::I32;
+  debug_ = settings.debug;
+  checks_bounds_ = settings.debug || settings.check_out_of_bound;
+  fast_math_ = settings.fast_math;
+  ir_.signature().name = std::move(name);
+  ir_.signature().fast_math = fast_math_;
+}
+
+Value KernelBuilder::add_parameter(ir::Type type, Shape shape) {
+  return generate(type, shape, [&](std::uint32_t) { return ir_.add_param(type); });
+}
+
+Grid KernelBuilder::add_array(ir::Type type, std::uint32_t rank, Shape element, bool large,
+                              std::string name) {
+  ir::Buffer buffer = ir::array(type, rank, element.rows, element.columns);
+  buffer.name = std::move(name);
+  if (large) buffer.index_type = ir::Type::I64;
+  return {ir_.add_buffer(std::move(buffer)), element};
+}
+
+Grid KernelBuilder::use_field(const std::shared_ptr<Field>& field, const std::string& name) {
+  if (const auto known = buffers_.find(field); known != buffers_.end()) {
+    return {known->second, field->element()};
+  }
+  field->require_live();
+  if (field->context() != context_) {
+    type_error(fmt::format("the field '{}' belongs to another context than this kernel", name));
+  }
+  ir::Buffer buffer = field->layout();
+  buffer.name = name;
+  const ir::BufferId id = ir_.add_buffer(std::move(buffer));
+  buffers_.emplace(field, id);
+  bindings_.push_back(field->binding());
+  return {id, field->element()};
+}
+
+void KernelBuilder::enter_region() {
+  open_regions_.push_back(static_cast<std::uint32_t>(region_is_open_.size()));
+  region_is_open_.push_back(true);
+}
+
+void KernelBuilder::leave_region() {
+  region_is_open_[open_regions_.back()] = false;
+  open_regions_.pop_back();
+}
+
+std::shared_ptr<Kernel> KernelBuilder::finish() {
+  buffers_.clear();
+  return std::make_shared<Kernel>(context_, ir_.finish(), std::move(bindings_));
+}
+
+}  // namespace taichi_like::detail

@@ -1,0 +1,83 @@
+// The state of one kernel while a front end builds it.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "codegen/ir/builder.h"
+#include "taichi_like/core/field.h"
+#include "taichi_like/core/kernel.h"
+#include "taichi_like/lang/value.h"
+
+namespace taichi_like::detail {
+
+// A field or an array argument, as the kernel sees it.
+struct Grid {
+  ir::BufferId buffer = 0;
+  Shape element;
+};
+
+// Legal code that probably does not do what its author meant.
+struct Warning {
+  ir::Location location;
+  std::string text;
+};
+
+class KernelBuilder {
+ public:
+  KernelBuilder(std::shared_ptr<Context> context, std::string name);
+
+  ir::Builder& ir() { return ir_; }
+  const std::shared_ptr<Context>& context() const { return context_; }
+  ir::Type default_float() const { return default_float_; }
+  ir::Type default_integer() const { return default_integer_; }
+  // Whether assertions run.
+  bool debug() const { return debug_; }
+  bool checks_bounds() const { return checks_bounds_; }
+  bool fast_math() const { return fast_math_; }
+
+  // Constants.
+  Value integer(ir::Type type, std::int64_t value) {
+    return Value::scalar(type, ir_.integer(type, value));
+  }
+  Value real(ir::Type type, double value) { return Value::scalar(type, ir_.real(type, value)); }
+
+  // Declares the next parameters, one for each entry.
+  Value add_parameter(ir::Type type, Shape shape);
+  // Declares the next array argument. `large` allows extents past 2^31.
+  Grid add_array(ir::Type type, std::uint32_t rank, Shape element, bool large, std::string name);
+  // The field's one buffer, added on first use.
+  Grid use_field(const std::shared_ptr<Field>& field, const std::string& name);
+
+  void warn(std::string text) { warnings_.push_back({ir_.location(), std::move(text)}); }
+  const std::vector<Warning>& warnings() const { return warnings_; }
+
+  // Run-time branches and loops are numbered, so that a front end can refuse a value that has
+  // outlived the one that made it.
+  std::uint32_t region() const { return open_regions_.back(); }
+  bool is_open(std::uint32_t region) const { return region_is_open_[region]; }
+  void enter_region();
+  void leave_region();
+
+  // Ends the building.
+  std::shared_ptr<Kernel> finish();
+
+ private:
+  std::shared_ptr<Context> context_;
+  ir::Builder ir_;
+  ir::Type default_float_;
+  ir::Type default_integer_;
+  bool debug_;
+  bool checks_bounds_;
+  bool fast_math_;
+  std::unordered_map<std::shared_ptr<Field>, ir::BufferId> buffers_;
+  std::vector<FieldBinding> bindings_;
+  std::vector<Warning> warnings_;
+  std::vector<std::uint32_t> open_regions_{0};
+  std::vector<bool> region_is_open_{true};
+};
+
+}  // namespace taichi_like::detail

@@ -1,0 +1,167 @@
+#include "taichi_like/lang/place.h"
+
+#include <fmt/format.h>
+
+#include <numeric>
+
+#include "taichi_like/lang/errors.h"
+
+namespace taichi_like::detail {
+namespace {
+
+using ir::Id;
+using ir::Op;
+using ir::Type;
+
+Place whole(Type type, Shape shape) {
+  Place place{.type = type, .shape = shape, .offsets = std::vector<std::uint32_t>(shape.size())};
+  std::iota(place.offsets.begin(), place.offsets.end(), 0);
+  return place;
+}
+
+Id component(ir::Builder& ir, const Place& place, std::size_t k) {
+  const Id offset = ir.integer(Type::I32, place.offsets[k]);
+  return place.shift == ir::kNoId ? offset : ir.binary(Op::Add, place.shift, offset);
+}
+
+// Calls `access(first entry, count)` for each run of neighbouring components.
+template <typename Access>
+void for_each_run(const Place& place, Access&& access) {
+  const auto& offsets = place.offsets;
+  for (std::uint32_t begin = 0, end = 0; begin < offsets.size(); begin = end) {
+    for (++end; end < offsets.size() && offsets[end] == offsets[end - 1] + 1;) ++end;
+    access(begin, end - begin);
+  }
+}
+
+// The value's entries as the place holds them.
+Value conform(KernelBuilder& kernel, const Place& place, const Value& value) {
+  if (!value.shape.is_scalar() && value.shape != place.shape) {
+    type_error(fmt::format("{} cannot be assigned to {}: a variable keeps its first shape",
+                           describe(value), describe(place.shape)));
+  }
+  if (ir::is_float(value.type) && ir::is_integer(place.type)) {
+    kernel.warn(fmt::format(
+        "assigning {} to {} drops the fraction: start the variable as a float, or write int()",
+        ir::name(value.type), ir::name(place.type)));
+  }
+  return generate(place.type, place.shape,
+                  [&](std::uint32_t k) { return kernel.ir().cast(place.type, value.at(k)); });
+}
+
+Op combiner(Binary op, Type type) {
+  const bool is_bit = type == Type::U1;
+  const bool is_bitwise = op == Binary::kBitAnd || op == Binary::kBitOr || op == Binary::kBitXor;
+  if (is_bitwise && ir::is_float(type)) {
+    type_error(fmt::format("a bitwise update needs an integer target, not {}", ir::name(type)));
+  }
+  switch (op) {
+    case Binary::kAdd:
+    case Binary::kSubtract:
+      return is_bit ? Op::Xor : Op::Add;
+    case Binary::kMultiply:
+      return is_bit ? Op::And : Op::Mul;
+    case Binary::kMin:
+      return is_bit ? Op::And : Op::Min;
+    case Binary::kMax:
+      return is_bit ? Op::Or : Op::Max;
+    case Binary::kBitAnd:
+      return Op::And;
+    case Binary::kBitOr:
+      return Op::Or;
+    case Binary::kBitXor:
+      return Op::Xor;
+    default:
+      codegen::internal_error("the operation has no atomic form");
+  }
+}
+
+}  // namespace
+
+Place zeroed_variable(KernelBuilder& kernel, Type type, Shape shape, Id block) {
+  Place place = whole(type, shape);
+  place.local = kernel.ir().local(type, std::max(shape.size(), 1U), block);
+  return place;
+}
+
+Place variable(KernelBuilder& kernel, const Value& initial) {
+  ir::Builder& ir = kernel.ir();
+  Place place = zeroed_variable(kernel, initial.type, initial.shape);
+  for (std::size_t k = 0; k < initial.ids.size(); ++k) {
+    const auto known = ir.module().constant(initial.ids[k]);
+    if (!known || known->bits != 0) ir.set(place.local, component(ir, place, k), initial.ids[k]);
+  }
+  return place;
+}
+
+Place element(KernelBuilder& kernel, const Grid& grid, std::span<const Value> indices) {
+  const ir::Buffer& buffer = kernel.ir().module().buffer(grid.buffer);
+  Place place = whole(buffer.type, grid.element);
+  place.buffer = grid.buffer;
+  for (const Value& index : indices) {
+    if (!ir::is_integer(index.type) || index.shape.rank == 2) {
+      type_error(
+          fmt::format("an index of '{}' must be an integer or a vector of integers, not {}: "
+                      "convert it with int()",
+                      buffer.name, describe(index)));
+    }
+    place.indices.insert(place.indices.end(), index.ids.begin(), index.ids.end());
+  }
+  if (place.indices.size() != buffer.rank) {
+    index_error(fmt::format("'{}' takes {} {}, not {}{}", buffer.name, buffer.rank,
+                            buffer.rank == 1 ? "index" : "indices", place.indices.size(),
+                            buffer.rank == 0 ? ": write [None]" : ""));
+  }
+  return place;
+}
+
+Value load(KernelBuilder& kernel, const Place& place) {
+  ir::Builder& ir = kernel.ir();
+  if (place.local != ir::kNoId) {
+    return generate(place.type, place.shape,
+                    [&](std::uint32_t k) { return ir.get(place.local, component(ir, place, k)); });
+  }
+  Value result{place.type, place.shape, {}};
+  for_each_run(place, [&](std::uint32_t first, std::uint32_t count) {
+    const ir::Values run = ir.load(place.buffer, place.indices, component(ir, place, first), count);
+    result.ids.insert(result.ids.end(), run.begin(), run.end());
+  });
+  return result;
+}
+
+void store(KernelBuilder& kernel, const Place& place, const Value& value) {
+  ir::Builder& ir = kernel.ir();
+  const Value stored = conform(kernel, place, value);
+  if (place.local != ir::kNoId) {
+    for (std::size_t k = 0; k < stored.ids.size(); ++k) {
+      ir.set(place.local, component(ir, place, k), stored.ids[k]);
+    }
+    return;
+  }
+  for_each_run(place, [&](std::uint32_t first, std::uint32_t count) {
+    ir.store(place.buffer, place.indices, component(ir, place, first),
+             ir::Ids(stored.ids).subspan(first, count));
+  });
+}
+
+Value atomic(KernelBuilder& kernel, Binary op, const Place& place, const Value& value) {
+  ir::Builder& ir = kernel.ir();
+  const Op combine = combiner(op, place.type);
+  Value operand = conform(kernel, place, value);
+  if (op == Binary::kSubtract) operand = unary(kernel, Unary::kNegate, operand);
+  if (place.local != ir::kNoId) {
+    return generate(place.type, place.shape, [&](std::uint32_t k) {
+      return ir.update(combine, place.local, component(ir, place, k), operand.ids[k]);
+    });
+  }
+  Value old{place.type, place.shape, {}};
+  for_each_run(place, [&](std::uint32_t first, std::uint32_t count) {
+    const ir::Values run =
+        ir.atomic(combine, place.buffer, place.indices, component(ir, place, first),
+                  ir::Ids(operand.ids).subspan(first, count));
+    old.ids.insert(old.ids.end(), run.begin(), run.end());
+  });
+  return old;
+}
+
+}  // namespace taichi_like::detail

@@ -1,0 +1,173 @@
+#include "taichi_like/lang/subscript.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "taichi_like/lang/errors.h"
+#include "taichi_like/lang/messages.h"
+
+namespace taichi_like::detail {
+namespace {
+
+using ir::Id;
+using ir::Op;
+using ir::Type;
+
+// A run-time index into a larger value goes through memory.
+constexpr std::size_t kLongestSelectChain = 16;
+
+// Entry k of the part is entry `shift + offsets[k]` of the whole.
+struct Selection {
+  Shape shape;
+  std::vector<std::uint32_t> offsets{0};
+  Id shift = ir::kNoId;
+};
+
+std::uint32_t checked(std::int64_t index, std::uint32_t extent, Shape shape) {
+  if (index < 0 || index >= extent) {
+    index_error(fmt::format("index {} is out of range for {}{}", index, describe(shape),
+                            index < 0 ? ": negative indices do not count from the end" : ""));
+  }
+  return static_cast<std::uint32_t>(index);
+}
+
+// A variable's value is checked when it is used, even if it is known: the code may never run.
+Id checked_at_run_time(KernelBuilder& kernel, const Value& index, std::uint32_t extent,
+                       Shape shape) {
+  ir::Builder& ir = kernel.ir();
+  if (!ir::is_integer(index.type) || !index.shape.is_scalar()) {
+    type_error(fmt::format("an index of {} must be an integer, not {}: convert it with int()",
+                           describe(shape), describe(index)));
+  }
+  const Id position = ir.cast(Type::I32, index.ids[0]);
+  const auto known = ir.module().integer(index.ids[0]);
+  if (known && *known >= 0 && *known < extent) return position;
+  if (!known && !kernel.checks_bounds()) return position;
+  const Id wide = ir.cast(Type::U64, ir.cast(Type::I64, index.ids[0]));
+  const Id is_outside = ir.binary(Op::Le, ir.integer(Type::U64, extent), wide);
+  if (kernel.checks_bounds()) {
+    fail_if(kernel, is_outside,
+            {"index ", Printed{index}, " is out of range for " + describe(shape)});
+  }
+  return ir.select(is_outside, ir.integer(Type::I32, 0), position);
+}
+
+Selection resolve(KernelBuilder& kernel, Shape shape, std::span<const Index> indices) {
+  if (shape.is_scalar()) type_error("a scalar cannot be indexed");
+  if (indices.size() != shape.rank) {
+    index_error(fmt::format("{} takes {}, not {}", describe(shape),
+                            shape.rank == 1 ? "1 index" : "2 indices, as in m[i, j] or m[i, :]",
+                            indices.size()));
+  }
+  ir::Builder& ir = kernel.ir();
+  Selection selection;
+  for (std::size_t axis = 0; axis < indices.size(); ++axis) {
+    const std::uint32_t extent = axis == 0 ? shape.rows : shape.columns;
+    const std::uint32_t stride = axis == 0 ? shape.columns : 1;
+    const auto advance = [&](std::int64_t index) {
+      const std::uint32_t step = checked(index, extent, shape) * stride;
+      for (std::uint32_t& offset : selection.offsets) offset += step;
+    };
+    if (const auto* constant = std::get_if<std::int64_t>(&indices[axis])) {
+      advance(*constant);
+    } else if (const auto* value = std::get_if<Value>(&indices[axis])) {
+      const Id position = checked_at_run_time(kernel, *value, extent, shape);
+      if (const auto known = ir.module().integer(position)) {
+        advance(*known);
+        continue;
+      }
+      const Id step = ir.binary(Op::Mul, position, ir.integer(Type::I32, stride));
+      selection.shift =
+          selection.shift == ir::kNoId ? step : ir.binary(Op::Add, selection.shift, step);
+    } else {
+      const auto& list = std::get<std::vector<std::int64_t>>(indices[axis]);
+      if (list.empty()) index_error(fmt::format("this slice of {} is empty", describe(shape)));
+      std::vector<std::uint32_t> offsets;
+      for (const std::uint32_t offset : selection.offsets) {
+        for (const auto index : list)
+          offsets.push_back(offset + checked(index, extent, shape) * stride);
+      }
+      selection.offsets = std::move(offsets);
+      selection.shape = selection.shape.is_scalar()
+                            ? Shape::vector(list.size())
+                            : Shape::matrix(selection.shape.rows, list.size());
+    }
+  }
+  return selection;
+}
+
+// choices[index], by selects.
+Id choose_among(ir::Builder& ir, ir::Ids choices, Id index) {
+  Id result = choices[0];
+  for (std::size_t k = 1; k < choices.size(); ++k) {
+    const Id is_chosen = ir.binary(Op::Eq, index, ir.integer(Type::I32, static_cast<int>(k)));
+    result = ir.select(is_chosen, choices[k], result);
+  }
+  return result;
+}
+
+Place narrow(ir::Builder& ir, const Place& place, Selection selection) {
+  Id shift = selection.shift;
+  const auto has_gap = [](std::uint32_t a, std::uint32_t b) { return b != a + 1; };
+  if (shift != ir::kNoId &&
+      std::ranges::adjacent_find(place.offsets, has_gap) != place.offsets.end()) {
+    if (!selection.shape.is_scalar()) {
+      index_error("a slice of a slice needs constant indices: copy the first to a variable");
+    }
+    ir::Values offsets;
+    for (const std::uint32_t offset : place.offsets)
+      offsets.push_back(ir.integer(Type::I32, offset));
+    shift = choose_among(ir, ir::Ids(offsets).subspan(selection.offsets[0]), shift);
+    selection.offsets = {0};
+  } else {
+    for (std::uint32_t& offset : selection.offsets) offset = place.offsets[offset];
+  }
+  if (place.shift != ir::kNoId) {
+    shift = shift == ir::kNoId ? place.shift : ir.binary(Op::Add, place.shift, shift);
+  }
+  return {place.type,
+          selection.shape,
+          place.local,
+          place.buffer,
+          place.indices,
+          shift,
+          std::move(selection.offsets)};
+}
+
+}  // namespace
+
+Value subscript(KernelBuilder& kernel, const Value& value, std::span<const Index> indices) {
+  const Selection selection = resolve(kernel, value.shape, indices);
+  if (selection.shift != ir::kNoId && value.ids.size() > kLongestSelectChain) {
+    return load(kernel, narrow(kernel.ir(), variable(kernel, value), selection));
+  }
+  return generate(value.type, selection.shape, [&](std::uint32_t k) {
+    const auto rest = ir::Ids(value.ids).subspan(selection.offsets[k]);
+    return selection.shift == ir::kNoId ? rest[0]
+                                        : choose_among(kernel.ir(), rest, selection.shift);
+  });
+}
+
+Place subscript(KernelBuilder& kernel, const Place& place, std::span<const Index> indices) {
+  return narrow(kernel.ir(), place, resolve(kernel, place.shape, indices));
+}
+
+std::optional<Index> swizzle(std::string_view name, Shape shape) {
+  if (name.empty() || name.size() > 4 || shape.rank != 1) return std::nullopt;
+  for (const std::string_view letters : {"xyzw", "rgba", "stpq"}) {
+    if (name.find_first_not_of(letters) != name.npos) continue;
+    std::vector<std::int64_t> entries;
+    for (const char letter : name) {
+      if (letters.find(letter) >= shape.rows) {
+        syntax_error(fmt::format("{} has no '.{}': its entries are '{}'", describe(shape), name,
+                                 letters.substr(0, shape.rows)));
+      }
+      entries.push_back(static_cast<std::int64_t>(letters.find(letter)));
+    }
+    return entries.size() == 1 ? Index(entries[0]) : Index(std::move(entries));
+  }
+  return std::nullopt;
+}
+
+}  // namespace taichi_like::detail

@@ -1,0 +1,58 @@
+// The scalars, vectors and matrices that a kernel computes with.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+
+#include "codegen/ir/module.h"
+
+namespace taichi_like::detail {
+
+// A vector has one column, but it is not a matrix of one column.
+struct Shape {
+  std::uint32_t rank = 0;
+  std::uint32_t rows = 1;
+  std::uint32_t columns = 1;
+
+  static Shape vector(std::size_t size) { return {1, static_cast<std::uint32_t>(size), 1}; }
+  static Shape matrix(std::uint32_t rows, std::uint32_t columns) { return {2, rows, columns}; }
+
+  std::uint32_t size() const { return rows * columns; }
+  bool is_scalar() const { return rank == 0; }
+  bool operator==(const Shape&) const = default;
+};
+
+// An immutable value: one IR value for each entry, row by row.
+struct Value {
+  ir::Type type = ir::Type::Void;
+  Shape shape;
+  ir::Values ids;
+
+  static Value scalar(ir::Type type, ir::Id id) { return {type, {}, {id}}; }
+
+  // Entry k; a scalar is the same at every k.
+  ir::Id at(std::size_t k) const { return ids[shape.is_scalar() ? 0 : k]; }
+  ir::Id at(std::size_t row, std::size_t column) const { return ids[row * shape.columns + column]; }
+  Value entry(std::size_t k) const { return scalar(type, at(k)); }
+};
+
+// The value whose entry k is `make(k)`.
+template <typename Make>
+Value generate(ir::Type type, Shape shape, Make&& make) {
+  ir::Values ids(shape.size());
+  for (std::uint32_t k = 0; k < ids.size(); ++k) ids[k] = make(k);
+  return {type, shape, std::move(ids)};
+}
+
+// For messages: "a scalar", "a vector of 3", "a 2x3 matrix".
+std::string describe(Shape shape);
+// For messages: "f32", "vector(3, f32)", "matrix(2, 3, f32)".
+std::string describe(const Value& value);
+
+// The type in which two operands meet: float over integer, then wider, then unsigned.
+ir::Type promote(ir::Type left, ir::Type right);
+// The shape of an entry-by-entry result: only scalars broadcast. `what` names the operation.
+Shape broadcast(Shape left, Shape right, std::string_view what);
+
+}  // namespace taichi_like::detail
