@@ -1,9 +1,15 @@
 // The entry point of taichi_like._core.
 #include <pybind11/pybind11.h>
 
+#include "python/bindings/language.h"
+#include "python/bindings/launcher.h"
 #include "python/bindings/runtime.h"
+#include "python/bindings/storage.h"
 
 PYBIND11_MODULE(_core, module) {
   module.doc() = "The compiler and runtime behind taichi_like. Private.";
   taichi_like::python::bind_runtime(module);
+  taichi_like::python::bind_storage(module);
+  taichi_like::python::bind_language(module);
+  taichi_like::python::bind_launcher(module);
 }

@@ -1,5 +1,8 @@
 """Data-parallel simulation kernels, compiled just in time for SIMD threads and CUDA."""
 
+from taichi_like import lang, math, types
+from taichi_like._alias import install_as_taichi
+from taichi_like._annotations import Template as template
 from taichi_like._arch import (
     amdgpu,
     arm64,
@@ -17,4 +20,59 @@ from taichi_like._arch import (
 )
 from taichi_like._core import ArchUnavailableError, DeviceError, DeviceLostError, OutOfMemoryError
 from taichi_like._device import device_info, empty_cache, memory_stats
+from taichi_like._field import Field, Layout, MatrixField, ScalarField, field
+from taichi_like._func import func, pyfunc
+from taichi_like._iteration import grouped, loop_config, ndrange
+from taichi_like._kernel import data_oriented, kernel
+from taichi_like._matrix import Matrix, Vector
+from taichi_like._ndarray import MatrixNdarray, Ndarray, ScalarNdarray, VectorNdarray, ndarray
+from taichi_like._ops import (
+    abs,
+    acos,
+    asin,
+    assume_in_range,
+    atan2,
+    atomic_add,
+    atomic_and,
+    atomic_max,
+    atomic_min,
+    atomic_mul,
+    atomic_or,
+    atomic_sub,
+    atomic_xor,
+    bit_cast,
+    bit_shr,
+    block_local,
+    cache_read_only,
+    cast,
+    ceil,
+    cos,
+    exp,
+    floor,
+    log,
+    max,
+    min,
+    one,
+    polar_decompose,
+    pow,
+    randn,
+    random,
+    raw_div,
+    raw_mod,
+    round,
+    rsqrt,
+    select,
+    sin,
+    sqrt,
+    static,
+    static_assert,
+    static_print,
+    svd,
+    tan,
+    tanh,
+    zero,
+)
 from taichi_like._runtime import init, reset, sync
+from taichi_like._unsupported import missing_attribute as __getattr__
+from taichi_like.lang.exception import *  # noqa: F403
+from taichi_like.types.primitive_types import *  # noqa: F403

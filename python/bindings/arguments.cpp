@@ -1,0 +1,146 @@
+#include "python/bindings/arguments.h"
+
+#include <pybind11/numpy.h>
+
+#include <bit>
+#include <utility>
+
+#include "python/bindings/convert.h"
+#include "python/bindings/storage.h"
+
+namespace taichi_like::python {
+namespace {
+
+namespace py = pybind11;
+using ir::Type;
+
+enum class Tag : std::uint8_t { kInteger, kBool, kFloat, kSequence, kDict, kValue, kIdentity };
+
+void add(Key& key, Tag tag, std::uint64_t word) {
+  key.add() = static_cast<std::uint64_t>(tag);
+  key.add() = word;
+}
+
+// Stops a container that holds itself.
+class RecursionGuard {
+ public:
+  RecursionGuard() {
+    if (Py_EnterRecursiveCall(" in a template argument")) throw py::error_already_set();
+  }
+  ~RecursionGuard() { Py_LeaveRecursiveCall(); }
+  RecursionGuard(const RecursionGuard&) = delete;
+  RecursionGuard& operator=(const RecursionGuard&) = delete;
+};
+
+bool add_by_value(Key& key, PyObject* argument, py::handle numbering) {
+  const py::tuple typed = py::make_tuple(py::type::handle_of(argument), py::handle(argument));
+  const py::int_ next(PyDict_GET_SIZE(numbering.ptr()));
+  PyObject* number = PyDict_SetDefault(numbering.ptr(), typed.ptr(), next.ptr());
+  if (number) {
+    add(key, Tag::kValue, PyLong_AsSize_t(number));
+  } else {
+    PyErr_Clear();  // not hashable
+  }
+  return number != nullptr;
+}
+
+Type type_of(char kind, py::ssize_t bytes) {
+  if (kind == 'b') return Type::U1;
+  if (bytes > 8 || !std::has_single_bit(static_cast<std::size_t>(bytes))) return Type::Void;
+  const int step = std::countr_zero(static_cast<std::size_t>(bytes));
+  if (kind == 'i') return static_cast<Type>(static_cast<int>(Type::I8) + step);
+  if (kind == 'u') return static_cast<Type>(static_cast<int>(Type::U8) + step);
+  if (kind == 'f' && step > 0) return static_cast<Type>(static_cast<int>(Type::F16) + step - 1);
+  return Type::Void;
+}
+
+void add_array_kind(Key& key, Type type, std::uint32_t rank, detail::Shape element,
+                    const detail::ArrayView& view) {
+  bool is_large = false;
+  for (std::uint32_t axis = 0; axis < rank; ++axis) {
+    is_large |= !std::in_range<std::int32_t>(view.shape[axis]);
+  }
+  key.add() = static_cast<std::uint64_t>(type) | rank << 8 | element.rank << 16 | is_large << 24;
+  key.add() = element.rows | std::uint64_t{element.columns} << 32;
+}
+
+}  // namespace
+
+void add_template(Key& key, PyObject* argument, py::handle numbering, Identities* identities) {
+  if (PyBool_Check(argument)) return add(key, Tag::kBool, argument == Py_True);
+  if (PyLong_CheckExact(argument)) {
+    int overflow = 0;
+    const auto value = PyLong_AsLongLongAndOverflow(argument, &overflow);
+    if (!overflow) return add(key, Tag::kInteger, value);
+  } else if (PyFloat_Check(argument)) {
+    return add(key, Tag::kFloat, std::bit_cast<std::uint64_t>(PyFloat_AS_DOUBLE(argument)));
+  } else if (PyTuple_Check(argument) || PyList_CheckExact(argument)) {
+    const RecursionGuard guard;
+    add(key, Tag::kSequence, PySequence_Fast_GET_SIZE(argument));
+    add_template(key, reinterpret_cast<PyObject*>(Py_TYPE(argument)), numbering, identities);
+    for (const py::handle item : py::handle(argument)) {
+      add_template(key, item.ptr(), numbering, identities);
+    }
+    return;
+  } else if (PyDict_CheckExact(argument)) {
+    const RecursionGuard guard;
+    add(key, Tag::kDict, PyDict_GET_SIZE(argument));
+    for (const auto [name, item] : py::reinterpret_borrow<py::dict>(argument)) {
+      add_template(key, name.ptr(), numbering, identities);
+      add_template(key, item.ptr(), numbering, identities);
+    }
+    return;
+  }
+  if (!PyType_SUPPORTS_WEAKREFS(Py_TYPE(argument)) && add_by_value(key, argument, numbering))
+    return;
+  add(key, Tag::kIdentity, reinterpret_cast<std::uintptr_t>(argument));
+  if (identities) identities->emplace_back(argument);
+}
+
+bool add_array(Key& key, PyObject* argument, int element_rank, detail::ArrayView& view,
+               bool& is_read_only) {
+  if (const detail::Field* field = storage_of_ndarray(argument)) {
+    field->view(view);
+    add_array_kind(key, field->layout().type, field->layout().rank, field->element(), view);
+    is_read_only = false;
+    return true;
+  }
+  if (!py::isinstance<py::array>(argument)) return false;
+  const auto array = py::reinterpret_borrow<py::array>(argument);
+  const py::dtype dtype = array.dtype();
+  const py::ssize_t size = dtype.itemsize();
+  const Type type = type_of(dtype.kind(), size);
+  const py::ssize_t rank = array.ndim() - element_rank;
+  if (type == Type::Void || dtype.byteorder() == '>' || rank < 0 ||
+      std::cmp_greater(rank, detail::kMaxRank)) {
+    return false;
+  }
+  const py::ssize_t* shape = array.shape();
+  const py::ssize_t* strides = array.strides();
+  auto misalignment = reinterpret_cast<std::uintptr_t>(array.data());
+  for (py::ssize_t axis = 0; axis < array.ndim(); ++axis) {
+    if (shape[axis] > 1) misalignment |= strides[axis];
+  }
+  if (misalignment & (size - 1)) return false;
+
+  const int shift = std::countr_zero(static_cast<std::size_t>(size));
+  view.data = const_cast<void*>(array.data());
+  view.on_host = true;
+  view.padded = false;
+  for (py::ssize_t axis = 0; axis < rank; ++axis) {
+    view.shape[axis] = shape[axis];
+    view.strides[axis] = strides[axis] >> shift;
+  }
+  view.row_stride = element_rank > 0 ? strides[rank] >> shift : 1;
+  view.column_stride = element_rank > 1 ? strides[rank + 1] >> shift : 1;
+  const auto extent = [&](int axis) {
+    const py::ssize_t length = axis < element_rank ? shape[rank + axis] : 1;
+    return static_cast<std::uint32_t>(std::min<py::ssize_t>(length, UINT32_MAX));
+  };
+  add_array_kind(key, type, rank, {static_cast<std::uint32_t>(element_rank), extent(0), extent(1)},
+                 view);
+  is_read_only = !array.writeable();
+  return true;
+}
+
+}  // namespace taichi_like::python

@@ -1,0 +1,55 @@
+// The arguments of a kernel call: what selects a specialisation, and the views of its arrays.
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "taichi_like/core/kernel.h"
+
+namespace taichi_like::python {
+
+// A list that stays on the stack while it is short. New entries are not initialised.
+template <typename T, std::size_t kInline>
+class ShortList {
+ public:
+  ShortList() {}  // NOLINT(modernize-use-equals-default): "= default" would zero the entries
+  ShortList(const ShortList&) = delete;
+  ShortList& operator=(const ShortList&) = delete;
+
+  T& add() {
+    if (size_ < kInline) return inline_[size_++];
+    if (size_++ == kInline) spilled_.assign(inline_, inline_ + kInline);
+    return spilled_.emplace_back();
+  }
+  std::span<T> span() { return {size_ <= kInline ? inline_ : spilled_.data(), size_}; }
+  std::size_t size() const { return size_; }
+
+ private:
+  union {
+    T inline_[kInline];
+  };
+  std::vector<T> spilled_;
+  std::size_t size_ = 0;
+};
+
+// Equal keys can share a specialisation.
+using Key = ShortList<std::uint64_t, 32>;
+
+// The objects whose addresses a key holds. The key means nothing once one of them has died.
+using Identities = std::vector<pybind11::handle>;
+
+// Adds a template argument: numbers, strings and containers by value, other objects by identity.
+// `numbering` is a dict that numbers the hashable values seen so far.
+void add_template(Key& key, PyObject* argument, pybind11::handle numbering, Identities* identities);
+
+// Describes an ndarray or a NumPy array, whose last `element_rank` axes form its elements.
+// False if the argument is neither, or cannot be used in place.
+bool add_array(Key& key, PyObject* argument, int element_rank, detail::ArrayView& view,
+               bool& is_read_only);
+
+}  // namespace taichi_like::python

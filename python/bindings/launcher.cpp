@@ -1,0 +1,323 @@
+#include "python/bindings/launcher.h"
+
+#include <structmember.h>
+
+#include <map>
+#include <memory>
+#include <unordered_set>
+
+#include "python/bindings/arguments.h"
+#include "python/bindings/convert.h"
+#include "python/bindings/expr.h"
+#include "taichi_like/core/context.h"
+#include "taichi_like/lang/errors.h"
+
+namespace taichi_like::python {
+namespace {
+
+namespace py = pybind11;
+using Arguments = std::span<PyObject* const>;
+
+// The numbers are those of taichi_like._parameters.Passing.
+enum class Passing : std::uint8_t { kScalar, kCompound, kTemplate, kArray };
+
+struct Parameter {
+  Passing passing;
+  int element_rank;  // of an array
+};
+
+struct Specialisation {
+  std::shared_ptr<detail::Kernel> kernel;
+  std::shared_ptr<detail::Context> context;
+  py::object pack_results;          // None where there is at most one scalar
+  std::vector<py::object> watches;  // weak references to the key's objects, where they allow one
+};
+
+struct KeyOrder {
+  using is_transparent = void;
+  bool operator()(std::span<const std::uint64_t> a, std::span<const std::uint64_t> b) const {
+    return std::ranges::lexicographical_compare(a, b);
+  }
+};
+
+// Guarded by the GIL. Dropping a specialisation can run Python code, so each is taken out first.
+using Table = std::map<std::vector<std::uint64_t>, std::shared_ptr<Specialisation>, KeyOrder>;
+
+struct State {
+  std::vector<Parameter> parameters;
+  std::shared_ptr<Table> table = std::make_shared<Table>();
+  py::dict numbering;
+};
+
+struct Launcher {
+  PyObject head;
+  vectorcallfunc vectorcall;
+  PyObject* definition;
+  PyObject* attributes;
+  PyObject* weak_references;
+  State* state;
+};
+
+Launcher& as_launcher(PyObject* object) { return *reinterpret_cast<Launcher*>(object); }
+
+// Never destroyed: launchers can die after static destructors have run.
+std::unordered_set<State*>& all_states() {
+  static auto* states = new std::unordered_set<State*>;
+  return *states;
+}
+
+// Calls a method of the definition. Its exceptions are meant for the user, and show no frame of
+// ours.
+template <typename... Values>
+py::object ask(const Launcher& launcher, const char* method, Values&&... values) {
+  try {
+    return py::handle(launcher.definition).attr(method)(std::forward<Values>(values)...);
+  } catch (py::error_already_set& error) {
+    if (!error.matches(py::module_::import("taichi_like._errors").attr("USER_ERRORS"))) throw;
+    PyException_SetTraceback(error.value().ptr(), Py_None);
+    PyErr_SetObject(error.type().ptr(), error.value().ptr());
+  }
+  throw py::error_already_set();
+}
+
+py::tuple to_tuple(Arguments arguments) {
+  py::tuple tuple(arguments.size());
+  for (std::size_t k = 0; k < arguments.size(); ++k) tuple[k] = py::handle(arguments[k]);
+  return tuple;
+}
+
+// One call's arguments, converted.
+class Call {
+ public:
+  Call(Launcher& launcher, Arguments arguments, PyObject* keywords)
+      : launcher_(launcher), parameters_(launcher.state->parameters), arguments_(arguments) {
+    if (is_building()) {
+      detail::syntax_error("a kernel cannot call another kernel: make the callee a @ti.func");
+    }
+    if (keywords || arguments.size() != parameters_.size()) bind(keywords);
+    Key key;
+    describe(key, nullptr);
+    const Table& table = *launcher.state->table;
+    const auto found = table.find(key.span());
+    const bool is_current = found != table.end() && found->second->context->is_open();
+    specialisation_ = is_current ? found->second : specialise();
+  }
+
+  py::object launch() {
+    detail::Kernel& kernel = *specialisation_->kernel;
+    const ir::Signature& signature = kernel.signature();
+    ShortList<abi::Word, 32> words;
+    for (std::size_t k = 0; k < parameters_.size(); ++k) add_words(k, signature, words);
+    for (const auto& [parameter, array] : read_only_) {
+      if (kernel.writes_array(array)) ask(launcher_, "refuse_read_only", parameter);
+    }
+    ShortList<abi::Word, 16> results;
+    while (results.size() < signature.results.size()) results.add() = 0;
+    {
+      const Unlocked unlocked;
+      kernel.launch(words.span(), views_.span(), results.span());
+    }
+    const auto result = [&](std::size_t k) {
+      return from_word(results.span()[k], signature.results[k]);
+    };
+    if (specialisation_->pack_results.is_none())
+      return results.size() == 0 ? py::none() : result(0);
+    py::list numbers;
+    for (std::size_t k = 0; k < results.size(); ++k) numbers.append(result(k));
+    return specialisation_->pack_results(numbers);
+  }
+
+  py::object inspect() {
+    detail::Inspection inspection;
+    {
+      const Unlocked unlocked;
+      inspection = specialisation_->kernel->inspect(views_.span());
+    }
+    py::list loops;
+    for (const auto& loop : inspection.loops) {
+      loops.append(py::make_tuple(loop.location, loop.lanes, loop.reason));
+    }
+    return ask(launcher_, "report", inspection.ir, inspection.llvm_ir, inspection.assembly, loops);
+  }
+
+ private:
+  using Unlocked = py::gil_scoped_release;
+
+  void bind(PyObject* keywords) {
+    const py::tuple names = keywords ? py::reinterpret_borrow<py::tuple>(keywords) : py::tuple();
+    py::dict named;
+    for (std::size_t k = 0; k < names.size(); ++k) {
+      named[names[k]] = py::handle(arguments_.data()[arguments_.size() + k]);
+    }
+    bound_ = ask(launcher_, "bind", to_tuple(arguments_), named);
+    arguments_ = {PySequence_Fast_ITEMS(bound_.ptr()), parameters_.size()};
+  }
+
+  // The second pass, for a new specialisation, only collects the identities.
+  void describe(Key& key, Identities* identities) {
+    for (std::size_t k = 0; k < parameters_.size(); ++k) {
+      if (parameters_[k].passing == Passing::kTemplate) {
+        add_template(key, arguments_[k], launcher_.state->numbering, identities);
+      } else if (parameters_[k].passing == Passing::kArray) {
+        detail::ArrayView unused;
+        bool is_read_only = false;
+        if (!add_array(key, arguments_[k], parameters_[k].element_rank,
+                       identities ? unused : views_.add(), is_read_only)) {
+          ask(launcher_, "refuse_array", k, py::handle(arguments_[k]));
+        }
+        if (is_read_only && !identities) read_only_.emplace_back(k, views_.size() - 1);
+      }
+    }
+  }
+
+  std::shared_ptr<Specialisation> specialise() {
+    Key words;
+    Identities identities;
+    describe(words, &identities);
+    const std::vector<std::uint64_t> key(words.span().begin(), words.span().end());
+    const std::shared_ptr<Table>& table = launcher_.state->table;
+    const py::cpp_function forget([key, weak = std::weak_ptr(table)](py::handle /*reference*/) {
+      if (const auto live = weak.lock()) const auto dropped = live->extract(key);
+    });
+    auto made = std::make_shared<Specialisation>();
+    for (const py::handle object : identities) {
+      made->watches.push_back(PyType_SUPPORTS_WEAKREFS(Py_TYPE(object.ptr()))
+                                  ? py::weakref(object, forget)
+                                  : py::reinterpret_borrow<py::object>(object));
+    }
+    const py::tuple parts = ask(launcher_, "specialise", to_tuple(arguments_));
+    made->kernel = parts[0].cast<std::shared_ptr<detail::Kernel>>();
+    made->context = parts[1].cast<std::shared_ptr<detail::Context>>();
+    made->pack_results = parts[2];
+    // Another thread may have been quicker.
+    std::shared_ptr<Specialisation>& entry = (*table)[key];
+    if (!entry || !entry->context->is_open()) std::swap(entry, made);
+    return entry;
+  }
+
+  void add_words(std::size_t k, const ir::Signature& signature, ShortList<abi::Word, 32>& words) {
+    const Passing passing = parameters_[k].passing;
+    if (passing != Passing::kScalar && passing != Passing::kCompound) return;
+    PyObject* argument = arguments_[k];
+    const auto add = [&](py::handle number) {
+      const abi::Word word = to_word(number, signature.params.at(words.size()));
+      words.add() = word;
+    };
+    if (passing == Passing::kScalar &&
+        (PyLong_Check(argument) ||
+         (PyFloat_Check(argument) && ir::is_float(signature.params[words.size()])))) {
+      return add(argument);
+    }
+    for (const py::handle number : ask(launcher_, "flatten", k, py::handle(argument))) add(number);
+  }
+
+  Launcher& launcher_;
+  const std::vector<Parameter>& parameters_;
+  Arguments arguments_;
+  py::object bound_;
+  ShortList<detail::ArrayView, 8> views_;
+  std::vector<std::pair<std::size_t, std::size_t>> read_only_;  // parameter, array
+  std::shared_ptr<Specialisation> specialisation_;
+};
+
+PyObject* call(PyObject* self, PyObject* const* arguments, std::size_t count, PyObject* keywords) {
+  const Arguments positional(arguments, PyVectorcall_NARGS(count));
+  return guarded([&] { return Call(as_launcher(self), positional, keywords).launch(); });
+}
+
+PyObject* inspect(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
+                  PyObject* keywords) {
+  const Arguments positional(arguments, count);
+  return guarded([&] { return Call(as_launcher(self), positional, keywords).inspect(); });
+}
+
+// Launcher(definition, [(passing, element rank), ...])
+PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject* /*keywords*/) {
+  return guarded([&] {
+    const auto [definition, parameters] = py::cast<std::pair<py::object, py::list>>(arguments);
+    auto state = std::make_unique<State>();
+    for (const py::handle parameter : parameters) {
+      const auto [passing, element_rank] = parameter.cast<std::pair<int, int>>();
+      state->parameters.push_back({static_cast<Passing>(passing), element_rank});
+    }
+    py::object self = checked(type->tp_alloc(type, 0));
+    Launcher& launcher = as_launcher(self.ptr());
+    launcher.vectorcall = call;
+    launcher.definition = definition.inc_ref().ptr();
+    launcher.state = state.release();
+    all_states().insert(launcher.state);
+    return self;
+  });
+}
+
+int traverse(PyObject* self, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(self));
+  Py_VISIT(as_launcher(self).definition);
+  Py_VISIT(as_launcher(self).attributes);
+  return 0;
+}
+
+void destroy(PyObject* self) {
+  PyTypeObject* type = Py_TYPE(self);
+  Launcher& launcher = as_launcher(self);
+  PyObject_GC_UnTrack(self);
+  if (launcher.weak_references) PyObject_ClearWeakRefs(self);
+  all_states().erase(launcher.state);
+  delete launcher.state;
+  Py_XDECREF(launcher.definition);
+  Py_XDECREF(launcher.attributes);
+  type->tp_free(self);
+  Py_DECREF(type);
+}
+
+// `object.kernel(...)` skips this, and passes the object as the first argument.
+PyObject* bind_to(PyObject* self, PyObject* owner, PyObject* /*type*/) {
+  if (!owner || owner == Py_None) return Py_NewRef(self);
+  return guarded(
+      [&] { return ask(as_launcher(self), "bound", py::handle(self), py::handle(owner)); });
+}
+
+PyObject* get_gradient(PyObject* self, void* /*closure*/) {
+  return guarded([&] { return ask(as_launcher(self), "gradient"); });
+}
+
+void forget_specialisations() {
+  std::vector<Table> dropped;
+  for (State* state : all_states()) dropped.push_back(std::exchange(*state->table, {}));
+}
+
+}  // namespace
+
+void bind_launcher(py::module_& module) {
+  static std::array members{
+      PyMemberDef{"__vectorcalloffset__", T_PYSSIZET, offsetof(Launcher, vectorcall), READONLY},
+      PyMemberDef{"__dictoffset__", T_PYSSIZET, offsetof(Launcher, attributes), READONLY},
+      PyMemberDef{"__weaklistoffset__", T_PYSSIZET, offsetof(Launcher, weak_references), READONLY},
+      PyMemberDef{}};
+  static std::array properties{
+      PyGetSetDef{"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict},
+      PyGetSetDef{"grad", get_gradient}, PyGetSetDef{}};
+  static std::array methods{
+      PyMethodDef{
+          "inspect", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(inspect)),
+          METH_FASTCALL | METH_KEYWORDS,
+          "Compiles the kernel for these arguments, and shows the result without running it."},
+      PyMethodDef{}};
+  std::array slots{PyType_Slot{Py_tp_new, reinterpret_cast<void*>(create)},
+                   PyType_Slot{Py_tp_dealloc, reinterpret_cast<void*>(destroy)},
+                   PyType_Slot{Py_tp_traverse, reinterpret_cast<void*>(traverse)},
+                   PyType_Slot{Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
+                   PyType_Slot{Py_tp_descr_get, reinterpret_cast<void*>(bind_to)},
+                   PyType_Slot{Py_tp_members, members.data()},
+                   PyType_Slot{Py_tp_getset, properties.data()},
+                   PyType_Slot{Py_tp_methods, methods.data()},
+                   PyType_Slot{0, nullptr}};
+  PyType_Spec spec{"taichi_like._core.Launcher", sizeof(Launcher), 0,
+                   Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL |
+                       Py_TPFLAGS_METHOD_DESCRIPTOR | Py_TPFLAGS_IMMUTABLETYPE,
+                   slots.data()};
+  module.attr("Launcher") = checked(PyType_FromSpec(&spec));
+  module.def("forget_specialisations", forget_specialisations);
+}
+
+}  // namespace taichi_like::python

@@ -1,0 +1,99 @@
+"""The annotations of parameters that are not passed by value, and reading annotations."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from taichi_like._compound import MatrixType, describe
+from taichi_like._dtypes import DataType, as_dtype, is_dtype
+from taichi_like._errors import TaichiSyntaxError, TaichiTypeError, unsupported
+from taichi_like._scope import PACKAGE_FOLDER
+
+
+class Template:
+    """Marks a compile-time parameter: a field, a func, an object or a constant.
+
+    A kernel is compiled for each such argument. A func takes it by reference.
+    """
+
+
+class NdarrayType:
+    """Marks a parameter that takes an ndarray or a NumPy array, of `dtype` and `ndim` if given."""
+
+    def __init__(
+        self,
+        dtype: Any = None,
+        ndim: int | None = None,
+        element_dim: int | None = None,
+        element_shape: tuple[int, ...] | None = None,
+        field_dim: int | None = None,
+        needs_grad: bool | None = None,
+        boundary: str = "unsafe",
+    ) -> None:
+        if (element_dim, element_shape, field_dim) != (None, None, None):
+            raise ValueError(
+                "element_dim, element_shape and field_dim are gone: give a vector or matrix type "
+                "as dtype, and the number of other axes as ndim"
+            )
+        if needs_grad:
+            raise unsupported("automatic differentiation")
+        if boundary != "unsafe":
+            raise unsupported(f"boundary={boundary!r}")
+        if not (dtype is None or is_dtype(dtype) or isinstance(dtype, MatrixType)):
+            raise TaichiTypeError(f"expected a scalar, vector or matrix type, not {dtype!r}")
+        self.dtype = dtype
+        self.ndim = ndim
+        self._element_rank = dtype.ndim if isinstance(dtype, MatrixType) else 0
+
+    def _mismatch(self, dtype: DataType, rank: int, element: tuple[int, ...]) -> str | None:
+        """Why such an array does not suit this annotation, if it does not."""
+        wanted = self.dtype
+        if isinstance(wanted, MatrixType):
+            fits = wanted._matches(element) and (wanted._dtype is None or wanted.dtype is dtype)
+        else:
+            wanted = wanted and as_dtype(wanted)
+            fits = wanted is None or (wanted is dtype and not element)
+        if not fits:
+            return f"takes elements of {wanted}, not {describe(dtype, element)}"
+        if self.ndim is not None and self.ndim != rank:
+            return f"takes an array with ndim={self.ndim}, not {rank}"
+        return None
+
+
+def defining_scope(function: Callable[..., Any]) -> dict[str, Any]:
+    """The local names that a function's postponed annotations may use. Call it when decorating."""
+    texts = [text for text in function.__annotations__.values() if isinstance(text, str)]
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
+        frame = frame.f_back
+    if not texts or frame.f_locals is frame.f_globals:
+        return {}
+    scopes = [frame.f_locals]
+    if "__qualname__" in frame.f_locals and frame.f_back:  # a class body: add what encloses it
+        scopes.insert(0, frame.f_back.f_locals)
+    used = {name for text in texts for name in compile(text, "", "eval").co_names}
+    return {name: scope[name] for scope in scopes for name in used if name in scope}
+
+
+def resolve(annotation: Any, function: Callable[..., Any], scope: dict[str, Any]) -> Any:
+    """Evaluates a postponed annotation, and instantiates a marker that was given as a class."""
+    while isinstance(annotation, str):
+        try:
+            annotation = eval(annotation, function.__globals__, scope)
+        except Exception as error:
+            raise TaichiSyntaxError(
+                f"the annotation '{annotation}' of {function.__name__} cannot be evaluated: {error}"
+            ) from None
+    return annotation() if annotation is Template or annotation is NdarrayType else annotation
+
+
+def is_value_type(annotation: Any) -> bool:
+    """Whether it is a scalar, vector or matrix type."""
+    return is_dtype(annotation) or isinstance(annotation, MatrixType)
+
+
+def tuple_members(annotation: Any) -> tuple[Any, ...] | None:
+    """The types in `tuple[a, b]` or `(a, b)`; None for any other annotation."""
+    if getattr(annotation, "__origin__", None) is tuple:
+        return annotation.__args__
+    return tuple(annotation) if isinstance(annotation, tuple | list) else None

@@ -1,0 +1,98 @@
+"""The types of vectors and matrices."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from taichi_like import _core
+from taichi_like._dtypes import DataType, as_dtype, is_dtype
+from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
+from taichi_like._matrix import Matrix
+
+
+class MatrixType:
+    """An annotation, a constructor and a maker of fields. A part that is None matches anything."""
+
+    def __init__(self, shape: tuple[Any, ...], dtype: Any) -> None:
+        if dtype is not None and not is_dtype(dtype):
+            raise TaichiTypeError(f"expected a scalar type such as ti.f32, not {dtype!r}")
+        self._shape = shape
+        self._dtype = dtype
+        self.ndim = len(shape)
+        self.n, self.m = (*shape, 1)[:2]
+
+    @property
+    def dtype(self) -> DataType:
+        """The type of the entries."""
+        return as_dtype(self._dtype)
+
+    def get_shape(self) -> tuple[int, ...]:
+        """(n,) for a vector, (n, m) for a matrix."""
+        return self._shape
+
+    def _matches(self, shape: tuple[int, ...]) -> bool:
+        return len(shape) == self.ndim and all(
+            wanted in (None, given) for wanted, given in zip(self._shape, shape, strict=True)
+        )
+
+    def __call__(self, *parts: Any) -> Any:
+        """Joins numbers, lists, vectors and matrices, row by row. One scalar fills all entries."""
+        if _core.is_building():
+            code = self.dtype._code
+            flat = _core.concatenate(parts, code)
+            if flat.n == 1:
+                return _core.reshape(flat[0], self._shape)
+            self._require_size(flat.n)
+            return _core.reshape(flat, self._shape)
+        entries = [entry for part in parts for entry in _flatten(part)]
+        if len(entries) == 1:
+            entries *= math.prod(self._shape)
+        self._require_size(len(entries))
+        # The default types are left unresolved: a module's constants must not start a runtime.
+        is_float = self._dtype is float or (self._dtype not in (int, bool) and self.dtype._is_float)
+        numbers = [float(entry) if is_float else int(entry) for entry in entries]
+        return Matrix(np.reshape(numbers, self._shape))[...]
+
+    def _require_size(self, size: int) -> None:
+        if size != math.prod(self._shape):
+            raise TaichiSyntaxError(f"{self} takes {math.prod(self._shape)} entries, not {size}")
+
+    def field(self, *args: Any, **options: Any) -> Any:
+        """A field with elements of this type. The arguments are those of `ti.field`."""
+        from taichi_like._field import field
+
+        return field(self, *args, **options)
+
+    def ndarray(self, shape: Any) -> Any:
+        """An ndarray with elements of this type."""
+        from taichi_like._ndarray import ndarray
+
+        return ndarray(self, shape)
+
+    def __repr__(self) -> str:
+        parts = [*self._shape, getattr(self._dtype, "__name__", self._dtype)]
+        return f"{'vector' if self.ndim == 1 else 'matrix'}({', '.join(map(str, parts))})"
+
+    to_string = __repr__
+
+
+def _flatten(part: Any) -> list[Any]:
+    if isinstance(part, list | tuple):
+        return [entry for item in part for entry in _flatten(item)]
+    return np.ravel(part).tolist()
+
+
+def vector(n: int | None = None, dtype: Any = None) -> MatrixType:
+    """The type of vectors of n entries."""
+    return MatrixType((n,), dtype)
+
+
+def matrix(n: int | None = None, m: int | None = None, dtype: Any = None) -> MatrixType:
+    """The type of n x m matrices."""
+    return MatrixType((n, m), dtype)
+
+
+def describe(dtype: DataType, shape: tuple[int, ...]) -> str:
+    """The name of a scalar, vector or matrix type."""
+    return str(MatrixType(shape, dtype) if shape else dtype)

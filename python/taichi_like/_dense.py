@@ -1,0 +1,183 @@
+"""What fields and ndarrays share: their storage, and reaching it from Python."""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from taichi_like import _core
+from taichi_like._dtypes import INTEGERS, NUMBERS, DataType, as_numpy_dtype
+from taichi_like._errors import TaichiIndexError, TaichiRuntimeError, TaichiTypeError, unsupported
+from taichi_like._matrix import Matrix, Vector, from_array, widen
+from taichi_like._runtime import current_context
+from taichi_like._scope import require_python_scope, user_location
+
+
+class ShapeError(ValueError, TaichiRuntimeError):
+    """A shape makes no sense. Programs catch either base."""
+
+
+def as_extents(shape: Any, what: str = "shape") -> tuple[int, ...]:
+    """A tuple of Python ints from one integer or a sequence of them."""
+    try:
+        extents = tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
+    except TypeError:
+        raise ShapeError(f"a {what} is an integer or a tuple of integers, not {shape!r}") from None
+    if any(abs(extent) >= 2**62 for extent in extents):
+        raise ShapeError(f"the {what} {extents} is too large")
+    return extents
+
+
+def allocate(
+    dtype: DataType,
+    shape: tuple[int, ...],
+    element: tuple[int, ...],
+    offset: Sequence[int] = (),
+    order: Sequence[int] | None = None,
+    entries_apart: bool = False,
+) -> _core.Storage:
+    """Zeroed storage in the current context."""
+    require_python_scope("making a field or an ndarray")
+    if any(extent <= 0 for extent in (*shape, *element)):
+        raise ShapeError(f"every extent must be positive, but the shape is {(*shape, *element)}")
+    if len(shape) > _core.max_rank:
+        raise ShapeError(f"a shape has at most {_core.max_rank} axes, not {len(shape)}")
+    axes = range(len(shape)) if order is None else order
+    return _core.Storage(
+        current_context(), dtype._code, shape, element, offset, axes, entries_apart, user_location()
+    )
+
+
+class _ElementView(Matrix):
+    """One element of a field or an ndarray: its entries are read and written where they lie."""
+
+    def __new__(cls, *args: Any) -> Any:
+        return object.__new__(cls)
+
+    def __init__(self, owner: "Dense", index: tuple[int, ...]) -> None:
+        self.__dict__.update(_owner=owner, _index=index)
+
+    @property
+    def entries(self) -> np.ndarray:  # type: ignore[override]
+        numbers = self._owner._storage.read(self._index)
+        kind = np.uint64 if self._owner.dtype._numpy == np.uint64 else None
+        return np.array(numbers, kind).reshape(self._owner._element)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        shape = self._owner._element
+        key = tuple(key) if isinstance(key, Matrix | list) else key
+        positions = np.arange(math.prod(shape)).reshape(shape)[key]
+        numbers = np.broadcast_to(value, positions.shape).ravel().tolist()
+        for position, number in zip(positions.ravel().tolist(), numbers, strict=True):
+            self._owner._storage.write(self._index, position, (number,))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return from_array, (self.entries,)
+
+
+class _VectorView(_ElementView, Vector):
+    pass
+
+
+class Dense:
+    """A grid of scalars, vectors or matrices in the device's memory."""
+
+    dtype: DataType
+    shape: tuple[int, ...]
+    _element: tuple[int, ...]
+    _storage: _core.Storage
+
+    def _index(self, key: Any) -> tuple[int, ...]:
+        if type(key) is int:
+            index: Any = (key,)
+        else:
+            parts = () if key is None else key if isinstance(key, tuple | list | Matrix) else (key,)
+            index = [i for part in parts for i in (part if isinstance(part, Matrix) else (part,))]
+            if not all(isinstance(i, INTEGERS) for i in index):
+                raise TaichiTypeError(
+                    f"an index must be made of integers, not {key!r}: for a slice, use to_numpy()"
+                )
+        if len(index) != len(self.shape):
+            raise TaichiIndexError(
+                f"the shape {self.shape} takes {len(self.shape)} indices, not {len(index)}"
+                + ("" if self.shape else ": write [None]")
+            )
+        return tuple(map(int, index))
+
+    def _entries_of(self, value: Any) -> list[Any]:
+        """One number for each entry of an element."""
+        if isinstance(value, NUMBERS):
+            return [value] * math.prod(self._element)
+        array = widen(value)
+        if array.dtype.kind not in "iuf":
+            raise TaichiTypeError(f"an element cannot be given the value {value!r}")
+        if array.ndim == 0:
+            return self._entries_of(array.item())
+        if array.shape != self._element and (*array.shape, 1) != self._element:
+            raise ShapeError(f"an element of shape {self._element} cannot take shape {array.shape}")
+        return array.ravel().tolist()
+
+    def __getitem__(self, key: Any) -> Any:
+        index = self._index(key)
+        numbers = self._storage.read(index)
+        if not self._element:
+            return numbers[0]
+        return (_VectorView if len(self._element) == 1 else _ElementView)(self, index)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        require_python_scope("writing an element with Python code")
+        self._storage.write(self._index(key), 0, self._entries_of(value))
+
+    def __iter__(self) -> NoReturn:
+        raise TaichiTypeError(
+            "only a kernel's `for` can loop over a field or an ndarray: in Python, use to_numpy()"
+        )
+
+    def fill(self, val: Any) -> None:
+        """Sets every element. A scalar sets all entries of vectors and matrices."""
+        require_python_scope("fill")
+        self._storage.fill(self._entries_of(val))
+
+    def to_numpy(self, dtype: Any = None) -> np.ndarray:
+        """A copy, whose last axes are those of the elements."""
+        require_python_scope("to_numpy")
+        array = np.empty(self.shape + self._element, self.dtype._numpy)
+        self._storage.copy_to_host(array)
+        return array if dtype is None else array.astype(as_numpy_dtype(dtype), copy=False)
+
+    def from_numpy(self, arr: np.ndarray) -> None:
+        """Copies in an array of the shape that `to_numpy` gives, and converts its type."""
+        require_python_scope("from_numpy")
+        if not isinstance(arr, np.ndarray) or arr.dtype.kind not in "biuf":
+            given = f"an array of {arr.dtype}" if isinstance(arr, np.ndarray) else type(arr)
+            raise TaichiTypeError(f"from_numpy takes a NumPy array of real numbers, not {given}")
+        wanted = self.shape + self._element
+        if arr.shape != wanted and (len(self._element) != 2 or (*arr.shape, 1) != wanted):
+            raise ShapeError(f"from_numpy needs the shape {wanted}, not {arr.shape}")
+        self._storage.copy_from_host(np.ascontiguousarray(arr, self.dtype._numpy))
+
+    def copy_from(self, other: "Dense") -> None:
+        """Copies all elements from another of the same shape, and converts their type."""
+        require_python_scope("copy_from")
+        if not isinstance(other, Dense):
+            raise TaichiTypeError(f"copy_from takes a field or an ndarray, not {type(other)}")
+        if (other.shape, other._element) != (self.shape, self._element):
+            raise ShapeError(
+                f"copy_from needs the shape {self.shape} with elements of shape {self._element}, "
+                f"not {other.shape} with {other._element}"
+            )
+        if other.dtype is self.dtype and self._owns_storage() and other._owns_storage():
+            self._storage.copy_from(other._storage)
+        else:
+            self.from_numpy(other.to_numpy())
+
+    def _owns_storage(self) -> bool:
+        return True
+
+    def to_torch(self, *args: Any, **options: Any) -> NoReturn:
+        """Not built yet."""
+        raise unsupported("PyTorch tensors")
+
+    from_torch = to_torch

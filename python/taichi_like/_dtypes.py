@@ -1,0 +1,87 @@
+"""The scalar types."""
+
+from typing import Any
+
+import numpy as np
+
+from taichi_like import _core
+from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
+from taichi_like._runtime import current_context
+
+INTEGERS = (int, np.integer, np.bool_)
+NUMBERS = (*INTEGERS, float, np.floating)
+
+
+class DataType:
+    """A scalar type, such as `ti.f32`. In a kernel, calling it converts a scalar."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._code = _core.type_codes[name]
+        self._is_float = name[0] == "f"
+        self._numpy = np.dtype(bool if name == "u1" else f"{name[0]}{int(name[1:]) // 8}")
+
+    def __call__(self, value: Any) -> _core.Expr:
+        if not _core.is_building():
+            raise TaichiSyntaxError(f"ti.{self}(...) works only inside a @ti.kernel or a @ti.func")
+        if isinstance(value, NUMBERS):
+            return self._literal(value)
+        value = _core.value(value)
+        if value._shape:
+            raise TaichiSyntaxError(
+                f"ti.{self}(...) takes a scalar: use ti.cast(value, ti.{self}) for a vector or "
+                "a matrix"
+            )
+        return _core.cast(value, self._code)
+
+    def _literal(self, number: Any) -> _core.Expr:
+        if self._is_float == isinstance(number, INTEGERS):
+            raise TaichiTypeError(
+                f"ti.{self}({number}) needs {'a float' if self._is_float else 'an integer'} "
+                f"literal: write one, or use ti.cast({number}, ti.{self})"
+            )
+        if not self._is_float:
+            bits = int(self._name[1:])
+            lowest = -(1 << bits - 1) if self._name[0] == "i" else 0
+            if not lowest <= int(number) < lowest + (1 << bits):
+                raise TaichiTypeError(f"the integer {number} does not fit in {self}")
+        return _core.exact_value(number, self._code)
+
+    def to_string(self) -> str:
+        """The type's name."""
+        return self._name
+
+    def __repr__(self) -> str:
+        return self._name
+
+    def __reduce__(self) -> str:
+        return self._name  # there is one of each, under its name in this module
+
+
+ALL = tuple(map(DataType, _core.type_codes))
+u1, i8, i16, i32, i64, u8, u16, u32, u64, f16, f32, f64 = ALL
+BY_CODE = {dtype._code: dtype for dtype in ALL}
+BY_NUMPY = {dtype._numpy: dtype for dtype in ALL}
+
+
+def is_dtype(candidate: Any) -> bool:
+    """Whether `as_dtype` accepts it."""
+    return type(candidate) is DataType or any(candidate is kind for kind in (float, int, bool))
+
+
+def as_dtype(dtype: Any) -> DataType:
+    """Resolves `float`, `int` and `bool` to the types that they mean now."""
+    if type(dtype) is DataType:
+        return dtype
+    if dtype is float:
+        return f64 if current_context().default_fp_bits == 64 else f32
+    if dtype is int:
+        return i64 if current_context().default_ip_bits == 64 else i32
+    if dtype is bool:
+        return u1
+    raise TaichiTypeError(f"expected a scalar type such as ti.f32, float or int, not {dtype!r}")
+
+
+def as_numpy_dtype(dtype: Any) -> np.dtype:
+    """NumPy's form of one of our types, or of one of its own."""
+    return dtype._numpy if type(dtype) is DataType else np.dtype(dtype)

@@ -1,0 +1,58 @@
+"""The exceptions of the language. They have Taichi's names and bases."""
+
+
+class TaichiCompilationError(Exception):
+    """A kernel cannot be compiled."""
+
+
+class TaichiSyntaxError(TaichiCompilationError, SyntaxError):
+    """A construct is not allowed where it stands."""
+
+
+class TaichiNameError(TaichiCompilationError, NameError):
+    """A kernel uses a name that is not defined."""
+
+
+class TaichiIndexError(TaichiCompilationError, IndexError):
+    """A subscript is out of range, or has the wrong number of indices."""
+
+
+class TaichiTypeError(TaichiCompilationError, TypeError):
+    """An operand has the wrong type or shape."""
+
+
+class TaichiRuntimeError(RuntimeError):
+    """A kernel cannot be launched, or has failed."""
+
+
+class TaichiRuntimeTypeError(TaichiRuntimeError, TypeError):
+    """An argument does not suit its parameter."""
+
+
+class TaichiAssertionError(TaichiRuntimeError, AssertionError):
+    """An assertion or a bounds check failed in a kernel."""
+
+
+class ArrayMismatchError(TaichiRuntimeTypeError, ValueError):
+    """An array's type or shape does not suit its parameter."""
+
+
+class UnsupportedFeatureError(TaichiCompilationError, NotImplementedError):
+    """The program uses a part of Taichi that taichi_like lacks."""
+
+
+class InternalCompilerError(RuntimeError):
+    """A fault in taichi_like itself."""
+
+
+# Their messages say all that there is to say, so their tracebacks show no frame of ours.
+USER_ERRORS = (TaichiCompilationError, TaichiRuntimeError)
+
+for _error in (*USER_ERRORS, *(sub for base in USER_ERRORS for sub in base.__subclasses__())):
+    if _error.__name__.startswith("Taichi"):
+        _error.__module__ = "taichi_like"
+
+
+def unsupported(feature: str) -> UnsupportedFeatureError:
+    """The error for a feature of Taichi's that is not built."""
+    return UnsupportedFeatureError(f"taichi_like does not support {feature} yet")

@@ -1,0 +1,90 @@
+"""Funcs: functions that are inlined into the kernels that call them."""
+
+import functools
+import inspect
+import types
+from collections.abc import Callable
+from typing import Any
+
+from taichi_like import _core
+from taichi_like._annotations import Template, defining_scope, resolve
+from taichi_like._errors import TaichiSyntaxError
+from taichi_like._translate.source import Source
+from taichi_like._translate.translate import inline_func
+
+
+def require_plain_function(candidate: Any, decorator: str) -> None:
+    """Raises unless the decorator was put on a `def`."""
+    if not isinstance(candidate, types.FunctionType) or candidate.__name__ == "<lambda>":
+        raise TaichiSyntaxError(
+            f"@{decorator} goes directly on a function made with `def`, not on {candidate!r}"
+        )
+
+
+def is_method(function: Callable[..., Any]) -> bool:
+    """Whether the function was defined in a class."""
+    scopes = function.__qualname__.split(".")
+    return len(scopes) > 1 and scopes[-2] != "<locals>"
+
+
+class Func:
+    """A function that kernels and other funcs can call."""
+
+    def __init__(self, function: Callable[..., Any], runs_in_python: bool) -> None:
+        functools.update_wrapper(self, function)
+        self._function = function
+        self._source = Source.of(function)
+        self._scope = defining_scope(function)
+        self._runs_in_python = runs_in_python
+        if function.__code__.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
+            raise TaichiSyntaxError(f"the func {function.__name__} cannot take *args or **kwargs")
+
+    @functools.cached_property
+    def _annotations(self) -> tuple[dict[str, Any], Any]:
+        """Those of the parameters and that of the result; late, so they can name later types."""
+        function, code = self._function, self._function.__code__
+        names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        given = dict(function.__annotations__)
+        if names and names[0] in ("self", "cls") and is_method(function):
+            given[names[0]] = Template
+        resolved = {name: resolve(given.get(name), function, self._scope) for name in names}
+        return resolved, resolve(given.get("return"), function, self._scope)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        function = self._function
+        if not _core.is_building():
+            if self._runs_in_python:
+                return function(*args, **kwargs)
+            raise TaichiSyntaxError(
+                f"the func {function.__name__} can be called only from a kernel or another func: "
+                "make it a @ti.kernel or a @ti.pyfunc to call it from Python"
+            )
+        parameters, result_type = self._annotations
+        if kwargs or len(args) != len(parameters):
+            args = self._bind(args, kwargs)
+        return inline_func(function, self._source, parameters, args, result_type)
+
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        signature = inspect.signature(self._function)
+        try:
+            bound = signature.bind(*args, **kwargs)
+        except TypeError as error:
+            call = f"{self._function.__name__}({', '.join(signature.parameters)})"
+            raise TaichiSyntaxError(f"cannot call {call}: {error}") from None
+        bound.apply_defaults()
+        return tuple(bound.arguments.values())
+
+    def __get__(self, owner: Any, owner_type: Any = None) -> Any:
+        return self if owner is None else types.MethodType(self, owner)
+
+
+def func(fn: Callable[..., Any]) -> Func:
+    """Makes a function callable from kernels. It is inlined at each call."""
+    require_plain_function(fn, "ti.func")
+    return Func(fn, runs_in_python=False)
+
+
+def pyfunc(fn: Callable[..., Any]) -> Func:
+    """Like `func`, but Python can call the function too."""
+    require_plain_function(fn, "ti.pyfunc")
+    return Func(fn, runs_in_python=True)

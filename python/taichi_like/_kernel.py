@@ -1,0 +1,164 @@
+"""Kernels: the decorator, and the unusual paths of a call that the native launcher hands over."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple, NoReturn, TypeVar
+
+from taichi_like import _core
+from taichi_like._annotations import Template, defining_scope, resolve
+from taichi_like._dtypes import is_dtype
+from taichi_like._errors import ArrayMismatchError, TaichiSyntaxError, unsupported
+from taichi_like._func import is_method, require_plain_function
+from taichi_like._parameters import Array, check_result_type, make_parameter, unpack_result
+from taichi_like._runtime import current_context, on_reset
+from taichi_like._translate.source import Source
+from taichi_like._translate.translate import translate_kernel
+
+_Class = TypeVar("_Class", bound=type)
+
+on_reset(_core.forget_specialisations)
+
+
+class LoopReport(NamedTuple):
+    """How one parallel loop runs: its "file:line", its SIMD lanes, and why."""
+
+    location: str
+    lanes: int
+    reason: str
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Inspection:
+    """What a kernel compiles to. `assembly` is x86 on the CPU and PTX on CUDA."""
+
+    ir: str
+    llvm_ir: str
+    assembly: str
+    loops: tuple[LoopReport, ...]
+
+    def __str__(self) -> str:
+        loops = "\n".join(
+            f"{location}: {lanes} lane{'s' * (lanes != 1)}: {reason}"
+            for location, lanes, reason in self.loops
+        )
+        sections = {
+            "IR": self.ir,
+            "LLVM IR": self.llvm_ir,
+            "Assembly": self.assembly,
+            "Loops": loops or "There is no parallel loop.",
+        }
+        return "\n\n".join(f"== {title} ==\n{text.strip()}" for title, text in sections.items())
+
+    def __repr__(self) -> str:
+        return f"<Inspection with .ir, .llvm_ir, .assembly and .loops={self.loops}>"
+
+
+class _BoundKernel(functools.partial):
+    """A kernel with its object."""
+
+    def inspect(self, *args: Any, **kwargs: Any) -> Inspection:
+        """Compiles the kernel for these arguments, and shows the result without running it."""
+        return self.func.inspect(*self.args, *args, **kwargs)  # type: ignore[attr-defined]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.func, name)
+
+
+class _Definition:
+    """A kernel's function and parameters. The launcher calls these methods by name."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        self.name = function.__name__
+        self.source = Source.of(function)
+        self.signature = inspect.signature(function)
+        scope = defining_scope(function)
+        self.parameters = []
+        for position, parameter in enumerate(self.signature.parameters.values()):
+            annotation = parameter.annotation
+            if parameter.kind is not parameter.POSITIONAL_OR_KEYWORD:
+                self._refuse(f"'{parameter}' must be a plain parameter")
+            if parameter.default is not parameter.empty:
+                self._refuse(f"'{parameter.name}' cannot have a default value")
+            if annotation is parameter.empty:
+                if position > 0 or not is_method(function):
+                    self._refuse(
+                        f"'{parameter.name}' needs an annotation, such as float, ti.template() "
+                        "or ti.types.ndarray()"
+                    )
+                annotation = Template()
+            annotation = resolve(annotation, function, scope)
+            self.parameters.append(make_parameter(self.name, parameter.name, annotation))
+        self.result_type = resolve(function.__annotations__.get("return"), function, scope)
+        if self.result_type is not None:
+            check_result_type(self.name, self.result_type)
+
+    def _refuse(self, reason: str) -> NoReturn:
+        raise TaichiSyntaxError(f"in the kernel {self.name}, {reason}")
+
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        """One argument for each parameter."""
+        try:
+            return self.signature.bind(*args, **kwargs).args
+        except TypeError as error:
+            names = ", ".join(self.signature.parameters)
+            message = f"cannot call {self.name}({names}): {error}"
+        raise TaichiSyntaxError(message)
+
+    def specialise(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The native kernel, its context, and what packs its results if they need it."""
+        context = current_context()
+        built = translate_kernel(
+            context, self.function, self.source, self.parameters, args, self.result_type
+        )
+        result_type = self.result_type
+        if result_type is None or is_dtype(result_type):
+            return built, context, None
+        return built, context, lambda numbers: unpack_result(result_type, iter(numbers))
+
+    def flatten(self, position: int, argument: Any) -> list[Any]:
+        return self.parameters[position].flatten(argument)
+
+    def refuse_array(self, position: int, argument: Any) -> None:
+        parameter = self.parameters[position]
+        assert isinstance(parameter, Array)
+        parameter.refuse(argument)
+
+    def refuse_read_only(self, position: int) -> NoReturn:
+        raise ArrayMismatchError(
+            f"{self.parameters[position].title} is written by the kernel, but its array is "
+            "read-only: pass a writable copy()"
+        )
+
+    def report(self, ir: str, llvm_ir: str, assembly: str, loops: list[Any]) -> Inspection:
+        return Inspection(ir, llvm_ir, assembly, tuple(map(LoopReport._make, loops)))
+
+    def bound(self, launcher: Any, owner: Any) -> _BoundKernel:
+        return _BoundKernel(launcher, owner)
+
+    def gradient(self) -> Callable[..., NoReturn]:
+        def refuse(*args: Any, **kwargs: Any) -> NoReturn:
+            raise unsupported("automatic differentiation")
+
+        return refuse
+
+
+def kernel(fn: Callable[..., Any]) -> _core.Launcher:
+    """Makes a function a kernel, which is compiled at its first call.
+
+    Its outermost `for` loops run in parallel. `kernel.inspect(*args)` shows the generated code.
+    """
+    require_plain_function(fn, "ti.kernel")
+    definition = _Definition(fn)
+    passing = [(parameter.passing, parameter.element_rank) for parameter in definition.parameters]
+    launcher = _core.Launcher(definition, passing)
+    functools.update_wrapper(launcher, fn)
+    return launcher
+
+
+def data_oriented(cls: _Class) -> _Class:
+    """Marks a class whose methods include kernels. Their `self` is a template argument."""
+    cls._data_oriented = True  # type: ignore[attr-defined]
+    return cls

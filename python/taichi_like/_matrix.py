@@ -1,0 +1,373 @@
+"""Vectors and matrices in Python scope. In a kernel, their constructors give run-time values."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from taichi_like import _core
+from taichi_like._dtypes import NUMBERS, as_dtype
+from taichi_like._errors import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
+from taichi_like._scope import is_traced
+
+if TYPE_CHECKING:
+    from taichi_like._field import MatrixField
+    from taichi_like._ndarray import MatrixNdarray, VectorNdarray
+
+_SWIZZLE_LETTERS = ("xyzw", "rgba", "stpq")
+
+
+def traced_matrix(arr: Any, dt: Any = None) -> _core.Expr:
+    """`ti.Vector(arr, dt)` or `ti.Matrix(arr, dt)` as a run-time value."""
+    value = _core.value(arr) if dt is None else _core.exact_value(arr, as_dtype(dt)._code)
+    if not value._shape:
+        raise TaichiTypeError("a vector or a matrix is made from a list, as in ti.Vector([1, 2])")
+    return value
+
+
+def from_array(array: Any) -> Any:
+    """A Vector, a Matrix or a Python number, by the array's rank."""
+    if np.ndim(array) == 0:
+        return np.asarray(array).item()
+    matrix = object.__new__(Vector if array.ndim == 1 else Matrix)
+    matrix.__dict__["entries"] = array
+    return matrix
+
+
+def widen(values: Any) -> np.ndarray:
+    """A new array in the types of Python's numbers, so that arithmetic on it is Python's."""
+    array = np.array(values)
+    if array.dtype.kind == "f":
+        return array.astype(np.float64, copy=False)
+    is_narrow = array.dtype.kind in "iub" and array.dtype != np.uint64
+    return array.astype(np.int64, copy=False) if is_narrow else array
+
+
+def _traceable(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Hands the call to the kernel when an argument is known only at run time."""
+
+    @functools.wraps(method)
+    def call(self: "Matrix", *args: Any, **kwargs: Any) -> Any:
+        if is_traced((*args, *kwargs.values())):
+            return getattr(_core.value(self), method.__name__)(*args, **kwargs)
+        return method(self, *args, **kwargs)
+
+    return call
+
+
+def _operator(function: Callable[[Any, Any], Any], reflected: bool = False) -> Callable[..., Any]:
+    def apply(self: "Matrix", other: Any) -> Any:
+        if is_traced(other):
+            operands = (_core.value(self), _core.value(other))
+            return function(*(operands[::-1] if reflected else operands))
+        if not isinstance(other, (*NUMBERS, Matrix, list, tuple, np.ndarray)):
+            return NotImplemented
+        left, right = self.entries, np.asarray(other)
+        if function is not operator.matmul and right.ndim and right.shape != left.shape:
+            raise TaichiTypeError(f"shapes {left.shape} and {right.shape} cannot be combined")
+        result = function(right, left) if reflected else function(left, right)
+        return from_array(widen(result))
+
+    return apply
+
+
+def _operators(function: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
+    return _operator(function), _operator(function, reflected=True)
+
+
+def _filled(shape: tuple[int, ...], dt: Any, entry: Callable[[int, int], int]) -> Any:
+    columns = shape[1] if len(shape) == 2 else 1
+    entries = [entry(row, column) for row in range(shape[0]) for column in range(columns)]
+    if _core.is_building():
+        return _core.reshape(_core.exact_value(entries, as_dtype(dt)._code), shape)
+    return Matrix(np.reshape(entries, shape), dt)
+
+
+class Matrix:
+    """A small matrix. `*` works entry by entry, and `@` is the product."""
+
+    entries: np.ndarray
+
+    def __new__(cls, arr: Any = (), dt: Any = None) -> Any:
+        return traced_matrix(arr, dt) if is_traced(arr) else super().__new__(cls)
+
+    def __init__(self, arr: Any, dt: Any = None) -> None:
+        entries = widen(arr)
+        if entries.ndim not in (1, 2) or entries.dtype.kind not in "iuf":
+            raise TaichiTypeError(
+                f"a vector is made from a list of numbers, and a matrix from a list of such "
+                f"lists, not from {arr!r}"
+            )
+        if dt is not None and as_dtype(dt)._is_float != (entries.dtype.kind == "f"):
+            entries = entries.astype(np.float64 if as_dtype(dt)._is_float else np.int64)
+        self.__dict__["entries"] = entries
+
+    @property
+    def n(self) -> int:
+        """The number of rows."""
+        return len(self.entries)
+
+    @property
+    def m(self) -> int:
+        """The number of columns; 1 for a vector."""
+        return self.entries.shape[1] if self.ndim == 2 else 1
+
+    @property
+    def ndim(self) -> int:
+        """1 for a vector, 2 for a matrix."""
+        return self.entries.ndim
+
+    def get_shape(self) -> tuple[int, ...]:
+        """(n,) for a vector, (n, m) for a matrix."""
+        return self.entries.shape
+
+    def to_list(self) -> list[Any]:
+        """The entries as a list, or a list of rows."""
+        return self.entries.tolist()
+
+    _as_operand = to_list
+
+    def to_numpy(self) -> np.ndarray:
+        """A copy of the entries."""
+        return self.entries.copy()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.entries, dtype)
+
+    def __len__(self) -> int:
+        return self.n
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.to_list())
+
+    def __getitem__(self, key: Any) -> Any:
+        if is_traced(key):
+            return _core.value(self)[key]
+        part = self.entries[tuple(key) if isinstance(key, Matrix | list) else key]
+        return from_array(part.copy()) if part.ndim else part.item()
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.entries[tuple(key) if isinstance(key, Matrix | list) else key] = value
+
+    def _swizzle(self, name: str) -> Any:
+        for letters in _SWIZZLE_LETTERS:
+            if 0 < len(name) <= 4 and not name.strip(letters):
+                indices = [letters.index(letter) for letter in name]
+                if self.ndim != 1 or max(indices) >= self.n:
+                    raise TaichiSyntaxError(f"shape {self.get_shape()} has no '.{name}'")
+                return indices[0] if len(name) == 1 else np.array(indices)
+        return None
+
+    def __getattr__(self, name: str) -> Any:
+        if (key := self._swizzle(name)) is None:
+            raise AttributeError(f"a vector or a matrix has no attribute '{name}'")
+        return self[key]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if (key := self._swizzle(name)) is None:
+            super().__setattr__(name, value)
+        elif np.shape(value) != np.shape(key):
+            raise TaichiCompilationError(f"'.{name}' cannot be given the value {value}")
+        else:
+            self[key] = value
+
+    def __repr__(self) -> str:
+        return str(self.entries)
+
+    __add__, __radd__ = _operators(operator.add)
+    __sub__, __rsub__ = _operators(operator.sub)
+    __mul__, __rmul__ = _operators(operator.mul)
+    __matmul__, __rmatmul__ = _operators(operator.matmul)
+    __truediv__, __rtruediv__ = _operators(operator.truediv)
+    __floordiv__, __rfloordiv__ = _operators(operator.floordiv)
+    __mod__, __rmod__ = _operators(operator.mod)
+    __pow__, __rpow__ = _operators(operator.pow)
+    __and__, __rand__ = _operators(operator.and_)
+    __or__, __ror__ = _operators(operator.or_)
+    __xor__, __rxor__ = _operators(operator.xor)
+    __lshift__, __rlshift__ = _operators(operator.lshift)
+    __rshift__, __rrshift__ = _operators(operator.rshift)
+    __eq__, __ne__ = _operator(operator.eq), _operator(operator.ne)
+    __lt__, __gt__ = _operators(operator.lt)
+    __le__, __ge__ = _operators(operator.le)
+    __hash__ = object.__hash__
+
+    def __neg__(self) -> Any:
+        return from_array(-self.entries)
+
+    def __pos__(self) -> Any:
+        return from_array(+self.entries)
+
+    def __abs__(self) -> Any:
+        return from_array(abs(self.entries))
+
+    def __invert__(self) -> Any:
+        return from_array(~self.entries)
+
+    def cast(self, dtype: Any) -> Any:
+        """The entries converted to a scalar type."""
+        if _core.is_building():
+            return _core.cast(self, as_dtype(dtype)._code)
+        return Matrix(self.entries, dtype)[...]
+
+    def fill(self, val: Any) -> None:
+        """Sets every entry."""
+        if _core.is_building():
+            _core.store(self, val)
+        self[...] = val
+
+    def transpose(self) -> Any:
+        """The matrix with its rows as columns."""
+        return from_array(self.entries.T.copy())
+
+    def trace(self) -> Any:
+        """The sum of the diagonal."""
+        return self._square("trace").trace().item()
+
+    def determinant(self) -> Any:
+        """The determinant of a square matrix."""
+        value = float(np.linalg.det(self._square("determinant")))
+        return value if self.entries.dtype.kind == "f" else round(value)
+
+    def inverse(self) -> Any:
+        """The inverse of a square matrix."""
+        return from_array(np.linalg.inv(self._square("inverse")))
+
+    def _square(self, what: str) -> np.ndarray:
+        if self.ndim != 2 or self.n != self.m:
+            raise TaichiTypeError(f"{what} takes a square matrix, not shape {self.get_shape()}")
+        return self.entries
+
+    def sum(self) -> Any:
+        """The sum of the entries."""
+        return self.entries.sum().item()
+
+    def min(self) -> Any:
+        """The least entry."""
+        return self.entries.min().item()
+
+    def max(self) -> Any:
+        """The greatest entry."""
+        return self.entries.max().item()
+
+    def any(self) -> bool:
+        """Whether some entry is not zero."""
+        return bool(self.entries.any())
+
+    def all(self) -> bool:
+        """Whether no entry is zero."""
+        return bool(self.entries.all())
+
+    def norm_sqr(self) -> Any:
+        """The sum of the entries' squares."""
+        return (self.entries**2).sum().item()
+
+    @_traceable
+    def norm(self, eps: float = 0) -> float:
+        """The length, with `eps` added under the root."""
+        return (self.norm_sqr() + eps) ** 0.5
+
+    @_traceable
+    def norm_inv(self, eps: float = 0) -> float:
+        """1 / norm(eps)."""
+        return 1 / self.norm(eps)
+
+    @_traceable
+    def normalized(self, eps: float = 0) -> Any:
+        """The vector over its length, with `eps` added to the length."""
+        return self / (self.norm() + eps)
+
+    @_traceable
+    def dot(self, other: Any) -> Any:
+        """The scalar product of two vectors."""
+        return (self * Matrix(other)).sum()
+
+    @_traceable
+    def cross(self, other: Any) -> Any:
+        """The cross product: a scalar for vectors of 2, a vector for vectors of 3."""
+        a, b = self.entries, np.asarray(other)
+        if a.shape != b.shape or a.shape not in ((2,), (3,)):
+            raise TaichiTypeError(f"cross takes vectors of 2 or 3, not {a.shape} and {b.shape}")
+        return from_array(a[0] * b[1] - a[1] * b[0] if len(a) == 2 else np.cross(a, b))
+
+    @_traceable
+    def outer_product(self, other: Any) -> Any:
+        """The matrix of all products of two vectors' entries."""
+        return from_array(np.outer(self.entries, np.asarray(other)))
+
+    @staticmethod
+    def zero(dt: Any, n: int, m: int | None = None) -> Any:
+        """A vector of n zeros, or an n x m matrix of them."""
+        return _filled((n,) if m is None else (n, m), dt, lambda row, column: 0)
+
+    @staticmethod
+    def one(dt: Any, n: int, m: int | None = None) -> Any:
+        """A vector of n ones, or an n x m matrix of them."""
+        return _filled((n,) if m is None else (n, m), dt, lambda row, column: 1)
+
+    @staticmethod
+    def identity(dt: Any, n: int) -> Any:
+        """The n x n identity."""
+        return _filled((n, n), dt, lambda row, column: int(row == column))
+
+    @staticmethod
+    def unit(n: int, i: Any, dt: Any = None) -> Any:
+        """The vector of n entries whose entry i is 1."""
+        dt = int if dt is None else dt
+        if is_traced(i):
+            return _core.cast(_core.value(list(range(n))) == i, as_dtype(dt)._code)
+        if not 0 <= i < n:
+            raise TaichiTypeError(f"a vector of {n} has no entry {i}")
+        return _filled((n,), dt, lambda row, column: int(row == i))
+
+    @staticmethod
+    def diag(dim: int, val: Any) -> Any:
+        """The dim x dim matrix with `val` along its diagonal."""
+        return _core.diagonal(dim, val) if _core.is_building() else Matrix(np.diag([val] * dim))
+
+    @staticmethod
+    def rows(rows: Sequence[Any]) -> Any:
+        """The matrix with these vectors as its rows."""
+        matrix = traced_matrix(rows) if _core.is_building() else Matrix(rows)
+        if len(matrix.get_shape()) != 2:
+            raise TaichiTypeError("rows and cols take a list of vectors")
+        return matrix
+
+    @staticmethod
+    def cols(cols: Sequence[Any]) -> Any:
+        """The matrix with these vectors as its columns."""
+        return Matrix.rows(cols).transpose()
+
+    @classmethod
+    def field(cls, n: int, m: int, dtype: Any, *args: Any, **options: Any) -> "MatrixField":
+        """A field of n x m matrices. The other arguments are those of `ti.field`."""
+        from taichi_like._field import MatrixField
+
+        return MatrixField(dtype, (n, m), *args, **options)
+
+    @classmethod
+    def ndarray(cls, n: int, m: int, dtype: Any, shape: Any) -> "MatrixNdarray":
+        """An ndarray of n x m matrices."""
+        from taichi_like._ndarray import MatrixNdarray
+
+        return MatrixNdarray(n, m, dtype, shape)
+
+
+class Vector(Matrix):
+    """A small vector. Under `@` it acts as a row on the left and as a column on the right."""
+
+    @classmethod
+    def field(cls, n: int, dtype: Any, *args: Any, **options: Any) -> "MatrixField":  # type: ignore[override]
+        """A field of vectors of n. The other arguments are those of `ti.field`."""
+        from taichi_like._field import MatrixField
+
+        return MatrixField(dtype, (n,), *args, **options)
+
+    @classmethod
+    def ndarray(cls, n: int, dtype: Any, shape: Any) -> "VectorNdarray":  # type: ignore[override]
+        """An ndarray of vectors of n."""
+        from taichi_like._ndarray import VectorNdarray
+
+        return VectorNdarray(n, dtype, shape)

@@ -1,0 +1,101 @@
+"""Ndarrays: grids that are passed to kernels, so that one compilation serves every shape."""
+
+from typing import Any
+
+from taichi_like import _core
+from taichi_like._compound import MatrixType, describe
+from taichi_like._dense import Dense, allocate, as_extents
+from taichi_like._dtypes import DataType, as_dtype
+from taichi_like._errors import TaichiTypeError, unsupported
+from taichi_like._field import Indexable
+
+
+class Ndarray(_core.ArrayBase, Dense):
+    """An ndarray. It starts at zero, and its memory is freed when nothing refers to it."""
+
+    def __init__(self, dtype: Any, element: tuple[int, ...], shape: Any) -> None:
+        self.dtype = as_dtype(dtype)
+        self.shape = as_extents(shape)
+        self.element_shape = self._element = as_extents(element, "size")
+        self.grad = None
+        self._storage = allocate(self.dtype, self.shape, self._element)
+        super().__init__(self._storage)
+
+    def __getitem__(self, key: Any) -> Any:
+        if _core.is_building():
+            raise TaichiTypeError(
+                "a kernel reaches an ndarray only through a ti.types.ndarray() parameter: pass "
+                "it as one, or use a field"
+            )
+        return super().__getitem__(key)
+
+    def __deepcopy__(self, memo: Any = None) -> "Ndarray":
+        copy = Ndarray.__new__(type(self))
+        vars(copy).update(vars(self))
+        Ndarray.__init__(copy, self.dtype, self._element, self.shape)
+        copy.copy_from(self)
+        return copy
+
+    def __repr__(self) -> str:
+        return f"<ti.ndarray of {describe(self.dtype, self._element)}, shape {self.shape}>"
+
+
+class ScalarNdarray(Ndarray):
+    """An ndarray of scalars."""
+
+    def __init__(self, dtype: Any, arr_shape: Any) -> None:
+        super().__init__(dtype, (), arr_shape)
+
+
+class VectorNdarray(Ndarray):
+    """An ndarray of vectors of `n`."""
+
+    def __init__(self, n: int, dtype: Any, shape: Any) -> None:
+        super().__init__(dtype, (n,), shape)
+        self.n = n
+
+
+class MatrixNdarray(Ndarray):
+    """An ndarray of `n` x `m` matrices."""
+
+    def __init__(self, n: int, m: int, dtype: Any, shape: Any) -> None:
+        super().__init__(dtype, (n, m), shape)
+        self.n, self.m = n, m
+
+
+def ndarray(dtype: Any, shape: Any, needs_grad: bool = False) -> Ndarray:
+    """An ndarray of a scalar, vector or matrix type."""
+    if needs_grad:
+        raise unsupported("automatic differentiation")
+    if not isinstance(dtype, MatrixType):
+        return ScalarNdarray(dtype, shape)
+    if dtype.ndim == 1:
+        return VectorNdarray(dtype.n, dtype.dtype, shape)
+    return MatrixNdarray(dtype.n, dtype.m, dtype.dtype, shape)
+
+
+class ArrayArgument(Indexable):
+    """An ndarray or a NumPy array, as the kernel that takes it sees it."""
+
+    def __init__(
+        self, name: str, dtype: DataType, shape: tuple[int, ...], element: tuple[int, ...]
+    ) -> None:
+        is_large = any(extent >= 2**31 for extent in shape)
+        self._buffer = _core.add_array(dtype._code, len(shape), element, is_large, name)
+        self._rank = len(shape)
+        self.dtype = dtype
+        self.element_shape = element
+
+    @property
+    def shape(self) -> tuple[_core.Expr, ...]:
+        """The extents, which are run-time values."""
+        return tuple(map(self._buffer.extent, range(self._rank)))
+
+    def _grid(self, name: str) -> _core.Grid:
+        return self._buffer
+
+    def __getitem__(self, key: Any) -> _core.Expr:
+        return self._place(key, "")
+
+    def __iter__(self) -> Any:
+        raise TaichiTypeError("a loop over an array cannot be static")

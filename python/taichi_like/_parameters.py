@@ -1,0 +1,194 @@
+"""A kernel's parameters and results: how each kind is declared, checked and converted."""
+
+import enum
+import math
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+
+from taichi_like import _core
+from taichi_like._annotations import NdarrayType, Template, is_value_type, tuple_members
+from taichi_like._compound import MatrixType
+from taichi_like._dtypes import BY_NUMPY, INTEGERS, NUMBERS, as_dtype, is_dtype
+from taichi_like._errors import (
+    ArrayMismatchError,
+    TaichiRuntimeTypeError,
+    TaichiSyntaxError,
+    TaichiTypeError,
+    unsupported,
+)
+from taichi_like._field import Field
+from taichi_like._matrix import Matrix, from_array, widen
+from taichi_like._ndarray import ArrayArgument, Ndarray
+
+
+class Passing(enum.IntEnum):
+    """How the launcher treats an argument."""
+
+    SCALAR = 0
+    COMPOUND = 1
+    TEMPLATE = 2
+    ARRAY = 3
+
+
+class Parameter:
+    """One parameter of a kernel."""
+
+    passing: Passing
+    element_rank = 0
+
+    def __init__(self, kernel: str, name: str, annotation: Any) -> None:
+        self.name = name
+        self.annotation = annotation
+        self.title = f"the parameter '{name}' of {kernel}"
+
+    def declare(self, argument: Any) -> Any:
+        """What the kernel's body sees under this name."""
+        raise NotImplementedError
+
+    def flatten(self, argument: Any) -> list[Any]:
+        """The numbers to pass at a launch."""
+        return []
+
+    def _refuse(self, argument: Any, wanted: Any, hint: str = "") -> NoReturn:
+        shown = repr(argument) if isinstance(argument, NUMBERS) else type(argument).__name__
+        raise TaichiRuntimeTypeError(f"{self.title} takes {wanted}, not {shown}{hint}")
+
+
+class _Scalar(Parameter):
+    passing = Passing.SCALAR
+
+    def declare(self, argument: Any) -> Any:
+        return _core.add_parameter(as_dtype(self.annotation)._code, ())
+
+    def flatten(self, argument: Any) -> list[Any]:
+        dtype = as_dtype(self.annotation)
+        if not isinstance(argument, NUMBERS if dtype._is_float else INTEGERS):
+            self._refuse(argument, dtype, ": use int()" if isinstance(argument, NUMBERS) else "")
+        return [argument]
+
+
+class _Matrix(Parameter):
+    passing = Passing.COMPOUND
+
+    def declare(self, argument: Any) -> Any:
+        return _core.add_parameter(self.annotation.dtype._code, self.annotation.get_shape())
+
+    def flatten(self, argument: Any) -> list[Any]:
+        wanted = self.annotation
+        if not isinstance(argument, Matrix | list | tuple | np.ndarray):
+            self._refuse(argument, wanted)
+        try:
+            entries = np.asarray(argument)
+        except ValueError:
+            self._refuse(argument, wanted, " with rows of different sizes")
+        if entries.shape != wanted.get_shape():
+            self._refuse(argument, wanted, f" of shape {entries.shape}")
+        if entries.dtype.kind not in ("biuf" if wanted.dtype._is_float else "biu"):
+            self._refuse(argument, wanted, f" of {entries.dtype}")
+        return entries.ravel().tolist()
+
+
+class _Template(Parameter):
+    passing = Passing.TEMPLATE
+
+    def declare(self, argument: Any) -> Any:
+        if isinstance(argument, Ndarray):
+            self._refuse(argument, "a compile-time value", ": annotate it with ti.types.ndarray()")
+        return argument
+
+
+class Array(Parameter):
+    """A parameter that takes an ndarray or a NumPy array."""
+
+    passing = Passing.ARRAY
+
+    def __init__(self, kernel: str, name: str, annotation: NdarrayType) -> None:
+        super().__init__(kernel, name, annotation)
+        self.element_rank = annotation._element_rank
+
+    def declare(self, argument: Any) -> Any:
+        dtype, shape = argument.dtype, argument.shape
+        if isinstance(argument, Ndarray):
+            element = argument.element_shape
+        else:
+            rank = len(shape) - self.element_rank
+            dtype, shape, element = BY_NUMPY[np.dtype(dtype.str)], shape[:rank], shape[rank:]
+        if reason := self.annotation._mismatch(dtype, len(shape), element):
+            raise ArrayMismatchError(f"{self.title} {reason}")
+        return ArrayArgument(self.name, dtype, shape, element)
+
+    def refuse(self, argument: Any) -> NoReturn:
+        """Says why the launcher could not use the argument."""
+        if type(argument).__module__.partition(".")[0] in ("torch", "cupy", "paddle"):
+            raise unsupported(f"passing {type(argument).__module__} arrays to kernels")
+        if not isinstance(argument, np.ndarray):
+            hint = ": annotate it with ti.template()" if isinstance(argument, Field) else ""
+            self._refuse(argument, "an ndarray or a NumPy array", hint)
+        if np.dtype(argument.dtype.str) not in BY_NUMPY:
+            reason = f"cannot take an array of {argument.dtype}: convert it with astype()"
+        elif not 0 <= argument.ndim - self.element_rank <= _core.max_rank:
+            reason = f"cannot take an array with {argument.ndim} axes"
+        else:
+            reason = "cannot take an array whose entries are not aligned: pass a copy()"
+        raise ArrayMismatchError(f"{self.title} {reason}")
+
+
+def make_parameter(kernel: str, name: str, annotation: Any) -> Parameter:
+    """The parameter that an annotation asks for."""
+    if isinstance(annotation, Template):
+        return _Template(kernel, name, annotation)
+    if isinstance(annotation, NdarrayType):
+        return Array(kernel, name, annotation)
+    if is_dtype(annotation):
+        return _Scalar(kernel, name, annotation)
+    if isinstance(annotation, MatrixType) and None not in annotation.get_shape():
+        return _Matrix(kernel, name, annotation)
+    raise TaichiSyntaxError(
+        f"the parameter '{name}' of {kernel} cannot be annotated with {annotation!r}: use a "
+        "scalar, vector or matrix type, ti.template() or ti.types.ndarray()"
+    )
+
+
+def check_result_type(kernel: str, annotation: Any) -> None:
+    """Raises unless a kernel can return this type."""
+    members = tuple_members(annotation)
+    for member in members or ():
+        check_result_type(kernel, member)
+    if members is None and not is_value_type(annotation):
+        raise TaichiSyntaxError(
+            f"{kernel} cannot return {annotation!r}: use a scalar, vector or matrix type, or a "
+            "tuple of them"
+        )
+
+
+def conform_result(annotation: Any, value: Any) -> Any:
+    """Converts a returned value to its annotation. Other than value types, that is no check."""
+    members = tuple_members(annotation)
+    if members is not None:
+        if not isinstance(value, tuple | list) or len(value) != len(members):
+            raise TaichiTypeError(f"the annotation promises a tuple of {len(members)} values")
+        return tuple(map(conform_result, members, value))
+    if not is_value_type(annotation):
+        return value
+    result = _core.value(value)
+    if is_dtype(annotation):
+        if result._shape:
+            raise TaichiTypeError(f"the annotation promises a scalar, not shape {result._shape}")
+        return _core.cast(result, as_dtype(annotation)._code)
+    if not annotation._matches(result._shape):
+        raise TaichiTypeError(f"the annotation promises {annotation}, not shape {result._shape}")
+    return result if annotation._dtype is None else _core.cast(result, annotation.dtype._code)
+
+
+def unpack_result(annotation: Any, numbers: Iterator[Any]) -> Any:
+    """The Python value of a kernel's result, from its numbers in order."""
+    members = tuple_members(annotation)
+    if members is not None:
+        return tuple(unpack_result(member, numbers) for member in members)
+    if is_dtype(annotation):
+        return next(numbers)
+    shape = annotation.get_shape()
+    entries = [next(numbers) for _ in range(math.prod(shape))]
+    return from_array(widen(np.array(entries, annotation.dtype._numpy)).reshape(shape))

@@ -1,0 +1,44 @@
+"""What this thread is translating, and the checks that keep the two scopes apart."""
+
+import os
+import sys
+import threading
+from typing import Any
+
+from taichi_like import _core
+from taichi_like._errors import TaichiSyntaxError
+
+PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
+
+
+class _Current(threading.local):
+    translation: Any = None
+
+
+current = _Current()
+
+
+def require_kernel_scope(what: str) -> None:
+    """Raises unless a kernel is being translated."""
+    if not _core.is_building():
+        raise TaichiSyntaxError(f"{what} works only inside a @ti.kernel or a @ti.func")
+
+
+def require_python_scope(what: str) -> None:
+    """Raises if a kernel is being translated."""
+    if _core.is_building():
+        raise TaichiSyntaxError(f"{what} cannot run inside a kernel: call it from Python")
+
+
+def is_traced(value: Any) -> bool:
+    """Whether the value is, or is a sequence that holds, a run-time value."""
+    kind = type(value)
+    return kind is _core.Expr or ((kind is list or kind is tuple) and any(map(is_traced, value)))
+
+
+def user_location() -> str:
+    """The "file:line" from which the user called this package."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"

@@ -1,0 +1,335 @@
+"""Expressions. Python values stay Python values until they meet a run-time one.
+
+Each handler takes `frame` and `node` under those names: that is how an error finds its place.
+"""
+
+import ast
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from taichi_like import _core, _ops
+from taichi_like._core import Expr
+from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
+from taichi_like._field import Indexable
+from taichi_like._matrix import Matrix
+from taichi_like._scope import is_traced
+from taichi_like._translate import text
+from taichi_like._translate.frame import Frame
+from taichi_like._translate.intrinsics import REPLACEMENTS
+
+BINARY_OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.MatMult: operator.matmul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: lambda a, b: text.format_percent(a, b) if type(a) is str else a % b,
+    ast.Pow: operator.pow,
+    ast.LShift: operator.lshift,
+    ast.RShift: operator.rshift,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+}
+_UNARY_OPERATORS: dict[type, Callable[[Any], Any]] = {
+    ast.UAdd: operator.pos,
+    ast.USub: operator.neg,
+    ast.Invert: operator.invert,
+    ast.Not: lambda a: _ops.logical_not(a) if isinstance(a, Expr | Matrix) else not a,
+}
+_COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+_STATIC_COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
+    ast.In: lambda a, b: a in b,
+    ast.NotIn: lambda a, b: a not in b,
+    ast.Is: operator.is_,
+    ast.IsNot: operator.is_not,
+}
+
+
+def evaluate(frame: Frame, node: Any) -> Any:
+    """The value of an expression: a Python object, or an Expr."""
+    kind = type(node)
+    if kind is ast.Name:
+        return frame.names[node.id] if node.id in frame.names else frame.look_up(node.id)
+    if kind is ast.Constant:
+        return node.value
+    return _HANDLERS.get(kind, _unsupported)(frame, node)
+
+
+def evaluate_all(frame: Frame, nodes: list[Any]) -> list[Any]:
+    """The values of a list of expressions, with starred ones spread out."""
+    values = []
+    for node in nodes:
+        if type(node) is ast.Starred:
+            values.extend(evaluate(frame, node.value))
+        else:
+            values.append(evaluate(frame, node))
+    return values
+
+
+def calls(frame: Frame, node: Any, function: Callable[..., Any]) -> bool:
+    """Whether the expression is a direct call of this function."""
+    if type(node) is not ast.Call:
+        return False
+    callee = node.func
+    is_named = type(callee) is ast.Attribute and callee.attr == function.__name__
+    return (is_named or type(callee) is ast.Name) and evaluate(frame, callee) is function
+
+
+def name_of(node: Any) -> str:
+    """What the source calls a field, for messages."""
+    if type(node) is ast.Name:
+        return node.id
+    if type(node) is ast.Attribute:
+        return f"{name_of(node.value)}.{node.attr}"
+    return f"{name_of(node.value)}[...]" if type(node) is ast.Subscript else "field"
+
+
+def unpack(target: Any, value: Any) -> Iterator[tuple[Any, Any]]:
+    """Pairs each single target in a pattern such as `a, (b, c)` with its part of the value."""
+    if type(target) is not ast.Tuple and type(target) is not ast.List:
+        yield target, value
+        return
+    if any(type(item) is ast.Starred for item in target.elts):
+        raise TaichiSyntaxError("a kernel cannot unpack into a starred name")
+    is_matrix = isinstance(value, Expr | Matrix)
+    if (len(value.get_shape()) != 1) if is_matrix else not hasattr(value, "__iter__"):
+        raise TaichiSyntaxError(f"only a tuple, a list or a vector can be unpacked, not {value!r}")
+    parts = list(value)
+    if len(parts) != len(target.elts):
+        raise TaichiSyntaxError(f"{len(parts)} values cannot go to {len(target.elts)} targets")
+    for item, part in zip(target.elts, parts, strict=True):
+        yield from unpack(item, part)
+
+
+def bind_pattern(frame: Frame, node: Any, value: Any) -> None:
+    """Has each name in a pattern stand for its part of the value itself."""
+    for target, part in unpack(node, value):
+        if type(target) is not ast.Name:
+            raise TaichiSyntaxError("only plain names can stand for compile-time values")
+        frame.bind(target.id, part)
+
+
+def assign_name(frame: Frame, name: str, value: Any) -> None:
+    """Declares the variable, or assigns to it if it is visible."""
+    if name in frame.names:
+        store(frame.names[name], value)
+    else:
+        frame.declare(name, value)
+
+
+def store(target: Any, value: Any) -> None:
+    """Assigns to a place, or to each place in a list of them."""
+    if type(target) is list or type(target) is tuple:
+        if not isinstance(value, list | tuple) or len(value) != len(target):
+            raise TaichiTypeError(f"this variable holds {len(target)} values, and keeps that size")
+        for place, part in zip(target, value, strict=True):
+            store(place, part)
+    else:
+        _core.store(target, value)
+
+
+def _unsupported(frame: Frame, node: Any) -> Any:
+    raise TaichiSyntaxError(f"a kernel cannot hold this kind of expression ({type(node).__name__})")
+
+
+def _attribute(frame: Frame, node: ast.Attribute) -> Any:
+    return getattr(evaluate(frame, node.value), node.attr)
+
+
+def _subscript(frame: Frame, node: ast.Subscript) -> Any:
+    base = evaluate(frame, node.value)
+    key = evaluate(frame, node.slice)
+    if type(base) is Expr:
+        return base[key]
+    if isinstance(base, Indexable):
+        return base._place(key, name_of(node.value))
+    if isinstance(base, Matrix):
+        return _core.value(base)[key] if _is_irregular(base, key) else base[key]
+    if is_traced(key) and type(base).__module__ in ("builtins", "numpy"):
+        raise TaichiTypeError(
+            f"a Python {type(base).__name__} needs an index that is known while compiling: loop "
+            "with ti.static(range(...)), or keep the data in a ti.Vector or a field"
+        )
+    return base[key]
+
+
+def _is_irregular(matrix: Matrix, key: Any) -> bool:
+    """Whether NumPy's rules for this subscript could differ from a kernel's."""
+    indices = key if type(key) is tuple else (key,)
+    return len(indices) != matrix.ndim or any(type(i) is int and i < 0 for i in indices)
+
+
+def _slice(frame: Frame, node: ast.Slice) -> slice:
+    return slice(*(part and evaluate(frame, part) for part in (node.lower, node.upper, node.step)))
+
+
+def _binary(frame: Frame, node: ast.BinOp) -> Any:
+    return BINARY_OPERATORS[type(node.op)](evaluate(frame, node.left), evaluate(frame, node.right))
+
+
+def _unary(frame: Frame, node: ast.UnaryOp) -> Any:
+    return _UNARY_OPERATORS[type(node.op)](evaluate(frame, node.operand))
+
+
+def _compare(frame: Frame, node: ast.Compare) -> Any:
+    result: Any = True
+    left = evaluate(frame, node.left)
+    for op, operand in zip(node.ops, node.comparators, strict=True):
+        compare = _COMPARISONS.get(type(op))
+        if compare is None and not frame.is_static:
+            raise TaichiSyntaxError("'in' and 'is' work only inside ti.static(...)")
+        right = evaluate(frame, operand)
+        holds = (compare or _STATIC_COMPARISONS[type(op)])(left, right)
+        result = holds if result is True else result & holds
+        left = right
+    return result
+
+
+def _boolean(frame: Frame, node: ast.BoolOp, first: int = 0) -> Any:
+    left = evaluate(frame, node.values[first])
+    if first == len(node.values) - 1:
+        return left
+    is_and = type(node.op) is ast.And
+    if isinstance(left, Expr | Matrix):
+        combine = _core.logical_and if is_and else _core.logical_or
+        return combine(left, lambda: _lazily(frame, _boolean, node, first + 1))
+    return _boolean(frame, node, first + 1) if bool(left) == is_and else left
+
+
+def _conditional(frame: Frame, node: ast.IfExp) -> Any:
+    test = evaluate(frame, node.test)
+    if frame.is_static or calls(frame, node.test, _ops.static):
+        return evaluate(frame, node.body if test else node.orelse)
+    return _core.conditional(
+        test,
+        lambda: _lazily(frame, evaluate, node.body),
+        lambda: _lazily(frame, evaluate, node.orelse),
+    )
+
+
+def _lazily(frame: Frame, handler: Callable[..., Any], *args: Any) -> Any:
+    """Translates an operand that may not run, in a scope of its own."""
+    mark = frame.open_scope()
+    value = handler(frame, *args)
+    frame.close_scope(mark)
+    return value
+
+
+def _call(frame: Frame, node: ast.Call) -> Any:
+    callee = evaluate(frame, node.func)
+    was_static = frame.is_static
+    if callee is _ops.static or callee is _ops.static_assert or callee is _ops.static_print:
+        frame.is_static = True
+    args = evaluate_all(frame, node.args)
+    kwargs: dict[str, Any] = {}
+    for keyword in node.keywords:
+        value = evaluate(frame, keyword.value)
+        kwargs.update(value if keyword.arg is None else {keyword.arg: value})
+    frame.is_static = was_static
+    if type(getattr(callee, "__self__", None)) is str and callee.__name__ == "format":
+        return text.format_braces(callee.__self__, args, kwargs)
+    if not was_static or is_traced(args):
+        callee = REPLACEMENTS.get(id(callee), callee)
+    return callee(*args, **kwargs)
+
+
+def _named(frame: Frame, node: ast.NamedExpr) -> Any:
+    assign_name(frame, node.target.id, evaluate(frame, node.value))
+    return frame.names[node.target.id]
+
+
+def _list(frame: Frame, node: ast.List) -> list[Any]:
+    return evaluate_all(frame, node.elts)
+
+
+def _tuple(frame: Frame, node: ast.Tuple) -> tuple[Any, ...]:
+    return tuple(evaluate_all(frame, node.elts))
+
+
+def _set(frame: Frame, node: ast.Set) -> set[Any]:
+    return set(evaluate_all(frame, node.elts))
+
+
+def _dict(frame: Frame, node: ast.Dict) -> dict[Any, Any]:
+    entries = {}
+    for key, value in zip(node.keys, node.values, strict=True):
+        if key is None:
+            entries.update(evaluate(frame, value))
+        else:
+            entries[evaluate(frame, key)] = evaluate(frame, value)
+    return entries
+
+
+def _iterations(frame: Frame, clauses: list[ast.comprehension]) -> Iterator[None]:
+    """Binds the names of a comprehension's clauses for each of its items in turn."""
+    if not clauses:
+        yield
+        return
+    for item in evaluate(frame, clauses[0].iter):
+        mark = frame.open_scope()
+        bind_pattern(frame, clauses[0].target, item)
+        was_static, frame.is_static = frame.is_static, True
+        is_kept = all(_ops.static(evaluate(frame, test)) for test in clauses[0].ifs)
+        frame.is_static = was_static
+        if is_kept:
+            yield from _iterations(frame, clauses[1:])
+        frame.close_scope(mark)
+
+
+def _list_comprehension(frame: Frame, node: ast.ListComp) -> list[Any]:
+    return [evaluate(frame, node.elt) for _ in _iterations(frame, node.generators)]
+
+
+def _dict_comprehension(frame: Frame, node: ast.DictComp) -> dict[Any, Any]:
+    return {
+        evaluate(frame, node.key): evaluate(frame, node.value)
+        for _ in _iterations(frame, node.generators)
+    }
+
+
+def _joined_string(frame: Frame, node: ast.JoinedStr) -> Any:
+    parts: list[Any] = []
+    for piece in node.values:
+        if isinstance(piece, ast.FormattedValue):
+            value = evaluate(frame, piece.value)
+            if piece.conversion != -1 and not is_traced(value):
+                value = {"r": repr, "s": str, "a": ascii}[chr(piece.conversion)](value)
+            spec = evaluate(frame, piece.format_spec) if piece.format_spec else ""
+            if type(spec) is not str:
+                raise TaichiSyntaxError("a format must be known while compiling")
+            parts.extend(text.formatted(value, spec))
+        else:
+            parts.append(evaluate(frame, piece))
+    return text.join(parts)
+
+
+_HANDLERS: dict[type, Callable[[Frame, Any], Any]] = {
+    ast.Attribute: _attribute,
+    ast.Subscript: _subscript,
+    ast.Slice: _slice,
+    ast.BinOp: _binary,
+    ast.UnaryOp: _unary,
+    ast.Compare: _compare,
+    ast.BoolOp: _boolean,
+    ast.IfExp: _conditional,
+    ast.Call: _call,
+    ast.NamedExpr: _named,
+    ast.List: _list,
+    ast.Tuple: _tuple,
+    ast.Set: _set,
+    ast.Dict: _dict,
+    ast.ListComp: _list_comprehension,
+    ast.GeneratorExp: _list_comprehension,
+    ast.DictComp: _dict_comprehension,
+    ast.JoinedStr: _joined_string,
+}

@@ -1,0 +1,156 @@
+"""The translator's state: a Translation for the kernel, and a Frame for it and each call."""
+
+import dataclasses
+import difflib
+import enum
+from collections.abc import Callable
+from typing import Any
+
+from taichi_like import _core
+from taichi_like._core import Expr
+from taichi_like._dtypes import NUMBERS
+from taichi_like._errors import TaichiNameError
+from taichi_like._matrix import Matrix
+from taichi_like._translate.source import Source, cells_of
+
+_UNBOUND = object()
+
+
+class Exit(enum.Enum):
+    """Why the statements after this one, in the same block, cannot run."""
+
+    BREAK = enum.auto()
+    CONTINUE = enum.auto()
+    RETURN = enum.auto()
+
+
+@dataclasses.dataclass
+class OpenLoop:
+    """A loop whose body is being translated."""
+
+    native: _core.Loop | None  # None for a static loop
+    depth: int
+    has_break: bool = False
+
+
+class Translation:
+    """What all frames of one kernel share."""
+
+    def __init__(self, context: _core.Context) -> None:
+        self.debug = context.debug
+        self.grids: dict[_core.Storage, _core.Grid] = {}
+        self.frame: Frame | None = None
+        self.next_loop_is_serial = False
+        self.next_block_size = 0
+
+    def take_loop_options(self) -> tuple[bool, int]:
+        """What `ti.loop_config` has asked of the next loop."""
+        options = self.next_loop_is_serial, self.next_block_size
+        self.next_loop_is_serial, self.next_block_size = False, 0
+        return options
+
+
+class Frame:
+    """The names, loops and result of a kernel or of one call of a func."""
+
+    def __init__(
+        self, translation: Translation, function: Callable[..., Any], source: Source, result: Any
+    ) -> None:
+        self.translation = translation
+        self.caller = translation.frame
+        self.function = function
+        self.source = source
+        self.number = _core.add_frame(source.file, source.name)
+        self.line = 0
+        self.names: dict[str, Any] = {}
+        self.loops: list[OpenLoop] = []
+        self.depth = 0  # of run-time branches and loops
+        self.is_static = False  # inside ti.static(...)
+        self.result_type = result
+        self.result: Any = None
+        self.early_returns: Any = None
+        self._cells = cells_of(function)
+        self._shadowed: list[tuple[str, Any]] = []
+
+    def locate(self, line: int) -> None:
+        """Has the next instructions come from this line of the parsed tree."""
+        self.line = line
+        _core.locate(self.number, line + self.source.line_shift)
+
+    def look_up(self, name: str) -> Any:
+        """The value of a name that is not a local one."""
+        function: Any = self.function
+        if name in self._cells:
+            try:
+                return self._cells[name].cell_contents
+            except ValueError:
+                raise TaichiNameError(f"the name '{name}' has no value yet") from None
+        value = function.__globals__.get(name, _UNBOUND)
+        if value is _UNBOUND:
+            value = function.__builtins__.get(name, _UNBOUND)
+        if value is not _UNBOUND:
+            return value
+        if name in function.__code__.co_varnames:
+            hint = (
+                ": a variable lives only in the block that first assigns it, so declare it earlier"
+            )
+        else:
+            close = difflib.get_close_matches(name, [*self.names, *function.__globals__], n=1)
+            hint = f": did you mean '{close[0]}'?" if close else ""
+        raise TaichiNameError(f"the name '{name}' is not defined{hint}")
+
+    def open_scope(self) -> int:
+        """Starts a block, and gives the mark that `close_scope` takes."""
+        return len(self._shadowed)
+
+    def close_scope(self, mark: int) -> None:
+        """Forgets the names bound since the mark."""
+        while len(self._shadowed) > mark:
+            name, value = self._shadowed.pop()
+            if value is _UNBOUND:
+                del self.names[name]
+            else:
+                self.names[name] = value
+
+    def bind(self, name: str, value: Any) -> None:
+        """Has the name stand for the value itself, until its block ends."""
+        self._shadowed.append((name, self.names.get(name, _UNBOUND)))
+        self.names[name] = value
+
+    def declare(self, name: str, value: Any) -> None:
+        """Makes a variable that starts as a copy of the value."""
+        # A constant that stays one lets `x ** n` unroll. For other values, proving that they are
+        # never changed costs more than the variable, which the compiler removes anyway.
+        if isinstance(value, NUMBERS) and self.source.is_constant(name):
+            self.bind(name, _core.value(value))
+        else:
+            self.bind(name, copy_to_variables(value))
+
+
+def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
+    """Applies the function to the value, or to everything in its lists, tuples and dicts."""
+    kind = type(value)
+    if kind is list or kind is tuple:
+        return kind([map_leaves(function, item) for item in value])
+    if kind is dict:
+        return {key: map_leaves(function, item) for key, item in value.items()}
+    return function(value)
+
+
+def is_numeric(value: Any) -> bool:
+    """Whether the value is a scalar, a vector or a matrix, of either scope."""
+    return type(value) is Expr or isinstance(value, (*NUMBERS, Matrix))
+
+
+def copy_to_variables(value: Any) -> Any:
+    """New variables for all numeric parts. Other objects, such as fields, pass through."""
+    if type(value) is Expr:
+        return _core.variable(value)
+    return map_leaves(lambda leaf: _core.variable(leaf) if is_numeric(leaf) else leaf, value)
+
+
+def snapshot(value: Any) -> Any:
+    """The value as it is now: later assignments leave it alone."""
+    if type(value) is Expr:
+        return _core.value(value)
+    return map_leaves(lambda leaf: _core.value(leaf) if type(leaf) is Expr else leaf, value)

@@ -1,0 +1,63 @@
+"""The Python callables that mean something else inside a kernel."""
+
+import builtins
+from collections.abc import Callable
+from typing import Any
+
+from taichi_like import _core, _ops
+from taichi_like._core import Expr
+from taichi_like._matrix import Matrix, Vector, traced_matrix
+from taichi_like._scope import is_traced
+from taichi_like._translate.text import print_in_kernel
+
+
+def _conversion(kind: type) -> Callable[..., Any]:
+    def convert(*args: Any) -> Any:
+        if len(args) == 1 and (is_traced(args[0]) or isinstance(args[0], Matrix)):
+            return _ops.cast(args[0], kind)
+        return kind(*args)
+
+    return convert
+
+
+def _extremum(in_python: Callable[..., Any], in_kernel: Callable[..., Any]) -> Callable[..., Any]:
+    def pick(*args: Any, **options: Any) -> Any:
+        if len(args) == 1 and (isinstance(args[0], list | tuple) or is_traced(args[0])):
+            args = tuple(args[0]) if is_traced(args[0]) else args
+        if is_traced(args) or (len(args) > 1 and any(isinstance(a, Matrix) for a in args)):
+            return in_kernel(*args, **options)
+        return in_python(*args, **options)
+
+    return pick
+
+
+def _quantifier(in_python: Callable[[Any], bool]) -> Callable[[Any], Any]:
+    def test(values: Any) -> Any:
+        if isinstance(values, Matrix):
+            return getattr(values, in_python.__name__)()
+        if is_traced(values):
+            return getattr(_core.value(values), in_python.__name__)()
+        return in_python(values)
+
+    return test
+
+
+def _round(number: Any, *digits: Any) -> Any:
+    is_ours = type(number) is Expr or isinstance(number, Matrix)
+    return _ops.round(number) if is_ours and not digits else round(number, *digits)
+
+
+# By identity, as not every callable can be hashed.
+REPLACEMENTS: dict[int, Callable[..., Any]] = {
+    id(int): _conversion(int),
+    id(float): _conversion(float),
+    id(bool): _conversion(bool),
+    id(min): _extremum(min, _ops.min),
+    id(max): _extremum(max, _ops.max),
+    id(all): _quantifier(all),
+    id(any): _quantifier(any),
+    id(round): _round,
+    id(builtins.print): print_in_kernel,
+    id(Matrix): traced_matrix,
+    id(Vector): traced_matrix,
+}

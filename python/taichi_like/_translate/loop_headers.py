@@ -1,0 +1,68 @@
+"""The first line of a run-time `for`: what it runs over, and the names of its indices."""
+
+import ast
+from typing import Any
+
+from taichi_like import _core
+from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
+from taichi_like._field import Indexable
+from taichi_like._iteration import Grouped, NdRange
+from taichi_like._ndarray import Ndarray
+from taichi_like._translate.expressions import calls, evaluate, evaluate_all, name_of
+from taichi_like._translate.frame import Frame
+
+
+def begin_for(frame: Frame, node: ast.For) -> _core.Loop:
+    """Opens the loop and binds its indices in the current scope."""
+    names = _names(node.target)
+    # A func in the bounds may hold a loop, which must not take this one's options.
+    options = frame.translation.take_loop_options()
+    loop, is_grouped = _begin(frame, node.iter, options)
+    index = loop.index
+    indices = [index] if is_grouped or not index._shape else list(index)
+    if len(names) != len(indices):
+        hint = "" if is_grouped or not index._shape else ": name each axis, or use ti.grouped"
+        raise TaichiSyntaxError(
+            f"this loop gives {len(indices)} value(s) in each iteration, not {len(names)}{hint}"
+        )
+    for name, value in zip(names, indices, strict=True):
+        if name in frame.names and name != "_":
+            raise TaichiSyntaxError(f"the name '{name}' is in use: give the loop's index another")
+        if frame.source.is_assigned(name):
+            frame.declare(name, value)
+        else:
+            frame.bind(name, value)
+    return loop
+
+
+def _names(target: Any) -> list[str]:
+    targets: list[Any] = target.elts if isinstance(target, ast.Tuple | ast.List) else [target]
+    if not all(type(item) is ast.Name for item in targets):
+        raise TaichiSyntaxError("the indices of a loop must be plain names")
+    return [item.id for item in targets]
+
+
+def _begin(frame: Frame, node: Any, options: tuple[bool, int]) -> tuple[_core.Loop, bool]:
+    if calls(frame, node, range):
+        args = evaluate_all(frame, node.args)
+        if not 1 <= len(args) <= 3 or node.keywords:
+            raise TaichiSyntaxError("range takes an end; a begin and an end; or those and a step")
+        bounds = (0, args[0], 1) if len(args) == 1 else (*args, 1)[:3]
+        return _core.begin_range(bounds, *options), False
+    source = evaluate(frame, node)
+    is_grouped = isinstance(source, Grouped)
+    if is_grouped:
+        source = source._source
+    if isinstance(source, NdRange):
+        return _core.begin_ndrange(source._bounds, *options), is_grouped
+    if isinstance(source, Indexable):
+        named = node.args[0] if type(node) is ast.Call and node.args else node
+        return _core.begin_elements(source._grid(name_of(named)), *options), is_grouped
+    if isinstance(source, range) and not is_grouped:
+        return _core.begin_range((source.start, source.stop, source.step), *options), False
+    if isinstance(source, Ndarray):
+        raise TaichiTypeError("pass the ndarray through a ti.types.ndarray() parameter")
+    raise TaichiTypeError(
+        f"a loop runs over a range, an ndrange, a field or an array, not {source!r}: to unroll a "
+        "loop over Python values, write ti.static(...) around them"
+    )

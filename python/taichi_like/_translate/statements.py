@@ -1,0 +1,241 @@
+"""Statements, with their branches and loops.
+
+Each handler takes `frame` and `node` under those names: that is how an error finds its place.
+"""
+
+import ast
+from collections.abc import Callable
+from typing import Any
+
+from taichi_like import _core, _ops
+from taichi_like._annotations import is_value_type
+from taichi_like._compound import MatrixType
+from taichi_like._core import Expr
+from taichi_like._dtypes import as_dtype
+from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
+from taichi_like._iteration import NdRange
+from taichi_like._parameters import conform_result
+from taichi_like._translate import text
+from taichi_like._translate.expressions import (
+    BINARY_OPERATORS,
+    assign_name,
+    bind_pattern,
+    calls,
+    evaluate,
+    store,
+    unpack,
+)
+from taichi_like._translate.frame import Exit, Frame, OpenLoop, snapshot
+from taichi_like._translate.loop_headers import begin_for
+
+_ATOMIC_UPDATES = {
+    ast.Add: _core.atomic_operator("+"),
+    ast.Sub: _core.atomic_operator("-"),
+    ast.BitAnd: _core.atomic_operator("&"),
+    ast.BitOr: _core.atomic_operator("|"),
+    ast.BitXor: _core.atomic_operator("^"),
+}
+
+
+def execute(frame: Frame, body: list[ast.stmt]) -> Exit | None:
+    """Translates a block, in a scope of its own, up to the first statement that leaves it."""
+    mark = frame.open_scope()
+    leaves = None
+    for node in body:
+        frame.locate(node.lineno)
+        leaves = _HANDLERS.get(type(node), _unsupported)(frame, node)
+        if leaves:
+            break
+    frame.close_scope(mark)
+    return leaves
+
+
+def _unsupported(frame: Frame, node: Any) -> None:
+    if isinstance(node, ast.FunctionDef):
+        raise TaichiSyntaxError("a function cannot be defined in a kernel: define it outside")
+    raise TaichiSyntaxError(f"a kernel cannot hold this kind of statement ({type(node).__name__})")
+
+
+def _nothing(frame: Frame, node: ast.Pass) -> None:
+    pass
+
+
+def _expression(frame: Frame, node: ast.Expr) -> None:
+    evaluate(frame, node.value)
+
+
+def _assign(frame: Frame, node: ast.Assign) -> None:
+    value = evaluate(frame, node.value)
+    if calls(frame, node.value, _ops.static):
+        for pattern in node.targets:
+            for target, _ in unpack(pattern, value):
+                if type(target) is ast.Name and type(frame.names.get(target.id)) is Expr:
+                    raise TaichiSyntaxError(f"the variable '{target.id}' cannot become an alias")
+            bind_pattern(frame, pattern, value)
+        return
+    if len(node.targets) > 1 or type(node.targets[0]) is not ast.Name or type(value) is not Expr:
+        value = snapshot(value)
+    for pattern in node.targets:
+        for target, part in unpack(pattern, value):
+            if type(target) is ast.Name:
+                assign_name(frame, target.id, part)
+            else:
+                store(evaluate(frame, target), part)
+
+
+def _assign_annotated(frame: Frame, node: ast.AnnAssign) -> None:
+    annotation = evaluate(frame, node.annotation)
+    if not is_value_type(annotation) or type(node.target) is not ast.Name:
+        raise TaichiSyntaxError(
+            "only a name can be annotated, with a scalar, vector or matrix type"
+        )
+    value = _core.value(0 if node.value is None else evaluate(frame, node.value))
+    if not isinstance(annotation, MatrixType):
+        value = _core.cast(value, as_dtype(annotation)._code)
+    else:
+        value = conform_result(annotation, value if value._shape else annotation(value))
+    name = node.target.id
+    if getattr(frame.names.get(name), "_type", value._type) != value._type:
+        raise TaichiSyntaxError(f"the variable '{name}' keeps its first type")
+    assign_name(frame, name, value)
+
+
+def _update(frame: Frame, node: ast.AugAssign) -> None:
+    target = evaluate(frame, node.target)
+    value = evaluate(frame, node.value)
+    if atomic := _ATOMIC_UPDATES.get(type(node.op)):
+        atomic(target, value)
+    else:
+        _core.store(target, BINARY_OPERATORS[type(node.op)](_core.value(target), value))
+
+
+def _assert(frame: Frame, node: ast.Assert) -> None:
+    test = _core.value(evaluate(frame, node.test))
+    if not frame.translation.debug:
+        return
+    _core.begin_if(test)
+    _core.begin_else()
+    message = ast.unparse(node.test) if node.msg is None else evaluate(frame, node.msg)
+    _core.fail(list(text.shown(message)))
+    _core.end_if()
+
+
+def _if(frame: Frame, node: ast.If) -> Exit | None:
+    test = evaluate(frame, node.test)
+    if calls(frame, node.test, _ops.static):
+        return execute(frame, node.body if test else node.orelse)
+    _core.begin_if(test)
+    frame.depth += 1
+    first, second = execute(frame, node.body), None
+    if node.orelse:
+        _core.begin_else()
+        second = execute(frame, node.orelse)
+    frame.depth -= 1
+    _core.end_if()
+    return Exit.RETURN if first is second is Exit.RETURN else None
+
+
+def _loop_body(frame: Frame, native: _core.Loop, body: list[ast.stmt]) -> OpenLoop:
+    frame.depth += 1
+    frame.loops.append(OpenLoop(native, frame.depth))
+    execute(frame, body)
+    frame.depth -= 1
+    _core.end_loop()
+    return frame.loops.pop()
+
+
+def _for(frame: Frame, node: ast.For) -> Exit | None:
+    if node.orelse:
+        raise TaichiSyntaxError("a loop in a kernel cannot have an 'else'")
+    if calls(frame, node.iter, _ops.static):
+        return _unroll(frame, node)
+    mark = frame.open_scope()
+    _loop_body(frame, begin_for(frame, node), node.body)
+    frame.close_scope(mark)
+    return None
+
+
+def _unroll(frame: Frame, node: ast.For) -> Exit | None:
+    items = evaluate(frame, node.iter)
+    frame.loops.append(OpenLoop(None, frame.depth))
+    leaves = None
+    for item in items:
+        mark = frame.open_scope()
+        is_lone_index = type(node.target) is ast.Name and _is_one_axis(items, item)
+        bind_pattern(frame, node.target, item[0] if is_lone_index else item)
+        leaves = execute(frame, node.body)
+        frame.close_scope(mark)
+        if leaves is Exit.BREAK or leaves is Exit.RETURN:
+            break
+    frame.loops.pop()
+    return leaves if leaves is Exit.RETURN else None
+
+
+def _is_one_axis(items: Any, item: Any) -> bool:
+    return isinstance(items, NdRange) and len(item) == 1
+
+
+def _while(frame: Frame, node: ast.While) -> Exit | None:
+    if node.orelse:
+        raise TaichiSyntaxError("a loop in a kernel cannot have an 'else'")
+    mark = frame.open_scope()
+    native = _core.begin_while()
+    test = evaluate(frame, node.test)
+    _core.begin_while_body(test)
+    loop = _loop_body(frame, native, node.body)
+    frame.close_scope(mark)
+    is_endless = isinstance(test, int) and test != 0 and not loop.has_break
+    return Exit.RETURN if is_endless and frame.caller is not None else None
+
+
+def _break_or_continue(frame: Frame, node: ast.Break | ast.Continue) -> Exit:
+    loop = frame.loops[-1]
+    is_break = type(node) is ast.Break
+    if loop.native is not None:
+        loop.has_break |= is_break
+        (_core.break_loop if is_break else _core.continue_loop)(loop.native)
+    elif frame.depth != loop.depth:
+        raise TaichiSyntaxError(
+            f"a static loop is unrolled while compiling, so a run-time branch cannot "
+            f"'{'break' if is_break else 'continue'}' it: drop ti.static from the loop, or add "
+            "it to the condition"
+        )
+    return Exit.BREAK if is_break else Exit.CONTINUE
+
+
+def _return(frame: Frame, node: ast.Return) -> Exit:
+    value = None if node.value is None else evaluate(frame, node.value)
+    if frame.caller is None:
+        if frame.depth > 0:
+            raise TaichiSyntaxError(
+                "a kernel cannot return from inside a run-time branch or loop: keep the result "
+                "in a variable and return it at the end, or move this code to a @ti.func"
+            )
+        if value is not None and frame.result_type is None:
+            raise TaichiSyntaxError("a kernel that returns needs an annotation, as in `-> float`")
+    if value is not None:
+        value = snapshot(conform_result(frame.result_type, value))
+    elif is_value_type(frame.result_type):
+        raise TaichiTypeError(f"the annotation promises {frame.result_type}, but this gives None")
+    early = frame.early_returns
+    if frame.depth > 0 or (early and early.is_used):
+        early.add(value, leaves_block=frame.depth > 0)
+    else:
+        frame.result = value
+    return Exit.RETURN
+
+
+_HANDLERS: dict[type, Callable[[Frame, Any], Exit | None]] = {
+    ast.Pass: _nothing,
+    ast.Expr: _expression,
+    ast.Assign: _assign,
+    ast.AnnAssign: _assign_annotated,
+    ast.AugAssign: _update,
+    ast.Assert: _assert,
+    ast.If: _if,
+    ast.For: _for,
+    ast.While: _while,
+    ast.Break: _break_or_continue,
+    ast.Continue: _break_or_continue,
+    ast.Return: _return,
+}

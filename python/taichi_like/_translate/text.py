@@ -1,0 +1,114 @@
+"""Strings with run-time values in them, for `print` and `assert`."""
+
+import dataclasses
+import re
+import string
+from collections.abc import Iterator
+from typing import Any
+
+from taichi_like import _core
+from taichi_like._core import Expr
+from taichi_like._dtypes import INTEGERS, NUMBERS
+from taichi_like._errors import TaichiSyntaxError
+from taichi_like._matrix import Matrix
+from taichi_like._scope import is_traced
+
+_PERCENT_FIELD = re.compile(r"%([-+ #0-9.]*[hlL]*[a-zA-Z%])")
+
+
+@dataclasses.dataclass
+class Text:
+    """Pieces of text, and pairs of a run-time value and its format."""
+
+    parts: list[Any]
+
+    def __add__(self, other: Any) -> "Text":
+        return Text([*self.parts, *shown(other)])
+
+    def __radd__(self, other: Any) -> "Text":
+        return Text([*shown(other), *self.parts])
+
+
+def shown(value: Any, spec: str = "") -> Iterator[Any]:
+    """The parts that `print` shows for a value."""
+    if isinstance(value, Text):
+        yield from value.parts
+    elif isinstance(value, INTEGERS) and not spec:
+        yield str(int(value))
+    elif isinstance(value, (Expr, Matrix, *NUMBERS)):
+        yield _core.value(value), spec
+    elif isinstance(value, list | tuple):
+        yield "["
+        for position, item in enumerate(value):
+            yield ", " * (position > 0)
+            yield from shown(item, spec)
+        yield "]"
+    else:
+        yield str(value)
+
+
+def formatted(value: Any, spec: str) -> Iterator[Any]:
+    """The parts for one field of a format. Python formats its own values."""
+    if is_traced(value) or isinstance(value, Text | Matrix):
+        yield from shown(value, spec)
+    else:
+        yield format(value, spec)
+
+
+def join(parts: list[Any]) -> Any:
+    """A plain string if no part is a run-time value."""
+    return "".join(parts) if all(type(part) is str for part in parts) else Text(parts)
+
+
+def format_braces(template: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """`template.format(*args, **kwargs)`."""
+    formatter = string.Formatter()
+    parts: list[Any] = []
+    unnumbered = 0
+    unused = {*map(str, range(len(args))), *kwargs}
+    for literal, name, spec, conversion in formatter.parse(template):
+        parts.append(literal)
+        if name is None:
+            continue
+        if name[:1] in ("", ".", "["):
+            name, unnumbered = f"{unnumbered}{name}", unnumbered + 1
+        try:
+            value, key = formatter.get_field(name, args, kwargs)
+        except LookupError:
+            raise TaichiSyntaxError(f"format() is given no value for {{{name}}}") from None
+        unused.discard(str(key))
+        if not is_traced(value):
+            value = formatter.convert_field(value, conversion)
+        parts.extend(formatted(value, spec or ""))
+    if unused:
+        raise TaichiSyntaxError(f"the format has no field for the argument {min(unused)}")
+    return join(parts)
+
+
+def format_percent(template: str, values: Any) -> Any:
+    """`template % values`."""
+    if not is_traced(values):
+        return template % values
+    remaining = list(values) if type(values) is tuple else [values]
+    pieces = _PERCENT_FIELD.split(template)
+    if sum(spec != "%" for spec in pieces[1::2]) != len(remaining):
+        raise TaichiSyntaxError(f"the format {template!r} does not take {len(remaining)} values")
+    parts: list[Any] = [pieces[0]]
+    for spec, literal in zip(pieces[1::2], pieces[2::2], strict=True):
+        if spec == "%":
+            parts.append("%")
+        elif is_traced(value := remaining.pop(0)):
+            parts.extend(shown(value, "" if spec == "s" else spec))
+        else:
+            parts.append(f"%{spec}" % (value,))
+        parts.append(literal)
+    return Text(parts)
+
+
+def print_in_kernel(*values: Any, sep: str = " ", end: str = "\n", flush: bool = False) -> None:
+    """Python's `print`, when the kernel runs."""
+    parts: list[Any] = []
+    for position, value in enumerate(values):
+        parts.append(sep * (position > 0))
+        parts.extend(shown(value))
+    _core.print([*parts, end])

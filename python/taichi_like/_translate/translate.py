@@ -1,0 +1,125 @@
+"""Translates a whole kernel, and inlines the funcs that it calls."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from taichi_like import _core
+from taichi_like._annotations import NdarrayType, Template, is_value_type
+from taichi_like._compound import MatrixType
+from taichi_like._dtypes import NUMBERS, as_dtype, is_dtype
+from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
+from taichi_like._expr import add_methods
+from taichi_like._ndarray import ArrayArgument
+from taichi_like._parameters import Parameter
+from taichi_like._scope import current
+from taichi_like._translate.diagnostics import located
+from taichi_like._translate.frame import Exit, Frame, Translation, map_leaves
+from taichi_like._translate.returns import EarlyReturns
+from taichi_like._translate.source import Source
+from taichi_like._translate.statements import execute
+
+add_methods()
+
+
+def translate_kernel(
+    context: _core.Context,
+    function: Callable[..., Any],
+    source: Source,
+    parameters: Sequence[Parameter],
+    args: Sequence[Any],
+    result_type: Any,
+) -> _core.Kernel:
+    """Builds the kernel for these arguments."""
+    _core.begin_kernel(context, source.name)
+    translation = current.translation = Translation(context)
+    try:
+        _translate_body(Frame(translation, function, source, result_type), parameters, args)
+        found = dict.fromkeys(_core.warnings())
+        kernel = _core.finish_kernel()
+    except Exception as error:
+        failure = located(error)
+    else:
+        for message, file, line in found:
+            warnings.warn_explicit(message, SyntaxWarning, file, line)
+        return kernel
+    finally:
+        # The frames refer to the template arguments, which must be free to die at once.
+        current.translation = translation.frame = None
+        _core.end_kernel()
+    raise failure
+
+
+def _translate_body(frame: Frame, parameters: Sequence[Parameter], args: Sequence[Any]) -> None:
+    frame.translation.frame = frame
+    for parameter, argument in zip(parameters, args, strict=True):
+        frame.bind(parameter.name, parameter.declare(argument))
+    node = frame.source.tree
+    frame.locate(node.lineno)
+    execute(frame, node.body)
+    if frame.result_type is not None:
+        if frame.result is None:
+            raise TaichiSyntaxError("the kernel has a return annotation, but returns nothing")
+        results: list[Any] = []
+        map_leaves(results.append, frame.result)
+        _core.set_results(results)
+
+
+def inline_func(
+    function: Callable[..., Any],
+    source: Source,
+    parameters: dict[str, Any],
+    args: Sequence[Any],
+    result_type: Any,
+) -> Any:
+    """Translates one call of a func in place, and gives its result."""
+    translation = current.translation
+    caller = translation.frame
+    frame = translation.frame = Frame(translation, function, source, result_type)
+    for (name, annotation), argument in zip(parameters.items(), args, strict=True):
+        _pass(frame, name, annotation, argument)
+    result = _inline_body(frame, source.tree)
+    translation.frame = caller
+    caller.locate(caller.line)
+    return result
+
+
+def _inline_body(frame: Frame, node: Any) -> Any:
+    early = frame.early_returns = EarlyReturns() if frame.source.returns_early else None
+    always_returns = execute(frame, node.body) is Exit.RETURN
+    if not always_returns and (is_value_type(frame.result_type) or (early and early.has_value)):
+        raise TaichiSyntaxError(
+            f"{frame.source.name} can reach its end without returning a value: add a last 'return'"
+        )
+    if early is None:
+        return frame.result
+    result = early.finish()
+    return result if early.is_used else frame.result
+
+
+def _pass(frame: Frame, name: str, annotation: Any, argument: Any) -> None:
+    if annotation is None:
+        frame.declare(name, argument)
+    elif isinstance(annotation, Template):
+        frame.bind(name, argument)
+    elif is_dtype(annotation):
+        value = _core.cast(argument, as_dtype(annotation)._code)
+        is_constant = isinstance(argument, NUMBERS) and frame.source.is_constant(name)
+        frame.bind(name, value if is_constant else _core.variable(value))
+    elif isinstance(annotation, MatrixType):
+        value = _core.value(argument)
+        if not annotation._matches(value._shape):
+            _refuse(frame, name, f"takes {annotation}, not {value!r}")
+        frame.declare(name, value)
+    elif isinstance(annotation, NdarrayType):
+        if not isinstance(argument, ArrayArgument):
+            _refuse(frame, name, f"takes an array parameter of the kernel, not {argument!r}")
+        if reason := annotation._mismatch(argument.dtype, argument._rank, argument.element_shape):
+            _refuse(frame, name, reason)
+        frame.bind(name, argument)
+    else:
+        frame.declare(name, argument)
+
+
+def _refuse(frame: Frame, name: str, reason: str) -> None:
+    raise TaichiTypeError(f"the parameter '{name}' of {frame.source.name} {reason}")

@@ -1,0 +1,56 @@
+"""The names of Taichi's that are not built yet. Each exists, and raises when it is used."""
+
+from typing import Any, NoReturn
+
+from taichi_like._errors import unsupported
+
+_NAMES_BY_FEATURE = {
+    "windows": "GUI ui hex_to_rgb rgb_to_hex",
+    "image, video and mesh files": "tools",
+    "SNode layouts": "root FieldsBuilder SNode axes rescale_index get_addr "
+    "i j k l ij ik il jk jl kl ijk ijl ikl jkl ijkl",
+    "sparse layouts": "activate deactivate deactivate_all_snodes is_active append length "
+    "no_activate sparse",
+    "structs": "Struct StructField dataclass",
+    "real functions": "real_func ref experimental",
+    "automatic differentiation": "ad stop_grad",
+    "eigenvalues and linear solves": "eig sym_eig solve",
+    "frexp": "frexp",
+    "sparse matrices and their solvers": "linalg sparse_matrix_builder",
+    "parallel sorts and scans": "algorithms",
+    "SIMT intrinsics": "simt global_thread_idx",
+    "the profiler": "profiler",
+    "logging": "set_logging_level is_logging_effective",
+    "meshes": "Mesh MeshInstance mesh_local mesh_patch_idx",
+    "quantised types": "BitpackedFields",
+    "argument packs": "ArgPack argpack",
+    "graphs and ahead-of-time compilation": "graph aot DeviceCapability",
+    "textures": "Texture Format",
+}
+_FEATURES = {name: what for what, names in _NAMES_BY_FEATURE.items() for name in names.split()}
+
+
+class Unsupported:
+    """Stands for a function, a class or a module that is not built yet."""
+
+    def __init__(self, name: str, feature: str) -> None:
+        self._name = name
+        self._feature = feature
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise unsupported(f"{self._feature} ({self._name})")
+
+    def __getattr__(self, name: str) -> "Unsupported":
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return Unsupported(f"{self._name}.{name}", self._feature)
+
+    def __repr__(self) -> str:
+        return f"<{self._name}, which is not supported yet>"
+
+
+def missing_attribute(name: str) -> Unsupported:
+    """The package's `__getattr__`."""
+    if name not in _FEATURES:
+        raise AttributeError(f"module 'taichi_like' has no attribute '{name}'")
+    return Unsupported(f"ti.{name}", _FEATURES[name])

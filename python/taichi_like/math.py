@@ -1,0 +1,243 @@
+"""Shader-style types and functions. They work in kernels, and in Python on Python's values."""
+
+from math import e, inf, nan, pi
+from typing import Any
+
+from taichi_like._compound import matrix as _matrix
+from taichi_like._compound import vector as _vector
+from taichi_like._core import is_building as _is_building
+from taichi_like._dtypes import u32 as _u32
+from taichi_like._matrix import Matrix as _Matrix
+from taichi_like._matrix import Vector as _Vector
+from taichi_like._matrix import traced_matrix as _traced_matrix
+from taichi_like._ops import (
+    acos,
+    asin,
+    atan2,
+    ceil,
+    clz,
+    cos,
+    exp,
+    floor,
+    isinf,
+    isnan,
+    log,
+    max,
+    min,
+    popcnt,
+    pow,
+    round,
+    sign,
+    sin,
+    sqrt,
+    tan,
+    tanh,
+)
+from taichi_like._ops import cast as _cast
+from taichi_like._ops import select as _select
+
+__all__ = [
+    "acos", "asin", "atan2", "cconj", "cdiv", "ceil", "cexp", "cinv", "clamp", "clog", "clz",
+    "cmul", "cos", "cpow", "cross", "csqrt", "degrees", "determinant", "distance", "dot", "e",
+    "exp", "eye", "floor", "fract", "inf", "inverse", "isinf", "isnan", "ivec2", "ivec3", "ivec4",
+    "length", "log", "log2", "mat2", "mat3", "mat4", "max", "min", "mix", "mod", "nan",
+    "normalize", "pi", "popcnt", "pow", "radians", "reflect", "refract", "rot_by_axis",
+    "rot_yaw_pitch_roll", "rotation2d", "rotation3d", "round", "scale", "sign", "sin",
+    "smoothstep", "sqrt", "step", "tan", "tanh", "translate", "uvec2", "uvec3", "uvec4", "vdir",
+    "vec2", "vec3", "vec4",
+]  # fmt: skip
+
+vec2, vec3, vec4 = (_vector(size, float) for size in (2, 3, 4))
+ivec2, ivec3, ivec4 = (_vector(size, int) for size in (2, 3, 4))
+uvec2, uvec3, uvec4 = (_vector(size, _u32) for size in (2, 3, 4))
+mat2, mat3, mat4 = (_matrix(size, size, float) for size in (2, 3, 4))
+
+
+def _of(*entries: Any) -> Any:
+    """A vector or a matrix in its entries' own type."""
+    return _traced_matrix(entries) if _is_building() else _Vector(entries)[...]
+
+
+def mix(x: Any, y: Any, a: Any) -> Any:
+    """x where a is 0, y where it is 1, and the straight line between."""
+    return x * (1.0 - a) + y * a
+
+
+def clamp(x: Any, xmin: Any, xmax: Any) -> Any:
+    """x, limited to [xmin, xmax]."""
+    return max(xmin, min(xmax, x))
+
+
+def step(edge: Any, x: Any) -> Any:
+    """0.0 below the edge, and 1.0 from it on."""
+    return _cast(x >= edge, float)
+
+
+def smoothstep(edge0: Any, edge1: Any, x: Any) -> Any:
+    """A smooth rise from 0 at edge0 to 1 at edge1."""
+    t = clamp((x - edge0) / (edge1 - edge0), 0.0, 1.0)
+    return t * t * (3.0 - 2.0 * t)
+
+
+def fract(x: Any) -> Any:
+    """x - floor(x)."""
+    return x - floor(x)
+
+
+def mod(x: Any, y: Any) -> Any:
+    """x - y * floor(x / y)."""
+    return x - y * floor(x / y)
+
+
+def log2(x: Any) -> Any:
+    """The logarithm to base 2."""
+    return log(x) / log(2.0)
+
+
+def degrees(x: Any) -> Any:
+    """Converts radians to degrees."""
+    return x * 180 / pi
+
+
+def radians(x: Any) -> Any:
+    """Converts degrees to radians."""
+    return x * pi / 180
+
+
+def dot(x: Any, y: Any) -> Any:
+    """The scalar product."""
+    return x.dot(y)
+
+
+def cross(x: Any, y: Any) -> Any:
+    """The cross product."""
+    return x.cross(y)
+
+
+def length(x: Any) -> Any:
+    """A vector's length."""
+    return x.norm()
+
+
+def distance(x: Any, y: Any) -> Any:
+    """The distance between two points."""
+    return (x - y).norm()
+
+
+def normalize(v: Any) -> Any:
+    """The vector of length 1 in the same direction."""
+    return v.normalized()
+
+
+def reflect(x: Any, n: Any) -> Any:
+    """The direction x, mirrored at a surface with the unit normal n."""
+    return x - 2.0 * x.dot(n) * n
+
+
+def refract(x: Any, n: Any, eta: Any) -> Any:
+    """The unit direction x, bent by Snell's law; zero where it is totally reflected."""
+    along = x.dot(n)
+    cosine_squared = 1.0 - eta * eta * (1.0 - along * along)
+    bent = eta * x - (eta * along + sqrt(max(cosine_squared, 0.0))) * n
+    return _select(cosine_squared >= 0.0, bent, 0.0)
+
+
+def determinant(m: Any) -> Any:
+    """The determinant of a square matrix."""
+    return m.determinant()
+
+
+def inverse(mat: Any) -> Any:
+    """The inverse of a square matrix."""
+    return mat.inverse()
+
+
+def eye(n: int) -> Any:
+    """The n x n identity."""
+    return _Matrix.identity(float, n)
+
+
+def vdir(ang: Any) -> Any:
+    """The unit vector at an angle."""
+    return _of(cos(ang), sin(ang))
+
+
+def rotation2d(ang: Any) -> Any:
+    """The 2x2 matrix that turns counterclockwise."""
+    return _of([cos(ang), -sin(ang)], [sin(ang), cos(ang)])
+
+
+def _affine(x: Any, y: Any, z: Any) -> Any:
+    return _of([*x, 0.0], [*y, 0.0], [*z, 0.0], [0.0, 0.0, 0.0, 1.0])
+
+
+def rot_by_axis(axis: Any, ang: Any) -> Any:
+    """The 4x4 matrix that turns clockwise about an axis."""
+    x, y, z = unit = normalize(axis)
+    turn = _of([0.0, z, -y], [-z, 0.0, x], [y, -x, 0.0])
+    return _affine(
+        *(cos(ang) * eye(3) + (1 - cos(ang)) * unit.outer_product(unit) + sin(ang) * turn)
+    )
+
+
+def rot_yaw_pitch_roll(yaw: Any, pitch: Any, roll: Any) -> Any:
+    """The 4x4 matrix for Euler angles about the y, x and z axes."""
+    about_x = _of([1.0, 0.0, 0.0], [0.0, cos(pitch), sin(pitch)], [0.0, -sin(pitch), cos(pitch)])
+    about_y = _of([cos(yaw), 0.0, -sin(yaw)], [0.0, 1.0, 0.0], [sin(yaw), 0.0, cos(yaw)])
+    about_z = _of([cos(roll), sin(roll), 0.0], [-sin(roll), cos(roll), 0.0], [0.0, 0.0, 1.0])
+    return _affine(*(about_z @ about_x @ about_y))
+
+
+def rotation3d(ang_x: Any, ang_y: Any, ang_z: Any) -> Any:
+    """rot_yaw_pitch_roll(ang_z, ang_x, ang_y)."""
+    return rot_yaw_pitch_roll(ang_z, ang_x, ang_y)
+
+
+def translate(dx: Any, dy: Any, dz: Any) -> Any:
+    """The 4x4 matrix that moves a point."""
+    return _of([1.0, 0.0, 0.0, dx], [0.0, 1.0, 0.0, dy], [0.0, 0.0, 1.0, dz], [0.0, 0.0, 0.0, 1.0])
+
+
+def scale(sx: Any, sy: Any, sz: Any) -> Any:
+    """The 4x4 matrix that stretches along the axes."""
+    return _affine([sx, 0.0, 0.0], [0.0, sy, 0.0], [0.0, 0.0, sz])
+
+
+def cmul(z1: Any, z2: Any) -> Any:
+    """The product of complex numbers, each a vector of 2."""
+    return _of(z1[0] * z2[0] - z1[1] * z2[1], z1[0] * z2[1] + z1[1] * z2[0])
+
+
+def cconj(z: Any) -> Any:
+    """The complex conjugate."""
+    return _of(z[0], -z[1])
+
+
+def cinv(z: Any) -> Any:
+    """The complex reciprocal."""
+    return cconj(z) / z.norm_sqr()
+
+
+def cdiv(z1: Any, z2: Any) -> Any:
+    """The complex quotient."""
+    return cmul(z1, cconj(z2)) / z2.norm_sqr()
+
+
+def cexp(z: Any) -> Any:
+    """The complex exponential."""
+    return exp(z[0]) * vdir(z[1])
+
+
+def clog(z: Any) -> Any:
+    """The principal complex logarithm."""
+    return _of(0.5 * log(z.norm_sqr()), atan2(z[1], z[0]))
+
+
+def cpow(z: Any, n: Any) -> Any:
+    """The principal value of a complex number to a real power."""
+    return _select(z.norm_sqr() > 0, z.norm_sqr() ** (0.5 * n) * vdir(n * atan2(z[1], z[0])), 0.0)
+
+
+def csqrt(z: Any) -> Any:
+    """The principal complex square root."""
+    return cpow(z, 0.5)
