@@ -80,7 +80,6 @@ std::uint64_t Context::next_random_key() {
 runtime::Address Context::scratch(std::size_t bytes) {
   if (!scratch_ || scratch_->size() < bytes) {
     scratch_.reset();
-    executor_.reset();
     scratch_ = device_->allocate(std::max(bytes, kSmallestScratch), "scratch memory of kernels");
   }
   return scratch_->address();
