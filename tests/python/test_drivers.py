@@ -98,3 +98,68 @@ def test_a_forked_child_is_told_to_spawn_and_can_use_the_cpu(on_fake):
         ti.sync()
     """)
     assert result.stdout.count("Use the 'spawn' start method") == 2
+
+
+def test_a_fault_names_its_kernel_and_the_program_ends_on_the_cpu(on_fake):
+    result = on_fake(
+        """
+        @ti.kernel
+        def scribble(x: ti.template()):
+            for i in x:
+                x[i] = i
+
+        ti.init(arch=ti.cuda)
+        on_gpu = ti.field(ti.i32, shape=8)
+        scribble(on_gpu)
+        try:
+            on_gpu.to_numpy()
+        except ti.DeviceLostError as error:
+            print(error)
+
+        ti.init(arch=ti.gpu)
+        on_cpu = ti.field(ti.i32, shape=3)
+        scribble(on_cpu)
+        assert on_cpu.to_numpy().tolist() == [0, 1, 2]
+        """,
+        "faulting_kernel=*",
+    )
+    assert "Kernels in flight: 'scribble'" in result.stdout
+    assert "debug=True" in result.stdout
+    (warning,) = result.stderr.splitlines()
+    assert "running on the CPU" in warning
+
+
+def test_a_program_exits_cleanly_with_a_fault_that_nobody_saw(on_fake):
+    result = on_fake(
+        """
+        ti.init(arch=ti.cuda)
+        x = ti.field(ti.i32, shape=8)
+
+        @ti.kernel
+        def scribble():
+            x[0] = 1
+
+        scribble()
+        """,
+        "faulting_kernel=*",
+    )
+    assert result.stderr == ""
+
+
+@pytest.mark.parametrize("driver", [11000, 11080, 12040])
+def test_an_old_driver_gets_ptx_that_it_takes(on_fake, driver):
+    on_fake(
+        """
+        ti.init(arch=ti.cuda, enable_fallback=False)
+        x = ti.field(ti.f32, shape=8)
+
+        @ti.kernel
+        def wave():
+            for i in x:
+                x[i] = ti.sin(x[i])
+
+        wave()
+        ti.sync()
+        """,
+        f"driver_version={driver} 75=9 76=0",  # an sm_90 card
+    )
