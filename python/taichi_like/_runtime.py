@@ -26,28 +26,15 @@ def init(
     any option that is not given, and TI_ARCH overrides `arch`. If `init` raises, the previous
     context stays as it was.
     """
-    global _context
     options.update(arch=arch, default_fp=default_fp, default_ip=default_ip)
     texts = {name: _as_text(value) for name, value in options.items() if value is not None}
-    with _lock:
-        # Opened first, so that the driver does not tear down and rebuild the GPU's context.
-        context = _core.Context(texts)
-        reset()
-        _context = context
+    # Opened before the old one ends, so that the driver need not rebuild the GPU's context.
+    _replace_context(_core.Context(texts))
 
 
 def reset() -> None:
     """Ends the current context. Fields and ndarrays made in it raise when used."""
-    global _context
-    with _lock:
-        context, _context = _context, None
-        if context is None:
-            return
-        try:
-            for hook in _reset_hooks:
-                hook()
-        finally:
-            context.close()
+    _replace_context(None)
 
 
 def sync() -> None:
@@ -75,6 +62,20 @@ def on_reset(hook: Callable[[], None]) -> Callable[[], None]:
     """Has `hook` called whenever the default context ends, to drop what was cached for it."""
     _reset_hooks.append(hook)
     return hook
+
+
+def _replace_context(context: _core.Context | None) -> None:
+    global _context
+    with _lock:
+        previous, _context = _context, context
+    if previous is None:
+        return
+    # Outside the lock: closing waits for a launch, which may be running a finaliser that needs it.
+    try:
+        for hook in _reset_hooks:
+            hook()
+    finally:
+        previous.close()
 
 
 def _as_text(value: Any) -> str:
