@@ -66,6 +66,16 @@ double estimate_cost(const Module& m, Range region) {
   return cost;
 }
 
+bool is_speculable(const Module& m, Range region, double max_cost) {
+  double cost = 0;
+  for (Id id = region.begin; id < region.end && cost <= max_cost; ++id) {
+    const Op op = m.op(id);
+    if (!is_pure(op) && op != Op::If && info(op).form != Form::Marker) return false;
+    cost += info(op).cost;
+  }
+  return cost <= max_cost;
+}
+
 std::vector<bool> locals_in_memory(const Module& m) {
   constexpr std::uint32_t kMaxSelectChain = 16;
   std::vector<bool> in_memory(m.size());

@@ -43,6 +43,9 @@ bool has_op(const ir::Module& module, ir::Id owner, ir::Op op);
 // The work of one run through a region, in additions. A loop of unknown length counts as long.
 double estimate_cost(const ir::Module& module, ir::Range region);
 
+// Whether a region can run where it was not asked for, at no more than this cost.
+bool is_speculable(const ir::Module& module, ir::Range region, double max_cost);
+
 // Whether each Local must live in memory: it is large, and indexed at run time.
 std::vector<bool> locals_in_memory(const ir::Module& module);
 

@@ -7,6 +7,14 @@ namespace taichi_like::ir {
 Rewriter::Rewriter(const Module& input)
     : in(input), out(input.signature), mapped_(input.size(), kNoId) {
   out.signature().plans.clear();
+  for (Id id = 0; id < in.size(); ++id) {
+    if (is_hoisted(id)) hoisted_.emplace(in.operand(id, 0), id);
+  }
+}
+
+bool Rewriter::is_hoisted(Id id) const {
+  return in.op(id) == Op::Local && in[id].operand_count > 0 &&
+         in.op(in.operand(id, 0)) == Op::Block;
 }
 
 Module Rewriter::run() {
@@ -19,8 +27,10 @@ void Rewriter::rewrite_range(Range range) {
 }
 
 void Rewriter::visit(Id id) {
-  if (is_ambient(in.op(id)) || in.op(id) == Op::Nop) return;
+  if (is_ambient(in.op(id)) || in.op(id) == Op::Nop || is_hoisted(id)) return;
   out.set_location(in[id].location);
+  // A Block's locals move before it now, since the place where they stand may be folded away.
+  for (auto [local, end] = hoisted_.equal_range(id); local != end; ++local) rewrite(local->second);
   rewrite(id);
 }
 
@@ -127,10 +137,7 @@ void Rewriter::copy(Id id) {
   if (is_access(at.op)) return copy_access(id, at.ref, at.strategy);
   if (is_loop(at.op)) return copy_loop(id);
   if (at.op == Op::If) return copy_if(id);
-  if (at.op == Op::Local) {
-    const bool hoisted = at.operand_count > 0 && in.op(in.operand(id, 0)) == Op::Block;
-    return bind(id, out.local(at.type, at.count, hoisted ? map(in.operand(id, 0)) : kNoId));
-  }
+  if (at.op == Op::Local) return bind(id, out.local(at.type, at.count));
   const Values operands = map(in.operands(id));
   switch (at.op) {
     case Op::Block:

@@ -1,6 +1,7 @@
 // The base of every pass: it reads one module and writes another through a builder.
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "codegen/ir/builder.h"
@@ -42,11 +43,13 @@ class Rewriter {
   Builder out;
 
  private:
+  bool is_hoisted(Id id) const;
   void copy_if(Id id);
   void copy_loop(Id id);
   Id copy_pure(Id id);
 
   std::vector<Id> mapped_;
+  std::multimap<Id, Id> hoisted_;  // locals, by the Block that they belong before
 };
 
 }  // namespace taichi_like::ir

@@ -57,6 +57,12 @@ Value* Emission::vector(Id id) {
   return variance.is_uniform(id) ? lanes.splat(scalar(id)) : vectors_[id];
 }
 
+ValueList Emission::shaped_for(Ids values, Id first_consumer) {
+  ValueList shaped;
+  for (const Id value : values) shaped.push_back(shaped_like(first_consumer++, value));
+  return shaped;
+}
+
 void Emission::define_results(Id id, const ValueList& values) {
   for (std::size_t k = 0; k < values.size(); ++k) define(m.result(id, k), values[k]);
 }

@@ -35,6 +35,8 @@ class Emission {
   Value* shaped_like(ir::Id like, ir::Id id) {
     return variance.is_uniform(like) ? scalar(id) : vector(id);
   }
+  // Each value in the shape of its consumer; those follow one another from `first_consumer`.
+  ValueList shaped_for(ir::Ids values, ir::Id first_consumer);
   // Sets the scalar of a uniform value, or the vector of another.
   void define(ir::Id id, Value* value) {
     (variance.is_uniform(id) ? scalars_ : vectors_)[id] = value;

@@ -1,5 +1,7 @@
 #include "codegen/llvm/lanes.h"
 
+#include "codegen/llvm/shuffles.h"
+
 namespace taichi_like::codegen {
 
 using ir::Type;
@@ -24,7 +26,11 @@ llvm::Constant* Lanes::constant(ir::Constant value) const {
 }
 
 Value* Lanes::splat(Value* scalar) const {
-  return width_ == 1 ? scalar : from_bits(b_.CreateVectorSplat(width_, scalar));
+  if (width_ == 1) return scalar;
+  if (!mask_registers_ && scalar->getType()->isIntegerTy(1)) {
+    scalar = b_.CreateSExt(scalar, b_.getIntNTy(truth_bits()));
+  }
+  return b_.CreateVectorSplat(width_, scalar);
 }
 
 Value* Lanes::iota(llvm::Type* type) const {
@@ -41,7 +47,7 @@ Value* Lanes::to_bits(Value* truth) const {
 Value* Lanes::from_bits(Value* bits) const {
   llvm::Type* type = bits->getType();
   if (mask_registers_ || !type->isVectorTy() || !type->isIntOrIntVectorTy(1)) return bits;
-  return b_.CreateSExt(bits, type->getWithNewBitWidth(width_ < 8 ? 64 : 32));
+  return b_.CreateSExt(bits, type->getWithNewBitWidth(truth_bits()));
 }
 
 Value* Lanes::to_memory(Type type, Value* value) const {
@@ -67,7 +73,14 @@ Value* Lanes::packed(Value* mask) const {
 }
 
 Value* Lanes::any(Value* mask) const {
-  return b_.CreateIsNotNull(b_.CreateBitCast(to_bits(mask), b_.getIntNTy(width_)));
+  constexpr int kOneRegister = 8;
+  int length = width_;
+  while (!mask_registers_ && length > kOneRegister) {
+    length /= 2;
+    Value* low = slice(b_, mask, 0, length);
+    mask = b_.CreateOr(low, slice(b_, mask, length, length));
+  }
+  return b_.CreateIsNotNull(b_.CreateBitCast(to_bits(mask), b_.getIntNTy(length)));
 }
 
 Value* Lanes::all(Value* mask) const {

@@ -51,6 +51,8 @@ class Lanes {
   Value* last_live(Value* mask) const;
 
  private:
+  int truth_bits() const { return width_ < 8 ? 64 : 32; }
+
   llvm::IRBuilder<>& b_;
   int width_;
   bool mask_registers_;

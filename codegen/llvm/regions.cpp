@@ -6,6 +6,7 @@
 
 #include "codegen/errors.h"
 #include "codegen/llvm/arithmetic.h"
+#include "codegen/llvm/loops.h"
 
 namespace taichi_like::codegen {
 
@@ -15,28 +16,6 @@ namespace {
 
 // A side of an if that costs less than this runs anyway: a test and a branch would cost as much.
 constexpr double kSpeculationCost = 24;
-
-// The phis at the head of a loop, each with its value for the next round.
-class Carried {
- public:
-  explicit Carried(llvm::IRBuilder<>& b)
-      : b_(b), before_(b.GetInsertBlock()), head_(new_block(b, "loop")) {}
-
-  llvm::BasicBlock* head() const { return head_; }
-  llvm::PHINode* add(Value* initial) {
-    llvm::PHINode* phi = llvm::PHINode::Create(initial->getType(), 2, "", head_);
-    phi->addIncoming(initial, before_);
-    return phi;
-  }
-  void next(Value* phi, Value* value) const {
-    llvm::cast<llvm::PHINode>(phi)->addIncoming(value, b_.GetInsertBlock());
-  }
-
- private:
-  llvm::IRBuilder<>& b_;
-  llvm::BasicBlock* before_;
-  llvm::BasicBlock* head_;
-};
 
 }  // namespace
 
@@ -60,7 +39,7 @@ void RegionEmitter::emit_instruction(Id id) {
   switch (op) {
     case Op::If:     return emit_if(id);
     case Op::For:
-    case Op::While:  return emit_loop(id);
+    case Op::While:  return emit_loop(e_, *this, id);
     case Op::Load:   return emit_load(e_, id);
     case Op::Store:  return emit_store(e_, id);
     case Op::Atomic: return atomics_.emit(id);
@@ -119,25 +98,13 @@ void RegionEmitter::emit_report(Id id) {
   b.SetInsertPoint(new_block(b, "failed"));
 }
 
-// Whether a region can run for lanes that did not ask for it, at little cost.
 bool RegionEmitter::is_cheap(Range range) const {
-  for (Id id = range.begin; id < range.end; ++id) {
-    const Op op = e_.m.op(id);
-    if (!is_pure(op) && op != Op::If && info(op).form != Form::Marker) return false;
-  }
-  return estimate_cost(e_.m, range) <= kSpeculationCost;
-}
-
-// Each value in the shape of its consumer; those follow one another from `first_consumer`.
-ValueList RegionEmitter::yielded(Ids values, Id first_consumer) {
-  ValueList shaped;
-  for (const Id value : values) shaped.push_back(e_.shaped_like(first_consumer++, value));
-  return shaped;
+  return is_speculable(e_.m, range, kSpeculationCost);
 }
 
 ValueList RegionEmitter::emit_side(Id id, Range side) {
   emit(side);
-  return yielded(e_.m.operands(side.end), e_.m.result(id, 0));
+  return e_.shaped_for(e_.m.operands(side.end), e_.m.result(id, 0));
 }
 
 ValueList RegionEmitter::emit_masked_side(Id id, Range side, Value* truth) {
@@ -172,84 +139,6 @@ void RegionEmitter::emit_if(Id id) {
   for (std::size_t k = 0; k < values.size(); ++k)
     values[k] = e_.lanes.choose(truth, values[k], others[k]);
   e_.define_results(id, values);
-}
-
-// A divergent loop runs while any lane is live. Carried values are not blended, which keeps that
-// off the critical path: each lane's results are set aside instead, for the last time as it leaves.
-void RegionEmitter::emit_loop(Id id) {
-  const Module& m = e_.m;
-  llvm::IRBuilder<>& b = e_.b;
-  const Lanes& lanes = e_.lanes;
-  const bool counted = m.op(id) == Op::For;
-  const bool diverges = e_.variance.diverges(id);
-  const Id index = Module::argument(id, 0);
-  const Id first_carried = Module::argument(id, m.rank(id));
-  const Id first_result = m.result(id, 0);
-
-  const ValueList inits = yielded(m.inits(id), first_carried);
-  Carried carried(b);
-  ValueList phis;
-  ValueList results;
-  for (std::size_t k = 0; k < inits.size(); ++k) {
-    phis.push_back(carried.add(inits[k]));
-    e_.define(first_carried + k, phis.back());
-    if (!diverges) continue;
-    llvm::Type* type = lanes.splat(lanes.constant({m.type(first_result + k), 0}))->getType();
-    results.push_back(carried.add(llvm::Constant::getNullValue(type)));
-  }
-  ValueList counters;
-  if (counted) {
-    const Id begin = m.operand(id, 0);
-    e_.define(index, counters.emplace_back(carried.add(e_.shaped_like(index, begin))));
-    if (e_.variance.stride(index).value_or(0) != 0) {
-      e_.define_first_lane(index, counters.emplace_back(carried.add(e_.scalar(begin))));
-    }
-  }
-  Value* const outer = e_.mask;
-  Value* live = diverges ? carried.add(outer == nullptr ? lanes.all_lanes() : outer) : outer;
-  b.CreateBr(carried.head());
-  b.SetInsertPoint(carried.head());
-  e_.mask = live;
-
-  const auto shaped = [&](Id value) { return diverges ? e_.vector(value) : e_.scalar(value); };
-  Value* goes_on = nullptr;
-  Values leaving;
-  if (counted) {
-    Value* position = shaped(index);
-    goes_on = lanes.from_bits(b.CreateICmpSLT(position, shaped(m.operand(id, 1))));
-    for (Id k = 0; k < inits.size(); ++k) leaving.push_back(first_carried + k);
-  } else {
-    emit(m.first_region(id));
-    const Ids head = m.operands(m.first_region(id).end);
-    goes_on = shaped(head.front());
-    leaving.assign(head.begin() + 1, head.end());
-  }
-  ValueList exits = yielded(leaving, first_result);
-  if (diverges) {
-    for (std::size_t k = 0; k < exits.size(); ++k)
-      exits[k] = lanes.choose(live, exits[k], results[k]);
-    e_.mask = lanes.both(live, goes_on);
-    goes_on = lanes.any(e_.mask);
-  }
-  llvm::BasicBlock* body = new_block(b, "body");
-  llvm::BasicBlock* after = new_block(b, "left");
-  b.CreateCondBr(goes_on, body, after);
-
-  b.SetInsertPoint(body);
-  emit(counted ? m.first_region(id) : m.second_region(id));
-  const ValueList nexts = yielded(m.operands(m[id].ref), first_carried);
-  for (std::size_t k = 0; k < nexts.size(); ++k) carried.next(phis[k], nexts[k]);
-  for (std::size_t k = 0; k < results.size(); ++k) carried.next(results[k], exits[k]);
-  for (Value* counter : counters) {
-    Value* one = llvm::ConstantInt::get(counter->getType(), 1);
-    carried.next(counter, b.CreateAdd(counter, one, "", /*HasNUW=*/false, /*HasNSW=*/!diverges));
-  }
-  if (diverges) carried.next(live, e_.mask);
-  b.CreateBr(carried.head());
-
-  b.SetInsertPoint(after);
-  e_.mask = outer;
-  e_.define_results(id, exits);
 }
 
 }  // namespace taichi_like::codegen

@@ -18,11 +18,9 @@ class RegionEmitter {
   void emit_instruction(ir::Id id);
   void emit_report(ir::Id id);
   bool is_cheap(ir::Range range) const;
-  ValueList yielded(ir::Ids values, ir::Id first_consumer);
   ValueList emit_side(ir::Id id, ir::Range side);
   ValueList emit_masked_side(ir::Id id, ir::Range side, Value* truth);
   void emit_if(ir::Id id);
-  void emit_loop(ir::Id id);
 
   Emission& e_;
   Atomics atomics_;

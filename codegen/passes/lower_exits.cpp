@@ -29,7 +29,6 @@ class LowerExits : public Rewriter {
     for (Id id = range.begin; id < range.end; id = in.next(id)) {
       const Op op = in.op(id);
       if (is_exit(op)) leaving.emplace(in.operand(id, 0), op);
-      if (is_hoisted(id)) hoisted_.emplace(in.operand(id, 0), id);
       if (!is_region(op)) continue;
       Exits inner = collect(in.first_region(id));
       if (op == Op::If || op == Op::While) inner.merge(collect(in.second_region(id)));
@@ -40,11 +39,6 @@ class LowerExits : public Rewriter {
       if (!inner.empty()) escaping_[id] = std::move(inner);
     }
     return leaving;
-  }
-
-  bool is_hoisted(Id id) const {
-    return in.op(id) == Op::Local && !in.operands(id).empty() &&
-           in.op(in.operand(id, 0)) == Op::Block;
   }
 
   Id zero() { return out.integer(Type::I32, 0); }
@@ -82,23 +76,15 @@ class LowerExits : public Rewriter {
 
   void rewrite(Id id) override {
     const Op op = in.op(id);
-    if (is_hoisted(id)) return;
     if (op != Op::Block && op != Op::For && op != Op::While) return copy(id);
     declare_if_used({id, Op::Break});
-    if (op == Op::Block) return inline_block(id);
+    if (op == Op::Block) return rewrite_range(in.first_region(id));
 
     Exits stops = escaping_.contains(id) ? escaping_.at(id) : Exits{};
     if (flags_.contains({id, Op::Break})) stops.emplace(id, Op::Break);
     if (stops.empty() && (op == Op::While || in.rank(id) == 1)) return copy(id);
     ensure(in[id].count == 0, "a loop that carries values must have one axis and no exits");
     op == Op::For ? nest_axes(id, 0, stops) : rewrite_while(id, std::move(stops));
-  }
-
-  void inline_block(Id id) {
-    for (auto [entry, end] = hoisted_.equal_range(id); entry != end; ++entry) {
-      bind(entry->second, out.local(in.type(entry->second), in[entry->second].count));
-    }
-    rewrite_range(in.first_region(id));
   }
 
   void nest_axes(Id id, std::size_t axis, const Exits& stops) {
@@ -152,8 +138,7 @@ class LowerExits : public Rewriter {
   }
 
   std::unordered_map<Id, Exits> escaping_;
-  std::map<Exit, Id> flags_;       // a local of the output for each exit in use
-  std::multimap<Id, Id> hoisted_;  // locals by the Block that they belong before
+  std::map<Exit, Id> flags_;  // a local of the output for each exit in use
 };
 
 }  // namespace

@@ -35,6 +35,7 @@ ir::Module lower_random(const ir::Module& module);
 ir::Module lower_exits(const ir::Module& module);
 ir::Module share_locals(const ir::Module& module);
 ir::Module promote_locals(const ir::Module& module);
+ir::Module select_cheap_ifs(const ir::Module& module);
 ir::Module drop_dead_code(const ir::Module& module);
 ir::Module split_tasks(const ir::Module& module);
 ir::Module forward_memory(const ir::Module& module);

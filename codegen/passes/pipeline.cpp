@@ -19,7 +19,7 @@ ir::Module lower(ir::Module m, std::span<const ArrayTraits> arrays, const PassOp
   // Normalise to SSA with no exits, in tasks that share only memory.
   m = lower_exits(m);
   m = share_locals(m);
-  m = drop_dead_code(promote_locals(m));
+  m = select_cheap_ifs(drop_dead_code(promote_locals(m)));
   m = drop_dead_code(forward_memory(split_tasks(m)));
 
   // Decide how each access and each loop is to run, while indices are still logical.

@@ -30,6 +30,7 @@ const std::map<std::string, std::function<Module(const Module&)>>& passes() {
       {"lower_exits", lower_exits},
       {"share_locals", share_locals},
       {"promote_locals", promote_locals},
+      {"select_cheap_ifs", select_cheap_ifs},
       {"drop_dead_code", drop_dead_code},
       {"split_tasks", split_tasks},
       {"forward_memory", forward_memory},

@@ -1,0 +1,166 @@
+// A divergent loop runs while any lane is live. Carried values are not blended, which keeps that
+// off the critical path: each lane's results are set aside instead, for the last time as it leaves.
+#include "codegen/llvm/loops.h"
+
+#include <vector>
+
+namespace taichi_like::codegen {
+namespace {
+
+using namespace ir;
+
+class LoopEmitter {
+ public:
+  LoopEmitter(Emission& e, RegionEmitter& regions, Id loop)
+      : e_(e),
+        m_(e.m),
+        b_(e.b),
+        regions_(regions),
+        loop_(loop),
+        counted_(m_.op(loop) == Op::For),
+        diverges_(e.variance.diverges(loop)),
+        first_carried_(Module::argument(loop, m_.rank(loop))),
+        before_(b_.GetInsertBlock()),
+        head_(new_block(b_, "loop")) {
+    for (Id k = 0; k < m_[loop].count; ++k) {
+      leaving_.push_back(counted_ ? first_carried_ + k
+                                  : m_.operand(m_.first_region(loop).end, k + 1));
+    }
+  }
+
+  void run() {
+    Value* const outer = e_.mask;
+    open_phis();
+    b_.CreateBr(head_);
+    b_.SetInsertPoint(head_);
+    if (!counted_) regions_.emit(m_.first_region(loop_));
+    const ValueList results = set_results_aside();
+    Value* goes_on = decide();
+    llvm::BasicBlock* body = new_block(b_, "body");
+    llvm::BasicBlock* after = new_block(b_, "left");
+    b_.CreateCondBr(goes_on, body, after);
+
+    b_.SetInsertPoint(body);
+    regions_.emit(counted_ ? m_.first_region(loop_) : m_.second_region(loop_));
+    close_phis(results);
+    b_.CreateBr(head_);
+
+    b_.SetInsertPoint(after);
+    e_.mask = outer;
+    e_.define_results(loop_, results);
+  }
+
+ private:
+  llvm::PHINode* carry(Value* initial) const {
+    llvm::PHINode* phi = llvm::PHINode::Create(initial->getType(), 2, "", head_);
+    phi->addIncoming(initial, before_);
+    return phi;
+  }
+
+  void next(llvm::PHINode* phi, Value* value) const {
+    phi->addIncoming(value, b_.GetInsertBlock());
+  }
+
+  // Whether result k is a uniform counter. Each lane then counts its own rounds, with no blend.
+  bool counts_rounds(std::size_t k) const {
+    const Id carried = first_carried_ + k;
+    const Shifted following = peel(m_, m_.operand(m_[loop_].ref, k));
+    return leaving_[k] == carried && e_.variance.is_uniform(carried) && following.root == carried &&
+           following.offset == 1;
+  }
+
+  void open_phis() {
+    const Lanes& lanes = e_.lanes;
+    const ValueList inits = e_.shaped_for(m_.inits(loop_), first_carried_);
+    for (std::size_t k = 0; k < inits.size(); ++k) {
+      e_.define(first_carried_ + k, carried_.emplace_back(carry(inits[k])));
+      if (!diverges_) continue;
+      Value* initial = counts_rounds(k) ? inits[k] : lanes.constant({m_.type(leaving_[k]), 0});
+      kept_.push_back(carry(lanes.splat(initial)));
+    }
+    if (counted_) {
+      const Id index = Module::argument(loop_, 0);
+      const Id begin = m_.operand(loop_, 0);
+      e_.define(index, counters_.emplace_back(carry(e_.shaped_like(index, begin))));
+      if (e_.variance.stride(index).value_or(0) != 0) {
+        e_.define_first_lane(index, counters_.emplace_back(carry(e_.scalar(begin))));
+      }
+    }
+    if (diverges_) e_.mask = live_ = carry(e_.mask == nullptr ? lanes.all_lanes() : e_.mask);
+  }
+
+  ValueList set_results_aside() {
+    ValueList results = e_.shaped_for(leaving_, m_.result(loop_, 0));
+    for (std::size_t k = 0; k < kept_.size(); ++k) {
+      results[k] = counts_rounds(k) ? kept_[k] : e_.lanes.choose(live_, results[k], kept_[k]);
+    }
+    return results;
+  }
+
+  // Narrows the mask by a condition's varying terms, and gives what the uniform ones say.
+  Value* narrow(Id condition) {
+    if (e_.variance.is_uniform(condition)) return e_.scalar(condition);
+    if (m_.op(condition) != Op::And) {
+      e_.mask = e_.lanes.both(e_.mask, e_.vector(condition));
+      return b_.getTrue();
+    }
+    Value* first = narrow(m_.operand(condition, 0));
+    return b_.CreateAnd(first, narrow(m_.operand(condition, 1)));
+  }
+
+  // Whether the body runs again, under the mask that this leaves.
+  Value* decide() {
+    Value* uniform = b_.getTrue();
+    if (counted_) {
+      const auto shaped = [&](Id id) { return diverges_ ? e_.vector(id) : e_.scalar(id); };
+      Value* index = shaped(Module::argument(loop_, 0));
+      Value* inside = b_.CreateICmpSLT(index, shaped(m_.operand(loop_, 1)));
+      if (!diverges_) return inside;
+      e_.mask = e_.lanes.both(e_.mask, e_.lanes.from_bits(inside));
+    } else {
+      uniform = narrow(m_.operand(m_.first_region(loop_).end, 0));
+    }
+    return diverges_ ? b_.CreateAnd(e_.lanes.any(e_.mask), uniform) : uniform;
+  }
+
+  void close_phis(const ValueList& results) {
+    const ValueList nexts = e_.shaped_for(m_.operands(m_[loop_].ref), first_carried_);
+    for (std::size_t k = 0; k < nexts.size(); ++k) next(carried_[k], nexts[k]);
+    for (std::size_t k = 0; k < kept_.size(); ++k) {
+      Value* kept = results[k];
+      // A true lane of a mask is -1.
+      if (counts_rounds(k))
+        kept = b_.CreateSub(kept, b_.CreateSExtOrTrunc(e_.mask, kept->getType()));
+      next(kept_[k], kept);
+    }
+    for (llvm::PHINode* counter : counters_) {
+      Value* one = llvm::ConstantInt::get(counter->getType(), 1);
+      next(counter, b_.CreateAdd(counter, one, "", /*HasNUW=*/false, /*HasNSW=*/!diverges_));
+    }
+    if (diverges_) next(live_, e_.mask);
+  }
+
+  Emission& e_;
+  const Module& m_;
+  llvm::IRBuilder<>& b_;
+  RegionEmitter& regions_;
+  Id loop_;
+  bool counted_;
+  bool diverges_;
+  Id first_carried_;
+  Values leaving_;  // the values that become results
+  llvm::BasicBlock* before_;
+  llvm::BasicBlock* head_;
+  std::vector<llvm::PHINode*> carried_;
+  std::vector<llvm::PHINode*> counters_;  // a For's index, as a vector or a scalar or both
+  std::vector<llvm::PHINode*> kept_;      // the results so far, if it diverges
+  llvm::PHINode* live_ = nullptr;
+};
+
+}  // namespace
+
+void emit_loop(Emission& e, RegionEmitter& regions, Id loop) {
+  LoopEmitter(e, regions, loop).run();
+}
+
+}  // namespace taichi_like::codegen

@@ -1,0 +1,123 @@
+// The choice of GPU target, and that NVIDIA's assembler takes what we emit.
+#include <fmt/format.h>
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cstdio>
+#include <string>
+#include <utility>
+
+#include "codegen/backend.h"
+#include "codegen/errors.h"
+#include "codegen/ir/parser.h"
+#include "codegen/passes/passes.h"
+#include "tests/codegen/every_operation.h"
+
+namespace taichi_like::codegen {
+namespace {
+
+using namespace ir;
+using testing::HasSubstr;
+using testing::Not;
+
+std::pair<int, int> choice(int compute_capability, int driver_ptx) {
+  const Target target = cuda_target(compute_capability, driver_ptx);
+  return {target.sm, target.ptx};
+}
+
+TEST(CudaTarget, IsTheHighestThatDeviceDriverAndLlvmAllow) {
+  EXPECT_EQ(choice(90, 90), std::pair(90, 90));
+  EXPECT_EQ(choice(90, 74), std::pair(87, 74));
+  EXPECT_EQ(choice(61, 84), std::pair(61, 84));
+  EXPECT_EQ(choice(120, 86), std::pair(100, 86));
+  EXPECT_EQ(choice(130, 95), std::pair(121, 90));
+  EXPECT_THROW(cuda_target(35, 78), CompileError);
+  EXPECT_THROW(cuda_target(70, 60), CompileError);
+}
+
+std::string ptx_of(const Module& source, const Target& target) {
+  const Module module = lower(source, {}, {.gpu = true});
+  return Backend(target).compile(module, LaunchPlan(module, true));
+}
+
+// Each kind of atomic on one type: as a reduction, a scatter, and with its result used.
+Module every_atomic(Type type) {
+  std::string buffers = "@0 = field i32 shape(1000)\n";
+  std::string body = fmt::format("%k = load @0[%i]\n%v = cast {} %k\n", name(type));
+  int next = 1;
+  for (const Op op : {Op::Add, Op::Mul, Op::Min, Op::Max, Op::And, Op::Or, Op::Xor}) {
+    if (!accepts(info(op).domain, type)) continue;
+    for (const char* index : {"0", "%k"}) {
+      buffers += fmt::format("@{} = field {} shape(9)\n", next, name(type));
+      body += fmt::format("%old = atomic {} @{}[{}], %v\n", info(op).name, next++, index);
+    }
+    body += "%v = max %v, %old\n";
+  }
+  return parse(
+      fmt::format("{}#0 = print \"\" {} \"\"\nparallel (%i = 0 to 1000) {{\n{}report #0, %v\n}}\n",
+                  buffers, name(type), body));
+}
+
+constexpr const char* kMixed = R"(
+$0 = param i32
+@0 = field f32 shape(64, 64) components(4) aligned
+@1 = field f32 shape(64, 64)
+#0 = failure "negative: " f32 ""
+parallel (%i = 0 to $0, %j = 0 to 64) {
+  %x = load @1[%i, %j]
+  %bad = lt %x, 0.0
+  if %bad {
+    report #0, %x
+  }
+  %table = local f32 40
+  %r = random f32
+  set %table, %j, %r
+  %y = get %table, %i
+  %k = cast i32 %x
+  %a, %b, %c, %d = atomic add @0[%k, %j], %x, %y, %x, %y
+}
+)";
+
+TEST(Ptx, UsesVectorAtomicsOnlyWhereTheyExist) {
+  EXPECT_THAT(ptx_of(parse(kMixed), cuda_target(90, 81)), HasSubstr("red.global.add.v4.f32"));
+  EXPECT_THAT(ptx_of(parse(kMixed), cuda_target(90, 80)), Not(HasSubstr("add.v4")));
+  EXPECT_THAT(ptx_of(parse(kMixed), cuda_target(89, 90)), Not(HasSubstr("add.v4")));
+}
+
+TEST(Ptx, IsEmittedForOldCardsAndDrivers) {
+  for (const Type type : {Type::I8, Type::F16, Type::F64}) {
+    EXPECT_THAT(ptx_of(every_atomic(type), cuda_target(50, 63)), HasSubstr(".target sm_50"));
+    EXPECT_THAT(ptx_of(every_operation(type, 10, true), cuda_target(50, 63)),
+                HasSubstr(".version 6.3"));
+  }
+}
+
+class Ptxas : public testing::TestWithParam<std::pair<int, int>> {};
+
+TEST_P(Ptxas, AssemblesEveryOperation) {
+#ifdef PTXAS
+  const Target target = cuda_target(GetParam().first, GetParam().second);
+  const auto assemble = [&](const Module& module) {
+    const std::string ptx = ptx_of(module, target);
+    const std::string command =
+        fmt::format("'{}' -O0 -arch {} -o /dev/null -", PTXAS, target.processor);
+    FILE* pipe = popen(command.c_str(), "w");  // NOLINT(bugprone-command-processor)
+    ASSERT_NE(pipe, nullptr);
+    std::fputs(ptx.c_str(), pipe);
+    EXPECT_EQ(pclose(pipe), 0) << ptx;
+  };
+  assemble(parse(kMixed));
+  for (const Type type : kAllTypes) {
+    assemble(every_operation(type, 1000, true));
+    if (is_float(type)) assemble(every_operation(type, 1000, false));
+    assemble(every_atomic(type));
+  }
+#else
+  GTEST_SKIP() << "ptxas is not installed";
+#endif
+}
+
+INSTANTIATE_TEST_SUITE_P(Targets, Ptxas, testing::Values(std::pair(75, 63), std::pair(90, 81)));
+
+}  // namespace
+}  // namespace taichi_like::codegen
