@@ -8,6 +8,7 @@
 
 #include <utility>
 
+#include "codegen/limits.h"
 #include "codegen/llvm/libdevice.h"
 #include "codegen/llvm/optimiser.h"
 #include "codegen/llvm/setup.h"
@@ -45,6 +46,7 @@ class Backend::Machine {
 
   std::unique_ptr<llvm::Module> translate(llvm::LLVMContext& context, const ir::Module& source,
                                           const LaunchPlan& plan) const {
+    check_limits(source, plan, target_);
     context.setDiagnosticHandlerCallBack(throw_errors);
     auto module = std::make_unique<llvm::Module>("kernel", context);
     module->setTargetTriple(machine_->getTargetTriple());
