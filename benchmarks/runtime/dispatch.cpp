@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <cstdio>
 
 #include "benchmarks/runtime/timing.h"
 #include "runtime/cpu/cpu_device.h"
@@ -12,14 +13,16 @@ int main() {
   taichi_like::runtime::CpuDevice device;
   taichi_like::runtime::ThreadPool& pool = device.threads();
   const auto nothing = [](void*, std::int64_t, std::int64_t, int) {};
-  // No chunk ends before all have begun, so the caller cannot do the others' work.
+  // No chunk ends before all have begun, so the caller cannot do the others' work. The wait is
+  // bounded because the pool does not promise that every thread takes part.
   const auto meet = [](void* state, std::int64_t, std::int64_t, int) {
     auto& absent = *static_cast<std::atomic<int>*>(state);
     --absent;
-    while (absent > 0) __builtin_ia32_pause();
+    for (int spin = 0; absent > 0 && spin < 4000; ++spin) __builtin_ia32_pause();
   };
   const auto show = [](const char* name, auto loop) {
     fmt::print("{:<44} {:6.2f}\n", name, median_microseconds(2000, loop));
+    std::fflush(stdout);
   };
 
   fmt::print("{}, {} threads, microseconds per loop\n", device.info().name, pool.size());

@@ -15,6 +15,7 @@
 #include <chrono>
 #include <climits>
 #include <csignal>
+#include <optional>
 #include <vector>
 
 #include "runtime/cpu/flush_denormals.h"
@@ -53,10 +54,11 @@ bool spin_until(Condition done) {
   }
 }
 
-// Chunks [first, last).
-struct alignas(8) Chunks {
-  std::uint32_t first = 0;
-  std::uint32_t last = 0;
+// Chunks [first, last) of one loop.
+struct Chunks {
+  std::uint64_t first : 24 = 0;
+  std::uint64_t last : 24 = 0;
+  std::uint64_t loop_number : 16 = 0;
 
   std::uint32_t size() const { return last - first; }
 };
@@ -66,17 +68,22 @@ class alignas(kCacheLinePair) Share {
   void assign(Chunks chunks) { left_.store(chunks, std::memory_order_release); }
   bool has_work() const { return left_.load().size() > 0; }
 
-  // The owner takes from the front and thieves from the back, so that the owner's loads stream.
-  Chunks claim(bool as_owner) {
+  // The owner takes from the front, so that its loads stream. A thief takes from the back, and only
+  // in the loop that it began: in a later one its own share comes first.
+  Chunks claim(std::optional<std::uint16_t> thiefs_loop) {
     Chunks left = left_.load(std::memory_order_relaxed);
-    while (left.size() > 0) {
+    while (left.size() > 0 && (!thiefs_loop || *thiefs_loop == left.loop_number)) {
       const std::uint32_t count = std::max(left.size() / kClaimDivisor, 1U);
-      const std::uint32_t cut = as_owner ? left.first + count : left.last - count;
-      const Chunks front{left.first, cut};
-      const Chunks back{cut, left.last};
-      if (left_.compare_exchange_weak(left, as_owner ? back : front, std::memory_order_acquire,
+      Chunks taken = left;
+      Chunks rest = left;
+      if (thiefs_loop) {
+        taken.first = rest.last = left.last - count;
+      } else {
+        taken.last = rest.first = left.first + count;
+      }
+      if (left_.compare_exchange_weak(left, rest, std::memory_order_acquire,
                                       std::memory_order_relaxed)) {
-        return as_owner ? front : back;
+        return taken;
       }
     }
     return {};
@@ -96,6 +103,7 @@ struct alignas(kCacheLinePair) Loop {
   std::int64_t longer_chunks = 0;  // the first ones, which have one more grain
   std::uint32_t chunks = 0;
   int workers = 0;
+  std::uint16_t number = 0;
 
   std::int64_t start_of(std::uint32_t chunk) const {
     if (chunk == chunks) return count;
@@ -146,11 +154,13 @@ class ThreadPool::Team {
              .grains_per_chunk = grains / chunks,
              .longer_chunks = grains % chunks,
              .chunks = static_cast<std::uint32_t>(chunks),
-             .workers = workers};
+             .workers = workers,
+             .number = static_cast<std::uint16_t>(loop_.number + 1)};
     unfinished_.store(loop_.chunks, std::memory_order_relaxed);
     for (int worker = workers - 1; worker >= 0; --worker) {
       shares_[worker].assign({static_cast<std::uint32_t>(chunks * worker / workers),
-                              static_cast<std::uint32_t>(chunks * (worker + 1) / workers)});
+                              static_cast<std::uint32_t>(chunks * (worker + 1) / workers),
+                              loop_.number});
     }
     // A read-modify-write, so that a worker on its way to sleep is either seen or sees its share.
     if (sleepers_.fetch_add(0) > 0) wake_workers();
@@ -182,22 +192,23 @@ class ThreadPool::Team {
     }
   }
 
-  // Empties the worker's own share, then the others. `shares` is how many are known to be in use;
-  // a worker learns that from its first claim.
-  void work(int worker, int shares) {
-    for (int step = 0; step < shares; ++step) {
-      if (step > 0 && unfinished_.load(std::memory_order_relaxed) == 0) return;
-      Share& share = shares_[step == 0 ? worker : (worker + step) % shares];
+  // Empties the worker's own share, then the others. `workers` is how many shares are known to be
+  // in use: the caller knows, and the others learn it, and the loop's number, from their first
+  // claim.
+  void work(int worker, int workers) {
+    std::optional<std::uint16_t> thiefs_loop;
+    for (int step = 0; step < workers; ++step) {
+      Share& share = shares_[step == 0 ? worker : (worker + step) % workers];
       std::uint32_t finished = 0;
-      for (Chunks mine; (mine = share.claim(step == 0)).size() > 0; finished += mine.size()) {
+      for (Chunks mine; (mine = share.claim(thiefs_loop)).size() > 0; finished += mine.size()) {
         loop_.body(loop_.state, loop_.start_of(mine.first), loop_.start_of(mine.last), worker);
       }
-      if (finished == 0) continue;
-      shares = loop_.workers;
-      if (unfinished_.fetch_sub(finished) == finished) {
-        if (caller_sleeps_) wake_all(unfinished_);
-        return;
+      if (finished > 0) {
+        workers = loop_.workers;
+        thiefs_loop = loop_.number;
+        if (unfinished_.fetch_sub(finished) == finished && caller_sleeps_) wake_all(unfinished_);
       }
+      if (unfinished_.load(std::memory_order_relaxed) == 0) return;
     }
   }
 

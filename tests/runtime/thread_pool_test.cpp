@@ -74,6 +74,15 @@ TEST(ThreadPoolTest, SleepingWorkersWakeAndStartOnTheirOwnShare) {
   }
 }
 
+// A thief that strayed into the next loop would leave its own share, and its victim, idle.
+TEST(ThreadPoolTest, BackToBackLoopsStartEveryWorkerOnItsOwnShare) {
+  ThreadPool pool(8);
+  for (int round = 0; round < 200; ++round) {
+    run(pool, 4096, 1, [](std::int64_t, std::int64_t, int) {});
+    run_on_every_worker(pool, [](std::int64_t unit, int worker) { EXPECT_EQ(unit, worker); });
+  }
+}
+
 TEST(ThreadPoolTest, OthersStealFromAWorkerThatIsStuck) {
   constexpr std::int64_t kCount = 1024;
   ThreadPool pool(2);
