@@ -18,8 +18,11 @@ constexpr int kSweepsInF32 = 4;
 constexpr int kSweepsInF64 = 5;
 constexpr std::array<std::array<int, 2>, 3> kPairs{{{0, 1}, {0, 2}, {1, 2}}};
 
-// Far below the rounding error of a matrix scaled to 1, with a square that does not underflow.
-double negligible(Real like) { return like.ir->type(like.id) == Type::F64 ? 1e-150 : 1e-18; }
+bool is_f64(Real value) { return value.ir->type(value.id) == Type::F64; }
+
+// Far below the rounding error of a matrix scaled to 1. Its square is so far above the smallest
+// normal number that a term which is flushed to zero beside it does not matter.
+double negligible(Real like) { return is_f64(like) ? 1e-140 : 1e-15; }
 
 struct Square {
   int size;
@@ -49,8 +52,7 @@ Square identity(int size, Real like) {
 
 // Scales the largest entry to 1, so that no square overflows, and gives the factor to undo it.
 Real normalise(Square& a) {
-  const double tiny = negligible(a(0, 0));
-  Real largest = a(0, 0).like(tiny * tiny);
+  Real largest = a(0, 0).like(is_f64(a(0, 0)) ? 1e-307 : 1e-37);
   for (const Real entry : a.entries) largest = max(largest, abs(entry));
   const Real scale = 1 / largest;
   for (Real& entry : a.entries) entry = entry * scale;
@@ -112,7 +114,7 @@ Square orthogonalise_columns(Square& b) {
     b = unpack(ir, 3, ids.first(9));
     v = unpack(ir, 3, ids.last(9));
   };
-  const int sweeps = ir.type(b(0, 0).id) == Type::F64 ? kSweepsInF64 : kSweepsInF32;
+  const int sweeps = is_f64(b(0, 0)) ? kSweepsInF64 : kSweepsInF32;
   ir::Values carried = ids_of(b, v);
   const ir::Id loop =
       ir.begin_for(ir::Values{ir.integer(Type::I32, 0), ir.integer(Type::I32, sweeps)}, carried);

@@ -1,0 +1,17 @@
+"""The names of Taichi's optional features."""
+
+import enum
+
+
+class Extension(enum.Enum):
+    """A feature that only some of Taichi's back ends have."""
+
+    sparse = enum.auto()
+    quant = enum.auto()
+    mesh = enum.auto()
+    quant_basic = enum.auto()
+    data64 = enum.auto()
+    adstack = enum.auto()
+    bls = enum.auto()
+    assertion = enum.auto()
+    extfunc = enum.auto()

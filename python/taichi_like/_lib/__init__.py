@@ -1,0 +1,3 @@
+"""Private in Taichi, but programs ask it what they can run on."""
+
+from taichi_like._lib import core

@@ -1,0 +1,196 @@
+"""Promotion, operators and math functions, against NumPy."""
+
+import math
+
+import numpy as np
+import pytest
+
+import taichi_like as ti
+
+Array = ti.types.ndarray()
+INTEGERS = [np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64]
+
+
+@ti.kernel
+def apply1(function: ti.template(), a: Array, out: Array):
+    for i in a:
+        out[i] = function(a[i])
+
+
+@ti.kernel
+def apply2(function: ti.template(), a: Array, b: Array, out: Array):
+    for i in a:
+        out[i] = function(a[i], b[i])
+
+
+def mapped(function, *arrays, dtype=None):
+    out = np.zeros(len(arrays[0]), dtype or arrays[0].dtype)
+    (apply1 if len(arrays) == 1 else apply2)(function, *arrays, out)
+    return out
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_integer_operators_wrap_and_round_down(arch, dtype):
+    limits = np.iinfo(dtype)
+    a, b = np.random.default_rng(0).integers(limits.min, limits.max, (2, 67), dtype, endpoint=True)
+    b[::2] >>= limits.bits - 4
+    b[b == 0] = 3
+
+    def mixed(x, y):
+        return (x + y) * x - (x & y) ^ (~x | y)
+
+    for function in (mixed, lambda x, y: x // y, lambda x, y: x % y):
+        np.testing.assert_array_equal(mapped(function, a, b), function(a, b))
+    np.testing.assert_array_equal(mapped(ti.raw_mod, a, b), np.fmod(a, b))
+    np.testing.assert_array_equal(mapped(lambda x: x >> 3, a), a >> 3)
+    unsigned = a.view(f"u{a.itemsize}")
+    np.testing.assert_array_equal(mapped(lambda x: ti.bit_shr(x, 3), a), unsigned >> 3)
+    np.testing.assert_array_equal(mapped(lambda x, y: x > y, a, b, dtype=bool), a > b)
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "expected"),
+    [
+        (ti.u8, ti.u8, "u8"),
+        (ti.i8, ti.u8, "u8"),
+        (ti.u16, ti.i32, "i32"),
+        (ti.i64, ti.f32, "f32"),
+        (ti.f16, ti.f64, "f64"),
+        (ti.u1, ti.i16, "i16"),
+    ],
+)
+def test_promotion(arch, left, right, expected):
+    seen = []
+
+    @ti.kernel
+    def multiply(a: left, b: right):
+        seen.extend([repr(a * b), repr(b * a)])
+
+    multiply(1, 1)
+    assert seen == [f"<run-time {expected}>"] * 2
+
+
+def test_literals_take_the_default_types(arch):
+    @ti.kernel
+    def tenths(x: ti.f64) -> tuple[ti.f64, ti.f64, ti.f64, ti.i32]:
+        return x * 0.1, x * ti.f64(0.1), x * (1e40 / 1e41), ti.u8(200) + 100
+
+    rounded = float(np.float32(0.1))
+    assert tenths(1.0) == (rounded, 0.1, rounded, 300)
+
+
+@pytest.mark.ti_init(default_fp=ti.f64, default_ip=ti.i64)
+def test_wide_default_types(arch):
+    @ti.kernel
+    def compute(n: int) -> tuple[float, int]:
+        return n / 3, n << 40
+
+    assert compute(1) == (pytest.approx(1 / 3, rel=1e-15), 2**40)
+
+
+def test_float_floor_division_and_modulo(arch):
+    a, b = np.float32([7.5, -7.5, 7.5, -7.5, 0.25]), np.float32([2, 2, -2, -2, 4])
+    np.testing.assert_array_equal(mapped(lambda x, y: x // y, a, b), a // b)
+    np.testing.assert_array_equal(mapped(lambda x, y: x % y, a, b), a % b)
+    np.testing.assert_array_equal(mapped(ti.raw_mod, a, b), np.fmod(a, b))
+
+
+@pytest.mark.parametrize("exponent", [0, 1, 2, 5, -3, 0.5, -0.5, 1.5, -2.5, 3.0, 0.37, 40.0])
+def test_constant_powers(arch, exponent):
+    a = np.linspace(0.3, 2.2, 21, dtype=np.float32)
+    np.testing.assert_allclose(mapped(lambda x: x**exponent, a), a**exponent, rtol=2e-5)
+
+
+def test_run_time_integer_powers_keep_the_sign_and_type_of_the_base(arch):
+    bases, exponents = np.int64([-3, -3, 2, 7, 0, 5]), np.int32([3, 4, 62, 0, 0, 1])
+    np.testing.assert_array_equal(mapped(ti.pow, bases, exponents), bases**exponents)
+    reals, signed = np.float32([-2, -2, 0.5]), np.int32([3, -3, -10])
+    np.testing.assert_array_equal(mapped(ti.pow, reals, signed), [-8, -0.125, 1024])
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-5), (np.float64, 1e-12)])
+def test_math_functions(arch, dtype, tolerance):
+    a = np.linspace(0.05, 0.95, 37, dtype=dtype)
+    for name in ("sin", "cos", "tan", "asin", "acos", "tanh", "exp", "log", "sqrt"):
+        expected = [getattr(math, name)(x) for x in a]
+        np.testing.assert_allclose(mapped(getattr(ti, name), a), expected, rtol=tolerance)
+    np.testing.assert_allclose(mapped(ti.rsqrt, a), a**-0.5, rtol=tolerance)
+    np.testing.assert_allclose(mapped(ti.atan2, a, a - 1), np.arctan2(a, a - 1), rtol=tolerance)
+
+
+def test_rounding_and_casts(arch):
+    a = np.float32([-2.5, -0.6, 0.5, 1.5, 2.5])
+    assert mapped(ti.round, a).tolist() == [-3, -1, 1, 2, 3]
+    assert mapped(lambda x: ti.floor(x, int), a, dtype=np.int32).tolist() == [-3, -1, 0, 1, 2]
+    assert mapped(lambda x: ti.cast(x, int), a, dtype=np.int32).tolist() == [-2, 0, 0, 1, 2]
+    bits = mapped(lambda x: ti.bit_cast(x, ti.u32), a, dtype=np.uint32)
+    np.testing.assert_array_equal(bits, a.view(np.uint32))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_nan_and_infinity_are_seen_under_fast_math(arch, dtype):
+    a = np.array([0, np.nan, -np.inf, np.finfo(dtype).max, np.inf, -np.nan], dtype)
+    np.testing.assert_array_equal(mapped(ti.math.isnan, a, dtype=bool), np.isnan(a))
+    np.testing.assert_array_equal(mapped(ti.math.isinf, a, dtype=bool), np.isinf(a))
+
+
+def test_logic_gives_an_operand_and_skips_the_other(arch):
+    calls = ti.field(ti.i32, shape=())
+
+    @ti.func
+    def counted(value):
+        calls[None] += 1
+        return value
+
+    @ti.kernel
+    def logic(a: int, b: int) -> tuple[int, int, int, float, float]:
+        return a and counted(b), a or counted(b), 0 < a <= b, a if a else 0.5, 0.5 if a else b
+
+    assert logic(3, 5) == (5, 3, 1, 3.0, 0.5)
+    assert logic(0, 5) == (0, 5, 0, 0.5, 5.0)
+    assert calls[None] == 2
+
+
+def test_suspicious_conversions_warn_at_the_users_line(arch):
+    @ti.kernel
+    def lossy(x: float) -> int:
+        total = 0
+        total += x
+        return total + ((x > 0) + (x > 1))
+
+    with pytest.warns(SyntaxWarning) as caught:
+        assert lossy(2.7) == 2
+    assert ["fraction" in str(caught[0].message), "wraps" in str(caught[1].message)] == [True, True]
+    assert (caught[0].filename, caught[1].lineno - caught[0].lineno) == (__file__, 1)
+
+
+def test_random_numbers(arch):
+    a = np.zeros(100_000, np.float32)
+    uniform = mapped(lambda _: ti.random(), a)
+    assert uniform.min() >= 0 and uniform.max() < 1
+    assert (uniform.mean(), uniform.var()) == pytest.approx((1 / 2, 1 / 12), abs=0.005)
+    normal = mapped(lambda _: ti.randn(), a)
+    assert (normal.mean(), normal.var()) == pytest.approx((0, 1), abs=0.03)
+    assert (mapped(lambda _: ti.random(int), a, dtype=np.int32) < 0).mean() == pytest.approx(
+        0.5, abs=0.01
+    )
+
+
+def test_shader_functions_agree_between_the_scopes(arch):
+    tm = ti.math
+
+    def shade(v):
+        normal = tm.normalize(tm.vec3(v.yx, 2))
+        bent = tm.refract(tm.normalize(v), normal, 0.8) + tm.reflect(v, normal)
+        turned = tm.rot_by_axis(normal, 0.4) @ tm.rotation3d(0.1, 0.2, 0.3) @ tm.vec4(bent, 1)
+        z = tm.cdiv(tm.cexp(tm.clog(v.xy)), tm.csqrt(v.yz))
+        return tm.mix(tm.fract(turned), tm.vec4(z, tm.step(0, z)), tm.smoothstep(0, 2, v.x))
+
+    @ti.kernel
+    def in_kernel(v: tm.vec3) -> tm.vec4:
+        return shade(v)
+
+    v = tm.vec3(0.7, -0.2, -1.3)
+    np.testing.assert_allclose(in_kernel(v), shade(v), atol=1e-5)
+    np.testing.assert_allclose(tm.cmul(tm.csqrt(v.yz), tm.csqrt(v.yz)), v.yz)
+    np.testing.assert_allclose(tm.rotation2d(math.pi / 2) @ tm.vec2(1, 0), [0, 1], atol=1e-12)

@@ -1,0 +1,124 @@
+"""Each example against NumPy or a physical law, and as a program."""
+
+import importlib
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import taichi_like as ti
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.fixture
+def load(monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    return importlib.import_module
+
+
+@pytest.mark.ti_init(default_fp=ti.f64)
+def test_fractal_matches_numpy(arch, load):
+    fractal = load("fractal")
+    times = ti.field(float, shape=(90, 60))
+    fractal.compute(times, [-0.4, 0.65])
+
+    x, y = (np.indices((90, 60)) + 0.5 - [[[45]], [[30]]]) * fractal.VIEW_WIDTH / 90
+    z, expected = x + 1j * y, np.zeros((90, 60))
+    for _ in range(40):
+        lives = abs(z) < fractal.ESCAPE_RADIUS
+        z[lives] = z[lives] ** 2 + complex(-0.4, 0.65)
+        expected += lives
+    escaped = abs(z) >= fractal.ESCAPE_RADIUS  # later, rounding errors have grown too far
+    expected = expected[escaped] - np.log2(np.log(abs(z[escaped])) / np.log(fractal.ESCAPE_RADIUS))
+    assert escaped.mean() > 0.8
+    np.testing.assert_allclose(times.to_numpy()[escaped], expected, atol=1e-6)
+
+
+def test_heat_decays_like_the_analytic_solution(arch, load):
+    heat = load("heat")
+    plate = heat.Plate(65)
+    x, y = np.indices((65, 65)) / 64
+    mode = np.sin(np.pi * x) * np.sin(2 * np.pi * y)
+    plate.temperature.from_numpy(mode)
+    for _ in range(150):
+        plate.take_two_steps()
+    time = 300 * heat.DIFFUSION_NUMBER / 64**2
+    expected = mode * np.exp(-5 * np.pi**2 * time)
+    np.testing.assert_allclose(plate.temperature.to_numpy(), expected, atol=5e-4)
+
+
+def test_nbody_matches_numpy_and_conserves_energy_and_momentum(arch, load):
+    nbody = load("nbody")
+    position, velocity, mass = nbody.make_galaxy(150, 1.0, 1.0, 0.4)
+    bodies = nbody.Bodies(position, velocity, mass)
+    energy, dt = bodies.energy(), 0.002
+    bodies.step(dt)
+    halfway = position + dt / 2 * velocity
+    gaps = halfway[None] - halfway[:, None]
+    strength = mass * ((gaps**2).sum(axis=2) + nbody.SOFTENING**2) ** -1.5
+    expected = velocity + dt * (strength[..., None] * gaps).sum(axis=1)
+    np.testing.assert_allclose(bodies.velocity.to_numpy(), expected, atol=1e-5)
+    for _ in range(300):
+        bodies.step(dt)
+    assert bodies.energy() == pytest.approx(energy, rel=1e-3)
+    np.testing.assert_allclose(mass @ bodies.velocity.to_numpy(), mass @ velocity, atol=1e-5)
+
+
+@pytest.mark.parametrize(("name", "rank", "materials"), [("mpm2d", 2, 3), ("mpm3d", 3, 2)])
+def test_mpm_keeps_mass_and_momentum_through_a_collision(arch, load, name, rank, materials):
+    cells, steps, gravity = 32, 60, 3.0
+    position = 0.4 + (np.indices((12,) * rank).reshape(rank, -1).T + 0.5) / (2 * cells)
+    material = np.arange(len(position)) * materials // len(position)
+    simulation = load(name).Simulation(position, material, cells, gravity)
+    velocity = 0.2 - 8 * (position - 0.5) + 5 * np.roll(position - 0.5, 1, axis=1)
+    simulation.velocity.from_numpy(velocity)
+    for _ in range(steps):
+        simulation.step()
+
+    mass = simulation.mass.to_numpy() if rank == 2 else np.full(len(position), simulation.mass)
+    assert simulation.grid.to_numpy()[..., -1].sum() == pytest.approx(mass.sum(), rel=1e-5)
+    final = simulation.velocity.to_numpy()
+    expected = np.average(velocity, 0, mass) - np.eye(rank)[1] * gravity * steps * simulation.dt
+    np.testing.assert_allclose(np.average(final, 0, mass), expected, atol=1e-4)
+    # The squeeze is over: stress has stopped it, and has made no energy.
+    assert (
+        np.cov(position[:, 0], final[:, 0])[0, 1]
+        > 0.5 * np.cov(position[:, 0], velocity[:, 0])[0, 1]
+    )
+    assert final.var(axis=0).sum() < velocity.var(axis=0).sum()
+
+
+def run_example(name, *arguments, folder, **variables):
+    hidden = ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER")
+    environment = {key: value for key, value in os.environ.items() if key not in hidden}
+    command = [sys.executable, EXAMPLES / f"{name}.py", "--frames", "2", *arguments]
+    result = subprocess.run(
+        command,
+        cwd=folder,
+        env=environment | variables,
+        capture_output=True,
+        text=True,
+        timeout=200,
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+@pytest.mark.parametrize("name", ["fractal", "heat", "nbody", "mpm2d", "mpm3d"])
+def test_with_no_display_a_picture_is_written(arch, tmp_path, name):
+    output = run_example(name, "--arch", "cuda" if arch == ti.cuda else "cpu", folder=tmp_path)
+    path = tmp_path / f"{name}.png"
+    assert str(path.resolve()) in output
+    with Image.open(path) as picture:
+        assert len(picture.getcolors(2**24)) > 100
+
+
+def test_with_a_display_frames_play_in_a_window(tmp_path):
+    pytest.importorskip("pygame")
+    assert run_example("heat", "--arch", "cpu", folder=tmp_path, SDL_VIDEODRIVER="dummy") == ""
+    assert not list(tmp_path.iterdir())

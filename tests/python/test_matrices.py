@@ -1,0 +1,170 @@
+"""Vectors and matrices in kernels and in Python, against NumPy."""
+
+import copy
+import pickle
+
+import numpy as np
+import pytest
+
+import taichi_like as ti
+from taichi_like.math import ivec3, vec2, vec3
+
+RANDOM = np.random.default_rng(1)
+
+
+@pytest.mark.ti_init(default_fp=ti.f64)
+@pytest.mark.parametrize("n", [1, 2, 3, 4])
+def test_algebra(arch, n):
+    Square, Vector = ti.types.matrix(n, n, float), ti.types.vector(n, float)
+
+    def algebra(a, v):
+        scalars = a.determinant(), a.trace(), v @ v, a.norm(), v.norm(0.5), a.max(), a.sum()
+        vectors = a @ v, v @ a, v.normalized(0.5)
+        return *scalars, *vectors, a.inverse(), a @ a.transpose(), v.outer_product(2 * v), a * a
+
+    @ti.kernel
+    def in_kernel(a: Square, v: Vector) -> [float] * 7 + [Vector] * 3 + [Square] * 4:
+        return algebra(a, v)
+
+    a, v = RANDOM.normal(size=(n, n)) + 2 * np.eye(n), RANDOM.normal(size=n)
+    expected = [np.linalg.det(a), a.trace(), v @ v, np.linalg.norm(a), np.sqrt(v @ v + 0.5)]
+    expected += [a.max(), a.sum(), a @ v, v @ a, v / (np.linalg.norm(v) + 0.5)]
+    expected += [np.linalg.inv(a), a @ a.T, np.outer(v, 2 * v), a * a]
+    for results in (in_kernel(a, v), algebra(ti.Matrix(a), ti.Vector(v))):
+        for result, wanted in zip(results, expected, strict=True):
+            np.testing.assert_allclose(result, wanted, rtol=1e-11)
+
+
+def test_cross_products_and_constructors(arch):
+    @ti.kernel
+    def build(v: vec3) -> tuple[vec3, float, ti.types.matrix(3, 2, float), ivec3]:
+        columns = ti.Matrix.cols([v, vec3(v.zy, 9)])
+        return v.cross([0, 0, 1]), v.xy.cross(vec2(0, 1)), columns, ti.Vector.unit(3, int(v.x))
+
+    crossed, wedge, columns, unit = build([1, 2, 3])
+    assert (crossed.to_list(), wedge, unit.to_list()) == ([2, -1, 0], 1, [0, 1, 0])
+    assert columns.to_list() == [[1, 3], [2, 2], [3, 9]]
+
+
+def test_parts_can_be_read_and_written_with_run_time_indices(arch):
+    grid = ti.Matrix.field(3, 4, ti.i32, shape=2)
+
+    @ti.func
+    def edit(m: ti.template(), row, column):
+        m[row, column] = -1
+        m[row, :] += 100
+        m[:, 0] = m[:, column]
+        m[0:2, 1:3] *= 2
+        m[:, 3][row] = 7
+
+    @ti.kernel
+    def edit_both(row: int, column: int) -> int:
+        local = grid[0]
+        edit(local, row, column)
+        edit(grid[0], row, column)
+        grid[1] = local
+        return (local + 1)[row, column]
+
+    expected = np.arange(12).reshape(3, 4)
+    grid[0] = expected
+    expected[1, 2] = -1
+    expected[1] += 100
+    expected[:, 0] = expected[:, 2]
+    expected[:2, 1:3] *= 2
+    expected[1, 3] = 7
+    assert edit_both(1, 2) == expected[1, 2] + 1
+    np.testing.assert_array_equal(grid.to_numpy(), [expected] * 2)
+
+
+def test_assignment_reads_everything_before_it_writes(arch):
+    @ti.kernel
+    def shuffle() -> tuple[ivec3, ivec3, ti.types.matrix(2, 2, int)]:
+        a = ti.Vector([1, 2, 3])
+        b = a
+        a.zyx = a
+        a[0], b[0] = b[0], a[0]
+        m = ti.Matrix([[1, 2], [3, 4]])
+        m = m.transpose()
+        return a, b, m
+
+    assert [part.to_list() for part in shuffle()] == [[1, 2, 1], [3, 2, 3], [[1, 3], [2, 4]]]
+
+
+def test_a_large_constant_table_takes_a_run_time_index(arch):
+    squares = ti.Vector([k * k for k in range(40)])
+
+    @ti.kernel
+    def look_up(out: ti.types.ndarray()):
+        for i in out:
+            out[i] = squares[39 - i]
+
+    out = np.zeros(40, np.int32)
+    look_up(out)
+    assert out.tolist() == squares.to_list()[::-1]
+
+
+def hard_matrices(n):
+    """Random ones, and ones with repeated, tiny, vanishing and huge singular values."""
+    count = 3000
+    left, right = (np.linalg.qr(RANDOM.normal(size=(count, n, n)))[0] for _ in range(2))
+    values = RANDOM.choice([1, 1, -1, 1 + 1e-6, 0.99, 0.3, 1e-3, 1e-6, 1e-12, 0], (count, n, 1))
+    shaped = left @ (values * right)
+    small_integers = RANDOM.integers(-1, 2, (count, n, n))
+    special = [np.zeros((n, n)), np.eye(n), -np.eye(n), np.ones((n, n))]
+    random = RANDOM.normal(size=(count, n, n))
+    return np.concatenate(
+        [random, shaped, small_integers, special, random[:9] * 1e25, 1e-25 * left]
+    )
+
+
+@pytest.mark.parametrize("n", [2, 3])
+@pytest.mark.parametrize(("dtype", "numpy_type"), [(ti.f32, np.float32), (ti.f64, np.float64)])
+def test_svd_and_polar_decomposition(arch, n, dtype, numpy_type):
+    Matrices = ti.types.ndarray(ti.types.matrix(n, n, dtype))
+
+    @ti.kernel
+    def decompose(a: Matrices, out: Matrices):
+        for i in a:
+            out[0, i], out[1, i], out[2, i] = ti.svd(a[i], dtype)
+            out[3, i], out[4, i] = ti.polar_decompose(a[i], dtype)
+
+    a = hard_matrices(n).astype(numpy_type)
+    out = np.zeros((5, *a.shape), numpy_type)
+    decompose(a, out)
+    u, s, v, rotation, stretch = out.astype(np.float64)
+    size = np.maximum(np.abs(a).max(axis=(1, 2), keepdims=True), 1e-30).astype(np.float64)
+    a, s, stretch = a / size, s / size, stretch / size
+    tolerance = 100 * np.finfo(numpy_type).eps
+
+    def check(actual, wanted):
+        np.testing.assert_allclose(actual, np.broadcast_to(wanted, actual.shape), 0, tolerance)
+
+    check(u @ s @ v.swapaxes(1, 2), a)
+    check(rotation @ stretch, a)
+    check(stretch, stretch.swapaxes(1, 2))
+    for orthogonal in (u, v, rotation):
+        check(orthogonal @ orthogonal.swapaxes(1, 2), np.eye(n))
+    values = np.linalg.svd(a, compute_uv=False)
+    check(np.linalg.det(v), 1)
+    if n == 3:
+        check(np.linalg.det(u), 1)
+        values[:, 2] *= np.sign(np.linalg.det(a))
+    check(s, values[:, None] * np.eye(n))
+
+
+def test_python_scope():
+    v = ti.Vector([1, 2, 3])
+    assert (v.n, v.m, v.x, v.zy.to_list(), list(2 - v)) == (3, 1, 1, [3, 2], [1, 0, -1])
+    v.xy = 5, 6
+    v[2] += 1
+    assert str(v) == "[5 6 4]"
+    assert (v / 2).cast(int).to_list() == [2, 3, 2]
+    assert ti.max(v, 5).to_list() == [5, 6, 5]
+    assert (v > 4).sum() == 2
+    assert v.cross(vec3(0, 0, 1)).to_list() == [6, -5, 0]
+    assert ti.Matrix.diag(2, 3).to_list() == (3 * ti.Matrix.identity(int, 2)).to_list()
+    assert pickle.loads(pickle.dumps(v)).to_list() == copy.deepcopy(v).to_list() == [5, 6, 4]
+    with pytest.raises(ti.TaichiTypeError, match="cannot be combined"):
+        v + vec2(1, 2)
+    with pytest.raises(ti.TaichiSyntaxError, match="takes 3 entries, not 2"):
+        vec3(1, 2)
