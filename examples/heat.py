@@ -55,7 +55,7 @@ def paint(picture: ti.template(), temperature: ti.template()) -> None:
         picture[i, j] = (glow + violet) * (0.8 + 0.2 * contour)
 
 
-def make_animation(size: int = 720, steps_per_frame: int = 8) -> viewer.Animation:
+def make_animation(size: int = 720, steps_per_frame: int = 24) -> viewer.Animation:
     plate = Plate(size)
     picture = vec3.field(shape=(size, size))
     ticks = itertools.count()
@@ -63,9 +63,9 @@ def make_animation(size: int = 720, steps_per_frame: int = 8) -> viewer.Animatio
     def next_frame() -> np.ndarray:
         for tick in itertools.islice(ticks, steps_per_frame // 2):
             for torch in range(3):
-                angle = 0.004 * tick + torch * math.tau / 3
-                reach = 0.25 + 0.13 * math.cos(0.0115 * tick)
-                plate.warm(0.5 + reach * ti.math.vdir(angle), size // 36, 0.13)
+                angle = 0.0016 * tick + torch * math.tau / 3
+                reach = 0.25 + 0.13 * math.cos(0.0046 * tick)
+                plate.warm(0.5 + reach * ti.math.vdir(angle), size // 30, 0.02)
             plate.take_two_steps()
         paint(picture, plate.temperature)
         return picture.to_numpy()

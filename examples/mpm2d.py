@@ -13,9 +13,9 @@ from taichi_like.math import mat2, vec2, vec3, vec4
 WATER, JELLY, SNOW = range(3)
 DENSITY = (1.0, 0.7, 0.6)
 WATER_BULK_MODULUS = 500.0
-JELLY_MODULI = (70.0, 160.0)  # Lame's mu and lambda
-SNOW_MODULI = (280.0, 190.0)
-SNOW_ELASTIC_RANGE = (0.975, 1.006)  # of stretch; beyond it, snow packs or tears
+JELLY_MODULI = (25.0, 100.0)  # Lame's mu and lambda
+SNOW_MODULI = (130.0, 90.0)
+SNOW_ELASTIC_RANGE = (0.985, 1.003)  # of stretch; beyond it, snow packs or tears
 SNOW_HARDENING = 8.0
 WALL_CELLS = 3
 
@@ -136,7 +136,7 @@ class Simulation:
 
 
 def make_scene(cells: int) -> Simulation:
-    """A column of water breaks, while a ring of jelly and a snowball fall into it."""
+    """A column of water breaks, while a snowball is thrown at a falling ring of jelly."""
     centres = (np.indices((2 * cells, 2 * cells)).reshape(2, -1).T + 0.5) / (2 * cells)
     points = centres + np.random.default_rng(0).uniform(-0.1, 0.1, centres.shape) / cells
     x, y = points.T
@@ -146,14 +146,16 @@ def make_scene(cells: int) -> Simulation:
         [
             (x > wall) & (x < 1 - wall) & (y > wall) & (y < np.where(x < 0.25, 0.62, 0.13)),
             (from_ring > 0.06) & (from_ring < 0.125),
-            np.hypot(x - 0.78, y - 0.83) < 0.11,
+            np.hypot(x - 0.8, y - 0.85) < 0.1,
         ],
         [WATER, JELLY, SNOW],
         default=-1,
     )
     # Particles of one material lie together, so that neighbouring SIMD lanes branch alike.
     chosen = np.concatenate([np.flatnonzero(material == kind) for kind in (WATER, JELLY, SNOW)])
-    return Simulation(points[chosen], material[chosen], cells)
+    simulation = Simulation(points[chosen], material[chosen], cells)
+    simulation.velocity.from_numpy(np.where(material[chosen, None] == SNOW, [-1.1, -1.6], 0))
+    return simulation
 
 
 @ti.kernel
@@ -164,12 +166,12 @@ def paint(picture: ti.template(), ink: ti.template(), simulation: ti.template())
     ink.fill(0)
     for p in simulation.position:
         centre = simulation.position[p] * size
-        foam = ti.math.smoothstep(0.2, 4.5, simulation.velocity[p].norm())
+        foam = ti.math.smoothstep(0.0, 3.6, simulation.velocity[p].norm())
         tint = ti.math.mix(vec3(0.03, 0.33, 0.72), vec3(0.5, 0.9, 1.0), foam)
         if simulation.material[p] == JELLY:
             tint = vec3(0.98, 0.27, 0.36)
         elif simulation.material[p] == SNOW:
-            tint = vec3(0.93, 0.95, 1.0)
+            tint = vec3(0.93, 0.95, 1.0) - 0.02 * (p * 7919 % 13) * vec3(1, 0.8, 0.4)
         for di, dj in ti.ndrange((-radius, radius + 1), (-radius, radius + 1)):
             pixel = int(centre) + ti.Vector([di, dj])
             if (pixel >= 0).all() and (pixel < size).all():
@@ -178,10 +180,10 @@ def paint(picture: ti.template(), ink: ti.template(), simulation: ti.template())
     for i, j in picture:
         thickness = ink[i, j].w
         towards_light = ink[max(i - 2, 0), min(j + 3, size - 1)].w
-        rim = ti.tanh(0.9 * thickness) - ti.tanh(0.9 * towards_light)
+        rim = ti.tanh(1.5 * thickness) - ti.tanh(1.5 * towards_light)
         surface = ink[i, j].xyz / max(thickness, 1e-6) + 0.35 * rim
         sky = ti.math.mix(vec3(0.1, 0.13, 0.22), vec3(0.02, 0.03, 0.07), j / size)
-        picture[i, j] = ti.math.mix(sky, surface, ti.math.smoothstep(0.3, 0.75, thickness))
+        picture[i, j] = ti.math.mix(sky, surface, ti.math.smoothstep(0.1, 0.6, thickness))
 
 
 def make_animation(cells: int = 160, size: int = 720, steps: int = 50) -> viewer.Animation:
@@ -199,4 +201,4 @@ def make_animation(cells: int = 160, size: int = 720, steps: int = 50) -> viewer
 
 
 if __name__ == "__main__":
-    viewer.run("mpm2d", __doc__, make_animation, frames=105)
+    viewer.run("mpm2d", __doc__, make_animation, frames=58)

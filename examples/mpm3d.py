@@ -12,7 +12,7 @@ JELLY_MU, JELLY_LAMBDA = 40.0, 80.0
 WALL_CELLS = 3
 
 CAMERA = vec3(1.5, 1.05, 2.0)
-FORWARD = (vec3(0.5, 0.17, 0.5) - CAMERA).normalized()
+FORWARD = (vec3(0.5, 0.12, 0.5) - CAMERA).normalized()
 RIGHT = FORWARD.cross(vec3(0, 1, 0)).normalized()
 TO_CAMERA = ti.Matrix.rows([RIGHT, RIGHT.cross(FORWARD), FORWARD])
 SUN = vec3(-0.35, 0.85, 0.4).normalized()
@@ -137,7 +137,7 @@ class Renderer:
     def __init__(self, simulation: Simulation, width: int, height: int) -> None:
         assert simulation.position.shape[0] < 2**PARTICLE_BITS
         self.simulation = simulation
-        self.focal_length = 1.85 * height
+        self.focal_length = 1.62 * height
         self.radius = 0.42 / simulation.cells
         self.picture = vec3.field(shape=(width, height))
         self.nearest = ti.field(ti.i32, shape=(width, height))

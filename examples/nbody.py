@@ -72,7 +72,7 @@ def paint(picture: ti.template(), bodies: ti.template(), first_galaxy: int) -> N
     for pixel in ti.grouped(picture):
         picture[pixel] *= 0.6
     for star in bodies.position:
-        centre = vec2(picture.shape) / 2 + bodies.position[star].xy * (picture.shape[1] / 3.6)
+        centre = vec2(picture.shape) / 2 + bodies.position[star].xy * (picture.shape[1] / 2.8)
         tint = vec3(0.3, 0.55, 1.0) if star < first_galaxy else vec3(1.0, 0.5, 0.2)
         for di, dj in ti.ndrange((-8, 9), (-8, 9)):
             pixel = int(centre) + ti.Vector([di, dj])
