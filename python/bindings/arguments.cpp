@@ -14,6 +14,8 @@ namespace {
 namespace py = pybind11;
 using ir::Type;
 
+constexpr int kMostQuickEntries = 16;
+
 enum class Tag : std::uint8_t { kInteger, kBool, kFloat, kSequence, kDict, kValue, kIdentity };
 
 void add(Key& key, Tag tag, std::uint64_t word) {
@@ -34,7 +36,8 @@ class RecursionGuard {
 
 bool add_by_value(Key& key, PyObject* argument, py::handle numbering) {
   const py::tuple typed = py::make_tuple(py::type::handle_of(argument), py::handle(argument));
-  const py::int_ next(PyDict_GET_SIZE(numbering.ptr()));
+  static std::size_t numbers_used = 0;  // guarded by the GIL
+  const py::int_ next(numbers_used++);
   PyObject* number = PyDict_SetDefault(numbering.ptr(), typed.ptr(), next.ptr());
   if (number) {
     add(key, Tag::kValue, PyLong_AsSize_t(number));
@@ -64,7 +67,49 @@ void add_array_kind(Key& key, Type type, std::uint32_t rank, detail::Shape eleme
   key.add() = element.rows | std::uint64_t{element.columns} << 32;
 }
 
+bool is_plain_number(PyObject* object, Type type) {
+  return PyLong_Check(object) || (PyFloat_Check(object) && ir::is_float(type));
+}
+
+// The items of a list or a tuple of this size; nothing for any other object.
+std::span<PyObject*> items_of(PyObject* object, std::uint32_t size) {
+  const bool is_sequence = PyList_CheckExact(object) || PyTuple_CheckExact(object);
+  if (!is_sequence || PySequence_Fast_GET_SIZE(object) != size) return {};
+  return {PySequence_Fast_ITEMS(object), size};
+}
+
+// The entries of a Matrix or a NumPy array as lists; any other object as it is.
+py::object as_lists(PyObject* argument) {
+  static PyObject* const kEntries = PyUnicode_InternFromString("entries");
+  static PyObject* const kToList = PyUnicode_InternFromString("tolist");
+  auto object = py::reinterpret_borrow<py::object>(argument);
+  if (PyList_Check(argument) || PyTuple_Check(argument)) return object;
+  if (!py::isinstance<py::array>(object)) object = py::getattr(object, kEntries, object);
+  if (!py::isinstance<py::array>(object) || object.cast<py::array>().size() > kMostQuickEntries) {
+    return object;
+  }
+  return checked(PyObject_CallMethodNoArgs(object.ptr(), kToList));
+}
+
 }  // namespace
+
+bool add_numbers(Words& words, PyObject* argument, Type type, detail::Shape shape) {
+  if (shape.is_scalar()) {
+    if (!is_plain_number(argument, type)) return false;
+    words.add() = to_word(argument, type);
+    return true;
+  }
+  const py::object lists = as_lists(argument);
+  ShortList<PyObject*, kMostQuickEntries> numbers;
+  for (PyObject*& row : items_of(lists.ptr(), shape.rows)) {
+    for (PyObject* entry : shape.rank == 2 ? items_of(row, shape.columns) : std::span(&row, 1)) {
+      if (is_plain_number(entry, type)) numbers.add() = entry;
+    }
+  }
+  if (numbers.size() != shape.size()) return false;
+  for (PyObject* number : numbers.span()) words.add() = to_word(number, type);
+  return true;
+}
 
 void add_template(Key& key, PyObject* argument, py::handle numbering, Identities* identities) {
   if (PyBool_Check(argument)) return add(key, Tag::kBool, argument == Py_True);
@@ -97,7 +142,7 @@ void add_template(Key& key, PyObject* argument, py::handle numbering, Identities
   if (identities) identities->emplace_back(argument);
 }
 
-bool add_array(Key& key, PyObject* argument, int element_rank, detail::ArrayView& view,
+bool add_array(Key& key, PyObject* argument, std::uint32_t element_rank, detail::ArrayView& view,
                bool& is_read_only) {
   if (const detail::Field* field = storage_of_ndarray(argument)) {
     field->view(view);
@@ -133,12 +178,11 @@ bool add_array(Key& key, PyObject* argument, int element_rank, detail::ArrayView
   }
   view.row_stride = element_rank > 0 ? strides[rank] >> shift : 1;
   view.column_stride = element_rank > 1 ? strides[rank + 1] >> shift : 1;
-  const auto extent = [&](int axis) {
+  const auto extent = [&](std::uint32_t axis) {
     const py::ssize_t length = axis < element_rank ? shape[rank + axis] : 1;
     return static_cast<std::uint32_t>(std::min<py::ssize_t>(length, UINT32_MAX));
   };
-  add_array_kind(key, type, rank, {static_cast<std::uint32_t>(element_rank), extent(0), extent(1)},
-                 view);
+  add_array_kind(key, type, rank, {element_rank, extent(0), extent(1)}, view);
   is_read_only = !array.writeable();
   return true;
 }

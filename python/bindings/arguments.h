@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "taichi_like/core/kernel.h"
+#include "taichi_like/lang/value.h"
 
 namespace taichi_like::python {
 
@@ -43,13 +44,19 @@ using Key = ShortList<std::uint64_t, 32>;
 // The objects whose addresses a key holds. The key means nothing once one of them has died.
 using Identities = std::vector<pybind11::handle>;
 
+using Words = ShortList<abi::Word, 32>;
+
+// Adds a number, or the entries of a vector or a matrix. False, with nothing added, unless the
+// argument plainly has this shape and suits this type.
+bool add_numbers(Words& words, PyObject* argument, ir::Type type, detail::Shape shape);
+
 // Adds a template argument: numbers, strings and containers by value, other objects by identity.
 // `numbering` is a dict that numbers the hashable values seen so far.
 void add_template(Key& key, PyObject* argument, pybind11::handle numbering, Identities* identities);
 
 // Describes an ndarray or a NumPy array, whose last `element_rank` axes form its elements.
 // False if the argument is neither, or cannot be used in place.
-bool add_array(Key& key, PyObject* argument, int element_rank, detail::ArrayView& view,
+bool add_array(Key& key, PyObject* argument, std::uint32_t element_rank, detail::ArrayView& view,
                bool& is_read_only);
 
 }  // namespace taichi_like::python

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "runtime/errors.h"
-#include "taichi_like/core/kernel.h"
+#include "taichi_like/core/field.h"
 #include "taichi_like/lang/errors.h"
 
 namespace taichi_like::python {
@@ -81,6 +81,8 @@ void translate_language_errors() {
                             error.what()));
     } catch (const detail::KernelFailure& error) {
       set_error("TaichiAssertionError", error.what());
+    } catch (const detail::ElementIndexError& error) {
+      set_error("ElementIndexError", error.what());
     } catch (const ContextClosedError& error) {
       set_error("TaichiRuntimeError", error.what());
     }

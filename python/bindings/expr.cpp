@@ -131,6 +131,7 @@ Index to_axis_index(py::handle key, std::uint32_t extent) {
     const std::int64_t step = bound("step", 1);
     const std::int64_t stop = bound("stop", step < 0 ? -1 : std::int64_t{extent});
     std::vector<std::int64_t> list;
+    if (stop < 0 && step > 0) return stop;  // refused like any other negative index
     // An entry more than the axis has is out of range, and is refused later.
     for (std::int64_t k = bound("start", step < 0 ? extent - 1 : 0);
          step != 0 && (step < 0 ? k > stop : k < stop) && list.size() <= extent; k += step) {
@@ -322,6 +323,7 @@ py::object wrap_unscoped(Place place) {
 void bind_expr(py::module_& module) {
   std::array slots{
       slot(Py_tp_dealloc, destroy),
+      slot(Py_tp_hash, PyBaseObject_Type.tp_hash),
       slot(Py_tp_repr, represent),
       slot(Py_tp_getattro, get_attribute),
       slot(Py_tp_richcompare, compare),

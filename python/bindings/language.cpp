@@ -143,8 +143,7 @@ void bind_arithmetic(py::module_& module) {
   module.def("random", [](Type type) { return Value::scalar(type, current_ir().random(type)); });
 
   module.def("concatenate", [](py::handle parts, Type type) {
-    const auto exactly = [type](py::handle part) { return to_exact_value(part, type); };
-    return concatenate(current_builder(), each(parts, exactly), type);
+    return concatenate(current_builder(), each(parts, to_value), type);
   });
   module.def("reshape", detail::reshape);
   module.def("transpose", detail::transpose);

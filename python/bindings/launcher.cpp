@@ -23,7 +23,7 @@ enum class Passing : std::uint8_t { kScalar, kCompound, kTemplate, kArray };
 
 struct Parameter {
   Passing passing;
-  int element_rank;  // of an array
+  detail::Shape shape;  // of a matrix; for an array, only the rank of its elements counts
 };
 
 struct Specialisation {
@@ -106,7 +106,7 @@ class Call {
   py::object launch() {
     detail::Kernel& kernel = *specialisation_->kernel;
     const ir::Signature& signature = kernel.signature();
-    ShortList<abi::Word, 32> words;
+    Words words;
     for (std::size_t k = 0; k < parameters_.size(); ++k) add_words(k, signature, words);
     for (const auto& [parameter, array] : read_only_) {
       if (kernel.writes_array(array)) ask(launcher_, "refuse_read_only", parameter);
@@ -161,7 +161,7 @@ class Call {
       } else if (parameters_[k].passing == Passing::kArray) {
         detail::ArrayView unused;
         bool is_read_only = false;
-        if (!add_array(key, arguments_[k], parameters_[k].element_rank,
+        if (!add_array(key, arguments_[k], parameters_[k].shape.rank,
                        identities ? unused : views_.add(), is_read_only)) {
           ask(launcher_, "refuse_array", k, py::handle(arguments_[k]));
         }
@@ -195,20 +195,16 @@ class Call {
     return entry;
   }
 
-  void add_words(std::size_t k, const ir::Signature& signature, ShortList<abi::Word, 32>& words) {
-    const Passing passing = parameters_[k].passing;
-    if (passing != Passing::kScalar && passing != Passing::kCompound) return;
-    PyObject* argument = arguments_[k];
-    const auto add = [&](py::handle number) {
+  void add_words(std::size_t k, const ir::Signature& signature, Words& words) {
+    const Parameter& parameter = parameters_[k];
+    if (parameter.passing != Passing::kScalar && parameter.passing != Passing::kCompound) return;
+    const std::size_t first = words.size();
+    if (parameter.shape.size() == 0) return;
+    if (add_numbers(words, arguments_[k], signature.params.at(first), parameter.shape)) return;
+    for (const py::handle number : ask(launcher_, "flatten", k, py::handle(arguments_[k]))) {
       const abi::Word word = to_word(number, signature.params.at(words.size()));
       words.add() = word;
-    };
-    if (passing == Passing::kScalar &&
-        (PyLong_Check(argument) ||
-         (PyFloat_Check(argument) && ir::is_float(signature.params[words.size()])))) {
-      return add(argument);
     }
-    for (const py::handle number : ask(launcher_, "flatten", k, py::handle(argument))) add(number);
   }
 
   Launcher& launcher_;
@@ -231,14 +227,14 @@ PyObject* inspect(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
   return guarded([&] { return Call(as_launcher(self), positional, keywords).inspect(); });
 }
 
-// Launcher(definition, [(passing, element rank), ...])
+// Launcher(definition, [(passing, shape), ...])
 PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject* /*keywords*/) {
   return guarded([&] {
     const auto [definition, parameters] = py::cast<std::pair<py::object, py::list>>(arguments);
     auto state = std::make_unique<State>();
     for (const py::handle parameter : parameters) {
-      const auto [passing, element_rank] = parameter.cast<std::pair<int, int>>();
-      state->parameters.push_back({static_cast<Passing>(passing), element_rank});
+      const auto [passing, shape] = parameter.cast<std::pair<int, detail::Shape>>();
+      state->parameters.push_back({static_cast<Passing>(passing), shape});
     }
     py::object self = checked(type->tp_alloc(type, 0));
     Launcher& launcher = as_launcher(self.ptr());
@@ -283,7 +279,10 @@ PyObject* get_gradient(PyObject* self, void* /*closure*/) {
 
 void forget_specialisations() {
   std::vector<Table> dropped;
+  std::vector<py::dict> numberings;
   for (State* state : all_states()) dropped.push_back(std::exchange(*state->table, {}));
+  for (State* state : all_states()) numberings.push_back(state->numbering);
+  for (py::dict& numbering : numberings) numbering.clear();
 }
 
 }  // namespace

@@ -45,16 +45,16 @@ class NdarrayType:
         self.ndim = ndim
         self._element_rank = dtype.ndim if isinstance(dtype, MatrixType) else 0
 
-    def _mismatch(self, dtype: DataType, rank: int, element: tuple[int, ...]) -> str | None:
-        """Why such an array does not suit this annotation, if it does not."""
+    def _mismatch(self, dtype: DataType | None, rank: int, element: tuple[int, ...]) -> str | None:
+        """Why such an array does not suit this annotation, if it does not. None is any dtype."""
         wanted = self.dtype
-        if isinstance(wanted, MatrixType):
-            fits = wanted._matches(element) and (wanted._dtype is None or wanted.dtype is dtype)
-        else:
-            wanted = wanted and as_dtype(wanted)
-            fits = wanted is None or (wanted is dtype and not element)
-        if not fits:
-            return f"takes elements of {wanted}, not {describe(dtype, element)}"
+        if wanted is not None:
+            is_matrix = isinstance(wanted, MatrixType)
+            if not (wanted._matches(element) if is_matrix else element == ()):
+                return f"takes elements of {wanted}, not of shape {element}"
+            scalar = wanted._dtype if is_matrix else wanted
+            if scalar is not None and dtype is not None and as_dtype(scalar) is not dtype:
+                return f"takes elements of {wanted}, not {describe(dtype, element)}"
         if self.ndim is not None and self.ndim != rank:
             return f"takes an array with ndim={self.ndim}, not {rank}"
         return None

@@ -9,14 +9,16 @@ import numpy as np
 
 from taichi_like import _core
 from taichi_like._dtypes import INTEGERS, NUMBERS, DataType, as_numpy_dtype
-from taichi_like._errors import TaichiIndexError, TaichiRuntimeError, TaichiTypeError, unsupported
+from taichi_like._errors import (
+    ElementIndexError,
+    NotIterableError,
+    ShapeError,
+    TaichiTypeError,
+    unsupported,
+)
 from taichi_like._matrix import Matrix, Vector, from_array, widen
 from taichi_like._runtime import current_context
 from taichi_like._scope import require_python_scope, user_location
-
-
-class ShapeError(ValueError, TaichiRuntimeError):
-    """A shape makes no sense. Programs catch either base."""
 
 
 def as_extents(shape: Any, what: str = "shape") -> tuple[int, ...]:
@@ -100,7 +102,7 @@ class Dense:
                     f"an index must be made of integers, not {key!r}: for a slice, use to_numpy()"
                 )
         if len(index) != len(self.shape):
-            raise TaichiIndexError(
+            raise ElementIndexError(
                 f"the shape {self.shape} takes {len(self.shape)} indices, not {len(index)}"
                 + ("" if self.shape else ": write [None]")
             )
@@ -131,7 +133,7 @@ class Dense:
         self._storage.write(self._index(key), 0, self._entries_of(value))
 
     def __iter__(self) -> NoReturn:
-        raise TaichiTypeError(
+        raise NotIterableError(
             "only a kernel's `for` can loop over a field or an ndarray: in Python, use to_numpy()"
         )
 

@@ -21,7 +21,7 @@ class DataType:
         self._is_float = name[0] == "f"
         self._numpy = np.dtype(bool if name == "u1" else f"{name[0]}{int(name[1:]) // 8}")
 
-    def __call__(self, value: Any) -> _core.Expr:
+    def __call__(self, value: Any, /) -> _core.Expr:
         if not _core.is_building():
             raise TaichiSyntaxError(f"ti.{self}(...) works only inside a @ti.kernel or a @ti.func")
         if isinstance(value, NUMBERS):

@@ -37,6 +37,18 @@ class ArrayMismatchError(TaichiRuntimeTypeError, ValueError):
     """An array's type or shape does not suit its parameter."""
 
 
+class ShapeError(TaichiRuntimeError, ValueError):
+    """The shape of a field or an ndarray, or of data for one, is wrong."""
+
+
+class ElementIndexError(TaichiAssertionError, IndexError):
+    """Python code asks a field or an ndarray for an element that it does not have."""
+
+
+class NotIterableError(TypeError, NotImplementedError):
+    """Python code loops over a field or an ndarray."""
+
+
 class UnsupportedFeatureError(TaichiCompilationError, NotImplementedError):
     """The program uses a part of Taichi that taichi_like lacks."""
 

@@ -137,8 +137,10 @@ class MatrixField(Field):
 
     def from_numpy(self, arr: np.ndarray) -> None:
         """Copies in an array of either shape that `to_numpy` gives, and converts its type."""
-        keeps_dims = self.ndim == 1 and np.shape(arr) == (*self.shape, self.n, 1)
-        super().from_numpy(arr[..., 0] if keeps_dims else arr)
+        as_matrices = (*self.shape, self.n, 1), (*self.shape, 1, self.n)
+        if self.ndim == 1 and isinstance(arr, np.ndarray) and arr.shape in as_matrices:
+            arr = arr.reshape(*self.shape, self.n)
+        super().from_numpy(arr)
 
     def get_scalar_field(self, *indices: int) -> ScalarField:
         """One entry of every element, as a field that shares this one's memory."""

@@ -152,7 +152,7 @@ def kernel(fn: Callable[..., Any]) -> _core.Launcher:
     """
     require_plain_function(fn, "ti.kernel")
     definition = _Definition(fn)
-    passing = [(parameter.passing, parameter.element_rank) for parameter in definition.parameters]
+    passing = [(parameter.passing, parameter.shape) for parameter in definition.parameters]
     launcher = _core.Launcher(definition, passing)
     functools.update_wrapper(launcher, fn)
     return launcher

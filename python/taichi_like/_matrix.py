@@ -9,7 +9,7 @@ import numpy as np
 
 from taichi_like import _core
 from taichi_like._dtypes import NUMBERS, as_dtype
-from taichi_like._errors import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
+from taichi_like._errors import TaichiRuntimeError, TaichiSyntaxError, TaichiTypeError
 from taichi_like._scope import is_traced
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ _SWIZZLE_LETTERS = ("xyzw", "rgba", "stpq")
 
 def traced_matrix(arr: Any, dt: Any = None) -> _core.Expr:
     """`ti.Vector(arr, dt)` or `ti.Matrix(arr, dt)` as a run-time value."""
-    value = _core.value(arr) if dt is None else _core.exact_value(arr, as_dtype(dt)._code)
+    value = _core.value(arr) if dt is None else _core.cast(arr, as_dtype(dt)._code)
     if not value._shape:
         raise TaichiTypeError("a vector or a matrix is made from a list, as in ti.Vector([1, 2])")
     return value
@@ -65,10 +65,11 @@ def _operator(function: Callable[[Any, Any], Any], reflected: bool = False) -> C
         if not isinstance(other, (*NUMBERS, Matrix, list, tuple, np.ndarray)):
             return NotImplemented
         left, right = self.entries, np.asarray(other)
-        if function is not operator.matmul and right.ndim and right.shape != left.shape:
+        fits = function is operator.matmul or right.shape in ((), left.shape)
+        if not fits and type(other) is not np.ndarray:
             raise TaichiTypeError(f"shapes {left.shape} and {right.shape} cannot be combined")
         result = function(right, left) if reflected else function(left, right)
-        return from_array(widen(result))
+        return from_array(widen(result)) if fits and result.ndim <= 2 else result
 
     return apply
 
@@ -89,6 +90,7 @@ class Matrix:
     """A small matrix. `*` works entry by entry, and `@` is the product."""
 
     entries: np.ndarray
+    __array_priority__ = 1000  # so that a NumPy scalar times a vector is a vector
 
     def __new__(cls, arr: Any = (), dt: Any = None) -> Any:
         return traced_matrix(arr, dt) if is_traced(arr) else super().__new__(cls)
@@ -169,7 +171,7 @@ class Matrix:
         if (key := self._swizzle(name)) is None:
             super().__setattr__(name, value)
         elif np.shape(value) != np.shape(key):
-            raise TaichiCompilationError(f"'.{name}' cannot be given the value {value}")
+            raise TaichiRuntimeError(f"'.{name}' cannot be given the value {value}")
         else:
             self[key] = value
 

@@ -36,7 +36,7 @@ class Parameter:
     """One parameter of a kernel."""
 
     passing: Passing
-    element_rank = 0
+    shape: tuple[int, ...] = ()  # of a matrix; for an array, only its length counts
 
     def __init__(self, kernel: str, name: str, annotation: Any) -> None:
         self.name = name
@@ -71,6 +71,10 @@ class _Scalar(Parameter):
 
 class _Matrix(Parameter):
     passing = Passing.COMPOUND
+
+    def __init__(self, kernel: str, name: str, annotation: MatrixType) -> None:
+        super().__init__(kernel, name, annotation)
+        self.shape = annotation.get_shape()
 
     def declare(self, argument: Any) -> Any:
         return _core.add_parameter(self.annotation.dtype._code, self.annotation.get_shape())
@@ -107,6 +111,7 @@ class Array(Parameter):
     def __init__(self, kernel: str, name: str, annotation: NdarrayType) -> None:
         super().__init__(kernel, name, annotation)
         self.element_rank = annotation._element_rank
+        self.shape = (1,) * self.element_rank
 
     def declare(self, argument: Any) -> Any:
         dtype, shape = argument.dtype, argument.shape
@@ -115,7 +120,9 @@ class Array(Parameter):
         else:
             rank = len(shape) - self.element_rank
             dtype, shape, element = BY_NUMPY[np.dtype(dtype.str)], shape[:rank], shape[rank:]
-        if reason := self.annotation._mismatch(dtype, len(shape), element):
+        # As in Taichi, a NumPy array of vectors or matrices may have any scalar type.
+        checked_dtype = dtype if isinstance(argument, Ndarray) or not element else None
+        if reason := self.annotation._mismatch(checked_dtype, len(shape), element):
             raise ArrayMismatchError(f"{self.title} {reason}")
         return ArrayArgument(self.name, dtype, shape, element)
 

@@ -122,7 +122,7 @@ runtime::Address Field::address_of(const std::vector<std::int64_t>& index, std::
     const std::string offset =
         layout_.origin.empty() ? ""
                                : fmt::format(" at offset ({})", fmt::join(layout_.origin, ", "));
-    throw std::out_of_range(fmt::format("index ({}) is out of range for the shape ({}){}",
+    throw ElementIndexError(fmt::format("index ({}) is out of range for the shape ({}){}",
                                         fmt::join(index, ", "), fmt::join(layout_.shape, ", "),
                                         offset));
   }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,12 @@
 #include "taichi_like/lang/value.h"
 
 namespace taichi_like::detail {
+
+// The host asks for an element that a field does not have.
+class ElementIndexError : public std::out_of_range {
+ public:
+  using std::out_of_range::out_of_range;
+};
 
 // The bytes that a layout spans. Throws OutOfMemoryError if no address space could hold them.
 std::size_t checked_bytes(const ir::Buffer& layout);
@@ -40,7 +47,7 @@ class Field {
   std::size_t packed_bytes() const { return packed_bytes_; }
   void require_live() const;
 
-  // A word for each entry from `first` on. Throws std::out_of_range for a bad index.
+  // A word for each entry from `first` on. Throws ElementIndexError for a bad index.
   void read(const std::vector<std::int64_t>& index, std::uint32_t first,
             std::span<abi::Word> entries) const;
   void write(const std::vector<std::int64_t>& index, std::uint32_t first,

@@ -18,7 +18,7 @@ using ir::Type;
 
 Id test_of(KernelBuilder& kernel, const Value& condition) {
   if (!condition.shape.is_scalar()) {
-    type_error(
+    syntax_error(
         fmt::format("a condition must be a scalar, not {}: use .all() or .any(), or "
                     "ti.select to choose entry by entry",
                     describe(condition)));

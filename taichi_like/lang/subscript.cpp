@@ -25,9 +25,9 @@ struct Selection {
 };
 
 std::uint32_t checked(std::int64_t index, std::uint32_t extent, Shape shape) {
-  if (index < 0 || index >= extent) {
-    index_error(fmt::format("index {} is out of range for {}{}", index, describe(shape),
-                            index < 0 ? ": negative indices do not count from the end" : ""));
+  if (index < 0) syntax_error("negative indices do not count from the end in a kernel");
+  if (index >= extent) {
+    index_error(fmt::format("index {} is out of range for {}", index, describe(shape)));
   }
   return static_cast<std::uint32_t>(index);
 }

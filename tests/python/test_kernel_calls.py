@@ -150,7 +150,6 @@ def test_inspect_shows_the_code_without_running_it(arch):
         ((1, [1, 2, 3], np.zeros(2)), r"'v' of take takes vector\(2, i32\), not list of shape"),
         ((1, [1, 2.5], np.zeros(2)), "of float64"),
         ((1, [1, 2], [0.0]), "takes an ndarray or a NumPy array, not list"),
-        ((1, [1, 2], np.zeros(2, np.float32)), "takes elements of f64, not f32"),
         ((1, [1, 2], np.zeros((2, 2))), "ndim=1, not 2"),
         ((1, [1, 2], np.zeros(2, complex)), "complex128"),
         ((1, [1, 2], np.zeros(2, ">f8")), ">f8"),
@@ -167,6 +166,23 @@ def test_bad_arguments_are_refused_by_name(arch, arguments, words):
         take(*arguments)
     assert len(caught.traceback) == 1
     assert take(1, (2, 3), np.zeros(4)) == 8
+
+
+def test_the_annotated_element_type_is_checked(arch):
+    @ti.kernel
+    def first(a: ti.types.ndarray(ti.f32)) -> ti.f64:
+        return a[0]
+
+    @ti.kernel
+    def first_x(a: ti.types.ndarray(ti.math.vec2)) -> ti.f64:
+        return a[0].x
+
+    assert first_x(np.array([[0.1, 0]])) == 0.1  # NumPy's vectors bring their own scalar type
+    for wrong in (ti.ndarray(ti.f64, 1), np.zeros(1)):
+        with pytest.raises(ti.TaichiRuntimeTypeError, match="takes elements of f32, not f64"):
+            first(wrong)
+    with pytest.raises(ValueError, match=r"not of shape \(2,\)"):
+        first(ti.Vector.ndarray(2, ti.f32, 1))
 
 
 def test_programs_for_taichi_run_unchanged(run_program):

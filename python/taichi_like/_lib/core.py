@@ -1,17 +1,13 @@
 """What this machine and this package offer, under Taichi's names."""
 
-from taichi_like import _core
-
 GGUI_AVAILABLE = False
 
 
 def with_cuda() -> bool:
     """Whether a CUDA device can be opened."""
-    try:
-        _core.Context({"arch": "cuda", "enable_fallback": "0"}).close()
-    except _core.ArchUnavailableError:
-        return False
-    return True
+    from taichi_like._doctor import _try_arch
+
+    return _try_arch("cuda")["usable"]
 
 
 def with_vulkan() -> bool:

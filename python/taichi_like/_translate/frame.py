@@ -1,7 +1,6 @@
 """The translator's state: a Translation for the kernel, and a Frame for it and each call."""
 
 import dataclasses
-import difflib
 import enum
 from collections.abc import Callable
 from typing import Any
@@ -95,6 +94,8 @@ class Frame:
                 ": a variable lives only in the block that first assigns it, so declare it earlier"
             )
         else:
+            import difflib
+
             close = difflib.get_close_matches(name, [*self.names, *function.__globals__], n=1)
             hint = f": did you mean '{close[0]}'?" if close else ""
         raise TaichiNameError(f"the name '{name}' is not defined{hint}")

@@ -13,7 +13,6 @@ from taichi_like._compound import MatrixType
 from taichi_like._core import Expr
 from taichi_like._dtypes import as_dtype
 from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
-from taichi_like._iteration import NdRange
 from taichi_like._parameters import conform_result
 from taichi_like._translate import text
 from taichi_like._translate.expressions import (
@@ -73,8 +72,10 @@ def _assign(frame: Frame, node: ast.Assign) -> None:
                     raise TaichiSyntaxError(f"the variable '{target.id}' cannot become an alias")
             bind_pattern(frame, pattern, value)
         return
-    if len(node.targets) > 1 or type(node.targets[0]) is not ast.Name or type(value) is not Expr:
-        value = snapshot(value)
+    if type(value) is Expr and len(node.targets) == 1 and type(node.targets[0]) is ast.Name:
+        assign_name(frame, node.targets[0].id, value)
+        return
+    value = snapshot(value)
     for pattern in node.targets:
         for target, part in unpack(pattern, value):
             if type(target) is ast.Name:
@@ -161,18 +162,13 @@ def _unroll(frame: Frame, node: ast.For) -> Exit | None:
     leaves = None
     for item in items:
         mark = frame.open_scope()
-        is_lone_index = type(node.target) is ast.Name and _is_one_axis(items, item)
-        bind_pattern(frame, node.target, item[0] if is_lone_index else item)
+        bind_pattern(frame, node.target, item)
         leaves = execute(frame, node.body)
         frame.close_scope(mark)
         if leaves is Exit.BREAK or leaves is Exit.RETURN:
             break
     frame.loops.pop()
     return leaves if leaves is Exit.RETURN else None
-
-
-def _is_one_axis(items: Any, item: Any) -> bool:
-    return isinstance(items, NdRange) and len(item) == 1
 
 
 def _while(frame: Frame, node: ast.While) -> Exit | None:

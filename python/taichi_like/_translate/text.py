@@ -14,6 +14,8 @@ from taichi_like._matrix import Matrix
 from taichi_like._scope import is_traced
 
 _PERCENT_FIELD = re.compile(r"%([-+ #0-9.]*[hlL]*[a-zA-Z%])")
+# Formats that Python refuses, or reads otherwise.
+_PRINTF_ONLY = re.compile(r"(\.\d+d?|[iuaA]|[hlL]\w)$")
 
 
 @dataclasses.dataclass
@@ -49,7 +51,8 @@ def shown(value: Any, spec: str = "") -> Iterator[Any]:
 
 def formatted(value: Any, spec: str) -> Iterator[Any]:
     """The parts for one field of a format. Python formats its own values."""
-    if is_traced(value) or isinstance(value, Text | Matrix):
+    is_printf = isinstance(value, NUMBERS) and _PRINTF_ONLY.search(spec)
+    if is_printf or is_traced(value) or isinstance(value, Text | Matrix):
         yield from shown(value, spec)
     else:
         yield format(value, spec)

@@ -109,7 +109,7 @@ def _pass(frame: Frame, name: str, annotation: Any, argument: Any) -> None:
     elif isinstance(annotation, MatrixType):
         value = _core.value(argument)
         if not annotation._matches(value._shape):
-            _refuse(frame, name, f"takes {annotation}, not {value!r}")
+            _refuse(frame, name, f"takes {annotation}, not {value!r}", TaichiSyntaxError)
         frame.declare(name, value)
     elif isinstance(annotation, NdarrayType):
         if not isinstance(argument, ArrayArgument):
@@ -121,5 +121,5 @@ def _pass(frame: Frame, name: str, annotation: Any, argument: Any) -> None:
         frame.declare(name, argument)
 
 
-def _refuse(frame: Frame, name: str, reason: str) -> None:
-    raise TaichiTypeError(f"the parameter '{name}' of {frame.source.name} {reason}")
+def _refuse(frame: Frame, name: str, reason: str, kind: type = TaichiTypeError) -> None:
+    raise kind(f"the parameter '{name}' of {frame.source.name} {reason}")
