@@ -10,8 +10,8 @@
 
 namespace taichi_like::python {
 
-// Makes `builder` the kernel that this thread builds; null ends the building.
-void set_current_builder(std::unique_ptr<detail::KernelBuilder> builder);
+// Makes `next` the kernel that this thread builds; null ends the building.
+void set_current_builder(std::unique_ptr<detail::KernelBuilder> next);
 bool is_building();
 // Throws unless this thread is building a kernel.
 detail::KernelBuilder& current_builder();

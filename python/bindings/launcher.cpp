@@ -298,7 +298,7 @@ void bind_launcher(py::module_& module) {
       PyGetSetDef{"grad", get_gradient}, PyGetSetDef{}};
   static std::array methods{
       PyMethodDef{
-          "inspect", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(inspect)),
+          "inspect", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(inspect)),
           METH_FASTCALL | METH_KEYWORDS,
           "Compiles the kernel for these arguments, and shows the result without running it."},
       PyMethodDef{}};

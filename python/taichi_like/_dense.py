@@ -106,6 +106,8 @@ class Dense:
                 f"the shape {self.shape} takes {len(self.shape)} indices, not {len(index)}"
                 + ("" if self.shape else ": write [None]")
             )
+        if any(abs(int(i)) >= 2**63 for i in index):
+            raise ElementIndexError(f"index {key} is out of range for the shape {self.shape}")
         return tuple(map(int, index))
 
     def _entries_of(self, value: Any) -> list[Any]:

@@ -36,9 +36,8 @@ Value short_circuit(KernelBuilder& kernel, Binary op, const Value& left, const D
     truth(kernel, value, name);
     return value;
   };
-  const Value result =
-      conditional(kernel, truth(kernel, left, name), is_and ? take_right : keep_left,
-                  is_and ? keep_left : take_right);
+  Value result = conditional(kernel, truth(kernel, left, name), is_and ? take_right : keep_left,
+                             is_and ? keep_left : take_right);
   if (result.shape.is_scalar()) return result;
   return cast(kernel, truth(kernel, result, name), result.type);
 }

@@ -1,5 +1,6 @@
 """Loops, branches, funcs and compile-time evaluation, mostly against the same code in Python."""
 
+import collections
 import math
 
 import numpy as np
@@ -205,6 +206,20 @@ def test_arguments_are_copies_and_templates_are_references(arch):
 
     *scalars, v = run()
     assert (scalars, v.to_list()) == ([0, 1, 10], [0, 2])
+
+
+def test_containers_hold_copies(arch):
+    Pair = collections.namedtuple("Pair", "first second")
+
+    @ti.kernel
+    def run() -> tuple[int, int, int, int]:
+        n = 1
+        listed, keyed, named = [n], {"n": n}, Pair(n, 2)
+        n = 5
+        named = Pair(named.second, named.first)
+        return listed[0], keyed["n"], named.first, named.second
+
+    assert run() == (1, 1, 2, 1)
 
 
 def test_print(arch, capsys):

@@ -101,6 +101,7 @@ def test_copies_convert_their_type(arch):
     [
         (lambda x: x[4, 0], IndexError, r"\(4, 0\) is out of range for the shape \(4, 3\)"),
         (lambda x: x[0, -1], IndexError, "out of range"),
+        (lambda x: x[0, 2**70], IndexError, "out of range"),
         (lambda x: x[1], IndexError, "takes 2 indices"),
         (lambda x: x[:, 0], TypeError, "to_numpy"),
         (lambda x: x.from_numpy(np.zeros((3, 4, 2))), ValueError, r"\(4, 3, 2\)"),

@@ -129,7 +129,7 @@ def assign_name(frame: Frame, name: str, value: Any) -> None:
 
 def store(target: Any, value: Any) -> None:
     """Assigns to a place, or to each place in a list of them."""
-    if type(target) is list or type(target) is tuple:
+    if isinstance(target, list | tuple):
         if not isinstance(value, list | tuple) or len(value) != len(target):
             raise TaichiTypeError(f"this variable holds {len(target)} values, and keeps that size")
         for place, part in zip(target, value, strict=True):

@@ -133,6 +133,8 @@ def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
     kind = type(value)
     if kind is list or kind is tuple:
         return kind([map_leaves(function, item) for item in value])
+    if isinstance(value, tuple) and hasattr(value, "_make"):  # a named tuple
+        return value._make([map_leaves(function, item) for item in value])
     if kind is dict:
         return {key: map_leaves(function, item) for key, item in value.items()}
     return function(value)

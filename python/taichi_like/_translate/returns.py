@@ -77,7 +77,7 @@ class EarlyReturns:
 def _store(results: Any, value: Any) -> None:
     if type(results) is _Result and type(value) is Expr:
         results.store(value)
-    elif type(results) in (list, tuple) and type(value) in (list, tuple):
+    elif isinstance(results, list | tuple) and isinstance(value, list | tuple):
         if len(results) != len(value):
             raise TaichiTypeError(
                 f"this returns {len(value)} values, but an earlier return gave {len(results)}"
