@@ -41,7 +41,7 @@ class ShapeError(TaichiRuntimeError, ValueError):
     """The shape of a field or an ndarray, or of data for one, is wrong."""
 
 
-class ElementIndexError(TaichiAssertionError, IndexError):
+class ElementIndexError(TaichiAssertionError, TaichiIndexError):
     """Python code asks a field or an ndarray for an element that it does not have."""
 
 
