@@ -135,7 +135,7 @@ LaunchPlan::LaunchPlan(const Module& module, bool gpu) : layout(module.signature
     TaskLaunch& launch = tasks.emplace_back();
     launch.task = task;
     launch.loop = module.loop_of(task);
-    launch.reports = has_op(module, task, Op::Report);
+    launch.reports = has_op(module, task, Op::Report) || has_op(module, task, Op::Recurse);
     if (launch.loop == kNoId) continue;
     gpu ? plan_for_gpu(module, layout, launch) : plan_for_cpu(module, launch);
   }

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "codegen/analysis/values.h"
 #include "codegen/errors.h"
 
 namespace taichi_like::codegen {
@@ -28,6 +29,11 @@ void check_task(const Module& m, Id task) {
              fmt::format("indexes more than {} KiB of local vectors and matrices at run time. Keep "
                          "large tables in a field.",
                          kMaxLocalBytes >> 10));
+    }
+    if (at.op == Op::Function && has_op(m, id, Op::Local)) {
+      refuse(m, at.location,
+             "has a recursive function that indexes a local of more than 16 entries at run time. "
+             "Use a field for it.");
     }
     if (at.op == Op::Report && at.operand_count > abi::kMaxMessageValues) {
       refuse(m, at.location,

@@ -13,6 +13,8 @@ struct Target {
   std::string processor;  // as LLVM names it: "znver3", "sm_90"
   std::string features;
 
+  int stack_bytes = 1 << 20;  // for the frames of recursive functions, in each thread
+
   int vector_bytes = 0;  // CPU: 64 with AVX-512, 32 with AVX2, 0 for scalar code
   int sm = 0;            // GPU: 90 is sm_90
   int ptx = 0;           // GPU: 84 is PTX ISA 8.4

@@ -92,6 +92,7 @@ Variance::Stride Variance::infer_argument(Id id) const {
   const Id loop = m_[id].ref;
   const std::size_t k = id - loop - 1;
   const std::size_t rank = m_.rank(loop);
+  if (m_.op(loop) == Op::Function) return std::nullopt;
   if (loop == loop_) return k + 1 == rank ? 1 : 0;
   if (k < rank) return stride(m_.operand(loop, 2 * k));
   return uniform_if(is_uniform(m_.inits(loop)[k - rank]) &&
@@ -104,7 +105,8 @@ Variance::Stride Variance::infer_result(Id id) const {
   const std::size_t k = id - m_.result(owner, 0);
   const Op op = m_.op(owner);
   if (op == Op::Load) return uniform_if(all_uniform(m_.operands(owner)));
-  if (op == Op::Atomic || diverges(owner)) return std::nullopt;
+  if (op == Op::Atomic || op == Op::Function || op == Op::Recurse || diverges(owner))
+    return std::nullopt;
   const Id first_yield = m_.first_region(owner).end;
   if (op == Op::While) return uniform_if(is_uniform(m_.operand(first_yield, k + 1)));
   if (op == Op::For) return stride(Module::argument(owner, k + 1));

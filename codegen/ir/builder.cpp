@@ -204,14 +204,18 @@ Values Builder::atomic(Op combine, BufferId buffer, Ids indices, Id component, I
       indices, component, values));
 }
 
-void Builder::report(Message message, Ids values) {
+std::uint32_t Builder::add_message(Message message, Ids values) {
   ensure(message.texts.size() == values.size() + 1, "a message needs a text around each value");
   message.formats.resize(values.size());
   message.types.clear();
   for (const Id value : values) message.types.push_back(type(value));
   message.location = location_;
   signature().messages.push_back(std::move(message));
-  report(static_cast<std::uint32_t>(signature().messages.size() - 1), values);
+  return static_cast<std::uint32_t>(signature().messages.size() - 1);
+}
+
+void Builder::report(Message message, Ids values) {
+  report(add_message(std::move(message), values), values);
 }
 
 void Builder::report(std::uint32_t message, Ids values) {

@@ -109,6 +109,14 @@ class Builder {
   void break_from(Id region);
   void continue_in(Id loop);
 
+  // A function that is called here, with these arguments, and may call itself. It sees the values
+  // and locals around it. Its parameters are argument(function, k), and its loops are serial.
+  Id begin_function(Ids arguments);
+  // Calls an open function again. If the stack is full, the launch fails with `overflow`.
+  Values recurse(Id function, Ids arguments, std::span<const Type> results, Message overflow);
+  Values recurse(Id function, Ids arguments, std::span<const Type> results, std::uint32_t overflow);
+  Values end_function(Ids results);
+
   Id begin_task(Plan plan = {});
   void end_task();
 
@@ -141,6 +149,7 @@ class Builder {
   Id append_access(Instruction instruction, Ids indices, Id component, Ids values);
   Values append_markers(Op marker, Id owner, Ids like);
   Values append_results(Id access);
+  std::uint32_t add_message(Message message, Ids values);
   Id append_checked(Instruction instruction, Ids operands);
   Id begin_counted(Op op, Ids bounds, Ids inits, std::uint32_t block_size);
   Id open(Instruction instruction, Ids operands, Ids arguments_like = {});

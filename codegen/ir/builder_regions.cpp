@@ -139,6 +139,9 @@ void Builder::end_block() {
 void Builder::exit(Op op, Id region) {
   const auto target = std::ranges::find(open_, region, &OpenRegion::id);
   ensure(target != open_.end(), "an exit needs an open region");
+  ensure(std::none_of(target, open_.end(),
+                      [&](const OpenRegion& at) { return module_.op(at.id) == Op::Function; }),
+         "an exit cannot leave a function");
   append_checked({.op = op}, {&region, 1});
   if (op == Op::Continue) return;
   target->left = true;
@@ -150,6 +153,33 @@ void Builder::exit(Op op, Id region) {
 void Builder::break_from(Id region) { exit(Op::Break, region); }
 
 void Builder::continue_in(Id loop) { exit(Op::Continue, loop); }
+
+Id Builder::begin_function(Ids arguments) {
+  return open({.op = Op::Function}, arguments, arguments);
+}
+
+Values Builder::recurse(Id function, Ids arguments, std::span<const Type> results,
+                        Message overflow) {
+  overflow.kind = Message::Kind::Failure;
+  return recurse(function, arguments, results, add_message(std::move(overflow), {}));
+}
+
+Values Builder::recurse(Id function, Ids arguments, std::span<const Type> results,
+                        std::uint32_t overflow) {
+  Values operands{function};
+  operands.insert(operands.end(), arguments.begin(), arguments.end());
+  const auto count = static_cast<std::uint32_t>(results.size());
+  const Id id = append_checked({.op = Op::Recurse, .count = count, .ref = overflow}, operands);
+  Values values;
+  for (const Type type : results)
+    values.push_back(append({.op = Op::Result, .type = type, .ref = id}));
+  return values;
+}
+
+Values Builder::end_function(Ids results) {
+  module_.instructions[innermost(Op::Function)].count = static_cast<std::uint32_t>(results.size());
+  return append_markers(Op::Result, close(results), results);
+}
 
 Id Builder::begin_task(Plan plan) {
   ensure(open_.empty(), "tasks do not nest");

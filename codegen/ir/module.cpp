@@ -30,6 +30,13 @@ std::uint32_t Module::rank(Id loop) const {
   return (opener.operand_count - opener.count) / 2;
 }
 
+bool Module::is_recursive(Id function) const {
+  for (Id id = function; id < instructions[function].ref; ++id) {
+    if (op(id) == Op::Recurse && operand(id, 0) == function) return true;
+  }
+  return false;
+}
+
 Id Module::result(Id id, std::size_t k) const {
   return (is_region(op(id)) ? instructions[id].ref : id) + 1 + static_cast<Id>(k);
 }
@@ -37,7 +44,8 @@ Id Module::result(Id id, std::size_t k) const {
 Range Module::first_region(Id id) const {
   const Instruction& opener = instructions[id];
   const bool two_regions = opener.op == Op::If || opener.op == Op::While;
-  const Id arguments = is_loop(opener.op) ? rank(id) + opener.count : 0;
+  Id arguments = is_loop(opener.op) ? rank(id) + opener.count : 0;
+  if (opener.op == Op::Function) arguments = opener.operand_count;
   return {id + 1 + arguments, two_regions ? static_cast<Id>(opener.imm) : opener.ref};
 }
 
@@ -62,7 +70,8 @@ Id Module::loop_of(Id task) const {
 }
 
 Id Module::next(Id id) const {
-  const bool has_results = is_region(op(id)) || op(id) == Op::Load || op(id) == Op::Atomic;
+  const bool has_results =
+      is_region(op(id)) || op(id) == Op::Load || op(id) == Op::Atomic || op(id) == Op::Recurse;
   return has_results ? result(id, instructions[id].count) : id + 1;
 }
 

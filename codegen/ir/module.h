@@ -127,6 +127,7 @@ struct Module {
   std::uint32_t rank(Id loop) const;
   // The initial values that a loop carries.
   Ids inits(Id loop) const { return operands(loop).last(instructions[loop].count); }
+  bool is_recursive(Id function) const;
   // Results follow an access directly, and a region's last Yield.
   Id result(Id id, std::size_t k) const;
 

@@ -79,6 +79,7 @@ enum class Domain : std::uint8_t { Any, Number, Integer, Float };
   X(For,      "for",       Region,  Any,     2,  nullptr)  \
   X(Parallel, "parallel",  Region,  Any,     2,  nullptr)  \
   X(Block,    "block",     Region,  Any,     0,  nullptr)  \
+  X(Function, "function",  Region,  Any,     2,  nullptr)  \
   X(Task,     "task",      Region,  Any,     0,  nullptr)  \
   X(Argument, "argument",  Marker,  Any,     0,  nullptr)  \
   X(Result,   "result",    Marker,  Any,     0,  nullptr)  \
@@ -93,6 +94,7 @@ enum class Domain : std::uint8_t { Any, Number, Integer, Float };
   X(Load,     "load",      Effect,  Any,     3,  nullptr)  \
   X(Store,    "store",     Effect,  Any,     3,  nullptr)  \
   X(Atomic,   "atomic",    Effect,  Any,     12, nullptr)  \
+  X(Recurse,  "recurse",   Effect,  Any,     5000, nullptr) \
   X(Random,   "random",    Effect,  Any,     20, nullptr)  \
   X(Report,   "report",    Effect,  Any,     50, nullptr)
 // clang-format on
@@ -125,5 +127,7 @@ inline bool is_region(Op op) { return info(op).form == Form::Region; }
 inline bool is_library_call(Op op) { return info(op).math1 || info(op).math2; }
 inline bool is_access(Op op) { return op == Op::Load || op == Op::Store || op == Op::Atomic; }
 inline bool is_loop(Op op) { return op == Op::While || op == Op::For || op == Op::Parallel; }
+// Whether a region may run more than once each time that it is reached.
+inline bool repeats(Op op) { return is_loop(op) || op == Op::Function; }
 
 }  // namespace taichi_like::ir

@@ -316,6 +316,13 @@ class Parser {
       case Op::Continue:
         b_.continue_in(parse_value());
         return {};
+      case Op::Recurse: {
+        const Id function = parse_value();
+        const std::uint32_t overflow = tokens_.take_numbered('#');
+        std::vector<Type> results;
+        while (type_named(tokens_.peek())) results.push_back(parse_type());
+        return b_.recurse(function, parse_more_values(), results, overflow);
+      }
       case Op::Report: {
         const std::uint32_t message = tokens_.take_numbered('#');
         b_.report(message, parse_more_values());
@@ -344,7 +351,7 @@ class Parser {
 
   Values parse_regions(Op op) {
     const std::string_view label = tokens_.next_starts_with('^') ? tokens_.take() : "^";
-    if (is_loop(op)) return parse_loop(op, label);
+    if (repeats(op)) return parse_loop(op, label);
     if (op == Op::If) {
       b_.begin_if(parse_value());
       const Values then_values = parse_body();
@@ -376,7 +383,7 @@ class Parser {
       names.push_back(tokens_.take());
       tokens_.expect("=");
       const Id first = parse_value();
-      if (op != Op::While && inits.empty() && tokens_.accept("to")) {
+      if ((op == Op::For || op == Op::Parallel) && inits.empty() && tokens_.accept("to")) {
         bounds.insert(bounds.end(), {first, parse_value()});
       } else {
         inits.push_back(first);
@@ -384,9 +391,10 @@ class Parser {
     }
     const std::uint32_t block_size = tokens_.accept("block_size") ? parse_count() : 0;
     if (op == Op::Parallel && !inits.empty()) tokens_.fail("a parallel loop carries no values");
-    const Id loop = op == Op::While ? b_.begin_while(inits)
-                    : op == Op::For ? b_.begin_for(bounds, inits)
-                                    : b_.begin_parallel(bounds, block_size);
+    const Id loop = op == Op::While      ? b_.begin_while(inits)
+                    : op == Op::Function ? b_.begin_function(inits)
+                    : op == Op::For      ? b_.begin_for(bounds, inits)
+                                         : b_.begin_parallel(bounds, block_size);
     names_[label] = loop;
     for (std::size_t k = 0; k < names.size(); ++k) names_[names[k]] = Builder::argument(loop, k);
     Values yielded = parse_body();
@@ -396,7 +404,7 @@ class Parser {
       tokens_.expect("do");
       yielded = parse_body();
     }
-    return b_.end_loop(yielded);
+    return op == Op::Function ? b_.end_function(yielded) : b_.end_loop(yielded);
   }
 
   Tokens tokens_;

@@ -43,8 +43,9 @@ class Printer {
       : m_(module), number_(module.size(), kNoId), label_(module.size(), kNoId) {
     Id labels = 0;
     for (Id id = 0; id < m_.size(); ++id) {
-      const bool exits = m_.op(id) == Op::Break || m_.op(id) == Op::Continue;
-      if (exits && label_[m_.operand(id, 0)] == kNoId) label_[m_.operand(id, 0)] = labels++;
+      const bool refers =
+          m_.op(id) == Op::Break || m_.op(id) == Op::Continue || m_.op(id) == Op::Recurse;
+      if (refers && label_[m_.operand(id, 0)] == kNoId) label_[m_.operand(id, 0)] = labels++;
     }
   }
 
@@ -162,7 +163,7 @@ class Printer {
       }
       return print_values(access.values, ", ");
     }
-    if (is_loop(at.op)) return print_loop_header(id);
+    if (repeats(at.op)) return print_loop_header(id);
     switch (at.op) {
       case Op::Cast:
       case Op::BitCast:
@@ -177,6 +178,10 @@ class Printer {
       case Op::Break:
       case Op::Continue:
         return write(" ^{}", label_[operands[0]]);
+      case Op::Recurse:
+        write(" ^{} #{}", label_[operands[0]], at.ref);
+        for (std::size_t k = 0; k < at.count; ++k) write(" {}", name(m_.type(m_.result(id, k))));
+        return print_values(operands.subspan(1), ", ");
       case Op::Report:
         write(" #{}", at.ref);
         return print_values(operands, ", ");
@@ -191,7 +196,7 @@ class Printer {
   void print_loop_header(Id id) {
     const std::size_t rank = m_.rank(id);
     write(" (");
-    for (std::size_t k = 0; k < rank + m_[id].count; ++k) {
+    for (std::size_t k = 0; k < m_[id].operand_count - rank; ++k) {
       write("{}{} = ", k == 0 ? "" : ", ", value(Module::argument(id, k)));
       write("{}", value(m_.operand(id, k < rank ? 2 * k : rank + k)));
       if (k < rank) write(" to {}", value(m_.operand(id, 2 * k + 1)));

@@ -131,12 +131,36 @@ void Rewriter::copy_loop(Id id) {
   bind_results(id, out.end_loop(yielded));
 }
 
+// A function that never calls itself is inlined.
+void Rewriter::copy_function(Id id) {
+  const Values arguments = map(in.operands(id));
+  if (!in.is_recursive(id)) {
+    for (std::size_t k = 0; k < arguments.size(); ++k) bind(Module::argument(id, k), arguments[k]);
+    return bind_results(id, rewrite_region(in.first_region(id)));
+  }
+  bind_arguments(id, out.begin_function(arguments), arguments.size());
+  bind_results(id, out.end_function(rewrite_region(in.first_region(id))));
+}
+
+Values Rewriter::copy_recursion(Id id, Ids extra) {
+  Values operands = map(in.operands(id));
+  std::vector<Type> results;
+  for (std::size_t k = 0; k < in[id].count; ++k) results.push_back(in.type(in.result(id, k)));
+  for (const Id value : extra) {
+    operands.push_back(value);
+    results.push_back(out.type(value));
+  }
+  return out.recurse(operands.front(), Ids(operands).subspan(1), results, in[id].ref);
+}
+
 void Rewriter::copy(Id id) {
   const Instruction& at = in[id];
   if (is_pure(at.op)) return bind(id, copy_pure(id));
   if (is_access(at.op)) return copy_access(id, at.ref, at.strategy);
   if (is_loop(at.op)) return copy_loop(id);
   if (at.op == Op::If) return copy_if(id);
+  if (at.op == Op::Function) return copy_function(id);
+  if (at.op == Op::Recurse) return bind_results(id, copy_recursion(id));
   if (at.op == Op::Local) return bind(id, out.local(at.type, at.count));
   const Values operands = map(in.operands(id));
   switch (at.op) {

@@ -29,6 +29,9 @@ class Rewriter {
   // The same for an access, but to another buffer or with another strategy.
   void copy_access(Id id, BufferId buffer, Strategy strategy);
 
+  // The same for a Recurse, which passes and gets back `extra` output values as well.
+  Values copy_recursion(Id id, Ids extra = {});
+
   // The output value that stands for an input value.
   Id map(Id id);
   Values map(Ids ids);
@@ -46,6 +49,7 @@ class Rewriter {
   bool is_hoisted(Id id) const;
   void copy_if(Id id);
   void copy_loop(Id id);
+  void copy_function(Id id);
   Id copy_pure(Id id);
 
   std::vector<Id> mapped_;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 #include <vector>
 
 #include "codegen/errors.h"
@@ -64,6 +65,17 @@ void verify_local_access(const Module& m, Id id) {
   if (at.op == Op::Update) verify_combine(at);
 }
 
+void verify_recursions(const Module& m, Id function) {
+  for (Id id = function; id < m[function].ref; ++id) {
+    if (m.op(id) != Op::Recurse || m.operand(id, 0) != function) continue;
+    Values results(m[id].count);
+    std::iota(results.begin(), results.end(), m.result(id, 0));
+    require(same_types(m, m.operands(id).subspan(1), m.operands(function)) &&
+                same_types(m, results, m.operands(m[function].ref)),
+            Op::Recurse, "must match its function's arguments and results");
+  }
+}
+
 void verify_region(const Module& m, Id id) {
   const Op op = m.op(id);
   const Ids last = m.operands(m[id].ref);
@@ -74,6 +86,7 @@ void verify_region(const Module& m, Id id) {
             "must yield the same types from both sides");
     return;
   }
+  if (op == Op::Function) return verify_recursions(m, id);
   require(same_types(m, m.inits(id), last), op, "must yield the types that it carries");
   if (op == Op::While) {
     require(!first.empty() && all_of_type(m, first.first(1), Type::U1) &&
@@ -192,6 +205,11 @@ void verify_instruction(const Module& m, Id id) {
                      "needs a loop or a block");
     case Op::Continue:
       return require(is_loop(m.op(m.operand(id, 0))), at.op, "needs a loop");
+    case Op::Recurse:
+      return require(m.op(m.operand(id, 0)) == Op::Function &&
+                         at.ref < m.signature.messages.size() &&
+                         m.signature.messages[at.ref].types.empty(),
+                     at.op, "needs a function and a message");
     case Op::Report:
       return require(at.ref < m.signature.messages.size() &&
                          std::ranges::equal(

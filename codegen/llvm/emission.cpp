@@ -46,6 +46,9 @@ Emission::Emission(const Unit& unit, const TaskLaunch& task, llvm::Function* fun
 }
 
 Value* Emission::scalar(Id id) {
+  if (const auto found = variables_.find(id); found != variables_.end()) {
+    return b.CreateLoad(found->second->getAllocatedType(), found->second);
+  }
   if (scalars_[id] != nullptr) return scalars_[id];
   ensure(is_ambient(m.op(id)), "a value is used before it is emitted");
   if (const auto constant = m.constant(id)) return scalars_[id] = lanes.constant(*constant);
@@ -55,6 +58,18 @@ Value* Emission::scalar(Id id) {
 
 Value* Emission::vector(Id id) {
   return variance.is_uniform(id) ? lanes.splat(scalar(id)) : vectors_[id];
+}
+
+void Emission::define(Id id, Value* value) {
+  (variance.is_uniform(id) ? scalars_ : vectors_)[id] = value;
+  if (const auto found = variables_.find(id); found != variables_.end())
+    b.CreateStore(value, found->second);
+}
+
+llvm::AllocaInst* Emission::variable(Id id) {
+  llvm::AllocaInst*& variable = variables_[id];
+  if (variable == nullptr) variable = allocate(lanes.scalar_type(m.type(id)));
+  return variable;
 }
 
 ValueList Emission::shaped_for(Ids values, Id first_consumer) {

@@ -38,11 +38,12 @@ class Emission {
   // Each value in the shape of its consumer; those follow one another from `first_consumer`.
   ValueList shaped_for(ir::Ids values, ir::Id first_consumer);
   // Sets the scalar of a uniform value, or the vector of another.
-  void define(ir::Id id, Value* value) {
-    (variance.is_uniform(id) ? scalars_ : vectors_)[id] = value;
-  }
+  void define(ir::Id id, Value* value);
   void define_first_lane(ir::Id id, Value* value) { scalars_[id] = value; }
   void define_results(ir::Id id, const ValueList& values);
+
+  // From now on a value lives in a variable, which this gives: recursion must save and restore it.
+  llvm::AllocaInst* variable(ir::Id id);
 
   // Things that are set up once, at the function's entry.
   Value* word(std::uint32_t index, llvm::Type* type);
@@ -75,6 +76,7 @@ class Emission {
   llvm::Function* function_;
   std::vector<Value*> scalars_;
   std::vector<Value*> vectors_;
+  std::map<ir::Id, llvm::AllocaInst*> variables_;
   std::map<ir::BufferId, Value*> bases_;
   std::vector<bool> written_;  // by buffer
 };

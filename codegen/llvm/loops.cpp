@@ -33,6 +33,7 @@ class LoopEmitter {
     open_phis();
     b_.CreateBr(head_);
     b_.SetInsertPoint(head_);
+    define_arguments();
     if (!counted_) regions_.emit(m_.first_region(loop_));
     const ValueList results = set_results_aside();
     Value* goes_on = decide();
@@ -73,7 +74,7 @@ class LoopEmitter {
     const Lanes& lanes = e_.lanes;
     const ValueList inits = e_.shaped_for(m_.inits(loop_), first_carried_);
     for (std::size_t k = 0; k < inits.size(); ++k) {
-      e_.define(first_carried_ + k, carried_.emplace_back(carry(inits[k])));
+      carried_.push_back(carry(inits[k]));
       if (!diverges_) continue;
       Value* initial = counts_rounds(k) ? inits[k] : lanes.constant({m_.type(leaving_[k]), 0});
       kept_.push_back(carry(lanes.splat(initial)));
@@ -81,12 +82,16 @@ class LoopEmitter {
     if (counted_) {
       const Id index = Module::argument(loop_, 0);
       const Id begin = m_.operand(loop_, 0);
-      e_.define(index, counters_.emplace_back(carry(e_.shaped_like(index, begin))));
-      if (e_.variance.stride(index).value_or(0) != 0) {
-        e_.define_first_lane(index, counters_.emplace_back(carry(e_.scalar(begin))));
-      }
+      counters_.push_back(carry(e_.shaped_like(index, begin)));
+      if (e_.variance.stride(index).value_or(0) != 0) counters_.push_back(carry(e_.scalar(begin)));
     }
     if (diverges_) e_.mask = live_ = carry(e_.mask == nullptr ? lanes.all_lanes() : e_.mask);
+  }
+
+  void define_arguments() {
+    for (std::size_t k = 0; k < carried_.size(); ++k) e_.define(first_carried_ + k, carried_[k]);
+    if (counted_) e_.define(Module::argument(loop_, 0), counters_.front());
+    if (counters_.size() == 2) e_.define_first_lane(Module::argument(loop_, 0), counters_.back());
   }
 
   ValueList set_results_aside() {
@@ -135,7 +140,10 @@ class LoopEmitter {
     }
     for (llvm::PHINode* counter : counters_) {
       Value* one = llvm::ConstantInt::get(counter->getType(), 1);
-      next(counter, b_.CreateAdd(counter, one, "", /*HasNUW=*/false, /*HasNSW=*/!diverges_));
+      // After a recursive call, a scalar index comes from its variable.
+      Value* now =
+          counter->getType()->isVectorTy() ? counter : e_.scalar(Module::argument(loop_, 0));
+      next(counter, b_.CreateAdd(now, one, "", /*HasNUW=*/false, /*HasNSW=*/!diverges_));
     }
     if (diverges_) next(live_, e_.mask);
   }

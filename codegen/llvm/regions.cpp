@@ -1,12 +1,11 @@
 #include "codegen/llvm/regions.h"
 
-#include <algorithm>
-#include <cstddef>
 #include <utility>
 
 #include "codegen/errors.h"
 #include "codegen/llvm/arithmetic.h"
 #include "codegen/llvm/loops.h"
+#include "codegen/llvm/reports.h"
 
 namespace taichi_like::codegen {
 
@@ -46,56 +45,12 @@ void RegionEmitter::emit_instruction(Id id) {
     case Op::Local:
     case Op::Get:
     case Op::Set:    return emit_local(e_, id);
-    case Op::Report: return emit_report(id);
+    case Op::Report: return emit_report(e_, e_.m[id].ref, e_.m.operands(id));
+    case Op::Function: return recursion_.emit_function(*this, id);
+    case Op::Recurse:  return recursion_.emit_call(id);
     default:         internal_error("an opcode was not lowered");
   }
   // clang-format on
-}
-
-void RegionEmitter::emit_report(Id id) {
-  llvm::IRBuilder<>& b = e_.b;
-  ensure(e_.lanes.width() == 1, "reports need scalar code");
-  const std::uint32_t message = e_.m[id].ref;
-  ValueList words;
-  for (const Id value : e_.m.operands(id)) {
-    Value* bits = b.CreateBitCast(e_.scalar(value), b.getIntNTy(bit_width(e_.m.type(value))));
-    words.push_back(b.CreateZExt(bits, b.getInt64Ty()));
-  }
-  const auto write_words = [&](Value* address) {
-    for (std::size_t k = 0; k < words.size(); ++k) {
-      b.CreateStore(words[k], b.CreateConstGEP1_64(b.getInt64Ty(), address, k));
-    }
-  };
-  Value* channel = e_.pointer_word(abi::kMessagesWord);
-  if (e_.unit.target.gpu) {
-    const bool fails = e_.m.signature.messages[message].kind == Message::Kind::Failure;
-    const auto member = [&](std::size_t offset) {
-      return b.CreatePtrAdd(channel, b.getInt64(offset));
-    };
-    const auto claim = [&](std::size_t counter, std::size_t amount) {
-      return b.CreateAtomicRMW(llvm::AtomicRMWInst::Add, member(counter), b.getInt64(amount), {},
-                               llvm::AtomicOrdering::Monotonic);
-    };
-    words.insert(words.begin(), b.getInt64(message + 1));
-    if (fails) {
-      when(b, b.CreateIsNull(claim(offsetof(abi::MessageLog, failures), 1)),
-           [&] { write_words(member(offsetof(abi::MessageLog, first_failure))); });
-    } else {
-      Value* first = claim(offsetof(abi::MessageLog, used), words.size());
-      when(b, b.CreateICmpULE(first, b.getInt64(abi::kLogWords - words.size())), [&] {
-        write_words(b.CreateGEP(b.getInt64Ty(), member(sizeof(abi::MessageLog)), first));
-      });
-    }
-  } else {
-    Value* record = e_.allocate(llvm::ArrayType::get(b.getInt64Ty(), words.size()));
-    write_words(record);
-    auto* type =
-        llvm::FunctionType::get(b.getVoidTy(), {b.getPtrTy(), b.getInt32Ty(), b.getPtrTy()}, false);
-    b.CreateCall(type, b.CreateLoad(b.getPtrTy(), channel), {channel, b.getInt32(message), record});
-  }
-  if (e_.m.signature.messages[message].kind != Message::Kind::Failure) return;
-  b.CreateBr(e_.finish);
-  b.SetInsertPoint(new_block(b, "failed"));
 }
 
 bool RegionEmitter::is_cheap(Range range) const {

@@ -3,12 +3,13 @@
 
 #include "codegen/llvm/atomics.h"
 #include "codegen/llvm/emission.h"
+#include "codegen/llvm/recursion.h"
 
 namespace taichi_like::codegen {
 
 class RegionEmitter {
  public:
-  explicit RegionEmitter(Emission& e) : e_(e), atomics_(e) {}
+  explicit RegionEmitter(Emission& e) : e_(e), atomics_(e), recursion_(e) {}
 
   void emit(ir::Range range);
   // Ends the thread's work, and leaves the builder where it should return.
@@ -16,7 +17,6 @@ class RegionEmitter {
 
  private:
   void emit_instruction(ir::Id id);
-  void emit_report(ir::Id id);
   bool is_cheap(ir::Range range) const;
   ValueList emit_side(ir::Id id, ir::Range side);
   ValueList emit_masked_side(ir::Id id, ir::Range side, Value* truth);
@@ -24,6 +24,7 @@ class RegionEmitter {
 
   Emission& e_;
   Atomics atomics_;
+  Recursion recursion_;
 };
 
 }  // namespace taichi_like::codegen

@@ -1,5 +1,6 @@
 // Removes what no store, atomic or report depends on: values, results, carried values, unused
 // components of loads, and whole regions. It expects a module with no exits.
+#include <algorithm>
 #include <map>
 
 #include "codegen/ir/rewriter.h"
@@ -20,7 +21,7 @@ class Liveness {
       if (is_region(op)) open.push_back(id);
       if (op == Op::Yield && m_[open.back()].ref == id) open.pop_back();
       if (op == Op::Set) sets_.emplace(m_.operand(id, 0), id);
-      if (op == Op::Store || op == Op::Atomic || op == Op::Report) mark(id);
+      if (op == Op::Store || op == Op::Atomic || op == Op::Report || op == Op::Recurse) mark(id);
     }
     while (!pending_.empty()) {
       const Id id = pending_.back();
@@ -44,10 +45,12 @@ class Liveness {
     if (at.op == Op::Result) return follow_result(at.ref, id - m_.result(at.ref, 0));
     if (at.op == Op::Argument) {
       const std::size_t k = id - at.ref - 1;
-      if (k < m_.rank(at.ref)) return;
+      if (k < m_.rank(at.ref) || m_.op(at.ref) == Op::Function) return;
       mark(m_.inits(at.ref)[k - m_.rank(at.ref)]);
       return mark(m_.operand(m_[at.ref].ref, k - m_.rank(at.ref)));
     }
+    if (at.op == Op::Function)
+      std::ranges::for_each(m_.operands(at.ref), [&](Id result) { mark(result); });
     if (at.op == Op::While) mark(m_.operand(m_.first_region(id).end, 0));
     for (auto [set, end] = sets_.equal_range(id); set != end; ++set) mark(set->second);
     const std::size_t inits = is_loop(at.op) ? at.count : 0;

@@ -51,7 +51,7 @@ class ForwardMemory : public Rewriter {
     if (op == Op::Store && is_tracked(id)) return rewrite_store(id);
     flush();
     // A loop's later iterations see its writes from the start.
-    for (Id at = id; at <= (is_loop(op) ? in[id].ref : id); ++at) forget_effect_of(at);
+    for (Id at = id; at <= (repeats(op) ? in[id].ref : id); ++at) forget_effect_of(at);
     copy(id);
   }
 
@@ -66,7 +66,8 @@ class ForwardMemory : public Rewriter {
   void forget_effect_of(Id id) {
     if (in.op(id) == Op::Store || in.op(id) == Op::Atomic) written_at_[in[id].ref] = ++time_;
     // An atomic whose result is used may be a lock, behind which other threads' writes appear.
-    if (in.op(id) == Op::Atomic && uses_.any_result_used(id)) std::ranges::fill(written_at_, time_);
+    const bool may_lock = in.op(id) == Op::Atomic && uses_.any_result_used(id);
+    if (may_lock || in.op(id) == Op::Recurse) std::ranges::fill(written_at_, ++time_);
   }
 
   // What is still known of an element here.

@@ -54,6 +54,7 @@ class Planner {
     if (plan.serial) return "it writes an array argument that overlaps another, or itself";
     for (Id id = loop_; id < m_[loop_].ref; ++id) {
       if (m_.op(id) == Op::Report) return fmt::format("{} prints or makes a check", line(id));
+      if (m_.op(id) == Op::Function) return fmt::format("{} calls a recursive function", line(id));
       if (m_.op(id) == Op::Local && m_[id].count > kMaxLocalScalars) {
         return fmt::format("the matrix at {} is too large to keep once for each lane", line(id));
       }

@@ -1,6 +1,8 @@
 // Turns mutable locals into SSA values: results of ifs and carried values of loops. A run-time
 // index into a small local becomes a chain of selects; a large one stays in memory.
 #include <algorithm>
+#include <iterator>
+#include <map>
 
 #include "codegen/analysis/values.h"
 #include "codegen/ir/rewriter.h"
@@ -35,6 +37,12 @@ class PromoteLocals : public Rewriter {
         return write(id, out.binary(in[id].combine, map(id), map(in.operand(id, 2))));
       case Op::If:
         return rewrite_if(id);
+      case Op::Function:
+        return rewrite_function(id);
+      case Op::Recurse: {
+        const Cells& cells = threaded_.at(in.operand(id, 0));
+        return bind_results(id, assign(cells, copy_recursion(id, with_cells({}, cells))));
+      }
       case Op::For:
       case Op::While:
         return rewrite_loop(id);
@@ -87,6 +95,9 @@ class PromoteLocals : public Rewriter {
   Cells assigned_in(Id owner) const {
     Cells cells;
     for (Id id = owner; id < in[owner].ref; ++id) {
+      if (in.op(id) == Op::Recurse && in.operand(id, 0) < owner) {
+        std::ranges::copy(threaded_.at(in.operand(id, 0)), std::back_inserter(cells));
+      }
       if (in.op(id) != Op::Set && in.op(id) != Op::Update) continue;
       const Id local = in.operand(id, 0);
       if (local > owner || in_memory_[local]) continue;
@@ -127,6 +138,13 @@ class PromoteLocals : public Rewriter {
     bind_results(id, assign(cells, results));
   }
 
+  // Binds a region's own arguments, and the cells to those that follow them.
+  void bind_carried(Id id, Id output, std::size_t own, const Cells& cells) {
+    bind_arguments(id, output, own);
+    for (std::size_t k = 0; k < cells.size(); ++k)
+      current_[cells[k]] = Module::argument(output, own + k);
+  }
+
   void rewrite_loop(Id id) {
     const Cells cells = assigned_in(id);
     const Values inits = with_cells(map(in.inits(id)), cells);
@@ -134,11 +152,7 @@ class PromoteLocals : public Rewriter {
     const Id loop = in.op(id) == Op::While
                         ? out.begin_while(inits)
                         : out.begin_for(map(in.operands(id).first(2 * rank)), inits);
-    const std::size_t own = rank + in[id].count;
-    bind_arguments(id, loop, own);
-    for (std::size_t k = 0; k < cells.size(); ++k) {
-      current_[cells[k]] = Module::argument(loop, own + k);
-    }
+    bind_carried(id, loop, rank + in[id].count, cells);
     Values yielded = with_cells(rewrite_region(in.first_region(id)), cells);
     if (in.op(id) == Op::While) {
       out.begin_while_body(yielded.front(), Ids(yielded).subspan(1));
@@ -148,6 +162,17 @@ class PromoteLocals : public Rewriter {
     bind_results(id, assign(cells, results));
   }
 
+  // The outer cells that a function writes go in and out of every call of it.
+  void rewrite_function(Id id) {
+    const Cells& cells = threaded_[id] = assigned_in(id);
+    const Id function = out.begin_function(with_cells(map(in.operands(id)), cells));
+    bind_carried(id, function, in[id].operand_count, cells);
+    bind_results(
+        id,
+        assign(cells, out.end_function(with_cells(rewrite_region(in.first_region(id)), cells))));
+  }
+
+  std::map<Id, Cells> threaded_;  // by function
   std::vector<bool> in_memory_;
   std::vector<std::size_t> first_cell_;  // by local
   Values current_;                       // by cell

@@ -31,6 +31,7 @@ struct Settings {
   CpuSimd cpu_simd = CpuSimd::kAuto;
 
   int device_id = 0;
+  int cuda_stack_limit = 4096;  // bytes for recursive calls, in each GPU thread
   PoolKind memory_pool = PoolKind::kAuto;
   std::optional<double> device_memory_fraction;  // a cap, as a part of the device's total
   std::optional<double> device_memory_gb;        // a cap, in units of 2^30 bytes

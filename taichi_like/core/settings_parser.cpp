@@ -28,7 +28,6 @@ constexpr auto kIgnoredOptions = std::to_array<std::string_view>({
     "cache_loop_invariant_global_vars",
     "cfg_optimization",
     "cpu_block_dim_adaptive",
-    "cuda_stack_limit",
     "default_cpu_block_dim",
     "default_gpu_block_dim",
     "default_up",
@@ -292,6 +291,7 @@ ResolvedSettings resolve_settings(const Settings& settings, const Options& optio
   sources.read("cpu_max_num_threads", result, &Settings::cpu_max_num_threads, &Entry::count);
   sources.read("cpu_simd", result, &Settings::cpu_simd, &Entry::simd);
   sources.read("device_id", result, &Settings::device_id, &Entry::count);
+  sources.read("cuda_stack_limit", result, &Settings::cuda_stack_limit, &Entry::count);
   sources.read("device_memory_fraction", result, &Settings::device_memory_fraction,
                &Entry::fraction);
   sources.read("device_memory_GB", result, &Settings::device_memory_gb, &Entry::gigabytes);

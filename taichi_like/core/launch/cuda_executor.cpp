@@ -11,6 +11,8 @@
 namespace taichi_like::detail {
 namespace {
 
+constexpr int kMaxStackBytes = 256 << 10;  // half of what CUDA gives a thread
+
 struct CudaCode final : Code {
   struct Task {
     runtime::CudaFunction function;
@@ -32,12 +34,17 @@ std::int64_t grid_size(const codegen::TaskLaunch& task, const CudaCode::Task& co
       blocks, task.reduces ? code.resident_blocks : std::numeric_limits<std::int32_t>::max());
 }
 
+codegen::Target target_of(const Context& context) {
+  const DeviceInfo& info = context.device().info();
+  codegen::Target target = codegen::cuda_target(info.compute_capability, info.ptx_version);
+  target.stack_bytes = std::min(context.settings().cuda_stack_limit, kMaxStackBytes);
+  return target;
+}
+
 class CudaExecutor final : public Executor {
  public:
   explicit CudaExecutor(Context& context)
-      : Executor(context, codegen::cuda_target(context.device().info().compute_capability,
-                                               context.device().info().ptx_version)),
-        device_(*context.cuda()) {}
+      : Executor(context, target_of(context)), device_(*context.cuda()) {}
 
   void run(Launch& launch) override {
     const Variant& variant = launch.variant;
