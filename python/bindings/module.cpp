@@ -3,6 +3,7 @@
 
 #include "python/bindings/language.h"
 #include "python/bindings/launcher.h"
+#include "python/bindings/raster.h"
 #include "python/bindings/runtime.h"
 #include "python/bindings/storage.h"
 
@@ -12,4 +13,5 @@ PYBIND11_MODULE(_core, module) {
   taichi_like::python::bind_storage(module);
   taichi_like::python::bind_language(module);
   taichi_like::python::bind_launcher(module);
+  taichi_like::python::bind_raster(module);
 }

@@ -1,6 +1,6 @@
 """Data-parallel simulation kernels, compiled just in time for SIMD threads and CUDA."""
 
-from taichi_like import _lib, lang, math, types
+from taichi_like import _lib, lang, math, tools, types, ui
 from taichi_like._alias import install_as_taichi
 from taichi_like._annotations import Template as template
 from taichi_like._arch import (
@@ -20,9 +20,11 @@ from taichi_like._arch import (
 )
 from taichi_like._core import ArchUnavailableError, DeviceError, DeviceLostError, OutOfMemoryError
 from taichi_like._device import device_info, empty_cache, memory_stats
+from taichi_like._display.arrays import hex_to_rgb, rgb_to_hex
 from taichi_like._extension import Extension as extension
 from taichi_like._field import Field, Layout, MatrixField, ScalarField, field
 from taichi_like._func import func, pyfunc
+from taichi_like._gui import GUI
 from taichi_like._iteration import grouped, loop_config, ndrange
 from taichi_like._kernel import data_oriented, kernel
 from taichi_like._matrix import Matrix, Vector

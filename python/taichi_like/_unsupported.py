@@ -5,8 +5,6 @@ from typing import Any, NoReturn
 from taichi_like._errors import unsupported
 
 _NAMES_BY_FEATURE = {
-    "windows": "GUI ui hex_to_rgb rgb_to_hex",
-    "image, video and mesh files": "tools",
     "SNode layouts": "root FieldsBuilder SNode axes rescale_index get_addr "
     "i j k l ij ik il jk jl kl ijk ijl ikl jkl ijkl",
     "sparse layouts": "activate deactivate deactivate_all_snodes is_active append length "

@@ -1,0 +1,103 @@
+"""Where frames go: a desktop window, a notebook's output, or nowhere."""
+
+import io
+import logging
+import os
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from taichi_like._display.events import Input
+from taichi_like._display.optional import require
+
+# Called with the screen and a way to get its picture, after each frame of any screen.
+frame_observers: list[Callable[["Screen", Callable[[], np.ndarray]], None]] = []
+
+
+def save_rows(rows: np.ndarray, file: Any, **options: Any) -> None:
+    """Writes rows of pixels in the format that the file's name says."""
+    require("PIL.Image", "Writing an image").fromarray(rows).save(file, **options)
+
+
+class Screen:
+    """Shows nothing, and as fast as it can: what a program gets where there is no display."""
+
+    is_visible = False
+    takes_input = False
+
+    def __init__(self) -> None:
+        self.input = Input()
+        self.frames = 0
+        self._due = 0.0
+
+    def show(self, rows: Callable[[], np.ndarray], fps_limit: float | None) -> None:
+        self.input.click = None  # no widget of this frame took it
+        if self.is_visible:
+            time.sleep(max(self._due - time.monotonic(), 0))
+            self._due = max(self._due + 1 / fps_limit, time.monotonic()) if fps_limit else 0
+            self._present(rows())
+        self.frames += 1
+        for observer in frame_observers:
+            observer(self, rows)
+
+    def poll(self) -> Input:
+        return self.input
+
+    def wait(self) -> None:
+        """Lets a little time pass in which an event may come."""
+        raise RuntimeError("no key can be waited for, since this window is not on a desktop")
+
+    def close(self) -> None:
+        self.is_visible = False
+
+    def _present(self, rows: np.ndarray) -> None:
+        raise NotImplementedError
+
+
+class _NotebookScreen(Screen):
+    """Replaces one picture in the cell's output."""
+
+    is_visible = True
+    _handle: Any = None
+
+    def _present(self, rows: np.ndarray) -> None:
+        display = require("IPython.display", "Showing a frame in a notebook")
+        file = io.BytesIO()
+        save_rows(rows, file, format="png", compress_level=1)
+        picture = display.Image(file.getvalue())
+        if self._handle is None:
+            self._handle = display.display(picture, display_id=True)
+        else:
+            self._handle.update(picture)
+
+
+def _in_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+
+
+def open_screen(title: str, size: tuple[int, int], visible: bool, **options: Any) -> Screen:
+    """The best screen that there is here. `options` are for a desktop window."""
+    if not visible:
+        return Screen()
+    if _in_notebook():
+        return _NotebookScreen()
+    reason = "there is no display"
+    if any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER"))):
+        from taichi_like._display.desktop import DesktopScreen, NoWindowError
+
+        try:
+            return DesktopScreen(title, size, **options)
+        except NoWindowError as error:
+            reason = str(error)
+    if not frame_observers:
+        logging.getLogger("taichi_like").warning(
+            "%s, so window '%s' runs off screen. To keep its frames: "
+            "python -m taichi_like run --frames N --save DIR script.py",
+            reason,
+            title,
+        )
+    return Screen()

@@ -1,0 +1,62 @@
+"""The widgets of a ti.ui window."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from taichi_like._display.widgets import Widgets
+
+_DEFAULT_PANEL = ("Controls", 0.05, 0.05, 0.4, 0.0)
+
+
+class Gui:
+    """Call the widgets in every frame. Each takes its old value and gives the new one."""
+
+    def __init__(self, widgets: Widgets, size: tuple[int, int]) -> None:
+        self._widgets = widgets
+        self._size = size
+
+    def begin(self, name: str, x: float, y: float, width: float, height: float) -> None:
+        """Opens a panel. Its place and size are parts of the window, from the upper left."""
+        across, down = self._size
+        self._widgets.begin(name, x * across, (1 - y) * down, width * across, height * down)
+
+    def end(self) -> None:
+        self._widgets.end()
+
+    @contextlib.contextmanager
+    def sub_window(
+        self, name: str, x: float, y: float, width: float, height: float
+    ) -> Iterator["Gui"]:
+        """`begin` and `end`, for a `with` statement."""
+        self.begin(name, x, y, width, height)
+        try:
+            yield self
+        finally:
+            self.end()
+
+    def text(self, text: str, color: Any = None) -> None:
+        self._panel().text(str(text), color)
+
+    def button(self, text: str) -> bool:
+        """Whether it has just been clicked."""
+        return self._panel().button(text)
+
+    def checkbox(self, text: str, old_value: bool) -> bool:
+        return self._panel().checkbox(text, bool(old_value))
+
+    def slider_int(self, text: str, old_value: int, minimum: int, maximum: int) -> int:
+        return self._panel().slider(text, int(old_value), minimum, maximum, whole=True)
+
+    def slider_float(self, text: str, old_value: float, minimum: float, maximum: float) -> float:
+        return self._panel().slider(text, float(old_value), minimum, maximum)
+
+    def color_edit_3(self, text: str, old_value: Any) -> tuple[float, ...]:
+        """A slider for each of red, green and blue."""
+        self.text(text, old_value)
+        return tuple(self.slider_float(name, old_value[k], 0, 1) for k, name in enumerate("RGB"))
+
+    def _panel(self) -> Widgets:
+        if not self._widgets.is_open:
+            self.begin(*_DEFAULT_PANEL)
+        return self._widgets
