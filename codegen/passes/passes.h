@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 
 #include "codegen/ir/module.h"
 
@@ -27,6 +28,7 @@ struct PassOptions {
   bool single_thread = false;
   bool check_bounds = false;
   std::int64_t max_private_bytes = 0;  // of one thread's copy of a scatter's targets
+  bool canonical = false;  // renumbers the fields, so the result is for hashing, not for running
 };
 
 ir::Module bind_arrays(const ir::Module& module, std::span<const ArrayTraits> arrays);
@@ -37,6 +39,7 @@ ir::Module share_locals(const ir::Module& module);
 ir::Module promote_locals(const ir::Module& module);
 ir::Module select_cheap_ifs(const ir::Module& module);
 ir::Module drop_dead_code(const ir::Module& module);
+ir::Module order_canonically(const ir::Module& module);
 ir::Module split_tasks(const ir::Module& module);
 ir::Module forward_memory(const ir::Module& module);
 ir::Module classify_atomics(const ir::Module& module, const PassOptions& options);
@@ -48,5 +51,9 @@ ir::Module lower_layouts(const ir::Module& module);
 // Runs them all: from what a front end built to what the emitter takes.
 ir::Module lower(ir::Module module, std::span<const ArrayTraits> arrays,
                  const PassOptions& options);
+
+// A hash of the lowered text that ignores the order in which the front end evaluated operands.
+std::string ir_hash(const ir::Module& module, std::span<const ArrayTraits> arrays,
+                    PassOptions options);
 
 }  // namespace taichi_like::codegen

@@ -1,7 +1,10 @@
 // The order of the passes.
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <utility>
 
+#include "codegen/ir/printer.h"
 #include "codegen/ir/verifier.h"
 #include "codegen/passes/passes.h"
 
@@ -20,6 +23,7 @@ ir::Module lower(ir::Module m, std::span<const ArrayTraits> arrays, const PassOp
   m = lower_exits(m);
   m = share_locals(m);
   m = select_cheap_ifs(drop_dead_code(promote_locals(m)));
+  if (options.canonical) m = order_canonically(drop_dead_code(m));
   m = drop_dead_code(forward_memory(split_tasks(m)));
 
   // Decide how each access and each loop is to run, while indices are still logical.
@@ -32,6 +36,16 @@ ir::Module lower(ir::Module m, std::span<const ArrayTraits> arrays, const PassOp
   m = drop_dead_code(lower_layouts(flatten_loops(m)));
   ir::verify(m);
   return m;
+}
+
+std::string ir_hash(const ir::Module& module, std::span<const ArrayTraits> arrays,
+                    PassOptions options) {
+  options.canonical = true;
+  std::uint64_t hash = 0xcbf29ce484222325;  // FNV-1a
+  for (const char c : ir::print(lower(module, arrays, options))) {
+    hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001b3;
+  }
+  return fmt::format("{:016x}", hash);
 }
 
 }  // namespace taichi_like::codegen

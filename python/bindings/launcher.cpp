@@ -137,7 +137,8 @@ class Call {
     for (const auto& loop : inspection.loops) {
       loops.append(py::make_tuple(loop.location, loop.lanes, loop.reason));
     }
-    return ask(launcher_, "report", inspection.ir, inspection.llvm_ir, inspection.assembly, loops);
+    return ask(launcher_, "report", inspection.ir, inspection.llvm_ir, inspection.assembly, loops,
+               inspection.hash);
   }
 
  private:

@@ -31,12 +31,16 @@ class LoopReport(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Inspection:
-    """What a kernel compiles to. `assembly` is x86 on the CPU and PTX on CUDA."""
+    """What a kernel compiles to. `assembly` is x86 on the CPU and PTX on CUDA.
+
+    `hash` stands for the IR, and is the same for the same kernel written in C++.
+    """
 
     ir: str
     llvm_ir: str
     assembly: str
     loops: tuple[LoopReport, ...]
+    hash: str
 
     def __str__(self) -> str:
         loops = "\n".join(
@@ -44,7 +48,7 @@ class Inspection:
             for location, lanes, reason in self.loops
         )
         sections = {
-            "IR": self.ir,
+            "IR": f"{self.ir}\nhash {self.hash}",
             "LLVM IR": self.llvm_ir,
             "Assembly": self.assembly,
             "Loops": loops or "There is no parallel loop.",
@@ -52,7 +56,7 @@ class Inspection:
         return "\n\n".join(f"== {title} ==\n{text.strip()}" for title, text in sections.items())
 
     def __repr__(self) -> str:
-        return f"<Inspection with .ir, .llvm_ir, .assembly and .loops={self.loops}>"
+        return f"<Inspection with .ir, .hash, .llvm_ir, .assembly and .loops={self.loops}>"
 
 
 class _BoundKernel(functools.partial):
@@ -132,8 +136,10 @@ class _Definition:
             "read-only: pass a writable copy()"
         )
 
-    def report(self, ir: str, llvm_ir: str, assembly: str, loops: list[Any]) -> Inspection:
-        return Inspection(ir, llvm_ir, assembly, tuple(map(LoopReport._make, loops)))
+    def report(
+        self, ir: str, llvm_ir: str, assembly: str, loops: list[Any], hash: str
+    ) -> Inspection:
+        return Inspection(ir, llvm_ir, assembly, tuple(map(LoopReport._make, loops)), hash)
 
     def bound(self, launcher: Any, owner: Any) -> _BoundKernel:
         return _BoundKernel(launcher, owner)

@@ -143,6 +143,7 @@ Inspection Kernel::inspect(std::span<const ArrayView> arrays) const {
 
   codegen::Listing listing = executor.backend().list(m, variant->plan);
   Inspection inspection{ir::print(m), std::move(listing.llvm_ir), std::move(listing.assembly)};
+  inspection.hash = codegen::ir_hash(state_->module, traits, executor.options());
   for (const codegen::TaskLaunch& task : variant->plan.tasks) {
     if (task.loop == ir::kNoId) continue;
     const ir::Plan& plan = m.plan(task.task);

@@ -58,6 +58,7 @@ struct Inspection {
   std::string llvm_ir;
   std::string assembly;  // x86 or PTX
   std::vector<LoopReport> loops;
+  std::string hash;  // see codegen::ir_hash
 };
 
 class Kernel {

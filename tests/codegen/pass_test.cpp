@@ -32,6 +32,7 @@ const std::map<std::string, std::function<Module(const Module&)>>& passes() {
       {"promote_locals", promote_locals},
       {"select_cheap_ifs", select_cheap_ifs},
       {"drop_dead_code", drop_dead_code},
+      {"order_canonically", order_canonically},
       {"split_tasks", split_tasks},
       {"forward_memory", forward_memory},
       {"classify_atomics", [](const Module& m) { return classify_atomics(m, kAvx2); }},
