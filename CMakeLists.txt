@@ -30,7 +30,7 @@ endif()
 
 # Gives a target the project's include root, warnings and dead-code removal.
 function(taichi_like_configure target)
-  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers
                          -ffunction-sections -fdata-sections
                          $<$<BOOL:${TAICHI_LIKE_WERROR}>:-Werror>)
@@ -57,4 +57,5 @@ if(TAICHI_LIKE_TESTS)
   enable_testing()
   add_subdirectory(tests)
   add_subdirectory(benchmarks/runtime)
+  add_subdirectory(examples/cpp)
 endif()

@@ -5,7 +5,22 @@ taichi_like_configure(taichi_like_context)
 target_link_libraries(taichi_like_context PUBLIC taichi_like_runtime)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(REMOVE_ITEM sources ${context_sources})
+file(GLOB api_sources CONFIGURE_DEPENDS api/impl/*.cpp)
+list(REMOVE_ITEM sources ${context_sources} ${api_sources})
 add_library(taichi_like_core STATIC ${sources})
 taichi_like_configure(taichi_like_core)
 target_link_libraries(taichi_like_core PUBLIC taichi_like_context taichi_like_codegen)
+
+# The C++ front end, with everything else hidden inside it.
+add_library(taichi_like SHARED ${api_sources})
+add_library(taichi_like::taichi_like ALIAS taichi_like)
+taichi_like_configure(taichi_like)
+target_compile_features(taichi_like PUBLIC cxx_std_20)
+target_link_libraries(taichi_like PRIVATE taichi_like_core)
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/api/impl/exports.map)
+target_link_options(taichi_like PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined
+                    LINKER:--exclude-libs,ALL)
+set_target_properties(taichi_like PROPERTIES LINK_DEPENDS ${exports} VERSION ${PROJECT_VERSION}
+                      SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+
+include(package.cmake)

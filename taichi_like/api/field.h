@@ -1,0 +1,48 @@
+// Fields: arrays that kernels capture, and whose shapes are compiled into them.
+#pragma once
+
+#include <cstdint>
+
+#include "taichi_like/api/control.h"
+#include "taichi_like/api/storage.h"
+
+namespace taichi_like {
+
+// Whether the entries of an element lie side by side, or each in an array of its own.
+enum class Layout : std::uint8_t { kAos, kSoa };
+
+// A handle: copies share the memory, which lives as long as one of them or a kernel that uses it.
+template <class T, int Rank = 1>
+class Field : public detail::api::HostAccess<T, Rank>,
+              public detail::api::KernelAccess<Field<T, Rank>, T, Rank> {
+  using Host = detail::api::HostAccess<T, Rank>;
+
+ public:
+  // Allocates zeroed elements. Throws ArgumentError or OutOfMemoryError.
+  explicit Field(const Context& context, detail::api::PerAxis<Rank> shape = {},
+                 Layout layout = Layout::kAos,
+                 detail::api::Where where = detail::api::Where::current())
+      : Host({context, detail::api::kKindOf<T>, shape.values, layout == Layout::kSoa, where}) {}
+
+  // Gives every element this value, from the host or at the top level of a kernel.
+  void fill(const T& element, detail::api::Where where = detail::api::Where::current()) const {
+    if (!detail::api::is_tracing()) return Host::fill(element, where);
+    fill(Expr<T>(element, where), where);
+  }
+  template <class U>
+  void fill(const Expr<U>& element,
+            detail::api::Where where = detail::api::Where::current()) const {
+    using namespace detail::api;
+    locate(where);
+    const Node value = assigned<T>(element);
+    Node index;
+    const auto store = [&] { assign(element_of(grid(), {index}), value); };
+    loop_over_grid(grid(), true, index, Callback(store));
+  }
+
+ private:
+  friend struct detail::api::Access;
+  detail::api::Node grid() const { return this->storage_.grid(); }
+};
+
+}  // namespace taichi_like

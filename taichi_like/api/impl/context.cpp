@@ -1,0 +1,19 @@
+#include "taichi_like/api/context.h"
+
+#include "taichi_like/core/context.h"
+
+namespace taichi_like {
+
+Context::Context(const Settings& settings) : state_(std::make_shared<detail::Context>(settings)) {}
+
+const Settings& Context::settings() const { return state_->settings(); }
+
+const DeviceInfo& Context::device_info() const { return state_->device().info(); }
+
+MemoryStats Context::memory_stats() const { return state_->device().memory_stats(); }
+
+void Context::sync() const { state_->device().synchronize(); }
+
+void Context::empty_cache() const { state_->device().empty_cache(); }
+
+}  // namespace taichi_like

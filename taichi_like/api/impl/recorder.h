@@ -1,0 +1,111 @@
+// The kernel that this thread is building: the shared builder, and what each Node stands for.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "codegen/errors.h"
+#include "taichi_like/api/trace.h"
+#include "taichi_like/lang/control.h"
+#include "taichi_like/lang/place.h"
+
+namespace taichi_like::detail::api {
+
+inline ir::Type to_ir(Type type) { return static_cast<ir::Type>(type); }
+static_assert(static_cast<int>(Type::kU8) == static_cast<int>(ir::Type::U8) &&
+              static_cast<int>(Type::kF64) == static_cast<int>(ir::Type::F64));
+
+inline Shape shape_of(Kind kind) {
+  return {static_cast<std::uint32_t>(kind.rank), static_cast<std::uint32_t>(kind.rows),
+          static_cast<std::uint32_t>(kind.columns)};
+}
+
+// "file:line".
+std::string describe(Where where);
+
+// Throws KernelError if this thread is building a kernel. `what` is the host's action.
+void require_host(std::string_view what, Where where);
+
+// Rethrows the exception in flight as a public one, with the user's place before its text.
+[[noreturn]] void rethrow_at(const std::string& place);
+
+class Recorder {
+ public:
+  // Becomes the thread's recorder until it is destroyed.
+  Recorder(std::shared_ptr<detail::Context> context, Where where);
+  ~Recorder();
+  Recorder(const Recorder&) = delete;
+  Recorder& operator=(const Recorder&) = delete;
+
+  // Throws KernelError if there is none.
+  static Recorder& current();
+
+  KernelBuilder& builder() { return builder_; }
+  void locate(Where where);
+  // The "file:line" that was noted last.
+  std::string place() const { return describe(where_); }
+  // Throws KernelError with that place.
+  [[noreturn]] void refuse(const std::string& reason) const;
+
+  Node add(Value value);
+  Node add(Grid grid);
+  // A variable is read afresh at each use.
+  Node add_variable(Place place);
+  // A reference keeps the value that its place has now, but is loaded only if it may be needed.
+  Node add_reference(Place place);
+
+  Value value(Node node);
+  Grid grid(Node node);
+  bool is_variable(Node node) { return entry(node).is_variable; }
+  // The place behind a variable, or behind a reference, whose value is then no longer wanted.
+  Place take_place(Node node);
+  // Loads the references that are still waiting. It comes before each write and each region's edge.
+  void settle();
+
+  // Runs the user's code for a region that the builder has just entered at `where`.
+  void run_region(Callback body, Where where);
+  Where where() const { return where_; }
+  std::vector<Loop>& loops() { return loops_; }
+
+  // Ends the recording.
+  std::shared_ptr<detail::Kernel> finish();
+
+ private:
+  struct Entry {
+    std::optional<Value> value;
+    std::optional<Place> place;
+    std::optional<Grid> grid;
+    bool is_variable = false;
+    std::uint32_t region = 0;
+  };
+
+  Node append(Entry entry);
+  Entry& entry(Node node);
+
+  KernelBuilder builder_;
+  std::uint64_t serial_;
+  Where where_;
+  std::vector<Entry> entries_;
+  std::vector<std::uint32_t> waiting_;
+  std::vector<Loop> loops_;
+  std::map<std::string, std::uint32_t, std::less<>> frames_;  // by file
+  std::map<std::uint32_t, Where> region_starts_;
+};
+
+// Calls `action(recorder, builder)`, and gives the builder's errors the user's place.
+template <class Action>
+auto record(const Action& action) {
+  Recorder& recorder = Recorder::current();
+  try {
+    return action(recorder, recorder.builder());
+  } catch (const codegen::CompileError&) {
+    rethrow_at(recorder.place());
+  }
+}
+
+}  // namespace taichi_like::detail::api

@@ -1,0 +1,143 @@
+#include "taichi_like/api/storage.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <cstring>
+#include <numeric>
+#include <stdexcept>
+#include <utility>
+
+#include "taichi_like/api/errors.h"
+#include "taichi_like/api/impl/recorder.h"
+#include "taichi_like/core/context.h"
+#include "taichi_like/core/field.h"
+
+namespace taichi_like::detail::api {
+namespace {
+
+static_assert(kMostAxes == kMaxRank);
+
+// Runs an action of the host, and gives its errors the user's place.
+template <class Action>
+void on_host(std::string_view what, Where where, const Action& action) {
+  require_host(what, where);
+  try {
+    action();
+  } catch (...) {
+    rethrow_at(describe(where));
+  }
+}
+
+std::size_t entry_bytes(const Field& field) { return ir::byte_size(field.layout().type); }
+
+std::vector<abi::Word> words_of(const Field& field, const void* element) {
+  std::vector<abi::Word> words(field.element().size());
+  const std::size_t size = entry_bytes(field);
+  for (std::size_t k = 0; k < words.size(); ++k) {
+    std::memcpy(&words[k], static_cast<const char*>(element) + k * size, size);
+  }
+  return words;
+}
+
+void require_count(std::size_t count, std::size_t size) {
+  if (count == size) return;
+  throw std::invalid_argument(
+      fmt::format("a copy needs room for exactly {} elements, but {} are given", size, count));
+}
+
+}  // namespace
+
+Storage::Storage(const taichi_like::Context& context, Kind element, Extents shape,
+                 bool entries_apart, Where where) {
+  try {
+    for (const std::int64_t extent : shape) {
+      if (extent <= 0 || std::in_range<int>(extent)) continue;
+      throw std::invalid_argument(fmt::format(
+          "an axis of {} is too long, since indices are ints: split it into two axes", extent));
+    }
+    std::vector<std::uint32_t> order(shape.size());
+    std::iota(order.begin(), order.end(), 0);
+    ir::Buffer layout = ordered_layout(to_ir(element.type), {shape.begin(), shape.end()},
+                                       shape_of(element), order, entries_apart);
+    field_ = std::make_shared<Field>(context.state_, std::move(layout), shape_of(element),
+                                     describe(where));
+  } catch (...) {
+    rethrow_at(describe(where));
+  }
+}
+
+int Storage::extent(int axis, Where where) const {
+  const std::vector<std::int64_t>& shape = field_->layout().shape;
+  if (axis >= 0 && std::cmp_less(axis, shape.size())) return static_cast<int>(shape[axis]);
+  throw ArgumentError(fmt::format("{}: the shape ({}) has no axis {}", describe(where),
+                                  fmt::join(shape, ", "), axis));
+}
+
+std::size_t Storage::size() const {
+  return field_->packed_bytes() / entry_bytes(*field_) / field_->element().size();
+}
+
+void Storage::read(Extents index, void* element, Where where) const {
+  on_host("get()", where, [&] {
+    std::vector<abi::Word> words(field_->element().size());
+    field_->read({index.begin(), index.end()}, 0, words);
+    const std::size_t size = entry_bytes(*field_);
+    for (std::size_t k = 0; k < words.size(); ++k) {
+      std::memcpy(static_cast<char*>(element) + k * size, &words[k], size);
+    }
+  });
+}
+
+void Storage::write(Extents index, const void* element, Where where) const {
+  on_host("set()", where,
+          [&] { field_->write({index.begin(), index.end()}, 0, words_of(*field_, element)); });
+}
+
+void Storage::fill(const void* element, Where where) const {
+  on_host("filling an Ndarray", where, [&] { field_->fill(words_of(*field_, element)); });
+}
+
+void Storage::copy_to(void* elements, std::size_t count, Where where) const {
+  on_host("a copy", where, [&] {
+    require_count(count, size());
+    field_->copy_to_host(elements);
+  });
+}
+
+void Storage::copy_from(const void* elements, std::size_t count, Where where) const {
+  on_host("a copy", where, [&] {
+    require_count(count, size());
+    field_->copy_from_host(elements);
+  });
+}
+
+void Storage::copy_from(const Storage& source, Where where) const {
+  on_host("a copy", where, [&] {
+    Field& from = *source.field_;
+    if (from.layout().shape != field_->layout().shape) {
+      throw std::invalid_argument(fmt::format("the shape ({}) cannot be copied to the shape ({})",
+                                              fmt::join(from.layout().shape, ", "),
+                                              fmt::join(field_->layout().shape, ", ")));
+    }
+    if (from.context() == field_->context()) return field_->copy_from(from);
+    std::vector<std::byte> staged(from.packed_bytes());
+    from.copy_to_host(staged.data());
+    field_->copy_from_host(staged.data());
+  });
+}
+
+void* Storage::data() const {
+  ArrayView view;
+  field_->view(view);
+  return view.data;
+}
+
+Node Storage::grid() const {
+  return record([&](Recorder& r, KernelBuilder& kernel) {
+    const std::string& origin = field_->binding().memory->origin();
+    return r.add(kernel.use_field(field_, origin.substr(origin.rfind('/') + 1)));
+  });
+}
+
+}  // namespace taichi_like::detail::api

@@ -1,0 +1,242 @@
+// Records values and places through the builder that both front ends share.
+#include <fmt/format.h>
+
+#include <cstring>
+#include <numeric>
+
+#include "taichi_like/api/impl/recorder.h"
+#include "taichi_like/lang/decompose.h"
+#include "taichi_like/lang/matrix.h"
+#include "taichi_like/lang/subscript.h"
+
+namespace taichi_like::detail::api {
+namespace {
+
+std::vector<Value> values_of(Recorder& recorder, std::initializer_list<Node> nodes) {
+  std::vector<Value> values;
+  for (const Node node : nodes) values.push_back(recorder.value(node));
+  return values;
+}
+
+// A constant index is checked now, and any other when the kernel runs.
+detail::Index index_of(Recorder& recorder, Node node) {
+  const Value index = recorder.value(node).entry(0);
+  if (const auto known = recorder.builder().ir().module().integer(index.ids[0])) return *known;
+  return index;
+}
+
+Value evaluate(KernelBuilder& kernel, Function function, const Value& a, const Value& b) {
+  // clang-format off
+  switch (function) {
+    case Function::kProduct:      return matmul(kernel, a, b);
+    case Function::kCross:        return cross(kernel, a, b);
+    case Function::kOuterProduct: return outer_product(kernel, a, b);
+    case Function::kNorm:         return norm(kernel, a, b);
+    case Function::kInverseNorm:  return inverse_norm(kernel, a, b);
+    case Function::kNormalized:   return normalized(kernel, a, b);
+    case Function::kNormSquared:  return norm_squared(kernel, a);
+    case Function::kTrace:        return trace(kernel, a);
+    case Function::kTranspose:    return transpose(a);
+    case Function::kDeterminant:  return determinant(kernel, a);
+    case Function::kInverse:      return inverse(kernel, a);
+  }
+  // clang-format on
+  codegen::internal_error("no such function");
+}
+
+// Records the value that `make(recorder, builder)` gives.
+template <class Make>
+Node record_value(const Make& make) {
+  return record([&](Recorder& r, KernelBuilder& kernel) { return r.add(make(r, kernel)); });
+}
+
+}  // namespace
+
+Node constant(Kind kind, const void* entries) {
+  return record_value([&](Recorder&, KernelBuilder& kernel) {
+    const ir::Type type = to_ir(kind.type);
+    const std::size_t size = ir::byte_size(type);
+    return generate(type, shape_of(kind), [&](std::uint32_t k) {
+      std::uint64_t word = 0;
+      std::memcpy(&word, static_cast<const char*>(entries) + k * size, size);
+      return kernel.ir().constant(ir::Constant::of_bits(type, word));
+    });
+  });
+}
+
+Node snapshot(Node node) {
+  Recorder& recorder = Recorder::current();
+  return recorder.is_variable(node) ? recorder.add(recorder.value(node)) : node;
+}
+
+Node convert(Node value, Kind kind) {
+  return record_value([&](Recorder& r, KernelBuilder& kernel) {
+    return reshape(cast(kernel, r.value(value), to_ir(kind.type)), shape_of(kind));
+  });
+}
+
+Node reinterpret(Node value, Type type) {
+  return record_value([&](Recorder& r, KernelBuilder& kernel) {
+    return bit_cast(kernel, r.value(value), to_ir(type));
+  });
+}
+
+Node apply_unary(std::string_view op, Node operand) {
+  return record_value([&](Recorder& r, KernelBuilder& kernel) {
+    return unary(kernel, unary_named(op).value(), r.value(operand));
+  });
+}
+
+Node apply_binary(std::string_view op, Node left, Node right) {
+  return record_value([&](Recorder& r, KernelBuilder& kernel) {
+    const auto operands = values_of(r, {left, right});
+    return binary(kernel, binary_named(op).value(), operands[0], operands[1]);
+  });
+}
+
+Node apply_function(Function function, std::initializer_list<Node> operands) {
+  return record_value([&](Recorder& r, KernelBuilder& kernel) {
+    const auto values = values_of(r, operands);
+    return evaluate(kernel, function, values.front(), values.back());
+  });
+}
+
+Node reduce_entries(std::string_view op, Node value) {
+  return record_value([&](Recorder& r, KernelBuilder& kernel) {
+    return reduce(kernel, binary_named(op).value(), r.value(value));
+  });
+}
+
+Node choose(Node condition, Node if_true, Node if_false) {
+  return record_value([&](Recorder& r, KernelBuilder& kernel) {
+    const auto values = values_of(r, {condition, if_true, if_false});
+    return select(kernel, values[0], values[1], values[2]);
+  });
+}
+
+Node assemble(Kind kind, std::initializer_list<Node> parts) {
+  return record_value([&](Recorder& r, KernelBuilder& kernel) {
+    return reshape(concatenate(kernel, values_of(r, parts), to_ir(kind.type)), shape_of(kind));
+  });
+}
+
+Node diagonal_matrix(Node vector) {
+  return record_value([&](Recorder& r, KernelBuilder& kernel) {
+    const Value entries = r.value(vector);
+    const std::uint32_t size = entries.shape.rows;
+    Value matrix = diagonal(kernel, size, entries.entry(0));
+    for (std::uint32_t k = 0; k < size; ++k) matrix.ids[k * (size + 1)] = entries.ids[k];
+    return matrix;
+  });
+}
+
+Node draw(Kind kind) {
+  return record_value([&](Recorder&, KernelBuilder& kernel) {
+    const ir::Type type = to_ir(kind.type);
+    return generate(type, shape_of(kind), [&](std::uint32_t) { return kernel.ir().random(type); });
+  });
+}
+
+std::array<Node, 3> singular_values(Node matrix) {
+  return record([&](Recorder& r, KernelBuilder& kernel) {
+    const Value whole = r.value(matrix);
+    const auto [u, sigma, v] = svd(kernel, whole, whole.type);
+    return std::array{r.add(u), r.add(sigma), r.add(v)};
+  });
+}
+
+std::array<Node, 2> polar_factors(Node matrix) {
+  return record([&](Recorder& r, KernelBuilder& kernel) {
+    const Value whole = r.value(matrix);
+    const auto [rotation, stretch] = polar_decompose(kernel, whole, whole.type);
+    return std::array{r.add(rotation), r.add(stretch)};
+  });
+}
+
+Node declare_variable(Node initial) {
+  return record([&](Recorder& r, KernelBuilder& kernel) {
+    return r.add_variable(variable(kernel, r.value(initial)));
+  });
+}
+
+Node entry_of(Node whole, std::initializer_list<Node> indices, bool assignable) {
+  return record([&](Recorder& r, KernelBuilder& kernel) {
+    std::vector<detail::Index> at;
+    for (const Node index : indices) at.push_back(index_of(r, index));
+    if (assignable || r.is_variable(whole)) {
+      return r.add_reference(subscript(kernel, r.take_place(whole), at));
+    }
+    return r.add(subscript(kernel, r.value(whole), at));
+  });
+}
+
+Node slice_of(Node whole, int axis, int count, Node index) {
+  return record_value([&](Recorder& r, KernelBuilder& kernel) {
+    const Value value = r.value(whole);
+    std::vector<std::int64_t> kept(count);
+    std::iota(kept.begin(), kept.end(), 0);
+    std::vector<detail::Index> at(value.shape.rank, kept);
+    if (value.shape.rank == 2) at[1 - axis] = index_of(r, index);
+    return subscript(kernel, value, at);
+  });
+}
+
+Node element_of(Node grid, std::initializer_list<Node> indices) {
+  return record([&](Recorder& r, KernelBuilder& kernel) {
+    return r.add_reference(element(kernel, r.grid(grid), values_of(r, indices)));
+  });
+}
+
+Node extent_of(Node grid, int axis) {
+  return record_value([&](Recorder& r, KernelBuilder& kernel) {
+    const ir::BufferId buffer = r.grid(grid).buffer;
+    const std::uint32_t rank = kernel.ir().module().buffer(buffer).rank;
+    if (axis < 0 || std::cmp_greater_equal(axis, rank)) {
+      r.refuse(fmt::format("an array of rank {} has no axis {}", rank, axis));
+    }
+    return Value::scalar(ir::Type::I32, kernel.ir().extent(buffer, axis));
+  });
+}
+
+void assign(Node place, Node value) {
+  record([&](Recorder& r, KernelBuilder& kernel) {
+    const Value stored = r.value(value);
+    const Place target = r.take_place(place);
+    r.settle();
+    store(kernel, target, stored);
+  });
+}
+
+Node update_atomically(std::string_view op, Node place, Node value) {
+  return record_value([&](Recorder& r, KernelBuilder& kernel) {
+    const Value operand = r.value(value);
+    const Place target = r.take_place(place);
+    r.settle();
+    return atomic(kernel, binary_named(op).value(), target, operand);
+  });
+}
+
+Node declare_parameter(Kind kind) {
+  return record_value([&](Recorder&, KernelBuilder& kernel) {
+    return kernel.add_parameter(to_ir(kind.type), shape_of(kind));
+  });
+}
+
+Node declare_array(Kind element, int rank) {
+  return record([&](Recorder& r, KernelBuilder& kernel) {
+    const auto name = fmt::format("array {}", kernel.ir().signature().buffers.size() + 1);
+    return r.add(kernel.add_array(to_ir(element.type), rank, shape_of(element), false, name));
+  });
+}
+
+void declare_results(std::initializer_list<Node> results) {
+  record([&](Recorder& r, KernelBuilder& kernel) {
+    ir::Values ids;
+    for (const Value& value : values_of(r, results)) {
+      ids.insert(ids.end(), value.ids.begin(), value.ids.end());
+    }
+    kernel.ir().set_results(ids);
+  });
+}
+
+}  // namespace taichi_like::detail::api

@@ -1,0 +1,228 @@
+// Operators and atomic updates. Only scalars broadcast, and operands meet in their common type.
+#pragma once
+
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+#include "taichi_like/api/expr.h"
+
+namespace taichi_like {
+namespace detail::api {
+
+template <class... A>
+constexpr void require_integers() {
+  static_assert((!kKindOf<A>.is_float() && ...),
+                "this operation takes integers or bools: compare the value, or cast<int> it");
+}
+
+template <class... A>
+constexpr void require_float() {
+  static_assert(kKindOf<CommonScalar<A...>>.is_float(),
+                "this function takes floats: write cast<float>(value)");
+}
+
+// An entry-by-entry operation in the operands' common type, giving entries of type Result.
+template <class Result, class A, class B>
+auto combine_to(std::string_view op, const A& a, const B& b) {
+  using Scalar = CommonScalar<A, B>;
+  return wrap<Entrywise<Result, A, B>>(apply_binary(op, node_as<Scalar>(a), node_as<Scalar>(b)));
+}
+
+template <class A, class B>
+auto combine(std::string_view op, const A& a, const B& b) {
+  return combine_to<CommonScalar<A, B>>(op, a, b);
+}
+
+// Arithmetic on two bools would wrap around at 2, so they count as ints, as they do in C++.
+template <class A, class B>
+auto arithmetic(std::string_view op, const A& a, const B& b) {
+  using Scalar =
+      std::conditional_t<std::is_same_v<CommonScalar<A, B>, bool>, int, CommonScalar<A, B>>;
+  return wrap<Entrywise<Scalar, A, B>>(apply_binary(op, node_as<Scalar>(a), node_as<Scalar>(b)));
+}
+
+template <class A, class B>
+auto bitwise(std::string_view op, const A& a, const B& b) {
+  require_integers<A, B>();
+  return combine(op, a, b);
+}
+
+template <class A, class B>
+auto shift(std::string_view op, const A& a, const B& b) {
+  require_integers<A, B>();
+  return wrap<Entrywise<ScalarOf<A>, A, B>>(apply_binary(op, node_of(a), node_of(b)));
+}
+
+template <class A, class B>
+auto logical(std::string_view op, const A& a, const B& b) {
+  require_integers<A, B>();
+  return wrap<Entrywise<bool, A, B>>(apply_binary(op, node_as<bool>(a), node_as<bool>(b)));
+}
+
+template <class A, class B>
+auto product(const A& a, const B& b) {
+  constexpr Kind kLeft = kKindOf<A>;
+  constexpr Kind kRight = kKindOf<B>;
+  static_assert((kLeft.rank == 1 ? kLeft.rows : kLeft.columns) == kRight.rows,
+                "a product needs as many columns on the left as rows on the right");
+  using Scalar = typename Promotion<CommonScalar<A, B>, int>::type;
+  using Result = std::conditional_t<
+      kLeft.rank == 2,
+      std::conditional_t<kRight.rank == 2, Matrix<Scalar, kLeft.rows, kRight.columns>,
+                         Vector<Scalar, kLeft.rows>>,
+      std::conditional_t<kRight.rank == 2, Vector<Scalar, kRight.columns>, Scalar>>;
+  return wrap<Result>(apply_function(Function::kProduct, {node_as<Scalar>(a), node_as<Scalar>(b)}));
+}
+
+// Whether a forwarding reference deduced as Target can be assigned.
+template <class Target>
+inline constexpr bool kAssignable = false;
+template <class T>
+inline constexpr bool kAssignable<Var<T>&> = true;
+template <class T>
+inline constexpr bool kAssignable<Ref<T>> = true;
+
+template <class Target, class A>
+concept Update = Traced<std::remove_cvref_t<Target>> && Operand<A>;
+
+template <class Target>
+constexpr void require_assignable() {
+  static_assert(kAssignable<Target>,
+                "only a Var or an element such as x[i] can change: declare this value as a Var");
+}
+
+template <class Target, class A>
+auto update(std::string_view op, const std::remove_cvref_t<Target>& target, const A& value) {
+  require_assignable<Target>();
+  using T = ElementOf<std::remove_cvref_t<Target>>;
+  return wrap<T>(update_atomically(op, node_of(target), assigned<T>(value)));
+}
+
+template <class Target, class A>
+void replace(const std::remove_cvref_t<Target>& target, const A& value) {
+  require_assignable<Target>();
+  assign(node_of(target), assigned<ElementOf<std::remove_cvref_t<Target>>>(value));
+}
+
+}  // namespace detail::api
+
+// Defines `name(a, b)` for operands of which one is a run-time value.
+#define TAICHI_LIKE_BINARY(name, rule, op) \
+  template <class A, class B>              \
+    requires detail::api::Operands<A, B>   \
+  auto name(const A& a, const B& b) {      \
+    return detail::api::rule(op, a, b);    \
+  }
+
+// Entry by entry. On integers, / and % truncate as in C++, and dividing by zero gives 0.
+TAICHI_LIKE_BINARY(operator+, arithmetic, "+")
+TAICHI_LIKE_BINARY(operator-, arithmetic, "-")
+TAICHI_LIKE_BINARY(operator/, arithmetic, "raw_div")
+TAICHI_LIKE_BINARY(operator%, arithmetic, "raw_mod")
+TAICHI_LIKE_BINARY(operator&, bitwise, "&")
+TAICHI_LIKE_BINARY(operator|, bitwise, "|")
+TAICHI_LIKE_BINARY(operator^, bitwise, "^")
+TAICHI_LIKE_BINARY(operator<<, shift, "<<")
+TAICHI_LIKE_BINARY(operator>>, shift, ">>")
+TAICHI_LIKE_BINARY(operator==, combine_to<bool>, "==")
+TAICHI_LIKE_BINARY(operator!=, combine_to<bool>, "!=")
+TAICHI_LIKE_BINARY(operator<, combine_to<bool>, "<")
+TAICHI_LIKE_BINARY(operator<=, combine_to<bool>, "<=")
+TAICHI_LIKE_BINARY(operator>, combine_to<bool>, ">")
+TAICHI_LIKE_BINARY(operator>=, combine_to<bool>, ">=")
+// Both sides are computed. For a right side that must be skipped, pass a lambda (control.h).
+TAICHI_LIKE_BINARY(operator&&, logical, "&")
+TAICHI_LIKE_BINARY(operator||, logical, "|")
+
+// Division that rounds down, and its remainder, which has the divisor's sign.
+TAICHI_LIKE_BINARY(floor_div, arithmetic, "//")
+TAICHI_LIKE_BINARY(mod, arithmetic, "%")
+// The entry-by-entry product, even of matrices.
+TAICHI_LIKE_BINARY(hadamard, arithmetic, "*")
+
+#undef TAICHI_LIKE_BINARY
+
+// The matrix product, for a matrix with a matrix or a vector. Otherwise entry by entry.
+template <class A, class B>
+  requires detail::api::Operands<A, B>
+auto operator*(const A& a, const B& b) {
+  if constexpr (detail::api::kKindOf<A>.rank + detail::api::kKindOf<B>.rank > 2) {
+    return detail::api::product(a, b);
+  } else {
+    return hadamard(a, b);
+  }
+}
+
+template <class T>
+Expr<T> operator+(const Expr<T>& a) {
+  return a;
+}
+
+template <class T>
+auto operator-(const Expr<T>& a) {
+  using namespace detail::api;
+  using Scalar = std::conditional_t<std::is_same_v<ScalarOf<T>, bool>, int, ScalarOf<T>>;
+  return wrap<Reshaped<T, Scalar>>(apply_unary("-", node_as<Scalar>(a)));
+}
+
+template <class T>
+Expr<T> operator~(const Expr<T>& a) {
+  using namespace detail::api;
+  require_integers<T>();
+  return wrap<T>(apply_unary("~", node_of(a)));
+}
+
+template <class T>
+auto operator!(const Expr<T>& a) {
+  using namespace detail::api;
+  require_integers<T>();
+  return wrap<Reshaped<T, bool>>(apply_unary("not", node_of(a)));
+}
+
+// Defines `name(target, value)`, an atomic update that gives the old value.
+#define TAICHI_LIKE_ATOMIC(name, op, takes_floats)                  \
+  template <class Target, class A>                                  \
+    requires detail::api::Update<Target, A>                         \
+  auto name(Target&& target, const A& value) {                      \
+    if constexpr (!(takes_floats)) {                                \
+      detail::api::require_integers<std::remove_cvref_t<Target>>(); \
+    }                                                               \
+    return detail::api::update<Target>(op, target, value);          \
+  }
+
+TAICHI_LIKE_ATOMIC(atomic_add, "+", true)
+TAICHI_LIKE_ATOMIC(atomic_sub, "-", true)
+TAICHI_LIKE_ATOMIC(atomic_mul, "*", true)
+TAICHI_LIKE_ATOMIC(atomic_min, "min", true)
+TAICHI_LIKE_ATOMIC(atomic_max, "max", true)
+TAICHI_LIKE_ATOMIC(atomic_and, "&", false)
+TAICHI_LIKE_ATOMIC(atomic_or, "|", false)
+TAICHI_LIKE_ATOMIC(atomic_xor, "^", false)
+
+#undef TAICHI_LIKE_ATOMIC
+
+// Defines a compound assignment as a statement about `target` and `value`.
+#define TAICHI_LIKE_COMPOUND(name, statement)  \
+  template <class Target, class A>             \
+    requires detail::api::Update<Target, A>    \
+  void name(Target&& target, const A& value) { \
+    statement;                                 \
+  }
+
+// These are atomic wherever iterations may meet, and plain updates elsewhere.
+TAICHI_LIKE_COMPOUND(operator+=, atomic_add(std::forward<Target>(target), value))
+TAICHI_LIKE_COMPOUND(operator-=, atomic_sub(std::forward<Target>(target), value))
+TAICHI_LIKE_COMPOUND(operator&=, atomic_and(std::forward<Target>(target), value))
+TAICHI_LIKE_COMPOUND(operator|=, atomic_or(std::forward<Target>(target), value))
+TAICHI_LIKE_COMPOUND(operator^=, atomic_xor(std::forward<Target>(target), value))
+// These are never atomic.
+TAICHI_LIKE_COMPOUND(operator*=, detail::api::replace<Target>(target, (target * value)))
+TAICHI_LIKE_COMPOUND(operator/=, detail::api::replace<Target>(target, (target / value)))
+TAICHI_LIKE_COMPOUND(operator%=, detail::api::replace<Target>(target, (target % value)))
+TAICHI_LIKE_COMPOUND(operator<<=, detail::api::replace<Target>(target, (target << value)))
+TAICHI_LIKE_COMPOUND(operator>>=, detail::api::replace<Target>(target, (target >> value)))
+
+#undef TAICHI_LIKE_COMPOUND
+
+}  // namespace taichi_like

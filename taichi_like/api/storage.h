@@ -1,0 +1,149 @@
+// What fields, ndarrays and array parameters share. Nothing here is for programs to name.
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <type_traits>
+#include <vector>
+
+#include "taichi_like/api/context.h"
+#include "taichi_like/api/expr.h"
+
+namespace taichi_like::detail {
+class Field;
+}
+
+namespace taichi_like::detail::api {
+
+inline constexpr int kMostAxes = 12;
+
+// An integer for each axis: `n`, or `{rows, columns}`.
+template <int Rank>
+struct PerAxis {
+  static_assert(Rank >= 0 && Rank <= kMostAxes, "a rank is from 0 to 12");
+
+  template <std::integral... I>
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  PerAxis(I... given) : values{static_cast<std::int64_t>(given)...} {
+    static_assert(sizeof...(I) == Rank, "wrong rank: give one number for each axis");
+  }
+  std::array<std::int64_t, Rank> values;
+};
+
+using Extents = std::span<const std::int64_t>;
+
+// Untyped device memory with a shape. Copies share it, and none is ever empty.
+class TAICHI_LIKE_API Storage {
+ public:
+  Storage(const taichi_like::Context& context, Kind element, Extents shape, bool entries_apart,
+          Where where);
+  Storage(const Storage&) = default;
+  Storage& operator=(const Storage&) = default;
+
+  int extent(int axis, Where where) const;
+  std::size_t size() const;
+  void read(Extents index, void* element, Where where) const;
+  void write(Extents index, const void* element, Where where) const;
+  void fill(const void* element, Where where) const;
+  void copy_to(void* elements, std::size_t count, Where where) const;
+  void copy_from(const void* elements, std::size_t count, Where where) const;
+  void copy_from(const Storage& source, Where where) const;
+  // The address that the context's kernels use.
+  void* data() const;
+  // The storage as a field of the kernel being built.
+  Node grid() const;
+  const detail::Field* field() const { return field_.get(); }
+
+ private:
+  std::shared_ptr<detail::Field> field_;
+};
+
+// How the host reaches a field or an ndarray. Bulk data is in C order, whatever the layout.
+template <class T, int Rank>
+class HostAccess {
+  static_assert(Element<T>, "an element is a number, a Vector or a Matrix");
+
+ public:
+  // The length of an axis, and the number of elements.
+  int shape(int axis, Where where = Where::current()) const { return storage_.extent(axis, where); }
+  std::size_t size() const { return storage_.size(); }
+
+  // One element. On a GPU each call waits, so prefer the bulk copies.
+  T get(PerAxis<Rank> index = {}, Where where = Where::current()) const {
+    T element;
+    storage_.read(index.values, &element, where);
+    return element;
+  }
+  void set(PerAxis<Rank> index, const T& element, Where where = Where::current()) const {
+    storage_.write(index.values, &element, where);
+  }
+
+  // Gives every element this value.
+  void fill(const T& element, Where where = Where::current()) const {
+    storage_.fill(&element, where);
+  }
+
+  // Copies every element. The other side has exactly as many.
+  void copy_to(std::span<T> target, Where where = Where::current()) const {
+    storage_.copy_to(target.data(), target.size(), where);
+  }
+  void copy_from(std::span<const T> source, Where where = Where::current()) const {
+    storage_.copy_from(source.data(), source.size(), where);
+  }
+  // Copies a field or an ndarray of the same shape, from any context.
+  void copy_from(const HostAccess& source, Where where = Where::current()) const {
+    storage_.copy_from(source.storage_, where);
+  }
+  // Every element, in a new vector.
+  std::vector<T> to_vector(Where where = Where::current()) const {
+    std::vector<std::conditional_t<std::is_same_v<T, bool>, char, T>> elements(size());
+    storage_.copy_to(elements.data(), elements.size(), where);
+    if constexpr (std::is_same_v<T, bool>) {
+      return {elements.begin(), elements.end()};
+    } else {
+      return elements;
+    }
+  }
+
+ protected:
+  explicit HostAccess(const Storage& storage) : storage_(storage) {}
+  Storage storage_;
+};
+
+// How a kernel reaches the elements of Grid, a field or an array. Const ones can only be read.
+template <class Grid, class T, int Rank>
+class KernelAccess {
+  using Reference = std::conditional_t<std::is_const_v<T>, Expr<std::remove_const_t<T>>, Ref<T>>;
+
+ public:
+  static constexpr int kRank = Rank;
+
+  // The element at one index, or at a vector of indices.
+  Reference operator[](Index<Rank> index) const { return element({index.node}); }
+
+  // The element at an index for each axis.
+  template <Operand... Rest>
+  Reference operator()(Index<Rank - (0 + ... + kKindOf<Rest>.size())> first,
+                       const Rest&... rest) const {
+    static_assert((!kKindOf<Rest>.is_float() && ...),
+                  "an index is an integer or a vector of integers: write cast<int>(index)");
+    return element({first.node, node_of(rest)...});
+  }
+  Reference operator()(Where where = Where::current()) const {
+    static_assert(Rank == 0, "wrong rank: give one index for each axis");
+    locate(where);
+    return element({});
+  }
+
+ private:
+  Reference element(std::initializer_list<Node> indices) const {
+    const Node grid = Access::grid(static_cast<const Grid&>(*this));
+    return Access::make<Reference>(element_of(grid, indices));
+  }
+};
+
+}  // namespace taichi_like::detail::api
