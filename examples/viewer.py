@@ -1,10 +1,9 @@
 """What the examples share: their command line, and showing their frames.
 
-With a display and pygame-ce, frames play in a window. Otherwise the last one is written to a file.
+With a display, frames play in a window. Otherwise the last one is written to a file.
 """
 
 import argparse
-import itertools
 import os
 import time
 from collections.abc import Callable
@@ -38,64 +37,36 @@ def run(name: str, description: str | None, make: Callable[[], Animation], frame
         parser.exit(1, f"{error}\n")
 
     animation = make()
-    if options.output or not _play(name, animation, options.frames):
-        _write(animation, options.frames or frames, options.output or Path(f"{name}.png"))
-
-
-def _to_bytes(picture: np.ndarray) -> np.ndarray:
-    return (np.clip(picture[:, ::-1], 0, 1) * 255 + 0.5).astype(np.uint8)
+    try:
+        if options.output or not _play(name, animation, options.frames):
+            _write(animation, options.frames or frames, options.output or Path(f"{name}.png"))
+    except ImportError as error:
+        parser.exit(1, f"{error}\n")
 
 
 def _play(name: str, animation: Animation, frames: int | None) -> bool:
-    """Plays until the window closes. False if there can be no window."""
+    """Plays until the window closes or Escape is pressed. False if there can be no window."""
     if not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER"))):
         print("There is no display, so the last frame goes to a file.")
         return False
-    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-    try:
-        import pygame
-    except ImportError:
-        print("A window needs `pip install pygame-ce`, so the last frame goes to a file.")
-        return False
-    try:
-        pygame.display.init()
-        if pygame.display.get_driver() == "offscreen":
-            raise pygame.error("the display does not answer")
-    except pygame.error as error:
-        print(f"No window can open ({error}), so the last frame goes to a file.")
-        return False
-
     picture = animation()
-    window = pygame.display.set_mode(picture.shape[:2])
-    clock = pygame.time.Clock()
-    for frame in itertools.count(1):
-        pygame.surfarray.blit_array(window, _to_bytes(picture))
-        pygame.display.set_caption(f"{name}: {clock.get_fps():.0f} frames/s")
-        pygame.display.flip()
-        clock.tick(60)
-        is_closed = any(
-            event.type == pygame.QUIT
-            or (event.type == pygame.KEYDOWN and event.key == pygame.K_ESCAPE)
-            for event in pygame.event.get()
-        )
-        if is_closed or frame == frames:
-            break
-        picture = animation()
-    pygame.quit()
-    return True
+    with ti.GUI(name, picture.shape[:2]) as gui:
+        while (
+            gui.is_visible and gui.running and gui.frame != frames and not gui.get_event(gui.ESCAPE)
+        ):
+            gui.set_image(picture)
+            gui.show()
+            picture = animation()
+        return gui.is_visible
 
 
 def _write(animation: Animation, frames: int, path: Path) -> None:
-    try:
-        from PIL import Image
-    except ImportError:
-        raise SystemExit("Writing a picture needs `pip install pillow`.") from None
     start = time.perf_counter()
     for _ in range(frames):
         picture = animation()
     seconds = time.perf_counter() - start
     try:
-        Image.fromarray(_to_bytes(picture).swapaxes(0, 1)).save(path)
+        ti.tools.imwrite(picture, path)
     except (OSError, ValueError) as error:
         raise SystemExit(f"Cannot write {path}: {error}") from None
     print(f"Ran {frames} frames in {seconds:.2f} s, and wrote the last to {path.resolve()}")

@@ -111,7 +111,9 @@ def to_grid(momentum, mass, x, v, c):
 
 def scatter(size: Size, data: Arrays) -> Case:
     nodes = np.zeros((*(size.grid,) * 3, 4), np.float32)
-    return Case(lambda: to_grid(nodes, nodes[..., 3], data["x"], data["v"], data["c"]), lambda: nodes)
+    return Case(
+        lambda: to_grid(nodes, nodes[..., 3], data["x"], data["v"], data["c"]), lambda: nodes
+    )
 
 
 def scatter_two_fields(size: Size, data: Arrays) -> Case:

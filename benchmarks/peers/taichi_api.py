@@ -106,7 +106,11 @@ def nbody(size: Size, data: Arrays) -> Case:
 def spline(x, grid):
     base = int(x * grid - 0.5)
     f = x * grid - base
-    return base, f, ti.Matrix.rows([0.5 * (1.5 - f) ** 2, 0.75 - (f - 1) ** 2, 0.5 * (f - 0.5) ** 2])
+    return (
+        base,
+        f,
+        ti.Matrix.rows([0.5 * (1.5 - f) ** 2, 0.75 - (f - 1) ** 2, 0.5 * (f - 0.5) ** 2]),
+    )
 
 
 def scatter(size: Size, data: Arrays) -> Case:

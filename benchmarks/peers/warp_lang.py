@@ -26,9 +26,7 @@ Matrices, Picture = wp.array(dtype=wp.mat33), wp.array2d(dtype=float)
 GridFloats, GridVectors = wp.array3d(dtype=float), wp.array3d(dtype=wp.vec3)
 
 # A module for each kernel, so that a first call compiles only what it runs.
-kernel = wp.kernel(
-    module="unique", enable_backward=False, module_options={"fast_math": True}
-)
+kernel = wp.kernel(module="unique", enable_backward=False, module_options={"fast_math": True})
 sync = wp.synchronize
 
 
@@ -145,7 +143,12 @@ def scatter(size: Size, data: Arrays) -> Case:
             for j in range(3):
                 for k in range(3):
                     u = velocity + affine * (wp.vec3(float(i), float(j), float(k)) - f)
-                    share = weights[i, 0] * weights[j, 1] * weights[k, 2] * wp.vec4(u[0], u[1], u[2], 1.0)
+                    share = (
+                        weights[i, 0]
+                        * weights[j, 1]
+                        * weights[k, 2]
+                        * wp.vec4(u[0], u[1], u[2], 1.0)
+                    )
                     wp.atomic_add(nodes, base[0] + i, base[1] + j, base[2] + k, share)
 
     nodes = wp.zeros((size.grid,) * 3, dtype=wp.vec4)
@@ -169,7 +172,14 @@ def scatter_two_fields(size: Size, data: Arrays) -> Case:
 
 def mpm_step(size: Size, data: Arrays) -> Case:
     @kernel
-    def push(x: Vectors, v: Vectors, c: Matrices, strain: Matrices, grid_v: GridVectors, grid_m: GridFloats):
+    def push(
+        x: Vectors,
+        v: Vectors,
+        c: Matrices,
+        strain: Matrices,
+        grid_v: GridVectors,
+        grid_m: GridFloats,
+    ):
         p = wp.tid()
         n = float(grid_m.shape[0])
         eye = wp.identity(3, dtype=float)

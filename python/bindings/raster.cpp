@@ -3,10 +3,10 @@
 #include "python/bindings/raster.h"
 
 #include <pybind11/numpy.h>
+#include <xmmintrin.h>
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <cstdint>
 #include <stdexcept>
 
@@ -51,6 +51,14 @@ struct Span {
 
 float centre(py::ssize_t pixel) { return static_cast<float>(pixel) + 0.5F; }
 
+// NaN becomes 0.
+Colour unit_clamp(Colour value) {
+  return _mm_min_ps(_mm_max_ps(value, _mm_setzero_ps()), _mm_set1_ps(1));
+}
+
+// Unlike std::sqrt, this has no branch to set errno.
+float length(float x, float y) { return _mm_cvtss_f32(_mm_sqrt_ss(_mm_set_ss((x * x) + (y * y)))); }
+
 class Canvas {
  public:
   explicit Canvas(Pixels& pixels) : data_(reinterpret_cast<Colour*>(pixels.mutable_data())) {
@@ -61,11 +69,9 @@ class Canvas {
 
   Colour& at(py::ssize_t x, py::ssize_t y) const { return data_[(x * height) + y]; }
   void blend(py::ssize_t x, py::ssize_t y, Colour colour, float coverage) const {
-    if (coverage >= 1) {
-      at(x, y) = colour;
-    } else if (coverage > 0) {
-      at(x, y) += (colour - at(x, y)) * coverage;
-    }
+    // With branches, a small disc would mispredict on most of its pixels.
+    const Colour share = unit_clamp(Colour{} + coverage);
+    at(x, y) = (at(x, y) * (1 - share)) + (colour * share);
   }
 
   py::ssize_t width;
@@ -115,7 +121,7 @@ void discs(Pixels pixels, const Floats& centres, const Floats& radii, const Floa
       const float dx = centre(x) - points[k][0];
       for (py::ssize_t y = ys.begin; y < ys.end; ++y) {
         const float dy = centre(y) - points[k][1];
-        canvas.blend(x, y, colour, r - std::sqrt((dx * dx) + (dy * dy)));
+        canvas.blend(x, y, colour, r - length(dx, dy));
       }
     }
   }
@@ -150,7 +156,7 @@ void segments(Pixels pixels, const Floats& ends, const Floats& radii, const Floa
         const float t = std::clamp(((dx * ux) + (dy * uy)) * inverse, 0.0F, 1.0F);
         const float ex = dx - (t * ux);
         const float ey = dy - (t * uy);
-        canvas.blend(x, y, from + (change * t), r - std::sqrt((ex * ex) + (ey * ey)));
+        canvas.blend(x, y, from + (change * t), r - length(ex, ey));
       }
     }
   }
@@ -198,9 +204,7 @@ py::array_t<std::uint8_t> to_rows(Pixels pixels) {
     for (py::ssize_t y = 0; y < canvas.height; ++y) {
       std::uint8_t* out = bytes + (3 * (((canvas.height - 1 - y) * canvas.width) + strip));
       for (py::ssize_t x = strip; x < std::min(strip + kStrip, canvas.width); ++x) {
-        Colour colour = canvas.at(x, y);
-        colour = colour > 0 ? colour : 0;
-        colour = ((colour < 1 ? colour : 1) * 255) + 0.5F;
+        const Colour colour = (unit_clamp(canvas.at(x, y)) * 255) + 0.5F;
         for (int channel = 0; channel < 3; ++channel)
           *out++ = static_cast<std::uint8_t>(colour[channel]);
       }

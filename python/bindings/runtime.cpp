@@ -108,6 +108,15 @@ py::dict to_dict(const MemoryStats& stats) {
                   "cap_bytes"_a = stats.cap_bytes, "live_allocations"_a = stats.live_allocations);
 }
 
+auto take_profile(Context& context) {
+  const std::scoped_lock lock(context.launch_mutex());
+  std::vector<std::tuple<std::string, std::string, double>> records;
+  for (const detail::TaskTime& time : std::exchange(context.profile(), {})) {
+    records.emplace_back(time.kernel, time.task, time.seconds);
+  }
+  return records;
+}
+
 void bind_context(py::module_& module) {
   using WithoutGil = py::call_guard<py::gil_scoped_release>;
   py::class_<Context, std::shared_ptr<Context>> context(module, "Context");
@@ -134,6 +143,7 @@ void bind_context(py::module_& module) {
           "synchronize", [](const Context& self) { self.device().synchronize(); }, WithoutGil())
       .def(
           "empty_cache", [](const Context& self) { self.device().empty_cache(); }, WithoutGil())
+      .def("take_profile", take_profile, WithoutGil())
       .def("close", &Context::close, WithoutGil());
 
   const auto expose = [&](const char* name, auto member) {
@@ -144,6 +154,7 @@ void bind_context(py::module_& module) {
   expose("check_out_of_bound", &Settings::check_out_of_bound);
   expose("fast_math", &Settings::fast_math);
   expose("print_ir", &Settings::print_ir);
+  expose("kernel_profiler", &Settings::kernel_profiler);
   expose("random_seed", &Settings::random_seed);
 }
 

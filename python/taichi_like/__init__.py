@@ -1,6 +1,6 @@
 """Data-parallel simulation kernels, compiled just in time for SIMD threads and CUDA."""
 
-from taichi_like import _lib, lang, math, tools, types, ui
+from taichi_like import _lib, lang, math, profiler, tools, types, ui
 from taichi_like._alias import install_as_taichi
 from taichi_like._annotations import Template as template
 from taichi_like._arch import (

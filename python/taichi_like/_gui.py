@@ -103,6 +103,11 @@ class GUI:
     def running(self, value: bool) -> None:
         self._screen.input.closed = not value
 
+    @property
+    def is_visible(self) -> bool:
+        """False if the frames go nowhere: there is no display, or none was asked for."""
+        return self._screen.is_visible
+
     def show(self, file: Any = None) -> None:
         """Shows the frame, writes it to `file` if one is given, and clears the canvas."""
         if self._rows and self._screen.is_visible:
@@ -148,7 +153,7 @@ class GUI:
 
     def contour(self, scalar_field: Any, normalize: bool = False) -> None:
         """Covers the canvas with a 2-D field's values, as colours."""
-        self._surface.paste(arrays.false_colours(scalar_field, "plasma", normalize))
+        self._surface.paste(arrays.false_colours(scalar_field, "plasma", normalize, self.res))
 
     def circles(
         self,
@@ -299,7 +304,7 @@ class GUI:
         parts = [arrays.as_rows(points, name, 2) for name, points in named.items()]
         for name, part in zip(named, parts, strict=True):
             arrays.one_each(part, len(parts[0]), name)
-        return np.concatenate(parts, 1) * np.tile(self._surface.scale, len(parts))
+        return self._surface.in_pixels(np.concatenate(parts, 1))
 
 
 def _xy(point: Any) -> tuple[float, float]:

@@ -43,7 +43,9 @@ def _offer_examples(script: Path) -> None:
         if folder.parts[-2:] == ("taichi", "examples"):
             package = sys.modules["taichi_like.examples"] = types.ModuleType("taichi_like.examples")
             package.__path__ = [str(folder)]
-            package.__spec__ = importlib.machinery.ModuleSpec(package.__name__, None, is_package=True)
+            package.__spec__ = importlib.machinery.ModuleSpec(
+                package.__name__, None, is_package=True
+            )
             return
 
 

@@ -17,7 +17,6 @@ _NAMES_BY_FEATURE = {
     "sparse matrices and their solvers": "linalg sparse_matrix_builder",
     "parallel sorts and scans": "algorithms",
     "SIMT intrinsics": "simt global_thread_idx",
-    "the profiler": "profiler",
     "logging": "set_logging_level is_logging_effective",
     "meshes": "Mesh MeshInstance mesh_local mesh_patch_idx",
     "quantised types": "BitpackedFields",

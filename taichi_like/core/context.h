@@ -8,6 +8,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "runtime/cpu/cpu_device.h"
 #include "runtime/cuda/cuda_device.h"
@@ -24,6 +25,13 @@ struct Callbacks {
   std::function<void(std::string_view)> write_output;
   std::function<void(std::string_view)> warn;
   std::function<void()> collect_garbage;
+};
+
+// One run of a serial part or a parallel loop of a kernel.
+struct TaskTime {
+  std::string kernel;
+  std::string task;  // what it is, and where in the source
+  double seconds = 0;
 };
 
 // Held by shared_ptr by everything made in it.
@@ -59,6 +67,9 @@ class Context {
   // What compiles and runs kernels; null until the first one needs it. Needs the launch mutex.
   std::shared_ptr<Executor>& executor() { return executor_; }
 
+  // What kernel_profiler has recorded. Needs the launch mutex.
+  std::vector<TaskTime>& profile() { return profile_; }
+
   // Shows what a kernel printed, as it is.
   void write_output(std::string_view text) const;
   // Shows one line of warning, given without a newline.
@@ -86,6 +97,7 @@ class Context {
   std::uint64_t launches_ = 0;
   std::shared_ptr<runtime::Allocation> scratch_;
   std::shared_ptr<Executor> executor_;
+  std::vector<TaskTime> profile_;
   std::atomic<bool> open_ = true;
 };
 

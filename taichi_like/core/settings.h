@@ -25,6 +25,7 @@ struct Settings {
   bool debug = false;  // implies check_out_of_bound
   bool check_out_of_bound = false;
   bool print_ir = false;
+  bool kernel_profiler = false;  // time every task, waiting for each
   std::int64_t random_seed = 0;
 
   int cpu_max_num_threads = 0;  // 0 takes all that the process may use

@@ -42,7 +42,6 @@ constexpr auto kIgnoredOptions = std::to_array<std::string_view>({
     "gdb_trigger",
     "gpu_max_reg",
     "half2_vectorization",
-    "kernel_profiler",
     "log_level",
     "lower_access",
     "make_block_local",
@@ -287,6 +286,7 @@ ResolvedSettings resolve_settings(const Settings& settings, const Options& optio
   sources.read("debug", result, &Settings::debug, &Entry::flag);
   sources.read("check_out_of_bound", result, &Settings::check_out_of_bound, &Entry::flag);
   sources.read("print_ir", result, &Settings::print_ir, &Entry::flag);
+  sources.read("kernel_profiler", result, &Settings::kernel_profiler, &Entry::flag);
   sources.read("random_seed", result, &Settings::random_seed, &Entry::integer);
   sources.read("cpu_max_num_threads", result, &Settings::cpu_max_num_threads, &Entry::count);
   sources.read("cpu_simd", result, &Settings::cpu_simd, &Entry::simd);

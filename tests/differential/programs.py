@@ -68,7 +68,7 @@ class Program:
         self.names += 1
         return f"{prefix}{self.names}"
 
-    # Expressions. `scope` maps each visible name to its type; the kernel's has `u`, which is uniform.
+    # Expressions. `scope` maps each visible name to its type; the kernel's has a uniform `u`.
 
     def value(self, dtype, scope, depth=2):
         if depth == 0 or self.chance(0.15):
@@ -80,7 +80,9 @@ class Program:
             forms += [f"floor({a} / {dtype}(4))", f"floor(sqrt(abs({a})))"]
             return f"lesser({dtype}(99), greater({dtype}(-99), {self.pick(forms)}))"
         forms += [f"({a} {op} {b})" for op in ("*", "//", "%", "&", "|", "^")]
-        forms += [f"({a} {op} {dtype}({self.pick([1, 2, 3, 4, 7])}))" for op in ("//", "%", ">>", "<<")]
+        forms += [
+            f"({a} {op} {dtype}({self.pick([1, 2, 3, 4, 7])}))" for op in ("//", "%", ">>", "<<")
+        ]
         if dtype == "i32" and "u" in scope:
             forms.append(f"helper({a}, {b})")
         return self.pick(forms)
@@ -119,12 +121,16 @@ class Program:
         elif buffer.role == "total":
             index = [self.pick(["0", "1", "u % i32(2)"])]
         else:
-            index = [f"{self.below(n - 2, scope)} + i32({self.pick([0, 1, 2])})" for n in buffer.shape]
+            index = [
+                f"{self.below(n - 2, scope)} + i32({self.pick([0, 1, 2])})" for n in buffer.shape
+            ]
         return f"{buffer.name}[{', '.join(index)}]"
 
     def component(self, buffer, scope):
         dynamic = self.chance(0.2)
-        index = [self.below(n, scope) if dynamic else self.random.randrange(n) for n in buffer.element]
+        index = [
+            self.below(n, scope) if dynamic else self.random.randrange(n) for n in buffer.element
+        ]
         return f"[{', '.join(map(str, index))}]" if index else ""
 
     def whole(self, buffer, scope):
@@ -133,7 +139,9 @@ class Program:
                 return self.value(buffer.dtype, scope, 1)
             return "[" + ", ".join(entries(shape[1:]) for _ in range(shape[0])) + "]"
 
-        return ["{}", "vector({})", "matrix({})"][len(buffer.element)].format(entries(buffer.element))
+        return ["{}", "vector({})", "matrix({})"][len(buffer.element)].format(
+            entries(buffer.element)
+        )
 
     # Statements. Names that start with v are variables; the rest are read-only.
 
@@ -174,7 +182,10 @@ class Program:
         if self.chance(0.7):
             value = self.whole(buffer, scope)
         else:
-            target, value = target + self.component(buffer, scope), self.value(buffer.dtype, scope, 1)
+            target, value = (
+                target + self.component(buffer, scope),
+                self.value(buffer.dtype, scope, 1),
+            )
         self.emit(depth, f"atomic_{buffer.combine}({target}, {value})")
 
     def look_up(self, depth, scope, exits):
@@ -188,7 +199,9 @@ class Program:
         *rows, last = self.indices
         index = ", ".join([*rows, f"{last} + {step}"])
         self.emit(depth, f"if 0 <= {last} + {step} < {self.shape[-1]}:")
-        self.emit(depth + 1, f"v0 = v0 + i32({buffer.name}[{index}]{self.component(buffer, scope)})")
+        self.emit(
+            depth + 1, f"v0 = v0 + i32({buffer.name}[{index}]{self.component(buffer, scope)})"
+        )
 
     def branch(self, depth, scope, exits):
         self.emit(depth, f"if {self.condition(scope)}:")
@@ -204,7 +217,12 @@ class Program:
     def counted_loop(self, depth, scope, exits):
         raw, name = self.fresh("raw"), self.fresh("k")
         origin = self.pick([name for name in scope if name[0] in "iu"] or ["0"])
-        bounds = [self.below(5, scope), "3", f"{self.below(3, scope)}, 4", f"{origin}, {origin} + 2"]
+        bounds = [
+            self.below(5, scope),
+            "3",
+            f"{self.below(3, scope)}, 4",
+            f"{origin}, {origin} + 2",
+        ]
         self.emit(depth, f"for {raw} in range({self.pick(bounds)}):")
         self.emit(depth + 1, f"{name} = i32({raw})")
         self.loop_body(depth, scope | {name: "i32"}, exits)

@@ -92,13 +92,15 @@ def stored_as(buffer, values):
     return field
 
 
+def caster(dtype):
+    return lambda value: ti.cast(value, dtype)
+
+
 def run_as_kernel(program, data, filename):
     stored = {buffer.name: stored_as(buffer, data[buffer.name]) for buffer in program.buffers}
     names = stored | {f"atomic_{name}": getattr(ti, f"atomic_{name}") for name in COMBINES}
     names |= {name: getattr(ti, name) for name in ["kernel", "func", "ndrange", "floor", "sqrt"]}
-    names |= {
-        name: lambda value, dtype=getattr(ti, name): ti.cast(value, dtype) for name in NUMPY_TYPES
-    }
+    names |= {name: caster(getattr(ti, name)) for name in NUMPY_TYPES}
     names |= {
         "annotations": {
             buffer.name: ti.types.ndarray(element_type(buffer), len(buffer.shape))

@@ -61,12 +61,16 @@ def as_grid(data: Any, name: str, *element: int) -> np.ndarray:
     return grid
 
 
-def false_colours(scalar_field: Any, colour_map: str, normalize: bool) -> np.ndarray:
+def false_colours(
+    scalar_field: Any, colour_map: str, normalize: bool, size: tuple[int, int]
+) -> np.ndarray:
     """A 2-D field's values, in [0, 1] unless `normalize` stretches them to that, as an image."""
     values = as_grid(scalar_field, "scalar_field").astype(np.float32)
     if normalize:
         values = (values - values.min()) / (np.ptp(values) or 1)
-    return require("matplotlib", "A contour plot").colormaps[colour_map](values)
+    image = require("PIL.Image", "A contour plot")
+    smooth = image.fromarray(values).resize(size[::-1], image.Resampling.BILINEAR)
+    return require("matplotlib", "A contour plot").colormaps[colour_map](np.asarray(smooth))
 
 
 def arrow_lines(
@@ -85,7 +89,8 @@ def sampled_arrows(vector_field: Any, spacing: int, longest: float) -> np.ndarra
     vectors = as_grid(vector_field, "vector_field", 2)
     origins = np.moveaxis(np.indices(vectors.shape[:2]), 0, -1) / vectors.shape[:2]
     directions = vectors * (longest / (np.linalg.norm(vectors, axis=2).max() or 1))
-    return arrow_lines(*(a[::spacing, ::spacing].reshape(-1, 2) for a in (origins, directions)))
+    chosen = np.s_[::spacing, ::spacing]
+    return arrow_lines(origins[chosen].reshape(-1, 2), directions[chosen].reshape(-1, 2))
 
 
 def hex_to_rgb(color: Any) -> tuple[Any, Any, Any]:

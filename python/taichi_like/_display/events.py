@@ -48,7 +48,7 @@ class Input:
 
     def post(self, kind: EventType, key: str, delta: tuple[int, int] = (0, 0)) -> None:
         """Queues an event that changes no state."""
-        held = [name for name in ("Shift", "Control", "Alt") if name in self.pressed]
+        held: list[str] = [name for name in ("Shift", "Control", "Alt") if name in self.pressed]
         self._queue.append(Event(kind, key, self.cursor, held, delta))
 
     def has_events(self) -> bool:

@@ -46,6 +46,12 @@ class Surface:
         self.scale = np.array(size, np.float32)
         self.pixels = np.zeros((*size, 4), np.float32)
 
+    def in_pixels(self, points: np.ndarray) -> np.ndarray:
+        """Scales rows of x, y, x, y... up from [0, 1]. NumPy is slow at broadcasting short rows."""
+        scaled = points.reshape(-1) * self.scale[0]
+        scaled[1::2] = points.reshape(-1)[1::2] * self.scale[1]
+        return scaled.reshape(points.shape)
+
     def fill(self, colour: Any) -> None:
         _core.raster_fill(self.pixels, *colour)
 

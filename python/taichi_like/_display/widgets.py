@@ -28,7 +28,9 @@ class Widgets:
         self._left = self._top = self._y = self._width = self._height = 0.0
         self.is_open = False
 
-    def begin(self, title: str | None, left: float, top: float, width: float, height: float) -> None:
+    def begin(
+        self, title: str | None, left: float, top: float, width: float, height: float
+    ) -> None:
         """Opens a panel, which grows past `height` if its rows need that."""
         self.end()
         self._left, self._top, self._width, self._height = left, top, width, height

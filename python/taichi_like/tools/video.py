@@ -77,7 +77,9 @@ class VideoManager:
             raise RuntimeError("there are no frames yet: call write_frame first")
         scale = "null" if self._size is None else "scale={}:{}".format(*self._size)
         if mp4:
-            self._encode(".mp4", "-vf", scale, "-c:v", "libx264", "-crf", "18", "-pix_fmt", "yuv420p")
+            self._encode(
+                ".mp4", "-vf", scale, "-c:v", "libx264", "-crf", "18", "-pix_fmt", "yuv420p"
+            )
         if gif:
             self._encode(".gif", "-vf", f"{scale},split[a][b];[a]palettegen[p];[b][p]paletteuse")
 

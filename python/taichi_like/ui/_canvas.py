@@ -34,9 +34,11 @@ class Canvas:
         shared = isinstance(img, np.ndarray) or not hasattr(img, "to_numpy")
         self._strokes.append(partial(self._surface.paste, image.copy() if shared else image))
 
-    def contour(self, scalar_field: Any, cmap_name: str = "plasma", normalize: bool = False) -> None:
+    def contour(
+        self, scalar_field: Any, cmap_name: str = "plasma", normalize: bool = False
+    ) -> None:
         """Shows a 2-D field's values through one of Matplotlib's colour maps."""
-        self.set_image(arrays.false_colours(scalar_field, cmap_name, normalize))
+        self.set_image(arrays.false_colours(scalar_field, cmap_name, normalize, self._surface.size))
 
     def circles(
         self,
@@ -87,7 +89,7 @@ class Canvas:
         self._strokes.append(partial(self._render, scene._take_shot()))
 
     def _in_pixels(self, vertices: Any, name: str) -> np.ndarray:
-        return _vertices.positions(vertices, name)[:, :2] * self._surface.scale
+        return self._surface.in_pixels(_vertices.positions(vertices, name)[:, :2])
 
     def _shapes(
         self, vertices: Any, indices: Any, corners: int, color: Any, per_vertex_color: Any

@@ -61,9 +61,9 @@ class Renderer:
             for shape in shot.shapes:
                 if shape.order.size:
                     self._draw_shape(shape, view, uniforms)
-            drawn = np.frombuffer(self._frame.read(components=4), np.uint8)
+            rows = np.frombuffer(self._frame.read(components=4), np.uint8)
             depth = np.frombuffer(self._depth.read(), np.float32)
-        drawn = drawn.reshape(height, width, 4).swapaxes(0, 1)
+        drawn = rows.reshape(height, width, 4).swapaxes(0, 1)
         covered = drawn[..., 3] != 0
         pixels[covered] = drawn[covered] / np.float32(255)
         return depth.reshape(height, width).T

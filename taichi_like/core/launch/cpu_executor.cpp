@@ -97,11 +97,11 @@ class CpuExecutor final : public Executor {
     launch.arguments[abi::kMessagesWord] = runtime::address_of(&sink);
     const auto& code = static_cast<const CpuCode&>(*launch.variant.code);
     const runtime::FlushDenormals flush;
-    for (std::size_t k = 0; k < code.tasks.size() && launch.transcript.failure.empty(); ++k) {
+    run_tasks(launch, [&](std::size_t k) {
       // This runs a serial task, and only measures a parallel one.
       const std::int64_t units = code.tasks[k](launch.arguments.data(), 0, 0, nullptr);
       if (units > 0) run_loop(launch, launch.variant.plan.tasks[k], code.tasks[k], units);
-    }
+    });
   }
 
  private:

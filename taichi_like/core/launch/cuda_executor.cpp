@@ -51,14 +51,14 @@ class CudaExecutor final : public Executor {
     const auto& code = static_cast<const CudaCode&>(*variant.code);
     const StagedArrays staged(device_, launch);
     if (!variant.module.signature.messages.empty()) launch.arguments[abi::kMessagesWord] = log();
-    for (std::size_t k = 0; k < code.tasks.size() && launch.transcript.failure.empty(); ++k) {
+    run_tasks(launch, [&](std::size_t k) {
       const codegen::TaskLaunch& task = variant.plan.tasks[k];
       const std::int64_t grid = grid_size(task, code.tasks[k], launch.arguments);
-      if (grid == 0) continue;
+      if (grid == 0) return;
       device_.launch(code.tasks[k].function, static_cast<std::uint32_t>(grid), task.block_size,
                      launch.arguments, variant.module.signature.name);
       if (task.reports) drain_log(launch);
-    }
+    });
     staged.copy_back();
   }
 

@@ -1,5 +1,8 @@
 #include "taichi_like/core/launch/executor.h"
 
+#include <fmt/format.h>
+
+#include <chrono>
 #include <utility>
 
 #include "codegen/ir/printer.h"
@@ -23,6 +26,22 @@ Executor::Executor(Context& context, codegen::Target target)
   options_.single_thread = threads == 1;
   options_.max_private_bytes =
       static_cast<std::int64_t>(context.device().info().cap_bytes / 4 / threads);
+}
+
+void Executor::profile(const Variant& variant, std::size_t task,
+                       const std::function<void()>& run_task) {
+  context_.device().synchronize();
+  const auto start = std::chrono::steady_clock::now();
+  run_task();
+  context_.device().synchronize();
+  const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+  const codegen::TaskLaunch& launch = variant.plan.tasks[task];
+  const std::string what =
+      launch.loop == ir::kNoId
+          ? "serial"
+          : fmt::format("loop at line {}", variant.module[launch.task].location.line);
+  context_.profile().push_back(
+      {variant.module.signature.name, fmt::format("task {}, {}", task, what), time.count()});
 }
 
 const Code& Executor::code_for(const Variant& variant) {

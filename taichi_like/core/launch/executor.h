@@ -1,6 +1,7 @@
 // Compiles and runs kernels on one context's device. Everything here needs its launch mutex.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -63,9 +64,21 @@ class Executor {
   // Loads what the backend compiled.
   virtual std::unique_ptr<Code> load(const Variant& variant, const std::string& compiled) = 0;
 
+  // Calls run_task(k) for each task up to the first that fails, under the profiler if that is on.
+  template <class RunTask>
+  void run_tasks(Launch& launch, RunTask run_task) {
+    for (std::size_t k = 0;
+         k < launch.variant.plan.tasks.size() && launch.transcript.failure.empty(); ++k) {
+      context_.settings().kernel_profiler ? profile(launch.variant, k, [&] { run_task(k); })
+                                          : run_task(k);
+    }
+  }
+
   Context& context_;
 
  private:
+  void profile(const Variant& variant, std::size_t task, const std::function<void()>& run_task);
+
   codegen::Backend backend_;
   codegen::PassOptions options_;
   std::unordered_map<std::string, std::unique_ptr<Code>> loaded_;  // by the IR's text

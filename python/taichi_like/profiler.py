@@ -1,0 +1,121 @@
+"""The time that kernels take, after `ti.init(kernel_profiler=True)`.
+
+Each serial part and each parallel loop is timed by the host's clock, and waited for. On a GPU that
+adds a few microseconds to each.
+"""
+
+import logging
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from taichi_like import _runtime
+from taichi_like._device import memory_stats
+from taichi_like._errors import unsupported
+
+__all__ = [
+    "clear_kernel_profiler_info",
+    "get_kernel_profiler_total_time",
+    "print_kernel_profiler_info",
+    "print_memory_profiler_info",
+    "query_kernel_profiler_info",
+    "set_kernel_profiler_toolkit",
+]
+
+_records: list[tuple[str, str, float]] = []  # kernel, task and seconds
+_runtime.on_reset(_records.clear)
+
+
+@dataclass(frozen=True)
+class _Summary:
+    """Times are in milliseconds, for one launch."""
+
+    counter: int = 0
+    min: float = 0.0
+    avg: float = 0.0
+    max: float = 0.0
+
+
+def _collect() -> list[tuple[str, str, float]]:
+    context = _runtime.current_context()
+    if not context.kernel_profiler:
+        logging.getLogger("taichi_like").warning(
+            "the kernel profiler is off: call ti.init(kernel_profiler=True)"
+        )
+    _records.extend(context.take_profile())
+    return _records
+
+
+def _by_task() -> dict[tuple[str, str], _Summary]:
+    times = defaultdict(list)
+    for kernel, task, seconds in _collect():
+        times[kernel, task].append(seconds * 1e3)
+    return {
+        key: _Summary(len(ms), min(ms), sum(ms) / len(ms), max(ms)) for key, ms in times.items()
+    }
+
+
+def print_kernel_profiler_info(mode: str = "count") -> None:
+    """Prints a summary of each task ("count"), or every run of one in order ("trace")."""
+    if mode == "trace":
+        print(f"{'ms':>10}  kernel")
+        for kernel, task, seconds in _collect():
+            print(f"{seconds * 1e3:10.3f}  {kernel}: {task}")
+        return
+    if mode != "count":
+        raise ValueError(f"mode must be 'count' or 'trace', not {mode!r}")
+    tasks = _by_task()
+    totals = {key: times.counter * times.avg for key, times in tasks.items()}
+    whole = sum(totals.values())
+    print(f"{'share':>6} {'total ms':>10} {'runs':>7} {'min':>9} {'mean':>9} {'max':>9}  kernel")
+    for key in sorted(totals, key=totals.__getitem__, reverse=True):
+        times = tasks[key]
+        print(
+            f"{totals[key] / whole:6.1%} {totals[key]:10.3f} {times.counter:7} {times.min:9.3f} "
+            f"{times.avg:9.3f} {times.max:9.3f}  {key[0]}: {key[1]}"
+        )
+    print(f"{whole:17.3f} ms in all, on {_runtime.current_context().arch}")
+
+
+def query_kernel_profiler_info(name: str) -> _Summary:
+    """The `counter` of a kernel's launches, and their `min`, `avg` and `max` milliseconds."""
+    tasks = [
+        times
+        for (kernel, _), times in _by_task().items()
+        if name in (kernel, kernel.rpartition(".")[2])
+    ]
+    return _Summary(
+        max((times.counter for times in tasks), default=0),
+        *(sum(getattr(times, which) for times in tasks) for which in ("min", "avg", "max")),
+    )
+
+
+def get_kernel_profiler_total_time() -> float:
+    """The seconds that all kernels have taken."""
+    return sum(seconds for *_, seconds in _collect())
+
+
+def clear_kernel_profiler_info() -> None:
+    _collect().clear()
+
+
+def print_memory_profiler_info() -> None:
+    print(memory_stats())
+
+
+def set_kernel_profiler_toolkit(toolkit_name: str = "default") -> bool:
+    """Whether that way of profiling exists: only the default does."""
+    return toolkit_name == "default"
+
+
+def _cupti(*args: Any, **options: Any) -> NoReturn:
+    raise unsupported("CUPTI metrics; run the program under Nsight Compute")
+
+
+def _scoped(*args: Any, **options: Any) -> NoReturn:
+    raise unsupported("the scoped profiler, which times Taichi's own compiler")
+
+
+CuptiMetric = get_predefined_cupti_metrics = _cupti
+collect_kernel_profiler_metrics = set_kernel_profiler_metrics = _cupti
+print_scoped_profiler_info = clear_scoped_profiler_info = _scoped
