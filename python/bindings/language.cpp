@@ -104,6 +104,9 @@ void bind_places(py::module_& module) {
   module.def("use_field", [](const std::shared_ptr<detail::Field>& field, const std::string& name) {
     return current_builder().use_field(field, name);
   });
+  module.def("address_of", [](py::handle place, const detail::Field& field) {
+    return address_of(current_builder(), to_place(place), field);
+  });
   module.def("value", [](const Value& value) { return value; });
   module.def("exact_value", to_exact_value);
   module.def("variable",

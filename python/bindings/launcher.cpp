@@ -19,7 +19,7 @@ namespace py = pybind11;
 using Arguments = std::span<PyObject* const>;
 
 // The numbers are those of taichi_like._parameters.Passing.
-enum class Passing : std::uint8_t { kScalar, kCompound, kTemplate, kArray };
+enum class Passing : std::uint8_t { kScalar, kCompound, kTemplate, kArray, kStruct };
 
 struct Parameter {
   Passing passing;
@@ -198,10 +198,12 @@ class Call {
 
   void add_words(std::size_t k, const ir::Signature& signature, Words& words) {
     const Parameter& parameter = parameters_[k];
-    if (parameter.passing != Passing::kScalar && parameter.passing != Passing::kCompound) return;
-    const std::size_t first = words.size();
+    if (parameter.passing == Passing::kTemplate || parameter.passing == Passing::kArray) return;
     if (parameter.shape.size() == 0) return;
-    if (add_numbers(words, arguments_[k], signature.params.at(first), parameter.shape)) return;
+    if (parameter.passing != Passing::kStruct &&
+        add_numbers(words, arguments_[k], signature.params.at(words.size()), parameter.shape)) {
+      return;
+    }
     for (const py::handle number : ask(launcher_, "flatten", k, py::handle(arguments_[k]))) {
       const abi::Word word = to_word(number, signature.params.at(words.size()));
       words.add() = word;
@@ -286,6 +288,19 @@ void forget_specialisations() {
   for (py::dict& numbering : numberings) numbering.clear();
 }
 
+// Lets go of a destroyed field's memory.
+void forget_users(const detail::Field& field) {
+  std::vector<Table::node_type> dropped;
+  for (State* state : all_states()) {
+    for (auto next = state->table->begin(); next != state->table->end();) {
+      const auto entry = next++;
+      if (entry->second->kernel->uses(*field.binding().memory)) {
+        dropped.push_back(state->table->extract(entry));
+      }
+    }
+  }
+}
+
 }  // namespace
 
 void bind_launcher(py::module_& module) {
@@ -318,6 +333,7 @@ void bind_launcher(py::module_& module) {
                    slots.data()};
   module.attr("Launcher") = checked(PyType_FromSpec(&spec));
   module.def("forget_specialisations", forget_specialisations);
+  module.def("forget_users", forget_users);
 }
 
 }  // namespace taichi_like::python

@@ -22,7 +22,7 @@ from taichi_like._core import ArchUnavailableError, DeviceError, DeviceLostError
 from taichi_like._device import device_info, empty_cache, memory_stats
 from taichi_like._display.arrays import hex_to_rgb, rgb_to_hex
 from taichi_like._extension import Extension as extension
-from taichi_like._field import Field, Layout, MatrixField, ScalarField, field
+from taichi_like._field import Field, Layout, MatrixField, ScalarField, field, get_addr
 from taichi_like._func import func, pyfunc
 from taichi_like._gui import GUI
 from taichi_like._iteration import grouped, loop_config, ndrange
@@ -76,6 +76,30 @@ from taichi_like._ops import (
     zero,
 )
 from taichi_like._runtime import init, reset, sync
+from taichi_like._snode import (
+    FieldsBuilder,
+    SNode,
+    axes,
+    i,
+    ij,
+    ijk,
+    ijkl,
+    ijl,
+    ik,
+    ikl,
+    il,
+    j,
+    jk,
+    jkl,
+    jl,
+    k,
+    kl,
+    l,
+    rescale_index,
+    root,
+)
+from taichi_like._struct import Struct, dataclass
+from taichi_like._struct_field import StructField
 from taichi_like._unsupported import missing_attribute as __getattr__
 from taichi_like.lang.exception import *  # noqa: F403
 from taichi_like.types.primitive_types import *  # noqa: F403

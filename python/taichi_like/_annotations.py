@@ -8,6 +8,7 @@ from taichi_like._compound import MatrixType, describe
 from taichi_like._dtypes import DataType, as_dtype, is_dtype
 from taichi_like._errors import TaichiSyntaxError, TaichiTypeError, unsupported
 from taichi_like._scope import PACKAGE_FOLDER
+from taichi_like._struct import StructType
 
 
 class Template:
@@ -88,8 +89,8 @@ def resolve(annotation: Any, function: Callable[..., Any], scope: dict[str, Any]
 
 
 def is_value_type(annotation: Any) -> bool:
-    """Whether it is a scalar, vector or matrix type."""
-    return is_dtype(annotation) or isinstance(annotation, MatrixType)
+    """Whether it is a scalar, vector, matrix or struct type."""
+    return is_dtype(annotation) or isinstance(annotation, MatrixType | StructType)
 
 
 def tuple_members(annotation: Any) -> tuple[Any, ...] | None:

@@ -32,6 +32,15 @@ def as_extents(shape: Any, what: str = "shape") -> tuple[int, ...]:
     return extents
 
 
+def require_valid_shape(shape: tuple[int, ...], element: tuple[int, ...]) -> None:
+    """Raises unless a field or an ndarray of this shape can be made here."""
+    require_python_scope("making a field or an ndarray")
+    if any(extent <= 0 for extent in (*shape, *element)):
+        raise ShapeError(f"every extent must be positive, but the shape is {(*shape, *element)}")
+    if len(shape) > _core.max_rank:
+        raise ShapeError(f"a shape has at most {_core.max_rank} axes, not {len(shape)}")
+
+
 def allocate(
     dtype: DataType,
     shape: tuple[int, ...],
@@ -39,17 +48,12 @@ def allocate(
     offset: Sequence[int] = (),
     order: Sequence[int] | None = None,
     entries_apart: bool = False,
+    where: tuple[_core.Context, str] | None = None,
 ) -> _core.Storage:
-    """Zeroed storage in the current context."""
-    require_python_scope("making a field or an ndarray")
-    if any(extent <= 0 for extent in (*shape, *element)):
-        raise ShapeError(f"every extent must be positive, but the shape is {(*shape, *element)}")
-    if len(shape) > _core.max_rank:
-        raise ShapeError(f"a shape has at most {_core.max_rank} axes, not {len(shape)}")
+    """Zeroed storage. `where` is a context and a "file:line", by default the current ones."""
+    context, origin = where or (current_context(), user_location())
     axes = range(len(shape)) if order is None else order
-    return _core.Storage(
-        current_context(), dtype._code, shape, element, offset, axes, entries_apart, user_location()
-    )
+    return _core.Storage(context, dtype._code, shape, element, offset, axes, entries_apart, origin)
 
 
 class _ElementView(Matrix):

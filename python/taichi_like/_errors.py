@@ -41,6 +41,10 @@ class ShapeError(TaichiRuntimeError, ValueError):
     """The shape of a field or an ndarray, or of data for one, is wrong."""
 
 
+class LayoutError(TaichiRuntimeError, ValueError):
+    """A layout tree cannot be built like this, or a field is used without a place in one."""
+
+
 class ElementIndexError(TaichiAssertionError, TaichiIndexError):
     """Python code asks a field or an ndarray for an element that it does not have."""
 

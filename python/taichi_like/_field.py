@@ -1,22 +1,27 @@
 """Fields: grids whose shape and layout a kernel knows when it is compiled."""
 
 import enum
+import functools
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
 
 from taichi_like import _core
 from taichi_like._compound import MatrixType, describe
-from taichi_like._dense import Dense, allocate, as_extents
+from taichi_like._dense import Dense, allocate, as_extents, require_valid_shape
 from taichi_like._dtypes import as_dtype
 from taichi_like._errors import (
+    LayoutError,
     TaichiIndexError,
     TaichiRuntimeError,
     TaichiSyntaxError,
     TaichiTypeError,
-    unsupported,
 )
-from taichi_like._scope import current
+from taichi_like._runtime import current_context
+from taichi_like._scope import current, require_kernel_scope, user_location
+from taichi_like._snode import Placeable, SNode, axes, root
+from taichi_like._struct import StructType
 
 _AXIS_LETTERS = "ijklmnopqrst"
 
@@ -35,7 +40,7 @@ class Indexable:
         """The buffer in the current kernel. `name` is what the source calls it."""
         raise NotImplementedError
 
-    def _place(self, key: Any, name: str) -> _core.Expr:
+    def _place(self, key: Any, name: str) -> Any:
         indices = key if type(key) is tuple else () if key is None else (key,)
         return self._grid(name).element(indices)
 
@@ -46,8 +51,12 @@ class Indexable:
         )
 
 
-class Field(Dense, Indexable):
+class Field(Dense, Indexable, Placeable):
     """A field. It starts at zero, and its memory is freed when nothing refers to it."""
+
+    _snode: SNode | None = None
+    _allocate: Callable[[], _core.Storage] | None = None
+    _is_derivative = False
 
     def __init__(
         self,
@@ -63,25 +72,112 @@ class Field(Dense, Indexable):
     ) -> None:
         self.dtype = as_dtype(dtype)
         self._element = as_extents(element, "size")
+        require_valid_shape((), self._element)
         self._name = name
-        if shape is None:
-            if order is not None or offset is not None:
-                raise TaichiSyntaxError("a field with an order or an offset needs a shape")
-            raise unsupported("fields without a shape, placed with ti.root or a FieldsBuilder,")
+        self._context = current_context()
+        self._origin = user_location()
+        self._entries_apart = layout is Layout.SOA and bool(element)
         if (needs_grad or needs_dual) and not self.dtype._is_float:
             raise TaichiRuntimeError(f"a field of {self.dtype} cannot have derivatives")
-        self.shape = as_extents(shape)
+        node = node_for(shape, order, offset)
+        if node is None:
+            return
+        self._put(node, offset)
+        self._storage  # noqa: B018 - reading it allocates
+        if needs_grad:
+            self._put_derivative("grad")
+        if needs_dual:
+            self._put_derivative("dual")
+
+    def _take_place(self, node: SNode, offset: Any) -> tuple[int, ...]:
+        """Records where the field stands in its tree, and gives its lowest index."""
+        if self._snode is not None:
+            raise LayoutError(f"the field made at {self._origin} is already placed")
         lowest = () if offset is None else as_extents(offset, "offset")
-        if offset is not None and len(lowest) != len(self.shape):
-            raise TaichiSyntaxError(f"the offset {lowest} does not match the shape {self.shape}")
-        axes = None if order is None else _axes_in(order, len(self.shape))
-        self._storage = allocate(
-            self.dtype, self.shape, self._element, lowest, axes, layout is Layout.SOA
-        )
-        self.grad, self.dual = (
-            type(self)(dtype, element, shape, order, name, offset, layout=layout) if needs else None
-            for needs in (needs_grad, needs_dual)
-        )
+        if offset is not None and len(lowest) != len(node.shape):
+            raise TaichiSyntaxError(f"the offset {lowest} does not match the shape {node.shape}")
+        self._snode = SNode(node, "place")
+        self._snode._offset = lowest
+        return lowest
+
+    def _put(self, node: SNode, offset: Any, shares_memory: bool = True) -> None:
+        lowest = self._take_place(node, offset)
+        if self._entries_apart:
+            in_memory = list(node._extents())
+            order = [sorted(in_memory).index(axis) for axis in in_memory]
+            where = self._context, self._origin
+            self._allocate = functools.partial(
+                allocate, self.dtype, node.shape, self._element, lowest, order, True, where
+            )
+        else:
+            self._allocate = node._reserve(
+                self._context, self.dtype._code, self._element, lowest, shares_memory
+            )
+        node._root._fields.add(self)
+
+    def _put_derivative(self, name: str) -> None:
+        derivative = getattr(self, name) if self._context.is_open else None
+        if derivative is not None and derivative._snode is None:
+            derivative._entries_apart = self._entries_apart
+            derivative._put(self.parent(), self.snode._offset or None, shares_memory=False)
+
+    def _destroy(self) -> None:
+        if storage := vars(self).pop("_storage", None):
+            _core.forget_users(storage)
+        self._allocate = None
+        for node in self.snode._path():
+            node._memory = None
+
+    @functools.cached_property
+    def _storage(self) -> _core.Storage:  # type: ignore[override]
+        if self.snode and self._allocate is None:
+            raise LayoutError(f"the field made at {self._origin} was destroyed with its tree")
+        # Of two threads that come here at once, both must get the same storage.
+        return vars(self).setdefault("_storage", self._allocate())  # type: ignore[misc]
+
+    @property
+    def snode(self) -> SNode:
+        """Its place in a layout tree."""
+        if self._snode is None:
+            what = "the derivative of the field" if self._is_derivative else "the field"
+            remedy = "needs_grad=True or needs_dual=True" if self._is_derivative else "a shape"
+            raise LayoutError(
+                f"{what} made at {self._origin} is not placed: give the field {remedy}, or call "
+                "place() on a node such as ti.root.dense(ti.i, n)"
+            )
+        return self._snode
+
+    @functools.cached_property
+    def shape(self) -> tuple[int, ...]:  # type: ignore[override]
+        """The extent along each axis."""
+        return self.snode.shape
+
+    def parent(self, n: int = 1) -> Any:
+        """The node n levels above the field; None above the root."""
+        return self.snode.parent(n)
+
+    def _derivative(self, name: str) -> Any:
+        if self._is_derivative or not self.dtype._is_float:
+            return None
+        twin = object.__new__(type(self))
+        kept = ("dtype", "_element", "_context", "_origin", "_entries_apart")
+        vars(twin).update({key: vars(self)[key] for key in kept})
+        twin._name = self._name and f"{self._name}.{name}"
+        twin._is_derivative = True
+        return twin
+
+    @functools.cached_property
+    def grad(self) -> Any:
+        """The field of its gradients, which needs a place of its own. None for integers."""
+        return self._derivative("grad")
+
+    @functools.cached_property
+    def dual(self) -> Any:
+        """The field of its forward derivatives, like `grad`."""
+        return self._derivative("dual")
+
+    def _address(self, key: Any) -> _core.Expr:
+        return _core.address_of(self._place(key, "field"), self._storage)
 
     def _grid(self, name: str) -> _core.Grid:
         grids = current.translation.grids
@@ -102,20 +198,12 @@ class Field(Dense, Indexable):
         _core.store(self._place(loop.index, "field"), value)
         return _core.end_loop()
 
-    @property
-    def snode(self) -> NoReturn:
-        """Not built yet."""
-        raise unsupported("SNode layouts")
-
-    def parent(self, n: int = 1) -> NoReturn:
-        """Not built yet."""
-        raise unsupported("SNode layouts")
-
     def __str__(self) -> str:
-        return repr(self) if _core.is_building() else str(self.to_numpy())
+        return repr(self) if _core.is_building() or not self._snode else str(self.to_numpy())
 
     def __repr__(self) -> str:
-        return f"<ti.field of {describe(self.dtype, self._element)}, shape {self.shape}>"
+        where = f"shape {self.shape}" if self._snode else "not placed"
+        return f"<ti.field of {describe(self.dtype, self._element)}, {where}>"
 
 
 class ScalarField(Field):
@@ -125,10 +213,38 @@ class ScalarField(Field):
 class MatrixField(Field):
     """A field of vectors or matrices, with `n` rows and `m` columns."""
 
-    def __init__(self, dtype: Any, element: tuple[int, ...], *args: Any, **options: Any) -> None:
-        super().__init__(dtype, element, *args, **options)
-        self.n, self.m = (*self._element, 1)[:2]
-        self.ndim = len(element)
+    @property
+    def n(self) -> int:
+        """The rows of an element."""
+        return self._element[0]
+
+    @property
+    def m(self) -> int:
+        """The columns of an element; 1 for vectors."""
+        return (*self._element, 1)[1]
+
+    @property
+    def ndim(self) -> int:
+        """1 for vectors, 2 for matrices."""
+        return len(self._element)
+
+    def _put_entry(self, entry: tuple[int, ...], node: SNode, offset: Any) -> None:
+        """Places the whole once each entry is: side by side if they share a node, else apart."""
+        places = vars(self).setdefault("_entry_places", {})
+        if entry in places or self._snode:
+            raise LayoutError(
+                f"entry {entry} of the field made at {self._origin} is already placed"
+            )
+        first, first_offset = next(iter(places.values()), (node, offset))
+        if node.shape != first.shape or offset != first_offset:
+            raise LayoutError(
+                f"all entries of a field need one shape and offset, but entry {entry} is given "
+                f"{node.shape} and {offset}, and another {first.shape} and {first_offset}"
+            )
+        places[entry] = node, offset
+        if len(places) == self.n * self.m:
+            self._entries_apart = any(other is not first for other, _ in places.values())
+            self._put(first, offset)
 
     def to_numpy(self, keep_dims: bool = False, dtype: Any = None) -> np.ndarray:  # type: ignore[override]
         """A copy. Elements of one column take one axis, or two with `keep_dims`."""
@@ -154,11 +270,28 @@ class _EntryField(ScalarField):
     """One entry of every element of a MatrixField."""
 
     def __init__(self, whole: MatrixField, entry: tuple[int, ...]) -> None:
-        self.dtype, self.shape, self._element = whole.dtype, whole.shape, ()
-        self.grad = self.dual = None
+        self.dtype, self._element = whole.dtype, ()
         self._whole = whole
         self._entry = entry
         self._slice: Any = (..., *entry)
+
+    @property
+    def _snode(self) -> SNode | None:  # type: ignore[override]
+        return self._whole._snode
+
+    @property
+    def snode(self) -> SNode:
+        return self._whole.snode
+
+    def _put(self, node: SNode, offset: Any, shares_memory: bool = True) -> None:
+        self._whole._put_entry(self._entry, node, offset)
+
+    def _derivative(self, name: str) -> Any:
+        whole = getattr(self._whole, name)
+        return None if whole is None else _EntryField(whole, self._entry)
+
+    def _address(self, key: Any) -> _core.Expr:
+        return _core.address_of(self._place(key, "field"), self._whole._storage)
 
     def _owns_storage(self) -> bool:
         return False
@@ -191,20 +324,42 @@ class _EntryField(ScalarField):
         self._whole.from_numpy(whole)
 
 
-def _axes_in(order: str, rank: int) -> list[int]:
-    if sorted(order) != list(_AXIS_LETTERS[:rank]):
-        raise TaichiSyntaxError(
-            f"the order '{order}' must name each of the axes '{_AXIS_LETTERS[:rank]}' once"
-        )
-    return [_AXIS_LETTERS.index(letter) for letter in order]
+def node_for(shape: Any, order: str | None, offset: Any) -> SNode | None:
+    """The node under `ti.root` that `shape=` and `order=` stand for; None without a shape."""
+    if shape is None:
+        if order is not None or offset is not None:
+            raise TaichiSyntaxError("a field with an order or an offset needs a shape")
+        return None
+    extents = as_extents(shape)
+    require_valid_shape(extents, ())
+    if order is None:
+        return root.dense(axes(*range(len(extents))), extents)
+    letters = _AXIS_LETTERS[: len(extents)]
+    if sorted(order) != list(letters):
+        raise TaichiSyntaxError(f"the order '{order}' must name each of the axes '{letters}' once")
+    node: SNode = root
+    for axis in map(letters.index, order):
+        node = node.dense(axes(axis), extents[axis])
+    return node
 
 
 def field(dtype: Any, *args: Any, **options: Any) -> Any:
-    """A field of a scalar, vector or matrix type: `field(dtype, shape, order, name, offset)`.
+    """A field of any value type: `field(dtype, shape, order, name, offset)`.
 
-    `order`, such as "ji", lists the axes from the slowest in memory to the fastest. `offset` is
-    the index of the first element. `layout=ti.Layout.SOA` keeps each entry in a block of its own.
+    Without a shape, it must be placed in a layout tree. `order`, such as "ji", lists the axes from
+    the slowest in memory to the fastest. `offset` is the index of the first element.
+    `layout=ti.Layout.SOA` keeps each entry in a block of its own.
     """
     if isinstance(dtype, MatrixType):
         return MatrixField(dtype.dtype, dtype.get_shape(), *args, **options)
+    if isinstance(dtype, StructType):
+        return dtype.field(*args, **options)
     return ScalarField(dtype, (), *args, **options)
+
+
+def get_addr(f: Field, indices: Any) -> _core.Expr:
+    """The address of an element in the device's memory, as a u64."""
+    require_kernel_scope("ti.get_addr")
+    if not isinstance(f, Field):
+        raise TaichiTypeError(f"get_addr takes a field and an index, not {f!r}")
+    return f._address(tuple(indices) if type(indices) is list else indices)

@@ -4,7 +4,7 @@ from typing import Any
 
 from taichi_like import _core
 from taichi_like._compound import MatrixType, describe
-from taichi_like._dense import Dense, allocate, as_extents
+from taichi_like._dense import Dense, allocate, as_extents, require_valid_shape
 from taichi_like._dtypes import DataType, as_dtype
 from taichi_like._errors import TaichiTypeError, unsupported
 from taichi_like._field import Indexable
@@ -18,6 +18,7 @@ class Ndarray(_core.ArrayBase, Dense):
         self.shape = as_extents(shape)
         self.element_shape = self._element = as_extents(element, "size")
         self.grad = None
+        require_valid_shape(self.shape, self._element)
         self._storage = allocate(self.dtype, self.shape, self._element)
         super().__init__(self._storage)
 

@@ -21,6 +21,7 @@ from taichi_like._errors import (
 from taichi_like._field import Field
 from taichi_like._matrix import Matrix, from_array, widen
 from taichi_like._ndarray import ArrayArgument, Ndarray
+from taichi_like._struct import Struct, StructType, make_struct
 
 
 class Passing(enum.IntEnum):
@@ -30,6 +31,7 @@ class Passing(enum.IntEnum):
     COMPOUND = 1
     TEMPLATE = 2
     ARRAY = 3
+    STRUCT = 4
 
 
 class Parameter:
@@ -94,6 +96,29 @@ class _Matrix(Parameter):
         return entries.ravel().tolist()
 
 
+class _Struct(Parameter):
+    passing = Passing.STRUCT
+
+    def __init__(self, kernel: str, name: str, annotation: StructType) -> None:
+        super().__init__(kernel, name, annotation)
+        self._members = {
+            key: make_parameter(kernel, f"{name}.{key}", member)
+            for key, member in annotation.members.items()
+        }
+
+    def declare(self, argument: Any) -> Any:
+        values = {key: member.declare(None) for key, member in self._members.items()}
+        return make_struct(values, self.annotation)
+
+    def flatten(self, argument: Any) -> list[Any]:
+        if not isinstance(argument, Struct):
+            self._refuse(argument, self.annotation)
+        given = argument._members
+        if given.keys() != self._members.keys():
+            self._refuse(argument, self.annotation, f" with the members {', '.join(given)}")
+        return [x for key, member in self._members.items() for x in member.flatten(given[key])]
+
+
 class _Template(Parameter):
     passing = Passing.TEMPLATE
 
@@ -152,9 +177,11 @@ def make_parameter(kernel: str, name: str, annotation: Any) -> Parameter:
         return _Scalar(kernel, name, annotation)
     if isinstance(annotation, MatrixType) and None not in annotation.get_shape():
         return _Matrix(kernel, name, annotation)
+    if isinstance(annotation, StructType):
+        return _Struct(kernel, name, annotation)
     raise TaichiSyntaxError(
         f"the parameter '{name}' of {kernel} cannot be annotated with {annotation!r}: use a "
-        "scalar, vector or matrix type, ti.template() or ti.types.ndarray()"
+        "scalar, vector, matrix or struct type, ti.template() or ti.types.ndarray()"
     )
 
 
@@ -165,8 +192,8 @@ def check_result_type(kernel: str, annotation: Any) -> None:
         check_result_type(kernel, member)
     if members is None and not is_value_type(annotation):
         raise TaichiSyntaxError(
-            f"{kernel} cannot return {annotation!r}: use a scalar, vector or matrix type, or a "
-            "tuple of them"
+            f"{kernel} cannot return {annotation!r}: use a scalar, vector, matrix or struct type, "
+            "or a tuple of them"
         )
 
 
@@ -179,6 +206,12 @@ def conform_result(annotation: Any, value: Any) -> Any:
         return tuple(map(conform_result, members, value))
     if not is_value_type(annotation):
         return value
+    if isinstance(annotation, StructType):
+        if not isinstance(value, Struct):
+            raise TaichiTypeError(f"the annotation promises {annotation}, not {value!r}")
+        return annotation.cast(value)
+    if isinstance(value, Struct):
+        raise TaichiTypeError(f"the annotation promises {annotation}, not a struct")
     result = _core.value(value)
     if is_dtype(annotation):
         if result._shape:
@@ -196,6 +229,9 @@ def unpack_result(annotation: Any, numbers: Iterator[Any]) -> Any:
         return tuple(unpack_result(member, numbers) for member in members)
     if is_dtype(annotation):
         return next(numbers)
+    if isinstance(annotation, StructType):
+        values = {key: unpack_result(kind, numbers) for key, kind in annotation.members.items()}
+        return make_struct(values, annotation)
     shape = annotation.get_shape()
     entries = [next(numbers) for _ in range(math.prod(shape))]
     return from_array(widen(np.array(entries, annotation.dtype._numpy)).reshape(shape))

@@ -5,11 +5,8 @@ from typing import Any, NoReturn
 from taichi_like._errors import unsupported
 
 _NAMES_BY_FEATURE = {
-    "SNode layouts": "root FieldsBuilder SNode axes rescale_index get_addr "
-    "i j k l ij ik il jk jl kl ijk ijl ikl jkl ijkl",
     "sparse layouts": "activate deactivate deactivate_all_snodes is_active append length "
     "no_activate sparse",
-    "structs": "Struct StructField dataclass",
     "real functions": "real_func ref experimental",
     "automatic differentiation": "ad stop_grad",
     "eigenvalues and linear solves": "eig sym_eig solve",

@@ -21,13 +21,6 @@ constexpr double kMostBytes = 0x1p56;
 // Below this, one thread fills a field sooner than a kernel could be compiled or shared out.
 constexpr std::size_t kMostBytesFilledDirectly = std::size_t{1} << 18;
 
-void require_addressable(const std::vector<std::int64_t>& shape, double bytes) {
-  if (bytes <= kMostBytes) return;
-  throw OutOfMemoryError(
-      fmt::format("the shape ({}) needs {:.3g} bytes, more than any device has: make it smaller",
-                  fmt::join(shape, ", "), bytes));
-}
-
 bool is_packed(const ir::Buffer& layout) {
   if (layout.components > 1 && layout.component_stride != 1) return false;
   std::int64_t stride = layout.components;
@@ -42,6 +35,20 @@ bool is_packed(const ir::Buffer& layout) {
 }
 
 }  // namespace
+
+void require_addressable(const std::vector<std::int64_t>& shape, double bytes) {
+  if (bytes <= kMostBytes) return;
+  throw OutOfMemoryError(
+      fmt::format("the shape ({}) needs {:.3g} bytes, more than any device has: make it smaller",
+                  fmt::join(shape, ", "), bytes));
+}
+
+void throw_ended(std::string_view origin) {
+  throw ContextClosedError(fmt::format(
+      "the field or ndarray made at {} ended with its runtime, at ti.reset() or a later ti.init(): "
+      "make it again",
+      origin));
+}
 
 std::size_t checked_bytes(const ir::Buffer& layout) {
   double scalars = 1 + (layout.components - 1.0) * static_cast<double>(layout.component_stride);
@@ -103,11 +110,7 @@ Field::Field(std::shared_ptr<Context> context, ir::Buffer layout, Shape element,
 }
 
 void Field::require_live() const {
-  if (context_->is_open()) return;
-  throw ContextClosedError(fmt::format(
-      "the field or ndarray made at {} ended with its runtime, at ti.reset() or a later ti.init(): "
-      "make it again",
-      binding_.memory->origin()));
+  if (!context_->is_open()) throw_ended(binding_.memory->origin());
 }
 
 runtime::Address Field::address_of(const std::vector<std::int64_t>& index, std::uint32_t first,

@@ -6,6 +6,7 @@
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "codegen/ir/buffer.h"
@@ -21,6 +22,10 @@ class ElementIndexError : public std::out_of_range {
   using std::out_of_range::out_of_range;
 };
 
+// Throws OutOfMemoryError, which names the shape, if no address space could hold these bytes.
+void require_addressable(const std::vector<std::int64_t>& shape, double bytes);
+// Throws the ContextClosedError for storage that was made at `origin`.
+[[noreturn]] void throw_ended(std::string_view origin);
 // The bytes that a layout spans. Throws OutOfMemoryError if no address space could hold them.
 std::size_t checked_bytes(const ir::Buffer& layout);
 // A layout in C order, with the entries of each element side by side.
@@ -43,6 +48,8 @@ class Field {
   const ir::Buffer& layout() const { return layout_; }
   Shape element() const { return element_; }
   const FieldBinding& binding() const { return binding_; }
+  // Of the first scalar.
+  runtime::Address address() const { return binding_.memory->address() + binding_.byte_offset; }
   // The size of the packed data.
   std::size_t packed_bytes() const { return packed_bytes_; }
   void require_live() const;
@@ -67,7 +74,6 @@ class Field {
  private:
   enum class Transfer : std::uint8_t { kFill, kPack, kUnpack };
 
-  runtime::Address address() const { return binding_.memory->address() + binding_.byte_offset; }
   runtime::Address address_of(const std::vector<std::int64_t>& index, std::uint32_t first,
                               std::size_t count) const;
   void describe_packed(ArrayView& array) const;

@@ -155,6 +155,11 @@ Inspection Kernel::inspect(std::span<const ArrayView> arrays) const {
 
 bool Kernel::writes_array(std::size_t k) const { return state_->parameters.at(k).written; }
 
+bool Kernel::uses(const runtime::Allocation& memory) const {
+  return std::ranges::any_of(
+      state_->fields, [&](const FieldBinding& field) { return field.memory.get() == &memory; });
+}
+
 const ir::Signature& Kernel::signature() const { return state_->module.signature; }
 
 }  // namespace taichi_like::detail

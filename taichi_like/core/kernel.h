@@ -80,6 +80,8 @@ class Kernel {
 
   // Whether the kernel may write its k-th array.
   bool writes_array(std::size_t k) const;
+  // Whether one of its fields lies in this memory.
+  bool uses(const runtime::Allocation& memory) const;
   const ir::Signature& signature() const;
 
  private:

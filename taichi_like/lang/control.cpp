@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <limits>
-#include <numeric>
+#include <utility>
 
 #include "taichi_like/lang/arithmetic.h"
 #include "taichi_like/lang/errors.h"
@@ -81,16 +81,39 @@ Id trip_count(ir::Builder& ir, Id begin, Id end, Id step) {
   return ir.select(runs, count, ir.integer(type, 0));
 }
 
-// The axes from the slowest in memory to the fastest.
-std::vector<std::uint32_t> memory_order(const ir::Buffer& buffer) {
-  std::vector<std::int64_t> finest(buffer.rank, std::numeric_limits<std::int64_t>::max());
-  for (const ir::Digit& digit : buffer.digits) {
-    if (digit.extent > 1) finest[digit.axis] = std::min(finest[digit.axis], digit.stride);
+// One loop axis for each digit of the address, from the slowest in memory to the fastest.
+Loop begin_field_elements(KernelBuilder& kernel, const ir::Buffer& field, LoopOptions options) {
+  ir::Builder& ir = kernel.ir();
+  std::vector<std::int64_t> origin = field.origin;
+  origin.resize(field.rank);
+  Type type = Type::I32;
+  for (std::uint32_t axis = 0; axis < field.rank; ++axis) {
+    for (const std::int64_t bound : {origin[axis], origin[axis] + field.shape[axis]}) {
+      if (!std::in_range<std::int32_t>(bound)) type = Type::I64;
+    }
   }
-  std::vector<std::uint32_t> axes(buffer.rank);
-  std::iota(axes.begin(), axes.end(), 0);
-  std::ranges::stable_sort(axes, std::greater{}, [&](std::uint32_t axis) { return finest[axis]; });
-  return axes;
+  std::vector<ir::Digit> digits = field.digits;
+  std::ranges::stable_sort(digits, std::greater{}, [](const ir::Digit& digit) {
+    return digit.extent > 1 ? digit.stride : std::numeric_limits<std::int64_t>::max();
+  });
+  const auto is_whole_axis = [&](const ir::Digit& digit) {
+    return digit.extent == field.shape[digit.axis];
+  };
+  ir::Values bounds;
+  for (const ir::Digit& digit : digits) {
+    const std::int64_t begin = is_whole_axis(digit) ? std::exchange(origin[digit.axis], 0) : 0;
+    bounds.insert(bounds.end(), {ir.integer(type, begin), ir.integer(type, begin + digit.extent)});
+  }
+  Loop loop = begin_counted(kernel, std::move(bounds), type, options);
+  ir::Values index(field.rank, ir.integer(type, 0));
+  for (std::size_t k = 0; k < digits.size(); ++k) {
+    const Id term = ir.binary(Op::Mul, loop.index.ids[k], ir.integer(type, digits[k].divisor));
+    index[digits[k].axis] = ir.binary(Op::Add, index[digits[k].axis], term);
+  }
+  loop.index = generate(type, Shape::vector(field.rank), [&](std::uint32_t axis) {
+    return ir.binary(Op::Add, index[axis], ir.integer(type, origin[axis]));
+  });
+  return loop;
 }
 
 }  // namespace
@@ -186,23 +209,12 @@ Loop begin_elements(KernelBuilder& kernel, const Grid& grid, LoopOptions options
         "the top of the kernel, or loop over ti.ndrange(*x.shape)");
   }
   const ir::Buffer& buffer = ir.module().buffer(grid.buffer);
-  const std::vector<std::uint32_t> axes = memory_order(buffer);
-  Type type = buffer.index_type;
+  if (buffer.kind != ir::BufferKind::Array) return begin_field_elements(kernel, buffer, options);
   ir::Values bounds;
-  for (const std::uint32_t axis : axes) {
-    if (buffer.kind == ir::BufferKind::Array) {
-      bounds.insert(bounds.end(), {ir.integer(type, 0), ir.extent(grid.buffer, axis)});
-      continue;
-    }
-    const std::int64_t begin = buffer.origin.empty() ? 0 : buffer.origin[axis];
-    const std::int64_t end = begin + buffer.shape[axis];
-    if (!std::in_range<std::int32_t>(begin) || !std::in_range<std::int32_t>(end)) type = Type::I64;
-    bounds.insert(bounds.end(), {ir.integer(Type::I64, begin), ir.integer(Type::I64, end)});
+  for (std::uint32_t axis = 0; axis < buffer.rank; ++axis) {
+    bounds.insert(bounds.end(), {ir.integer(buffer.index_type, 0), ir.extent(grid.buffer, axis)});
   }
-  Loop loop = begin_counted(kernel, std::move(bounds), type, options);
-  const ir::Values in_memory_order = loop.index.ids;
-  for (std::size_t k = 0; k < axes.size(); ++k) loop.index.ids[axes[k]] = in_memory_order[k];
-  return loop;
+  return begin_counted(kernel, std::move(bounds), buffer.index_type, options);
 }
 
 Loop begin_while(KernelBuilder& kernel) {

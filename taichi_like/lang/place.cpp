@@ -115,6 +115,25 @@ Place element(KernelBuilder& kernel, const Grid& grid, std::span<const Value> in
   return place;
 }
 
+Value address_of(KernelBuilder& kernel, const Place& place, const Field& field) {
+  ir::Builder& ir = kernel.ir();
+  const ir::Buffer& layout = field.layout();
+  const auto number = [&](std::int64_t value) { return ir.integer(Type::I64, value); };
+  Id address = number(static_cast<std::int64_t>(field.address()));
+  const auto advance = [&](Id steps, std::int64_t stride) {
+    const Id bytes = ir.binary(Op::Mul, steps, number(stride * ir::byte_size(layout.type)));
+    address = ir.binary(Op::Add, address, bytes);
+  };
+  advance(ir.cast(Type::I64, component(ir, place, 0)), layout.component_stride);
+  for (const ir::Digit& digit : layout.digits) {
+    const Id origin = number(layout.origin.empty() ? 0 : layout.origin[digit.axis]);
+    const Id index = ir.binary(Op::Sub, ir.cast(Type::I64, place.indices[digit.axis]), origin);
+    const Id block = ir.binary(Op::FloorDiv, index, number(digit.divisor));
+    advance(ir.binary(Op::Mod, block, number(digit.extent)), digit.stride);
+  }
+  return Value::scalar(Type::U64, ir.cast(Type::U64, address));
+}
+
 Value load(KernelBuilder& kernel, const Place& place) {
   ir::Builder& ir = kernel.ir();
   if (place.local != ir::kNoId) {

@@ -26,6 +26,9 @@ Place variable(KernelBuilder& kernel, const Value& initial);
 // An element of a field or an array. The entries of all `indices` together give one for each axis.
 Place element(KernelBuilder& kernel, const Grid& grid, std::span<const Value> indices);
 
+// Where the first entry of a place in `field` lies in the device's memory, as a u64.
+Value address_of(KernelBuilder& kernel, const Place& place, const Field& field);
+
 Value load(KernelBuilder& kernel, const Place& place);
 // Converts the value to the place's type. A scalar fills a vector or a matrix.
 void store(KernelBuilder& kernel, const Place& place, const Value& value);

@@ -14,6 +14,7 @@ from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
 from taichi_like._field import Indexable
 from taichi_like._matrix import Matrix
 from taichi_like._scope import is_traced
+from taichi_like._struct import Struct, as_struct
 from taichi_like._translate import text
 from taichi_like._translate.frame import Frame
 from taichi_like._translate.intrinsics import REPLACEMENTS
@@ -128,12 +129,16 @@ def assign_name(frame: Frame, name: str, value: Any) -> None:
 
 
 def store(target: Any, value: Any) -> None:
-    """Assigns to a place, or to each place in a list of them."""
+    """Assigns to a place, or to each place in a list or a struct."""
     if isinstance(target, list | tuple):
         if not isinstance(value, list | tuple) or len(value) != len(target):
             raise TaichiTypeError(f"this variable holds {len(target)} values, and keeps that size")
         for place, part in zip(target, value, strict=True):
             store(place, part)
+    elif isinstance(target, Struct):
+        places = target._members
+        for name, part in as_struct(value, places)._members.items():
+            store(places[name], part)
     else:
         _core.store(target, value)
 

@@ -10,6 +10,7 @@ from taichi_like._core import Expr
 from taichi_like._dtypes import NUMBERS
 from taichi_like._errors import TaichiNameError
 from taichi_like._matrix import Matrix
+from taichi_like._struct import Struct, make_struct
 from taichi_like._translate.source import Source, cells_of
 
 _UNBOUND = object()
@@ -129,7 +130,7 @@ class Frame:
 
 
 def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
-    """Applies the function to the value, or to everything in its lists, tuples and dicts."""
+    """Applies the function to the value, or to everything in its containers and structs."""
     kind = type(value)
     if kind is list or kind is tuple:
         return kind([map_leaves(function, item) for item in value])
@@ -137,6 +138,8 @@ def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
         return value._make([map_leaves(function, item) for item in value])
     if kind is dict:
         return {key: map_leaves(function, item) for key, item in value.items()}
+    if isinstance(value, Struct):
+        return make_struct(map_leaves(function, value._members), value._type)
     return function(value)
 
 

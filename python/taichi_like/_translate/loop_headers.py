@@ -8,6 +8,7 @@ from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
 from taichi_like._field import Indexable
 from taichi_like._iteration import Grouped, NdRange
 from taichi_like._ndarray import Ndarray
+from taichi_like._snode import SNode
 from taichi_like._translate.expressions import calls, evaluate, evaluate_all, name_of
 from taichi_like._translate.frame import Frame
 
@@ -53,6 +54,9 @@ def _begin(frame: Frame, node: Any, options: tuple[bool, int]) -> tuple[_core.Lo
     is_grouped = isinstance(source, Grouped)
     if is_grouped:
         source = source._source
+    if isinstance(source, SNode):
+        lowest = source._offset or (0,) * len(source.shape)
+        source = NdRange(tuple((a, a + n) for a, n in zip(lowest, source.shape, strict=True)))
     if isinstance(source, NdRange):
         return _core.begin_ndrange(source._bounds, *options), is_grouped
     if isinstance(source, Indexable):

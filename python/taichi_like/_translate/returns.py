@@ -6,6 +6,7 @@ from taichi_like import _core
 from taichi_like._core import Expr
 from taichi_like._dtypes import i32
 from taichi_like._errors import TaichiTypeError
+from taichi_like._struct import Struct, as_struct
 from taichi_like._translate.frame import is_numeric, map_leaves
 
 
@@ -87,8 +88,10 @@ def _store(results: Any, value: Any) -> None:
     elif type(results) is dict and type(value) is dict and results.keys() == value.keys():
         for key, result in results.items():
             _store(result, value[key])
+    elif isinstance(results, Struct):
+        _store(results._members, as_struct(value, results._members)._members)
     elif results is not value:
         raise TaichiTypeError(
             "this returns another kind of thing than an earlier return: a choice that is made at "
-            "run time must be between scalars, vectors or matrices"
+            "run time must be between scalars, vectors, matrices or structs"
         )

@@ -14,6 +14,7 @@ from taichi_like._core import Expr
 from taichi_like._dtypes import as_dtype
 from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
 from taichi_like._parameters import conform_result
+from taichi_like._struct import StructType
 from taichi_like._translate import text
 from taichi_like._translate.expressions import (
     BINARY_OPERATORS,
@@ -88,8 +89,11 @@ def _assign_annotated(frame: Frame, node: ast.AnnAssign) -> None:
     annotation = evaluate(frame, node.annotation)
     if not is_value_type(annotation) or type(node.target) is not ast.Name:
         raise TaichiSyntaxError(
-            "only a name can be annotated, with a scalar, vector or matrix type"
+            "only a name can be annotated, with a scalar, vector, matrix or struct type"
         )
+    if isinstance(annotation, StructType):
+        given = annotation() if node.value is None else evaluate(frame, node.value)
+        return assign_name(frame, node.target.id, conform_result(annotation, given))
     value = _core.value(0 if node.value is None else evaluate(frame, node.value))
     if not isinstance(annotation, MatrixType):
         value = _core.cast(value, as_dtype(annotation)._code)
@@ -98,7 +102,7 @@ def _assign_annotated(frame: Frame, node: ast.AnnAssign) -> None:
     name = node.target.id
     if getattr(frame.names.get(name), "_type", value._type) != value._type:
         raise TaichiSyntaxError(f"the variable '{name}' keeps its first type")
-    assign_name(frame, name, value)
+    return assign_name(frame, name, value)
 
 
 def _update(frame: Frame, node: ast.AugAssign) -> None:

@@ -12,6 +12,7 @@ from taichi_like._dtypes import INTEGERS, NUMBERS
 from taichi_like._errors import TaichiSyntaxError
 from taichi_like._matrix import Matrix
 from taichi_like._scope import is_traced
+from taichi_like._struct import Struct
 
 _PERCENT_FIELD = re.compile(r"%([-+ #0-9.]*[hlL]*[a-zA-Z%])")
 # Formats that Python refuses, or reads otherwise.
@@ -45,6 +46,12 @@ def shown(value: Any, spec: str = "") -> Iterator[Any]:
             yield ", " * (position > 0)
             yield from shown(item, spec)
         yield "]"
+    elif isinstance(value, Struct):
+        yield "{"
+        for position, (name, member) in enumerate(value._members.items()):
+            yield f"{', ' * (position > 0)}{name}: "
+            yield from shown(member, spec)
+        yield "}"
     else:
         yield str(value)
 
@@ -52,7 +59,7 @@ def shown(value: Any, spec: str = "") -> Iterator[Any]:
 def formatted(value: Any, spec: str) -> Iterator[Any]:
     """The parts for one field of a format. Python formats its own values."""
     is_printf = isinstance(value, NUMBERS) and _PRINTF_ONLY.search(spec)
-    if is_printf or is_traced(value) or isinstance(value, Text | Matrix):
+    if is_printf or is_traced(value) or isinstance(value, Text | Matrix | Struct):
         yield from shown(value, spec)
     else:
         yield format(value, spec)

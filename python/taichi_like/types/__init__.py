@@ -7,11 +7,11 @@ from taichi_like._annotations import Template as template
 from taichi_like._compound import MatrixType as _MatrixType
 from taichi_like._compound import matrix, vector
 from taichi_like._dtypes import as_dtype as _as_dtype
+from taichi_like._struct import struct
 from taichi_like._unsupported import Unsupported as _Unsupported
 from taichi_like.types import primitive_types
 from taichi_like.types.primitive_types import *  # noqa: F403
 
-struct = _Unsupported("ti.types.struct", "structs")
 ref = _Unsupported("ti.types.ref", "real functions")
 argpack = _Unsupported("ti.types.argpack", "argument packs")
 quant = _Unsupported("ti.types.quant", "quantised types")

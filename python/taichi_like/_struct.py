@@ -1,0 +1,252 @@
+"""Structs and their types. In a kernel a struct is a compile-time record of run-time members."""
+
+import inspect
+import sys
+from collections.abc import Collection, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from taichi_like import _core
+from taichi_like._compound import MatrixType
+from taichi_like._dtypes import NUMBERS, as_dtype, is_dtype
+from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
+from taichi_like._matrix import Matrix
+
+if TYPE_CHECKING:
+    from taichi_like._struct_field import StructField
+
+
+class Struct:
+    """Named scalars, vectors, matrices and structs: `ti.Struct(a=1, b=[2, 3])`, or from a dict.
+
+    It also has `keys`, `items`, `entries` and `methods`, unless a member takes the name.
+    """
+
+    _members: dict[str, Any]
+    _type: "StructType | None"
+
+    def __init__(self, members: Any = None, /, **named: Any) -> None:
+        if isinstance(members, Struct):
+            members = members._members
+        if members is not None and (named or not isinstance(members, dict)):
+            raise TaichiSyntaxError("a struct is made from one dict, or from keyword arguments")
+        values = {name: _as_member(value) for name, value in (members or named).items()}
+        vars(self).update(_members=values, _type=None)
+
+    def _get(self, name: str) -> Any:
+        return self._members[name]
+
+    def _set(self, name: str, value: Any) -> None:
+        old = self._members[name]
+        if isinstance(old, Struct):
+            value = as_struct(value, old._members)
+        elif isinstance(old, Matrix) and isinstance(value, NUMBERS):
+            value = np.full(old.get_shape(), value)
+        self._members[name] = _as_member(value)
+
+    def _names(self) -> Collection[str]:
+        return self._members.keys()
+
+    def __getattr__(self, name: str) -> Any:
+        if "_type" not in vars(self):  # copy and pickle ask before they fill it
+            raise AttributeError(name)
+        if name in self._names():
+            return self._get(name)
+        methods = self._type.methods if self._type else {}
+        if name in methods:
+            return _bound(methods[name], self, self._type)
+        if name in ("keys", "items", "entries", "methods"):
+            members = self._members
+            views = {"keys": list(members), "items": members.items(), "entries": members}
+            return views.get(name, methods)
+        raise AttributeError(self._no_such(name))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in self._names():
+            raise AttributeError(self._no_such(name))
+        self._set(name, value)
+
+    def _no_such(self, name: str) -> str:
+        return f"the struct has no member '{name}': its members are {', '.join(self._names())}"
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._names():
+            raise KeyError(self._no_such(name))
+        return self._get(name)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        if name not in self._names():
+            raise KeyError(self._no_such(name))
+        self._set(name, value)
+
+    def __len__(self) -> int:
+        return len(self._names())
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._members.values())
+
+    def _as_operand(self) -> NoReturn:
+        raise TaichiTypeError(
+            f"a whole struct is not a number: use one of its members ({', '.join(self._names())})"
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The members, with lists for vectors and matrices and dicts for structs."""
+        return {name: _plain(value) for name, value in self._members.items()}
+
+    def __repr__(self) -> str:
+        return str(self.to_dict())
+
+    @classmethod
+    def field(
+        cls, members: dict[str, Any], methods: Any = None, *args: Any, **options: Any
+    ) -> "StructField":
+        """A field of structs with these member types. The other arguments are `ti.field`'s."""
+        return StructType(members, methods).field(*args, **options)
+
+
+def _bound(attribute: Any, instance: Any, owner: Any) -> Any:
+    return attribute.__get__(instance, owner) if hasattr(attribute, "__get__") else attribute
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Struct):
+        return value.to_dict()
+    return value.to_list() if isinstance(value, Matrix) else value
+
+
+def _as_member(value: Any) -> Any:
+    """A copy of the value, in the form that this scope keeps."""
+    if isinstance(value, Struct):
+        copies = {name: _as_member(member) for name, member in value._members.items()}
+        return make_struct(copies, value._type)
+    if isinstance(value, dict):
+        return Struct(value)
+    if _core.is_building():
+        return _core.value(value)
+    return Matrix(value)[...] if isinstance(value, Matrix | list | tuple | np.ndarray) else value
+
+
+def make_struct(members: dict[str, Any], kind: "StructType | None") -> Struct:
+    """A struct of these very objects, with the methods of `kind`."""
+    made = object.__new__(Struct)
+    vars(made).update(_members=members, _type=kind)
+    return made
+
+
+def as_struct(value: Any, names: Collection[str]) -> Struct:
+    """A struct or a dict as a struct. Raises unless it has just these members."""
+    given = value._members if isinstance(value, Struct) else value
+    if not isinstance(given, dict) or set(given) != set(names):
+        shown = f"one with {', '.join(given)}" if isinstance(given, dict) else repr(value)
+        raise TaichiTypeError(f"expected a struct with the members {', '.join(names)}, not {shown}")
+    return make_struct(given, getattr(value, "_type", None))
+
+
+class StructType:
+    """An annotation, a constructor and a maker of fields."""
+
+    def __init__(
+        self, members: Mapping[str, Any], methods: Any = None, name: str = "struct"
+    ) -> None:
+        for key, member in members.items():
+            is_matrix = isinstance(member, MatrixType) and None not in member.get_shape()
+            if not (is_matrix or is_dtype(member) or isinstance(member, StructType)):
+                raise TaichiTypeError(
+                    f"the member '{key}' needs a scalar, vector, matrix or struct type, not "
+                    f"{member!r}"
+                )
+        self.members = dict(members)
+        self.methods: dict[str, Any] = dict(methods or {})
+        self.__name__ = name
+
+    def __call__(self, /, *args: Any, **named: Any) -> Struct:
+        """Takes the members in order or by name, and converts them. The rest are zero."""
+        given = dict(zip(self.members, args, strict=False))
+        wrong = [name for name in named if name in given or name not in self.members]
+        if wrong or len(args) > len(self.members):
+            cause = f"'{wrong[0]}' is unknown or given twice" if wrong else f"{len(args)} are given"
+            raise TaichiSyntaxError(f"{self} takes each of its members once, but {cause}")
+        given.update(named)
+        members = self.members.items()
+        return make_struct({key: _convert(kind, given.get(key, 0)) for key, kind in members}, self)
+
+    def cast(self, struct: Any) -> Struct:
+        """Converts a struct with the same member names."""
+        return self(**as_struct(struct, self.members)._members)
+
+    def filled_with_scalar(self, value: Any) -> Struct:
+        """A struct in which every entry has this value."""
+        return self(*[value] * len(self.members))
+
+    def field(self, *args: Any, **options: Any) -> "StructField":
+        """A field with elements of this type. The arguments are those of `ti.field`."""
+        from taichi_like._struct_field import make_field
+
+        return make_field(self, *args, **options)
+
+    def __instancecheck__(self, value: Any) -> bool:
+        if not isinstance(value, Struct) or list(value._names()) != list(self.members):
+            return False
+        return all(_suits(kind, value[name]) for name, kind in self.members.items())
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in vars(self).get("methods", ()):
+            raise AttributeError(f"the struct type has no attribute '{name}'")
+        return _bound(self.methods[name], None, self)
+
+    def __repr__(self) -> str:
+        parts = (f"{key}={getattr(kind, '__name__', kind)}" for key, kind in self.members.items())
+        return f"{self.__name__}({', '.join(parts)})"
+
+
+def _suits(kind: Any, value: Any) -> bool:
+    if isinstance(kind, StructType):
+        return kind.__instancecheck__(value)
+    shape = value.get_shape() if isinstance(value, Matrix | _core.Expr) else ()
+    return not isinstance(value, Struct) and shape == (() if is_dtype(kind) else kind.get_shape())
+
+
+def _convert(kind: Any, value: Any) -> Any:
+    if isinstance(kind, StructType):
+        return (
+            kind.cast(value) if isinstance(value, Struct | dict) else kind.filled_with_scalar(value)
+        )
+    if isinstance(kind, MatrixType):
+        return kind(value)
+    converted = _core.cast(value, as_dtype(kind)._code) if _core.is_building() else value
+    if converted._shape if _core.is_building() else not isinstance(value, NUMBERS):
+        raise TaichiTypeError(f"a member of type {as_dtype(kind)} takes a scalar, not {value!r}")
+    if _core.is_building():
+        return converted
+    # The default types are left unresolved: a module's constants must not start a runtime.
+    is_float = kind is float or (kind not in (int, bool) and kind._is_float)
+    return float(value) if is_float else int(value)
+
+
+def struct(**members: Any) -> StructType:
+    """The type of structs with these members: `ti.types.struct(mass=float, at=ti.math.vec3)`."""
+    return StructType(members)
+
+
+def dataclass(cls: type) -> StructType:
+    """Makes a struct type of a class: its annotations are the members, and it keeps its methods."""
+    caller = sys._getframe(1)
+    members = inspect.get_annotations(
+        cls, globals=caller.f_globals, locals=dict(caller.f_locals), eval_str=True
+    )
+    methods = {
+        name: attribute
+        for base in reversed(cls.__mro__[:-1])
+        for name, attribute in vars(base).items()
+        if not name.startswith("__")
+    }
+    if defaults := [name for name in members if name in methods]:
+        raise TaichiSyntaxError(
+            f"the member '{defaults[0]}' of {cls.__name__} cannot have a default value: members "
+            "start at zero"
+        )
+    made = StructType(members, methods, cls.__name__)
+    made.__doc__ = cls.__doc__
+    return made

@@ -1,0 +1,156 @@
+"""Fields of structs: one field for each member."""
+
+import functools
+from collections.abc import Collection
+from typing import Any, NoReturn
+
+from taichi_like import _core
+from taichi_like._errors import NotIterableError, TaichiTypeError
+from taichi_like._field import Field, Layout, field, node_for
+from taichi_like._snode import SNode
+from taichi_like._struct import Struct, StructType, as_struct, make_struct
+
+
+class _StructView(Struct):
+    """One element of a struct field, from Python: members are read and written where they lie."""
+
+    def __init__(self, owner: "StructField", index: tuple[int, ...]) -> None:
+        vars(self).update(_owner=owner, _index=index, _type=owner._type)
+
+    @property
+    def _members(self) -> dict[str, Any]:  # type: ignore[override]
+        return {name: self._get(name) for name in self._names()}
+
+    def _names(self) -> Collection[str]:
+        return self._owner._fields.keys()
+
+    def _get(self, name: str) -> Any:
+        return self._owner._fields[name][self._index]
+
+    def _set(self, name: str, value: Any) -> None:
+        self._owner._fields[name][self._index] = value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return make_struct, (self._members, self._type)
+
+
+class StructField(Field):
+    """A field of structs. Each member is a field too: `particles.mass[i]` is `particles[i].mass`."""
+
+    def __init__(self, fields: dict[str, Any], kind: StructType) -> None:
+        if not fields:
+            raise TaichiTypeError("a field of structs needs at least one member")
+        self._fields = fields
+        self._type = kind
+        self._first: Field = next(iter(fields.values()))
+        vars(self).update(keys=list(fields), field_dict=fields, dtype=self._first.dtype)
+        # A member named like an attribute of every field is reached with get_member_field.
+        vars(self).update({name: f for name, f in fields.items() if not hasattr(Field, name)})
+
+    def get_member_field(self, key: str) -> Any:
+        """The field of one member."""
+        return self._fields[key]
+
+    @property
+    def snode(self) -> SNode:
+        """The place of its first member."""
+        return self._first.snode
+
+    def _put(self, node: SNode, offset: Any, shares_memory: bool = True) -> None:
+        for member in self._fields.values():
+            member._put(node, offset, shares_memory)
+
+    def _put_derivative(self, name: str) -> None:
+        for member in self._fields.values():
+            member._put_derivative(name)
+
+    def _derivative(self, name: str) -> Any:
+        parts = {key: getattr(member, name) for key, member in self._fields.items()}
+        parts = {key: part for key, part in parts.items() if part is not None}
+        return StructField(parts, self._type) if parts else None
+
+    def _grid(self, name: str) -> _core.Grid:
+        return self._first._grid(f"{name}.{next(iter(self._fields))}")
+
+    def _index(self, key: Any) -> tuple[int, ...]:
+        return self._first._index(key)
+
+    def _address(self, key: Any) -> _core.Expr:
+        return self._first._address(key)
+
+    def _place(self, key: Any, name: str) -> Struct:
+        places = {n: member._place(key, f"{name}.{n}") for n, member in self._fields.items()}
+        return make_struct(places, self._type)
+
+    def __getitem__(self, key: Any) -> Any:
+        if _core.is_building():
+            return self._place(key, "field")
+        self._first[key]  # raises now if the index is out of range
+        return _StructView(self, self._index(key))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        for name, member in as_struct(value, self._fields)._members.items():
+            self._fields[name][key] = member
+
+    def __iter__(self) -> NoReturn:
+        raise NotIterableError("only a kernel's `for` can loop over a field: use to_numpy()")
+
+    def fill(self, val: Any) -> None:
+        """Sets every element to a struct, or every entry of every member to a scalar."""
+        parts = as_struct(val, self._fields) if isinstance(val, Struct | dict) else None
+        for name, member in self._fields.items():
+            member.fill(val if parts is None else parts[name])
+
+    def to_numpy(self) -> dict[str, Any]:  # type: ignore[override]
+        """A copy of each member, by name."""
+        return {name: member.to_numpy() for name, member in self._fields.items()}
+
+    def from_numpy(self, array_dict: Any) -> None:  # type: ignore[override]
+        """Copies in an array for each member, from a dict or a structured array."""
+        names = getattr(getattr(array_dict, "dtype", None), "names", None) or array_dict
+        if not isinstance(names, dict | tuple) or not set(self._fields) <= set(names):
+            raise TaichiTypeError(
+                f"from_numpy needs a dict of arrays for {', '.join(self._fields)}"
+            )
+        for name, member in self._fields.items():
+            member.from_numpy(array_dict[name])
+
+    def copy_from(self, other: Any) -> None:
+        """Copies all elements from a struct field with the same members and shape."""
+        if not isinstance(other, StructField) or other._fields.keys() != self._fields.keys():
+            raise TaichiTypeError(f"copy_from needs a struct field with {', '.join(self._fields)}")
+        for name, member in self._fields.items():
+            member.copy_from(other._fields[name])
+
+    @functools.cached_property
+    def _element(self) -> NoReturn:  # type: ignore[override]
+        raise TaichiTypeError("this needs a field of numbers: pass one member of the struct field")
+
+    def __str__(self) -> str:
+        return repr(self) if _core.is_building() else str(self.to_numpy())
+
+    def __repr__(self) -> str:
+        return f"<ti.field of {self._type}>"
+
+
+def make_field(
+    kind: StructType,
+    shape: Any = None,
+    name: str = "",
+    offset: Any = None,
+    needs_grad: bool = False,
+    needs_dual: bool = False,
+    layout: Layout = Layout.AOS,
+    order: str | None = None,
+) -> StructField:
+    """A field of a struct type. With `ti.Layout.SOA`, each member has a block of its own."""
+    members = kind.members.items()
+    made = StructField({k: field(t, name=name and f"{name}.{k}") for k, t in members}, kind)
+    node = node_for(shape, order, offset)
+    if node is not None:
+        made._put(node, offset, shares_memory=layout is Layout.AOS)
+        if needs_grad:
+            made._put_derivative("grad")
+        if needs_dual:
+            made._put_derivative("dual")
+    return made

@@ -1,0 +1,124 @@
+import copy
+
+import numpy as np
+import pytest
+
+import taichi_like as ti
+from taichi_like.math import vec2
+
+
+@ti.dataclass
+class Disc:
+    centre: vec2
+    radius: float
+
+    @ti.func
+    def grow(self, amount):
+        self.radius += amount
+
+    @ti.pyfunc
+    def reach(self):
+        return self.centre.norm() + self.radius
+
+
+Body = ti.types.struct(shape=Disc, tag=ti.i16, mass=ti.f64)
+
+
+@pytest.mark.parametrize("layout", list(ti.Layout))
+def test_a_field_of_nested_structs(arch, layout):
+    bodies = Body.field(shape=40, layout=layout)
+
+    @ti.kernel
+    def make():
+        for i in bodies:
+            bodies[i] = Body(Disc([3, 4], i), tag=i + 0.7)
+            bodies[i].shape.grow(0.5)
+            bodies.mass[i] = bodies[i].shape.reach()
+
+    make()
+    arrays = bodies.to_numpy()
+    np.testing.assert_array_equal(arrays["tag"], np.arange(40))
+    np.testing.assert_allclose(arrays["mass"], np.arange(40) + 5.5, rtol=1e-6)
+    assert arrays["shape"]["centre"].tolist() == [[3, 4]] * 40
+    other = Body.field(shape=40)
+    other.from_numpy(arrays)
+    assert other[7].to_dict() == bodies[7].to_dict()
+
+
+def test_python_reads_and_writes_elements_in_place(arch):
+    discs = Disc.field()
+    ti.root.dense(ti.i, 3).place(discs)
+    discs[0] = Disc(centre=[6, 8], radius=1)
+    discs[1] = {"radius": 2, "centre": [0, 1]}
+    view = discs[2]
+    kept = copy.deepcopy(view)
+    view.centre.y = 7
+    view.radius = 3
+    assert [discs[i].reach() for i in range(3)] == [11, 3, 10]
+    assert kept.radius == 0
+    with pytest.raises(IndexError):
+        discs[3]
+
+
+def test_assignment_and_calls_copy(arch):
+    @ti.func
+    def grown(disc: Disc):
+        disc.grow(10)
+        return disc
+
+    @ti.kernel
+    def radii() -> ti.math.vec4:
+        a = Disc(radius=1)
+        b = a
+        b.radius = 2
+        c = grown(a)
+        a, b = b, a
+        d: Disc = ti.Struct(radius=4, centre=[0, 0])
+        return [a.radius, b.radius, c.radius, d.reach()]
+
+    assert radii().to_list() == [2, 1, 11, 4]
+
+
+def test_structs_go_in_and_out_of_kernels(arch):
+    @ti.func
+    def larger(a, b):
+        if a.radius > b.radius:
+            return a
+        return b
+
+    @ti.kernel
+    def pick(body: Body, other: Disc) -> tuple[Body, int]:
+        return Body(larger(body.shape, other), body.tag + 1, body.mass), 9
+
+    for radius, expected in ((1, 2), (3, 3)):
+        body, number = pick(Body(Disc(0, radius), 4, 0.1), Disc(0, 2))
+        assert (body.shape.reach(), body.tag, body.mass, number) == (expected, 5, 0.1, 9)
+    assert isinstance(body, Body)
+    assert not isinstance(body, Disc)
+    with pytest.raises(ti.TaichiRuntimeTypeError, match="'other' of pick takes Disc"):
+        pick(body, body)
+
+
+def test_members_may_be_named_like_attributes(arch):
+    odd = ti.Struct(keys=1, items=2)
+    assert (odd.keys, odd.items, odd.entries) == (1, 2, {"keys": 1, "items": 2})
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda: Disc(size=1), "'size' is unknown"),
+        (lambda: Disc(1, 2, 3), "3 are given"),
+        (lambda: Disc(radius=[1, 2]), "takes a scalar"),
+        (lambda: Disc.cast(ti.Struct(radius=1)), "members centre, radius"),
+        (lambda: Disc().colour, "no member 'colour'"),
+    ],
+)
+def test_mistakes_are_explained_in_both_scopes(arch, mistake, message):
+    @ti.kernel
+    def build():
+        mistake()
+
+    for action in (mistake, build):
+        with pytest.raises((ti.TaichiCompilationError, AttributeError), match=message):
+            action()
