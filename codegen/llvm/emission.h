@@ -48,7 +48,7 @@ class Emission {
   // Things that are set up once, at the function's entry.
   Value* word(std::uint32_t index, llvm::Type* type);
   Value* pointer_word(std::uint32_t index);
-  Value* base(ir::BufferId buffer);
+  Value* base(ir::BufferId id);
   llvm::AllocaInst* allocate(llvm::Type* type, Value* initial = nullptr);
 
   // Tells LLVM which buffer an access belongs to, and so what it cannot alias.

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <stdexcept>
 
@@ -17,7 +18,7 @@ namespace py = pybind11;
 
 using Pixels = py::array_t<float, py::array::c_style>;  // (x, y, rgba), with y upwards
 using Floats = py::array_t<float, py::array::c_style | py::array::forcecast>;
-using Colour = float __attribute__((vector_size(16), aligned(4), may_alias));
+using Colour = float __attribute__((vector_size(16), aligned(4)));
 
 // One row of `width` floats for each of `count` things, or a single row for all.
 class Rows {
@@ -56,9 +57,6 @@ Colour unit_clamp(Colour value) {
   return _mm_min_ps(_mm_max_ps(value, _mm_setzero_ps()), _mm_set1_ps(1));
 }
 
-// Unlike std::sqrt, this has no branch to set errno.
-float length(float x, float y) { return _mm_cvtss_f32(_mm_sqrt_ss(_mm_set_ss((x * x) + (y * y)))); }
-
 class Canvas {
  public:
   explicit Canvas(Pixels& pixels) : data_(reinterpret_cast<Colour*>(pixels.mutable_data())) {
@@ -68,10 +66,18 @@ class Canvas {
   }
 
   Colour& at(py::ssize_t x, py::ssize_t y) const { return data_[(x * height) + y]; }
-  void blend(py::ssize_t x, py::ssize_t y, Colour colour, float coverage) const {
-    // With branches, a small disc would mispredict on most of its pixels.
-    const Colour share = unit_clamp(Colour{} + coverage);
+  void blend(py::ssize_t x, py::ssize_t y, Colour colour, float share) const {
     at(x, y) = (at(x, y) * (1 - share)) + (colour * share);
+  }
+
+  // Always inlined, or GCC sees a function with no effect and drops the call.
+  [[gnu::always_inline]] void prefetch_around(const float* point) const {
+    const Span xs(point[0] - 1.5F, point[0] + 1.5F, width);
+    const Span ys(point[1] - 1.5F, point[1] + 1.5F, height);
+    for (py::ssize_t x = xs.begin; x < xs.end; ++x) {
+      __builtin_prefetch(data_ + (x * height) + ys.begin);
+      __builtin_prefetch(data_ + (x * height) + ys.end);
+    }
   }
 
   py::ssize_t width;
@@ -113,15 +119,24 @@ void discs(Pixels pixels, const Floats& centres, const Floats& radii, const Floa
   const Rows radius(radii, count, 1);
   const Rows paint(colours, count, 3);
   for (py::ssize_t k = 0; k < count; ++k) {
+    // Particles come in no order, so each would wait for its pixels.
+    if (constexpr py::ssize_t kAhead = 8; k + kAhead < count)
+      canvas.prefetch_around(points[k + kAhead]);
     const float r = *radius[k];
     const Colour colour = paint.colour(k);
-    const Span xs(points[k][0] - r, points[k][0] + r, canvas.width);
-    const Span ys(points[k][1] - r, points[k][1] + r, canvas.height);
+    const float x0 = points[k][0];
+    const float y0 = points[k][1];
+    const Span xs(x0 - r, x0 + r, canvas.width);
+    const Span ys(y0 - r, y0 + r, canvas.height);
     for (py::ssize_t x = xs.begin; x < xs.end; ++x) {
-      const float dx = centre(x) - points[k][0];
-      for (py::ssize_t y = ys.begin; y < ys.end; ++y) {
-        const float dy = centre(y) - points[k][1];
-        canvas.blend(x, y, colour, r - length(dx, dy));
+      const float dx = centre(x) - x0;
+      for (py::ssize_t y = ys.begin; y < ys.end; y += 4) {
+        const Colour dy = Colour{0, 1, 2, 3} + (centre(y) - y0);
+        const Colour shares = unit_clamp(r - _mm_sqrt_ps((dx * dx) + (dy * dy)));
+#pragma GCC unroll 4
+        for (int step = 0; step < 4; ++step) {
+          if (y + step < ys.end) canvas.blend(x, y + step, colour, shares[step]);
+        }
       }
     }
   }
@@ -156,7 +171,8 @@ void segments(Pixels pixels, const Floats& ends, const Floats& radii, const Floa
         const float t = std::clamp(((dx * ux) + (dy * uy)) * inverse, 0.0F, 1.0F);
         const float ex = dx - (t * ux);
         const float ey = dy - (t * uy);
-        canvas.blend(x, y, from + (change * t), r - length(ex, ey));
+        canvas.blend(x, y, from + (change * t),
+                     std::clamp(r - std::sqrt((ex * ex) + (ey * ey)), 0.0F, 1.0F));
       }
     }
   }

@@ -13,8 +13,8 @@ struct Transcript {
   std::string output;
   std::string failure;  // the first, with its place in the source
 
-  // `values` has a word for each value of the message.
-  void add(const ir::Signature& signature, std::uint32_t message, const abi::Word* values);
+  // `values` has a word for each value of the message with that number.
+  void add(const ir::Signature& signature, std::uint32_t number, const abi::Word* values);
 };
 
 }  // namespace taichi_like::detail
