@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdlib>
 
@@ -14,6 +15,7 @@ namespace {
 constexpr std::size_t kPageBytes = 4 * kKiB;
 constexpr std::size_t kHugePageBytes = 2 * kMiB;
 constexpr std::size_t kSmallestMapping = 256 * kKiB;
+constexpr std::size_t kSmallestMappedSlack = 64 * kKiB;
 constexpr std::size_t kSmallestCheckedBlock = 64 * kMiB;
 
 // Arrays that start at the same offset in a page make loads wait on unrelated stores (4K aliasing)
@@ -27,42 +29,51 @@ std::size_t mapping_bytes(std::size_t block_bytes) {
   return round_up(block_bytes + kMappingAlignment, kPageBytes);
 }
 
-// Maps `bytes` at a multiple of `alignment`; 0 if the kernel refuses.
-Address map_aligned(std::size_t bytes, std::size_t alignment) {
-  void* wide =
-      mmap(nullptr, bytes + alignment, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+// Programs written for Taichi often touch a row or a plane just outside a field, which is harmless
+// there. So each block has unused room on both sides; around a mapping it costs only addresses.
+std::size_t slack_bytes(std::size_t block_bytes) {
+  if (block_bytes < kSmallestMapping) return round_up(block_bytes / 4, kAllocationAlignment);
+  return round_up(std::max(block_bytes / 16, kSmallestMappedSlack), kPageBytes);
+}
+
+// Maps `bytes` at a multiple of `alignment`, with `slack` on both sides; 0 if the kernel refuses.
+Address map_aligned(std::size_t bytes, std::size_t alignment, std::size_t slack) {
+  void* wide = mmap(nullptr, bytes + alignment + 2 * slack, PROT_READ | PROT_WRITE,
+                    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (wide == MAP_FAILED) return 0;
-  const Address start = round_up(address_of(wide), alignment);
-  const std::size_t before = start - address_of(wide);
+  const Address start = round_up(address_of(wide) + slack, alignment);
+  const std::size_t before = start - slack - address_of(wide);
   if (before > 0) munmap(wide, before);
-  munmap(host_pointer(start + bytes), alignment - before);
+  munmap(host_pointer(start + bytes + slack), alignment - before);
   return start;
 }
 
 class HostMemory final : public MemorySource {
  public:
   std::optional<Block> acquire(std::size_t bytes) override {
+    const std::size_t slack = slack_bytes(bytes);
     if (bytes < kSmallestMapping) {
-      void* memory = std::aligned_alloc(kAllocationAlignment, bytes);
-      return memory ? std::optional(Block{address_of(memory), bytes}) : std::nullopt;
+      void* memory = std::aligned_alloc(kAllocationAlignment, bytes + 2 * slack);
+      return memory ? std::optional(Block{address_of(memory) + slack, bytes}) : std::nullopt;
     }
     // Linux would grant the mapping, and kill the process when it is filled.
     if (bytes >= kSmallestCheckedBlock && bytes > free_bytes()) return std::nullopt;
 
     const bool huge = bytes >= kHugePageBytes;
     const Address start =
-        map_aligned(mapping_bytes(bytes), huge ? kHugePageBytes : kMappingAlignment);
+        map_aligned(mapping_bytes(bytes), huge ? kHugePageBytes : kMappingAlignment, slack);
     if (start == 0) return std::nullopt;
     if (huge) madvise(host_pointer(start), mapping_bytes(bytes), MADV_HUGEPAGE);
     return Block{start + mappings_++ % kStaggerSteps * kStaggerBytes, bytes, /*zeroed=*/true};
   }
 
   void release(const Block& block) noexcept override {
+    const std::size_t slack = slack_bytes(block.bytes);
     if (block.bytes < kSmallestMapping) {
-      std::free(host_pointer(block.address));
+      std::free(host_pointer(block.address - slack));
     } else {
       const Address start = block.address - block.address % kMappingAlignment;
-      munmap(host_pointer(start), mapping_bytes(block.bytes));
+      munmap(host_pointer(start - slack), mapping_bytes(block.bytes) + 2 * slack);
     }
   }
 

@@ -1,7 +1,10 @@
 // What is particular to the CPU device: its share of the machine, and the layout of its memory.
 #include <gmock/gmock.h>
 #include <sched.h>
+#include <sys/mman.h>
 
+#include <array>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <set>
@@ -74,6 +77,39 @@ TEST(CpuDeviceTest, LargeArraysStartAtDifferentOffsetsInAPage) {
     offsets.insert(arrays.back()->address() % 4096);
   }
   EXPECT_EQ(offsets.size(), 16U);
+}
+
+TEST(HostMemoryTest, ASlipJustOutsideABlockHarmsNoOther) {
+  CpuDevice device;
+  for (const std::size_t bytes : {1 * kKiB, 100 * kKiB, 256 * kKiB, 1 * kMiB, 32 * kMiB}) {
+    const std::size_t slip = bytes < 256 * kKiB ? bytes / 4 : std::max(bytes / 16, 64 * kKiB);
+    const std::array blocks{device.allocate(bytes, "a"), device.allocate(bytes, "b"),
+                            device.allocate(bytes, "c")};
+    for (const auto& block : blocks) {
+      std::memset(block->host_view() - slip, 0xff, slip);
+      std::memset(block->host_view() + bytes, 0xff, slip);
+    }
+    for (const auto& block : blocks) {
+      EXPECT_EQ(std::memchr(block->host_view(), 0xff, bytes), nullptr) << bytes;
+    }
+  }
+}
+
+TEST(HostMemoryTest, SlackIsNotResidentAndGoesWithItsBlock) {
+  CpuDevice device;
+  auto block = device.allocate(64 * kMiB, "a");
+  std::memset(block->host_view(), 1, block->size());
+  const Address start = block->address() / (4 * kKiB) * (4 * kKiB);
+  std::array<unsigned char, 256> pages{};
+  const auto ask = [&](Address at) { return mincore(host_pointer(at), kMiB, pages.data()); };
+  const std::array outside{start - 3 * kMiB, start + 67 * kMiB};
+  for (const Address at : outside) {
+    ASSERT_EQ(ask(at), 0);
+    EXPECT_THAT(pages, testing::Each(0));
+  }
+  block.reset();
+  device.empty_cache();
+  for (const Address at : outside) EXPECT_EQ(ask(at), -1);
 }
 
 }  // namespace
