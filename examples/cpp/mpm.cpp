@@ -43,7 +43,7 @@ void mpm_example(const ti::Context& context) {
   const double free_fall = mpm::kGravity * scene.dt * 1000;
   check("relative error of free fall", std::abs(std::get<0>(advance(1000)) / free_fall - 1), 1e-3);
   const auto [speed, lowest, mass] = advance(2000);
-  check("speed after the impact, over free fall", speed / (3 * free_fall), 0.5);
+  check("speed after the impact, over free fall", std::abs(speed) / (3 * free_fall), 0.5);
   check("cells between the floor and the lowest", std::abs(lowest * kCells - mpm::kWallCells), 1.5);
   check("relative error of the grid's mass", std::abs(mass - 1), 1e-5);
 }

@@ -1,4 +1,4 @@
-// Water, jelly and snow, by the moving least squares material point method.
+// Water, jelly and snow, by the moving least squares material point method, as in ../mpm2d.py.
 //
 // Particles carry the material. Each step hands their momentum and stress to a grid, applies
 // gravity and the walls there, and reads the new velocities back.
@@ -13,9 +13,9 @@ using ti::Expr, ti::Field, ti::Var, ti::mat2, ti::vec, ti::vec2, ti::vec3;
 
 constexpr int kWater = 0, kJelly = 1, kSnow = 2;
 constexpr double kWaterBulkModulus = 500;
-constexpr vec2 kJellyModuli{70, 160};  // Lame's mu and lambda
-constexpr vec2 kSnowModuli{280, 190};
-constexpr vec2 kSnowElasticRange{0.975, 1.006};  // of stretch; beyond it, snow packs or tears
+constexpr vec2 kJellyModuli{25, 100};  // Lame's mu and lambda
+constexpr vec2 kSnowModuli{130, 90};
+constexpr vec2 kSnowElasticRange{0.985, 1.003};  // of stretch; beyond it, snow packs or tears
 constexpr double kSnowHardening = 8;
 constexpr int kWallCells = 3;
 constexpr double kGravity = 9.8;
@@ -102,7 +102,7 @@ struct Simulation {
   void move(const Expr<ti::ivec2>& node) const {
     const auto m = grid[node][2];
     ti::if_(m > 0, [&] {
-      Var v = head<2>(grid[node]) / m - Expr<vec2>(vec(0, kGravity * dt));
+      Var v = head<2>(grid[node]) / m - vec2{0, static_cast<float>(kGravity * dt)};
       v = select(node < kWallCells, max(v, 0), v);
       v = select(node > cells - kWallCells, min(v, 0), v);
       grid[node] = vec(v, m);

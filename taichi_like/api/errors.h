@@ -1,4 +1,4 @@
-// The exceptions of C++ kernels. Each message starts with the user's file and line.
+// The exceptions of C++ kernels. Each message has the user's file and line.
 #pragma once
 
 #include "runtime/errors.h"
