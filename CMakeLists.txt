@@ -5,7 +5,11 @@ string(REGEX MATCH "[0-9.]+" version "${version_line}")
 project(taichi_like VERSION ${version} LANGUAGES CXX)
 
 option(TAICHI_LIKE_PYTHON "Build the Python module" ON)
-option(TAICHI_LIKE_TESTS "Build the C++ tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+# A source distribution has no tests.
+if(PROJECT_IS_TOP_LEVEL AND EXISTS ${PROJECT_SOURCE_DIR}/tests/CMakeLists.txt)
+  set(has_tests ON)
+endif()
+option(TAICHI_LIKE_TESTS "Build the C++ tests, examples and benchmarks" ${has_tests})
 option(TAICHI_LIKE_WERROR "Treat warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)

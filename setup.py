@@ -8,6 +8,7 @@ from pathlib import Path
 
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.command.build_py import build_py
 
 ROOT = Path(__file__).resolve().parent
 
@@ -38,6 +39,15 @@ class CMakeBuild(build_ext):
         run_cmake("--build", str(folder), "--target", "_core", "--parallel", jobs)
 
 
+class BuildWithStubs(build_py):
+    """Adds the stubs that make the package's exports public to type checkers."""
+
+    def run(self) -> None:
+        super().run()
+        package = Path(self.build_lib, "taichi_like")
+        subprocess.run([sys.executable, ROOT / "python" / "write_stubs.py", package], check=True)
+
+
 def run_cmake(*arguments: str) -> None:
     if subprocess.run(["cmake", *arguments], check=False).returncode != 0:
         raise SystemExit("CMake failed; its message is above.")
@@ -45,5 +55,5 @@ def run_cmake(*arguments: str) -> None:
 
 setup(
     ext_modules=[Extension("taichi_like._core", sources=[])],
-    cmdclass={"build_ext": CMakeBuild},
+    cmdclass={"build_ext": CMakeBuild, "build_py": BuildWithStubs},
 )

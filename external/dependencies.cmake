@@ -31,6 +31,8 @@ if(TAICHI_LIKE_PYTHON)
   endif()
 endif()
 
+include(${CMAKE_CURRENT_LIST_DIR}/licences.cmake)
+
 if(TAICHI_LIKE_TESTS)
   find_package(GTest CONFIG QUIET)
   if(NOT TARGET GTest::gmock)

@@ -24,6 +24,5 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/taichi_likeConfigVersion.cmake
         DESTINATION ${package_folder})
 
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)
-if(TAICHI_LIKE_LIBDEVICE_LICENSE)
-  install(FILES ${TAICHI_LIKE_LIBDEVICE_LICENSE} TYPE DOC RENAME libdevice.txt)
-endif()
+taichi_like_copy_licences(${PROJECT_BINARY_DIR}/package/licenses)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/package/licenses TYPE DOC)

@@ -11,7 +11,4 @@ set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${TAICHI_LIKE_MO
 set_source_files_properties(runtime.cpp PROPERTIES COMPILE_DEFINITIONS
   "TAICHI_LIKE_VERSION=\"${PROJECT_VERSION}\";TAICHI_LIKE_LLVM_VERSION=\"${TAICHI_LIKE_LLVM_VERSION}\"")
 
-if(TAICHI_LIKE_LIBDEVICE_LICENSE)
-  configure_file(${TAICHI_LIKE_LIBDEVICE_LICENSE} ${TAICHI_LIKE_MODULE_DIR}/licenses/libdevice.txt
-                 COPYONLY)
-endif()
+taichi_like_copy_licences(${TAICHI_LIKE_MODULE_DIR}/licenses)
