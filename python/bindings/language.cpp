@@ -6,6 +6,8 @@
 #include "taichi_like/core/context.h"
 #include "taichi_like/lang/control.h"
 #include "taichi_like/lang/decompose.h"
+#include "taichi_like/lang/eigen.h"
+#include "taichi_like/lang/function.h"
 #include "taichi_like/lang/matrix.h"
 #include "taichi_like/lang/messages.h"
 
@@ -76,6 +78,8 @@ void bind_kernels(py::module_& module) {
   module.def("locate", [](std::uint32_t frame, std::uint32_t line) {
     current_ir().set_location({frame, line});
   });
+  module.def("quote_source",
+             [](std::string text) { current_builder().quote_source(std::move(text)); });
   module.def("add_parameter",
              [](Type type, Shape shape) { return current_builder().add_parameter(type, shape); });
   module.def("set_results", [](py::handle results) {
@@ -97,10 +101,12 @@ void bind_places(py::module_& module) {
         const ir::Id extent = current_ir().extent(grid.buffer, axis);
         return Value::scalar(current_ir().type(extent), extent);
       });
-  module.def("add_array",
-             [](Type type, std::uint32_t rank, Shape element, bool large, std::string name) {
-               return current_builder().add_array(type, rank, element, large, std::move(name));
-             });
+  module.def("add_array", [](Type type, std::uint32_t rank, Shape element, bool large, bool clamps,
+                             std::string name) {
+    Grid grid = current_builder().add_array(type, rank, element, large, std::move(name));
+    grid.clamps = clamps;
+    return grid;
+  });
   module.def("use_field", [](const std::shared_ptr<detail::Field>& field, const std::string& name) {
     return current_builder().use_field(field, name);
   });
@@ -113,6 +119,10 @@ void bind_places(py::module_& module) {
              [](const Value& initial) { return wrap(variable(current_builder(), initial)); });
   module.def("block_variable", [](Type type, Shape shape, ir::Id block) {
     return wrap_unscoped(zeroed_variable(current_builder(), type, shape, block));
+  });
+  module.def("variable_number", [](py::handle place) -> std::optional<ir::Id> {
+    const ir::Id local = to_place(place).local;
+    return local == ir::kNoId ? std::nullopt : std::optional(local);
   });
   module.def("store", [](py::handle place, const Value& value) {
     store(current_builder(), to_place(place), value);
@@ -163,6 +173,26 @@ void bind_arithmetic(py::module_& module) {
   module.def("inverse", in_kernel(detail::inverse));
   module.def("svd", in_kernel(detail::svd));
   module.def("polar_decompose", in_kernel(detail::polar_decompose));
+  module.def("eig", in_kernel(detail::eig));
+  module.def("sym_eig", in_kernel(detail::sym_eig));
+  module.def("solve", in_kernel(detail::solve));
+  module.def("frexp", in_kernel(detail::frexp));
+}
+
+void bind_functions(py::module_& module) {
+  using detail::OpenFunction;
+  py::class_<OpenFunction>(module, "OpenFunction")
+      .def_property_readonly("parameters", [](const OpenFunction& self) { return self.parameters; })
+      .def("recurse", [](const OpenFunction& self, py::handle arguments,
+                         const std::vector<detail::ValueKind>& results) {
+        return recurse(current_builder(), self, each(arguments, to_value), results);
+      });
+  module.def("begin_function", [](py::handle arguments) {
+    return begin_function(current_builder(), each(arguments, to_value));
+  });
+  module.def("end_function", [](py::handle results) {
+    return end_function(current_builder(), each(results, to_value));
+  });
 }
 
 void bind_control(py::module_& module) {
@@ -181,16 +211,20 @@ void bind_control(py::module_& module) {
   module.def("logical_or", [](const Value& left, py::handle right) {
     return logical_or(current_builder(), left, deferred(right));
   });
-  module.def("begin_range", [](py::handle arguments, bool serial, std::uint32_t block_size) {
+  module.def("begin_range", [](py::handle arguments, bool serial, std::uint32_t block_size,
+                               std::uint32_t cpu_threads) {
     const std::vector<Value> range = each(arguments, to_index);
     return begin_range(current_builder(), range.at(0), range.at(1), range.at(2),
-                       {serial, block_size});
+                       {serial, block_size, cpu_threads});
   });
-  module.def("begin_ndrange", [](py::handle bounds, bool serial, std::uint32_t block_size) {
-    return begin_ndrange(current_builder(), each(bounds, to_index), {serial, block_size});
+  module.def("begin_ndrange", [](py::handle bounds, bool serial, std::uint32_t block_size,
+                                 std::uint32_t cpu_threads) {
+    return begin_ndrange(current_builder(), each(bounds, to_index),
+                         {serial, block_size, cpu_threads});
   });
-  module.def("begin_elements", [](const Grid& grid, bool serial, std::uint32_t block_size) {
-    return begin_elements(current_builder(), grid, {serial, block_size});
+  module.def("begin_elements", [](const Grid& grid, bool serial, std::uint32_t block_size,
+                                  std::uint32_t cpu_threads) {
+    return begin_elements(current_builder(), grid, {serial, block_size, cpu_threads});
   });
   module.def("begin_while", in_kernel(detail::begin_while));
   module.def("begin_while_body", in_kernel(detail::begin_while_body));
@@ -218,6 +252,7 @@ void bind_language(py::module_& module) {
   bind_places(module);
   bind_arithmetic(module);
   bind_control(module);
+  bind_functions(module);
 }
 
 }  // namespace taichi_like::python

@@ -1,7 +1,8 @@
 """Data-parallel simulation kernels, compiled just in time for SIMD threads and CUDA."""
 
-from taichi_like import _lib, lang, math, profiler, tools, types, ui
+from taichi_like import _lib, experimental, lang, math, profiler, tools, types, ui
 from taichi_like._alias import install_as_taichi
+from taichi_like._annotations import RefType as ref
 from taichi_like._annotations import Template as template
 from taichi_like._arch import (
     amdgpu,
@@ -23,10 +24,20 @@ from taichi_like._device import device_info, empty_cache, memory_stats
 from taichi_like._display.arrays import hex_to_rgb, rgb_to_hex
 from taichi_like._extension import Extension as extension
 from taichi_like._field import Field, Layout, MatrixField, ScalarField, field, get_addr
-from taichi_like._func import func, pyfunc
+from taichi_like._func import func, pyfunc, real_func
 from taichi_like._gui import GUI
 from taichi_like._iteration import grouped, loop_config, ndrange
 from taichi_like._kernel import data_oriented, kernel
+from taichi_like._logging import (
+    CRITICAL,
+    DEBUG,
+    ERROR,
+    INFO,
+    TRACE,
+    WARN,
+    is_logging_effective,
+    set_logging_level,
+)
 from taichi_like._matrix import Matrix, Vector
 from taichi_like._ndarray import MatrixNdarray, Ndarray, ScalarNdarray, VectorNdarray, ndarray
 from taichi_like._ops import (
@@ -50,8 +61,10 @@ from taichi_like._ops import (
     cast,
     ceil,
     cos,
+    eig,
     exp,
     floor,
+    frexp,
     log,
     max,
     min,
@@ -66,11 +79,13 @@ from taichi_like._ops import (
     rsqrt,
     select,
     sin,
+    solve,
     sqrt,
     static,
     static_assert,
     static_print,
     svd,
+    sym_eig,
     tan,
     tanh,
     zero,

@@ -19,7 +19,10 @@ class Template:
 
 
 class NdarrayType:
-    """Marks a parameter that takes an ndarray or a NumPy array, of `dtype` and `ndim` if given."""
+    """Marks a parameter that takes an ndarray or a NumPy array, of `dtype` and `ndim` if given.
+
+    With `boundary="clamp"`, an index out of range means the nearest one in range.
+    """
 
     def __init__(
         self,
@@ -38,12 +41,13 @@ class NdarrayType:
             )
         if needs_grad:
             raise unsupported("automatic differentiation")
-        if boundary != "unsafe":
-            raise unsupported(f"boundary={boundary!r}")
+        if boundary not in ("unsafe", "clamp"):
+            raise ValueError(f"boundary is 'unsafe' or 'clamp', not {boundary!r}")
         if not (dtype is None or is_dtype(dtype) or isinstance(dtype, MatrixType)):
             raise TaichiTypeError(f"expected a scalar, vector or matrix type, not {dtype!r}")
         self.dtype = dtype
         self.ndim = ndim
+        self.boundary = boundary
         self._element_rank = dtype.ndim if isinstance(dtype, MatrixType) else 0
 
     def _mismatch(self, dtype: DataType | None, rank: int, element: tuple[int, ...]) -> str | None:
@@ -59,6 +63,17 @@ class NdarrayType:
         if self.ndim is not None and self.ndim != rank:
             return f"takes an array with ndim={self.ndim}, not {rank}"
         return None
+
+
+class RefType:
+    """Marks a parameter of a `ti.real_func` that takes a variable of `dtype` by reference."""
+
+    def __init__(self, dtype: Any) -> None:
+        if not is_value_type(dtype):
+            raise TaichiTypeError(
+                f"ti.ref takes a scalar, vector, matrix or struct type: {dtype!r}"
+            )
+        self.dtype = dtype
 
 
 def defining_scope(function: Callable[..., Any]) -> dict[str, Any]:

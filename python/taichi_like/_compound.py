@@ -31,6 +31,14 @@ class MatrixType:
         """(n,) for a vector, (n, m) for a matrix."""
         return self._shape
 
+    def shape(self) -> list[int]:
+        """The same as a list."""
+        return list(self._shape)
+
+    def element_type(self) -> DataType:
+        """The type of the entries."""
+        return self.dtype
+
     def _matches(self, shape: tuple[int, ...]) -> bool:
         return len(shape) == self.ndim and all(
             wanted in (None, given) for wanted, given in zip(self._shape, shape, strict=True)
@@ -49,10 +57,7 @@ class MatrixType:
         if len(entries) == 1:
             entries *= math.prod(self._shape)
         self._require_size(len(entries))
-        # The default types are left unresolved: a module's constants must not start a runtime.
-        is_float = self._dtype is float or (self._dtype not in (int, bool) and self.dtype._is_float)
-        numbers = [float(entry) if is_float else int(entry) for entry in entries]
-        return Matrix(np.reshape(numbers, self._shape))[...]
+        return Matrix(np.reshape(entries, self._shape), self._dtype)[...]
 
     def _require_size(self, size: int) -> None:
         if size != math.prod(self._shape):

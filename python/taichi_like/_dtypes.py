@@ -6,7 +6,7 @@ import numpy as np
 
 from taichi_like import _core
 from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
-from taichi_like._runtime import current_context
+from taichi_like._runtime import context_if_started, current_context
 
 INTEGERS = (int, np.integer, np.bool_)
 NUMBERS = (*INTEGERS, float, np.floating)
@@ -21,7 +21,10 @@ class DataType:
         self._is_float = name[0] == "f"
         self._numpy = np.dtype(bool if name == "u1" else f"{name[0]}{int(name[1:]) // 8}")
 
-    def __call__(self, value: Any, /) -> _core.Expr:
+    def __call__(self, *values: Any, **named: Any) -> _core.Expr:
+        if len(values) != 1 or named:
+            raise TaichiSyntaxError(f"ti.{self}(...) converts one value, given by position")
+        (value,) = values
         if not _core.is_building():
             raise TaichiSyntaxError(f"ti.{self}(...) works only inside a @ti.kernel or a @ti.func")
         if isinstance(value, NUMBERS):
@@ -47,6 +50,14 @@ class DataType:
                 raise TaichiTypeError(f"the integer {number} does not fit in {self}")
         return _core.exact_value(number, self._code)
 
+    def shape(self) -> list[int]:
+        """Empty, as a scalar has no axes."""
+        return []
+
+    def element_type(self) -> "DataType":
+        """The type itself."""
+        return self
+
     def to_string(self) -> str:
         """The type's name."""
         return self._name
@@ -64,9 +75,15 @@ BY_CODE = {dtype._code: dtype for dtype in ALL}
 BY_NUMPY = {dtype._numpy: dtype for dtype in ALL}
 
 
+class uint:
+    """Stands for the unsigned type that is as wide as `int`."""
+
+
 def is_dtype(candidate: Any) -> bool:
     """Whether `as_dtype` accepts it."""
-    return type(candidate) is DataType or any(candidate is kind for kind in (float, int, bool))
+    return type(candidate) is DataType or any(
+        candidate is kind for kind in (float, int, bool, uint)
+    )
 
 
 def as_dtype(dtype: Any) -> DataType:
@@ -77,9 +94,18 @@ def as_dtype(dtype: Any) -> DataType:
         return f64 if current_context().default_fp_bits == 64 else f32
     if dtype is int:
         return i64 if current_context().default_ip_bits == 64 else i32
+    if dtype is uint:
+        return u64 if current_context().default_ip_bits == 64 else u32
     if dtype is bool:
         return u1
     raise TaichiTypeError(f"expected a scalar type such as ti.f32, float or int, not {dtype!r}")
+
+
+def peek_dtype(dtype: Any) -> DataType:
+    """Like `as_dtype`, but starts no runtime: a module's constants are made before `ti.init`."""
+    if context_if_started() is None and is_dtype(dtype):
+        dtype = {float: f32, int: i32, uint: u32}.get(dtype, dtype)
+    return as_dtype(dtype)
 
 
 def as_numpy_dtype(dtype: Any) -> np.dtype:

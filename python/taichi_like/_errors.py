@@ -41,6 +41,10 @@ class ShapeError(TaichiRuntimeError, ValueError):
     """The shape of a field or an ndarray, or of data for one, is wrong."""
 
 
+class BadValueError(TaichiRuntimeError, ValueError):
+    """A function of the package is given a value that it cannot take."""
+
+
 class LayoutError(TaichiRuntimeError, ValueError):
     """A layout tree cannot be built like this, or a field is used without a place in one."""
 

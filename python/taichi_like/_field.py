@@ -194,7 +194,7 @@ class Field(Dense, Indexable, Placeable):
         if not _core.is_building():
             return super().fill(val)
         value = _core.exact_value(val, self.dtype._code)
-        loop = _core.begin_elements(self._grid("field"), False, 0)
+        loop = _core.begin_elements(self._grid("field"), False, 0, 0)
         _core.store(self._place(loop.index, "field"), value)
         return _core.end_loop()
 

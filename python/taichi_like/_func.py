@@ -1,4 +1,4 @@
-"""Funcs: functions that are inlined into the kernels that call them."""
+"""Funcs: the functions that kernels call."""
 
 import functools
 import inspect
@@ -9,6 +9,7 @@ from typing import Any
 from taichi_like import _core
 from taichi_like._annotations import Template, defining_scope, resolve
 from taichi_like._errors import TaichiSyntaxError
+from taichi_like._translate.real_funcs import call_real_func
 from taichi_like._translate.source import Source
 from taichi_like._translate.translate import inline_func
 
@@ -29,6 +30,8 @@ def is_method(function: Callable[..., Any]) -> bool:
 
 class Func:
     """A function that kernels and other funcs can call."""
+
+    _translate_call = staticmethod(inline_func)
 
     def __init__(self, function: Callable[..., Any], runs_in_python: bool) -> None:
         functools.update_wrapper(self, function)
@@ -62,7 +65,7 @@ class Func:
         parameters, result_type = self._annotations
         if kwargs or len(args) != len(parameters):
             args = self._bind(args, kwargs)
-        return inline_func(function, self._source, parameters, args, result_type)
+        return self._translate_call(function, self._source, parameters, args, result_type)
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         signature = inspect.signature(self._function)
@@ -78,10 +81,32 @@ class Func:
         return self if owner is None else types.MethodType(self, owner)
 
 
-def func(fn: Callable[..., Any]) -> Func:
+class RealFunc(Func):
+    """A func that may call itself at run time. Its parameters and its result have fixed types."""
+
+    _translate_call = staticmethod(call_real_func)
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function, runs_in_python=False)
+        names = list(inspect.signature(function).parameters)
+        for name in names[is_method(function) and names[:1] in (["self"], ["cls"]) :]:
+            if name not in function.__annotations__:
+                raise TaichiSyntaxError(
+                    f"in the real func {function.__name__}, '{name}' needs an annotation, such as "
+                    "float or ti.template()"
+                )
+
+
+def func(fn: Callable[..., Any], is_real_function: bool = False) -> Func:
     """Makes a function callable from kernels. It is inlined at each call."""
     require_plain_function(fn, "ti.func")
-    return Func(fn, runs_in_python=False)
+    return RealFunc(fn) if is_real_function else Func(fn, runs_in_python=False)
+
+
+def real_func(fn: Callable[..., Any]) -> Func:
+    """Like `func`, but the function may recurse at run time, and its loops are serial."""
+    require_plain_function(fn, "ti.real_func")
+    return RealFunc(fn)
 
 
 def pyfunc(fn: Callable[..., Any]) -> Func:

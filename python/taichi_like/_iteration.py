@@ -13,7 +13,7 @@ from taichi_like._matrix import Matrix, from_array
 from taichi_like._ops import require_integer
 from taichi_like._scope import current, is_traced, require_kernel_scope
 
-_MOST_BLOCK_THREADS = 1024
+_MOST_THREADS = 1024
 
 
 class NdRange:
@@ -75,13 +75,23 @@ def loop_config(
     block_dim_adaptive: bool = True,
     bit_vectorize: bool = False,
 ) -> None:
-    """Sets up the next loop: `serialize` runs it in order, and `block_dim` sizes its GPU blocks."""
+    """Sets up the next loop.
+
+    `serialize` runs it in order, `parallelize` limits its CPU threads, and `block_dim` sizes its
+    GPU blocks. The other options have no effect.
+    """
     require_kernel_scope("ti.loop_config")
     translation = current.translation
+    if parallelize is not None:
+        translation.next_cpu_threads = _thread_count(parallelize, "parallelize")
     if serialize or parallelize == 1:
         translation.next_loop_is_serial = True
     if block_dim is not None:
-        size = require_integer(block_dim, "block_dim")
-        if size < 0:
-            raise TaichiSyntaxError(f"block_dim must be positive, not {size}")
-        translation.next_block_size = min(size, _MOST_BLOCK_THREADS)
+        translation.next_block_size = _thread_count(block_dim, "block_dim")
+
+
+def _thread_count(value: Any, option: str) -> int:
+    count = require_integer(value, option)
+    if count < 0:
+        raise TaichiSyntaxError(f"{option} must be positive, not {count}")
+    return min(count, _MOST_THREADS)

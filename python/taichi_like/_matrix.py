@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from taichi_like import _core
-from taichi_like._dtypes import NUMBERS, as_dtype
+from taichi_like._dtypes import NUMBERS, as_dtype, peek_dtype
 from taichi_like._errors import TaichiRuntimeError, TaichiSyntaxError, TaichiTypeError
 from taichi_like._scope import is_traced
 
@@ -45,6 +45,11 @@ def widen(values: Any) -> np.ndarray:
     return array.astype(np.int64, copy=False) if is_narrow else array
 
 
+def without_bools(array: np.ndarray) -> np.ndarray:
+    """The array, with truth values as integers so that they can be summed."""
+    return array.astype(np.int64) if array.dtype == bool else array
+
+
 def _traceable(method: Callable[..., Any]) -> Callable[..., Any]:
     """Hands the call to the kernel when an argument is known only at run time."""
 
@@ -68,8 +73,9 @@ def _operator(function: Callable[[Any, Any], Any], reflected: bool = False) -> C
         fits = function is operator.matmul or right.shape in ((), left.shape)
         if not fits and type(other) is not np.ndarray:
             raise TaichiTypeError(f"shapes {left.shape} and {right.shape} cannot be combined")
-        result = function(right, left) if reflected else function(left, right)
-        return from_array(widen(result)) if fits and result.ndim <= 2 else result
+        operand = other if isinstance(other, NUMBERS) else right  # a number keeps the entries' type
+        result = function(operand, left) if reflected else function(left, operand)
+        return from_array(without_bools(result)) if fits and result.ndim <= 2 else result
 
     return apply
 
@@ -102,8 +108,8 @@ class Matrix:
                 f"a vector is made from a list of numbers, and a matrix from a list of such "
                 f"lists, not from {arr!r}"
             )
-        if dt is not None and as_dtype(dt)._is_float != (entries.dtype.kind == "f"):
-            entries = entries.astype(np.float64 if as_dtype(dt)._is_float else np.int64)
+        if dt is not None:
+            entries = without_bools(entries.astype(peek_dtype(dt)._numpy))
         self.__dict__["entries"] = entries
 
     @property
@@ -240,7 +246,7 @@ class Matrix:
     def _square(self, what: str) -> np.ndarray:
         if self.ndim != 2 or self.n != self.m:
             raise TaichiTypeError(f"{what} takes a square matrix, not shape {self.get_shape()}")
-        return self.entries
+        return widen(self.entries)
 
     def sum(self) -> Any:
         """The sum of the entries."""

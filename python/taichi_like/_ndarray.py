@@ -22,6 +22,11 @@ class Ndarray(_core.ArrayBase, Dense):
         self._storage = allocate(self.dtype, self.shape, self._element)
         super().__init__(self._storage)
 
+    @property
+    def element_type(self) -> DataType | MatrixType:
+        """The scalar, vector or matrix type of an element."""
+        return MatrixType(self._element, self.dtype) if self._element else self.dtype
+
     def __getitem__(self, key: Any) -> Any:
         if _core.is_building():
             raise TaichiTypeError(
@@ -79,10 +84,15 @@ class ArrayArgument(Indexable):
     """An ndarray or a NumPy array, as the kernel that takes it sees it."""
 
     def __init__(
-        self, name: str, dtype: DataType, shape: tuple[int, ...], element: tuple[int, ...]
+        self,
+        name: str,
+        dtype: DataType,
+        shape: tuple[int, ...],
+        element: tuple[int, ...],
+        clamps: bool,
     ) -> None:
         is_large = any(extent >= 2**31 for extent in shape)
-        self._buffer = _core.add_array(dtype._code, len(shape), element, is_large, name)
+        self._buffer = _core.add_array(dtype._code, len(shape), element, is_large, clamps, name)
         self._rank = len(shape)
         self.dtype = dtype
         self.element_shape = element

@@ -77,6 +77,11 @@ def _atomic(name: str, symbol: str, doc: str) -> Callable[[Any, Any], Expr]:
 
     def apply(x: Any, y: Any) -> Expr:
         require_kernel_scope(f"ti.{name}")
+        if type(x) is not Expr:
+            raise TaichiSyntaxError(
+                f"ti.{name} changes its first operand, which must be a variable or an element of "
+                f"a field or an array, not {x!r}"
+            )
         return native(x, y)
 
     return _named(apply, name, f"Atomically {doc}, and returns the old value of x.")
@@ -198,6 +203,32 @@ def svd(A: Any, dt: Any = None) -> tuple[Expr, ...]:
 def polar_decompose(A: Any, dt: Any = None) -> tuple[Expr, ...]:
     """An orthogonal R and a symmetric S with A = R @ S, for a 2x2 or 3x3 matrix."""
     return tuple(_core.polar_decompose(A, _working_type(A, dt)))
+
+
+def eig(A: Any, dt: Any = None) -> tuple[Expr, ...]:
+    """The eigenvalues of a 2x2 matrix as rows (real, imaginary), and a 4x2 matrix of vectors.
+
+    Column k of the second holds the real and imaginary part of each entry of eigenvector k.
+    """
+    return tuple(_core.eig(A, _working_type(A, dt)))
+
+
+def sym_eig(A: Any, dt: Any = None) -> tuple[Expr, ...]:
+    """The eigenvalues of a symmetric matrix, and its eigenvectors as columns.
+
+    The values fall for a 2x2 matrix, and rise for a 3x3 one.
+    """
+    return tuple(_core.sym_eig(A, _working_type(A, dt)))
+
+
+def solve(A: Any, b: Any, dt: Any = None) -> Expr:
+    """The x with A @ x = b, for a 2x2 or 3x3 matrix."""
+    return _core.solve(A, b, _working_type(A, dt))
+
+
+def frexp(x: Any) -> tuple[Any, ...]:
+    """A fraction of magnitude in [0.5, 1) and an integer, with x = fraction * 2 ** integer."""
+    return tuple(_core.frexp(x)) if _core.is_building() else math.frexp(x)
 
 
 def _working_type(matrix: Any, dt: Any) -> int:

@@ -19,7 +19,7 @@ from taichi_like._errors import (
     unsupported,
 )
 from taichi_like._field import Field
-from taichi_like._matrix import Matrix, from_array, widen
+from taichi_like._matrix import Matrix, from_array, without_bools
 from taichi_like._ndarray import ArrayArgument, Ndarray
 from taichi_like._struct import Struct, StructType, make_struct
 
@@ -149,7 +149,7 @@ class Array(Parameter):
         checked_dtype = dtype if isinstance(argument, Ndarray) or not element else None
         if reason := self.annotation._mismatch(checked_dtype, len(shape), element):
             raise ArrayMismatchError(f"{self.title} {reason}")
-        return ArrayArgument(self.name, dtype, shape, element)
+        return ArrayArgument(self.name, dtype, shape, element, self.annotation.boundary == "clamp")
 
     def refuse(self, argument: Any) -> NoReturn:
         """Says why the launcher could not use the argument."""
@@ -234,4 +234,4 @@ def unpack_result(annotation: Any, numbers: Iterator[Any]) -> Any:
         return make_struct(values, annotation)
     shape = annotation.get_shape()
     entries = [next(numbers) for _ in range(math.prod(shape))]
-    return from_array(widen(np.array(entries, annotation.dtype._numpy)).reshape(shape))
+    return from_array(without_bools(np.array(entries, annotation.dtype._numpy)).reshape(shape))

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from taichi_like import _core
+from taichi_like import _core, _logging
 from taichi_like._arch import Arch, arch_named
 
 _context: _core.Context | None = None
@@ -28,8 +28,15 @@ def init(
     """
     options.update(arch=arch, default_fp=default_fp, default_ip=default_ip)
     texts = {name: _as_text(value) for name, value in options.items() if value is not None}
-    # Opened before the old one ends, so that the driver need not rebuild the GPU's context.
-    _replace_context(_core.Context(texts))
+    level = _logging.current_level()
+    _logging.set_logging_level(texts.get("log_level") or os.getenv("TI_LOG_LEVEL") or _logging.INFO)
+    try:
+        # Opened before the old one ends, so that the driver need not rebuild the GPU's context.
+        context = _core.Context(texts)
+    except BaseException:
+        _logging.set_logging_level(level)
+        raise
+    _replace_context(context)
 
 
 def reset() -> None:
@@ -49,8 +56,13 @@ def current_context() -> _core.Context:
     while (context := _context) is None:
         with _lock:
             if _context is None:
-                init()
+                init(log_level=os.getenv("TI_LOG_LEVEL") or _logging.current_level())
     return context
+
+
+def context_if_started() -> _core.Context | None:
+    """The default context, if there is one."""
+    return _context
 
 
 def current_arch() -> Arch:

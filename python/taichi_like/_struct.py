@@ -9,7 +9,7 @@ import numpy as np
 
 from taichi_like import _core
 from taichi_like._compound import MatrixType
-from taichi_like._dtypes import NUMBERS, as_dtype, is_dtype
+from taichi_like._dtypes import NUMBERS, as_dtype, is_dtype, peek_dtype
 from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
 from taichi_like._matrix import Matrix
 
@@ -125,7 +125,9 @@ def _as_member(value: Any) -> Any:
         return Struct(value)
     if _core.is_building():
         return _core.value(value)
-    return Matrix(value)[...] if isinstance(value, Matrix | list | tuple | np.ndarray) else value
+    if isinstance(value, list | tuple | np.ndarray):
+        value = Matrix(value)
+    return value[...] if isinstance(value, Matrix) else value
 
 
 def make_struct(members: dict[str, Any], kind: "StructType | None") -> Struct:
@@ -178,7 +180,10 @@ class StructType:
 
     def filled_with_scalar(self, value: Any) -> Struct:
         """A struct in which every entry has this value."""
-        return self(*[value] * len(self.members))
+        kinds = self.members.values()
+        return self(
+            *(k.filled_with_scalar(value) if type(k) is StructType else value for k in kinds)
+        )
 
     def field(self, *args: Any, **options: Any) -> "StructField":
         """A field with elements of this type. The arguments are those of `ti.field`."""
@@ -209,20 +214,17 @@ def _suits(kind: Any, value: Any) -> bool:
 
 
 def _convert(kind: Any, value: Any) -> Any:
-    if isinstance(kind, StructType):
-        return (
-            kind.cast(value) if isinstance(value, Struct | dict) else kind.filled_with_scalar(value)
-        )
-    if isinstance(kind, MatrixType):
+    if isinstance(kind, StructType) and isinstance(value, Struct | dict):
+        return kind.cast(value)
+    if not is_dtype(kind):
         return kind(value)
-    converted = _core.cast(value, as_dtype(kind)._code) if _core.is_building() else value
-    if converted._shape if _core.is_building() else not isinstance(value, NUMBERS):
-        raise TaichiTypeError(f"a member of type {as_dtype(kind)} takes a scalar, not {value!r}")
     if _core.is_building():
-        return converted
-    # The default types are left unresolved: a module's constants must not start a runtime.
-    is_float = kind is float or (kind not in (int, bool) and kind._is_float)
-    return float(value) if is_float else int(value)
+        converted = _core.cast(value, as_dtype(kind)._code)
+        if not converted._shape:
+            return converted
+    elif isinstance(value, NUMBERS):
+        return float(value) if peek_dtype(kind)._is_float else int(value)
+    raise TaichiTypeError(f"a member of type {peek_dtype(kind)} takes a scalar, not {value!r}")
 
 
 def struct(**members: Any) -> StructType:

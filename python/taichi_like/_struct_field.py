@@ -35,7 +35,7 @@ class _StructView(Struct):
 
 
 class StructField(Field):
-    """A field of structs. Each member is a field too: `particles.mass[i]` is `particles[i].mass`."""
+    """A field of structs. Each member is a field too: `bodies.mass[i]` is `bodies[i].mass`."""
 
     def __init__(self, fields: dict[str, Any], kind: StructType) -> None:
         if not fields:
@@ -105,7 +105,7 @@ class StructField(Field):
         """A copy of each member, by name."""
         return {name: member.to_numpy() for name, member in self._fields.items()}
 
-    def from_numpy(self, array_dict: Any) -> None:  # type: ignore[override]
+    def from_numpy(self, array_dict: Any) -> None:
         """Copies in an array for each member, from a dict or a structured array."""
         names = getattr(getattr(array_dict, "dtype", None), "names", None) or array_dict
         if not isinstance(names, dict | tuple) or not set(self._fields) <= set(names):

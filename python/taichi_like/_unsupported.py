@@ -7,14 +7,10 @@ from taichi_like._errors import unsupported
 _NAMES_BY_FEATURE = {
     "sparse layouts": "activate deactivate deactivate_all_snodes is_active append length "
     "no_activate sparse",
-    "real functions": "real_func ref experimental",
     "automatic differentiation": "ad stop_grad",
-    "eigenvalues and linear solves": "eig sym_eig solve",
-    "frexp": "frexp",
     "sparse matrices and their solvers": "linalg sparse_matrix_builder",
     "parallel sorts and scans": "algorithms",
     "SIMT intrinsics": "simt global_thread_idx",
-    "logging": "set_logging_level is_logging_effective",
     "meshes": "Mesh MeshInstance mesh_local mesh_patch_idx",
     "quantised types": "BitpackedFields",
     "argument packs": "ArgPack argpack",

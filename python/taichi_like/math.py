@@ -6,7 +6,7 @@ from typing import Any
 from taichi_like._compound import matrix as _matrix
 from taichi_like._compound import vector as _vector
 from taichi_like._core import is_building as _is_building
-from taichi_like._dtypes import u32 as _u32
+from taichi_like._dtypes import uint as _uint
 from taichi_like._matrix import Matrix as _Matrix
 from taichi_like._matrix import Vector as _Vector
 from taichi_like._matrix import traced_matrix as _traced_matrix
@@ -49,7 +49,7 @@ __all__ = [
 
 vec2, vec3, vec4 = (_vector(size, float) for size in (2, 3, 4))
 ivec2, ivec3, ivec4 = (_vector(size, int) for size in (2, 3, 4))
-uvec2, uvec3, uvec4 = (_vector(size, _u32) for size in (2, 3, 4))
+uvec2, uvec3, uvec4 = (_vector(size, _uint) for size in (2, 3, 4))
 mat2, mat3, mat4 = (_matrix(size, size, float) for size in (2, 3, 4))
 
 

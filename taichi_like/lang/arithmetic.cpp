@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "taichi_like/lang/errors.h"
+#include "taichi_like/lang/overflow.h"
 #include "taichi_like/lang/power.h"
 
 namespace taichi_like::detail {
@@ -199,8 +200,33 @@ Value binary(KernelBuilder& kernel, Binary op, const Value& left, const Value& r
   return generate(result, shape, [&](std::uint32_t k) {
     const Id first = ir.cast(common, left.at(k));
     const Id second = ir.cast(common, right.at(k));
-    return ir.cast(result, combine(ir, op, rule.op, first, second));
+    const Id combined = combine(ir, op, rule.op, first, second);
+    if (kernel.debug()) report_overflow(kernel, rule.op, first, second, combined);
+    return ir.cast(result, combined);
   });
+}
+
+std::array<Value, 2> frexp(KernelBuilder& kernel, const Value& value) {
+  ir::Builder& ir = kernel.ir();
+  admit(kernel, {"frexp", Op::Nop, Accepts::kFloats}, value);
+  // Every f16 and f32 is a normal f64.
+  constexpr int kFractionBits = 52;
+  constexpr int kAllOnes = 0x7ff;
+  constexpr int kExponentOfHalf = 1022;
+  const auto number = [&](std::int64_t x) { return ir.integer(Type::I64, x); };
+  Value exponents{Type::I32, value.shape, {}};
+  Value fractions = generate(value.type, value.shape, [&](std::uint32_t k) {
+    const Id bits = ir.bit_cast(Type::I64, ir.cast(Type::F64, value.ids[k]));
+    const Id high = ir.binary(Op::Shr, bits, number(kFractionBits));
+    const Id field = ir.binary(Op::And, high, number(kAllOnes));
+    const Id is_special = ir.binary(Op::Eq, ir.binary(Op::Rem, field, number(kAllOnes)), number(0));
+    const Id exponent =
+        ir.select(is_special, number(0), ir.binary(Op::Sub, field, number(kExponentOfHalf)));
+    exponents.ids.push_back(ir.cast(Type::I32, exponent));
+    const Id scaled = ir.binary(Op::Sub, bits, ir.binary(Op::Shl, exponent, number(kFractionBits)));
+    return ir.cast(value.type, ir.bit_cast(Type::F64, scaled));
+  });
+  return {std::move(fractions), std::move(exponents)};
 }
 
 Value cast(KernelBuilder& kernel, const Value& value, Type type) {

@@ -1,6 +1,7 @@
 // Entry-by-entry operations, with Taichi's promotion and broadcasting.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -28,6 +29,10 @@ std::optional<Binary> binary_named(std::string_view text);
 
 Value unary(KernelBuilder& kernel, Unary op, const Value& operand);
 Value binary(KernelBuilder& kernel, Binary op, const Value& left, const Value& right);
+
+// A fraction of magnitude in [0.5, 1) and an i32 exponent, with value = fraction * 2^exponent.
+// Zeros, infinities and NaNs stay as they are, with the exponent 0.
+std::array<Value, 2> frexp(KernelBuilder& kernel, const Value& value);
 
 // Converts each entry. From a float to an integer it truncates.
 Value cast(KernelBuilder& kernel, const Value& value, ir::Type type);

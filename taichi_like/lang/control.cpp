@@ -6,6 +6,7 @@
 #include <limits>
 #include <utility>
 
+#include "taichi_like/core/context.h"
 #include "taichi_like/lang/arithmetic.h"
 #include "taichi_like/lang/errors.h"
 
@@ -59,7 +60,8 @@ Loop begin_counted(KernelBuilder& kernel, ir::Values bounds, Type type, LoopOpti
   if (bounds.empty()) bounds = {ir.integer(type, 0), ir.integer(type, 1)};
   for (Id& bound : bounds) bound = ir.cast(type, bound);
   const bool is_parallel = ir.at_top_level() && !options.serial;
-  const Id id = is_parallel ? ir.begin_parallel(bounds, options.block_size) : ir.begin_for(bounds);
+  const std::uint32_t threads = kernel.context()->cpu() ? options.cpu_threads : options.block_size;
+  const Id id = is_parallel ? ir.begin_parallel(bounds, threads) : ir.begin_for(bounds);
   kernel.enter_region();
   return {id, is_parallel,
           generate(type, shape, [&](std::uint32_t k) { return ir::Builder::argument(id, k); })};

@@ -25,7 +25,8 @@ Value logical_or(KernelBuilder& kernel, const Value& left, const Deferred& right
 
 struct LoopOptions {
   bool serial = false;
-  std::uint32_t block_size = 0;  // threads in a GPU block; 0 lets the compiler choose
+  std::uint32_t block_size = 0;   // threads in a GPU block; 0 lets the compiler choose
+  std::uint32_t cpu_threads = 0;  // the most that share the loop; 0 allows all
 };
 
 struct Loop {

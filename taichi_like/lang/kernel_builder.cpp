@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
+#include <limits>
+
 #include "taichi_like/core/context.h"
 #include "taichi_like/lang/errors.h"
 
@@ -17,6 +20,12 @@ KernelBuilder::KernelBuilder(std::shared_ptr<Context> context, std::string name)
   fast_math_ = settings.fast_math;
   ir_.signature().name = std::move(name);
   ir_.signature().fast_math = fast_math_;
+}
+
+Value KernelBuilder::real(ir::Type type, double value) {
+  const bool vanishes =
+      type == ir::Type::F32 && std::abs(value) < std::numeric_limits<float>::min();
+  return Value::scalar(type, ir_.real(type, vanishes ? std::copysign(0.0, value) : value));
 }
 
 Value KernelBuilder::add_parameter(ir::Type type, Shape shape) {

@@ -18,6 +18,7 @@ namespace taichi_like::detail {
 struct Grid {
   ir::BufferId buffer = 0;
   Shape element;
+  bool clamps = false;  // an index out of range means the nearest one in range
 };
 
 // Legal code that probably does not do what its author meant.
@@ -43,7 +44,8 @@ class KernelBuilder {
   Value integer(ir::Type type, std::int64_t value) {
     return Value::scalar(type, ir_.integer(type, value));
   }
-  Value real(ir::Type type, double value) { return Value::scalar(type, ir_.real(type, value)); }
+  // An f32 too small to be normal is zero, like the results of a kernel's arithmetic.
+  Value real(ir::Type type, double value);
 
   // Declares the next parameters, one for each entry.
   Value add_parameter(ir::Type type, Shape shape);
@@ -51,6 +53,10 @@ class KernelBuilder {
   Grid add_array(ir::Type type, std::uint32_t rank, Shape element, bool large, std::string name);
   // The field's one buffer, added on first use.
   Grid use_field(const std::shared_ptr<Field>& field, const std::string& name);
+
+  // The text of the current line, for debug mode's reports. A front end need not give it.
+  void quote_source(std::string text) { quoted_source_ = std::move(text); }
+  const std::string& quoted_source() const { return quoted_source_; }
 
   void warn(std::string text) { warnings_.push_back({ir_.location(), std::move(text)}); }
   const std::vector<Warning>& warnings() const { return warnings_; }
@@ -76,6 +82,7 @@ class KernelBuilder {
   std::unordered_map<std::shared_ptr<Field>, ir::BufferId> buffers_;
   std::vector<FieldBinding> bindings_;
   std::vector<Warning> warnings_;
+  std::string quoted_source_;
   std::vector<std::uint32_t> open_regions_{0};
   std::vector<bool> region_is_open_{true};
 };

@@ -26,9 +26,10 @@ std::string checked_format(std::string_view format, ir::Type type) {
   }
   const std::string prefix(format.substr(0, at));
   skip("hlL");
-  const std::string_view letters = ir::is_float(type)    ? "feEgGFaA"
-                                   : ir::is_signed(type) ? "dixXo"
-                                                         : "udixXo";
+  const std::string_view letters = ir::is_float(type)     ? "feEgGFaA"
+                                   : ir::is_signed(type)  ? "dixXo"
+                                   : type == ir::Type::U1 ? "udixXo"
+                                                          : "uxXo";
   const std::string_view rest = format.substr(at);
   if (!is_valid || rest.size() > 1 || (!rest.empty() && letters.find(rest) == letters.npos)) {
     type_error(

@@ -112,6 +112,16 @@ Place element(KernelBuilder& kernel, const Grid& grid, std::span<const Value> in
                             buffer.rank == 1 ? "index" : "indices", place.indices.size(),
                             buffer.rank == 0 ? ": write [None]" : ""));
   }
+  place.clamps = grid.clamps;
+  ir::Builder& ir = kernel.ir();
+  for (std::uint32_t axis = 0; grid.clamps && axis < place.indices.size(); ++axis) {
+    const Id extent = ir.extent(grid.buffer, axis);
+    const Type type =
+        ir::bit_width(ir.type(place.indices[axis])) == 64 ? Type::I64 : ir.type(extent);
+    const Id last = ir.binary(Op::Sub, ir.cast(type, extent), ir.integer(type, 1));
+    const Id not_above = ir.binary(Op::Min, ir.cast(type, place.indices[axis]), last);
+    place.indices[axis] = ir.binary(Op::Max, not_above, ir.integer(type, 0));
+  }
   return place;
 }
 

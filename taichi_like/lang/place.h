@@ -17,6 +17,7 @@ struct Place {
   ir::Values indices;
   ir::Id shift = ir::kNoId;  // an i32, or kNoId for none
   std::vector<std::uint32_t> offsets;
+  bool clamps = false;  // a run-time subscript stays inside the element
 };
 
 // A variable that starts at zero. With `block`, it outlives that open block.

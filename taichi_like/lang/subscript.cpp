@@ -33,14 +33,15 @@ std::uint32_t checked(std::int64_t index, std::uint32_t extent, Shape shape) {
 }
 
 // A variable's value is checked when it is used, even if it is known: the code may never run.
-Id checked_at_run_time(KernelBuilder& kernel, const Value& index, std::uint32_t extent,
-                       Shape shape) {
+Id checked_at_run_time(KernelBuilder& kernel, const Value& index, std::uint32_t extent, Shape shape,
+                       bool clamps) {
   ir::Builder& ir = kernel.ir();
   if (!ir::is_integer(index.type) || !index.shape.is_scalar()) {
     type_error(fmt::format("an index of {} must be an integer, not {}: convert it with int()",
                            describe(shape), describe(index)));
   }
   const Id position = ir.cast(Type::I32, index.ids[0]);
+  if (clamps) return position;
   const auto known = ir.module().integer(index.ids[0]);
   if (known && *known >= 0 && *known < extent) return position;
   if (!known && !kernel.checks_bounds()) return position;
@@ -53,7 +54,8 @@ Id checked_at_run_time(KernelBuilder& kernel, const Value& index, std::uint32_t 
   return ir.select(is_outside, ir.integer(Type::I32, 0), position);
 }
 
-Selection resolve(KernelBuilder& kernel, Shape shape, std::span<const Index> indices) {
+Selection resolve(KernelBuilder& kernel, Shape shape, std::span<const Index> indices,
+                  bool clamps = false) {
   if (shape.is_scalar()) type_error("a scalar cannot be indexed");
   if (indices.size() != shape.rank) {
     index_error(fmt::format("{} takes {}, not {}", describe(shape),
@@ -72,8 +74,8 @@ Selection resolve(KernelBuilder& kernel, Shape shape, std::span<const Index> ind
     if (const auto* constant = std::get_if<std::int64_t>(&indices[axis])) {
       advance(*constant);
     } else if (const auto* value = std::get_if<Value>(&indices[axis])) {
-      const Id position = checked_at_run_time(kernel, *value, extent, shape);
-      if (const auto known = ir.module().integer(position)) {
+      const Id position = checked_at_run_time(kernel, *value, extent, shape, clamps);
+      if (const auto known = ir.module().integer(position); known && !clamps) {
         advance(*known);
         continue;
       }
@@ -126,13 +128,21 @@ Place narrow(ir::Builder& ir, const Place& place, Selection selection) {
   if (place.shift != ir::kNoId) {
     shift = shift == ir::kNoId ? place.shift : ir.binary(Op::Add, place.shift, shift);
   }
+  if (place.clamps && shift != ir::kNoId) {
+    const auto [lowest, highest] = std::ranges::minmax(selection.offsets);
+    const std::int64_t room =
+        std::int64_t{ir.module().buffer(place.buffer).components} - 1 - highest;
+    shift = ir.binary(Op::Min, shift, ir.integer(Type::I32, room));
+    shift = ir.binary(Op::Max, shift, ir.integer(Type::I32, -std::int64_t{lowest}));
+  }
   return {place.type,
           selection.shape,
           place.local,
           place.buffer,
           place.indices,
           shift,
-          std::move(selection.offsets)};
+          std::move(selection.offsets),
+          place.clamps};
 }
 
 }  // namespace
@@ -150,7 +160,7 @@ Value subscript(KernelBuilder& kernel, const Value& value, std::span<const Index
 }
 
 Place subscript(KernelBuilder& kernel, const Place& place, std::span<const Index> indices) {
-  return narrow(kernel.ir(), place, resolve(kernel, place.shape, indices));
+  return narrow(kernel.ir(), place, resolve(kernel, place.shape, indices, place.clamps));
 }
 
 std::optional<Index> swizzle(std::string_view name, Shape shape) {

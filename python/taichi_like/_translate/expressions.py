@@ -262,6 +262,8 @@ def _tuple(frame: Frame, node: ast.Tuple) -> tuple[Any, ...]:
 
 
 def _set(frame: Frame, node: ast.Set) -> set[Any]:
+    if not frame.is_static:
+        raise TaichiSyntaxError("a set works only inside ti.static(...): use a list or a tuple")
     return set(evaluate_all(frame, node.elts))
 
 

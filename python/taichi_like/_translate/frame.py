@@ -41,12 +41,13 @@ class Translation:
         self.grids: dict[_core.Storage, _core.Grid] = {}
         self.frame: Frame | None = None
         self.next_loop_is_serial = False
-        self.next_block_size = 0
+        self.next_block_size = self.next_cpu_threads = 0
+        self.open_calls: list[Any] = []  # of real funcs
 
-    def take_loop_options(self) -> tuple[bool, int]:
+    def take_loop_options(self) -> tuple[bool, int, int]:
         """What `ti.loop_config` has asked of the next loop."""
-        options = self.next_loop_is_serial, self.next_block_size
-        self.next_loop_is_serial, self.next_block_size = False, 0
+        options = self.next_loop_is_serial, self.next_block_size, self.next_cpu_threads
+        self.next_loop_is_serial, self.next_block_size, self.next_cpu_threads = False, 0, 0
         return options
 
 
@@ -66,6 +67,7 @@ class Frame:
         self.loops: list[OpenLoop] = []
         self.depth = 0  # of run-time branches and loops
         self.is_static = False  # inside ti.static(...)
+        self.is_real = False  # a call of a ti.real_func
         self.result_type = result
         self.result: Any = None
         self.early_returns: Any = None
@@ -76,6 +78,8 @@ class Frame:
         """Has the next instructions come from this line of the parsed tree."""
         self.line = line
         _core.locate(self.number, line + self.source.line_shift)
+        if self.translation.debug:
+            _core.quote_source(self.source.lines[line + self.source.line_shift - 1].strip())
 
     def look_up(self, name: str) -> Any:
         """The value of a name that is not a local one."""
@@ -141,6 +145,13 @@ def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
     if isinstance(value, Struct):
         return make_struct(map_leaves(function, value._members), value._type)
     return function(value)
+
+
+def leaves_of(value: Any) -> list[Any]:
+    """What `map_leaves` would visit, in order."""
+    leaves: list[Any] = []
+    map_leaves(leaves.append, value)
+    return leaves
 
 
 def is_numeric(value: Any) -> bool:

@@ -43,7 +43,7 @@ def _names(target: Any) -> list[str]:
     return [item.id for item in targets]
 
 
-def _begin(frame: Frame, node: Any, options: tuple[bool, int]) -> tuple[_core.Loop, bool]:
+def _begin(frame: Frame, node: Any, options: tuple[bool, int, int]) -> tuple[_core.Loop, bool]:
     if calls(frame, node, range):
         args = evaluate_all(frame, node.args)
         if not 1 <= len(args) <= 3 or node.keywords:

@@ -7,6 +7,8 @@ import ast
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from taichi_like import _core, _ops
 from taichi_like._annotations import is_value_type
 from taichi_like._compound import MatrixType
@@ -14,7 +16,7 @@ from taichi_like._core import Expr
 from taichi_like._dtypes import as_dtype
 from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
 from taichi_like._parameters import conform_result
-from taichi_like._struct import StructType
+from taichi_like._struct import Struct, StructType
 from taichi_like._translate import text
 from taichi_like._translate.expressions import (
     BINARY_OPERATORS,
@@ -25,7 +27,7 @@ from taichi_like._translate.expressions import (
     store,
     unpack,
 )
-from taichi_like._translate.frame import Exit, Frame, OpenLoop, snapshot
+from taichi_like._translate.frame import Exit, Frame, OpenLoop, leaves_of, snapshot
 from taichi_like._translate.loop_headers import begin_for
 
 _ATOMIC_UPDATES = {
@@ -76,6 +78,13 @@ def _assign(frame: Frame, node: ast.Assign) -> None:
     if type(value) is Expr and len(node.targets) == 1 and type(node.targets[0]) is ast.Name:
         assign_name(frame, node.targets[0].id, value)
         return
+    if type(value) is np.ndarray and type(node.targets[0]) is ast.Name:
+        if value.ndim and node.targets[0].id not in frame.names:
+            raise TaichiTypeError(
+                "a variable cannot hold a NumPy array: copy it with ti.Vector(...) or "
+                "ti.Matrix(...), or name it with ti.static(...)"
+            )
+        value = _core.value(value)
     value = snapshot(value)
     for pattern in node.targets:
         for target, part in unpack(pattern, value):
@@ -203,6 +212,15 @@ def _break_or_continue(frame: Frame, node: ast.Break | ast.Continue) -> Exit:
     return Exit.BREAK if is_break else Exit.CONTINUE
 
 
+def _require_same_struct(annotation: Any, value: Any) -> None:
+    kind = value._type if isinstance(value, Struct) else None
+    if kind is None or not isinstance(annotation, StructType):
+        return
+    wanted, given = ([*map(repr, leaves_of(each()))] for each in (annotation, kind))
+    if wanted != given:
+        raise TaichiTypeError(f"the annotation promises {annotation}, not {kind}: use its cast()")
+
+
 def _return(frame: Frame, node: ast.Return) -> Exit:
     value = None if node.value is None else evaluate(frame, node.value)
     if frame.caller is None:
@@ -211,10 +229,18 @@ def _return(frame: Frame, node: ast.Return) -> Exit:
                 "a kernel cannot return from inside a run-time branch or loop: keep the result "
                 "in a variable and return it at the end, or move this code to a @ti.func"
             )
-        if value is not None and frame.result_type is None:
-            raise TaichiSyntaxError("a kernel that returns needs an annotation, as in `-> float`")
+        _require_same_struct(frame.result_type, value)
+    has_fixed_result = frame.caller is None or frame.is_real
+    if has_fixed_result and (value is None) != (frame.result_type is None):
+        raise TaichiSyntaxError(
+            f"the annotation promises {frame.result_type}, but this gives None"
+            if value is None
+            else f"{frame.source.name} returns a value, so it needs an annotation, as in `-> float`"
+        )
     if value is not None:
-        value = snapshot(conform_result(frame.result_type, value))
+        # An inlined func's struct keeps its own members, whatever the annotation says.
+        is_kept = isinstance(frame.result_type, StructType) and not has_fixed_result
+        value = snapshot(value if is_kept else conform_result(frame.result_type, value))
     elif is_value_type(frame.result_type):
         raise TaichiTypeError(f"the annotation promises {frame.result_type}, but this gives None")
     early = frame.early_returns

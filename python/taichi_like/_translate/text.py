@@ -8,7 +8,7 @@ from typing import Any
 
 from taichi_like import _core
 from taichi_like._core import Expr
-from taichi_like._dtypes import INTEGERS, NUMBERS
+from taichi_like._dtypes import BY_CODE, INTEGERS, NUMBERS
 from taichi_like._errors import TaichiSyntaxError
 from taichi_like._matrix import Matrix
 from taichi_like._scope import is_traced
@@ -108,11 +108,17 @@ def format_percent(template: str, values: Any) -> Any:
         if spec == "%":
             parts.append("%")
         elif is_traced(value := remaining.pop(0)):
-            parts.extend(shown(value, "" if spec == "s" else spec))
+            parts.extend(shown(value, _for_type(spec, value)))
         else:
             parts.append(f"%{spec}" % (value,))
         parts.append(literal)
     return Text(parts)
+
+
+def _for_type(spec: str, value: Any) -> str:
+    """A `%` format, where "%d" suits unsigned integers too and "%s" suits everything."""
+    is_unsigned = type(value) is Expr and str(BY_CODE[value._type])[0] == "u"
+    return "" if spec == "s" else spec.rstrip("di") if is_unsigned else spec
 
 
 def print_in_kernel(*values: Any, sep: str = " ", end: str = "\n", flush: bool = False) -> None:

@@ -4,8 +4,8 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from taichi_like import _core
-from taichi_like._annotations import NdarrayType, Template, is_value_type
+from taichi_like import _core, _logging
+from taichi_like._annotations import NdarrayType, RefType, Template, is_value_type
 from taichi_like._compound import MatrixType
 from taichi_like._dtypes import NUMBERS, as_dtype, is_dtype
 from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
@@ -15,7 +15,7 @@ from taichi_like._parameters import Parameter
 from taichi_like._scope import current
 from taichi_like._struct import Struct, StructType
 from taichi_like._translate.diagnostics import located
-from taichi_like._translate.frame import Exit, Frame, Translation, map_leaves
+from taichi_like._translate.frame import Exit, Frame, Translation, leaves_of
 from taichi_like._translate.returns import EarlyReturns
 from taichi_like._translate.source import Source
 from taichi_like._translate.statements import execute
@@ -41,7 +41,7 @@ def translate_kernel(
     except Exception as error:
         failure = located(error)
     else:
-        for message, file, line in found:
+        for message, file, line in found if _logging.is_logging_effective(_logging.WARN) else ():
             warnings.warn_explicit(message, SyntaxWarning, file, line)
         return kernel
     finally:
@@ -61,9 +61,7 @@ def _translate_body(frame: Frame, parameters: Sequence[Parameter], args: Sequenc
     if frame.result_type is not None:
         if frame.result is None:
             raise TaichiSyntaxError("the kernel has a return annotation, but returns nothing")
-        results: list[Any] = []
-        map_leaves(results.append, frame.result)
-        _core.set_results(results)
+        _core.set_results(leaves_of(frame.result))
 
 
 def inline_func(
@@ -78,7 +76,7 @@ def inline_func(
     caller = translation.frame
     frame = translation.frame = Frame(translation, function, source, result_type)
     for (name, annotation), argument in zip(parameters.items(), args, strict=True):
-        _pass(frame, name, annotation, argument)
+        pass_argument(frame, name, annotation, argument)
     result = _inline_body(frame, source.tree)
     translation.frame = caller
     caller.locate(caller.line)
@@ -98,10 +96,11 @@ def _inline_body(frame: Frame, node: Any) -> Any:
     return result if early.is_used else frame.result
 
 
-def _pass(frame: Frame, name: str, annotation: Any, argument: Any) -> None:
+def pass_argument(frame: Frame, name: str, annotation: Any, argument: Any) -> None:
+    """Gives a func's parameter its copy of the argument, or its reference to it."""
     if annotation is None:
         frame.declare(name, argument)
-    elif isinstance(annotation, Template):
+    elif isinstance(annotation, Template | RefType):
         frame.bind(name, argument)
     elif is_dtype(annotation):
         value = _core.cast(argument, as_dtype(annotation)._code)

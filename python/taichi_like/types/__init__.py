@@ -3,6 +3,7 @@
 from typing import Any
 
 from taichi_like._annotations import NdarrayType as ndarray
+from taichi_like._annotations import RefType as ref
 from taichi_like._annotations import Template as template
 from taichi_like._compound import MatrixType as _MatrixType
 from taichi_like._compound import matrix, vector
@@ -12,7 +13,6 @@ from taichi_like._unsupported import Unsupported as _Unsupported
 from taichi_like.types import primitive_types
 from taichi_like.types.primitive_types import *  # noqa: F403
 
-ref = _Unsupported("ti.types.ref", "real functions")
 argpack = _Unsupported("ti.types.argpack", "argument packs")
 quant = _Unsupported("ti.types.quant", "quantised types")
 texture = _Unsupported("ti.types.texture", "textures")

@@ -120,7 +120,10 @@ class CpuExecutor final : public Executor {
   void run_loop(Launch& launch, const codegen::TaskLaunch& task, abi::CpuTask code,
                 std::int64_t units) {
     Job job{code, launch.arguments.data(), task.private_copies.empty() ? nullptr : &scatter_};
-    if (job.scatter == nullptr) return threads_.run(units, task.grain, Job::run, &job);
+    // On the CPU, a loop's block size is the most threads that may share it.
+    const auto most = static_cast<std::int64_t>(launch.variant.module[task.loop].imm);
+    const std::int64_t grain = std::max(task.grain, most == 0 ? 1 : (units + most - 1) / most);
+    if (job.scatter == nullptr) return threads_.run(units, grain, Job::run, &job);
 
     std::vector<ScatterCopy> copies;
     copies.reserve(task.private_copies.size());
@@ -133,7 +136,7 @@ class CpuExecutor final : public Executor {
       launch.arguments[layout.address(task.private_copies[k])] = copies[k].cells_offset;
       launch.arguments[layout.address(task.private_copies[k] + 1)] = copies[k].marks_offset;
     }
-    threads_.run(units, task.grain, Job::run, &job);
+    threads_.run(units, grain, Job::run, &job);
     scatter_.merge(copies);
   }
 

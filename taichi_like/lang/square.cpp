@@ -1,0 +1,111 @@
+#include "taichi_like/lang/square.h"
+
+#include <fmt/format.h>
+
+#include "taichi_like/lang/errors.h"
+#include "taichi_like/lang/matrix.h"
+
+namespace taichi_like::detail {
+namespace {
+
+using ir::Type;
+
+// Jacobi's method converges quadratically; these reach rounding error on the hardest matrices.
+constexpr int kSweepsInF32 = 4;
+constexpr int kSweepsInF64 = 5;
+
+bool is_f64(Real value) { return value.ir->type(value.id) == Type::F64; }
+
+}  // namespace
+
+double negligible(Real like) { return is_f64(like) ? 1e-140 : 1e-15; }
+
+Square Square::identity(int size, Real like) {
+  Square result{size, std::vector<Real>(static_cast<std::size_t>(size) * size, like.like(0))};
+  for (int k = 0; k < size; ++k) result(k, k) = like.like(1);
+  return result;
+}
+
+Square Square::of(ir::Builder& ir, int size, ir::Ids ids) {
+  Square result{size, {}};
+  for (const ir::Id id : ids) result.entries.push_back({&ir, id});
+  return result;
+}
+
+Square Square::admit(KernelBuilder& kernel, const Value& matrix, Type type, std::string_view what) {
+  require_square(matrix, what, 2, 3);
+  if (!ir::is_float(type)) {
+    type_error(fmt::format("{} computes in a float type, not {}", what, ir::name(type)));
+  }
+  const Value working = cast(kernel, matrix, type == Type::F16 ? Type::F32 : type);
+  return of(kernel.ir(), static_cast<int>(matrix.shape.rows), working.ids);
+}
+
+Value Square::value() const {
+  return generate(entries[0].ir->type(entries[0].id), Shape::matrix(size, size),
+                  [&](std::uint32_t k) { return entries[k].id; });
+}
+
+Real Square::normalise() {
+  Real largest = entries[0].like(is_f64(entries[0]) ? 1e-307 : 1e-37);
+  for (const Real entry : entries) largest = max(largest, abs(entry));
+  const Real scale = 1 / largest;
+  for (Real& entry : entries) entry = entry * scale;
+  return largest;
+}
+
+Rotation Rotation::towards(Real x, Real y) {
+  const double tiny = negligible(x);
+  const Real squared = x * x + y * y;
+  const Real is_null = squared < tiny * tiny;
+  const Real scale = rsqrt(where(is_null, x.like(1), squared));
+  return {where(is_null, x.like(1), x * scale), where(is_null, x.like(0), y * scale)};
+}
+
+// tan 2t = 2 off_diagonal / (first - second).
+Rotation Rotation::diagonalising(Real first, Real second, Real off_diagonal) {
+  const Real difference = first - second;
+  const Real twice = 2 * off_diagonal;
+  const Real x = abs(difference) + negligible(difference);
+  const Real y = where(difference < 0, -twice, twice);
+  const Real half_scale = 0.5 * rsqrt(x * x + y * y);
+  const Real cosine_squared = x * half_scale + 0.5;
+  const Real secant = rsqrt(cosine_squared);
+  return {cosine_squared * secant, y * half_scale * secant};
+}
+
+void Rotation::apply(Real& x, Real& y) const {
+  const Real turned = cosine * x + sine * y;
+  y = cosine * y - sine * x;
+  x = turned;
+}
+
+void Rotation::apply_to_columns(Square& a, int p, int q) const {
+  for (int row = 0; row < a.size; ++row) apply(a(row, p), a(row, q));
+}
+
+Square jacobi_sweeps(Square& a, void (*turn)(Square& a, Square& v, int p, int q)) {
+  ir::Builder& ir = *a(0, 0).ir;
+  Square v = Square::identity(3, a(0, 0));
+  const auto state = [&] {
+    ir::Values ids;
+    for (const Real entry : a.entries) ids.push_back(entry.id);
+    for (const Real entry : v.entries) ids.push_back(entry.id);
+    return ids;
+  };
+  const auto take = [&](ir::Ids ids) {
+    a = Square::of(ir, 3, ids.first(9));
+    v = Square::of(ir, 3, ids.last(9));
+  };
+  const int sweeps = is_f64(a(0, 0)) ? kSweepsInF64 : kSweepsInF32;
+  ir::Values carried = state();
+  const ir::Id loop =
+      ir.begin_for(ir::Values{ir.integer(Type::I32, 0), ir.integer(Type::I32, sweeps)}, carried);
+  for (std::size_t k = 0; k < carried.size(); ++k) carried[k] = ir::Builder::argument(loop, k + 1);
+  take(carried);
+  for (const auto [p, q] : kAxisPairs) turn(a, v, p, q);
+  take(ir.end_loop(state()));
+  return v;
+}
+
+}  // namespace taichi_like::detail
