@@ -38,7 +38,8 @@ function(taichi_like_configure target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers
                          -ffunction-sections -fdata-sections
                          $<$<BOOL:${TAICHI_LIKE_WERROR}>:-Werror>)
-  target_link_options(${target} PRIVATE LINKER:--gc-sections LINKER:--as-needed)
+  target_link_options(${target} PRIVATE LINKER:--gc-sections LINKER:--as-needed
+                      LINKER:--build-id)  # the disk cache's key
   target_link_libraries(${target} PRIVATE taichi_like_fmt)
 endfunction()
 

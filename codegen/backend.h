@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "codegen/ir/module.h"
@@ -56,6 +57,10 @@ class Jit {
 
   std::unique_ptr<Session> session_;
 };
+
+// A collision-resistant hash, in kDigestLength hexadecimal digits.
+inline constexpr std::size_t kDigestLength = 40;
+std::string digest(std::string_view bytes);
 
 // The version of LLVM that is linked in.
 std::string llvm_version();

@@ -7,6 +7,9 @@ import pytest
 
 pytest_plugins = ["taichi_like.testing", "pytester"]
 
+# Tests should compile, and leave the user's cache alone.
+os.environ["TI_OFFLINE_CACHE"] = "0"
+
 # Child processes must find the package from any working directory.
 if "PYTHONPATH" in os.environ:
     folders = os.environ["PYTHONPATH"].split(os.pathsep)

@@ -1,8 +1,10 @@
 // Chooses targets, and sets LLVM up for them.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/ADT/StringMap.h>
 #include <llvm/Config/llvm-config.h>
+#include <llvm/Support/BLAKE3.h>
 #include <llvm/Support/ErrorHandling.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/TargetParser/Host.h>
@@ -62,13 +64,18 @@ void initialise_llvm() {
     LLVMInitializeNVPTXTarget();
     LLVMInitializeNVPTXTargetMC();
     LLVMInitializeNVPTXAsmPrinter();
-    // Unwinding through LLVM leaks some memory, which is better than ending the user's process.
+       // Unwinding through LLVM leaks some memory, which is better than ending the user's process.
     llvm::install_fatal_error_handler(
         [](void*, const char* reason, bool) { internal_error(fmt::format("LLVM: {}", reason)); });
   });
 }
 
 std::string llvm_version() { return LLVM_VERSION_STRING; }
+
+std::string digest(std::string_view bytes) {
+  return llvm::toHex(llvm::BLAKE3::hash<kDigestLength / 2>(llvm::arrayRefFromStringRef(bytes)),
+                     true);
+}
 
 Target host_target(Simd simd) {
   const llvm::StringMap<bool> host = llvm::sys::getHostCPUFeatures();

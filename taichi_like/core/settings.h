@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 
 #include "runtime/device_info.h"
 
@@ -27,6 +28,10 @@ struct Settings {
   bool print_ir = false;
   bool kernel_profiler = false;  // time every task, waiting for each
   std::int64_t random_seed = 0;
+
+  bool offline_cache = true;                        // keep machine code on disk between runs
+  std::string offline_cache_file_path;              // its folder; empty means ~/.cache/taichi_like
+  int offline_cache_max_size_of_files = 100 << 20;  // bytes
 
   int cpu_max_num_threads = 0;  // 0 takes all that the process may use
   CpuSimd cpu_simd = CpuSimd::kAuto;

@@ -54,11 +54,8 @@ constexpr auto kIgnoredOptions = std::to_array<std::string_view>({
     "mesh_localize_to_end_mapping",
     "move_loop_invariant_outside_if",
     "num_compile_threads",
-    "offline_cache",
     "offline_cache_cleaning_factor",
     "offline_cache_cleaning_policy",
-    "offline_cache_file_path",
-    "offline_cache_max_size_of_files",
     "opt_level",
     "optimize_mesh_reordered_mapping",
     "packed",
@@ -120,6 +117,8 @@ struct Entry {
   }
   std::int64_t integer() const { return require(parse_integer(normalized(text)), "an integer"); }
   double number() const { return require(parse_number(normalized(text)), "a number such as 0.5"); }
+
+  std::string path() const { return text; }
 
   int count() const {
     const std::int64_t value = integer();
@@ -288,6 +287,10 @@ ResolvedSettings resolve_settings(const Settings& settings, const Options& optio
   sources.read("print_ir", result, &Settings::print_ir, &Entry::flag);
   sources.read("kernel_profiler", result, &Settings::kernel_profiler, &Entry::flag);
   sources.read("random_seed", result, &Settings::random_seed, &Entry::integer);
+  sources.read("offline_cache", result, &Settings::offline_cache, &Entry::flag);
+  sources.read("offline_cache_file_path", result, &Settings::offline_cache_file_path, &Entry::path);
+  sources.read("offline_cache_max_size_of_files", result,
+               &Settings::offline_cache_max_size_of_files, &Entry::count);
   sources.read("cpu_max_num_threads", result, &Settings::cpu_max_num_threads, &Entry::count);
   sources.read("cpu_simd", result, &Settings::cpu_simd, &Entry::simd);
   sources.read("device_id", result, &Settings::device_id, &Entry::count);

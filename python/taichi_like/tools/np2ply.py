@@ -1,5 +1,6 @@
 """Points and meshes in the PLY format."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,11 @@ class _Element:
 
     def add(self, key: str, data_type: str, data: Any) -> None:
         if data_type not in _TYPES:
-            raise ValueError(f"data_type must be one of {', '.join(_TYPES)}, not {data_type!r}")
+            known = ", ".join(_TYPES)  # Taichi goes on too, and one of its examples needs that
+            warnings.warn(
+                f"channel '{key}' is left out: {data_type!r} is not one of {known}", stacklevel=3
+            )
+            return
         values = arrays.as_array(data)
         if self.count == 0 or values.size == 0 or values.size % self.count:
             raise ValueError(

@@ -75,19 +75,30 @@ class VideoManager:
     def make_video(self, mp4: bool = True, gif: bool = True) -> None:
         if self._count == 0:
             raise RuntimeError("there are no frames yet: call write_frame first")
-        scale = "null" if self._size is None else "scale={}:{}".format(*self._size)
         if mp4:
-            self._encode(
-                ".mp4", "-vf", scale, "-c:v", "libx264", "-crf", "18", "-pix_fmt", "yuv420p"
-            )
+            self._make_mp4()
         if gif:
-            self._encode(".gif", "-vf", f"{scale},split[a][b];[a]palettegen[p];[b][p]paletteuse")
+            first, *rest = map(self._gif_frame, range(self._count))
+            timing = {"duration": 1000 / self._framerate, "loop": 0}
+            first.save(
+                self.get_output_filename(".gif"), save_all=True, append_images=rest, **timing
+            )
 
-    def _encode(self, suffix: str, *options: str) -> None:
+    def _gif_frame(self, number: int) -> Any:
+        image = require("PIL.Image", "Making a GIF")
+        with image.open(self._frames / f"{number:06d}.png") as frame:
+            sized = frame.convert("RGB").resize(self._size or frame.size)
+        return sized.quantize(method=image.Quantize.FASTOCTREE)
+
+    def _make_mp4(self) -> None:
         ffmpeg = require("imageio_ffmpeg", "Making a video").get_ffmpeg_exe()
-        target = Path(self.get_output_filename(suffix)).resolve()
+        target = Path(self.get_output_filename(".mp4")).resolve()
         command = [ffmpeg, "-y", "-nostdin", "-v", "error", "-framerate", str(self._framerate)]
-        command += ["-i", "%06d.png", "-frames:v", str(self._count), *options, f"file:{target}"]
+        command += ["-i", "%06d.png", "-frames:v", str(self._count), "-pix_fmt", "yuv420p"]
+        command += ["-c:v", "libx264", "-crf", "18", "-preset", "veryfast"]
+        if self._size is not None:
+            command += ["-s", "{}x{}".format(*self._size)]
+        command.append(f"file:{target}")
         result = subprocess.run(command, cwd=self._frames, capture_output=True, text=True)
         if result.returncode != 0:
             raise RuntimeError(f"ffmpeg could not write {target}: {result.stderr.strip()}")

@@ -1,6 +1,7 @@
 #include "taichi_like/core/launch/executor.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <chrono>
 #include <utility>
@@ -21,6 +22,9 @@ Executor::Executor(Context& context, codegen::Target target)
   options_.gpu = backend_.target().gpu;
   options_.vector_bytes = backend_.target().vector_bytes;
   options_.check_bounds = context.settings().debug || context.settings().check_out_of_bound;
+  if (const Settings& settings = context.settings(); settings.offline_cache) {
+    disk_.emplace(settings.offline_cache_file_path, settings.offline_cache_max_size_of_files);
+  }
   if (options_.gpu) return;
   const int threads = context.cpu()->threads().size();
   options_.single_thread = threads == 1;
@@ -44,13 +48,25 @@ void Executor::profile(const Variant& variant, std::size_t task,
       {variant.module.signature.name, fmt::format("task {}, {}", task, what), time.count()});
 }
 
+std::string Executor::machine_code(const Variant& variant, const std::string& text) {
+  if (!disk_) return backend_.compile(variant.module, variant.plan);
+  const codegen::Target& target = backend_.target();
+  const std::string key =
+      fmt::format("{} {} {} {} {}\n{}", target.processor, target.features, target.vector_bytes,
+                  target.stack_bytes, fmt::join(variant.plan.symbols, " "), text);
+  if (auto kept = disk_->find(key)) return *std::move(kept);
+  std::string code = backend_.compile(variant.module, variant.plan);
+  disk_->store(key, code);
+  return code;
+}
+
 const Code& Executor::code_for(const Variant& variant) {
   std::string text = ir::print(variant.module);
   if (context_.settings().print_ir) {
     context_.write_output("// kernel " + variant.module.signature.name + "\n" + text);
   }
   if (const auto found = loaded_.find(text); found != loaded_.end()) return *found->second;
-  auto code = load(variant, backend_.compile(variant.module, variant.plan));
+  auto code = load(variant, machine_code(variant, text));
   return *loaded_.emplace(std::move(text), std::move(code)).first->second;
 }
 

@@ -3,11 +3,13 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <unordered_map>
 
 #include "codegen/backend.h"
+#include "codegen/disk_cache.h"
 #include "codegen/launch_plan.h"
 #include "codegen/passes/passes.h"
 #include "taichi_like/core/context.h"
@@ -77,10 +79,12 @@ class Executor {
   Context& context_;
 
  private:
+  std::string machine_code(const Variant& variant, const std::string& text);
   void profile(const Variant& variant, std::size_t task, const std::function<void()>& run_task);
 
   codegen::Backend backend_;
   codegen::PassOptions options_;
+  std::optional<codegen::DiskCache> disk_;
   std::unordered_map<std::string, std::unique_ptr<Code>> loaded_;  // by the IR's text
 };
 
