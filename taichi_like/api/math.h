@@ -26,6 +26,7 @@ auto bit_cast(const Expr<T>& a) {
   return wrap<Reshaped<T, Scalar>>(reinterpret(node_of(a), type_of<Scalar>()));
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
 // Defines `name(a)`, whose entries have the type `Result`.
 #define TAICHI_LIKE_UNARY(name, op, requirement, Result)           \
   template <class T>                                               \
@@ -34,6 +35,7 @@ auto bit_cast(const Expr<T>& a) {
     requirement<T>();                                              \
     return wrap<Reshaped<T, Result>>(apply_unary(op, node_of(a))); \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 
 // As in <cmath>. rsqrt is 1 / sqrt, and sign gives -1, 0 or 1.
 TAICHI_LIKE_UNARY(floor, "floor", require_float, ScalarOf<T>)

@@ -140,6 +140,9 @@ class KernelAccess {
   }
 
  private:
+  friend Grid;
+  KernelAccess() = default;
+
   Reference element(std::initializer_list<Node> indices) const {
     const Node grid = Access::grid(static_cast<const Grid&>(*this));
     return Access::make<Reference>(element_of(grid, indices));

@@ -34,7 +34,7 @@ struct Matrix {
   // Ones along the diagonal.
   static constexpr Matrix identity() {
     Matrix result{};
-    for (int k = 0; k < Rows && k < Columns; ++k) result(k, k) = 1;
+    for (int k = 0; k < Rows * Columns; ++k) result.entries[k] = k / Columns == k % Columns;
     return result;
   }
   bool operator==(const Matrix&) const = default;

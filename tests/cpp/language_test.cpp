@@ -38,6 +38,20 @@ TEST_P(CppLanguage, ConstantsFollowARunTimeFloatAndOtherOperandsPromote) {
   EXPECT_EQ(sum, 256);
 }
 
+#ifdef __FLT16_MAX__
+TEST_P(CppLanguage, HalfFloatsKeepElevenBits) {
+  const Field<_Float16> x(context(), 2);
+  x.fill(2048);
+  run(
+      [&](const Expr<_Float16>& step) {
+        parallel_for(x, [&](auto i) { x[i] = x[i] + step * i + 0.5; });
+      },
+      _Float16{4});
+  EXPECT_EQ(static_cast<float>(x.get(0)), 2048);
+  EXPECT_EQ(static_cast<float>(x.get(1)), 2052);
+}
+#endif
+
 TEST_P(CppLanguage, IntegerOperatorsAreThoseOfCpp) {
   const Kernel compute(context(), [](Int a, Int b) {
     return vec(a + b, a - b, a * b, a / b, a % b, a & b, a | b, a ^ b, a << 2, a >> 1, -a, ~a, !a,

@@ -20,7 +20,7 @@ std::vector<Value> values_of(Recorder& recorder, std::initializer_list<Node> nod
 
 // A constant index is checked now, and any other when the kernel runs.
 detail::Index index_of(Recorder& recorder, Node node) {
-  const Value index = recorder.value(node).entry(0);
+  Value index = recorder.value(node).entry(0);
   if (const auto known = recorder.builder().ir().module().integer(index.ids[0])) return *known;
   return index;
 }
