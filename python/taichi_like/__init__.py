@@ -118,3 +118,6 @@ from taichi_like._struct_field import StructField
 from taichi_like._unsupported import missing_attribute as __getattr__
 from taichi_like.lang.exception import *  # noqa: F403
 from taichi_like.types.primitive_types import *  # noqa: F403
+
+# That of the API, which programs compare against. The package's own is in its metadata.
+__version__ = (1, 7, 4)

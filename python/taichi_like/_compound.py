@@ -45,8 +45,13 @@ class MatrixType:
         )
 
     def __call__(self, *parts: Any) -> Any:
-        """Joins numbers, lists, vectors and matrices, row by row. One scalar fills all entries."""
+        """Joins numbers, lists, vectors and matrices, row by row. One scalar fills all entries.
+
+        As in Taichi, one run-time value that already has the shape keeps its own scalar type.
+        """
         if _core.is_building():
+            if len(parts) == 1 and type(parts[0]) is _core.Expr and parts[0]._shape == self._shape:
+                return _core.value(parts[0])
             code = self.dtype._code
             flat = _core.concatenate(parts, code)
             if flat.n == 1:

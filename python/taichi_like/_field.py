@@ -357,9 +357,11 @@ def field(dtype: Any, *args: Any, **options: Any) -> Any:
     return ScalarField(dtype, (), *args, **options)
 
 
-def get_addr(f: Field, indices: Any) -> _core.Expr:
+def get_addr(f: Field | SNode, indices: Any) -> _core.Expr:
     """The address of an element in the device's memory, as a u64."""
     require_kernel_scope("ti.get_addr")
+    if isinstance(f, SNode):
+        f = next((placed for placed in f._root._fields if placed.snode is f), f)
     if not isinstance(f, Field):
-        raise TaichiTypeError(f"get_addr takes a field and an index, not {f!r}")
+        raise TaichiTypeError(f"get_addr takes a field or its snode, and an index, not {f!r}")
     return f._address(tuple(indices) if type(indices) is list else indices)

@@ -48,7 +48,7 @@ class Func:
         function, code = self._function, self._function.__code__
         names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         given = dict(function.__annotations__)
-        if names and names[0] in ("self", "cls") and is_method(function):
+        if names and is_method(function) and (names[0] == "self" or names[0] not in given):
             given[names[0]] = Template
         resolved = {name: resolve(given.get(name), function, self._scope) for name in names}
         return resolved, resolve(given.get("return"), function, self._scope)
@@ -89,7 +89,7 @@ class RealFunc(Func):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function, runs_in_python=False)
         names = list(inspect.signature(function).parameters)
-        for name in names[is_method(function) and names[:1] in (["self"], ["cls"]) :]:
+        for name in names[1:] if is_method(function) else names:
             if name not in function.__annotations__:
                 raise TaichiSyntaxError(
                     f"in the real func {function.__name__}, '{name}' needs an annotation, such as "

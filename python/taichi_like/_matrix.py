@@ -353,7 +353,8 @@ class Matrix:
         """A field of n x m matrices. The other arguments are those of `ti.field`."""
         from taichi_like._field import MatrixField
 
-        return MatrixField(dtype, (n, m), *args, **options)
+        is_vector = options.pop("ndim", 2) == 1 and m == 1
+        return MatrixField(dtype, (n,) if is_vector else (n, m), *args, **options)
 
     @classmethod
     def ndarray(cls, n: int, m: int, dtype: Any, shape: Any) -> "MatrixNdarray":

@@ -35,6 +35,12 @@ class Ndarray(_core.ArrayBase, Dense):
             )
         return super().__getitem__(key)
 
+    def __copy__(self) -> "Ndarray":
+        alias = Ndarray.__new__(type(self))
+        vars(alias).update(vars(self))
+        _core.ArrayBase.__init__(alias, self._storage)
+        return alias
+
     def __deepcopy__(self, memo: Any = None) -> "Ndarray":
         copy = Ndarray.__new__(type(self))
         vars(copy).update(vars(self))

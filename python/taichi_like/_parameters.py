@@ -21,7 +21,7 @@ from taichi_like._errors import (
 from taichi_like._field import Field
 from taichi_like._matrix import Matrix, from_array, without_bools
 from taichi_like._ndarray import ArrayArgument, Ndarray
-from taichi_like._struct import Struct, StructType, make_struct
+from taichi_like._struct import Struct, StructType, as_struct, make_struct
 
 
 class Passing(enum.IntEnum):
@@ -198,18 +198,18 @@ def check_result_type(kernel: str, annotation: Any) -> None:
 
 
 def conform_result(annotation: Any, value: Any) -> Any:
-    """Converts a returned value to its annotation. Other than value types, that is no check."""
+    """Converts a value to a value type, or a tuple of them, and checks its shape."""
     members = tuple_members(annotation)
     if members is not None:
         if not isinstance(value, tuple | list) or len(value) != len(members):
             raise TaichiTypeError(f"the annotation promises a tuple of {len(members)} values")
         return tuple(map(conform_result, members, value))
-    if not is_value_type(annotation):
-        return value
     if isinstance(annotation, StructType):
         if not isinstance(value, Struct):
             raise TaichiTypeError(f"the annotation promises {annotation}, not {value!r}")
-        return annotation.cast(value)
+        given = as_struct(value, annotation.members)._members
+        parts = {key: conform_result(kind, given[key]) for key, kind in annotation.members.items()}
+        return make_struct(parts, annotation)
     if isinstance(value, Struct):
         raise TaichiTypeError(f"the annotation promises {annotation}, not a struct")
     result = _core.value(value)
@@ -220,6 +220,14 @@ def conform_result(annotation: Any, value: Any) -> Any:
     if not annotation._matches(result._shape):
         raise TaichiTypeError(f"the annotation promises {annotation}, not shape {result._shape}")
     return result if annotation._dtype is None else _core.cast(result, annotation.dtype._code)
+
+
+def cast_func_result(annotation: Any, value: Any) -> Any:
+    """An inlined func's result. As in Taichi, only scalar types convert, and no shape is checked."""
+    members = tuple_members(annotation)
+    if members is not None and isinstance(value, tuple | list) and len(value) == len(members):
+        return tuple(map(cast_func_result, members, value))
+    return _core.cast(value, as_dtype(annotation)._code) if is_dtype(annotation) else value
 
 
 def unpack_result(annotation: Any, numbers: Iterator[Any]) -> Any:

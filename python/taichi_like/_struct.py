@@ -16,6 +16,8 @@ from taichi_like._matrix import Matrix
 if TYPE_CHECKING:
     from taichi_like._struct_field import StructField
 
+_METHODS_KEY = "__struct_methods"  # among members, it gives a dict of methods
+
 
 class Struct:
     """Named scalars, vectors, matrices and structs: `ti.Struct(a=1, b=[2, 3])`, or from a dict.
@@ -31,8 +33,10 @@ class Struct:
             members = members._members
         if members is not None and (named or not isinstance(members, dict)):
             raise TaichiSyntaxError("a struct is made from one dict, or from keyword arguments")
-        values = {name: _as_member(value) for name, value in (members or named).items()}
-        vars(self).update(_members=values, _type=None)
+        given = dict(members or named)
+        methods = given.pop(_METHODS_KEY, None)
+        values = {name: _as_member(value) for name, value in given.items()}
+        vars(self).update(_members=values, _type=methods and StructType({}, methods))
 
     def _get(self, name: str) -> Any:
         return self._members[name]
@@ -63,9 +67,12 @@ class Struct:
         raise AttributeError(self._no_such(name))
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name not in self._names():
+        if name in self._names():
+            self._set(name, value)
+        elif type(self) is Struct:
+            vars(self)[name] = value
+        else:  # on a field's element it would be lost
             raise AttributeError(self._no_such(name))
-        self._set(name, value)
 
     def _no_such(self, name: str) -> str:
         return f"the struct has no member '{name}': its members are {', '.join(self._names())}"
@@ -117,17 +124,15 @@ def _plain(value: Any) -> Any:
 
 
 def _as_member(value: Any) -> Any:
-    """A copy of the value, in the form that this scope keeps."""
+    """The value in the form that this scope keeps. A kernel copies it, and Python shares it."""
+    if isinstance(value, dict):
+        return Struct(value)
+    if not _core.is_building():
+        return Matrix(value)[...] if isinstance(value, list | tuple | np.ndarray) else value
     if isinstance(value, Struct):
         copies = {name: _as_member(member) for name, member in value._members.items()}
         return make_struct(copies, value._type)
-    if isinstance(value, dict):
-        return Struct(value)
-    if _core.is_building():
-        return _core.value(value)
-    if isinstance(value, list | tuple | np.ndarray):
-        value = Matrix(value)
-    return value[...] if isinstance(value, Matrix) else value
+    return _core.value(value)
 
 
 def make_struct(members: dict[str, Any], kind: "StructType | None") -> Struct:
@@ -229,7 +234,8 @@ def _convert(kind: Any, value: Any) -> Any:
 
 def struct(**members: Any) -> StructType:
     """The type of structs with these members: `ti.types.struct(mass=float, at=ti.math.vec3)`."""
-    return StructType(members)
+    methods = members.pop(_METHODS_KEY, None)
+    return StructType(members, methods)
 
 
 def dataclass(cls: type) -> StructType:
@@ -251,4 +257,6 @@ def dataclass(cls: type) -> StructType:
         )
     made = StructType(members, methods, cls.__name__)
     made.__doc__ = cls.__doc__
+    for method in methods.values():  # their postponed annotations may name the class itself
+        getattr(getattr(method, "__func__", method), "_scope", {})[cls.__name__] = made
     return made

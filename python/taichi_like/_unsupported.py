@@ -3,6 +3,7 @@
 from typing import Any, NoReturn
 
 from taichi_like._errors import unsupported
+from taichi_like.lang.impl import current_cfg
 
 _NAMES_BY_FEATURE = {
     "sparse layouts": "activate deactivate deactivate_all_snodes is_active append length "
@@ -39,8 +40,10 @@ class Unsupported:
         return f"<{self._name}, which is not supported yet>"
 
 
-def missing_attribute(name: str) -> Unsupported:
+def missing_attribute(name: str) -> Any:
     """The package's `__getattr__`."""
+    if name == "cfg":  # it follows ti.init, so it cannot be a plain attribute
+        return current_cfg()
     if name not in _FEATURES:
         raise AttributeError(f"module 'taichi_like' has no attribute '{name}'")
     return Unsupported(f"ti.{name}", _FEATURES[name])

@@ -24,7 +24,8 @@ std::string checked_format(std::string_view format, ir::Type type) {
     ++at;
     is_valid &= skip("0123456789") <= kMostWidthDigits;
   }
-  const std::string prefix(format.substr(0, at));
+  std::string prefix(format.substr(0, at));
+  if (type == ir::Type::F64 && prefix.find('.') == prefix.npos) prefix += ".12";
   skip("hlL");
   const std::string_view letters = ir::is_float(type)     ? "feEgGFaA"
                                    : ir::is_signed(type)  ? "dixXo"

@@ -236,3 +236,12 @@ def test_print(arch, capsys):
         "0.25|   7|[2.5e-01, 2.0e+00]|1.5 ~ 100%!",
         "first 007 0.250000 7%",
     ]
+
+
+def test_formats_follow_the_type(arch, capsys):
+    @ti.kernel
+    def show(wide: ti.f64, count: ti.u8):
+        print(f"{wide:e} {wide:.1f} {count:03x}", ti.Struct(at=[wide > 0, count], size=0.5))
+
+    show(0.25, 255)
+    assert capsys.readouterr().out == "2.500000000000e-01 0.2 0ff {at: [1, 255], size: 0.500000}\n"

@@ -163,3 +163,11 @@ def test_fields_end_with_their_runtime(arch):
     for use in (old.to_numpy, lambda: old[0], lambda: touch(new), lambda: touch(old_array)):
         with pytest.raises(ti.TaichiRuntimeError, match=r"test_fields.py:\d+ ended with"):
             use()
+
+
+def test_a_shallow_copy_of_an_ndarray_shares_its_memory(arch):
+    original = ti.ndarray(ti.math.ivec2, 2)
+    shallow, deep = copy.copy(original), copy.deepcopy(original)
+    shallow[1] = [3, 4]
+    assert (original[1].to_list(), deep[1].to_list()) == ([3, 4], [0, 0])
+    assert (shallow.element_type.shape(), shallow.element_type.element_type()) == ([2], ti.i32)

@@ -168,3 +168,16 @@ def test_python_scope():
         v + vec2(1, 2)
     with pytest.raises(ti.TaichiSyntaxError, match="takes 3 entries, not 2"):
         vec3(1, 2)
+
+
+def test_typed_vectors_keep_their_type_in_python(arch):
+    @ti.kernel
+    def tenths() -> ti.math.vec2:
+        return ti.math.vec2(0.1)
+
+    for vector in (ti.math.vec2(0.1), ti.Vector([0.1, 0.1], ti.f32), tenths()):
+        assert (vector * 3).to_numpy().dtype == np.float32
+        assert vector.x == float(np.float32(0.1))
+    assert ti.Vector([0.1, 0.1]).x == 0.1
+    assert (ti.math.uvec2(1, 2) - 2).to_list() == [2**32 - 1, 0]
+    assert (ti.math.ivec2(1, 2) / 2).to_list() == [0.5, 1]

@@ -5,6 +5,7 @@ arguments of its handlers.
 """
 
 import ast
+import functools
 import linecache
 import traceback
 from typing import Any
@@ -33,6 +34,8 @@ def located(error: Exception) -> Exception:
     """The error again, with the chain of calls from the kernel to its cause."""
     places: dict[Any, Any] = {}
     for python_frame, line in traceback.walk_tb(error.__traceback__):
+        if python_frame.f_globals is vars(functools):
+            continue  # it runs our cached properties
         if not python_frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
             places[python_frame] = line  # the user's plain Python, called by the kernel
             continue

@@ -54,6 +54,7 @@ _STATIC_COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Is: operator.is_,
     ast.IsNot: operator.is_not,
 }
+_ATOMICS = {id(value) for name, value in vars(_ops).items() if name.startswith("atomic_")}
 
 
 def evaluate(frame: Frame, node: Any) -> Any:
@@ -64,6 +65,14 @@ def evaluate(frame: Frame, node: Any) -> Any:
     if kind is ast.Constant:
         return node.value
     return _HANDLERS.get(kind, _unsupported)(frame, node)
+
+
+def evaluate_place(frame: Frame, node: Any, kinds: tuple[type, ...] = (Expr, Struct)) -> Any:
+    """Like `evaluate`, but a func that returns a variable or an element gives it, not a copy."""
+    outer, frame.kept_as_places = frame.kept_as_places, kinds
+    value = evaluate(frame, node)
+    frame.kept_as_places = outer
+    return value
 
 
 def evaluate_all(frame: Frame, nodes: list[Any]) -> list[Any]:
@@ -231,11 +240,14 @@ def _lazily(frame: Frame, handler: Callable[..., Any], *args: Any) -> Any:
 
 
 def _call(frame: Frame, node: ast.Call) -> Any:
-    callee = evaluate(frame, node.func)
+    callee = evaluate_place(frame, node.func, (Struct,))  # a method may change its struct
     was_static = frame.is_static
     if callee is _ops.static or callee is _ops.static_assert or callee is _ops.static_print:
         frame.is_static = True
-    args = evaluate_all(frame, node.args)
+    if id(callee) in _ATOMICS and node.args and type(node.args[0]) is not ast.Starred:
+        args = [evaluate_place(frame, node.args[0]), *evaluate_all(frame, node.args[1:])]
+    else:
+        args = evaluate_all(frame, node.args)
     kwargs: dict[str, Any] = {}
     for keyword in node.keywords:
         value = evaluate(frame, keyword.value)

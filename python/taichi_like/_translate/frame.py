@@ -67,6 +67,7 @@ class Frame:
         self.loops: list[OpenLoop] = []
         self.depth = 0  # of run-time branches and loops
         self.is_static = False  # inside ti.static(...)
+        self.kept_as_places: tuple[type, ...] = ()  # the results of funcs that are not copied
         self.is_real = False  # a call of a ti.real_func
         self.result_type = result
         self.result: Any = None

@@ -15,7 +15,7 @@ from taichi_like._compound import MatrixType
 from taichi_like._core import Expr
 from taichi_like._dtypes import as_dtype
 from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
-from taichi_like._parameters import conform_result
+from taichi_like._parameters import cast_func_result, conform_result
 from taichi_like._struct import Struct, StructType
 from taichi_like._translate import text
 from taichi_like._translate.expressions import (
@@ -24,6 +24,7 @@ from taichi_like._translate.expressions import (
     bind_pattern,
     calls,
     evaluate,
+    evaluate_place,
     store,
     unpack,
 )
@@ -91,7 +92,7 @@ def _assign(frame: Frame, node: ast.Assign) -> None:
             if type(target) is ast.Name:
                 assign_name(frame, target.id, part)
             else:
-                store(evaluate(frame, target), part)
+                store(evaluate_place(frame, target), part)
 
 
 def _assign_annotated(frame: Frame, node: ast.AnnAssign) -> None:
@@ -115,7 +116,7 @@ def _assign_annotated(frame: Frame, node: ast.AnnAssign) -> None:
 
 
 def _update(frame: Frame, node: ast.AugAssign) -> None:
-    target = evaluate(frame, node.target)
+    target = evaluate_place(frame, node.target)
     value = evaluate(frame, node.value)
     if atomic := _ATOMIC_UPDATES.get(type(node.op)):
         atomic(target, value)
@@ -214,7 +215,7 @@ def _break_or_continue(frame: Frame, node: ast.Break | ast.Continue) -> Exit:
 
 def _require_same_struct(annotation: Any, value: Any) -> None:
     kind = value._type if isinstance(value, Struct) else None
-    if kind is None or not isinstance(annotation, StructType):
+    if kind is None or not kind.members or not isinstance(annotation, StructType):
         return
     wanted, given = ([*map(repr, leaves_of(each()))] for each in (annotation, kind))
     if wanted != given:
@@ -222,32 +223,31 @@ def _require_same_struct(annotation: Any, value: Any) -> None:
 
 
 def _return(frame: Frame, node: ast.Return) -> Exit:
-    value = None if node.value is None else evaluate(frame, node.value)
-    if frame.caller is None:
-        if frame.depth > 0:
-            raise TaichiSyntaxError(
-                "a kernel cannot return from inside a run-time branch or loop: keep the result "
-                "in a variable and return it at the end, or move this code to a @ti.func"
-            )
-        _require_same_struct(frame.result_type, value)
-    has_fixed_result = frame.caller is None or frame.is_real
-    if has_fixed_result and (value is None) != (frame.result_type is None):
+    if frame.caller is None and frame.depth > 0:
         raise TaichiSyntaxError(
-            f"the annotation promises {frame.result_type}, but this gives None"
-            if value is None
-            else f"{frame.source.name} returns a value, so it needs an annotation, as in `-> float`"
+            "a kernel cannot return from inside a run-time branch or loop: keep the result in a "
+            "variable and return it at the end, or move this code to a @ti.func"
         )
-    if value is not None:
-        # An inlined func's struct keeps its own members, whatever the annotation says.
-        is_kept = isinstance(frame.result_type, StructType) and not has_fixed_result
-        value = snapshot(value if is_kept else conform_result(frame.result_type, value))
-    elif is_value_type(frame.result_type):
-        raise TaichiTypeError(f"the annotation promises {frame.result_type}, but this gives None")
+    is_inlined = frame.caller is not None and not frame.is_real
+    kept = frame.caller.kept_as_places if frame.caller and is_inlined else ()
+    value = None if node.value is None else evaluate_place(frame, node.value, kept)
+    if value is None:
+        if is_value_type(frame.result_type) or (frame.result_type is not None and not is_inlined):
+            raise TaichiTypeError(f"the annotation promises {frame.result_type}, not None")
+    elif is_inlined:
+        value = cast_func_result(frame.result_type, value)
+    elif frame.result_type is None:
+        raise TaichiSyntaxError(
+            f"{frame.source.name} returns a value, so it needs an annotation, as in `-> float`"
+        )
+    else:
+        _require_same_struct(frame.result_type, value)
+        value = conform_result(frame.result_type, value)
     early = frame.early_returns
     if frame.depth > 0 or (early and early.is_used):
         early.add(value, leaves_block=frame.depth > 0)
     else:
-        frame.result = value
+        frame.result = value if isinstance(value, kept) else snapshot(value)
     return Exit.RETURN
 
 

@@ -11,11 +11,11 @@ from taichi_like._dtypes import NUMBERS, as_dtype, is_dtype
 from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
 from taichi_like._expr import add_methods
 from taichi_like._ndarray import ArrayArgument
-from taichi_like._parameters import Parameter
+from taichi_like._parameters import Parameter, Passing
 from taichi_like._scope import current
 from taichi_like._struct import Struct, StructType
 from taichi_like._translate.diagnostics import located
-from taichi_like._translate.frame import Exit, Frame, Translation, leaves_of
+from taichi_like._translate.frame import Exit, Frame, Translation, copy_to_variables, leaves_of
 from taichi_like._translate.returns import EarlyReturns
 from taichi_like._translate.source import Source
 from taichi_like._translate.statements import execute
@@ -54,7 +54,10 @@ def translate_kernel(
 def _translate_body(frame: Frame, parameters: Sequence[Parameter], args: Sequence[Any]) -> None:
     frame.translation.frame = frame
     for parameter, argument in zip(parameters, args, strict=True):
-        frame.bind(parameter.name, parameter.declare(argument))
+        value = parameter.declare(argument)
+        if parameter.passing is Passing.STRUCT and not frame.source.is_constant(parameter.name):
+            value = copy_to_variables(value)  # as in Taichi, its members can be changed
+        frame.bind(parameter.name, value)
     node = frame.source.tree
     frame.locate(node.lineno)
     execute(frame, node.body)
@@ -101,7 +104,7 @@ def pass_argument(frame: Frame, name: str, annotation: Any, argument: Any) -> No
     if annotation is None:
         frame.declare(name, argument)
     elif isinstance(annotation, Template | RefType):
-        frame.bind(name, argument)
+        frame.bind(name, copy_to_variables(argument) if _is_temporary(argument) else argument)
     elif is_dtype(annotation):
         value = _core.cast(argument, as_dtype(annotation)._code)
         is_constant = isinstance(argument, NUMBERS) and frame.source.is_constant(name)
@@ -123,6 +126,18 @@ def pass_argument(frame: Frame, name: str, annotation: Any, argument: Any) -> No
         frame.bind(name, argument)
     else:
         frame.declare(name, argument)
+
+
+def _is_temporary(argument: Any) -> bool:
+    """Whether it is a struct that no variable holds, which a method may still want to change."""
+    first = next(iter(leaves_of(argument)), None) if isinstance(argument, Struct) else None
+    if type(first) is not _core.Expr:
+        return False
+    try:
+        _core.variable_number(first)
+    except TaichiSyntaxError:
+        return True
+    return False
 
 
 def _refuse(frame: Frame, name: str, reason: str, kind: type = TaichiTypeError) -> None:

@@ -1,0 +1,7 @@
+"""The annotation of compile-time parameters, where Taichi keeps it."""
+
+from taichi_like._annotations import Template
+
+__all__ = ["template"]
+
+template = Template

@@ -1,0 +1,7 @@
+"""The annotation of arrays, where Taichi keeps it."""
+
+from taichi_like._annotations import NdarrayType
+
+__all__ = ["ndarray"]
+
+ndarray = NdarrayType

@@ -1,0 +1,91 @@
+"""The corners of funcs in which programs have come to rely on Taichi's exact behaviour."""
+
+import taichi_like as ti
+from taichi_like.math import ivec2, vec2
+
+
+@ti.dataclass
+class Counter:
+    count: int
+
+    @ti.func
+    def step(this):
+        this.count += 1
+        return this.count
+
+
+def test_a_result_annotation_converts_only_to_a_scalar_type(arch):
+    @ti.func
+    def truncated(x) -> int:
+        return x
+
+    @ti.func
+    def untouched(x) -> ivec2:
+        return x
+
+    @ti.kernel
+    def run(x: vec2) -> tuple[vec2, vec2, float]:
+        return truncated(x), untouched(x), untouched(x[0])
+
+    whole, same, scalar = run([1.5, 2.5])
+    assert (whole.to_list(), same.to_list(), scalar) == ([1, 2], [1.5, 2.5], 1.5)
+
+
+def test_a_vector_type_converts_parts_but_not_a_whole_vector(arch):
+    @ti.kernel
+    def run(x: vec2) -> tuple[vec2, vec2]:
+        return ivec2(x.x, x.y), ivec2(x)
+
+    assert [part.to_list() for part in run([1.5, 2.5])] == [[1, 2], [1.5, 2.5]]
+
+
+def test_a_returned_element_can_be_changed_but_is_otherwise_a_copy(arch):
+    @ti.data_oriented
+    class Ring:
+        def __init__(self):
+            self.slots = Counter.field(shape=3)
+
+        @ti.func
+        def __getitem__(self, i):
+            return self.slots[i % 3]
+
+        @ti.func
+        def count(self, i):
+            return self[i].count
+
+        @ti.kernel
+        def run(self) -> ivec2:
+            self[3].count = 10
+            ti.atomic_add(self.count(4), 20)
+            kept = self[5]
+            kept.step()
+            return [self[5].step(), self[5].step()]
+
+    ring = Ring()
+    assert ring.run().to_list() == [1, 2]
+    assert ring.slots.count.to_numpy().tolist() == [10, 20, 2]
+
+
+def test_methods_change_temporaries_and_struct_arguments(arch):
+    @ti.kernel
+    def run(given: Counter) -> ivec2:
+        given.step()
+        return [Counter(4).step(), given.count]
+
+    mine = Counter(7)
+    assert run(mine).to_list() == [5, 8]
+    assert mine.count == 7
+
+
+def test_methods_can_be_given_to_a_struct_type(arch):
+    @ti.func
+    def doubled(self):
+        return 2 * self.size
+
+    box = ti.types.struct(size=int, __struct_methods={"doubled": doubled})
+
+    @ti.kernel
+    def run() -> int:
+        return box(4).doubled()
+
+    assert run() == 8
