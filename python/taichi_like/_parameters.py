@@ -223,7 +223,7 @@ def conform_result(annotation: Any, value: Any) -> Any:
 
 
 def cast_func_result(annotation: Any, value: Any) -> Any:
-    """An inlined func's result. As in Taichi, only scalar types convert, and no shape is checked."""
+    """An inlined func's result. As in Taichi, only scalar types convert, whatever the shape."""
     members = tuple_members(annotation)
     if members is not None and isinstance(value, tuple | list) and len(value) == len(members):
         return tuple(map(cast_func_result, members, value))
