@@ -221,3 +221,43 @@ def test_a_placed_field_ends_with_its_runtime(arch):
     ti.init(arch)
     with pytest.raises(RuntimeError, match="ended with its runtime"):
         x[0]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_trees_agree_with_numpy(arch, seed):
+    rng = np.random.default_rng(seed)
+    node, fields = ti.root, []
+    for _ in range(3):
+        chosen = rng.permutation(3)[: rng.integers(1, 4)]
+        node = node.dense(ti.axes(*chosen), rng.integers(1, 6, len(chosen)))
+        for dtype in rng.choice([ti.u8, ti.i16, ti.i32, ti.i64], 2):
+            fields.append(ti.Vector.field(rng.integers(1, 4), dtype))
+            node.place(fields[-1], offset=rng.integers(-9, 9, len(node.shape)).tolist())
+    arrays = [rng.integers(0, 50, (*field.shape, field.n)) for field in fields]
+    for field, array in zip(fields, arrays, strict=True):
+        field.from_numpy(array)
+
+    @ti.kernel
+    def double(field: ti.template()) -> int:
+        total = 0
+        for index in ti.grouped(field):
+            field[index] += field[index]
+            total += int(field[index][0])
+        return total
+
+    for field, array in zip(fields, arrays, strict=True):
+        assert double(field) == 2 * array[..., 0].sum()
+    for field, array in zip(fields, arrays, strict=True):
+        np.testing.assert_array_equal(field.to_numpy(), 2 * array)
+
+
+def test_a_place_stands_for_its_field(arch):
+    x = ti.field(ti.i16, shape=4, offset=-2)
+
+    @ti.kernel
+    def gaps():
+        for i in x.snode:
+            x[i] = ti.get_addr(x.snode, [i]) - ti.get_addr(x, [-2])
+
+    gaps()
+    assert x.to_numpy().tolist() == [0, 2, 4, 6]

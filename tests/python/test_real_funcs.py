@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -147,3 +149,26 @@ def test_mistakes_are_explained(arch):
 
 def _unannotated(x):
     pass
+
+
+def test_a_compile_error_shows_the_way_through_methods_and_real_funcs(arch):
+    @ti.dataclass
+    class Cell:
+        heat: float
+
+        @ti.func
+        def bits(self):
+            return self.heat & 1
+
+    @ti.real_func
+    def probe(cell: Cell) -> int:
+        return cell.bits()
+
+    @ti.kernel
+    def run():
+        probe(Cell())
+
+    with pytest.raises(ti.TaichiTypeError) as caught:
+        run()
+    assert re.findall(r"line \d+, in (\w+):", str(caught.value)) == ["run", "probe", "bits"]
+    assert len(caught.traceback) == 1
