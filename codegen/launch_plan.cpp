@@ -46,6 +46,7 @@ void plan_for_gpu(const Module& m, const ArgumentLayout& layout, TaskLaunch& lau
   launch.block_size = wanted != 0 ? wanted : loop.ref - launch.loop > kLongBody ? 128 : 256;
   if (launch.reduces)
     launch.block_size = (launch.block_size + kWarpSize - 1) / kWarpSize * kWarpSize;
+  launch.block_iterations = std::int64_t{launch.block_size} * m.plan(launch.task).lanes;
   launch.trips = TripCount::of(m, launch.loop, layout);
   const bool may_outgrow_grid =
       m.type(m.operand(launch.loop, 0)) == Type::I64 || launch.block_size < 4;

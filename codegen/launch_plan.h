@@ -64,7 +64,8 @@ struct TaskLaunch {
   std::vector<ir::BufferId> private_copies;  // the cell buffers that it scatters into
 
   // GPU.
-  std::uint32_t block_size = 1;
+  std::uint32_t block_size = 1;  // also the iterations between a thread's lanes
+  std::int64_t block_iterations = 1;
   std::optional<TripCount> trips;
   bool reduces = false;
   bool strides = false;  // threads take several iterations each, so any grid will do

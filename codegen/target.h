@@ -18,6 +18,8 @@ struct Target {
   int vector_bytes = 0;  // CPU: 64 with AVX-512, 32 with AVX2, 0 for scalar code
   int sm = 0;            // GPU: 90 is sm_90
   int ptx = 0;           // GPU: 84 is PTX ISA 8.4
+
+  bool has_vector_atomics() const { return sm >= 90 && ptx >= 81; }
 };
 
 // This machine's CPU. Throws CompileError if it lacks the instructions asked for.

@@ -19,7 +19,8 @@ std::optional<std::int64_t> uniform_if(bool uniform) {
 
 }  // namespace
 
-Variance::Variance(const Module& module, Id loop) : m_(module), loop_(loop) {
+Variance::Variance(const Module& module, Id loop, std::int64_t spacing)
+    : m_(module), loop_(loop), spacing_(spacing) {
   if (loop == kNoId) return;
   // Carried values start as uniform; another sweep is needed only when one turns out not to be.
   strides_.assign(module[loop].ref - loop, 0);
@@ -93,7 +94,7 @@ Variance::Stride Variance::infer_argument(Id id) const {
   const std::size_t k = id - loop - 1;
   const std::size_t rank = m_.rank(loop);
   if (m_.op(loop) == Op::Function) return std::nullopt;
-  if (loop == loop_) return k + 1 == rank ? 1 : 0;
+  if (loop == loop_) return k + 1 == rank ? spacing_ : 0;
   if (k < rank) return stride(m_.operand(loop, 2 * k));
   return uniform_if(is_uniform(m_.inits(loop)[k - rank]) &&
                     is_uniform(m_.operand(m_[loop].ref, k - rank)));

@@ -11,8 +11,8 @@ namespace taichi_like::codegen {
 
 class Variance {
  public:
-  // With `loop` kNoId, everything is uniform.
-  Variance(const ir::Module& module, ir::Id loop);
+  // Neighbouring lanes are `spacing` iterations apart. With `loop` kNoId, everything is uniform.
+  Variance(const ir::Module& module, ir::Id loop, std::int64_t spacing = 1);
 
   // The constant difference between neighbouring live lanes, if there is one.
   std::optional<std::int64_t> stride(ir::Id id) const;
@@ -32,6 +32,7 @@ class Variance {
 
   const ir::Module& m_;
   ir::Id loop_;
+  std::int64_t spacing_;
   std::vector<Stride> strides_;  // of the instructions inside the loop
 };
 

@@ -76,6 +76,9 @@ Buffer array(Type type, std::uint32_t rank, std::uint32_t rows = 1, std::uint32_
 // Scalars from a field's first to just past its last, gaps included.
 std::int64_t span_of(const Buffer& field);
 
+// Whether a field is nothing but aligned groups of four f32, so that a group has no other owner.
+bool is_whole_quads(const Buffer& buffer);
+
 // The scalar offset of component 0 of an element; `index` has one entry for each axis.
 std::int64_t offset_of(const Buffer& field, const std::vector<std::int64_t>& index);
 

@@ -49,7 +49,8 @@ void verify_access(const Module& m, Id id) {
   require(all_integers(m, m.operands(id).first(indices + 1)), at.op, "needs integer indices");
   require(at.type == buffer.type && all_of_type(m, access.values, buffer.type), at.op,
           "needs values of the buffer's type");
-  require(at.count >= 1 && at.count <= buffer.components, at.op, "must stay within an element");
+  require(at.count >= 1 && (buffer.flat || at.count <= buffer.components), at.op,
+          "must stay within an element");
   require(!buffer.flat || m.integer(access.component), at.op, "needs a constant displacement");
   if (at.op == Op::Atomic) verify_combine(at);
 }

@@ -1,6 +1,5 @@
 #include "codegen/llvm/atomics.h"
 
-#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/Module.h>
 
@@ -9,6 +8,7 @@
 #include "codegen/ir/fold.h"
 #include "codegen/llvm/arithmetic.h"
 #include "codegen/llvm/shuffles.h"
+#include "codegen/llvm/vector_atomics.h"
 
 namespace taichi_like::codegen {
 
@@ -189,34 +189,13 @@ Value* Atomics::update(Id id, Value* address, Value* value) const {
   return e_.tag(b.CreateAtomicRMW(operation, address, value, {}, ordering(e_), scope(e_)), at.ref);
 }
 
-// From sm_90 on, two or four aligned floats take one instruction, which LLVM does not select.
-bool Atomics::add_as_gpu_vector(Id id, const Place& place) const {
-  const Target& target = e_.unit.target;
-  const int count = place.count();
-  if (target.sm < 90 || target.ptx < 81 || e_.m[id].combine != Op::Add ||
-      e_.m.type(id) != Type::F32 || (count != 2 && count != 4) ||
-      place.alignment().value() < count * sizeof(float)) {
-    return false;
-  }
-  ValueList operands = place.operands(true);
-  operands.insert(operands.begin(), place.address());
-  llvm::SmallVector<llvm::Type*> types;
-  for (const Value* operand : operands) types.push_back(operand->getType());
-  const char* text = count == 2 ? "red.global.add.v2.f32 [$0], {$1, $2};"
-                                : "red.global.add.v4.f32 [$0], {$1, $2, $3, $4};";
-  auto* code = llvm::InlineAsm::get(llvm::FunctionType::get(e_.b.getVoidTy(), types, false), text,
-                                    count == 2 ? "l,f,f,~{memory}" : "l,f,f,f,f,~{memory}", true);
-  e_.b.CreateCall(code, operands);
-  return true;
-}
-
 // Lanes may hit the same row, so each adds its own in turn. A dead lane adds nothing to a live row.
 void Atomics::update_rows(Id id, const Place& place) const {
   ValueList columns = place.operands(false);
   for (Value*& column : columns)
     column = e_.lanes.choose(e_.mask, column, e_.lanes.splat(identity(id)));
   const ValueList rows = columns_to_rows(e_.b, columns);
-  const ValueList addresses = place.safe_addresses();
+  const ValueList addresses = place.lane_addresses(e_.mask);
   for (std::size_t lane = 0; lane < rows.size(); ++lane) {
     place.store_row(addresses[lane],
                     combine(id, place.load_row(addresses[lane], place.count()), rows[lane]));
@@ -259,7 +238,7 @@ ValueList Atomics::update_lane_by_lane(Id id, const Place& place) const {
 ValueList Atomics::apply(Id id, const Place& place) {
   const bool blind = !e_.unit.uses.any_result_used(id);
   const bool is_private = e_.m[id].strategy == Strategy::Private;
-  if (blind && add_as_gpu_vector(id, place)) return {};
+  if (blind && add_as_vectors(e_, id, place)) return {};
   if (e_.lanes.width() == 1 || (blind && place.is_uniform())) {
     ValueList values = place.operands(false);
     for (int k = 0; k < place.count(); ++k) {

@@ -37,7 +37,6 @@ class Atomics {
   ValueList apply(ir::Id id, const Place& place);
   Value* update(ir::Id id, Value* address, Value* value) const;
   Value* compare_and_swap(ir::Id id, Value* address, Value* value) const;
-  bool add_as_gpu_vector(ir::Id id, const Place& place) const;
   void update_rows(ir::Id id, const Place& place) const;
   ValueList update_lane_by_lane(ir::Id id, const Place& place) const;
 

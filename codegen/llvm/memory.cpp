@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <utility>
 
 #include "codegen/llvm/shuffles.h"
 
@@ -90,20 +89,20 @@ Value* Place::address_in(Value* lane) const {
   return address_at(e_->b.CreateExtractElement(e_->vector(offset_), lane));
 }
 
-ValueList Place::safe_addresses() const {
+ValueList Place::lane_addresses(Value* mask) const {
   const Lanes& lanes = e_->lanes;
   llvm::IRBuilder<>& b = e_->b;
   ValueList addresses;
-  if (stride_ && e_->mask == nullptr) {
+  if (stride_ && mask == nullptr) {
     Value* first = address();
     for (int lane = 0; lane < lanes.width(); ++lane)
       addresses.push_back(displaced(first, lane * *stride_));
     return addresses;
   }
   Value* offsets = e_->vector(offset_);
-  if (e_->mask != nullptr) {
-    Value* live = b.CreateExtractElement(offsets, lanes.first_live(e_->mask));
-    offsets = lanes.choose(e_->mask, offsets, lanes.splat(live));
+  if (mask != nullptr) {
+    Value* live = b.CreateExtractElement(offsets, lanes.first_live(mask));
+    offsets = lanes.choose(mask, offsets, lanes.splat(live));
   }
   for (int lane = 0; lane < lanes.width(); ++lane) {
     addresses.push_back(address_at(b.CreateExtractElement(offsets, lane)));
@@ -195,7 +194,7 @@ ValueList Place::load_rows() const {
                                              llvm::Constant::getNullValue(type)),
                     buffer_)};
   }
-  const ValueList addresses = safe_addresses();
+  const ValueList addresses = lane_addresses(e_->mask);
   ValueList columns;
   for (int first = 0; first < count_; first += kRow) {
     const int length = std::min(kRow, count_ - first);
@@ -209,8 +208,39 @@ ValueList Place::load_rows() const {
   return columns;
 }
 
+// A GPU thread makes each lane's access under a predicate. With no values to store, it loads.
+ValueList Place::access_each_lane(const ValueList& stored) const {
+  llvm::IRBuilder<>& b = e_->b;
+  const ValueList zeros(stored.empty() ? count_ : 0, llvm::Constant::getNullValue(type_));
+  ValueList columns(zeros.size(), llvm::PoisonValue::get(e_->lanes.vector_of(type_)));
+  const ValueList addresses = lane_addresses(nullptr);
+  for (std::size_t lane = 0; lane < addresses.size(); ++lane) {
+    const auto access = [&] {
+      ValueList loaded;
+      for (int k = 0; k < count_; ++k) {
+        Value* address = displaced(addresses[lane], k);
+        const llvm::Align align = part(k, 1).alignment();
+        if (stored.empty()) {
+          loaded.push_back(e_->tag(b.CreateAlignedLoad(type_, address, align), buffer_));
+        } else {
+          e_->tag(b.CreateAlignedStore(b.CreateExtractElement(stored[k], lane), address, align),
+                  buffer_);
+        }
+      }
+      return loaded;
+    };
+    const ValueList row = e_->mask == nullptr ? access()
+                                              : branch(b, b.CreateExtractElement(e_->mask, lane),
+                                                       access, [&] { return zeros; });
+    for (std::size_t k = 0; k < row.size(); ++k)
+      columns[k] = b.CreateInsertElement(columns[k], row[k], lane);
+  }
+  return columns;
+}
+
 ValueList Place::load() const {
   if (is_uniform()) return load_scalars();
+  if (e_->unit.target.gpu) return access_each_lane({});
   if (!is_dense()) return load_rows();
   if (masks_cheaply()) return load_dense(e_->mask);
   if (stride_ != count_) return load_rows();
@@ -232,9 +262,8 @@ void Place::store_dense(const ValueList& values, Value* mask) const {
 // Lanes store in order, so that the last iteration wins. Dead ones store to the stack.
 void Place::store_rows(const ValueList& values) const {
   llvm::IRBuilder<>& b = e_->b;
-  Value* const mask = std::exchange(e_->mask, nullptr);
-  ValueList addresses = safe_addresses();
-  e_->mask = mask;
+  Value* const mask = e_->mask;
+  ValueList addresses = lane_addresses(nullptr);
   if (mask != nullptr) {
     Value* nowhere = e_->allocate(llvm::ArrayType::get(type_, count_));
     Value* live = e_->lanes.packed(mask);
@@ -260,6 +289,7 @@ void Place::store_vectors(const ValueList& values) const {
       last.push_back(e_->b.CreateExtractElement(value, lanes.last_live(e_->mask)));
     return store_scalars(last);
   }
+  if (e_->unit.target.gpu) return void(access_each_lane(values));
   if (is_dense() && lanes.has_mask_registers()) return store_dense(values, e_->mask);
   if (!is_dense() || stride_ != count_) return store_rows(values);
   if (e_->mask == nullptr) return store_dense(values, nullptr);

@@ -27,8 +27,8 @@ class Place {
   Value* address() const;
   // The address in a lane that is known at run time.
   Value* address_in(Value* lane) const;
-  // The address in each lane; a dead lane gets that of a live one.
-  ValueList safe_addresses() const;
+  // The address in each lane; one that is dead under `mask` gets that of a live one.
+  ValueList lane_addresses(Value* mask) const;
 
   // Scalars from a uniform place, else vectors.
   ValueList load() const;
@@ -51,6 +51,7 @@ class Place {
   ValueList load_scalars() const;
   ValueList load_dense(Value* mask) const;
   ValueList load_rows() const;
+  ValueList access_each_lane(const ValueList& stored) const;
   void store_dense(const ValueList& values, Value* mask) const;
   void store_rows(const ValueList& values) const;
 

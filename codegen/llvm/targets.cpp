@@ -5,6 +5,7 @@
 #include <llvm/ADT/StringMap.h>
 #include <llvm/Config/llvm-config.h>
 #include <llvm/Support/BLAKE3.h>
+#include <llvm/Support/CommandLine.h>
 #include <llvm/Support/ErrorHandling.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/TargetParser/Host.h>
@@ -64,7 +65,12 @@ void initialise_llvm() {
     LLVMInitializeNVPTXTarget();
     LLVMInitializeNVPTXTargetMC();
     LLVMInitializeNVPTXAsmPrinter();
-       // Unwinding through LLVM leaks some memory, which is better than ending the user's process.
+    // The schedulers are quadratic in a block's length, and out-of-order cores gain nothing from
+    // them.
+    // These options are global, but this copy of LLVM is ours alone.
+    const std::array options{"taichi_like", "-enable-misched=false", "-disable-post-ra"};
+    llvm::cl::ParseCommandLineOptions(options.size(), options.data());
+    // Unwinding through LLVM leaks some memory, which is better than ending the user's process.
     llvm::install_fatal_error_handler(
         [](void*, const char* reason, bool) { internal_error(fmt::format("LLVM: {}", reason)); });
   });

@@ -34,6 +34,22 @@ Value* extent_of(Emission& e, std::size_t axis) {
                           e.b.getInt64(0));
 }
 
+// How many iterations each lane is ahead of the first.
+Value* lane_offsets(Emission& e, llvm::Type* type) {
+  return e.b.CreateMul(e.lanes.iota(type),
+                       e.lanes.splat(llvm::ConstantInt::get(type, e.task.block_size)));
+}
+
+// The lanes that have one of the `left` iterations that remain.
+Value* tail_mask(Emission& e, Value* left) {
+  Value* enough =
+      llvm::ConstantInt::get(left->getType(), std::uint64_t{e.task.block_size} * e.lanes.width());
+  left = e.b.CreateTrunc(e.b.CreateBinaryIntrinsic(llvm::Intrinsic::smin, left, enough),
+                         e.b.getInt32Ty());
+  return e.lanes.from_bits(
+      e.b.CreateICmpSLT(lane_offsets(e, left->getType()), e.lanes.splat(left)));
+}
+
 // Sets the index on one axis from the distance to its beginning.
 void set_index(Emission& e, std::size_t axis, Value* distance) {
   const Id index = Module::argument(e.task.loop, axis);
@@ -41,7 +57,7 @@ void set_index(Emission& e, std::size_t axis, Value* distance) {
   Value* first = e.b.CreateAdd(begin, e.b.CreateZExtOrTrunc(distance, begin->getType()));
   e.define_first_lane(index, first);
   if (e.variance.is_uniform(index)) return;
-  e.define(index, e.b.CreateAdd(e.lanes.splat(first), e.lanes.iota(first->getType())));
+  e.define(index, e.b.CreateAdd(e.lanes.splat(first), lane_offsets(e, first->getType())));
 }
 
 // Units are vectors, counted row by row; the last of a row may be partly filled.
@@ -100,16 +116,9 @@ class CpuLoop {
   }
 
   void run_vector(Value* unit, bool masked) {
-    const Lanes& lanes = e_.lanes;
     Value* distance = b_.CreateNSWMul(unit, width_);
     set_index(e_, extents_.size() - 1, distance);
-    e_.mask = nullptr;
-    if (masked) {
-      Value* left = b_.CreateBinaryIntrinsic(llvm::Intrinsic::smin,
-                                             b_.CreateSub(extents_.back(), distance), width_);
-      Value* limit = lanes.splat(b_.CreateTrunc(left, b_.getInt32Ty()));
-      e_.mask = lanes.from_bits(b_.CreateICmpSLT(lanes.iota(b_.getInt32Ty()), limit));
-    }
+    e_.mask = masked ? tail_mask(e_, b_.CreateSub(extents_.back(), distance)) : nullptr;
     regions_.emit(e_.m.first_region(e_.task.loop));
   }
 
@@ -129,19 +138,32 @@ void emit_gpu_loop(Emission& e, RegionEmitter& regions) {
   const auto read = [&](llvm::Intrinsic::ID which) {
     return b.CreateZExt(b.CreateIntrinsic(which, {}), type);
   };
-  const auto threads_in = [&](Value* blocks) {
-    return b.CreateMul(blocks, llvm::ConstantInt::get(type, e.task.block_size), "", true, true);
+  const auto iterations_in = [&](Value* blocks) {
+    return b.CreateMul(blocks, llvm::ConstantInt::get(type, e.task.block_iterations), "", true,
+                       true);
   };
-  Value* block_start = threads_in(read(llvm::Intrinsic::nvvm_read_ptx_sreg_ctaid_x));
+  Value* block_start = iterations_in(read(llvm::Intrinsic::nvvm_read_ptx_sreg_ctaid_x));
   Value* thread =
       b.CreateAdd(block_start, read(llvm::Intrinsic::nvvm_read_ptx_sreg_tid_x), "", true, true);
   Value* trips = b.CreateTrunc(extent_of(e, 0), type);
+  const auto body = [&](Value* mask) {
+    e.mask = mask;
+    regions.emit(e.m.first_region(e.task.loop));
+    return ValueList{};
+  };
+  const auto known = constant_trips(e.m, e.task.loop);
   const auto iteration = [&](Value* number) {
     set_index(e, 0, number);
-    regions.emit(e.m.first_region(e.task.loop));
+    if (e.lanes.width() == 1 || (known && *known % e.task.block_iterations == 0))
+      return void(body(nullptr));
+    Value* left = b.CreateSub(trips, number);
+    Value* last_lane = llvm::ConstantInt::get(type, e.task.block_iterations - e.task.block_size);
+    branch(
+        b, b.CreateICmpSGT(left, last_lane), [&] { return body(nullptr); },
+        [&] { return body(tail_mask(e, left)); });
   };
   if (e.task.strides) {
-    count(b, thread, trips, threads_in(read(llvm::Intrinsic::nvvm_read_ptx_sreg_nctaid_x)),
+    count(b, thread, trips, iterations_in(read(llvm::Intrinsic::nvvm_read_ptx_sreg_nctaid_x)),
           iteration);
   } else {
     when(b, b.CreateICmpSLT(thread, trips), [&] { iteration(thread); });

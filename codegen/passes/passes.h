@@ -25,6 +25,7 @@ struct ArrayTraits {
 struct PassOptions {
   bool gpu = false;
   int vector_bytes = 0;  // of the CPU's SIMD registers; 0 for scalar code
+  bool vector_atomics = false;
   bool single_thread = false;
   bool check_bounds = false;
   std::int64_t max_private_bytes = 0;  // of one thread's copy of a scatter's targets
@@ -47,6 +48,7 @@ ir::Module privatise_scatters(const ir::Module& module, const PassOptions& optio
 ir::Module plan_lanes(ir::Module module, const PassOptions& options);
 ir::Module flatten_loops(const ir::Module& module);
 ir::Module lower_layouts(const ir::Module& module);
+ir::Module join_atomics(const ir::Module& module);
 
 // Runs them all: from what a front end built to what the emitter takes.
 ir::Module lower(ir::Module module, std::span<const ArrayTraits> arrays,

@@ -34,6 +34,7 @@ ir::Module lower(ir::Module m, std::span<const ArrayTraits> arrays, const PassOp
   m = plan_lanes(std::move(m), options);
 
   m = drop_dead_code(lower_layouts(flatten_loops(m)));
+  if (options.vector_atomics && has(ir::Op::Atomic)) m = join_atomics(m);
   ir::verify(m);
   return m;
 }

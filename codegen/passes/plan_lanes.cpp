@@ -222,6 +222,26 @@ class Planner {
   Variance variance_;
 };
 
+// A thread that only moves a few scalars has too few loads in flight to fill the memory's pipe.
+Plan plan_for_gpu(const Module& m, Id loop) {
+  constexpr double kMaxLightCost = 64;
+  constexpr std::int64_t kMinIterations = 1 << 20;  // fewer need every thread to fill the GPU
+  bool is_light = estimate_cost(m, m.first_region(loop)) <= kMaxLightCost && m[loop].imm == 0 &&
+                  constant_trips(m, loop).value_or(kMinIterations) >= kMinIterations;
+  for (Id id = loop + 1; is_light && id < m[loop].ref; ++id) {
+    const Op op = m.op(id);
+    is_light = (is_pure(op) && !is_library_call(op) && op != Op::Rsqrt) ||
+               info(op).form == Form::Marker || op == Op::If || op == Op::Load || op == Op::Store ||
+               m[id].strategy == Strategy::Register;
+  }
+  return {
+      .lanes = is_light ? 4 : 1,
+      .flatten = m.rank(loop) > 1,
+      .reason = is_light
+                    ? "its body is light, so each GPU thread keeps four iterations' loads in flight"
+                    : "each GPU thread runs one iteration at a time"};
+}
+
 }  // namespace
 
 Module plan_lanes(Module module, const PassOptions& options) {
@@ -230,9 +250,7 @@ Module plan_lanes(Module module, const PassOptions& options) {
     const Id loop = module.loop_of(task);
     if (loop == kNoId) continue;
     module.signature.plans[module[task].imm] =
-        options.gpu ? Plan{.flatten = module.rank(loop) > 1,
-                           .reason = "each GPU thread runs one iteration at a time"}
-                    : Planner(module, loop, uses, options).run();
+        options.gpu ? plan_for_gpu(module, loop) : Planner(module, loop, uses, options).run();
   }
   return module;
 }

@@ -39,7 +39,8 @@ const std::map<std::string, std::function<Module(const Module&)>>& passes() {
       {"privatise_scatters", [](const Module& m) { return privatise_scatters(m, kAvx2); }},
       {"plan_lanes", [](const Module& m) { return plan_lanes(m, kAvx2); }},
       {"flatten_loops", flatten_loops},
-      {"lower_layouts", lower_layouts}};
+      {"lower_layouts", lower_layouts},
+      {"join_atomics", join_atomics}};
   return kPasses;
 }
 

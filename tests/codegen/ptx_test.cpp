@@ -36,7 +36,8 @@ TEST(CudaTarget, IsTheHighestThatDeviceDriverAndLlvmAllow) {
 }
 
 std::string ptx_of(const Module& source, const Target& target) {
-  const Module module = lower(source, {}, {.gpu = true});
+  const Module module =
+      lower(source, {}, {.gpu = true, .vector_atomics = target.has_vector_atomics()});
   return Backend(target).compile(module, LaunchPlan(module, true));
 }
 
@@ -92,6 +93,41 @@ TEST(Ptx, IsEmittedForOldCardsAndDrivers) {
   }
 }
 
+constexpr const char* kRow = R"(
+@0 = field f32 shape(64) components(3) aligned
+@1 = field i32 shape(1000)
+parallel (%p = 0 to 1000) {
+  %i = load @1[%p]
+  %next = add %i, 1
+  %a, %b, %c = atomic add @0[%i], 1.0, 2.0, 3.0
+  %d, %e, %f = atomic add @0[%next], 4.0, 5.0, 6.0
+}
+)";
+
+constexpr const char* kStream = R"(
+@0 = array f32 rank(1)
+@1 = field u1 shape(1000000)
+@2 = field f32
+parallel (%i = 1 to extent(@0, 0)) {
+  %wanted = load @1[%i]
+  if %wanted {
+    %x = load @0[%i]
+    %old = atomic add @2[], %x
+    store @0[%i], 0.0
+  }
+}
+)";
+
+TEST(Ptx, ALightLoopTakesFourIterationsInEachThread) {
+  EXPECT_EQ(lower(parse(kStream), {}, {.gpu = true}).signature.plans.front().lanes, 4);
+  EXPECT_EQ(lower(parse(kRow), {}, {.gpu = true}).signature.plans.front().lanes, 1);
+}
+
+TEST(Ptx, CoversAnUnalignedRowWithVectorAtomics) {
+  EXPECT_THAT(ptx_of(parse(kRow), cuda_target(90, 81)),
+              testing::AllOf(HasSubstr("add.v4"), Not(HasSubstr("atom."))));
+}
+
 class Ptxas : public testing::TestWithParam<std::pair<int, int>> {};
 
 TEST_P(Ptxas, AssemblesEveryOperation) {
@@ -107,6 +143,8 @@ TEST_P(Ptxas, AssemblesEveryOperation) {
     EXPECT_EQ(pclose(pipe), 0) << ptx;
   };
   assemble(parse(kMixed));
+  assemble(parse(kRow));
+  assemble(parse(kStream));
   for (const Type type : kAllTypes) {
     assemble(every_operation(type, 1000, true));
     if (is_float(type)) assemble(every_operation(type, 1000, false));

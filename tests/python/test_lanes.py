@@ -169,6 +169,41 @@ def test_a_scatter_adds_to_what_is_there_and_can_repeat(arch, dtype):
     assert ("atomic add private" in spread.inspect(cells).ir) == (arch == ti.cpu)
 
 
+@pytest.mark.parametrize("components", [1, 2, 3, 4, 5])
+def test_a_row_of_additions_lands_at_every_alignment(arch, components):
+    row = ti.Vector.field(components, ti.f32, 16)
+
+    @ti.kernel
+    def spread():
+        for p in range(14 * 50):
+            for k in ti.static(range(3)):
+                row[p % 14 + k] += ti.Vector([10 * k + c + 1 for c in range(components)])
+
+    spread()
+    expected = np.zeros((16, components))
+    for k in range(3):
+        expected[k : 14 + k] += 50 * (10 * k + np.arange(components) + 1)
+    np.testing.assert_array_equal(row.to_numpy(), expected)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 341), (1, 1025), (1031, 1021)])
+def test_a_light_loop_reaches_each_element_once(arch, shape):
+    @ti.kernel
+    def step(x: ti.types.ndarray(), y: ti.types.ndarray()) -> int:
+        changed = 0
+        for i, j in x:
+            if j > 0 and x[i, j - 1] % 3 != 0:
+                y[i, j] += x[i, j]
+                changed += 1
+        return changed
+
+    x = np.random.default_rng(0).integers(1, 100, shape, np.int32)
+    y = np.ones_like(x)
+    chosen = np.pad(x[:, :-1] % 3 != 0, [(0, 0), (1, 0)])
+    assert step(x, y) == chosen.sum()
+    np.testing.assert_array_equal(y, 1 + x * chosen)
+
+
 def test_a_reduction_that_no_iteration_reaches_touches_nothing(arch):
     @ti.kernel
     def add_up(x: ti.types.ndarray(), total: ti.types.ndarray(), slot: int):

@@ -28,7 +28,7 @@ std::int64_t grid_size(const codegen::TaskLaunch& task, const CudaCode::Task& co
   if (task.loop == ir::kNoId) return 1;
   if (!task.trips) return code.resident_blocks;
   const std::int64_t trips = task.trips->evaluate(arguments);
-  const std::int64_t blocks = trips == 0 ? 0 : ((trips - 1) / task.block_size) + 1;
+  const std::int64_t blocks = trips == 0 ? 0 : ((trips - 1) / task.block_iterations) + 1;
   // Each block ends a reduction with an atomic, so fewer blocks are better there.
   return std::min<std::int64_t>(
       blocks, task.reduces ? code.resident_blocks : std::numeric_limits<std::int32_t>::max());

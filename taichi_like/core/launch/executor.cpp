@@ -21,6 +21,7 @@ Executor::Executor(Context& context, codegen::Target target)
     : context_(context), backend_(std::move(target)) {
   options_.gpu = backend_.target().gpu;
   options_.vector_bytes = backend_.target().vector_bytes;
+  options_.vector_atomics = backend_.target().has_vector_atomics();
   options_.check_bounds = context.settings().debug || context.settings().check_out_of_bound;
   if (const Settings& settings = context.settings(); settings.offline_cache) {
     disk_.emplace(settings.offline_cache_file_path, settings.offline_cache_max_size_of_files);
