@@ -5,6 +5,7 @@
 #include <iterator>
 
 #include "codegen/analysis/values.h"
+#include "codegen/ir/bounds.h"
 
 namespace taichi_like::codegen {
 
@@ -71,13 +72,20 @@ Footprint::Trend Footprint::infer_linear(Id id) const {
   return {Kind::Steady};
 }
 
+// Whether the loop's index on one axis can be worked out from a value.
+bool Footprint::tells(Id value, std::uint32_t loop_axis) const {
+  if (trend(value).kind == Kind::Linear) return trend(value).axis == loop_axis;
+  const auto digits = as_two_digits(m_, value);
+  return digits && (tells(digits->high, loop_axis) || tells(digits->low, loop_axis));
+}
+
 // Whether the index on one axis of the buffer tells the loop's index on one of its own.
 bool Footprint::separates(Ids accesses, std::size_t buffer_axis, std::uint32_t loop_axis) const {
   const auto index = [&](Id access) { return peel(m_, m_.access(access).indices[buffer_axis]); };
   const Shifted first = index(accesses.front());
   if (first.root == kNoId) return false;
   const Trend root = trend(first.root);
-  if (root.kind != Kind::Linear || root.axis != loop_axis) return false;
+  if (!tells(first.root, loop_axis)) return false;
   std::int64_t lowest = first.offset;
   std::int64_t highest = first.offset;
   for (const Id access : accesses) {
@@ -86,7 +94,7 @@ bool Footprint::separates(Ids accesses, std::size_t buffer_axis, std::uint32_t l
     lowest = std::min(lowest, other.offset);
     highest = std::max(highest, other.offset);
   }
-  return highest - lowest < std::abs(root.scale);
+  return highest == lowest || highest - lowest < std::abs(root.scale);
 }
 
 bool Footprint::is_owned(Ids accesses) const {

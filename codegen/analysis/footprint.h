@@ -42,6 +42,7 @@ class Footprint {
   Trend infer(ir::Id id) const;
   Trend infer_linear(ir::Id id) const;
   Kind worst_of(ir::Ids ids) const;
+  bool tells(ir::Id value, std::uint32_t loop_axis) const;
   bool separates(ir::Ids accesses, std::size_t buffer_axis, std::uint32_t loop_axis) const;
 
   const ir::Module& m_;

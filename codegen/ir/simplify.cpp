@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "codegen/ir/bounds.h"
+
 namespace taichi_like::ir {
 namespace {
 
@@ -21,9 +23,27 @@ Id recombined(const Module& m, Id product, Id remainder) {
   return matches ? whole : kNoId;
 }
 
+// Takes apart an index that was put together from a block's number and a place in the block.
+Id divide_digits(Builder& b, Op op, Id x, Id y) {
+  const Module& m = b.module();
+  const std::int64_t divisor = m.integer(y).value_or(0);
+  if (divisor <= 0) return kNoId;
+  if (upper_bound(m, x).value_or(divisor) < divisor)
+    return op == Op::Mod ? x : b.integer(m.type(x), 0);
+  const auto digits = as_two_digits(m, x);
+  if (!digits || digits->radix % divisor != 0) return kNoId;
+  const Id low = b.binary(op, digits->low, y);
+  if (op == Op::Mod) return low;
+  const Id high = b.binary(Op::Mul, digits->high, b.integer(m.type(x), digits->radix / divisor));
+  return b.binary(Op::Add, high, low);
+}
+
 Id simplify_integer(Builder& b, Op op, Id x, Id y) {
   const Module& m = b.module();
   const Type type = m.type(x);
+  if (op == Op::FloorDiv || op == Op::Mod) {
+    if (const Id digit = divide_digits(b, op, x, y); digit != kNoId) return digit;
+  }
   const bool both_scaled = m.op(x) == op && m.constant(y) && m.constant(m.operands(x).back());
   if (both_scaled && (op == Op::Add || op == Op::Mul)) {
     const Id inner = m.operand(x, 0);

@@ -45,6 +45,7 @@ ir::Module split_tasks(const ir::Module& module);
 ir::Module forward_memory(const ir::Module& module);
 ir::Module classify_atomics(const ir::Module& module, const PassOptions& options);
 ir::Module privatise_scatters(const ir::Module& module, const PassOptions& options);
+ir::Module hold_elements(const ir::Module& module);
 ir::Module plan_lanes(ir::Module module, const PassOptions& options);
 ir::Module flatten_loops(const ir::Module& module);
 ir::Module lower_layouts(const ir::Module& module);

@@ -2,7 +2,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <utility>
 
 #include "codegen/ir/printer.h"
 #include "codegen/ir/verifier.h"
@@ -31,7 +30,7 @@ ir::Module lower(ir::Module m, std::span<const ArrayTraits> arrays, const PassOp
     m = drop_dead_code(forward_memory(classify_atomics(m, options)));
     if (!options.gpu) m = privatise_scatters(m, options);
   }
-  m = plan_lanes(std::move(m), options);
+  m = plan_lanes(hold_elements(m), options);
 
   m = drop_dead_code(lower_layouts(flatten_loops(m)));
   if (options.vector_atomics && has(ir::Op::Atomic)) m = join_atomics(m);

@@ -38,6 +38,7 @@ const std::map<std::string, std::function<Module(const Module&)>>& passes() {
       {"classify_atomics", [](const Module& m) { return classify_atomics(m, kAvx2); }},
       {"privatise_scatters", [](const Module& m) { return privatise_scatters(m, kAvx2); }},
       {"plan_lanes", [](const Module& m) { return plan_lanes(m, kAvx2); }},
+      {"hold_elements", hold_elements},
       {"flatten_loops", flatten_loops},
       {"lower_layouts", lower_layouts},
       {"join_atomics", join_atomics}};

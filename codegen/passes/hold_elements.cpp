@@ -1,0 +1,127 @@
+// Keeps an iteration's own element in a local while inner loops update it, as in `force[i] += ...`.
+// In memory, each round would transpose a vector field's element out and back again.
+#include <algorithm>
+#include <map>
+
+#include "codegen/analysis/footprint.h"
+#include "codegen/analysis/values.h"
+#include "codegen/ir/bounds.h"
+#include "codegen/ir/rewriter.h"
+#include "codegen/passes/passes.h"
+
+namespace taichi_like::codegen {
+namespace {
+
+using namespace ir;
+
+constexpr std::uint32_t kMaxComponents = 16;
+
+class HoldElements : public Rewriter {
+ public:
+  explicit HoldElements(const Module& module) : Rewriter(module) {
+    for (Id loop = 0; loop < in.size(); ++loop) {
+      // A failed check leaves at once, and must leave its stores behind.
+      if (in.op(loop) != Op::Parallel || has_op(in, loop, Op::Report) ||
+          has_op(in, loop, Op::Recurse))
+        continue;
+      const Footprint footprint(in, loop);
+      for (const auto& [buffer, accesses] : footprint.accesses()) {
+        if (is_stored_in_inner_loop(loop, accesses) && is_one_valid_element(loop, accesses) &&
+            footprint.is_owned(accesses)) {
+          held_[in[loop].ref].push_back(accesses.front());
+        }
+      }
+    }
+  }
+
+  bool has_work() const { return !held_.empty(); }
+
+ private:
+  bool is_stored_in_inner_loop(Id parallel, Ids accesses) const {
+    for (Id loop = parallel + 1; loop < in[parallel].ref; ++loop) {
+      if (!is_loop(in.op(loop))) continue;
+      const auto stores = [&](Id id) { return in.op(id) == Op::Store && in.contains(loop, id); };
+      if (std::ranges::any_of(accesses, stores)) return true;
+      loop = in[loop].ref;
+    }
+    return false;
+  }
+
+  // The element is read before anything has tested its index.
+  bool is_in_range(Id loop, const Access& access, std::uint32_t axis) const {
+    const Id index = access.indices[axis];
+    const Buffer& buffer = in.buffer(access.buffer);
+    if (in.op(index) != Op::Const && (in.op(index) != Op::Argument || in[index].ref != loop))
+      return false;
+    if (buffer.kind == BufferKind::Field) {
+      return (buffer.origin.empty() || buffer.origin[axis] == 0) &&
+             upper_bound(in, index).value_or(buffer.shape[axis]) < buffer.shape[axis];
+    }
+    if (in.op(index) == Op::Const) return false;
+    const Ids bounds = in.operands(loop).subspan(std::size_t{2} * (index - loop - 1));
+    const Instruction& end = in[bounds[1]];
+    return in.integer(bounds[0]) >= 0 && end.op == Op::Extent && end.ref == access.buffer &&
+           end.imm == axis;
+  }
+
+  bool is_one_valid_element(Id loop, Ids accesses) const {
+    const Access first = in.access(accesses.front());
+    for (std::uint32_t axis = 0; axis < first.indices.size(); ++axis) {
+      if (!is_in_range(loop, first, axis)) return false;
+    }
+    return in.buffer(first.buffer).components <= kMaxComponents &&
+           std::ranges::all_of(accesses, [&](Id id) {
+             return in.op(id) != Op::Atomic &&
+                    std::ranges::equal(in.access(id).indices, first.indices);
+           });
+  }
+
+  Id number(std::size_t k) { return out.integer(Type::I32, static_cast<std::int64_t>(k)); }
+
+  void rewrite_range(Range range) override {
+    const auto held = held_.find(range.end);
+    if (held == held_.end()) return Rewriter::rewrite_range(range);
+    for (const Id id : held->second) {
+      const Buffer& buffer = in.buffer(in[id].ref);
+      const Values indices = map(in.access(id).indices);
+      const Values values = out.load(in[id].ref, indices, number(0), buffer.components);
+      const Id local = locals_[in[id].ref] = out.local(buffer.type, buffer.components);
+      for (std::size_t k = 0; k < values.size(); ++k) out.set(local, number(k), values[k]);
+    }
+    Rewriter::rewrite_range(range);
+    for (const Id id : held->second) {
+      Values values(in.buffer(in[id].ref).components);
+      for (std::size_t k = 0; k < values.size(); ++k)
+        values[k] = out.get(locals_[in[id].ref], number(k));
+      const Values indices = map(in.access(id).indices);
+      out.store(in[id].ref, indices, number(0), values);
+    }
+    locals_.clear();
+  }
+
+  void rewrite(Id id) override {
+    if (!is_access(in.op(id)) || !locals_.contains(in[id].ref)) return copy(id);
+    const Access access = in.access(id);
+    const Id first = out.cast(Type::I32, map(access.component));
+    for (std::uint32_t k = 0; k < access.count; ++k) {
+      const Id component = out.binary(Op::Add, first, number(k));
+      if (in.op(id) == Op::Load) {
+        bind(in.result(id, k), out.get(locals_[access.buffer], component));
+      } else {
+        out.set(locals_[access.buffer], component, map(access.values[k]));
+      }
+    }
+  }
+
+  std::map<Id, Values> held_;  // one access to each such element, by its loop's Yield
+  std::map<BufferId, Id> locals_;
+};
+
+}  // namespace
+
+Module hold_elements(const Module& module) {
+  HoldElements pass(module);
+  return pass.has_work() ? drop_dead_code(promote_locals(pass.run())) : module;
+}
+
+}  // namespace taichi_like::codegen
