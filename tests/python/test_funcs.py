@@ -89,3 +89,19 @@ def test_methods_can_be_given_to_a_struct_type(arch):
         return box(4).doubled()
 
     assert run() == 8
+
+
+def test_a_comprehension_hands_variables_to_a_func_by_reference(arch):
+    @ti.func
+    def doubled(value: ti.template()):
+        value *= 2
+        return value
+
+    @ti.kernel
+    def run() -> tuple[int, int, int]:
+        low = 3
+        high = 5
+        results = [doubled(each) for each in (low, high)]
+        return low, high, results[0] + results[1]
+
+    assert run() == (6, 10, 16)

@@ -101,6 +101,8 @@ class Source:
                     names.update(_roots(part))
             elif type(node) is ast.NamedExpr:
                 names.add(node.target.id)
+            elif type(node) is ast.comprehension:  # its names stand for the items themselves
+                names.update(_roots(node.iter))
         return names
 
     def is_assigned(self, name: str) -> bool:
