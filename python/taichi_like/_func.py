@@ -14,12 +14,14 @@ from taichi_like._translate.source import Source
 from taichi_like._translate.translate import inline_func
 
 
-def require_plain_function(candidate: Any, decorator: str) -> None:
-    """Raises unless the decorator was put on a `def`."""
-    if not isinstance(candidate, types.FunctionType) or candidate.__name__ == "<lambda>":
+def plain_function(candidate: Any, decorator: str) -> Callable[..., Any]:
+    """The `def` that the decorator was put on. As in Taichi, wrappers around it are left out."""
+    function = inspect.unwrap(candidate, stop=lambda f: not isinstance(f, types.FunctionType))
+    if not isinstance(function, types.FunctionType) or function.__name__ == "<lambda>":
         raise TaichiSyntaxError(
             f"@{decorator} goes directly on a function made with `def`, not on {candidate!r}"
         )
+    return function
 
 
 def is_method(function: Callable[..., Any]) -> bool:
@@ -33,12 +35,14 @@ class Func:
 
     _translate_call = staticmethod(inline_func)
 
-    def __init__(self, function: Callable[..., Any], runs_in_python: bool) -> None:
+    def __init__(
+        self, function: Callable[..., Any], in_python: Callable[..., Any] | None = None
+    ) -> None:
         functools.update_wrapper(self, function)
         self._function = function
         self._source = Source.of(function)
         self._scope = defining_scope(function)
-        self._runs_in_python = runs_in_python
+        self._in_python = in_python
         if function.__code__.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
             raise TaichiSyntaxError(f"the func {function.__name__} cannot take *args or **kwargs")
 
@@ -56,8 +60,8 @@ class Func:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         function = self._function
         if not _core.is_building():
-            if self._runs_in_python:
-                return function(*args, **kwargs)
+            if self._in_python:
+                return self._in_python(*args, **kwargs)
             raise TaichiSyntaxError(
                 f"the func {function.__name__} can be called only from a kernel or another func: "
                 "make it a @ti.kernel or a @ti.pyfunc to call it from Python"
@@ -87,7 +91,7 @@ class RealFunc(Func):
     _translate_call = staticmethod(call_real_func)
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function, runs_in_python=False)
+        super().__init__(function)
         names = list(inspect.signature(function).parameters)
         for name in names[1:] if is_method(function) else names:
             if name not in function.__annotations__:
@@ -99,17 +103,15 @@ class RealFunc(Func):
 
 def func(fn: Callable[..., Any], is_real_function: bool = False) -> Func:
     """Makes a function callable from kernels. It is inlined at each call."""
-    require_plain_function(fn, "ti.func")
-    return RealFunc(fn) if is_real_function else Func(fn, runs_in_python=False)
+    function = plain_function(fn, "ti.func")
+    return RealFunc(function) if is_real_function else Func(function)
 
 
 def real_func(fn: Callable[..., Any]) -> Func:
     """Like `func`, but the function may recurse at run time, and its loops are serial."""
-    require_plain_function(fn, "ti.real_func")
-    return RealFunc(fn)
+    return RealFunc(plain_function(fn, "ti.real_func"))
 
 
 def pyfunc(fn: Callable[..., Any]) -> Func:
     """Like `func`, but Python can call the function too."""
-    require_plain_function(fn, "ti.pyfunc")
-    return Func(fn, runs_in_python=True)
+    return Func(plain_function(fn, "ti.pyfunc"), in_python=fn)

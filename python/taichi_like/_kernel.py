@@ -10,7 +10,7 @@ from taichi_like import _core
 from taichi_like._annotations import Template, defining_scope, resolve
 from taichi_like._dtypes import is_dtype
 from taichi_like._errors import ArrayMismatchError, TaichiSyntaxError, unsupported
-from taichi_like._func import is_method, require_plain_function
+from taichi_like._func import is_method, plain_function
 from taichi_like._parameters import Array, check_result_type, make_parameter, unpack_result
 from taichi_like._runtime import current_context, on_reset
 from taichi_like._translate.source import Source
@@ -156,8 +156,7 @@ def kernel(fn: Callable[..., Any]) -> _core.Launcher:
 
     Its outermost `for` loops run in parallel. `kernel.inspect(*args)` shows the generated code.
     """
-    require_plain_function(fn, "ti.kernel")
-    definition = _Definition(fn)
+    definition = _Definition(plain_function(fn, "ti.kernel"))
     passing = [(parameter.passing, parameter.shape) for parameter in definition.parameters]
     launcher = _core.Launcher(definition, passing)
     functools.update_wrapper(launcher, fn)

@@ -1,5 +1,7 @@
 """The corners of funcs in which programs have come to rely on Taichi's exact behaviour."""
 
+import functools
+
 import taichi_like as ti
 from taichi_like.math import ivec2, vec2
 
@@ -105,3 +107,25 @@ def test_a_comprehension_hands_variables_to_a_func_by_reference(arch):
         return low, high, results[0] + results[1]
 
     assert run() == (6, 10, 16)
+
+
+def test_a_wrapper_runs_in_python_and_is_left_out_of_compiled_code(arch):
+    def negated(function):
+        @functools.wraps(function)
+        def wrapper(x):
+            return -function(x)
+
+        return wrapper
+
+    @ti.pyfunc
+    @negated
+    def successor(x):
+        return x + 1
+
+    @negated
+    @ti.kernel
+    @negated
+    def run(x: int) -> int:
+        return 10 * successor(x)
+
+    assert (successor(4), run(4)) == (-5, -50)
