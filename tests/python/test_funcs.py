@@ -129,3 +129,27 @@ def test_a_wrapper_runs_in_python_and_is_left_out_of_compiled_code(arch):
         return 10 * successor(x)
 
     assert (successor(4), run(4)) == (-5, -50)
+
+
+def test_a_chain_of_comparisons_stops_at_the_first_that_fails(arch):
+    limits = ti.field(int, 4)
+    limits.fill(2)
+    calls = ti.field(int, ())
+
+    @ti.func
+    def limit(i):
+        calls[None] += 1
+        return limits[i]
+
+    @ti.kernel
+    def is_below(i: int) -> int:
+        return 0 <= i < limits.shape[0] > limit(i) > i
+
+    @ti.kernel
+    def is_between(i: int) -> tuple[ivec2, ivec2]:
+        return 0 <= i < ivec2(1, 3), ivec2(0, 2) <= i < limits[0]
+
+    assert [is_below(i) for i in (-(2**30), 1, 3, 2**30)] == [0, 1, 0, 0]
+    assert calls[None] == 2
+    assert [part.to_list() for part in is_between(1)] == [[0, 1], [1, 0]]
+    assert [part.to_list() for part in is_between(-1)] == [[0, 0], [0, 0]]

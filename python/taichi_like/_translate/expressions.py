@@ -196,17 +196,25 @@ def _unary(frame: Frame, node: ast.UnaryOp) -> Any:
 
 
 def _compare(frame: Frame, node: ast.Compare) -> Any:
-    result: Any = True
-    left = evaluate(frame, node.left)
-    for op, operand in zip(node.ops, node.comparators, strict=True):
-        compare = _COMPARISONS.get(type(op))
-        if compare is None and not frame.is_static:
-            raise TaichiSyntaxError("'in' and 'is' work only inside ti.static(...)")
-        right = evaluate(frame, operand)
-        holds = (compare or _STATIC_COMPARISONS[type(op)])(left, right)
-        result = holds if result is True else result & holds
-        left = right
-    return result
+    return _compare_from(frame, node, 0, evaluate(frame, node.left))
+
+
+def _compare_from(frame: Frame, node: ast.Compare, first: int, left: Any) -> Any:
+    """The rest of a chain. In `0 <= i < x[i]`, the first test guards the load."""
+    op = type(node.ops[first])
+    if op not in _COMPARISONS and not frame.is_static:
+        raise TaichiSyntaxError("'in' and 'is' work only inside ti.static(...)")
+    right = evaluate(frame, node.comparators[first])
+    holds = (_COMPARISONS.get(op) or _STATIC_COMPARISONS[op])(left, right)
+    rest = node.comparators[first + 1 :]
+    if not rest or holds is False:
+        return holds
+    following = (node, first + 1, right)
+    is_harmless = all(isinstance(operand, ast.Name | ast.Constant) for operand in rest)
+    if type(holds) is Expr and not holds._shape and not is_harmless:
+        return _core.logical_and(holds, lambda: _lazily(frame, _compare_from, *following))
+    others = _compare_from(frame, *following)
+    return others if holds is True else holds & others
 
 
 def _boolean(frame: Frame, node: ast.BoolOp, first: int = 0) -> Any:
