@@ -6,7 +6,9 @@ namespace {
 
 __device__ int thread_number() { return static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x); }
 
-__global__ void saxpy_kernel(const float* x, float* y) { y[thread_number()] += 2 * x[thread_number()]; }
+__global__ void saxpy_kernel(const float* x, float* y) {
+  y[thread_number()] += 2 * x[thread_number()];
+}
 
 __global__ void heat_kernel(const float* u, float* v) {
   const int k = thread_number(), i = k / HEAT_COUNT, j = k % HEAT_COUNT;
@@ -18,7 +20,8 @@ __global__ void heat_kernel(const float* u, float* v) {
 __global__ void sum_kernel(const float* x, float* total) {
   float part = 0;
   for (int i = thread_number(); i < SUM_COUNT; i += gridDim.x * blockDim.x) part += x[i];
-  for (int distance = 16; distance > 0; distance /= 2) part += __shfl_down_sync(~0u, part, distance);
+  for (int distance = 16; distance > 0; distance /= 2)
+    part += __shfl_down_sync(~0u, part, distance);
   if (threadIdx.x % 32 == 0) atomicAdd(total, part);
 }
 
@@ -62,12 +65,14 @@ __device__ void for_each_node(const float* x, Visit visit) {
   for (int o = 0; o < 27; ++o) {
     const int i = o / 9, j = o / 3 % 3, k = o % 3;
     const float way[3] = {i - f[0], j - f[1], k - f[2]};
-    visit(((base[0] + i) * kGrid + base[1] + j) * kGrid + base[2] + k, w[i][0] * w[j][1] * w[k][2], way);
+    visit(((base[0] + i) * kGrid + base[1] + j) * kGrid + base[2] + k, w[i][0] * w[j][1] * w[k][2],
+          way);
   }
 }
 
 template <int kGrid, int kMomentumStride, int kMassStride>
-__device__ void to_grid(const float* x, const float* v, const float* c, float* momentum, float* mass) {
+__device__ void to_grid(const float* x, const float* v, const float* c, float* momentum,
+                        float* mass) {
   float velocity[3], affine[9];
   for (int d = 0; d < 3; ++d) velocity[d] = v[d];
   for (int d = 0; d < 9; ++d) affine[d] = c[d] / kGrid;
@@ -82,27 +87,33 @@ __device__ void to_grid(const float* x, const float* v, const float* c, float* m
 }
 
 template <int kMomentumStride, int kMassStride>
-__global__ void scatter_kernel(const float* x, const float* v, const float* c, float* momentum, float* mass) {
+__global__ void scatter_kernel(const float* x, const float* v, const float* c, float* momentum,
+                               float* mass) {
   const int p = thread_number();
-  to_grid<SCATTER_GRID, kMomentumStride, kMassStride>(x + 3 * p, v + 3 * p, c + 9 * p, momentum, mass);
+  to_grid<SCATTER_GRID, kMomentumStride, kMassStride>(x + 3 * p, v + 3 * p, c + 9 * p, momentum,
+                                                      mass);
 }
 
 constexpr int kGrid = MPM_STEP_GRID, kNodes = kGrid * kGrid * kGrid;
 constexpr float kDt = DT, kMu = MU, kLambda = LAMBDA, kGravity = GRAVITY;
 
-__global__ void push(const float* x, const float* v, const float* c, float* strain, float* grid_v, float* grid_m) {
+__global__ void push(const float* x, const float* v, const float* c, float* strain, float* grid_v,
+                     float* grid_m) {
   const int p = thread_number();
   c += 9 * p, strain += 9 * p;
   float f[9], affine[9];
   for (int e = 0; e < 9; ++e) {
     const int i = e / 3, j = e % 3;
-    f[e] = strain[e] + kDt * (c[3 * i] * strain[j] + c[3 * i + 1] * strain[3 + j] + c[3 * i + 2] * strain[6 + j]);
+    f[e] = strain[e] + kDt * (c[3 * i] * strain[j] + c[3 * i + 1] * strain[3 + j] +
+                              c[3 * i + 2] * strain[6 + j]);
   }
-  const float pressure = kLambda * logf(f[0] * (f[4] * f[8] - f[5] * f[7]) - f[1] * (f[3] * f[8] - f[5] * f[6]) +
-                                        f[2] * (f[3] * f[7] - f[4] * f[6]));
+  const float pressure =
+      kLambda * logf(f[0] * (f[4] * f[8] - f[5] * f[7]) - f[1] * (f[3] * f[8] - f[5] * f[6]) +
+                     f[2] * (f[3] * f[7] - f[4] * f[6]));
   for (int e = 0; e < 9; ++e) {
     const float *a = f + e / 3 * 3, *b = f + e % 3 * 3;
-    const float stress = kMu * (a[0] * b[0] + a[1] * b[1] + a[2] * b[2]) + (a == b ? pressure - kMu : 0);
+    const float stress =
+        kMu * (a[0] * b[0] + a[1] * b[1] + a[2] * b[2]) + (a == b ? pressure - kMu : 0);
     affine[e] = c[e] - 4 * kDt * kGrid * kGrid * stress;
   }
   for (int e = 0; e < 9; ++e) strain[e] = f[e];
@@ -110,7 +121,8 @@ __global__ void push(const float* x, const float* v, const float* c, float* stra
 }
 
 __global__ void update(float* grid_v, const float* grid_m) {
-  const int node = thread_number(), at[3] = {node / kGrid / kGrid, node / kGrid % kGrid, node % kGrid};
+  const int node = thread_number(),
+            at[3] = {node / kGrid / kGrid, node / kGrid % kGrid, node % kGrid};
   const float mass = grid_m[node];
   if (mass <= 0) return;
   for (int d = 0; d < 3; ++d) {
@@ -141,14 +153,18 @@ extern "C" {
 
 int allocate(void** memory, std::size_t bytes) { return cudaMalloc(memory, bytes); }
 int release(void* memory) { return cudaFree(memory); }
-int copy(void* target, const void* source, std::size_t bytes) { return cudaMemcpy(target, source, bytes, cudaMemcpyDefault); }
+int copy(void* target, const void* source, std::size_t bytes) {
+  return cudaMemcpy(target, source, bytes, cudaMemcpyDefault);
+}
 int synchronize() { return cudaDeviceSynchronize(); }
 
 void saxpy(float* x, float* y) { saxpy_kernel<<<SAXPY_COUNT / 256, 256>>>(x, y); }
 void heat(float* u, float* v) { heat_kernel<<<HEAT_COUNT * HEAT_COUNT / 256, 256>>>(u, v); }
 void sum(float* x, float* total) { sum_kernel<<<132 * 32, 128>>>(x, total); }
 void fractal(float* steps) { fractal_kernel<<<FRACTAL_COUNT * FRACTAL_COUNT / 256, 256>>>(steps); }
-void nbody(float3* position, float3* out) { nbody_kernel<<<NBODY_COUNT / 256, 256>>>(position, out); }
+void nbody(float3* position, float3* out) {
+  nbody_kernel<<<NBODY_COUNT / 256, 256>>>(position, out);
+}
 void scatter(float* x, float* v, float* c, float* nodes) {
   scatter_kernel<4, 4><<<SCATTER_COUNT / 128, 128>>>(x, v, c, nodes, nodes + 3);
 }

@@ -145,6 +145,7 @@ void Rewriter::copy_function(Id id) {
 Values Rewriter::copy_recursion(Id id, Ids extra) {
   Values operands = map(in.operands(id));
   std::vector<Type> results;
+  results.reserve(in[id].count + extra.size());
   for (std::size_t k = 0; k < in[id].count; ++k) results.push_back(in.type(in.result(id, k)));
   for (const Id value : extra) {
     operands.push_back(value);

@@ -231,7 +231,7 @@ ValueList Place::access_each_lane(const ValueList& stored) const {
     };
     const ValueList row = e_->mask == nullptr ? access()
                                               : branch(b, b.CreateExtractElement(e_->mask, lane),
-                                                       access, [&] { return zeros; });
+                                                       access, [&] { return ValueList(zeros); });
     for (std::size_t k = 0; k < row.size(); ++k)
       columns[k] = b.CreateInsertElement(columns[k], row[k], lane);
   }

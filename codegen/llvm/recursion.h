@@ -14,8 +14,8 @@ class Recursion {
  public:
   explicit Recursion(Emission& e) : e_(e) {}
 
-  void emit_function(RegionEmitter& regions, ir::Id function);
-  void emit_call(ir::Id call);
+  void emit_function(RegionEmitter& regions, ir::Id id);
+  void emit_call(ir::Id id);
 
  private:
   struct Function {
