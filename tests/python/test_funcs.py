@@ -153,3 +153,36 @@ def test_a_chain_of_comparisons_stops_at_the_first_that_fails(arch):
     assert calls[None] == 2
     assert [part.to_list() for part in is_between(1)] == [[0, 1], [1, 0]]
     assert [part.to_list() for part in is_between(-1)] == [[0, 0], [0, 0]]
+
+
+def test_a_choice_among_python_values_is_a_python_value(arch, capfd):
+    @ti.kernel
+    def run(is_flat: ti.template()) -> tuple[int, int, ti.f64]:
+        print("flat" if is_flat else "solid")
+        cells = 0
+        for _ in ti.grouped(ti.ndrange(*((4, 4) if is_flat else (4, 4, 4)))):
+            cells += 1
+        axes = ti.Vector.one(int, 2 if is_flat else 3).sum()
+        return axes, cells, ti.f64(0.1 if is_flat else 1.0)
+
+    assert (run(True), run(False)) == ((2, 16, 0.1), (3, 64, 1.0))
+    ti.sync()
+    assert capfd.readouterr().out.splitlines()[-2:] == ["flat", "solid"]
+
+
+def test_the_side_that_a_constant_rules_out_gives_only_its_type_and_shape(arch):
+    calls = ti.field(int, ())
+
+    @ti.func
+    def counted():
+        calls[None] += 1
+        return vec2(7, 8)
+
+    @ti.kernel
+    def run(is_used: ti.template()) -> vec2:
+        value = counted() if is_used else 1
+        value += 0.5
+        return value
+
+    assert (run(False).to_list(), calls[None]) == ([1.5, 1.5], 0)
+    assert (run(True).to_list(), calls[None]) == ([7.5, 8.5], 1)

@@ -8,15 +8,18 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from taichi_like import _core, _ops
 from taichi_like._core import Expr
+from taichi_like._dtypes import NUMBERS
 from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
 from taichi_like._field import Indexable
 from taichi_like._matrix import Matrix
 from taichi_like._scope import is_traced
 from taichi_like._struct import Struct, as_struct
 from taichi_like._translate import text
-from taichi_like._translate.frame import Frame
+from taichi_like._translate.frame import Frame, leaves_of, map_leaves
 from taichi_like._translate.intrinsics import REPLACEMENTS
 
 BINARY_OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
@@ -232,11 +235,29 @@ def _conditional(frame: Frame, node: ast.IfExp) -> Any:
     test = evaluate(frame, node.test)
     if frame.is_static or calls(frame, node.test, _ops.static):
         return evaluate(frame, node.body if test else node.orelse)
+    if test is None or isinstance(test, (*NUMBERS, str)):
+        return _known_conditional(frame, node, bool(test))
     return _core.conditional(
         test,
         lambda: _lazily(frame, evaluate, node.body),
         lambda: _lazily(frame, evaluate, node.orelse),
     )
+
+
+def _known_conditional(frame: Frame, node: ast.IfExp, test: bool) -> Any:
+    """A choice between Python values is Python's. Otherwise the other side still gives its type."""
+    chosen = _lazily(frame, evaluate, node.body if test else node.orelse)
+    _core.begin_if(False)
+    other = _lazily(frame, evaluate, node.orelse if test else node.body)
+    _core.end_if()
+    if not any(isinstance(leaf, Expr | Matrix) for leaf in leaves_of((chosen, other))):
+        return chosen
+    stand_in = map_leaves(lambda leaf: _zero_like(leaf) if type(leaf) is Expr else leaf, other)
+    return _core.conditional(True, lambda: chosen, lambda: stand_in)
+
+
+def _zero_like(value: Expr) -> Expr:
+    return _core.cast(np.zeros(value._shape, int).tolist(), value._type)
 
 
 def _lazily(frame: Frame, handler: Callable[..., Any], *args: Any) -> Any:
