@@ -186,3 +186,11 @@ def test_the_side_that_a_constant_rules_out_gives_only_its_type_and_shape(arch):
 
     assert (run(False).to_list(), calls[None]) == ([1.5, 1.5], 0)
     assert (run(True).to_list(), calls[None]) == ([7.5, 8.5], 1)
+
+
+def test_logic_on_a_constant_and_a_vector_gives_a_truth_for_each_entry(arch):
+    @ti.kernel
+    def run(v: ivec2, flag: ti.template()) -> tuple[ivec2, ivec2, ivec2]:
+        return flag and v, not flag or v, 3 < flag < v
+
+    assert [part.to_list() for part in run([4, 0], 1)] == [[1, 0], [1, 0], [0, 0]]

@@ -210,9 +210,11 @@ def _compare_from(frame: Frame, node: ast.Compare, first: int, left: Any) -> Any
     right = evaluate(frame, node.comparators[first])
     holds = (_COMPARISONS.get(op) or _STATIC_COMPARISONS[op])(left, right)
     rest = node.comparators[first + 1 :]
-    if not rest or holds is False:
+    if not rest or (holds is False and frame.is_static):
         return holds
     following = (node, first + 1, right)
+    if holds is False:
+        return holds & _ruled_out(frame, _compare_from, *following)
     is_harmless = all(isinstance(operand, ast.Name | ast.Constant) for operand in rest)
     if type(holds) is Expr and not holds._shape and not is_harmless:
         return _core.logical_and(holds, lambda: _lazily(frame, _compare_from, *following))
@@ -225,10 +227,15 @@ def _boolean(frame: Frame, node: ast.BoolOp, first: int = 0) -> Any:
     if first == len(node.values) - 1:
         return left
     is_and = type(node.op) is ast.And
+    combine = _core.logical_and if is_and else _core.logical_or
     if isinstance(left, Expr | Matrix):
-        combine = _core.logical_and if is_and else _core.logical_or
         return combine(left, lambda: _lazily(frame, _boolean, node, first + 1))
-    return _boolean(frame, node, first + 1) if bool(left) == is_and else left
+    if bool(left) != is_and:
+        return left
+    right = _boolean(frame, node, first + 1)
+    if not frame.is_static and isinstance(right, Expr | Matrix) and right.get_shape():
+        return combine(is_and, lambda: right)
+    return right
 
 
 def _conditional(frame: Frame, node: ast.IfExp) -> Any:
@@ -247,13 +254,18 @@ def _conditional(frame: Frame, node: ast.IfExp) -> Any:
 def _known_conditional(frame: Frame, node: ast.IfExp, test: bool) -> Any:
     """A choice between Python values is Python's. Otherwise the other side still gives its type."""
     chosen = _lazily(frame, evaluate, node.body if test else node.orelse)
-    _core.begin_if(False)
-    other = _lazily(frame, evaluate, node.orelse if test else node.body)
-    _core.end_if()
+    other = _ruled_out(frame, evaluate, node.orelse if test else node.body)
     if not any(isinstance(leaf, Expr | Matrix) for leaf in leaves_of((chosen, other))):
         return chosen
-    stand_in = map_leaves(lambda leaf: _zero_like(leaf) if type(leaf) is Expr else leaf, other)
-    return _core.conditional(True, lambda: chosen, lambda: stand_in)
+    return _core.conditional(True, lambda: chosen, lambda: other)
+
+
+def _ruled_out(frame: Frame, handler: Callable[..., Any], *args: Any) -> Any:
+    """Translates an operand that never runs. Zeros stand for its run-time values."""
+    _core.begin_if(False)
+    value = _lazily(frame, handler, *args)
+    _core.end_if()
+    return map_leaves(lambda leaf: _zero_like(leaf) if type(leaf) is Expr else leaf, value)
 
 
 def _zero_like(value: Expr) -> Expr:
