@@ -262,7 +262,7 @@ class Program:
         self.emit(2, f"v0 = {self.indices[-1]}")
         self.emit(2, "small, large = zeros(4), zeros(20)")
         scope = dict.fromkeys(["n", "u", "v0", *self.indices], "i32")
-        scope = self.block(2, scope, ["continue"], self.pick([3, 6, 9]))
+        scope = self.block(2, scope, ["continue"], self.pick([1, 3, 6, 9]))
         buffer = self.buffer("output")
         for name in [name for name in scope if name[0] in "vw"]:
             target = self.element(buffer, scope) + self.component(buffer, scope)

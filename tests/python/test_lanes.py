@@ -204,6 +204,24 @@ def test_a_light_loop_reaches_each_element_once(arch, shape):
     np.testing.assert_array_equal(y, 1 + x * chosen)
 
 
+def test_only_a_live_lane_stores_to_a_shared_place(arch):
+    found, flags = ti.field(ti.i32, ()), ti.field(ti.u1, 5000)
+
+    @ti.kernel
+    def find(n: int, wanted: int):
+        for i in range(n):
+            if i == wanted:
+                found[None] = i
+            flags[i] = i % 3 == 0
+
+    for wanted in (1, 256, 777, 4098):
+        find(4099, wanted)
+        assert found[None] == wanted
+    find(4099, 4099)
+    assert found[None] == 4098
+    assert flags.to_numpy().nonzero()[0].tolist() == list(range(0, 4099, 3))
+
+
 def test_a_reduction_that_no_iteration_reaches_touches_nothing(arch):
     @ti.kernel
     def add_up(x: ti.types.ndarray(), total: ti.types.ndarray(), slot: int):
