@@ -21,7 +21,7 @@ def sync() -> None:
 
 def saxpy(size: Size, data: Arrays) -> Case:
     @parallel
-    def run(a, x, y):
+    def run(a: float, x: np.ndarray, y: np.ndarray) -> None:
         for i in prange(len(x)):
             y[i] += a * x[i]
 
@@ -30,7 +30,7 @@ def saxpy(size: Size, data: Arrays) -> Case:
 
 def heat(size: Size, data: Arrays) -> Case:
     @parallel
-    def run(u, v):
+    def run(u: np.ndarray, v: np.ndarray) -> None:
         for i in prange(1, len(u) - 1):
             for j in range(1, len(u) - 1):
                 around = u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1]
@@ -42,7 +42,7 @@ def heat(size: Size, data: Arrays) -> Case:
 
 def sum(size: Size, data: Arrays) -> Case:
     @parallel
-    def run(x, out):
+    def run(x: np.ndarray, out: np.ndarray) -> None:
         total = f32(0)
         for i in prange(len(x)):
             total += x[i]
@@ -54,7 +54,7 @@ def sum(size: Size, data: Arrays) -> Case:
 
 def fractal(size: Size, data: Arrays) -> Case:
     @parallel
-    def run(steps):
+    def run(steps: np.ndarray) -> None:
         n = len(steps)
         for i in prange(n):
             for j in range(n):
@@ -70,7 +70,7 @@ def fractal(size: Size, data: Arrays) -> Case:
 
 def nbody(size: Size, data: Arrays) -> Case:
     @parallel
-    def run(p, out):
+    def run(p: np.ndarray, out: np.ndarray) -> None:
         for i in prange(len(p)):
             ax = ay = az = f32(0)
             for j in range(len(p)):
@@ -85,7 +85,7 @@ def nbody(size: Size, data: Arrays) -> Case:
 
 
 @serial
-def spline(x, grid):
+def spline(x: float, grid: int) -> tuple[int, float, tuple[float, float, float]]:
     base = int(x * f32(grid) - f32(0.5))
     f = x * f32(grid) - f32(base)
     near, middle, far = f32(1.5) - f, f - f32(1), f - f32(0.5)
@@ -93,7 +93,9 @@ def spline(x, grid):
 
 
 @serial
-def to_grid(momentum, mass, x, v, c):
+def to_grid(
+    momentum: np.ndarray, mass: np.ndarray, x: np.ndarray, v: np.ndarray, c: np.ndarray
+) -> None:
     n = len(mass)
     for p in range(len(x)):
         (bx, fx, wx), (by, fy, wy) = spline(x[p, 0], n), spline(x[p, 1], n)
@@ -126,7 +128,7 @@ def scatter_two_fields(size: Size, data: Arrays) -> Case:
 
 
 @parallel
-def deform(strain, c, affine, n):
+def deform(strain: np.ndarray, c: np.ndarray, affine: np.ndarray, n: int) -> None:
     for p in prange(len(c)):
         f = strain[p]
         for j in range(3):
@@ -147,7 +149,7 @@ def deform(strain, c, affine, n):
 
 
 @parallel
-def update_grid(grid_v, grid_m):
+def update_grid(grid_v: np.ndarray, grid_m: np.ndarray) -> None:
     n = len(grid_m)
     for i in prange(n):
         for j in range(n):
@@ -160,7 +162,7 @@ def update_grid(grid_v, grid_m):
 
 
 @parallel
-def from_grid(grid_v, x, v, c):
+def from_grid(grid_v: np.ndarray, x: np.ndarray, v: np.ndarray, c: np.ndarray) -> None:
     n = len(grid_v)
     for p in prange(len(x)):
         (bx, fx, wx), (by, fy, wy) = spline(x[p, 0], n), spline(x[p, 1], n)
@@ -198,7 +200,7 @@ def mpm_step(size: Size, data: Arrays) -> Case:
 
 def launch(size: Size, data: Arrays) -> Case:
     @parallel
-    def run(out, value):
+    def run(out: np.ndarray, value: float) -> None:
         for i in prange(len(out)):
             out[i] = value
 

@@ -9,6 +9,7 @@ from workloads import Arrays, Case, Size
 
 ti = importlib.import_module(os.environ["BENCHMARK_PEER"])
 sync = ti.sync
+ivec3, vec3, mat3 = ti.math.ivec3, ti.math.vec3, ti.math.mat3
 
 
 def start(arch: str, threads: int) -> None:
@@ -103,7 +104,7 @@ def nbody(size: Size, data: Arrays) -> Case:
 
 
 @ti.func
-def spline(x, grid):
+def spline(x: vec3, grid: int) -> tuple[ivec3, vec3, mat3]:
     base = int(x * grid - 0.5)
     f = x * grid - base
     return (
@@ -132,7 +133,7 @@ def scatter(size: Size, data: Arrays) -> Case:
 
 
 @ti.func
-def to_grid(momentum: ti.template(), mass: ti.template(), x, velocity, affine):
+def to_grid(momentum: ti.template(), mass: ti.template(), x: vec3, velocity: vec3, affine: mat3):
     base, f, weights = spline(x, mass.shape[0])
     for i, j, k in ti.static(ti.ndrange(3, 3, 3)):
         offset = ti.Vector([i, j, k])

@@ -38,7 +38,7 @@ def start(arch: str, threads: int) -> None:
 
 def saxpy(size: Size, data: Arrays) -> Case:
     @kernel
-    def run(a: float, x: Floats, y: Floats):
+    def run(a: float, x: Floats, y: Floats) -> None:
         i = wp.tid()
         y[i] = y[i] + a * x[i]
 
@@ -48,7 +48,7 @@ def saxpy(size: Size, data: Arrays) -> Case:
 
 def heat(size: Size, data: Arrays) -> Case:
     @kernel
-    def run(u: Picture, v: Picture):
+    def run(u: Picture, v: Picture) -> None:
         i, j = wp.tid()
         if i > 0 and j > 0 and i < u.shape[0] - 1 and j < u.shape[1] - 1:
             around = u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1]
@@ -68,7 +68,7 @@ def sum(size: Size, data: Arrays) -> Case:
 
 def fractal(size: Size, data: Arrays) -> Case:
     @kernel
-    def run(steps: Picture):
+    def run(steps: Picture) -> None:
         i, j = wp.tid()
         x = float(i) * 3.0 / float(steps.shape[0]) - 1.5
         y = float(j) * 3.0 / float(steps.shape[0]) - 1.5
@@ -86,7 +86,7 @@ def fractal(size: Size, data: Arrays) -> Case:
 
 def nbody(size: Size, data: Arrays) -> Case:
     @kernel
-    def run(position: Vectors, acceleration: Vectors):
+    def run(position: Vectors, acceleration: Vectors) -> None:
         here = position[wp.tid()]
         total = wp.vec3()
         for j in range(position.shape[0]):
@@ -101,7 +101,7 @@ def nbody(size: Size, data: Arrays) -> Case:
 
 
 @wp.func
-def spline(x: wp.vec3, grid: int):
+def spline(x: wp.vec3, grid: int) -> tuple[wp.vec3i, wp.vec3, wp.mat33]:
     s = x * float(grid)
     base = wp.vec3i(int(s[0] - 0.5), int(s[1] - 0.5), int(s[2] - 0.5))
     f = s - wp.vec3(base)
@@ -112,7 +112,7 @@ def spline(x: wp.vec3, grid: int):
 
 
 @wp.func
-def to_grid(momentum: GridVectors, mass: GridFloats, x: wp.vec3, v: wp.vec3, c: wp.mat33):
+def to_grid(momentum: GridVectors, mass: GridFloats, x: wp.vec3, v: wp.vec3, c: wp.mat33) -> None:
     base, f, weights = spline(x, mass.shape[0])
     affine = c / float(mass.shape[0])
     for i in range(3):
@@ -135,7 +135,7 @@ def empty_grid(size: Size) -> list[wp.array]:
 
 def scatter(size: Size, data: Arrays) -> Case:
     @kernel
-    def run(x: Vectors, v: Vectors, c: Matrices, nodes: wp.array3d(dtype=wp.vec4)):
+    def run(x: Vectors, v: Vectors, c: Matrices, nodes: wp.array3d(dtype=wp.vec4)) -> None:
         p = wp.tid()
         base, f, weights = spline(x[p], nodes.shape[0])
         velocity, affine = v[p], c[p] / float(nodes.shape[0])
@@ -158,7 +158,7 @@ def scatter(size: Size, data: Arrays) -> Case:
 
 def scatter_two_fields(size: Size, data: Arrays) -> Case:
     @kernel
-    def run(x: Vectors, v: Vectors, c: Matrices, momentum: GridVectors, mass: GridFloats):
+    def run(x: Vectors, v: Vectors, c: Matrices, momentum: GridVectors, mass: GridFloats) -> None:
         p = wp.tid()
         to_grid(momentum, mass, x[p], v[p], c[p])
 
@@ -179,7 +179,7 @@ def mpm_step(size: Size, data: Arrays) -> Case:
         strain: Matrices,
         grid_v: GridVectors,
         grid_m: GridFloats,
-    ):
+    ) -> None:
         p = wp.tid()
         n = float(grid_m.shape[0])
         eye = wp.identity(3, dtype=float)
@@ -189,7 +189,7 @@ def mpm_step(size: Size, data: Arrays) -> Case:
         to_grid(grid_v, grid_m, x[p], v[p], c[p] - 4.0 * DT * n * n * stress)
 
     @kernel
-    def update(grid_v: GridVectors, grid_m: GridFloats):
+    def update(grid_v: GridVectors, grid_m: GridFloats) -> None:
         i, j, k = wp.tid()
         if grid_m[i, j, k] > 0.0:
             u = grid_v[i, j, k] / grid_m[i, j, k] - wp.vec3(0.0, DT * GRAVITY, 0.0)
@@ -202,7 +202,7 @@ def mpm_step(size: Size, data: Arrays) -> Case:
             grid_v[i, j, k] = u
 
     @kernel
-    def pull(x: Vectors, v: Vectors, c: Matrices, grid_v: GridVectors):
+    def pull(x: Vectors, v: Vectors, c: Matrices, grid_v: GridVectors) -> None:
         p = wp.tid()
         base, f, weights = spline(x[p], grid_v.shape[0])
         velocity, gradient = wp.vec3(), wp.mat33()
@@ -233,7 +233,7 @@ def mpm_step(size: Size, data: Arrays) -> Case:
 
 def launch(size: Size, data: Arrays) -> Case:
     @kernel
-    def run(out: Floats, value: float):
+    def run(out: Floats, value: float) -> None:
         out[wp.tid()] = value
 
     out = wp.zeros(1, dtype=float)
