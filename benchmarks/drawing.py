@@ -5,8 +5,9 @@ import importlib
 import statistics
 
 import numpy as np
-from measure import timed
-from run import duration, in_new_processes, is_installed, title
+from measure import duration, timed
+from peers import is_installed, title
+from worker import in_new_processes
 
 RADII = (1, 1.5, 4)
 

@@ -1,42 +1,17 @@
-"""Times one peer. Each has a process of its own, so that no other's threads or LLVM are about."""
+"""Clocks and memory gauges."""
 
-import importlib
-import os
+import ctypes
+import functools
+import re
 import statistics
-import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from pathlib import Path
 
-import numpy as np
-from workloads import WORKLOADS
+from workloads import Case
 
-SAMPLES = 9
-SAMPLE_SECONDS = 0.02  # short runs are repeated to fill this
-BUDGET_SECONDS = 3  # long ones get three samples
-
-
-@dataclass(frozen=True)
-class Peer:
-    title: str
-    module: str
-    archs: tuple[str, ...] = ("cpu", "cuda")
-
-
-PEERS = {
-    "taichi_like": Peer("taichi_like", "taichi_api"),
-    "taichi": Peer("Taichi", "taichi_api"),
-    "numba": Peer("Numba", "numba_cpu", ("cpu",)),
-    "warp": Peer("Warp", "warp_lang"),
-    "nvcc": Peer("plain CUDA", "plain_cuda", ("cuda",)),
-}
-
-
-@dataclass(frozen=True)
-class Timing:
-    seconds: float  # the median
-    first_call: float  # with compilation
-    sample: np.ndarray  # of the first call's result
+MOST_SAMPLES = 15
+FEWEST_SAMPLES = 3
 
 
 def timed(run: Callable[[], object], sync: Callable[[], None], repeats: int = 1) -> float:
@@ -48,21 +23,63 @@ def timed(run: Callable[[], object], sync: Callable[[], None], repeats: int = 1)
     return (time.perf_counter() - start) / repeats
 
 
-def measure(peer: str, arch: str, threads: int, names: list[str]) -> dict[str, Timing]:
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # peers greet on stdout
-    os.environ["BENCHMARK_PEER"] = peer
-    module = importlib.import_module(f"peers.{PEERS[peer].module}")
-    module.start(arch, threads)
-    timings = {}
-    for name in names:
-        workload = WORKLOADS[name]
-        size = workload.sizes[arch]
-        case = getattr(module, name)(size, workload.inputs(size))
-        first_call = timed(case.run, module.sync)
-        sample = case.result()[:: workload.sampling].copy()
-        once = timed(case.run, module.sync)
-        repeats = max(1, round(SAMPLE_SECONDS / once))
-        count = SAMPLES if SAMPLES * once < BUDGET_SECONDS else 3
-        times = [timed(case.run, module.sync, repeats) for _ in range(count)]
-        timings[name] = Timing(statistics.median(times), first_call, sample)
-    return timings
+def median_seconds(case: Case, sync: Callable[[], None], budget: float, most_runs: int) -> float:
+    """Spends about `budget` seconds. Short runs are repeated to fill a sample."""
+    repeats, most_repeats = 1, max(1, most_runs // (MOST_SAMPLES + 2))
+    once = timed(case.run, sync)
+    while once * repeats < budget / MOST_SAMPLES / 2 and repeats < most_repeats:
+        repeats = min(2 * repeats, most_repeats)
+        once = timed(case.run, sync, repeats)
+    samples = [once] if once > budget / 2 else []  # so long a run has warmed itself up
+    count = min(max(round(budget / (once * repeats)), FEWEST_SAMPLES), MOST_SAMPLES)
+    samples += [timed(case.run, sync, repeats) for _ in range(count - len(samples))]
+    return statistics.median(samples) / case.batch
+
+
+def duration(seconds: float) -> str:
+    scale, unit = (1e6, "us") if seconds < 5e-5 else (1e3, "ms") if seconds < 1 else (1, "s")
+    value = seconds * scale
+    return f"{value:.0f} {unit}" if value >= 99.95 else f"{value:#.3g} {unit}"
+
+
+def kernel_bytes(file: str, key: str) -> int:
+    match = re.search(rf"^{key}:\s*(\d+) kB", Path(file).read_text(), re.MULTILINE)
+    if match is None:
+        raise RuntimeError(f"{file} does not give {key}")
+    return 1024 * int(match[1])
+
+
+class HostPeak:
+    """How far the process's resident memory has risen since this was made, at its highest."""
+
+    def __init__(self) -> None:
+        try:
+            Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
+            self._baseline: int | None = kernel_bytes("/proc/self/status", "VmRSS")
+        except OSError:  # as in some sandboxes
+            self._baseline = None
+
+    def bytes(self) -> int | None:
+        if self._baseline is None:
+            return None
+        return kernel_bytes("/proc/self/status", "VmHWM") - self._baseline
+
+
+@functools.cache
+def first_gpu() -> tuple[ctypes.CDLL, ctypes.c_void_p] | None:
+    try:
+        nvml = ctypes.CDLL("libnvidia-ml.so.1")
+    except OSError:
+        return None
+    gpu = ctypes.c_void_p()
+    failed = nvml.nvmlInit_v2() or nvml.nvmlDeviceGetHandleByIndex_v2(0, ctypes.byref(gpu))
+    return None if failed else (nvml, gpu)
+
+
+def free_device_bytes() -> int | None:
+    """On the first GPU, by NVML, which needs no CUDA context."""
+    if (found := first_gpu()) is None:
+        return None
+    nvml, gpu = found
+    total_free_used = (ctypes.c_ulonglong * 3)()
+    return None if nvml.nvmlDeviceGetMemoryInfo(gpu, total_free_used) else total_free_used[1]

@@ -1,29 +1,24 @@
 #!/usr/bin/env python3
 """Times taichi_like beside the peers that are installed, and checks every result against NumPy.
 
-Exits with 1 if a result of taichi_like's is wrong.
+Exits with 1 if taichi_like fails or gives a wrong result.
 """
 
 import argparse
-import importlib.metadata
-import importlib.util
-import multiprocessing
 import os
-import shutil
+import subprocess
 import sys
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
-import numpy as np
-from measure import PEERS, Timing, measure
-from workloads import WORKLOADS
-
-OURS = "taichi_like"
-Results = dict[str, dict[str, Timing]]  # by peer, then by workload
-
-
-def in_new_processes(jobs: int = 1) -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"))
+from peers import OURS, PEERS, is_installed, native, title
+from records import Record, Results
+from report import text_of
+from schedule import Schedule
+from worker import in_new_processes
+from workloads import SCALES, SUITE, WORKLOADS
 
 
 def describe_device(arch: str) -> str | None:
@@ -32,100 +27,99 @@ def describe_device(arch: str) -> str | None:
     try:
         ti.init(arch=getattr(ti, arch), enable_fallback=False)
     except RuntimeError as error:
-        print(f"\n{arch} is left out: {error}")
+        print(f"{arch} is left out: {error}", file=sys.stderr)
         return None
     return ti.device_info().name
 
 
-def is_installed(peer: str) -> bool:
-    return bool(shutil.which(peer) if peer == "nvcc" else importlib.util.find_spec(peer))
+def is_ready(peer: str, scales: list[str], folder: Path) -> bool:
+    if not is_installed(peer):
+        print(f"{peer} is not installed", file=sys.stderr)
+        return False
+    try:
+        for scale in scales if PEERS[peer].source else ():
+            native.build(PEERS[peer].source, scale, folder)
+    except subprocess.SubprocessError:
+        print(f"{peer} is left out: it does not build", file=sys.stderr)
+        return False
+    return True
 
 
-def title(peer: str) -> str:
-    if peer in (OURS, "nvcc"):
-        return PEERS[peer].title
-    version = importlib.metadata.version("warp-lang" if peer == "warp" else peer)
-    return f"{PEERS[peer].title} {version}"
+def plan(arch: str, peers: list[str], options: argparse.Namespace) -> list[Record]:
+    """A workload's peers are neighbours, so that they are timed within seconds of each other."""
+    compared, *others = options.threads
+    records = []
+    for scale in options.size:
+        for name in options.workload:
+            if scale != "usual" and name not in SUITE:
+                continue
+            for peer in peers:
+                if arch in PEERS[peer].archs and name in PEERS[peer].workloads:
+                    swept = arch == "cpu" and scale == "usual" and name in SUITE
+                    more = others if swept and peer in (OURS, *options.threads_of) else []
+                    records += [Record(arch, name, scale, peer, n) for n in (compared, *more)]
+    return records
 
 
-def expected(name: str, arch: str) -> np.ndarray:
-    workload = WORKLOADS[name]
-    return workload.expected(workload.sizes[arch], workload.inputs(workload.sizes[arch]))
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text} is not positive")
+    return int(text)
 
 
-def find_wrong(results: Results, arch: str, names: list[str], jobs: int) -> set[tuple[str, str]]:
-    wrong = set()
-    with in_new_processes(min(jobs, len(names))) as pool:
-        for name, right in zip(names, pool.map(expected, names, [arch] * len(names)), strict=True):
-            for peer, timings in results.items():
-                error = np.abs(timings[name].sample - right).mean() / np.abs(right).mean()
-                if not error <= WORKLOADS[name].tolerance:
-                    print(f"{title(peer)} gets {name} wrong: the relative error is {error:.1e}")
-                    wrong.add((peer, name))
-    return wrong
-
-
-def duration(seconds: float) -> str:
-    value, unit = (seconds * 1e6, "us") if seconds < 5e-5 else (seconds * 1e3, "ms")
-    return f"{value:.0f} {unit}" if value >= 100 else f"{value:#.3g} {unit}"
-
-
-def print_table(
-    heading: str,
-    results: Results,
-    arch: str,
-    wrong: set[tuple[str, str]],
-    pick: Callable[[Timing], float],
-) -> None:
-    rows = [[heading, *map(title, results)]]
-    for name, ours in results[OURS].items():
-        size = WORKLOADS[name].sizes[arch]
-        rows.append([name.replace("_", " ") + (f", {size}" if size.count > 1 else "")])
-        for peer, timings in results.items():
-            time = pick(timings[name])
-            ratio = "" if peer == OURS else f" ({time / pick(ours):.2f}x)"
-            rows[-1].append(duration(time) + ratio + (" wrong" if (peer, name) in wrong else ""))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * width for width in widths])
-    print()
-    for row in rows:
-        print("| " + " | ".join(map(str.ljust, row, widths)) + " |")
+def parse_options() -> argparse.Namespace:
+    cores = len(os.sched_getaffinity(0))
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--arch", nargs="+", choices=["cpu", "cuda"], default=["cpu", "cuda"])
+    add("--workload", nargs="+", choices=list(WORKLOADS), default=list(WORKLOADS))
+    add("--peer", nargs="*", choices=list(PEERS), default=list(PEERS))
+    add("--size", nargs="+", choices=SCALES, default=["usual"])
+    add(
+        "--threads",
+        nargs="+",
+        type=positive,
+        default=[cores],
+        help="on the CPU: peers are compared at the first, and taichi_like also runs at the rest",
+    )
+    add("--threads-of", nargs="+", choices=list(PEERS), default=[], help="peers that do so too")
+    add("--seconds", type=float, default=0.25, help="of timing, for each peer and workload")
+    add("--jobs", type=positive, default=max(1, cores * 5 // 8), help="processes started at once")
+    add("--time-limit", type=float, default=120, help="in seconds, for each step of a process")
+    add("--json", type=Path, help="a file for report.py, written as the run goes")
+    return parser.parse_args()
 
 
 def main() -> int:
-    cores = len(os.sched_getaffinity(0))
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--arch", nargs="+", choices=["cpu", "cuda"], default=["cpu", "cuda"])
-    parser.add_argument("--workload", nargs="+", choices=list(WORKLOADS), default=list(WORKLOADS))
-    parser.add_argument("--peer", nargs="*", choices=list(PEERS), default=list(PEERS))
-    parser.add_argument("--threads", type=int, default=cores, help="on the CPU")
-    options = parser.parse_args()
+    options, results, start = parse_options(), Results(), time.monotonic()
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's threads would spin beside the peers'
 
-    failed = False
+    def save_progress() -> None:
+        results.save(options.json)
+        done = sum(bool(record.seconds or record.failure) for record in results.records)
+        elapsed = time.monotonic() - start
+        print(f"{done} of {len(results.records)} timed after {elapsed:.0f} s", file=sys.stderr)
+
     for arch in options.arch:
-        with in_new_processes() as pool:
-            device = pool.submit(describe_device, arch).result()
-        if device is None:
-            continue
-        print(f"\n{device}" + (f", {options.threads} threads" if arch == "cpu" else ""), flush=True)
-        results: Results = {}
-        for peer in dict.fromkeys([OURS, *options.peer]):
-            if arch not in PEERS[peer].archs:
-                continue
-            if not is_installed(peer):
-                print(f"{peer} is not installed")
-                continue
-            with in_new_processes() as pool:
-                job = pool.submit(measure, peer, arch, options.threads, options.workload)
-                if peer != OURS and job.exception() is not None:
-                    print(f"{title(peer)} failed: {job.exception()}")
-                else:
-                    results[peer] = job.result()
-        wrong = find_wrong(results, arch, options.workload, cores)
-        failed |= any(peer == OURS for peer, _ in wrong)
-        print_table("one run", results, arch, wrong, lambda timing: timing.seconds)
-        print_table("first call", results, arch, wrong, lambda timing: timing.first_call)
-    return int(failed)
+        with in_new_processes() as processes:
+            if device := processes.submit(describe_device, arch).result():
+                results.devices[arch] = device
+    wanted = dict.fromkeys([OURS, *options.peer])
+    peers = [peer for peer in wanted if results.devices.keys() & set(PEERS[peer].archs)]
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        with ThreadPoolExecutor(options.jobs) as pool:
+            ready = list(pool.map(lambda peer: is_ready(peer, options.size, folder), peers))
+        peers = [peer for peer, is_usable in zip(peers, ready, strict=True) if is_usable]
+        results.titles = {peer: title(peer) for peer in peers}
+        plans = [plan(arch, peers, options) for arch in results.devices]
+        results.records = [record for records in plans for record in records]
+        limits = options.seconds, options.time_limit
+        schedule = Schedule(folder, options.jobs, options.threads[0], *limits, save_progress)
+        for records in plans:
+            schedule.run(records)
+    print(text_of(results))
+    return int(any(record.failure for record in results.records if record.peer == OURS))
 
 
 if __name__ == "__main__":

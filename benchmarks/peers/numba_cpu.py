@@ -1,17 +1,22 @@
 """The workloads in Numba, on the CPU. It has no atomics there, so scatters use one thread."""
 
+from pathlib import Path
+
 import numba
 import numpy as np
-import workloads as w
 from numba import float32 as f32
 from numba import prange
 from workloads import Arrays, Case, Size
+from workloads.mpm import DT, GRAVITY, LAMBDA, MU, WALL
+from workloads.particles import SOFTENING
+from workloads.pictures import FRACTAL_C, FRACTAL_LIMIT
+from workloads.stencils import HEAT_RATE
 
 parallel = numba.njit(parallel=True, fastmath=True)
 serial = numba.njit(fastmath=True)
 
 
-def start(arch: str, threads: int) -> None:
+def start(arch: str, threads: int, cache: Path) -> None:
     numba.set_num_threads(threads)
 
 
@@ -34,7 +39,7 @@ def heat(size: Size, data: Arrays) -> Case:
         for i in prange(1, len(u) - 1):
             for j in range(1, len(u) - 1):
                 around = u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1]
-                v[i, j] = u[i, j] + f32(w.HEAT_RATE) * (around - f32(4) * u[i, j])
+                v[i, j] = u[i, j] + f32(HEAT_RATE) * (around - f32(4) * u[i, j])
 
     v = np.zeros_like(data["u"])
     return Case(lambda: run(data["u"], v), lambda: v)
@@ -59,8 +64,8 @@ def fractal(size: Size, data: Arrays) -> Case:
         for i in prange(n):
             for j in range(n):
                 x, y, k = f32(i * 3 / n - 1.5), f32(j * 3 / n - 1.5), 0
-                while x * x + y * y < f32(400) and k < w.FRACTAL_LIMIT:
-                    x, y = x * x - y * y + f32(w.FRACTAL_C[0]), f32(2) * x * y + f32(w.FRACTAL_C[1])
+                while x * x + y * y < f32(400) and k < FRACTAL_LIMIT:
+                    x, y = x * x - y * y + f32(FRACTAL_C[0]), f32(2) * x * y + f32(FRACTAL_C[1])
                     k += 1
                 steps[i, j] = k
 
@@ -75,7 +80,7 @@ def nbody(size: Size, data: Arrays) -> Case:
             ax = ay = az = f32(0)
             for j in range(len(p)):
                 x, y, z = p[j, 0] - p[i, 0], p[j, 1] - p[i, 1], p[j, 2] - p[i, 2]
-                r = f32(1) / np.sqrt(x * x + y * y + z * z + f32(w.SOFTENING))
+                r = f32(1) / np.sqrt(x * x + y * y + z * z + f32(SOFTENING))
                 r = r * r * r
                 ax, ay, az = ax + x * r, ay + y * r, az + z * r
             out[i, 0], out[i, 1], out[i, 2] = ax, ay, az
@@ -135,17 +140,17 @@ def deform(strain: np.ndarray, c: np.ndarray, affine: np.ndarray, n: int) -> Non
             column = f[0, j], f[1, j], f[2, j]
             for i in range(3):
                 rate = c[p, i, 0] * column[0] + c[p, i, 1] * column[1] + c[p, i, 2] * column[2]
-                f[i, j] = column[i] + f32(w.DT) * rate
+                f[i, j] = column[i] + f32(DT) * rate
         volume = f32(0)
         for j in range(3):
             k, m = (j + 1) % 3, (j + 2) % 3
             volume += f[0, j] * (f[1, k] * f[2, m] - f[1, m] * f[2, k])
-        pressure = f32(w.LAMBDA) * np.log(volume) - f32(w.MU)
+        pressure = f32(LAMBDA) * np.log(volume) - f32(MU)
         for i in range(3):
             for j in range(3):
                 stretch = f[i, 0] * f[j, 0] + f[i, 1] * f[j, 1] + f[i, 2] * f[j, 2]
-                stress = f32(w.MU) * stretch + (pressure if i == j else f32(0))
-                affine[p, i, j] = c[p, i, j] - f32(4 * w.DT * n * n) * stress
+                stress = f32(MU) * stretch + (pressure if i == j else f32(0))
+                affine[p, i, j] = c[p, i, j] - f32(4 * DT * n * n) * stress
 
 
 @parallel
@@ -156,8 +161,8 @@ def update_grid(grid_v: np.ndarray, grid_m: np.ndarray) -> None:
             for k in range(n):
                 if grid_m[i, j, k] > 0:
                     for d, at in enumerate((np.int64(i), j, k)):
-                        u = grid_v[i, j, k, d] / grid_m[i, j, k] - f32(w.DT * w.GRAVITY * (d == 1))
-                        blocked = (at < w.WALL and u < 0) or (at > n - w.WALL and u > 0)
+                        u = grid_v[i, j, k, d] / grid_m[i, j, k] - f32(DT * GRAVITY * (d == 1))
+                        blocked = (at < WALL and u < 0) or (at > n - WALL and u > 0)
                         grid_v[i, j, k, d] = 0 if blocked else u
 
 
@@ -177,7 +182,7 @@ def from_grid(grid_v: np.ndarray, x: np.ndarray, v: np.ndarray, c: np.ndarray) -
                         cy, cz = cy + share * (f32(j) - fy), cz + share * (f32(k) - fz)
             v[p, d] = u
             c[p, d, 0], c[p, d, 1], c[p, d, 2] = 4 * n * cx, 4 * n * cy, 4 * n * cz
-            x[p, d] += f32(w.DT) * u
+            x[p, d] += f32(DT) * u
 
 
 def mpm_step(size: Size, data: Arrays) -> Case:

@@ -1,25 +1,15 @@
 """The workloads in NVIDIA Warp. Its CPU back end has one thread."""
 
-import tempfile
+from pathlib import Path
 
 import numpy as np
 import warp as wp
-from workloads import (
-    DT,
-    FRACTAL_C,
-    FRACTAL_LIMIT,
-    GRAVITY,
-    HEAT_RATE,
-    LAMBDA,
-    MU,
-    SOFTENING,
-    WALL,
-    Arrays,
-    Case,
-    Size,
-)
+from workloads import Arrays, Case, Size
+from workloads.mpm import DT, GRAVITY, LAMBDA, MU, WALL
+from workloads.particles import SOFTENING
+from workloads.pictures import FRACTAL_C, FRACTAL_LIMIT
+from workloads.stencils import HEAT_RATE
 
-CACHE = tempfile.TemporaryDirectory()
 C_REAL, C_IMAGINARY = FRACTAL_C
 Floats, Vectors = wp.array(dtype=float), wp.array(dtype=wp.vec3)
 Matrices, Picture = wp.array(dtype=wp.mat33), wp.array2d(dtype=float)
@@ -30,8 +20,8 @@ kernel = wp.kernel(module="unique", enable_backward=False, module_options={"fast
 sync = wp.synchronize
 
 
-def start(arch: str, threads: int) -> None:
-    wp.config.kernel_cache_dir = CACHE.name
+def start(arch: str, threads: int, cache: Path) -> None:
+    wp.config.kernel_cache_dir = str(cache)
     wp.init()
     wp.set_device(arch)
 

@@ -1,106 +1,12 @@
-"""The workloads as a Taichi user writes them. The same source runs on Taichi and on taichi_like."""
-
-import importlib
-import os
+"""The material point method: its scatter alone, and whole steps."""
 
 import numpy as np
-import workloads as w
 from workloads import Arrays, Case, Size
+from workloads import mpm as w
 
-ti = importlib.import_module(os.environ["BENCHMARK_PEER"])
-sync = ti.sync
+from .language import field_of, ti
+
 ivec3, vec3, mat3 = ti.math.ivec3, ti.math.vec3, ti.math.mat3
-
-
-def start(arch: str, threads: int) -> None:
-    pool = {"memory_pool": "device"} if ti.__name__ == "taichi_like" and arch == "cuda" else {}
-    ti.init(
-        arch=getattr(ti, arch),
-        enable_fallback=False,
-        offline_cache=False,
-        cpu_max_num_threads=threads,
-        **pool,
-    )
-
-
-def field_of(values: np.ndarray, element_axes: int = 0) -> object:
-    shape = values.shape[: values.ndim - element_axes]
-    if element_axes == 0:
-        field = ti.field(ti.f32, shape)
-    else:
-        kind = ti.Vector if element_axes == 1 else ti.Matrix
-        field = kind.field(*values.shape[-element_axes:], ti.f32, shape)
-    field.from_numpy(values)
-    return field
-
-
-def saxpy(size: Size, data: Arrays) -> Case:
-    x, y = field_of(data["x"]), field_of(data["y"])
-
-    @ti.kernel
-    def run(a: ti.f32):
-        for i in y:
-            y[i] += a * x[i]
-
-    return Case(lambda: run(2.0), y.to_numpy)
-
-
-def heat(size: Size, data: Arrays) -> Case:
-    n = size.count
-    u, v = field_of(data["u"]), ti.field(ti.f32, (n, n))
-
-    @ti.kernel
-    def run():
-        for i, j in u:
-            if 0 < i < n - 1 and 0 < j < n - 1:
-                around = u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1]
-                v[i, j] = u[i, j] + w.HEAT_RATE * (around - 4 * u[i, j])
-
-    return Case(run, v.to_numpy)
-
-
-def sum(size: Size, data: Arrays) -> Case:
-    x, total = field_of(data["x"]), ti.field(ti.f32, ())
-
-    @ti.kernel
-    def run():
-        for i in x:
-            total[None] += x[i]
-
-    return Case(run, lambda: total.to_numpy().reshape(1))
-
-
-def fractal(size: Size, data: Arrays) -> Case:
-    n = size.count
-    steps = ti.field(ti.f32, (n, n))
-
-    @ti.kernel
-    def run():
-        for i, j in steps:
-            z = ti.Vector([i, j]) * (3 / n) - 1.5
-            k = 0
-            while z.norm_sqr() < 400 and k < w.FRACTAL_LIMIT:
-                z = ti.Vector([z.x * z.x - z.y * z.y, 2 * z.x * z.y]) + ti.Vector(w.FRACTAL_C)
-                k += 1
-            steps[i, j] = k
-
-    return Case(run, steps.to_numpy)
-
-
-def nbody(size: Size, data: Arrays) -> Case:
-    position = field_of(data["position"], 1)
-    acceleration = ti.Vector.field(3, ti.f32, size.count)
-
-    @ti.kernel
-    def run():
-        for i in position:
-            total = ti.Vector([0.0, 0.0, 0.0])
-            for j in range(size.count):
-                towards = position[j] - position[i]
-                total += towards * (1 / towards.norm(w.SOFTENING)) ** 3
-            acceleration[i] = total
-
-    return Case(run, acceleration.to_numpy)
 
 
 @ti.func
@@ -115,14 +21,15 @@ def spline(x: vec3, grid: int) -> tuple[ivec3, vec3, mat3]:
 
 
 def scatter(size: Size, data: Arrays) -> Case:
+    n = size.grid
     x, v, c = field_of(data["x"], 1), field_of(data["v"], 1), field_of(data["c"], 2)
-    nodes = ti.Vector.field(4, ti.f32, (size.grid,) * 3)
+    nodes = ti.Vector.field(4, ti.f32, (n,) * 3)
 
     @ti.kernel
     def run():
         for p in x:
-            base, f, weights = spline(x[p], size.grid)
-            velocity, affine = v[p], c[p] / size.grid
+            base, f, weights = spline(x[p], n)
+            velocity, affine = v[p], c[p] / n
             for i, j, k in ti.static(ti.ndrange(3, 3, 3)):
                 offset = ti.Vector([i, j, k])
                 weight = weights[i, 0] * weights[j, 1] * weights[k, 2]
@@ -143,14 +50,15 @@ def to_grid(momentum: ti.template(), mass: ti.template(), x: vec3, velocity: vec
 
 
 def scatter_two_fields(size: Size, data: Arrays) -> Case:
+    n = size.grid
     x, v, c = field_of(data["x"], 1), field_of(data["v"], 1), field_of(data["c"], 2)
-    momentum = ti.Vector.field(3, ti.f32, (size.grid,) * 3)
-    mass = ti.field(ti.f32, (size.grid,) * 3)
+    momentum = ti.Vector.field(3, ti.f32, (n,) * 3)
+    mass = ti.field(ti.f32, (n,) * 3)
 
     @ti.kernel
     def run():
         for p in x:
-            to_grid(momentum, mass, x[p], v[p], c[p] / size.grid)
+            to_grid(momentum, mass, x[p], v[p], c[p] / n)
 
     return Case(run, lambda: np.concatenate([momentum.to_numpy(), mass.to_numpy()[..., None]], 3))
 
@@ -199,12 +107,65 @@ def mpm_step(size: Size, data: Arrays) -> Case:
     return Case(run, v.to_numpy)
 
 
-def launch(size: Size, data: Arrays) -> Case:
-    out = ti.field(ti.f32, 1)
+def mpm_2d(size: Size, data: Arrays) -> Case:
+    n, dt = size.grid, w.DT_2D
+    x, v, c = field_of(data["x"], 1), field_of(data["v"], 1), field_of(data["c"], 2)
+    strain = field_of(data["strain"], 2)
+    packing = field_of(np.ones(size.count, np.float32))
+    grid_v, grid_m = ti.Vector.field(2, ti.f32, (n, n)), ti.field(ti.f32, (n, n))
+
+    @ti.func
+    def snow_stress(p: int) -> ti.math.mat2:
+        eye = ti.Matrix.identity(ti.f32, 2)
+        left, stretch, right = ti.svd((eye + dt * c[p]) @ strain[p])
+        for d in ti.static(range(2)):
+            elastic = ti.math.clamp(stretch[d, d], w.YIELD_RANGE[0], w.YIELD_RANGE[1])
+            packing[p] *= stretch[d, d] / elastic
+            stretch[d, d] = elastic
+        strain[p] = left @ stretch @ right.transpose()
+        volume = stretch.determinant()
+        shear = 2 * w.MU * (strain[p] - left @ right.transpose()) @ strain[p].transpose()
+        hardness = ti.exp(w.HARDENING * (1 - packing[p]))
+        return hardness * (shear + w.LAMBDA * (volume - 1) * volume * eye)
 
     @ti.kernel
-    def run(a: ti.f32, b: ti.i32):
-        for i in out:
-            out[i] = a + b
+    def run():
+        for i, j in grid_m:
+            grid_v[i, j] = [0, 0]
+            grid_m[i, j] = 0
+        for p in x:
+            affine = (c[p] - 4 * dt * n * n * snow_stress(p)) / n
+            base = int(x[p] * n - 0.5)
+            f = x[p] * n - base
+            weights = [0.5 * (1.5 - f) ** 2, 0.75 - (f - 1) ** 2, 0.5 * (f - 0.5) ** 2]
+            for i, j in ti.static(ti.ndrange(3, 3)):
+                offset = ti.Vector([i, j])
+                weight = weights[i].x * weights[j].y
+                grid_v[base + offset] += weight * (v[p] + affine @ (offset - f))
+                grid_m[base + offset] += weight
+        for node in ti.grouped(grid_m):
+            if grid_m[node] > 0:
+                u = grid_v[node] / grid_m[node]
+                u.y -= dt * w.GRAVITY
+                for axis in ti.static(range(2)):
+                    if node[axis] < w.WALL and u[axis] < 0:
+                        u[axis] = 0
+                    if node[axis] > n - w.WALL and u[axis] > 0:
+                        u[axis] = 0
+                grid_v[node] = u
+        for p in x:
+            base = int(x[p] * n - 0.5)
+            f = x[p] * n - base
+            weights = [0.5 * (1.5 - f) ** 2, 0.75 - (f - 1) ** 2, 0.5 * (f - 0.5) ** 2]
+            velocity = ti.Vector.zero(ti.f32, 2)
+            gradient = ti.Matrix.zero(ti.f32, 2, 2)
+            for i, j in ti.static(ti.ndrange(3, 3)):
+                offset = ti.Vector([i, j])
+                share = weights[i].x * weights[j].y * grid_v[base + offset]
+                velocity += share
+                gradient += share.outer_product(offset - f)
+            v[p] = velocity
+            c[p] = 4 * n * gradient
+            x[p] += dt * velocity
 
-    return Case(lambda: run(2.0, 3), out.to_numpy)
+    return Case(run, v.to_numpy)
