@@ -15,6 +15,7 @@ from . import native
 
 OURS = "taichi_like"
 CEILINGS = ("saxpy", "sum", "heat", "fractal", "nbody", "scatter", "scatter_two_fields")
+TUNED_ON_GPU = ("saxpy", "sum", "heat", "nbody", "scatter", "launch", "replay")
 PORTED = (*CEILINGS, "mpm_step", "launch")
 
 
@@ -35,9 +36,7 @@ PEERS = {
     "numba": Peer("Numba", "peers.numba_cpu", PORTED, ("cpu",), "numba"),
     "warp": Peer("Warp", "peers.warp_lang", PORTED, package="warp-lang"),
     "nvcc": Peer("plain CUDA", "", PORTED, ("cuda",), source="plain.cu"),
-    "tuned_cuda": Peer(
-        "tuned CUDA", "", (*CEILINGS, "launch", "replay"), ("cuda",), "", "tuned.cu"
-    ),
+    "tuned_cuda": Peer("tuned CUDA", "", TUNED_ON_GPU, ("cuda",), source="tuned.cu"),
     "tuned_cpp": Peer("tuned C++", "", CEILINGS, ("cpu",), source="tuned.cpp"),
 }
 

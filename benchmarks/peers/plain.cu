@@ -1,10 +1,8 @@
 // The workloads in textbook CUDA: one thread for each iteration. The sizes are macros, so that nvcc
-// knows as much as a JIT compiler does. plain_cuda.py builds and drives it.
-#include <cstddef>
+// knows as much as a JIT compiler does. native.py builds and drives it.
+#include "cuda_common.h"
 
 namespace {
-
-__device__ int thread_number() { return static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x); }
 
 __global__ void saxpy_kernel(const float* x, float* y) {
   y[thread_number()] += 2 * x[thread_number()];
@@ -47,27 +45,6 @@ __global__ void nbody_kernel(const float3* position, float3* acceleration) {
     total.x += x * r, total.y += y * r, total.z += z * r;
   }
   acceleration[thread_number()] = total;
-}
-
-// Calls visit(node, weight, way) for a particle's 27 nodes; `way` is in cells.
-template <int kGrid, class Visit>
-__device__ void for_each_node(const float* x, Visit visit) {
-  int base[3];
-  float f[3], w[3][3];
-  for (int d = 0; d < 3; ++d) {
-    base[d] = static_cast<int>(x[d] * kGrid - 0.5f);
-    f[d] = x[d] * kGrid - base[d];
-    w[0][d] = 0.5f * (1.5f - f[d]) * (1.5f - f[d]);
-    w[1][d] = 0.75f - (f[d] - 1) * (f[d] - 1);
-    w[2][d] = 0.5f * (f[d] - 0.5f) * (f[d] - 0.5f);
-  }
-#pragma unroll
-  for (int o = 0; o < 27; ++o) {
-    const int i = o / 9, j = o / 3 % 3, k = o % 3;
-    const float way[3] = {i - f[0], j - f[1], k - f[2]};
-    visit(((base[0] + i) * kGrid + base[1] + j) * kGrid + base[2] + k, w[i][0] * w[j][1] * w[k][2],
-          way);
-  }
 }
 
 template <int kGrid, int kMomentumStride, int kMassStride>
@@ -150,13 +127,6 @@ __global__ void launch_kernel(float* out, float value) { *out = value; }
 }  // namespace
 
 extern "C" {
-
-int allocate(void** memory, std::size_t bytes) { return cudaMalloc(memory, bytes); }
-int release(void* memory) { return cudaFree(memory); }
-int copy(void* target, const void* source, std::size_t bytes) {
-  return cudaMemcpy(target, source, bytes, cudaMemcpyDefault);
-}
-int synchronize() { return cudaDeviceSynchronize(); }
 
 void saxpy(float* x, float* y) { saxpy_kernel<<<SAXPY_COUNT / 256, 256>>>(x, y); }
 void heat(float* u, float* v) { heat_kernel<<<HEAT_COUNT * HEAT_COUNT / 256, 256>>>(u, v); }
