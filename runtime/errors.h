@@ -47,6 +47,12 @@ class DeviceLostError : public DeviceError {
   using DeviceError::DeviceError;
 };
 
+// Something cannot be part of a capture, or a capture cannot be replayed.
+class CaptureError : public Error {
+ public:
+  using Error::Error;
+};
+
 // Something made in a context was used after that context was closed.
 class ContextClosedError : public Error {
  public:

@@ -13,7 +13,24 @@ using Word = std::uint64_t;
 inline constexpr std::uint32_t kRandomKeyWord = 0;  // a hash of the seed and the launch number
 inline constexpr std::uint32_t kScratchWord = 1;    // memory for values that outlive a task
 inline constexpr std::uint32_t kMessagesWord = 2;   // CPU: MessageSink*; CUDA: MessageLog*
-inline constexpr std::uint32_t kHeaderWords = 3;    // scalar parameters follow, then buffers
+// Null except in a CUDA graph, where the key is random_key(*counter + the first word).
+inline constexpr std::uint32_t kRandomCounterWord = 3;
+inline constexpr std::uint32_t kHeaderWords = 4;  // scalar parameters follow, then buffers
+
+// The SplitMix64 generator's step and finaliser: a bijection in which every bit affects every
+// other.
+struct KeyRound {
+  int shift;
+  Word factor;
+};
+inline constexpr Word kKeyIncrement = 0x9e3779b97f4a7c15;
+inline constexpr std::array<KeyRound, 3> kKeyRounds{
+    {{30, 0xbf58476d1ce4e5b9}, {27, 0x94d049bb133111eb}, {31, 1}}};
+constexpr Word random_key(Word count) {
+  count += kKeyIncrement;
+  for (const auto [shift, factor] : kKeyRounds) count = (count ^ (count >> shift)) * factor;
+  return count;
+}
 
 // Generated code may read, never write, this far past the end of memory that a Device allocated.
 inline constexpr std::size_t kReadSlackBytes = 64;

@@ -44,6 +44,9 @@ class CudaDevice final : public Device {
   // Probes the GPU and chooses its pool. Throws ArchUnavailableError with a one-line reason.
   explicit CudaDevice(const DeviceOptions& options = {});
 
+  // Whoever shares it keeps the GPU's primary context alive.
+  const std::shared_ptr<CudaStream>& stream() const { return stream_; }
+
   // Compiles and loads PTX of at most info().ptx_version.
   std::unique_ptr<CudaModule> load_module(const std::string& ptx);
 

@@ -64,6 +64,11 @@ void CudaStream::launch(cuda::Handle function, std::uint32_t grid, std::uint32_t
   history_.record(kernel_name);
 }
 
+void CudaStream::launch_graph(cuda::Handle graph, std::span<const std::string> kernel_names) {
+  call(driver_.graph_launch, graph, stream_);
+  for (const std::string& name : kernel_names) history_.record(name);
+}
+
 void CudaStream::synchronize() {
   if (forked()) throw_forked_child();  // before the history, whose lock a lost thread may hold
   const std::uint64_t launches = history_.count();

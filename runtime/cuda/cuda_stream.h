@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 #include <type_traits>
 
@@ -53,6 +54,8 @@ class CudaStream {
   // Queues a function whose one parameter is `arguments`, and remembers it for fault reports.
   void launch(cuda::Handle function, std::uint32_t grid, std::uint32_t block,
               std::span<const abi::Word> arguments, std::string_view kernel_name);
+  // Queues an executable graph, and remembers its kernels.
+  void launch_graph(cuda::Handle graph, std::span<const std::string> kernel_names);
   // Waits for all queued work.
   void synchronize();
 

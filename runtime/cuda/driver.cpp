@@ -50,7 +50,9 @@ Driver::Driver() {
           device_attribute, context_retain, context_release, context_current, context_push,
           context_pop, stream_create, stream_destroy, stream_synchronize, module_load,
           module_unload, module_function, max_active_blocks, launch, memory_info, allocate, free,
-          copy_to_host, copy_from_host, copy, fill, allocate_managed, advise, prefetch);
+          copy_to_host, copy_from_host, copy, fill, allocate_managed, advise, prefetch,
+          graph_create, graph_destroy, graph_add_kernel, graph_instantiate, graph_unload,
+          graph_launch, event_create, event_destroy, event_record, event_elapsed);
   has_pools = find(pool_create) && find(pool_destroy) && find(pool_trim) && find(pool_attribute) &&
               find(pool_allocate) && find(pool_free);
 }

@@ -13,7 +13,7 @@
 
 namespace taichi_like::runtime::cuda {
 
-// A context, stream, module, function or memory pool.
+// A context, stream, module, function, graph, event or memory pool.
 using Handle = void*;
 
 enum class Attribute : int {
@@ -47,6 +47,17 @@ struct PoolProperties {
   std::array<std::uint64_t, 9> unused{};
 };
 static_assert(sizeof(PoolProperties) == 88);
+
+// The first form of CUDA_KERNEL_NODE_PARAMS.
+struct KernelNode {
+  Handle function = nullptr;
+  std::array<unsigned, 3> grid{};
+  std::array<unsigned, 3> block{};
+  unsigned shared_bytes = 0;
+  void** parameters = nullptr;
+  void** extra = nullptr;
+};
+static_assert(sizeof(KernelNode) == 56);
 
 // One exported function. An optional one has no address on drivers that predate it.
 template <typename... Parameters>
@@ -90,6 +101,20 @@ struct Driver {
   Function<Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Handle,
            void**, void**>
       launch{"cuLaunchKernel"};
+
+  Function<Handle*, unsigned> graph_create{"cuGraphCreate"};
+  Function<Handle> graph_destroy{"cuGraphDestroy"};
+  // The new node, the graph, the nodes that it waits for and their number.
+  Function<Handle*, Handle, const Handle*, std::size_t, const KernelNode*> graph_add_kernel{
+      "cuGraphAddKernelNode"};
+  Function<Handle*, Handle, Handle*, char*, std::size_t> graph_instantiate{"cuGraphInstantiate_v2"};
+  Function<Handle> graph_unload{"cuGraphExecDestroy"};
+  Function<Handle, Handle> graph_launch{"cuGraphLaunch"};
+
+  Function<Handle*, unsigned> event_create{"cuEventCreate"};
+  Function<Handle> event_destroy{"cuEventDestroy_v2"};
+  Function<Handle, Handle> event_record{"cuEventRecord"};
+  Function<float*, Handle, Handle> event_elapsed{"cuEventElapsedTime"};
 
   Function<std::size_t*, std::size_t*> memory_info{"cuMemGetInfo_v2"};
   Function<Address*, std::size_t> allocate{"cuMemAlloc_v2"};

@@ -1,7 +1,7 @@
 # Builds a stand-in for libcuda.so.1 in its own folder under fake_cuda/.
 function(add_fake_driver target folder)
   add_library(${target} SHARED library/gpu.cpp library/device_calls.cpp library/memory_calls.cpp
-              ${ARGN})
+              library/graph_calls.cpp ${ARGN})
   taichi_like_configure(${target})
   target_compile_options(${target} PRIVATE -O0)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME cuda SOVERSION 1

@@ -2,6 +2,8 @@
 #include <set>
 #include <thread>
 
+#include "runtime/cuda/cuda_graph.h"
+#include "runtime/cuda/cuda_timer.h"
 #include "tests/fake_cuda/fake_gpu_test.h"
 #include "tests/support/forked_child.h"
 
@@ -42,6 +44,16 @@ TEST_F(FaultTest, CountsLaunchesBeyondThoseItRemembers) {
   for (int step = 0; step < 100; ++step) launch(*context, *module, "step");
   EXPECT_THAT(thrown<DeviceLostError>([&] { context->device().synchronize(); }),
               HasSubstr("'step' and 36 earlier launches"));
+}
+
+TEST_F(FaultTest, NamesTheKernelsOfAGraph) {
+  gpu.faulting_kernel = "bad";
+  const auto context = open();
+  const auto module = context->cuda()->load_module(kEmptyPtx);
+  const runtime::GraphNode node{.function = module->function("bad"), .arguments = {0}};
+  runtime::CudaGraph(context->cuda()->stream(), {&node, 1}).launch(std::vector<std::string>{"bad"});
+  EXPECT_THAT(thrown<DeviceLostError>([&] { context->device().synchronize(); }),
+              HasSubstr("'bad'"));
 }
 
 TEST_F(FaultTest, DebugPinsTheFaultOnItsLaunch) {
@@ -147,6 +159,10 @@ class EachCallFailsTest : public FakeGpuTest {
       device.copy_from_host(first->address(), &value, sizeof value);
       EXPECT_EQ(module->max_active_blocks(module->function("step"), 128), 16);
       launch(*context, *module, "step");
+      const auto& stream = context->cuda()->stream();
+      const runtime::GraphNode node{.function = module->function("step"), .arguments = {0}};
+      const runtime::CudaGraph graph(stream, std::vector{node, node});
+      EXPECT_DOUBLE_EQ(runtime::CudaTimer(stream).time([&] { graph.launch({}); }), 1e-3);
       device.copy(second->address(), first->address(), sizeof value);
       value = 0;
       device.copy_to_host(&value, second->address(), sizeof value);
@@ -178,7 +194,7 @@ TEST_F(EachCallFailsTest, WithNoCrashOrLeak) {
     }
   }
   gpu = {};
-  EXPECT_EQ(symbols.size(), 36U) << "the session must use every function in runtime/cuda/driver.h";
+  EXPECT_EQ(symbols.size(), 46U) << "the session must use every function in runtime/cuda/driver.h";
 }
 
 }  // namespace

@@ -20,9 +20,11 @@ int newest_ptx() {
 
 void destroy_context() {
   Gpu& state = gpu();
-  state.abandoned_objects +=
-      state.streams.size() + state.modules.size() + state.pools.size() + state.memory.size();
-  state.streams = state.modules = state.pools = {};
+  state.abandoned_objects += state.streams.size() + state.modules.size() + state.pools.size() +
+                             state.memory.size() + state.events.size() + state.graphs.size() +
+                             state.executable_graphs.size();
+  state.streams = state.modules = state.pools = state.events = {};
+  state.graphs = state.executable_graphs = {};
   while (!state.memory.empty()) unmap_memory(state.memory.begin()->first);
   trim_pool();
 }

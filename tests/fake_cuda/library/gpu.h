@@ -37,6 +37,11 @@ struct Memory {
   bool resident;  // counts against the free VRAM; managed memory does only once prefetched
 };
 
+struct Graph {
+  std::vector<std::string> kernels;
+  void* last_node = nullptr;
+};
+
 struct Gpu {
   // The card and its driver.
   int driver_version = 13000;
@@ -74,7 +79,8 @@ struct Gpu {
 
   // What the program holds.
   int context_references = 0;
-  std::set<void*> streams, modules, pools;
+  std::set<void*> streams, modules, pools, events;
+  std::map<void*, Graph> graphs, executable_graphs;
   std::set<std::string> functions;
   std::map<Address, Memory> memory;
   std::size_t pool_reserved_bytes = 0;

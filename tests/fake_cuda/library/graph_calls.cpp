@@ -1,0 +1,100 @@
+// Graphs and events. As elsewhere, a call that releases something does so even when it fails.
+#include "tests/fake_cuda/library/gpu.h"
+
+using namespace fake_cuda;
+
+namespace {
+
+struct KernelNode {
+  const std::string* function;
+  std::array<unsigned, 3> grid;
+};
+
+}  // namespace
+
+extern "C" {
+#pragma GCC visibility push(default)
+
+int cuGraphCreate(void** graph, unsigned flags) {
+  const Call call(__func__, Needs::kContext);
+  if (flags != 0) return call.misuse("flags must be 0");
+  if (!call.result()) gpu().graphs[*graph = new_handle()] = {};
+  return call.result();
+}
+
+int cuGraphDestroy(void* graph) {
+  const Call call(__func__, Needs::kContext);
+  return gpu().graphs.erase(graph) ? call.result() : call.misuse("no such graph", 400);
+}
+
+int cuGraphAddKernelNode(void** node, void* graph, void* const* before, std::size_t count,
+                         const KernelNode* kernel) {
+  const Call call(__func__, Needs::kContext);
+  if (!gpu().graphs.contains(graph)) return call.misuse("no such graph", 400);
+  if (call.result()) return call.result();
+  Graph& outline = gpu().graphs[graph];
+  if (count > 1 || (count == 1 ? before[0] : nullptr) != outline.last_node) {
+    return call.misuse("the node does not wait for the one before it");
+  }
+  if (kernel->grid[0] == 0) return call.misuse("an empty grid");
+  outline.kernels.push_back(*kernel->function);
+  *node = outline.last_node = new_handle();
+  return 0;
+}
+
+int cuGraphInstantiate_v2(void** executable, void* graph, void** /*bad_node*/, char* /*log*/,
+                          std::size_t /*log_bytes*/) {
+  const Call call(__func__, Needs::kContext);
+  if (!gpu().graphs.contains(graph)) return call.misuse("no such graph", 400);
+  if (!call.result()) gpu().executable_graphs[*executable = new_handle()] = gpu().graphs[graph];
+  return call.result();
+}
+
+int cuGraphExecDestroy(void* executable) {
+  const Call call(__func__, Needs::kContext);
+  return gpu().executable_graphs.erase(executable) ? call.result()
+                                                   : call.misuse("no such graph", 400);
+}
+
+int cuGraphLaunch(void* executable, void* stream) {
+  const Call call(__func__, Needs::kContext);
+  if (!gpu().executable_graphs.contains(executable)) return call.misuse("no such graph", 400);
+  if (!gpu().streams.contains(stream)) return call.misuse("no such stream", 400);
+  if (call.result()) return call.result();
+  gpu().busy = true;
+  for (const std::string& name : gpu().executable_graphs[executable].kernels) {
+    if (gpu().faulting_kernel == "*" || name == gpu().faulting_kernel) gpu().pending_fault = 700;
+  }
+  return 0;
+}
+
+int cuEventCreate(void** event, unsigned flags) {
+  const Call call(__func__, Needs::kContext);
+  if (flags != 0) return call.misuse("flags must be 0");
+  if (!call.result()) gpu().events.insert(*event = new_handle());
+  return call.result();
+}
+
+int cuEventDestroy_v2(void* event) {
+  const Call call(__func__, Needs::kContext);
+  return gpu().events.erase(event) ? call.result() : call.misuse("no such event", 400);
+}
+
+int cuEventRecord(void* event, void* /*stream*/) {
+  const Call call(__func__, Needs::kContext);
+  gpu().busy = true;
+  return gpu().events.contains(event) ? call.result() : call.misuse("no such event", 400);
+}
+
+// Everything takes a millisecond.
+int cuEventElapsedTime(float* milliseconds, void* start, void* end) {
+  const Call call(__func__, Needs::kContext);
+  if (!gpu().events.contains(start) || !gpu().events.contains(end)) {
+    return call.misuse("no such event", 400);
+  }
+  if (!call.result()) *milliseconds = 1;
+  return call.result();
+}
+
+#pragma GCC visibility pop
+}
