@@ -23,10 +23,11 @@ constexpr std::int64_t kOrderedIterations = 512;
 constexpr std::uint32_t kWarpSize = 32;
 constexpr std::uint32_t kMaxBlockSize = 1024;
 
-void plan_for_cpu(const Module& m, TaskLaunch& launch) {
+void plan_for_cpu(const Module& m, const LoopTuning& tuning, TaskLaunch& launch) {
   const Plan& plan = m.plan(launch.task);
   const double cost = std::max(estimate_cost(m, m.first_region(launch.loop)), 1.0);
-  launch.grain = static_cast<std::int64_t>(std::ceil(kChunkCost / cost));
+  const int shift = plan.ordered ? 0 : tuning.grain_shift;
+  launch.grain = static_cast<std::int64_t>(std::ceil(std::ldexp(kChunkCost / cost, shift)));
   if (plan.ordered) launch.grain = std::max(launch.grain, kOrderedIterations / plan.lanes);
   if (plan.serial) launch.grain = std::numeric_limits<std::int64_t>::max() / 2;
   for (Id id = launch.loop; id < m[launch.loop].ref; ++id) {
@@ -37,12 +38,14 @@ void plan_for_cpu(const Module& m, TaskLaunch& launch) {
   }
 }
 
-void plan_for_gpu(const Module& m, const ArgumentLayout& layout, TaskLaunch& launch) {
+void plan_for_gpu(const Module& m, const ArgumentLayout& layout, const LoopTuning& tuning,
+                  TaskLaunch& launch) {
   constexpr Id kLongBody = 300;  // long bodies need many registers, which small blocks share better
   const Instruction& loop = m[launch.loop];
   for (Id id = launch.loop; id < loop.ref; ++id)
     launch.reduces |= m[id].strategy == Strategy::Register;
-  const auto wanted = static_cast<std::uint32_t>(std::min<std::uint64_t>(loop.imm, kMaxBlockSize));
+  const auto asked = static_cast<std::uint32_t>(std::min<std::uint64_t>(loop.imm, kMaxBlockSize));
+  const std::uint32_t wanted = asked != 0 ? asked : tuning.block_size;
   launch.block_size = wanted != 0 ? wanted : loop.ref - launch.loop > kLongBody ? 128 : 256;
   if (launch.reduces)
     launch.block_size = (launch.block_size + kWarpSize - 1) / kWarpSize * kWarpSize;
@@ -51,6 +54,8 @@ void plan_for_gpu(const Module& m, const ArgumentLayout& layout, TaskLaunch& lau
   const bool may_outgrow_grid =
       m.type(m.operand(launch.loop, 0)) == Type::I64 || launch.block_size < 4;
   launch.strides = launch.reduces || !launch.trips || may_outgrow_grid;
+  launch.any_block = wanted == 0 && !launch.reduces && m.plan(launch.task).lanes == 1;
+  if (launch.reduces || !launch.trips) launch.waves = tuning.waves;
 }
 
 // It has the kernel's name, where that is plain, for profilers to show.
@@ -83,11 +88,11 @@ std::uint32_t ArgumentLayout::word_of(const Module& module, Id ambient) const {
   return address(at.ref) + 1 + extents + static_cast<std::uint32_t>(at.imm);
 }
 
-std::optional<TripCount> TripCount::of(const Module& module, Id loop,
-                                       const ArgumentLayout& layout) {
+std::optional<TripCount> TripCount::of(const Module& module, Id loop, const ArgumentLayout& layout,
+                                       std::size_t axis) {
   TripCount count;
-  const auto begin = count.add(module, module.operand(loop, 0), layout);
-  const auto end = count.add(module, module.operand(loop, 1), layout);
+  const auto begin = count.add(module, module.operand(loop, 2 * axis), layout);
+  const auto end = count.add(module, module.operand(loop, (2 * axis) + 1), layout);
   if (!begin || !end) return std::nullopt;
   count.begin_ = *begin;
   count.end_ = *end;
@@ -96,7 +101,7 @@ std::optional<TripCount> TripCount::of(const Module& module, Id loop,
 
 std::optional<std::size_t> TripCount::add(const Module& m, Id id, const ArgumentLayout& layout) {
   const Op op = m.op(id);
-  if (!is_pure(op) || is_float(m.type(id))) return std::nullopt;
+  if (!is_pure(op) || op == Op::Entropy || is_float(m.type(id))) return std::nullopt;
   Step step{op, m.type(id), is_ambient(op) && op != Op::Const ? layout.word_of(m, id) : m[id].imm};
   for (const Id operand : m.operands(id)) {
     const auto position = add(m, operand, layout);
@@ -130,15 +135,16 @@ std::int64_t TripCount::evaluate(std::span<const abi::Word> arguments) const {
                                                     : trips;
 }
 
-LaunchPlan::LaunchPlan(const Module& module, bool gpu) : layout(module.signature) {
+LaunchPlan::LaunchPlan(const Module& module, bool gpu, Tuning tuning) : layout(module.signature) {
   for (const Id task : module.tasks()) {
     symbols.push_back(task_symbol(module.signature, tasks.size()));
+    const LoopTuning wish = tasks.size() < tuning.size() ? tuning[tasks.size()] : LoopTuning{};
     TaskLaunch& launch = tasks.emplace_back();
     launch.task = task;
     launch.loop = module.loop_of(task);
     launch.reports = has_op(module, task, Op::Report) || has_op(module, task, Op::Recurse);
     if (launch.loop == kNoId) continue;
-    gpu ? plan_for_gpu(module, layout, launch) : plan_for_cpu(module, launch);
+    gpu ? plan_for_gpu(module, layout, wish, launch) : plan_for_cpu(module, wish, launch);
   }
 }
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "codegen/ir/module.h"
+#include "codegen/tuning.h"
 #include "runtime/launch_abi.h"
 
 namespace taichi_like::codegen {
@@ -30,12 +31,13 @@ class ArgumentLayout {
   std::uint32_t size_;
 };
 
-// The length of a one-axis loop, as a function of the argument block.
+// The length of one axis of a loop, as a function of the argument block.
 class TripCount {
  public:
-  // Nothing if the bounds read memory or use floats, which the host might round differently.
+  // Nothing if the bounds read memory, are random, or use floats, which the host might round
+  // differently.
   static std::optional<TripCount> of(const ir::Module& module, ir::Id loop,
-                                     const ArgumentLayout& layout);
+                                     const ArgumentLayout& layout, std::size_t axis = 0);
   std::int64_t evaluate(std::span<const abi::Word> arguments) const;
 
  private:
@@ -68,11 +70,13 @@ struct TaskLaunch {
   std::int64_t block_iterations = 1;
   std::optional<TripCount> trips;
   bool reduces = false;
-  bool strides = false;  // threads take several iterations each, so any grid will do
+  bool strides = false;    // threads take several iterations each, so any grid will do
+  bool any_block = false;  // the code works in smaller blocks too, so a launch may choose
+  int waves = 1;           // how many times a striding loop's grid fills the device
 };
 
 struct LaunchPlan {
-  LaunchPlan(const ir::Module& module, bool gpu);
+  LaunchPlan(const ir::Module& module, bool gpu, Tuning tuning = {});
 
   ArgumentLayout layout;
   std::vector<TaskLaunch> tasks;

@@ -5,6 +5,7 @@
 
 #include <string>
 
+#include "codegen/llvm/random_key.h"
 #include "codegen/llvm/regions.h"
 
 namespace taichi_like::codegen {
@@ -139,8 +140,9 @@ void emit_gpu_loop(Emission& e, RegionEmitter& regions) {
     return b.CreateZExt(b.CreateIntrinsic(which, {}), type);
   };
   const auto iterations_in = [&](Value* blocks) {
-    return b.CreateMul(blocks, llvm::ConstantInt::get(type, e.task.block_iterations), "", true,
-                       true);
+    Value* each = e.task.any_block ? read(llvm::Intrinsic::nvvm_read_ptx_sreg_ntid_x)
+                                   : llvm::ConstantInt::get(type, e.task.block_iterations);
+    return b.CreateMul(blocks, each, "", true, true);
   };
   Value* block_start = iterations_in(read(llvm::Intrinsic::nvvm_read_ptx_sreg_ctaid_x));
   Value* thread =
@@ -224,6 +226,7 @@ void emit_gpu_task(const Unit& unit, std::size_t index) {
   if (unit.m.signature.fast_math) function->addFnAttr("denormal-fp-math-f32", "preserve-sign");
 
   Emission e(unit, task, function);
+  emit_random_key(e);
   RegionEmitter regions(e);
   emit_prologue(e, regions);
   if (task.loop != kNoId) emit_gpu_loop(e, regions);

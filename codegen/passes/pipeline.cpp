@@ -2,14 +2,21 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "codegen/ir/printer.h"
 #include "codegen/ir/verifier.h"
 #include "codegen/passes/passes.h"
+#include "codegen/tuning.h"
 
 namespace taichi_like::codegen {
 
 ir::Module lower(ir::Module m, std::span<const ArrayTraits> arrays, const PassOptions& options) {
+  return lower(std::move(m), arrays, options, {});
+}
+
+ir::Module lower(ir::Module m, std::span<const ArrayTraits> arrays, const PassOptions& options,
+                 Tuning tuning) {
   const auto has = [&](ir::Op op) {
     return std::ranges::find(m.instructions, op, &ir::Instruction::op) != m.instructions.end();
   };
@@ -31,6 +38,7 @@ ir::Module lower(ir::Module m, std::span<const ArrayTraits> arrays, const PassOp
     if (!options.gpu) m = privatise_scatters(m, options);
   }
   m = plan_lanes(hold_elements(m), options);
+  m = tune_lanes(std::move(m), options, tuning);
 
   m = drop_dead_code(lower_layouts(flatten_loops(m)));
   if (options.vector_atomics && has(ir::Op::Atomic)) m = join_atomics(m);
