@@ -5,6 +5,7 @@
 #include <bit>
 #include <utility>
 
+#include "python/bindings/capture.h"
 #include "python/bindings/convert.h"
 #include "python/bindings/storage.h"
 
@@ -172,6 +173,8 @@ bool add_array(Key& key, PyObject* argument, std::uint32_t element_rank, detail:
   view.data = const_cast<void*>(array.data());
   view.on_host = true;
   view.padded = false;
+  view.owner = nullptr;
+  keep_if_capturing(argument);
   for (py::ssize_t axis = 0; axis < rank; ++axis) {
     view.shape[axis] = shape[axis];
     view.strides[axis] = strides[axis] >> shift;

@@ -83,6 +83,10 @@ void translate_language_errors() {
       set_error("TaichiAssertionError", error.what());
     } catch (const detail::ElementIndexError& error) {
       set_error("ElementIndexError", error.what());
+    } catch (const CaptureError& error) {
+      const py::object place = py::module_::import("taichi_like._scope").attr("user_location")();
+      const py::bytes bytes = place.attr("encode")("utf-8", "replace");
+      set_error("CaptureError", fmt::format("{}: {}", std::string_view(bytes), error.what()));
     } catch (const ContextClosedError& error) {
       set_error("TaichiRuntimeError", error.what());
     }

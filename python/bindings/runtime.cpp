@@ -117,6 +117,14 @@ auto take_profile(Context& context) {
   return records;
 }
 
+// An object that keeps the GPU's primary context alive, and none of our memory; None on the CPU.
+py::object hold_gpu(const Context& context) {
+  using Hold = std::shared_ptr<runtime::CudaStream>;
+  if (context.cuda() == nullptr) return py::none();
+  return py::capsule(new Hold(context.cuda()->stream()),
+                     [](void* hold) { delete static_cast<Hold*>(hold); });
+}
+
 void bind_context(py::module_& module) {
   using WithoutGil = py::call_guard<py::gil_scoped_release>;
   py::class_<Context, std::shared_ptr<Context>> context(module, "Context");
@@ -143,6 +151,7 @@ void bind_context(py::module_& module) {
           "synchronize", [](const Context& self) { self.device().synchronize(); }, WithoutGil())
       .def(
           "empty_cache", [](const Context& self) { self.device().empty_cache(); }, WithoutGil())
+      .def("hold_gpu", hold_gpu)
       .def("take_profile", take_profile, WithoutGil())
       .def("close", &Context::close, WithoutGil());
 

@@ -35,6 +35,9 @@ def as_extents(shape: Any, what: str = "shape") -> tuple[int, ...]:
 def require_valid_shape(shape: tuple[int, ...], element: tuple[int, ...]) -> None:
     """Raises unless a field or an ndarray of this shape can be made here."""
     require_python_scope("making a field or an ndarray")
+    _core.forbid_in_capture(
+        "making a field or an ndarray", "make it before, and fill it with zeros inside"
+    )
     if any(extent <= 0 for extent in (*shape, *element)):
         raise ShapeError(f"every extent must be positive, but the shape is {(*shape, *element)}")
     if len(shape) > _core.max_rank:
@@ -179,6 +182,10 @@ class Dense:
         if other.dtype is self.dtype and self._owns_storage() and other._owns_storage():
             self._storage.copy_from(other._storage)
         else:
+            _core.forbid_in_capture(
+                "a copy_from that changes the type, or involves one entry of a matrix field,",
+                "copy with a kernel",
+            )
             self.from_numpy(other.to_numpy())
 
     def _owns_storage(self) -> bool:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from taichi_like._runtime import current_context
+from taichi_like._runtime import context_if_started, current_context, release_idle_gpu
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,4 +66,6 @@ def memory_stats() -> MemoryStats:
 
 def empty_cache() -> None:
     """Gives the memory of freed fields and ndarrays back, for other libraries to use."""
-    current_context().empty_cache()
+    release_idle_gpu()
+    if (context := context_if_started()) is not None:
+        context.empty_cache()

@@ -49,6 +49,10 @@ class LayoutError(TaichiRuntimeError, ValueError):
     """A layout tree cannot be built like this, or a field is used without a place in one."""
 
 
+class CaptureError(TaichiRuntimeError):
+    """Something cannot be part of a capture, or a capture cannot be replayed."""
+
+
 class ElementIndexError(TaichiAssertionError, TaichiIndexError):
     """Python code asks a field or an ndarray for an element that it does not have."""
 
@@ -69,7 +73,7 @@ class InternalCompilerError(RuntimeError):
 USER_ERRORS = (TaichiCompilationError, TaichiRuntimeError)
 
 for _error in (*USER_ERRORS, *(sub for base in USER_ERRORS for sub in base.__subclasses__())):
-    if _error.__name__.startswith("Taichi"):
+    if _error.__name__.startswith("Taichi") or _error is CaptureError:
         _error.__module__ = "taichi_like"
 
 

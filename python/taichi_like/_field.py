@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from taichi_like import _core
+from taichi_like._capture import discard_users
 from taichi_like._compound import MatrixType, describe
 from taichi_like._dense import Dense, allocate, as_extents, require_valid_shape
 from taichi_like._dtypes import as_dtype
@@ -124,6 +125,7 @@ class Field(Dense, Indexable, Placeable):
     def _destroy(self) -> None:
         if storage := vars(self).pop("_storage", None):
             _core.forget_users(storage)
+            discard_users(storage, self._origin)
         self._allocate = None
         for node in self.snode._path():
             node._memory = None
@@ -311,6 +313,7 @@ class _EntryField(ScalarField):
     def fill(self, val: Any) -> None:
         if _core.is_building():
             return super().fill(val)
+        _core.forbid_in_capture("filling one entry of a matrix field", "fill it in a kernel")
         return self.from_numpy(np.full(self.shape, val))
 
     def to_numpy(self, dtype: Any = None) -> np.ndarray:

@@ -11,6 +11,8 @@ from taichi_like._arch import Arch, arch_named
 _context: _core.Context | None = None
 _reset_hooks: list[Callable[[], None]] = []
 _lock = threading.RLock()
+# The driver takes long to rebuild a GPU's context, so that of the last GPU outlives ours.
+_gpu_hold: object | None = None
 
 
 def init(
@@ -31,7 +33,6 @@ def init(
     level = _logging.current_level()
     _logging.set_logging_level(texts.get("log_level") or os.getenv("TI_LOG_LEVEL") or _logging.INFO)
     try:
-        # Opened before the old one ends, so that the driver need not rebuild the GPU's context.
         context = _core.Context(texts)
     except BaseException:
         _logging.set_logging_level(level)
@@ -65,6 +66,13 @@ def context_if_started() -> _core.Context | None:
     return _context
 
 
+def release_idle_gpu() -> None:
+    """Lets the driver end the context of a GPU that the default context no longer uses."""
+    global _gpu_hold
+    with _lock:
+        _gpu_hold = None if _context is None else _context.hold_gpu()
+
+
 def current_arch() -> Arch:
     """The arch that kernels really run on."""
     return arch_named(current_context().arch)
@@ -77,8 +85,10 @@ def on_reset(hook: Callable[[], None]) -> Callable[[], None]:
 
 
 def _replace_context(context: _core.Context | None) -> None:
-    global _context
+    global _context, _gpu_hold
     with _lock:
+        if context is not None:
+            _gpu_hold = context.hold_gpu() or _gpu_hold
         previous, _context = _context, context
     if previous is None:
         return

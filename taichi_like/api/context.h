@@ -8,6 +8,7 @@
 #include "taichi_like/core/settings.h"
 
 namespace taichi_like {
+class Capture;
 namespace detail {
 class Context;
 namespace api {
@@ -38,6 +39,7 @@ class TAICHI_LIKE_API Context {
   void empty_cache() const;
 
  private:
+  friend class Capture;
   friend class detail::api::Storage;
   friend class detail::api::Program;
 

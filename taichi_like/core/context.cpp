@@ -10,15 +10,6 @@ namespace {
 
 constexpr std::size_t kSmallestScratch = 4096;
 
-// The SplitMix64 generator's step and finaliser: a bijection in which every bit affects every
-// other.
-std::uint64_t mix(std::uint64_t value) {
-  value += 0x9e3779b97f4a7c15;
-  value = (value ^ (value >> 30)) * 0xbf58476d1ce4e5b9;
-  value = (value ^ (value >> 27)) * 0x94d049bb133111eb;
-  return value ^ (value >> 31);
-}
-
 void write_to(std::FILE* file, std::string_view text) {
   std::fwrite(text.data(), 1, text.size(), file);
   std::fflush(file);
@@ -30,6 +21,7 @@ Context::Context(const Settings& settings, Callbacks callbacks, const Options& o
     : callbacks_(std::move(callbacks)) {
   const ResolvedSettings resolved = resolve_settings(settings, options);
   settings_ = resolved.settings;
+  random_counter_ = abi::random_key(static_cast<std::uint64_t>(settings_.random_seed));
   open_device(resolved);
   settings_.arch = device_->arch();
 }
@@ -71,10 +63,6 @@ void Context::open_device(const ResolvedSettings& resolved) {
   if (!fallback_reason_.empty()) {
     warn((cuda_ ? "running on CUDA because " : "running on the CPU because ") + fallback_reason_);
   }
-}
-
-std::uint64_t Context::next_random_key() {
-  return mix(mix(static_cast<std::uint64_t>(settings_.random_seed)) + launches_++);
 }
 
 runtime::Address Context::scratch(std::size_t bytes) {

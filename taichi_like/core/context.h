@@ -58,8 +58,10 @@ class Context {
   // Held for the whole of a launch. Its holder may need the GIL for a callback, so a Python thread
   // must release the GIL before it blocks here (try_lock first).
   runtime::ForkSafeMutex& launch_mutex() { return launch_mutex_; }
-  // A hash of the seed and of the number of earlier calls. Needs the launch mutex.
-  std::uint64_t next_random_key();
+  // A hash of the seed, plus the launches so far that drew random numbers. Both need the launch
+  // mutex.
+  std::uint64_t random_counter() const { return random_counter_; }
+  void count_random_launches(std::uint64_t launches) { random_counter_ += launches; }
   // Device memory of at least `bytes`, with arbitrary contents. A larger request moves it.
   // Needs the launch mutex.
   runtime::Address scratch(std::size_t bytes);
@@ -94,7 +96,7 @@ class Context {
   runtime::CpuDevice* cpu_ = nullptr;
   runtime::CudaDevice* cuda_ = nullptr;
   runtime::ForkSafeMutex launch_mutex_;
-  std::uint64_t launches_ = 0;
+  std::uint64_t random_counter_ = 0;
   std::shared_ptr<runtime::Allocation> scratch_;
   std::shared_ptr<Executor> executor_;
   std::vector<TaskTime> profile_;

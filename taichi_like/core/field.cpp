@@ -10,6 +10,7 @@
 
 #include "codegen/errors.h"
 #include "taichi_like/core/context.h"
+#include "taichi_like/core/recording.h"
 #include "taichi_like/lang/control.h"
 #include "taichi_like/lang/place.h"
 
@@ -32,6 +33,16 @@ bool is_packed(const ir::Buffer& layout) {
     }
   }
   return true;
+}
+
+void forbid_captured_read() {
+  Recording::forbid("reading a field or an ndarray from the host",
+                    "nothing runs until the replay, so read it after that, or in a kernel");
+}
+
+void forbid_captured_write() {
+  Recording::forbid("writing a field or an ndarray from the host",
+                    "write it before the replay, or with fill, copy_from or a kernel");
 }
 
 }  // namespace
@@ -136,6 +147,7 @@ runtime::Address Field::address_of(const std::vector<std::int64_t>& index, std::
 
 void Field::read(const std::vector<std::int64_t>& index, std::uint32_t first,
                  std::span<abi::Word> entries) const {
+  forbid_captured_read();
   const runtime::Address start = address_of(index, first, entries.size());
   const std::size_t size = ir::byte_size(layout_.type);
   std::ranges::fill(entries, 0);
@@ -153,6 +165,7 @@ void Field::read(const std::vector<std::int64_t>& index, std::uint32_t first,
 
 void Field::write(const std::vector<std::int64_t>& index, std::uint32_t first,
                   std::span<const abi::Word> entries) {
+  forbid_captured_write();
   const runtime::Address start = address_of(index, first, entries.size());
   const std::size_t size = ir::byte_size(layout_.type);
   for (std::size_t k = 0; k < entries.size(); ++k) {
@@ -162,12 +175,14 @@ void Field::write(const std::vector<std::int64_t>& index, std::uint32_t first,
 }
 
 void Field::copy_to_host(void* target) {
+  forbid_captured_read();
   require_live();
   if (!is_packed_) return transfer(Transfer::kPack, {}, target, true);
   context_->device().copy_to_host(target, address(), packed_bytes_);
 }
 
 void Field::copy_from_host(const void* source) {
+  forbid_captured_write();
   require_live();
   if (!is_packed_) return transfer(Transfer::kUnpack, {}, const_cast<void*>(source), true);
   context_->device().copy_from_host(address(), source, packed_bytes_);
@@ -180,6 +195,7 @@ void Field::copy_from(Field& source) {
                       source.layout_.shape == layout_.shape && source.element_ == element_,
                   "copy_from needs two fields of one kind");
   if (&source == this) return;
+  if (Recording::current()) return build_copy(source)->launch({}, {}, {});
   if (is_packed_ && source.is_packed_) {
     return context_->device().copy(address(), source.address(), packed_bytes_);
   }
@@ -194,6 +210,7 @@ void Field::copy_from(Field& source) {
 void Field::fill(std::span<const abi::Word> entries) {
   require_live();
   codegen::ensure(entries.size() == layout_.components, "fill needs a word for each entry");
+  if (Recording::current()) return transfer(Transfer::kFill, entries, nullptr, false);
   const bool is_zero = std::ranges::all_of(entries, [](abi::Word word) { return word == 0; });
   if (is_packed_ && is_zero) return context_->device().fill_zero(address(), packed_bytes_);
   if (!is_packed_ || !context_->cpu() || packed_bytes_ > kMostBytesFilledDirectly) {
@@ -223,6 +240,7 @@ void Field::view(ArrayView& array) const {
   array.data = runtime::host_pointer(address());
   array.on_host = context_->cpu() != nullptr;
   array.padded = true;
+  array.owner = this;
   describe_packed(array);
 }
 
@@ -239,13 +257,27 @@ void Field::transfer(Transfer kind, std::span<const abi::Word> params, void* dat
   kernel->launch(params, std::span(&array, kind == Transfer::kFill ? 0 : 1), {});
 }
 
+std::shared_ptr<Field> Field::indexed_from_zero() const {
+  ir::Buffer layout = layout_;
+  layout.origin.clear();
+  return std::make_shared<Field>(context_, std::move(layout), element_, binding_);
+}
+
+std::shared_ptr<Kernel> Field::build_copy(const Field& source) const {
+  KernelBuilder kernel(context_, "copy_from");
+  const Grid to = kernel.use_field(indexed_from_zero(), "target");
+  const Grid from = kernel.use_field(source.indexed_from_zero(), "source");
+  const Loop loop = begin_elements(kernel, to, {});
+  const auto at = [&](const Grid& grid) { return detail::element(kernel, grid, {&loop.index, 1}); };
+  store(kernel, at(to), load(kernel, at(from)));
+  end_loop(kernel);
+  return kernel.finish();
+}
+
 std::shared_ptr<Kernel> Field::build_transfer(Transfer kind) const {
   constexpr std::array kNames{"fill", "pack", "unpack"};
   KernelBuilder kernel(context_, kNames[static_cast<std::size_t>(kind)]);
-  ir::Buffer from_zero = layout_;
-  from_zero.origin.clear();
-  const Grid field = kernel.use_field(
-      std::make_shared<Field>(context_, std::move(from_zero), element_, binding_), "field");
+  const Grid field = kernel.use_field(indexed_from_zero(), "field");
   Value filling;
   Grid packed;
   if (kind == Transfer::kFill) {

@@ -36,7 +36,8 @@ ir::Buffer ordered_layout(ir::Type type, std::vector<std::int64_t> shape, Shape 
                           const std::vector<std::uint32_t>& order, bool entries_apart);
 
 // "Packed" data is in C order with each element's entries side by side, whatever the layout.
-// Every operation throws ContextClosedError once the context is closed.
+// Every operation throws ContextClosedError once the context is closed. A capture records
+// fill and copy_from, and refuses what involves the host's memory.
 class Field {
  public:
   // Allocates zeroed memory. `origin` is the user's "file:line".
@@ -79,6 +80,8 @@ class Field {
   void describe_packed(ArrayView& array) const;
   void transfer(Transfer kind, std::span<const abi::Word> params, void* data, bool on_host);
   std::shared_ptr<Kernel> build_transfer(Transfer kind) const;
+  std::shared_ptr<Kernel> build_copy(const Field& source) const;
+  std::shared_ptr<Field> indexed_from_zero() const;
 
   std::shared_ptr<Context> context_;
   ir::Buffer layout_;

@@ -6,7 +6,9 @@
 
 #include "codegen/errors.h"
 #include "codegen/ir/printer.h"
+#include "taichi_like/core/launch/autotuner.h"
 #include "taichi_like/core/launch/executor.h"
+#include "taichi_like/core/recording.h"
 
 namespace taichi_like::detail {
 namespace {
@@ -33,6 +35,30 @@ void fill_array_words(const ir::Buffer& buffer, const ArrayView& view, abi::Word
   word[1] = view.column_stride;
 }
 
+void fill_arguments(const Variant& variant, std::span<const abi::Word> params,
+                    std::span<const ArrayView> arrays, std::span<abi::Word> words) {
+  std::ranges::copy(variant.arguments, words.begin());
+  std::ranges::copy(params, words.begin() + abi::kHeaderWords);
+  for (std::size_t k = 0; k < arrays.size(); ++k) {
+    const ir::BufferId id = variant.arrays[k];
+    fill_array_words(variant.module.buffer(id), arrays[k], &words[variant.plan.layout.address(id)]);
+  }
+}
+
+// What runs for one kind of array arguments: one variant, or whichever the autotuner picks.
+struct Choice {
+  std::vector<codegen::ArrayTraits> traits;
+  std::unique_ptr<Variant> fixed;
+  std::unique_ptr<Autotuner> tuner;
+
+  const Variant& next(Executor& executor) {
+    if (tuner) return tuner->next(executor);
+    if (fixed->code == nullptr) fixed->code = &executor.code_for(*fixed);
+    return *fixed;
+  }
+  bool is_tuning() const { return tuner && !tuner->is_settled(); }
+};
+
 }  // namespace
 
 struct Kernel::State {
@@ -40,14 +66,15 @@ struct Kernel::State {
   ir::Module module;
   std::vector<FieldBinding> fields;
   std::vector<ArrayParameter> parameters;
-  std::vector<std::unique_ptr<Variant>> variants;
+  bool draws = false;  // random numbers
+  std::vector<std::unique_ptr<Choice>> choices;
 
-  std::unique_ptr<Variant> lower(const Executor& executor,
-                                 std::span<const codegen::ArrayTraits> traits) const {
-    const codegen::PassOptions& options = executor.options();
-    auto variant = std::make_unique<Variant>(codegen::lower(module, traits, options), options.gpu);
+  std::unique_ptr<Variant> lower(const codegen::PassOptions& options,
+                                 std::span<const codegen::ArrayTraits> traits,
+                                 codegen::Tuning tuning) const {
+    auto variant = std::make_unique<Variant>(codegen::lower(module, traits, options, tuning),
+                                             options.gpu, tuning);
     const ir::Signature& signature = variant->module.signature;
-    variant->traits.assign(traits.begin(), traits.end());
     variant->scratch_bytes = ir::scratch_bytes(signature);
     variant->arguments.resize(variant->plan.layout.size());
     auto field = fields.begin();
@@ -61,15 +88,22 @@ struct Kernel::State {
     return variant;
   }
 
-  const Variant& variant_for(Executor& executor, std::span<const ArrayView> arrays) {
+  Choice& choice_for(Executor& executor, std::span<const ArrayView> arrays) {
     LaunchStorage<codegen::ArrayTraits, 8> traits(arrays.size());
     classify_arrays(parameters, arrays, executor.options(), traits.span());
-    for (const auto& variant : variants) {
-      if (std::ranges::equal(variant->traits, traits.span())) return *variant;
+    for (const auto& choice : choices) {
+      if (std::ranges::equal(choice->traits, traits.span())) return *choice;
     }
-    auto variant = lower(executor, traits.span());
-    variant->code = &executor.code_for(*variant);
-    return *variants.emplace_back(std::move(variant));
+    auto choice = std::make_unique<Choice>();
+    choice->traits.assign(traits.span().begin(), traits.span().end());
+    const auto lower_with = [this, options = executor.options(), kinds = choice->traits](
+                                codegen::Tuning tuning) { return lower(options, kinds, tuning); };
+    if (context->settings().autotune) {
+      choice->tuner = std::make_unique<Autotuner>(executor, lower_with);
+    } else {
+      choice->fixed = lower_with({});
+    }
+    return *choices.emplace_back(std::move(choice));
   }
 };
 
@@ -81,6 +115,7 @@ Kernel::Kernel(std::shared_ptr<Context> context, ir::Module module,
   std::vector<bool> written(m.signature.buffers.size());
   for (const ir::Instruction& at : m.instructions) {
     if (at.op == ir::Op::Store || at.op == ir::Op::Atomic) written[at.ref] = true;
+    state_->draws |= at.op == ir::Op::Random;
   }
   std::size_t bound = 0;
   for (std::size_t id = 0; id < written.size(); ++id) {
@@ -101,25 +136,27 @@ void Kernel::launch(std::span<const abi::Word> params, std::span<const ArrayView
                       arrays.size() == state_->parameters.size() &&
                       results.size() == signature.results.size(),
                   "a launch must match its kernel's signature");
+  if (const auto recording = Recording::current())
+    return recording->add(shared_from_this(), params, arrays);
   Context& context = *state_->context;
   std::unique_lock lock(context.launch_mutex());
   context.require_open();
   Executor& executor = Executor::of(context);
-  const Variant& variant = state_->variant_for(executor, arrays);
+  Choice& choice = state_->choice_for(executor, arrays);
+  const Variant& variant = choice.next(executor);
 
   LaunchStorage<abi::Word, 128> storage(variant.arguments.size());
   const std::span<abi::Word> words = storage.span();
-  std::ranges::copy(variant.arguments, words.begin());
-  std::ranges::copy(params, words.begin() + abi::kHeaderWords);
-  words[abi::kRandomKeyWord] = context.next_random_key();
-  if (variant.scratch_bytes != 0) words[abi::kScratchWord] = context.scratch(variant.scratch_bytes);
-  for (std::size_t k = 0; k < arrays.size(); ++k) {
-    const ir::BufferId id = variant.arrays[k];
-    fill_array_words(variant.module.buffer(id), arrays[k], &words[variant.plan.layout.address(id)]);
+  fill_arguments(variant, params, arrays, words);
+  if (state_->draws) {
+    words[abi::kRandomKeyWord] = abi::random_key(context.random_counter());
+    context.count_random_launches(1);
   }
+  if (variant.scratch_bytes != 0) words[abi::kScratchWord] = context.scratch(variant.scratch_bytes);
 
-  Launch launch{variant, words, state_->parameters, arrays};
+  Launch launch{variant, words, state_->parameters, arrays, choice.is_tuning()};
   executor.run(launch);
+  if (launch.is_trial) choice.tuner->add_launch(executor, launch);  // it may end `variant`
   if (!results.empty()) {
     context.device().copy_to_host(results.data(), words[abi::kScratchWord], results.size_bytes());
     for (std::size_t k = 0; k < results.size(); ++k) {
@@ -131,24 +168,36 @@ void Kernel::launch(std::span<const abi::Word> params, std::span<const ArrayView
   if (!launch.transcript.failure.empty()) throw KernelFailure(launch.transcript.failure);
 }
 
+PreparedLaunch Kernel::prepare(std::span<const abi::Word> params,
+                               std::span<const ArrayView> arrays) {
+  state_->context->require_open();
+  Executor& executor = Executor::of(*state_->context);
+  Choice& choice = state_->choice_for(executor, arrays);
+  const Variant& variant = choice.next(executor);
+  PreparedLaunch launch{&variant, variant.arguments, state_->draws, !choice.is_tuning()};
+  fill_arguments(variant, params, arrays, launch.arguments);
+  return launch;
+}
+
 Inspection Kernel::inspect(std::span<const ArrayView> arrays) const {
   Context& context = *state_->context;
   const std::scoped_lock lock(context.launch_mutex());
   context.require_open();
   Executor& executor = Executor::of(context);
-  std::vector<codegen::ArrayTraits> traits(arrays.size());
-  classify_arrays(state_->parameters, arrays, executor.options(), traits);
-  const auto variant = state_->lower(executor, traits);
-  const ir::Module& m = variant->module;
+  const Choice& choice = state_->choice_for(executor, arrays);
+  const Variant& variant = choice.tuner ? choice.tuner->chosen() : *choice.fixed;
+  const ir::Module& m = variant.module;
 
-  codegen::Listing listing = executor.backend().list(m, variant->plan);
+  codegen::Listing listing = executor.backend().list(m, variant.plan);
   Inspection inspection{ir::print(m), std::move(listing.llvm_ir), std::move(listing.assembly)};
-  inspection.hash = codegen::ir_hash(state_->module, traits, executor.options());
-  for (const codegen::TaskLaunch& task : variant->plan.tasks) {
+  inspection.hash = codegen::ir_hash(state_->module, choice.traits, executor.options());
+  for (std::size_t k = 0; k < variant.plan.tasks.size(); ++k) {
+    const codegen::TaskLaunch& task = variant.plan.tasks[k];
     if (task.loop == ir::kNoId) continue;
     const ir::Plan& plan = m.plan(task.task);
     inspection.loops.push_back(
-        {ir::describe(m.signature, m[task.task].location), plan.lanes, plan.reason});
+        {ir::describe(m.signature, m[task.task].location), plan.lanes,
+         choice.tuner ? plan.reason + "; " + choice.tuner->describe(k) : plan.reason});
   }
   return inspection;
 }
@@ -161,5 +210,7 @@ bool Kernel::uses(const runtime::Allocation& memory) const {
 }
 
 const ir::Signature& Kernel::signature() const { return state_->module.signature; }
+
+const Context& Kernel::context() const { return *state_->context; }
 
 }  // namespace taichi_like::detail

@@ -20,6 +20,8 @@ class Allocation;
 namespace taichi_like::detail {
 
 class Context;
+class Field;
+struct Variant;
 
 // The most axes of a field or an array, those of its elements apart.
 inline constexpr std::size_t kMaxRank = 12;
@@ -39,6 +41,7 @@ struct ArrayView {
   std::array<std::int64_t, kMaxRank> strides;  // in scalars; may be negative or zero
   std::int64_t row_stride = 0;                 // within a vector or matrix element
   std::int64_t column_stride = 0;              // within a matrix element
+  const Field* owner = nullptr;                // of an ndarray
 };
 
 // A failed assert or bounds check. The text has the user's file and line.
@@ -61,7 +64,15 @@ struct Inspection {
   std::string hash;  // see codegen::ir_hash
 };
 
-class Kernel {
+// A launch with everything filled in but its random key and its scratch memory.
+struct PreparedLaunch {
+  const Variant* variant = nullptr;
+  std::vector<abi::Word> arguments;
+  bool draws = false;     // random numbers
+  bool is_final = false;  // the autotuner will not replace the variant
+};
+
+class Kernel : public std::enable_shared_from_this<Kernel> {
  public:
   // `fields` has an entry for each Field buffer of the module, in order.
   Kernel(std::shared_ptr<Context> context, ir::Module module, std::vector<FieldBinding> fields);
@@ -71,9 +82,12 @@ class Kernel {
 
   // Takes a word for each param and a view for each Array buffer, in order, and fills a word for
   // each result. Safe from any thread, and needs no interpreter lock. On CUDA it waits only for
-  // results, prints and host arrays.
+  // results, prints and host arrays. While this thread is capturing, it only records the launch.
   void launch(std::span<const abi::Word> params, std::span<const ArrayView> arrays,
               std::span<abi::Word> results);
+
+  // Compiles for such a launch, and runs nothing. Needs the launch mutex.
+  PreparedLaunch prepare(std::span<const abi::Word> params, std::span<const ArrayView> arrays);
 
   // Shows what a launch with these arrays would run.
   Inspection inspect(std::span<const ArrayView> arrays) const;
@@ -83,6 +97,7 @@ class Kernel {
   // Whether one of its fields lies in this memory.
   bool uses(const runtime::Allocation& memory) const;
   const ir::Signature& signature() const;
+  const Context& context() const;
 
  private:
   struct State;

@@ -48,6 +48,8 @@ void rethrow_at(const std::string& place) {
     throw;
   } catch (const codegen::CompileError& error) {
     throw KernelError(placed(error));
+  } catch (const CaptureError& error) {
+    throw CaptureError(placed(error));
   } catch (const KernelFailure& error) {
     throw AssertionError(error.what());
   } catch (const std::out_of_range& error) {

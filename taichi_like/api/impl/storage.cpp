@@ -12,6 +12,7 @@
 #include "taichi_like/api/impl/recorder.h"
 #include "taichi_like/core/context.h"
 #include "taichi_like/core/field.h"
+#include "taichi_like/core/recording.h"
 
 namespace taichi_like::detail::api {
 namespace {
@@ -51,6 +52,8 @@ void require_count(std::size_t count, std::size_t size) {
 Storage::Storage(const taichi_like::Context& context, Kind element, Extents shape,
                  bool entries_apart, Where where) {
   try {
+    Recording::forbid("making a field or an ndarray",
+                      "make it before, and fill it with zeros inside");
     for (const std::int64_t extent : shape) {
       if (extent <= 0 || std::in_range<int>(extent)) continue;
       throw std::invalid_argument(fmt::format(

@@ -1,5 +1,6 @@
 // Runs tasks on the thread pool.
 #include <algorithm>
+#include <chrono>
 #include <mutex>
 #include <new>
 
@@ -138,6 +139,12 @@ class CpuExecutor final : public Executor {
     }
     threads_.run(units, grain, Job::run, &job);
     scatter_.merge(copies);
+  }
+
+  double time(const std::function<void()>& run_task) override {
+    const auto start = std::chrono::steady_clock::now();
+    run_task();
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }
 
   std::unique_ptr<Code> load(const Variant& variant, const std::string& compiled) override {

@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <limits>
 
+#include "runtime/cuda/block_choice.h"
+#include "runtime/cuda/cuda_timer.h"
 #include "taichi_like/core/launch/executor.h"
 #include "taichi_like/core/launch/staged_arrays.h"
 
@@ -16,22 +18,34 @@ constexpr int kMaxStackBytes = 256 << 10;  // half of what CUDA gives a thread
 struct CudaCode final : Code {
   struct Task {
     runtime::CudaFunction function;
+    std::uint32_t block;
     std::int64_t resident_blocks;  // that the whole GPU holds at once
   };
 
   std::unique_ptr<runtime::CudaModule> module;
   std::vector<Task> tasks;
+  int multiprocessors = 0;
 };
 
-std::int64_t grid_size(const codegen::TaskLaunch& task, const CudaCode::Task& code,
-                       std::span<const abi::Word> arguments) {
-  if (task.loop == ir::kNoId) return 1;
-  if (!task.trips) return code.resident_blocks;
+struct LaunchShape {
+  std::uint32_t grid;  // 0 for an empty loop
+  std::uint32_t block;
+};
+
+LaunchShape shape_of(const Variant& variant, std::size_t k, std::span<const abi::Word> arguments) {
+  const codegen::TaskLaunch& task = variant.plan.tasks[k];
+  const auto& code = static_cast<const CudaCode&>(*variant.code);
+  std::uint32_t block = code.tasks[k].block;
+  if (task.loop == ir::kNoId) return {1, block};
+  const std::int64_t filling = code.tasks[k].resident_blocks * task.waves;
+  if (!task.trips) return {static_cast<std::uint32_t>(filling), block};
   const std::int64_t trips = task.trips->evaluate(arguments);
-  const std::int64_t blocks = trips == 0 ? 0 : ((trips - 1) / task.block_iterations) + 1;
+  if (task.any_block) block = runtime::block_for_spread(block, trips, code.multiprocessors);
+  const std::int64_t each = task.any_block ? block : task.block_iterations;
+  const std::int64_t blocks = trips == 0 ? 0 : ((trips - 1) / each) + 1;
   // Each block ends a reduction with an atomic, so fewer blocks are better there.
-  return std::min<std::int64_t>(
-      blocks, task.reduces ? code.resident_blocks : std::numeric_limits<std::int32_t>::max());
+  const std::int64_t most = task.reduces ? filling : std::numeric_limits<std::int32_t>::max();
+  return {static_cast<std::uint32_t>(std::min(blocks, most)), block};
 }
 
 codegen::Target target_of(const Context& context) {
@@ -44,7 +58,7 @@ codegen::Target target_of(const Context& context) {
 class CudaExecutor final : public Executor {
  public:
   explicit CudaExecutor(Context& context)
-      : Executor(context, target_of(context)), device_(*context.cuda()) {}
+      : Executor(context, target_of(context)), device_(*context.cuda()), timer_(device_.stream()) {}
 
   void run(Launch& launch) override {
     const Variant& variant = launch.variant;
@@ -52,12 +66,11 @@ class CudaExecutor final : public Executor {
     const StagedArrays staged(device_, launch);
     if (!variant.module.signature.messages.empty()) launch.arguments[abi::kMessagesWord] = log();
     run_tasks(launch, [&](std::size_t k) {
-      const codegen::TaskLaunch& task = variant.plan.tasks[k];
-      const std::int64_t grid = grid_size(task, code.tasks[k], launch.arguments);
+      const auto [grid, block] = shape_of(variant, k, launch.arguments);
       if (grid == 0) return;
-      device_.launch(code.tasks[k].function, static_cast<std::uint32_t>(grid), task.block_size,
-                     launch.arguments, variant.module.signature.name);
-      if (task.reports) drain_log(launch);
+      device_.launch(code.tasks[k].function, grid, block, launch.arguments,
+                     variant.module.signature.name);
+      if (variant.plan.tasks[k].reports) drain_log(launch);
     });
     staged.copy_back();
   }
@@ -95,21 +108,30 @@ class CudaExecutor final : public Executor {
     }
   }
 
+  double time(const std::function<void()>& run_task) override { return timer_.time(run_task); }
+
   std::unique_ptr<Code> load(const Variant& variant, const std::string& compiled) override {
     auto code = std::make_unique<CudaCode>();
     if (variant.plan.tasks.empty()) return code;
     code->module = device_.load_module(compiled);
+    code->multiprocessors = device_.info().multiprocessors;
     for (std::size_t k = 0; k < variant.plan.tasks.size(); ++k) {
       const runtime::CudaFunction function = code->module->function(variant.plan.symbols[k]);
-      const int blocks = code->module->max_active_blocks(
-          function, static_cast<int>(variant.plan.tasks[k].block_size));
+      const auto resident = [&](std::uint32_t block) {
+        return code->module->max_active_blocks(function, static_cast<int>(block));
+      };
+      const codegen::TaskLaunch& task = variant.plan.tasks[k];
+      const std::uint32_t block = task.any_block
+                                      ? runtime::block_for_occupancy(task.block_size, resident)
+                                      : task.block_size;
       code->tasks.push_back(
-          {function, std::int64_t{std::max(blocks, 1)} * device_.info().multiprocessors});
+          {function, block, std::int64_t{std::max(resident(block), 1)} * code->multiprocessors});
     }
     return code;
   }
 
   runtime::CudaDevice& device_;
+  runtime::CudaTimer timer_;
   std::shared_ptr<runtime::Allocation> log_;
 };
 
@@ -117,6 +139,16 @@ class CudaExecutor final : public Executor {
 
 std::shared_ptr<Executor> make_cuda_executor(Context& context) {
   return std::make_shared<CudaExecutor>(context);
+}
+
+void append_graph_nodes(const Variant& variant, std::span<const abi::Word> arguments,
+                        std::vector<runtime::GraphNode>& nodes) {
+  const auto& code = static_cast<const CudaCode&>(*variant.code);
+  for (std::size_t k = 0; k < code.tasks.size(); ++k) {
+    const auto [grid, block] = shape_of(variant, k, arguments);
+    if (grid == 0) continue;
+    nodes.push_back({code.tasks[k].function, grid, block, {arguments.begin(), arguments.end()}});
+  }
 }
 
 }  // namespace taichi_like::detail

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <chrono>
 #include <utility>
 
 #include "codegen/ir/printer.h"
@@ -33,20 +32,23 @@ Executor::Executor(Context& context, codegen::Target target)
       static_cast<std::int64_t>(context.device().info().cap_bytes / 4 / threads);
 }
 
-void Executor::profile(const Variant& variant, std::size_t task,
-                       const std::function<void()>& run_task) {
-  context_.device().synchronize();
-  const auto start = std::chrono::steady_clock::now();
-  run_task();
-  context_.device().synchronize();
-  const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-  const codegen::TaskLaunch& launch = variant.plan.tasks[task];
+void Executor::note_time(Launch& launch, std::size_t task, double seconds) {
+  launch.task_seconds.push_back(seconds);
+  if (!context_.settings().kernel_profiler) return;
+  const Variant& variant = launch.variant;
+  const codegen::TaskLaunch& planned = variant.plan.tasks[task];
   const std::string what =
-      launch.loop == ir::kNoId
+      planned.loop == ir::kNoId
           ? "serial"
-          : fmt::format("loop at line {}", variant.module[launch.task].location.line);
+          : fmt::format("loop at line {}", variant.module[planned.task].location.line);
   context_.profile().push_back(
-      {variant.module.signature.name, fmt::format("task {}, {}", task, what), time.count()});
+      {variant.module.signature.name, fmt::format("task {}, {}", task, what), seconds});
+}
+
+std::string Executor::tuning_key(const Variant& variant) const {
+  const DeviceInfo& device = context_.device().info();
+  return fmt::format("tuning {} {} {} {}\n{}", device.name, device.multiprocessors,
+                     device.cpu_threads, backend_.target().features, ir::print(variant.module));
 }
 
 std::string Executor::machine_code(const Variant& variant, const std::string& text) {
@@ -66,6 +68,8 @@ const Code& Executor::code_for(const Variant& variant) {
   if (context_.settings().print_ir) {
     context_.write_output("// kernel " + variant.module.signature.name + "\n" + text);
   }
+  for (const codegen::TaskLaunch& task : variant.plan.tasks)
+    text += fmt::format("{} {}\n", task.block_size, task.any_block);
   if (const auto found = loaded_.find(text); found != loaded_.end()) return *found->second;
   auto code = load(variant, machine_code(variant, text));
   return *loaded_.emplace(std::move(text), std::move(code)).first->second;

@@ -12,6 +12,7 @@
 #include "codegen/disk_cache.h"
 #include "codegen/launch_plan.h"
 #include "codegen/passes/passes.h"
+#include "runtime/cuda/cuda_graph.h"
 #include "taichi_like/core/context.h"
 #include "taichi_like/core/launch/array_traits.h"
 #include "taichi_like/core/launch/messages.h"
@@ -25,11 +26,11 @@ struct Code {
 
 // A kernel lowered for one kind of array arguments.
 struct Variant {
-  Variant(ir::Module lowered, bool gpu) : module(std::move(lowered)), plan(module, gpu) {}
+  Variant(ir::Module lowered, bool gpu, codegen::Tuning tuning)
+      : module(std::move(lowered)), plan(module, gpu, tuning) {}
 
   ir::Module module;
   codegen::LaunchPlan plan;
-  std::vector<codegen::ArrayTraits> traits;
   std::vector<ir::BufferId> arrays;  // the buffer of each array argument
   std::vector<abi::Word> arguments;  // with the fields' addresses filled in
   std::size_t scratch_bytes = 0;
@@ -42,7 +43,9 @@ struct Launch {
   std::span<abi::Word> arguments;
   std::span<const ArrayParameter> parameters;
   std::span<const ArrayView> arrays;
+  bool is_trial = false;  // the autotuner wants task_seconds
   Transcript transcript;
+  std::vector<double> task_seconds;
 };
 
 class Executor {
@@ -55,6 +58,10 @@ class Executor {
 
   const codegen::PassOptions& options() const { return options_; }
   codegen::Backend& backend() { return backend_; }
+  // Null if the cache is off.
+  codegen::DiskCache* disk() { return disk_ ? &*disk_ : nullptr; }
+  // Where the cache keeps the autotuner's winners for this variant on this device.
+  std::string tuning_key(const Variant& variant) const;
 
   // The variant's code. Kernels with the same IR share it, whatever their fields' addresses.
   const Code& code_for(const Variant& variant);
@@ -65,14 +72,19 @@ class Executor {
   Executor(Context& context, codegen::Target target);
   // Loads what the backend compiled.
   virtual std::unique_ptr<Code> load(const Variant& variant, const std::string& compiled) = 0;
+  // Calls `run_task`, waits for it, and gives the seconds that it took.
+  virtual double time(const std::function<void()>& run_task) = 0;
 
-  // Calls run_task(k) for each task up to the first that fails, under the profiler if that is on.
+  // Calls run_task(k) for each task up to the first that fails, timed if anyone wants that.
   template <class RunTask>
   void run_tasks(Launch& launch, RunTask run_task) {
     for (std::size_t k = 0;
          k < launch.variant.plan.tasks.size() && launch.transcript.failure.empty(); ++k) {
-      context_.settings().kernel_profiler ? profile(launch.variant, k, [&] { run_task(k); })
-                                          : run_task(k);
+      if (launch.is_trial || context_.settings().kernel_profiler) {
+        note_time(launch, k, time([&] { run_task(k); }));
+      } else {
+        run_task(k);
+      }
     }
   }
 
@@ -80,15 +92,20 @@ class Executor {
 
  private:
   std::string machine_code(const Variant& variant, const std::string& text);
-  void profile(const Variant& variant, std::size_t task, const std::function<void()>& run_task);
+  void note_time(Launch& launch, std::size_t task, double seconds);
 
   codegen::Backend backend_;
   codegen::PassOptions options_;
   std::optional<codegen::DiskCache> disk_;
-  std::unordered_map<std::string, std::unique_ptr<Code>> loaded_;  // by the IR's text
+  std::unordered_map<std::string, std::unique_ptr<Code>>
+      loaded_;  // by the IR and the blocks' sizes
 };
 
 std::shared_ptr<Executor> make_cpu_executor(Context& context);
 std::shared_ptr<Executor> make_cuda_executor(Context& context);
+
+// Adds the launches that the CUDA executor would make for these arguments.
+void append_graph_nodes(const Variant& variant, std::span<const abi::Word> arguments,
+                        std::vector<runtime::GraphNode>& nodes);
 
 }  // namespace taichi_like::detail

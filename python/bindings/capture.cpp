@@ -1,0 +1,45 @@
+#include "python/bindings/capture.h"
+
+#include "taichi_like/core/context.h"
+#include "taichi_like/core/field.h"
+#include "taichi_like/core/recording.h"
+
+namespace taichi_like::python {
+namespace {
+
+namespace py = pybind11;
+using detail::Recording;
+
+void raise_pending_signals() {
+  const py::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+}
+
+}  // namespace
+
+void keep_if_capturing(PyObject* array) {
+  if (!Recording::current()) return;
+  py::module_::import("taichi_like._capture").attr("keep_array")(py::handle(array));
+}
+
+void bind_capture(py::module_& module) {
+  using WithoutGil = py::call_guard<py::gil_scoped_release>;
+  py::class_<Recording, std::shared_ptr<Recording>>(module, "Recording")
+      .def(py::init(&Recording::begin))
+      .def("end", &Recording::end)
+      .def(
+          "replay",
+          [](Recording& self, std::int64_t rounds) { self.replay(rounds, raise_pending_signals); },
+          WithoutGil())
+      .def("discard", &Recording::discard, WithoutGil())
+      .def(
+          "uses",
+          [](const Recording& self, const detail::Field& field) {
+            return self.uses(*field.binding().memory);
+          },
+          WithoutGil());
+  module.def("current_recording", &Recording::current);
+  module.def("forbid_in_capture", &Recording::forbid);
+}
+
+}  // namespace taichi_like::python

@@ -1,0 +1,14 @@
+// Captures, for Python.
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+namespace taichi_like::python {
+
+// Binds detail::Recording.
+void bind_capture(pybind11::module_& module);
+
+// Has this thread's capture, if there is one, keep a NumPy array alive.
+void keep_if_capturing(PyObject* array);
+
+}  // namespace taichi_like::python

@@ -1,0 +1,44 @@
+// Runs rounds of fixed launches as CUDA graphs. Everything here needs the launch mutex.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/cuda/cuda_graph.h"
+#include "taichi_like/core/launch/executor.h"
+
+namespace taichi_like::detail {
+
+class GraphReplay {
+ public:
+  // The kernels must outlive this, and must not print or check anything.
+  GraphReplay(Context& context, std::span<const PreparedLaunch> round);
+
+  // Queues at least one of `rounds`, and says how many.
+  std::int64_t queue(std::int64_t rounds);
+
+ private:
+  const runtime::CudaGraph& graph_of(std::int64_t rounds);
+  runtime::GraphNode counter_step(abi::Word amount) const;
+
+  Context& context_;
+  runtime::CudaDevice& device_;
+  std::vector<runtime::GraphNode> round_;
+  std::vector<std::string> kernel_names_;
+  std::shared_ptr<runtime::Allocation> scratch_;  // the context's own may move
+
+  // Only for a round that draws random numbers.
+  std::uint64_t draws_ = 0;  // the launches in a round that do
+  std::shared_ptr<runtime::Allocation> counter_;
+  abi::Word counter_value_ = 0;  // once all that is queued has run
+  std::unique_ptr<runtime::CudaModule> counter_code_;
+  runtime::CudaFunction add_to_counter_;
+
+  std::map<std::int64_t, std::unique_ptr<runtime::CudaGraph>> graphs_;  // by their rounds
+};
+
+}  // namespace taichi_like::detail

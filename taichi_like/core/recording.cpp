@@ -1,0 +1,166 @@
+#include "taichi_like/core/recording.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <chrono>
+#include <mutex>
+#include <optional>
+#include <stdexcept>
+#include <utility>
+#include <vector>
+
+#include "taichi_like/core/field.h"
+#include "taichi_like/core/launch/graph_replay.h"
+
+namespace taichi_like::detail {
+namespace {
+
+constexpr std::chrono::milliseconds kPollInterval{50};
+
+thread_local std::weak_ptr<Recording> begun_by_this_thread;
+
+struct RecordedLaunch {
+  std::shared_ptr<Kernel> kernel;
+  std::vector<abi::Word> params;
+  std::vector<ArrayView> arrays;
+};
+
+}  // namespace
+
+struct Recording::Contents {
+  std::vector<RecordedLaunch> launches;
+  std::vector<std::shared_ptr<runtime::Allocation>> ndarrays;
+  bool may_be_graph = false;
+  std::optional<GraphReplay> graph;
+
+  // Runs at least one of `rounds`, and says how many.
+  std::int64_t run(Context& context, std::int64_t rounds) {
+    if (context.cuda() != nullptr) {
+      const std::scoped_lock lock(context.launch_mutex());
+      context.require_open();
+      if (may_be_graph && !graph) try_to_make_graph(context);
+      if (graph) return graph->queue(rounds);
+    }
+    for (const RecordedLaunch& launch : launches)
+      launch.kernel->launch(launch.params, launch.arrays, {});
+    return launches.empty() ? rounds : 1;
+  }
+
+  void try_to_make_graph(Context& context) {
+    std::vector<PreparedLaunch> round;
+    for (const RecordedLaunch& launch : launches) {
+      round.push_back(launch.kernel->prepare(launch.params, launch.arrays));
+      // The host must see a print or a failed check before the next task starts.
+      const auto& tasks = round.back().variant->plan.tasks;
+      if (std::ranges::any_of(tasks, &codegen::TaskLaunch::reports)) may_be_graph = false;
+      if (!may_be_graph || !round.back().is_final) return;
+    }
+    graph.emplace(context, round);
+  }
+};
+
+std::shared_ptr<Recording> Recording::begin(std::shared_ptr<Context> context, std::string origin) {
+  forbid("another capture", "end the first one before the second begins");
+  context->require_open();
+  auto recording = std::make_shared<Recording>(std::move(context), std::move(origin));
+  begun_by_this_thread = recording;
+  return recording;
+}
+
+std::shared_ptr<Recording> Recording::current() {
+  std::shared_ptr<Recording> recording = begun_by_this_thread.lock();
+  if (!recording || recording->is_capturing_) return recording;
+  begun_by_this_thread.reset();
+  return nullptr;
+}
+
+void Recording::forbid(std::string_view action, std::string_view remedy) {
+  if (const auto recording = current()) recording->refuse(action, remedy);
+}
+
+Recording::Recording(std::shared_ptr<Context> context, std::string origin)
+    : context_(std::move(context)),
+      origin_(std::move(origin)),
+      contents_(std::make_shared<Contents>()) {
+  // Both wait for each task.
+  contents_->may_be_graph = !context_->settings().debug && !context_->settings().kernel_profiler;
+}
+
+Recording::~Recording() = default;
+
+void Recording::refuse(std::string_view action, std::string_view remedy) const {
+  throw CaptureError(fmt::format("{} cannot be part of the capture that began at {}: {}", action,
+                                 origin_, remedy));
+}
+
+std::shared_ptr<Recording::Contents> Recording::contents() const {
+  const std::scoped_lock lock(context_->launch_mutex());
+  if (contents_) return contents_;
+  throw CaptureError(
+      fmt::format("the capture that began at {} cannot be used, because {}: capture the step again",
+                  origin_, why_discarded_));
+}
+
+void Recording::add(std::shared_ptr<Kernel> kernel, std::span<const abi::Word> params,
+                    std::span<const ArrayView> arrays) {
+  const std::scoped_lock lock(context_->launch_mutex());
+  const std::shared_ptr<Contents> held = contents();
+  const auto refuse_kernel = [&](std::string_view which, std::string_view remedy) {
+    refuse(fmt::format("the kernel {}, which {},", kernel->signature().name, which), remedy);
+  };
+  if (&kernel->context() != context_.get())
+    refuse_kernel("belongs to another context", "launch it outside the capture");
+  if (!kernel->signature().results.empty()) {
+    refuse_kernel("returns a value",
+                  "nothing runs until the replay, so store the value in a field, and read it then");
+  }
+  if (context_->cuda() != nullptr && std::ranges::any_of(arrays, &ArrayView::on_host))
+    refuse_kernel("is given an array in the host's memory", "pass it an ndarray instead");
+
+  kernel->prepare(params, arrays);  // so that a compile error shows at the line of this launch
+  RecordedLaunch launch{
+      std::move(kernel), {params.begin(), params.end()}, {arrays.begin(), arrays.end()}};
+  for (ArrayView& array : launch.arrays) {
+    const Field* owner = std::exchange(array.owner, nullptr);
+    if (owner != nullptr) held->ndarrays.push_back(owner->binding().memory);
+  }
+  held->launches.push_back(std::move(launch));
+}
+
+void Recording::replay(std::int64_t rounds, const std::function<void()>& poll) {
+  forbid("a replay", "launch the kernels themselves, or replay after the capture has ended");
+  if (is_capturing_) {
+    throw CaptureError(fmt::format(
+        "the capture that began at {} has not ended: replay it after its block", origin_));
+  }
+  if (rounds < 0) {
+    throw std::invalid_argument(
+        fmt::format("a capture is replayed 0 or more times, not {} times", rounds));
+  }
+  std::shared_ptr<Contents> held = contents();
+  auto last_poll = std::chrono::steady_clock::now();
+  while (rounds > 0) {
+    rounds -= held->run(*context_, rounds);
+    if (rounds == 0 || std::chrono::steady_clock::now() - last_poll < kPollInterval) continue;
+    if (poll) poll();
+    held = contents();
+    last_poll = std::chrono::steady_clock::now();
+  }
+}
+
+void Recording::discard(std::string reason) {
+  const std::scoped_lock lock(context_->launch_mutex());
+  if (!contents_) return;
+  why_discarded_ = std::move(reason);
+  contents_.reset();
+}
+
+bool Recording::uses(const runtime::Allocation& memory) const {
+  const std::scoped_lock lock(context_->launch_mutex());
+  return contents_ && std::ranges::any_of(contents_->launches, [&](const RecordedLaunch& launch) {
+           return launch.kernel->uses(memory);
+         });
+}
+
+}  // namespace taichi_like::detail

@@ -1,0 +1,59 @@
+// A capture: launches that are written down instead of run, and run later as often as wanted.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "taichi_like/core/kernel.h"
+
+namespace taichi_like::detail {
+
+// Safe from any thread. Its members may wait for the launch mutex, and throw CaptureError.
+class Recording {
+ public:
+  // From now until end(), it takes this thread's launches. `origin` is the user's "file:line".
+  static std::shared_ptr<Recording> begin(std::shared_ptr<Context> context, std::string origin);
+  // The one that takes this thread's launches, or null.
+  static std::shared_ptr<Recording> current();
+  // Throws if this thread is capturing, which `action` cannot be part of.
+  static void forbid(std::string_view action, std::string_view remedy);
+
+  Recording(std::shared_ptr<Context> context, std::string origin);
+  ~Recording();
+  Recording(const Recording&) = delete;
+  Recording& operator=(const Recording&) = delete;
+
+  // Keeps the kernel and its ndarrays alive. Other arrays are the caller's to keep.
+  void add(std::shared_ptr<Kernel> kernel, std::span<const abi::Word> params,
+           std::span<const ArrayView> arrays);
+  void end() { is_capturing_ = false; }
+  bool is_capturing() const { return is_capturing_; }
+
+  // Runs everything `rounds` times. Between rounds, now and then, it calls `poll`, which may throw.
+  void replay(std::int64_t rounds, const std::function<void()>& poll = {});
+
+  // Lets go of all that it holds; `reason` completes "cannot be used, because".
+  void discard(std::string reason);
+  // Whether a recorded kernel has a field in this memory.
+  bool uses(const runtime::Allocation& memory) const;
+
+ private:
+  struct Contents;
+
+  [[noreturn]] void refuse(std::string_view action, std::string_view remedy) const;
+  std::shared_ptr<Contents> contents() const;
+
+  const std::shared_ptr<Context> context_;
+  const std::string origin_;
+  std::atomic<bool> is_capturing_ = true;
+  // Under the launch mutex. A replay shares the contents, so that a discard cannot pull them away.
+  std::shared_ptr<Contents> contents_;
+  std::string why_discarded_;
+};
+
+}  // namespace taichi_like::detail

@@ -1,0 +1,1 @@
+taichi_like_add_test(core_tests taichi_like_core)
