@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from programs import long_kernels
-from programs.language import ti
 from records import Growth, Results
 from tables import growth
+from taichi_programs import long_kernels
+from taichi_programs.language import ti
 from worker import SPAWN
 
 KINDS = {make.__name__: length for make, length in long_kernels.LENGTHS.items()}

@@ -69,7 +69,7 @@ class Schedule:
     def _is_detailed(self, record: Record) -> bool:
         """Whether its warm start and device memory are measured too."""
         compared = record.scale == "usual" and record.threads == self.threads
-        return compared and PEERS[record.peer].module == "programs" and not record.failure
+        return compared and PEERS[record.peer].module == "taichi_programs" and not record.failure
 
     def _side_by_side(
         self, action: Callable[[Record], Outcome], records: list[Record]

@@ -22,7 +22,7 @@ PORTED = (*CEILINGS, "mpm_step", "launch")
 @dataclass(frozen=True)
 class Peer:
     title: str
-    module: str = "programs"
+    module: str = "taichi_programs"
     workloads: tuple[str, ...] = tuple(WORKLOADS)
     archs: tuple[str, ...] = ("cpu", "cuda")
     package: str = ""  # its name on PyPI

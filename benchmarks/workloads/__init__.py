@@ -1,4 +1,4 @@
-"""The workloads' sizes, inputs and right answers. programs/ and peers/ implement them."""
+"""The workloads' sizes, inputs and right answers. taichi_programs/ and peers/ implement them."""
 
 from . import cloth, lattice_boltzmann, launches, mpm, particles, pictures, stencils, streams, svd
 from .base import SCALES, Arrays, Case, Expected, Size, Workload

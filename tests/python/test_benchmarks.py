@@ -9,7 +9,7 @@ import pytest
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 sys.path.append(str(BENCHMARKS))
 
-import programs  # noqa: E402
+import taichi_programs  # noqa: E402
 from workloads import WORKLOADS  # noqa: E402
 
 
@@ -18,7 +18,7 @@ def test_a_workload_matches_its_reference(arch, name):
     workload = WORKLOADS[name]
     data = workload.inputs(workload.small)
     expected = workload.expected(workload.small, data)
-    case = getattr(programs, name)(workload.small, data)
+    case = getattr(taichi_programs, name)(workload.small, data)
     assert expected.error(case.result()) > 3 * workload.tolerance, "doing nothing would pass"
     case.run()
     assert expected.error(case.result()) <= workload.tolerance
