@@ -124,4 +124,27 @@ bool Footprint::are_disjoint(Id a, Id b) const {
   return false;
 }
 
+std::vector<Values> Footprint::disjoint_groups(Ids accesses) const {
+  const auto index = [&](Id id, std::size_t axis) { return peel(m_, m_.access(id).indices[axis]); };
+  std::vector<std::size_t> telling_axes;
+  for (std::size_t axis = 0; axis < m_.access(accesses.front()).indices.size(); ++axis) {
+    const Id root = index(accesses.front(), axis).root;
+    const auto shares_root = [&](Id id) { return index(id, axis).root == root; };
+    if ((root == kNoId || is_invariant(root)) && std::ranges::all_of(accesses, shares_root)) {
+      telling_axes.push_back(axis);
+    }
+  }
+  std::map<std::vector<std::int64_t>, std::size_t> numbers;
+  std::vector<Values> groups;
+  for (const Id id : accesses) {
+    std::vector<std::int64_t> offsets(telling_axes.size());
+    std::ranges::transform(telling_axes, offsets.begin(),
+                           [&](std::size_t axis) { return index(id, axis).offset; });
+    const auto [entry, is_new] = numbers.try_emplace(std::move(offsets), groups.size());
+    if (is_new) groups.emplace_back();
+    groups[entry->second].push_back(id);
+  }
+  return groups;
+}
+
 }  // namespace taichi_like::codegen

@@ -28,6 +28,8 @@ class Footprint {
   bool is_owned(ir::Ids accesses) const;
   // Whether two accesses to one buffer never meet, going by their constants.
   bool are_disjoint(ir::Id a, ir::Id b) const;
+  // Sorts accesses to one buffer into groups that never meet, so that few pairs need a look.
+  std::vector<ir::Values> disjoint_groups(ir::Ids accesses) const;
 
  private:
   enum class Kind : std::uint8_t { Invariant, Linear, Steady, Changing };

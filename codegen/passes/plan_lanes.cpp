@@ -64,7 +64,9 @@ class Planner {
       }
     }
     for (const auto& [buffer, accesses] : footprint_.accesses()) {
-      if (const auto hazard = find_hazard(m_.buffer(buffer), accesses)) return hazard;
+      for (const Values& group : footprint_.disjoint_groups(accesses)) {
+        if (const auto hazard = find_hazard(m_.buffer(buffer), group)) return hazard;
+      }
     }
     return std::nullopt;
   }
