@@ -11,6 +11,7 @@
 #include "codegen/limits.h"
 #include "codegen/llvm/libdevice.h"
 #include "codegen/llvm/optimiser.h"
+#include "codegen/llvm/outliner.h"
 #include "codegen/llvm/setup.h"
 #include "codegen/llvm/tasks.h"
 
@@ -55,6 +56,7 @@ class Backend::Machine {
     for (std::size_t task = 0; task < plan.tasks.size(); ++task) {
       target_.gpu ? emit_gpu_task(unit, task) : emit_cpu_task(unit, task);
     }
+    outline_long_functions(*module);
     std::string faults;
     llvm::raw_string_ostream stream(faults);
     if (llvm::verifyModule(*module, &stream)) internal_error(faults);

@@ -1,0 +1,11 @@
+// Cuts a very long function into a chain of short ones. Much of LLVM is quadratic in a function's
+// length: register allocation, liveness, hoisting, and the upkeep of dominators and recurrences.
+#pragma once
+
+#include <llvm/IR/Module.h>
+
+namespace taichi_like::codegen {
+
+void outline_long_functions(llvm::Module& module);
+
+}  // namespace taichi_like::codegen

@@ -1,0 +1,70 @@
+"""Kernels so long that they are compiled in pieces."""
+
+import re
+
+import numpy as np
+import pytest
+
+import taichi_like as ti
+
+COUNT = 37
+
+
+def assert_is_in_pieces(kernel):
+    assert len(re.findall(r"^define internal", kernel.inspect().llvm_ir, re.MULTILINE)) > 2
+
+
+def test_values_masks_and_sums_cross_the_cuts(arch):
+    steps = 700
+    x, rounds = ti.field(ti.i32, COUNT), ti.field(ti.i32, steps)
+    seen, total = ti.field(ti.i32, (steps, COUNT)), ti.field(ti.i32, ())
+    rounds.from_numpy(np.arange(steps, dtype=np.int32) % 3)
+
+    @ti.kernel
+    def run():
+        for i in x:
+            first = 3 * i + 1
+            value = first
+            if i % 5 != 0:
+                for k in ti.static(range(steps)):
+                    for j in range(rounds[k]):
+                        value += j + 1
+                    if value % 2 == 0:
+                        seen[k, i] = value
+                        value //= 2
+                    if ti.static(k % 100 == 0):
+                        total[None] += value
+            x[i] = value + first
+
+    run()
+    first = 3 * np.arange(COUNT) + 1
+    value, takes_part, right_total = first, np.arange(COUNT) % 5 != 0, 0
+    right_seen = np.zeros((steps, COUNT))
+    for k in range(steps):
+        value = value + takes_part * (0, 1, 3)[k % 3]
+        halves = takes_part & (value % 2 == 0)
+        right_seen[k] = halves * value
+        value = np.where(halves, value // 2, value)
+        right_total += value[takes_part].sum() * (k % 100 == 0)
+    np.testing.assert_array_equal(x.to_numpy(), value + first)
+    np.testing.assert_array_equal(seen.to_numpy(), right_seen)
+    assert total[None] == right_total
+    assert_is_in_pieces(run)
+
+
+@pytest.mark.ti_init(debug=True)
+def test_a_failure_leaves_every_piece(arch):
+    steps = 1500
+    x, limit = ti.field(ti.i32, steps), ti.field(ti.i32, ())
+
+    @ti.kernel
+    def run():
+        for k in ti.static(range(steps)):
+            assert k < limit[None], "past the limit"
+            x[k] = 1
+
+    limit[None] = steps - 100
+    with pytest.raises(ti.TaichiAssertionError, match="past the limit"):
+        run()
+    np.testing.assert_array_equal(x.to_numpy(), np.arange(steps) < steps - 100)
+    assert_is_in_pieces(run)
