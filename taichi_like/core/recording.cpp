@@ -17,6 +17,8 @@ namespace taichi_like::detail {
 namespace {
 
 constexpr std::chrono::milliseconds kPollInterval{50};
+// A graph may hold hundreds of launches, and whatever is queued still runs after Ctrl-C.
+constexpr std::int64_t kMostQueuedGraphs = 16;
 
 thread_local std::weak_ptr<Recording> begun_by_this_thread;
 
@@ -140,7 +142,8 @@ void Recording::replay(std::int64_t rounds, const std::function<void()>& poll) {
   }
   std::shared_ptr<Contents> held = contents();
   auto last_poll = std::chrono::steady_clock::now();
-  while (rounds > 0) {
+  for (std::int64_t runs = 0; rounds > 0; ++runs) {
+    if (runs != 0 && runs % kMostQueuedGraphs == 0) context_->device().synchronize();
     rounds -= held->run(*context_, rounds);
     if (rounds == 0 || std::chrono::steady_clock::now() - last_poll < kPollInterval) continue;
     if (poll) poll();

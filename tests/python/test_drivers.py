@@ -163,3 +163,64 @@ def test_an_old_driver_gets_ptx_that_it_takes(on_fake, driver):
         """,
         f"driver_version={driver} 75=9 76=0",  # an sm_90 card
     )
+
+
+def test_reset_gives_back_the_pool_and_keeps_the_gpus_context(on_fake):
+    on_fake("""
+        import ctypes
+
+        def is_active():
+            flags, active = ctypes.c_uint(), ctypes.c_int()
+            driver = ctypes.CDLL("libcuda.so.1")
+            driver.cuDevicePrimaryCtxGetState(0, ctypes.byref(flags), ctypes.byref(active))
+            return bool(active.value)
+
+        ti.init(arch=ti.cuda, enable_fallback=False)
+        free = ti.device_info().free_bytes
+        ti.ndarray(ti.u8, 100 << 20)
+        ti.reset()
+        assert is_active()
+        ti.init(arch=ti.cuda, enable_fallback=False)
+        assert ti.device_info().free_bytes == free
+        ti.empty_cache()
+        ti.init(arch=ti.cpu)
+        assert is_active()
+        ti.empty_cache()
+        assert not is_active()
+    """)
+
+
+CAPTURE = """
+    import pytest
+
+    ti.init(arch=ti.cuda, enable_fallback=False)
+    x = ti.field(ti.f32, shape=8)
+
+    @ti.kernel
+    def shake():
+        for i in x:
+            x[i] += ti.random()
+
+    with ti.capture() as step:
+        x.fill(0)
+        shake()
+"""
+
+
+def test_a_replay_is_a_graph_unless_the_host_must_watch_it(on_fake):
+    refused = """
+    with pytest.raises(ti.DeviceError, match="cuGraphLaunch"):
+        step.replay()
+    shake()
+    """
+    on_fake(CAPTURE + refused, "fail=cuGraphLaunch:1")
+    for watcher in ("TI_DEBUG", "TI_KERNEL_PROFILER", "TI_CHECK_OUT_OF_BOUND"):
+        on_fake(CAPTURE + "    step.replay(3)", "fail=cuGraphLaunch:1", **{watcher: 1})
+
+
+def test_a_fault_in_a_replay_names_its_kernels(on_fake):
+    faults = """
+    with pytest.raises(ti.DeviceLostError, match="'shake'"):
+        step.replay(10**6)
+    """
+    on_fake(CAPTURE + faults, "faulting_kernel=kernel_shake_0")

@@ -148,7 +148,10 @@ TEST_P(ContextTest, RandomKeysDependOnTheSeedAndTheLaunchAlone) {
   const auto other = make_context({.random_seed = 2});
   std::set<std::uint64_t> keys;
   for (int launch = 0; launch < 100; ++launch) {
-    keys.insert({first->next_random_key(), twin->next_random_key(), other->next_random_key()});
+    for (detail::Context* context : {first.get(), twin.get(), other.get()}) {
+      keys.insert(abi::random_key(context->random_counter()));
+      context->count_random_launches(1);
+    }
   }
   EXPECT_EQ(keys.size(), 200U);
 }

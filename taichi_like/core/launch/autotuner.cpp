@@ -101,6 +101,8 @@ void Autotuner::compile_candidate(Executor& executor) {
       changes = std::move(found);
     } catch (const codegen::CompileError&) {
       variants_[number].reset();  // it passes a limit that the default keeps, and is dropped
+    } catch (const OutOfMemoryError&) {
+      variants_[number].reset();
     }
   }
   const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;

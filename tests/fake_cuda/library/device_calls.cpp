@@ -98,6 +98,13 @@ int cuDevicePrimaryCtxRelease_v2(int /*device*/) {
   return call.result();
 }
 
+int cuDevicePrimaryCtxGetState(int /*device*/, unsigned* flags, int* active) {
+  const Call call(__func__, Needs::kInit);
+  *flags = 0;
+  *active = gpu().context_references > 0 ? 1 : 0;
+  return call.result();
+}
+
 int cuCtxGetCurrent(void** context) {
   const Call call(__func__, Needs::kInit);
   if (!call.result()) *context = context_stack().top();
