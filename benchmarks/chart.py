@@ -36,8 +36,8 @@ def draw_panel(axes: Axes, run: Comparison, results: Results) -> None:
         axes.text(1.11, row, f"{speed:.2f}x", transform=where, ha="right", va="center", color=BAR)
     for peer, (marker, colour) in MARKS.items():
         if theirs := speeds(run, peer):
-            style = {"marker": marker, "color": colour, "edgecolors": "white", "zorder": 3}
-            axes.scatter(list(theirs.values()), list(theirs), label=results.titles[peer], **style)
+            x, y, name = list(theirs.values()), list(theirs), results.titles[peer]
+            axes.scatter(x, y, marker=marker, c=colour, edgecolors="white", zorder=3, label=name)
     axes.axvline(1, color="black", linewidth=1)
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))

@@ -67,12 +67,12 @@ class HostPeak:
 
 @functools.cache
 def first_gpu() -> tuple[ctypes.CDLL, ctypes.c_void_p] | None:
+    gpu = ctypes.c_void_p()
     try:
         nvml = ctypes.CDLL("libnvidia-ml.so.1")
-    except OSError:
+        failed = nvml.nvmlInit_v2() or nvml.nvmlDeviceGetHandleByIndex_v2(0, ctypes.byref(gpu))
+    except (OSError, AttributeError):
         return None
-    gpu = ctypes.c_void_p()
-    failed = nvml.nvmlInit_v2() or nvml.nvmlDeviceGetHandleByIndex_v2(0, ctypes.byref(gpu))
     return None if failed else (nvml, gpu)
 
 

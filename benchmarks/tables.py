@@ -108,7 +108,7 @@ def losses(results: Results) -> str:
             ratios = {peer: run.ratio(name, (peer,)) for peer in COMPILERS}
             lost = [(p, 1 / r) for p, r in ratios.items() if r and 1 / r > NOTICEABLE]
             if lost:
-                against = "; ".join(f"{results.titles[p]} {figure(times)}" for p, times in lost)
+                against = "; ".join(f"{figure(times)} ({results.titles[p]})" for p, times in lost)
                 rows.append([label(run, name), ARCHS[run.arch], against])
     return table(["Workload", "Device", "Our time over the peer's"], rows) or "None in this run."
 

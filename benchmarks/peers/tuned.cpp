@@ -6,13 +6,13 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdint>
 #include <cstdlib>
 #include <cstring>
 #include <vector>
 
 namespace {
 
-// NOLINTBEGIN(portability-simd-intrinsics)
 #ifdef __AVX512F__
 constexpr int kLanes = 16;
 using Lanes = __m512;
@@ -40,7 +40,6 @@ Mask still_below(Mask live, Lanes x, float limit) {
 Lanes count_in(Mask live, Lanes counts) { return counts + _mm256_and_ps(live, all(1)); }
 bool any(Mask live) { return _mm256_movemask_ps(live) != 0; }
 #endif
-// NOLINTEND(portability-simd-intrinsics)
 
 template <class Vector = Lanes>
 Vector load(const float* at) {
@@ -93,8 +92,9 @@ void scatter_particle(const float* x, const float* v, const float* c, PrivateGri
   }
 }
 
+constexpr std::size_t kPage = 2 << 20;
+
 float* huge_pages(std::size_t bytes) {
-  constexpr std::size_t kPage = 2 << 20;
   bytes = (bytes / kPage + 1) * kPage;
   void* memory = std::aligned_alloc(kPage, bytes);
   if (memory != nullptr) madvise(memory, bytes, MADV_HUGEPAGE);
@@ -136,11 +136,17 @@ void scatter_privately(const float* x, const float* v, const float* c, Add add) 
 extern "C" {
 
 void use_threads(int count) { omp_set_num_threads(count); }
-int allocate(void** memory, std::size_t bytes) {
-  *memory = huge_pages(bytes);
-  return *memory == nullptr ? 1 : 0;
+// Arrays start at staggered offsets, so that equal indices fall in different cache sets and banks.
+int allocate(char** memory, std::size_t bytes) {
+  constexpr std::size_t kStagger = (33 << 12) + (17 << 6);
+  static std::size_t count = 0;
+  const std::size_t offset = count++ % 8 * kStagger;
+  char* pages = reinterpret_cast<char*>(huge_pages(offset + bytes));
+  if (pages == nullptr) return 1;
+  *memory = pages + offset;
+  return 0;
 }
-void release(void* memory) { std::free(memory); }
+void release(char* memory) { std::free(memory - reinterpret_cast<std::uintptr_t>(memory) % kPage); }
 int copy(char* target, const char* source, std::size_t bytes) {
   constexpr std::size_t kPart = 1 << 20;
 #pragma omp parallel for schedule(static)  // so that pages lie near the thread that will use them

@@ -13,7 +13,7 @@ RELAXATION = 1.2
 def disturbed_flow(size: Size) -> Arrays:
     n = size.count
     f = repeating(1, n, n, 9, low=0.9, high=1.1)
-    f *= np.float32(WEIGHTS) * np.float32([1 + 0.15 * i for i, _ in DIRECTIONS])
+    f *= np.multiply(WEIGHTS, [1 + 0.15 * i for i, _ in DIRECTIONS], dtype=np.float32)
     i, j = np.ogrid[:n, :n]
     return {"f": f, "solid": ((i - n // 3) ** 2 + (j - n // 2) ** 2 < n * n // 64).astype(np.int32)}
 
