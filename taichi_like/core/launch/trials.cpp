@@ -33,6 +33,7 @@ double typical_seconds(const std::vector<TaskSample>& samples) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(bugprone-random-generator-seed): the order of turns should repeat
 Trials::Trials(std::size_t candidates, std::size_t tasks)
     : candidates_(candidates,
                   {.changes = std::vector<bool>(tasks), .tasks = std::vector<Samples>(tasks)}) {}

@@ -57,7 +57,7 @@ class Trials {
 
   std::vector<Candidate> candidates_;
   std::vector<std::size_t> turns_;  // what is left of this round, from the back
-  std::minstd_rand shuffler_;       // NOLINT(bugprone-random-generator-seed): runs should repeat
+  std::minstd_rand shuffler_;
   int launches_ = 0;
   bool is_worthwhile_ = false;
   bool finished_ = false;
