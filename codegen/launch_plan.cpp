@@ -61,7 +61,7 @@ void plan_for_gpu(const Module& m, const ArgumentLayout& layout, const LoopTunin
   constexpr Id kLongBody = 300;  // long bodies need many registers, which small blocks share better
   const Instruction& loop = m[launch.loop];
   for (Id id = launch.loop; id < loop.ref; ++id)
-    launch.reduces |= m[id].strategy == Strategy::Register;
+    launch.reduces |= m[id].strategy == Strategy::Register || m[id].strategy == Strategy::Block;
   const auto asked = static_cast<std::uint32_t>(std::min<std::uint64_t>(loop.imm, kMaxBlockSize));
   const std::uint32_t wanted = asked != 0 ? asked : tuning.block_size;
   launch.block_size = wanted != 0 ? wanted : loop.ref - launch.loop > kLongBody ? 128 : 256;

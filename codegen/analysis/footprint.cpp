@@ -12,11 +12,9 @@ namespace taichi_like::codegen {
 using namespace ir;
 
 Footprint::Footprint(const Module& module, Id loop)
-    : m_(module), loop_(loop), written_(module.signature.buffers.size()) {
+    : m_(module), loop_(loop), written_(written_buffers(module, loop)) {
   for (Id id = loop + 1; id < m_[loop].ref; ++id) {
-    if (!is_access(m_.op(id))) continue;
-    accesses_[m_[id].ref].push_back(id);
-    if (m_.op(id) != Op::Load) written_[m_[id].ref] = true;
+    if (is_access(m_.op(id))) accesses_[m_[id].ref].push_back(id);
   }
   for (Id id = loop + 1; id <= m_[loop].ref; ++id) trends_.push_back(infer(id));
 }

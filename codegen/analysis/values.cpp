@@ -51,6 +51,14 @@ bool has_op(const Module& m, Id owner, Op op) {
   return std::ranges::find(inside, op, &Instruction::op) != inside.end();
 }
 
+std::vector<bool> written_buffers(const Module& m, Id owner) {
+  std::vector<bool> written(m.signature.buffers.size());
+  for (Id id = owner; id < m[owner].ref; ++id) {
+    if (m.op(id) == Op::Store || m.op(id) == Op::Atomic) written[m[id].ref] = true;
+  }
+  return written;
+}
+
 double estimate_cost(const Module& m, Range region) {
   constexpr std::int64_t kUnknownTrips = 1000;
   double cost = 0;

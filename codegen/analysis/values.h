@@ -40,6 +40,9 @@ std::optional<std::int64_t> constant_trips(const ir::Module& module, ir::Id loop
 // Whether the instructions inside `owner` include one with this opcode.
 bool has_op(const ir::Module& module, ir::Id owner, ir::Op op);
 
+// Whether each buffer is stored to or updated inside `owner`.
+std::vector<bool> written_buffers(const ir::Module& module, ir::Id owner);
+
 // The work of one run through a region, in additions. A loop of unknown length counts as long.
 double estimate_cost(const ir::Module& module, ir::Range region);
 

@@ -146,6 +146,10 @@ Id Builder::bit_cast(Type type, Id value) { return pure(Op::BitCast, type, {&val
 
 Id Builder::random(Type type) { return append_checked({.op = Op::Random, .type = type}, {}); }
 
+Id Builder::every(Id condition) {
+  return append_checked({.op = Op::Every, .type = Type::U1}, {&condition, 1});
+}
+
 Id Builder::local(Type type, std::uint32_t count, Id block) {
   return append_checked({.op = Op::Local, .type = type, .count = count},
                         Ids(&block, block == kNoId ? 0 : 1));

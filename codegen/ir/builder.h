@@ -57,6 +57,8 @@ class Builder {
   Id bit_cast(Type type, Id value);
   // Floats are uniform in [0, 1), integers over their whole range.
   Id random(Type type);
+  // True only if every lane of a CPU vector is live, and has a true condition.
+  Id every(Id condition);
 
   // ---- Mutable locals of `count` scalars, zero each time their definition runs. An index is any
   // integer value, constant or not. Iterations of a parallel loop share the locals from outside it.

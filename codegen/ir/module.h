@@ -46,6 +46,7 @@ enum class Strategy : std::uint8_t {
   Shared,    // by the hardware
   Register,  // accumulated by each thread, and applied once when its share of the loop ends
   Private,   // no other thread can see the target, though other lanes can
+  Block,     // added up in each GPU block's shared memory, and applied once when the block ends
 };
 
 struct Instruction {

@@ -95,6 +95,7 @@ enum class Domain : std::uint8_t { Any, Number, Integer, Float };
   X(Store,    "store",     Effect,  Any,     3,  nullptr)  \
   X(Atomic,   "atomic",    Effect,  Any,     12, nullptr)  \
   X(Recurse,  "recurse",   Effect,  Any,     5000, nullptr) \
+  X(Every,    "every",     Effect,  Integer, 2,  nullptr)  \
   X(Random,   "random",    Effect,  Any,     20, nullptr)  \
   X(Report,   "report",    Effect,  Any,     50, nullptr)
 // clang-format on

@@ -293,6 +293,8 @@ class Parser {
         const Type type = parse_type();
         return {op == Op::Cast ? b_.cast(type, parse_value()) : b_.bit_cast(type, parse_value())};
       }
+      case Op::Every:
+        return {b_.every(parse_value())};
       case Op::Random:
         return {b_.random(parse_type())};
       case Op::Local: {

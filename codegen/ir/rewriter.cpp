@@ -183,6 +183,8 @@ void Rewriter::copy(Id id) {
       return out.set(operands[0], operands[1], operands[2]);
     case Op::Update:
       return bind(id, out.update(at.combine, operands[0], operands[1], operands[2]));
+    case Op::Every:
+      return bind(id, out.every(operands[0]));
     case Op::Random:
       return bind(id, out.random(at.type));
     case Op::Report:

@@ -10,7 +10,8 @@ namespace taichi_like::ir::spelling {
 
 inline constexpr std::array<std::string_view, 4> kBufferKinds{"field", "array", "scratch",
                                                               "private"};
-inline constexpr std::array<std::string_view, 3> kStrategies{"shared", "register", "private"};
+inline constexpr std::array<std::string_view, 4> kStrategies{"shared", "register", "private",
+                                                             "block"};
 inline constexpr std::array<std::string_view, 2> kMessageKinds{"print", "failure"};
 
 // A word that is written when the member differs from its default.

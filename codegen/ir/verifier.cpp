@@ -199,6 +199,8 @@ void verify_instruction(const Module& m, Id id) {
       return verify_local_access(m, id);
     case Op::Local:
       return require(at.type != Type::Void && at.count > 0, at.op, "needs a type and a size");
+    case Op::Every:
+      return require(all_of_type(m, m.operands(id), Type::U1), at.op, "needs a u1 condition");
     case Op::Random:
       return require(at.type != Type::Void, at.op, "needs a type");
     case Op::Break:

@@ -7,6 +7,7 @@
 #include <bit>
 
 #include "codegen/errors.h"
+#include "codegen/ir/bounds.h"
 #include "codegen/llvm/math_library.h"
 #include "codegen/llvm/shuffles.h"
 
@@ -204,7 +205,10 @@ Value* compute(Emission& e, Id id, ValueList operands) {
   if (is_library_call(op)) return call_math_library(e, op, input, operands);
   if (is_float(input)) return float_operation(e, op, input, x, y);
   if (op == Op::Div || op == Op::Rem || op == Op::FloorDiv || op == Op::Mod) {
-    return divide(e, op, input, x, y, e.m.integer(last));
+    // Without a sign, a division by a constant is much shorter.
+    const bool is_natural = e.m.integer(last) > 0 && upper_bound(e.m, e.m.operand(id, 0));
+    const Type as = !is_natural ? input : input == Type::I32 ? Type::U32 : Type::U64;
+    return divide(e, op, as, x, y, e.m.integer(last));
   }
   return integer_operation(e, op, input, x, y);
 }

@@ -7,6 +7,7 @@
 
 #include "codegen/ir/fold.h"
 #include "codegen/llvm/arithmetic.h"
+#include "codegen/llvm/gpu_block.h"
 #include "codegen/llvm/shuffles.h"
 #include "codegen/llvm/vector_atomics.h"
 
@@ -17,9 +18,7 @@ using Rmw = llvm::AtomicRMWInst;
 
 namespace {
 
-constexpr int kWarpSize = 32;
 constexpr int kRow = 4;
-constexpr unsigned kSharedAddressSpace = 3;
 
 Rmw::BinOp hardware_operation(Op combine, Type type) {
   // clang-format off
@@ -95,18 +94,15 @@ Value* Atomics::across_warp(Id id, Value* value) const {
 Value* Atomics::across_block(Id id, Value* value) const {
   llvm::IRBuilder<>& b = e_.b;
   const std::uint32_t warps = e_.task.block_size / kWarpSize;
-  auto* type = llvm::ArrayType::get(value->getType(), warps);
-  auto* totals = new llvm::GlobalVariable(
-      e_.unit.module, type, false, llvm::GlobalValue::InternalLinkage, llvm::UndefValue::get(type),
-      "warp_totals", nullptr, llvm::GlobalValue::NotThreadLocal, kSharedAddressSpace);
-  Value* thread = b.CreateIntrinsic(llvm::Intrinsic::nvvm_read_ptx_sreg_tid_x, {});
+  Value* totals = shared_array(e_, value->getType(), warps);
+  Value* thread = thread_in_block(b);
   Value* lane = b.CreateURem(thread, b.getInt32(kWarpSize));
   Value* warp_total = across_warp(id, value);
   when(b, b.CreateIsNull(lane), [&] {
     b.CreateStore(warp_total, b.CreateGEP(value->getType(), totals,
                                           b.CreateUDiv(thread, b.getInt32(kWarpSize))));
   });
-  b.CreateIntrinsic(llvm::Intrinsic::nvvm_barrier_cta_sync_aligned_all, {}, {b.getInt32(0)});
+  wait_for_block(b);
   Value* slot = b.CreateGEP(value->getType(), totals, b.CreateURem(lane, b.getInt32(warps)));
   Value* part = b.CreateLoad(value->getType(), slot);
   Value* total =

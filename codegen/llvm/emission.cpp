@@ -34,10 +34,7 @@ Emission::Emission(const Unit& unit, const TaskLaunch& task, llvm::Function* fun
       function_(function),
       scalars_(m.size()),
       vectors_(m.size()),
-      written_(m.signature.buffers.size()) {
-  for (Id id = task.task; id < m[task.task].ref; ++id) {
-    if (m.op(id) == Op::Store || m.op(id) == Op::Atomic) written_[m[id].ref] = true;
-  }
+      written_(written_buffers(m, task.task)) {
   if (!m.signature.fast_math) return;
   llvm::FastMathFlags flags;
   flags.setAllowContract();
@@ -64,6 +61,10 @@ void Emission::define(Id id, Value* value) {
   (variance.is_uniform(id) ? scalars_ : vectors_)[id] = value;
   if (const auto found = variables_.find(id); found != variables_.end())
     b.CreateStore(value, found->second);
+}
+
+const Patterns& Emission::patterns(int length) {
+  return patterns_.try_emplace(length, m, task.loop, variance, length).first->second;
 }
 
 llvm::AllocaInst* Emission::variable(Id id) {

@@ -4,6 +4,7 @@
 #include <map>
 #include <vector>
 
+#include "codegen/analysis/patterns.h"
 #include "codegen/analysis/values.h"
 #include "codegen/analysis/variance.h"
 #include "codegen/ir/module.h"
@@ -42,6 +43,9 @@ class Emission {
   void define_first_lane(ir::Id id, Value* value) { scalars_[id] = value; }
   void define_results(ir::Id id, const ValueList& values);
 
+  // The patterns within runs of so many lanes.
+  const Patterns& patterns(int length);
+
   // From now on a value lives in a variable, which this gives: recursion must save and restore it.
   llvm::AllocaInst* variable(ir::Id id);
 
@@ -78,6 +82,7 @@ class Emission {
   std::vector<Value*> vectors_;
   std::map<ir::Id, llvm::AllocaInst*> variables_;
   std::map<ir::BufferId, Value*> bases_;
+  std::map<int, Patterns> patterns_;
   std::vector<bool> written_;  // by buffer
 };
 

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "codegen/llvm/shuffles.h"
+#include "codegen/llvm/windows.h"
 
 namespace taichi_like::codegen {
 
@@ -18,12 +19,14 @@ llvm::Align natural_alignment(llvm::Type* type) {
 }
 
 // A power of two that divides the value.
-std::int64_t known_multiple(const Module& m, Id value) {
+std::int64_t known_multiple(const Module& m, Id value, int depth = 4) {
   if (const auto constant = m.integer(value))
     return std::gcd(*constant % kAlignedBytes, kAlignedBytes);
-  return m.op(value) == Op::Mul && m.constant(m.operand(value, 1))
-             ? known_multiple(m, m.operand(value, 1))
-             : 1;
+  const Op op = m.op(value);
+  if (depth == 0 || (op != Op::Add && op != Op::Mul)) return 1;
+  const std::int64_t a = known_multiple(m, m.operand(value, 0), depth - 1);
+  const std::int64_t b = known_multiple(m, m.operand(value, 1), depth - 1);
+  return std::gcd(op == Op::Add ? std::gcd(a, b) : a * b, kAlignedBytes);
 }
 
 }  // namespace
@@ -86,6 +89,9 @@ Value* Place::address() const {
 }
 
 Value* Place::address_in(Value* lane) const {
+  if (const auto* known = llvm::dyn_cast<llvm::ConstantInt>(lane); known != nullptr && stride_) {
+    return displaced(address(), known->getSExtValue() * *stride_);
+  }
   return address_at(e_->b.CreateExtractElement(e_->vector(offset_), lane));
 }
 
@@ -208,6 +214,14 @@ ValueList Place::load_rows() const {
   return columns;
 }
 
+ValueList Place::load_scattered() const {
+  const auto windows = Windows::over(*e_, *this);
+  if (!windows) return load_rows();
+  if (e_->mask == nullptr) return windows->load();
+  return branch(
+      e_->b, e_->lanes.all(e_->mask), [&] { return windows->load(); }, [&] { return load_rows(); });
+}
+
 // A GPU thread makes each lane's access under a predicate. With no values to store, it loads.
 ValueList Place::access_each_lane(const ValueList& stored) const {
   llvm::IRBuilder<>& b = e_->b;
@@ -241,7 +255,7 @@ ValueList Place::access_each_lane(const ValueList& stored) const {
 ValueList Place::load() const {
   if (is_uniform()) return load_scalars();
   if (e_->unit.target.gpu) return access_each_lane({});
-  if (!is_dense()) return load_rows();
+  if (!is_dense()) return load_scattered();
   if (masks_cheaply()) return load_dense(e_->mask);
   if (stride_ != count_) return load_rows();
   if (e_->mask == nullptr) return load_dense(nullptr);

@@ -12,6 +12,8 @@ class Place {
   // The places of an access: one, or one for each component if those are not adjacent.
   static std::vector<Place> of(Emission& e, ir::Id access);
 
+  ir::BufferId buffer() const { return buffer_; }
+  ir::Id offset() const { return offset_; }
   // Which of the access' components it covers.
   int first() const { return first_; }
   int count() const { return count_; }
@@ -30,6 +32,8 @@ class Place {
   // The address in each lane; one that is dead under `mask` gets that of a live one.
   ValueList lane_addresses(Value* mask) const;
 
+  Value* displaced(Value* address, std::int64_t scalars) const;
+
   // Scalars from a uniform place, else vectors.
   ValueList load() const;
   void store_scalars(const ValueList& values) const;
@@ -43,7 +47,6 @@ class Place {
  private:
   Place(Emission& e, ir::Id access);
 
-  Value* displaced(Value* address, std::int64_t scalars) const;
   Value* address_at(Value* offset) const;
   bool is_dense() const;
   bool masks_cheaply() const;
@@ -51,6 +54,7 @@ class Place {
   ValueList load_scalars() const;
   ValueList load_dense(Value* mask) const;
   ValueList load_rows() const;
+  ValueList load_scattered() const;
   ValueList access_each_lane(const ValueList& stored) const;
   void store_dense(const ValueList& values, Value* mask) const;
   void store_rows(const ValueList& values) const;

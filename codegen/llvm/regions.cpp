@@ -28,20 +28,23 @@ void RegionEmitter::finish() {
   e_.b.SetInsertPoint(e_.finish);
   e_.mask = nullptr;
   atomics_.flush_reductions();
+  tables_.flush();
 }
 
 void RegionEmitter::emit_instruction(Id id) {
   const Op op = e_.m.op(id);
   if (is_ambient(op) || op == Op::Nop) return;
   if (is_pure(op)) return emit_pure(e_, id);
+  if (is_access(op)) prefetcher_.before(id);
   // clang-format off
   switch (op) {
     case Op::If:     return emit_if(id);
+    case Op::Every:  return emit_every(id);
     case Op::For:
     case Op::While:  return emit_loop(e_, *this, id);
     case Op::Load:   return emit_load(e_, id);
-    case Op::Store:  return emit_store(e_, id);
-    case Op::Atomic: return atomics_.emit(id);
+    case Op::Store:  return warp_stores_.takes(id) ? warp_stores_.emit(id) : emit_store(e_, id);
+    case Op::Atomic: return e_.m[id].strategy == Strategy::Block ? tables_.add(id) : atomics_.emit(id);
     case Op::Local:
     case Op::Get:
     case Op::Set:    return emit_local(e_, id);
@@ -60,6 +63,17 @@ bool RegionEmitter::is_cheap(Range range) const {
 ValueList RegionEmitter::emit_side(Id id, Range side) {
   emit(side);
   return e_.shaped_for(e_.m.operands(side.end), e_.m.result(id, 0));
+}
+
+void RegionEmitter::emit_every(Id id) {
+  e_.define(id, e_.lanes.all(e_.lanes.both(e_.mask, e_.vector(e_.m.operand(id, 0)))));
+}
+
+ValueList RegionEmitter::emit_unmasked_side(Id id, Range side) {
+  Value* const outer = std::exchange(e_.mask, nullptr);
+  ValueList values = emit_side(id, side);
+  e_.mask = outer;
+  return values;
 }
 
 ValueList RegionEmitter::emit_masked_side(Id id, Range side, Value* truth) {
@@ -85,9 +99,11 @@ void RegionEmitter::emit_if(Id id) {
   Value* truth = e_.shaped_like(condition, condition);
   const bool speculates = e_.lanes.width() > 1 && is_cheap(first) && is_cheap(second);
   if (!e_.variance.diverges(id) && !speculates) {
-    return e_.define_results(id, branch(
-                                     e_.b, truth, [&] { return emit_side(id, first); },
-                                     [&] { return emit_side(id, second); }));
+    const bool is_full = e_.m.op(condition) == Op::Every;
+    const auto then = [&] {
+      return is_full ? emit_unmasked_side(id, first) : emit_side(id, first);
+    };
+    return e_.define_results(id, branch(e_.b, truth, then, [&] { return emit_side(id, second); }));
   }
   ValueList values = emit_masked_side(id, first, truth);
   const ValueList others = emit_masked_side(id, second, e_.b.CreateNot(truth));

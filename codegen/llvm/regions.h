@@ -2,14 +2,18 @@
 #pragma once
 
 #include "codegen/llvm/atomics.h"
+#include "codegen/llvm/block_tables.h"
 #include "codegen/llvm/emission.h"
+#include "codegen/llvm/prefetch.h"
 #include "codegen/llvm/recursion.h"
+#include "codegen/llvm/warp_stores.h"
 
 namespace taichi_like::codegen {
 
 class RegionEmitter {
  public:
-  explicit RegionEmitter(Emission& e) : e_(e), atomics_(e), recursion_(e) {}
+  explicit RegionEmitter(Emission& e)
+      : e_(e), atomics_(e), tables_(e), prefetcher_(e), warp_stores_(e), recursion_(e) {}
 
   void emit(ir::Range range);
   // Ends the thread's work, and leaves the builder where it should return.
@@ -20,10 +24,15 @@ class RegionEmitter {
   bool is_cheap(ir::Range range) const;
   ValueList emit_side(ir::Id id, ir::Range side);
   ValueList emit_masked_side(ir::Id id, ir::Range side, Value* truth);
+  ValueList emit_unmasked_side(ir::Id id, ir::Range side);
+  void emit_every(ir::Id id);
   void emit_if(ir::Id id);
 
   Emission& e_;
   Atomics atomics_;
+  BlockTables tables_;
+  Prefetcher prefetcher_;
+  WarpStores warp_stores_;
   Recursion recursion_;
 };
 

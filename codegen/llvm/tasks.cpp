@@ -104,7 +104,9 @@ class CpuLoop {
     const auto row = constant_extent(e_.m, loop, extents_.size() - 1);
     const int width = e_.lanes.width();
     if (width == 1 || (row && *row % width == 0)) return run_vectors(begin, end, false);
-    if (e_.m[loop].ref - loop > kMaxDuplicatedBody || (row && *row < width)) {
+    const bool is_split =
+        has_op(e_.m, loop, Op::Every);  // full vectors have their own copy already
+    if (is_split || e_.m[loop].ref - loop > kMaxDuplicatedBody || (row && *row < width)) {
       return run_vectors(begin, end, true);
     }
     Value* full = b_.CreateUDiv(extents_.back(), width_);

@@ -1,6 +1,7 @@
 // A hardware atomic costs more than a loop's whole arithmetic, and most are not needed. The first
 // rule that fits decides: one thread, or an element that one iteration owns, gives a plain update;
-// one address for the whole loop gives a register.
+// one address for the whole loop gives a register; on the GPU, a small table of sums gives a copy
+// in each block.
 #include <algorithm>
 
 #include "codegen/analysis/footprint.h"
@@ -13,10 +14,14 @@ namespace {
 
 using namespace ir;
 
+constexpr std::int64_t kMaxBlockBytes =
+    16 << 10;                               // so that shared memory limits no GPU's occupancy much
+constexpr std::int64_t kHitsPerEntry = 64;  // fewer would not repay clearing and reading the copies
+
 class ClassifyAtomics : public Rewriter {
  public:
   ClassifyAtomics(const Module& module, const PassOptions& options)
-      : Rewriter(module), uses_(module), single_thread_(options.single_thread) {}
+      : Rewriter(module), uses_(module), single_thread_(options.single_thread), gpu_(options.gpu) {}
 
  private:
   void rewrite(Id id) override {
@@ -30,6 +35,8 @@ class ClassifyAtomics : public Rewriter {
       update_in_place(id);
     } else if (is_reduction(id)) {
       copy_access(id, in[id].ref, Strategy::Register);
+    } else if (in_block_[in[id].ref]) {
+      copy_access(id, in[id].ref, Strategy::Block);
     } else {
       copy_access(id, in[id].ref, single_thread_ ? Strategy::Private : Strategy::Shared);
     }
@@ -38,10 +45,27 @@ class ClassifyAtomics : public Rewriter {
   void study_loop(Id loop) {
     const Footprint& footprint = footprint_.emplace(in, loop);
     owned_.assign(in.signature.buffers.size(), false);
+    in_block_ = owned_;
+    std::int64_t room = kMaxBlockBytes;
     for (const auto& [buffer, accesses] : footprint.accesses()) {
       const Values writes = footprint.writes(accesses);
       owned_[buffer] = !writes.empty() && footprint.is_owned(writes);
+      const std::int64_t bytes = span_of(in.buffer(buffer)) * byte_size(in.buffer(buffer).type);
+      if (!gpu_ || owned_[buffer] || bytes > room || !is_table_of_sums(loop, accesses)) continue;
+      in_block_[buffer] = true;
+      room -= bytes;
     }
+  }
+
+  bool is_table_of_sums(Id loop, Ids accesses) const {
+    const Buffer& table = in.buffer(in[accesses.front()].ref);
+    const std::int64_t enough = kHitsPerEntry * span_of(table);
+    const auto adds_blindly = [&](Id id) {
+      return in[id].combine == Op::Add && !uses_.any_result_used(id);
+    };
+    return table.kind == BufferKind::Field && !table.may_alias && bit_width(table.type) >= 32 &&
+           constant_trips(in, loop).value_or(enough) >= enough &&
+           std::ranges::all_of(accesses, adds_blindly);
   }
 
   bool is_reduction(Id id) const {
@@ -73,8 +97,10 @@ class ClassifyAtomics : public Rewriter {
 
   Uses uses_;
   bool single_thread_;
+  bool gpu_;
   std::optional<Footprint> footprint_;  // inside a parallel loop
   std::vector<bool> owned_;             // by buffer
+  std::vector<bool> in_block_;          // by buffer
 };
 
 }  // namespace

@@ -40,6 +40,8 @@ ir::Module share_locals(const ir::Module& module);
 ir::Module promote_locals(const ir::Module& module);
 ir::Module select_cheap_ifs(const ir::Module& module);
 ir::Module drop_dead_code(const ir::Module& module);
+ir::Module unroll_loops(const ir::Module& module, const PassOptions& options);
+ir::Module fuse_loops(const ir::Module& module);
 ir::Module order_canonically(const ir::Module& module);
 ir::Module split_tasks(const ir::Module& module);
 ir::Module forward_memory(const ir::Module& module);
@@ -47,6 +49,7 @@ ir::Module classify_atomics(const ir::Module& module, const PassOptions& options
 ir::Module privatise_scatters(const ir::Module& module, const PassOptions& options);
 ir::Module hold_elements(const ir::Module& module);
 ir::Module plan_lanes(ir::Module module, const PassOptions& options);
+ir::Module split_interiors(const ir::Module& module);
 ir::Module flatten_loops(const ir::Module& module);
 ir::Module lower_layouts(const ir::Module& module);
 ir::Module join_atomics(const ir::Module& module);

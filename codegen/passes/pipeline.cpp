@@ -29,6 +29,7 @@ ir::Module lower(ir::Module m, std::span<const ArrayTraits> arrays, const PassOp
   m = lower_exits(m);
   m = share_locals(m);
   m = select_cheap_ifs(drop_dead_code(promote_locals(m)));
+  m = fuse_loops(unroll_loops(m, options));
   if (options.canonical) m = order_canonically(drop_dead_code(m));
   m = drop_dead_code(forward_memory(split_tasks(m)));
 
@@ -39,6 +40,7 @@ ir::Module lower(ir::Module m, std::span<const ArrayTraits> arrays, const PassOp
   }
   m = plan_lanes(hold_elements(m), options);
   m = tune_lanes(std::move(m), options, tuning);
+  if (!options.gpu) m = split_interiors(m);
 
   m = drop_dead_code(lower_layouts(flatten_loops(m)));
   if (options.vector_atomics && has(ir::Op::Atomic)) m = join_atomics(m);

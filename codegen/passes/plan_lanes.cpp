@@ -4,11 +4,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 #include <optional>
 #include <set>
 
 #include "codegen/analysis/footprint.h"
+#include "codegen/analysis/interior.h"
 #include "codegen/analysis/values.h"
 #include "codegen/analysis/variance.h"
 #include "codegen/passes/passes.h"
@@ -29,7 +31,13 @@ class Planner {
         uses_(uses),
         options_(options),
         footprint_(module, loop),
-        variance_(module, loop) {}
+        interior_(module, loop),
+        variance_(module, loop) {
+    for (Id id = loop; id < m_[loop].ref; ++id) {
+      const std::int64_t spacing = m_.op(id) == Op::If ? spacing_under(m_.operand(id, 0)) : 1;
+      if (spacing > 1) spaced_.emplace_back(m_.first_region(id), spacing);
+    }
+  }
 
   Plan run() {
     Plan plan;
@@ -113,6 +121,40 @@ class Planner {
 
   enum class Meeting : std::uint8_t { Never, Maybe, Likely };
 
+  // A power of two that divides the distance between any lanes where a condition holds, as in the
+  // `(i + j) % 2 == colour` of a red-black sweep.
+  std::int64_t spacing_under(Id condition) const {
+    const Op op = m_.op(condition);
+    if (op == Op::And && m_.type(condition) == Type::U1) {
+      return std::max(spacing_under(m_.operand(condition, 0)),
+                      spacing_under(m_.operand(condition, 1)));
+    }
+    if (op != Op::Eq || !footprint_.is_steady(condition)) return 1;
+    Id residue = m_.operand(condition, 0);
+    Id colour = m_.operand(condition, 1);
+    if (variance_.is_uniform(residue)) std::swap(residue, colour);
+    const bool masks = m_.op(residue) == Op::And;
+    if (!variance_.is_uniform(colour) || (!masks && m_.op(residue) != Op::Mod)) return 1;
+    const std::int64_t period =
+        std::min<std::int64_t>(m_.integer(m_.operand(residue, 1)).value_or(0), kMaxLanes + 1) +
+        (masks ? 1 : 0);
+    const auto stride = variance_.stride(m_.operand(residue, 0));
+    return period > 0 && std::has_single_bit(static_cast<std::uint64_t>(period)) &&
+                   stride.value_or(0) % 2 != 0
+               ? period
+               : 1;
+  }
+
+  // The same for the lanes that make both accesses.
+  std::int64_t live_spacing(Id a, Id b) const {
+    std::int64_t spacing = 1;
+    for (const auto& [side, step] : spaced_) {
+      if (side.begin <= std::min(a, b) && std::max(a, b) < side.end)
+        spacing = std::max(spacing, step);
+    }
+    return spacing;
+  }
+
   // Whether two different lanes can reach one scalar through these accesses.
   Meeting lanes_meet(Id a, Id b) const {
     if (footprint_.are_disjoint(a, b)) return Meeting::Never;
@@ -127,9 +169,9 @@ class Planner {
         continue;
       }
       const std::int64_t gap = i.offset - j.offset;
-      const bool apart =
-          *stride == 0 ? gap != 0
-                       : gap == 0 || gap % *stride != 0 || std::abs(gap / *stride) >= kMaxLanes;
+      const bool apart = *stride == 0 ? gap != 0
+                                      : gap == 0 || gap % (*stride * live_spacing(a, b)) != 0 ||
+                                            std::abs(gap / *stride) >= kMaxLanes;
       if (apart) return Meeting::Never;
     }
     return meeting;
@@ -143,7 +185,9 @@ class Planner {
   };
 
   bool is_scattered(Id access) const {
-    const auto is_affine = [&](Id index) { return variance_.stride(index).has_value(); };
+    const auto is_affine = [&](Id index) {
+      return variance_.stride(index) || interior_.is_position(index);
+    };
     return !std::ranges::all_of(m_.access(access).indices, is_affine);
   }
 
@@ -221,7 +265,9 @@ class Planner {
   const Uses& uses_;
   const PassOptions& options_;
   Footprint footprint_;
+  Interior interior_;
   Variance variance_;
+  std::vector<std::pair<Range, std::int64_t>> spaced_;  // regions whose live lanes are apart
 };
 
 // A thread that only moves a few scalars has too few loads in flight to fill the memory's pipe.
@@ -234,7 +280,7 @@ Plan plan_for_gpu(const Module& m, Id loop) {
     const Op op = m.op(id);
     is_light = (is_pure(op) && !is_library_call(op) && op != Op::Rsqrt) ||
                info(op).form == Form::Marker || op == Op::If || op == Op::Load || op == Op::Store ||
-               m[id].strategy == Strategy::Register;
+               m[id].strategy == Strategy::Register || m[id].strategy == Strategy::Block;
   }
   return {
       .lanes = is_light ? 4 : 1,

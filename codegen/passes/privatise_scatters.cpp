@@ -33,7 +33,10 @@ std::uint32_t padded(std::uint32_t components) {
 class PrivatiseScatters : public Rewriter {
  public:
   PrivatiseScatters(const Module& module, const PassOptions& options)
-      : Rewriter(module), uses_(module), max_bytes_(options.max_private_bytes) {}
+      : Rewriter(module),
+        uses_(module),
+        max_bytes_(options.max_private_bytes),
+        single_thread_(options.single_thread) {}
 
  private:
   struct Copy {
@@ -54,7 +57,7 @@ class PrivatiseScatters : public Rewriter {
   void rewrite(Id id) override {
     if (in.op(id) == Op::Parallel) return rewrite_loop(id);
     const auto placement = in.op(id) == Op::Atomic ? placed_.find(in[id].ref) : placed_.end();
-    if (placement != placed_.end() && in[id].strategy == Strategy::Shared) {
+    if (placement != placed_.end() && in[id].strategy != Strategy::Register) {
       return redirect(in.access(id), placement->second);
     }
     if (is_region(in.op(id))) flush_all();
@@ -87,7 +90,7 @@ class PrivatiseScatters : public Rewriter {
       return in[id].combine == Op::Add && !uses_.any_result_used(id) &&
              in.constant(in.access(id).component);
     };
-    const auto is_shared = [&](Id id) { return in[id].strategy == Strategy::Shared; };
+    const auto is_shared = [&](Id id) { return in[id].strategy != Strategy::Register; };
     return std::ranges::all_of(accesses, adds_blindly) && std::ranges::any_of(accesses, is_shared);
   }
 
@@ -122,7 +125,14 @@ class PrivatiseScatters : public Rewriter {
     for (const auto& [buffer, accesses] : footprint.accesses()) {
       if (is_scatter(in.buffer(buffer), accesses)) place(buffer, accesses);
     }
+    // One thread needs no copy, except to add to several fields at once.
+    const auto is_needless = [&](const Copy& copy) {
+      return single_thread_ && copy.targets.size() == 1;
+    };
+    std::erase_if(placed_,
+                  [&](const auto& entry) { return is_needless(copies_[entry.second.copy]); });
     for (Copy& copy : copies_) {
+      if (is_needless(copy)) continue;
       copy.cells =
           out.add_buffer({.kind = BufferKind::Private,
                           .type = in.buffer(static_cast<BufferId>(copy.targets.front())).type,
@@ -133,6 +143,7 @@ class PrivatiseScatters : public Rewriter {
     }
     Rewriter::copy(loop);
     for (const Copy& copy : copies_) {
+      if (is_needless(copy)) continue;
       Offsets& reach = out.signature().buffers[copy.cells].reach;
       for (const Offsets& step : copy.reach) reach.insert(reach.end(), step.begin(), step.end());
     }
@@ -213,6 +224,7 @@ class PrivatiseScatters : public Rewriter {
 
   Uses uses_;
   std::int64_t max_bytes_;
+  bool single_thread_;
   std::vector<Copy> copies_;
   std::map<BufferId, Placement> placed_;
   std::map<std::pair<BufferId, Id>, Offsets> marked_;  // by copy and base, in the open regions

@@ -1,5 +1,6 @@
 // Cuts a kernel at its parallel loops into tasks, each launched on its own. A value that a later
-// task needs is computed again there if that is cheap, and goes through scratch memory if not.
+// task needs is computed or loaded again there if that is cheap and gives the same value, so that a
+// preamble seldom needs a launch. Other values go through scratch memory.
 #include <algorithm>
 #include <map>
 #include <set>
@@ -18,13 +19,7 @@ constexpr int kMaxRecomputedCost = 128;
 class SplitTasks : public Rewriter {
  public:
   explicit SplitTasks(const Module& module) : Rewriter(module), cost_(module.size()) {
-    for (Id id = 0; id < in.size(); ++id) {
-      cost_[id] = is_pure(in.op(id)) ? info(in.op(id)).cost : kMaxRecomputedCost + 1;
-      if (!is_pure(in.op(id))) continue;
-      for (const Id operand : in.operands(id)) {
-        cost_[id] = std::min(cost_[id] + cost_[operand], kMaxRecomputedCost + 1);
-      }
-    }
+    price_values();
     for (Id id = 0; id < in.size(); id = in.next(id)) {
       const bool follows_serial = !pieces_.empty() && in.op(pieces_.back().begin) != Op::Parallel;
       if (!follows_serial || in.op(id) == Op::Parallel) pieces_.push_back({id, id});
@@ -39,6 +34,23 @@ class SplitTasks : public Rewriter {
   }
 
  private:
+  void price_values() {
+    Values last_write(in.signature.buffers.size());
+    for (Id id = 0; id < in.size(); ++id) {
+      if (in.op(id) == Op::Store || in.op(id) == Op::Atomic) last_write[in[id].ref] = id;
+    }
+    for (Id id = 0; id < in.size(); ++id) {
+      const Instruction& at = in[id];
+      const bool repeatable = is_pure(at.op) || (at.op == Op::Load && last_write[at.ref] <= id &&
+                                                 !in.buffer(at.ref).may_alias);
+      cost_[id] = repeatable ? info(at.op).cost : kMaxRecomputedCost + 1;
+      if (at.op == Op::Result) cost_[id] = cost_[at.ref];
+      for (const Id operand : in.operands(id)) {
+        cost_[id] = std::min(cost_[id] + cost_[operand], kMaxRecomputedCost + 1);
+      }
+    }
+  }
+
   // The earlier values that a piece uses, and those needed to compute them again.
   std::set<Id> imports(Range piece) const {
     std::set<Id> found;
@@ -51,6 +63,7 @@ class SplitTasks : public Rewriter {
   }
 
   void import(Id value, std::set<Id>& found) const {
+    if (in.op(value) == Op::Result && cost_[value] <= kMaxRecomputedCost) value = in[value].ref;
     if (is_ambient(in.op(value)) || !found.insert(value).second) return;
     if (cost_[value] > kMaxRecomputedCost) return;
     for (const Id operand : in.operands(value)) import(operand, found);

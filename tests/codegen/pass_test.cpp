@@ -32,6 +32,8 @@ const std::map<std::string, std::function<Module(const Module&)>>& passes() {
       {"promote_locals", promote_locals},
       {"select_cheap_ifs", select_cheap_ifs},
       {"drop_dead_code", drop_dead_code},
+      {"unroll_loops", [](const Module& m) { return unroll_loops(m, {.gpu = true}); }},
+      {"fuse_loops", fuse_loops},
       {"order_canonically", order_canonically},
       {"split_tasks", split_tasks},
       {"forward_memory", forward_memory},
@@ -39,6 +41,7 @@ const std::map<std::string, std::function<Module(const Module&)>>& passes() {
       {"privatise_scatters", [](const Module& m) { return privatise_scatters(m, kAvx2); }},
       {"plan_lanes", [](const Module& m) { return plan_lanes(m, kAvx2); }},
       {"hold_elements", hold_elements},
+      {"split_interiors", split_interiors},
       {"flatten_loops", flatten_loops},
       {"lower_layouts", lower_layouts},
       {"join_atomics", join_atomics}};

@@ -128,6 +128,23 @@ TEST(Ptx, CoversAnUnalignedRowWithVectorAtomics) {
               testing::AllOf(HasSubstr("add.v4"), Not(HasSubstr("atom."))));
 }
 
+constexpr const char* kTableAndRows = R"(
+@0 = field f32 shape(100)
+@1 = field f32 shape(100000) components(5) aligned
+parallel (%p = 0 to 100000) {
+  %x = load @1[%p]
+  %bin = cast i32 %x
+  %old = atomic add @0[%bin], %x
+  %y = sin %x
+  store @1[%p], %y, %x, %y, %x, %y
+}
+)";
+
+TEST(Ptx, KeepsASmallTableAndAWarpsRowsInSharedMemory) {
+  EXPECT_THAT(ptx_of(parse(kTableAndRows), cuda_target(90, 81)),
+              testing::AllOf(HasSubstr("shared.add.f32"), HasSubstr("bar.warp.sync")));
+}
+
 class Ptxas : public testing::TestWithParam<std::pair<int, int>> {};
 
 TEST_P(Ptxas, AssemblesEveryOperation) {
@@ -145,6 +162,7 @@ TEST_P(Ptxas, AssemblesEveryOperation) {
   assemble(parse(kMixed));
   assemble(parse(kRow));
   assemble(parse(kStream));
+  assemble(parse(kTableAndRows));
   for (const Type type : kAllTypes) {
     assemble(every_operation(type, 1000, true));
     if (is_float(type)) assemble(every_operation(type, 1000, false));

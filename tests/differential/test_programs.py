@@ -5,12 +5,13 @@ DIFFERENTIAL_PROGRAMS sets how many are tried.
 
 import itertools
 import linecache
+import math
 import os
 import re
 
 import numpy as np
 import pytest
-from programs import FLOATS, INTEGERS, Program
+from random_kernels import FLOATS, INTEGERS, Program
 
 import taichi_like as ti
 
@@ -44,7 +45,7 @@ def initial_data(program, seed):
 
 
 def arguments(program, data):
-    return [data[buffer.name] for buffer in program.buffers if buffer.storage != "field"]
+    return [data[buffer.name] for buffer in program.buffers if buffer.is_argument]
 
 
 def run_in_python(program, data):
@@ -87,7 +88,13 @@ def stored_as(buffer, values):
         view = np.zeros((*values.shape[::-1], 2), values.dtype).T[0, ::-1]
         view[...] = values
         return view
-    field = ti.field(element_type(buffer), buffer.shape)
+    if buffer.storage == "blocked":
+        field, axes = ti.field(element_type(buffer)), ti.axes(*range(len(buffer.shape)))
+        block = [math.gcd(length, 8) for length in buffer.shape]
+        blocks = [length // side for length, side in zip(buffer.shape, block, strict=True)]
+        ti.root.dense(axes, blocks).dense(axes, block).place(field)
+    else:
+        field = ti.field(element_type(buffer), buffer.shape)
     field.from_numpy(values)
     return field
 

@@ -159,7 +159,7 @@ def test_only_outermost_loops_are_parallel(arch):
             for i in range(1, 100):
                 x[i] += x[i - 1]
 
-    assert len(run.inspect(1).loops) == 2
+    assert len(run.inspect(1).loops) == 1  # both calls' loops, fused
     run(1)
     assert x.to_numpy().tolist() == list(range(2, 202, 2))
 

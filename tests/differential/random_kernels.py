@@ -7,6 +7,7 @@ INTEGERS = ["i32", "i32", "i32", "i64", "u32", "u8", "i16"]
 FLOATS = ["f32", "f64"]
 ELEMENTS = [(), (), (), (2,), (3,), (4,), (5,), (3, 3)]
 SHAPES = [(1,), (7,), (32,), (67,), (200,), (5, 3), (3, 16), (4, 37), (2, 3, 9), (2, 2, 64)]
+SHAPES += [(3, 70), (8, 24)]
 TABLE = 24  # the length of the buffers that are gathered from and scattered into
 
 
@@ -17,8 +18,12 @@ class Buffer:
     dtype: str
     shape: tuple
     element: tuple
-    storage: str  # field, array or strided
+    storage: str  # field, blocked, array or strided
     combine: str = "add"
+
+    @property
+    def is_argument(self):
+        return self.storage in ("array", "strided")
 
 
 class Program:
@@ -27,8 +32,19 @@ class Program:
         self.shape = self.pick(SHAPES)
         self.indices = [f"i{axis}" for axis in range(len(self.shape))]
         self.buffers = []
-        for role in ["input", "input", "output", "output", "table", "bins", "bins", "total"]:
+        for role in [
+            "input",
+            "input",
+            "output",
+            "output",
+            "table",
+            "bins",
+            "bins",
+            "total",
+            "late",
+        ]:
             self.add_buffer(role)
+        self.finished = {"input"}  # the roles that no iteration writes, so any element can be read
         self.names = 0
         self.lines = []
         self.write_helper()
@@ -44,7 +60,7 @@ class Program:
     def add_buffer(self, role):
         shape = {"table": (TABLE,), "bins": self.pick([(TABLE,), (6, TABLE)]), "total": (2,)}
         dtype = self.pick(INTEGERS + FLOATS * 2)
-        storage = self.pick(["field", "field", "array", "strided"])
+        storage = self.pick(["field", "field", "blocked", "array", "strided"])
         combines = ["add"] * 4 + ["min", "max"] + ([] if dtype in FLOATS else ["or", "xor"])
         self.buffers.append(
             Buffer(
@@ -113,11 +129,30 @@ class Program:
         names = [name for name, dtype in scope.items() if dtype == "i32"]
         return f"({self.pick(names)} * i32({self.pick([1, 3, 7])})) % i32({limit})"
 
+    def nearby(self, axis, index):
+        """Another valid index: mirrored, halved, clamped or wrapped."""
+        length, step = f"i32({self.shape[axis]})", f"i32({self.pick([-2, -1, 1, 3])})"
+        if axis == len(self.shape) - 1 and self.chance(0.4):
+            length = "n"
+        last = f"{length} - i32(1)"
+        return self.pick(
+            [
+                index,
+                f"{last} - {index}",
+                f"{index} // i32({self.pick([2, 4])})",
+                f"lesser(greater({index} + {step}, i32(0)), {last})",
+                f"({index} + {step}) % {length}",
+                f"({index} + {length} + {step}) % {length}",
+                f"({index} - i32(1) if {index} != 0 else {last})",
+                f"({index} + i32(1) if {index} < {last} else i32(0))",
+            ]
+        )
+
     def element(self, buffer, scope):
-        if buffer.role in ("input", "output"):
+        if buffer.role in ("input", "output", "late"):
             index = list(self.indices)
-            if buffer.role == "input" and self.chance(0.3):
-                index[-1] = f"i32({self.shape[-1] - 1}) - {index[-1]}"
+            if buffer.role in self.finished and self.chance(0.5):
+                index = [self.nearby(*axis) for axis in enumerate(index)]
         elif buffer.role == "total":
             index = [self.pick(["0", "1", "u % i32(2)"])]
         else:
@@ -248,18 +283,34 @@ class Program:
         self.block(4, {"a": "i32", "b": "i32", "v0": "i32"}, ["return v0 + b", "break"], 2)
         self.emit(1, "return v0")
 
+    def open_loop(self, header):
+        self.emit(1, header)
+        for index in self.indices:
+            self.emit(2, f"{index} = i32(raw_{index})")
+        self.emit(2, f"v0 = {self.indices[-1]}")
+
+    def write_second_loop(self, header):
+        """One that may or may not be fused with the first, after a value that is read between."""
+        self.finished.add("output")
+        early = self.buffer("table", "total")
+        entry = str([0] * len(early.element)) if early.element else ""
+        self.emit(1, f"between = i32({early.name}[1]{entry})")
+        self.open_loop(header)
+        scope = dict.fromkeys(["n", "u", "v0", "between", *self.indices], "i32")
+        late = self.buffer("late")
+        target = self.element(late, scope) + self.component(late, scope)
+        self.emit(2, f"{target} = {self.value(late.dtype, scope)}")
+
     def write_kernel(self):
-        arrays = [buffer for buffer in self.buffers if buffer.storage != "field"]
+        arrays = [buffer for buffer in self.buffers if buffer.is_argument]
         parameters = "".join(f", {buffer.name}: annotations['{buffer.name}']" for buffer in arrays)
         raw = ", ".join(f"raw_{index}" for index in self.indices)
         last = "n" if self.chance(0.5) else self.shape[-1]
         extents = ", ".join(map(str, [*self.shape[:-1], last]))
         self.emit(0, "@kernel")
         self.emit(0, f"def run(n: int, u: int{parameters}):")
-        self.emit(1, f"for {raw} in {'ndrange' if len(self.shape) > 1 else 'range'}({extents}):")
-        for index in self.indices:
-            self.emit(2, f"{index} = i32(raw_{index})")
-        self.emit(2, f"v0 = {self.indices[-1]}")
+        header = f"for {raw} in {'ndrange' if len(self.shape) > 1 else 'range'}({extents}):"
+        self.open_loop(header)
         self.emit(2, "small, large = zeros(4), zeros(20)")
         scope = dict.fromkeys(["n", "u", "v0", *self.indices], "i32")
         scope = self.block(2, scope, ["continue"], self.pick([1, 3, 6, 9]))
@@ -267,3 +318,4 @@ class Program:
         for name in [name for name in scope if name[0] in "vw"]:
             target = self.element(buffer, scope) + self.component(buffer, scope)
             self.emit(2, f"{target} += {self.leaf(buffer.dtype, {name: scope[name]})}")
+        self.write_second_loop(header)

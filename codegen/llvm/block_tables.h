@@ -1,0 +1,27 @@
+// Copies of small tables of sums, such as a histogram's, in a GPU block's shared memory.
+#pragma once
+
+#include <map>
+
+#include "codegen/llvm/emission.h"
+
+namespace taichi_like::codegen {
+
+class BlockTables {
+ public:
+  // Clears the copies that the task needs, so it must come first in the task's code.
+  explicit BlockTables(Emission& e);
+
+  void add(ir::Id atomic);
+  // Adds the copies to their tables. The whole block must get here.
+  void flush();
+
+ private:
+  void for_each_entry(ir::BufferId table, llvm::function_ref<void(Value*)> visit);
+  void add_at(ir::BufferId table, Value* first, Value* offset, Value* value);
+
+  Emission& e_;
+  std::map<ir::BufferId, Value*> copies_;
+};
+
+}  // namespace taichi_like::codegen
