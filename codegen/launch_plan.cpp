@@ -38,24 +38,6 @@ void plan_for_cpu(const Module& m, const LoopTuning& tuning, TaskLaunch& launch)
   }
 }
 
-// Threads that each write more than a memory sector, a scalar at a time, run faster when fewer of
-// them are resident. A body with a long loop needs all threads to hide its latency.
-bool stores_wide_elements(const Module& m, Id loop) {
-  constexpr std::int64_t kSectorBytes = 32;
-  constexpr std::int64_t kLongLoop = 16;
-  std::vector<std::int64_t> stored(m.signature.buffers.size());
-  for (Id id = loop + 1; id < m[loop].ref; ++id) {
-    if (m.op(id) == Op::While) return false;
-    if (m.op(id) == Op::For && constant_trips(m, id).value_or(kLongLoop) >= kLongLoop) return false;
-    if (m.op(id) != Op::Store) continue;
-    const Buffer& buffer = m.buffer(m[id].ref);
-    const std::int64_t size = byte_size(buffer.type);
-    if (buffer.component_stride == 1 && !buffer.strided && buffer.components * size > kSectorBytes)
-      stored[m[id].ref] += m.access(id).count * size;
-  }
-  return std::ranges::any_of(stored, [](std::int64_t bytes) { return bytes > kSectorBytes; });
-}
-
 void plan_for_gpu(const Module& m, const ArgumentLayout& layout, const LoopTuning& tuning,
                   TaskLaunch& launch) {
   constexpr Id kLongBody = 300;  // long bodies need many registers, which small blocks share better
@@ -73,7 +55,6 @@ void plan_for_gpu(const Module& m, const ArgumentLayout& layout, const LoopTunin
       m.type(m.operand(launch.loop, 0)) == Type::I64 || launch.block_size < 4;
   launch.strides = launch.reduces || !launch.trips || may_outgrow_grid;
   launch.any_block = wanted == 0 && !launch.reduces && m.plan(launch.task).lanes == 1;
-  if (launch.any_block && stores_wide_elements(m, launch.loop)) launch.block_size = kWarpSize;
   if (launch.reduces || !launch.trips) launch.waves = tuning.waves;
 }
 

@@ -53,16 +53,5 @@ TEST(Tuning, AnExplicitBlockSizeHolds) {
   EXPECT_FALSE(tuned.launch.any_block);
 }
 
-TEST(Tuning, ByDefaultWideElementsAreStoredByBlocksOfOneWarp) {
-  const auto block_size = [](int components) {
-    std::string text = "@0 = field f32 shape(1000) components(" + std::to_string(components) +
-                       ")\nparallel (%i = 0 to 1000) {\n  store @0[%i]";
-    for (int k = 0; k < components; ++k) text += ", 1.0";
-    return Tuned(text + "\n}\n", kGpu, {}).launch.block_size;
-  };
-  EXPECT_EQ(block_size(8), 256U);
-  EXPECT_EQ(block_size(9), 32U);
-}
-
 }  // namespace
 }  // namespace taichi_like::codegen
