@@ -3,6 +3,7 @@
 import ctypes
 import fcntl
 import functools
+import os
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
@@ -72,6 +73,7 @@ class Library:
     """Each workload is a function of its inputs and then its outputs."""
 
     def __init__(self, path: Path) -> None:
+        os.environ["OMP_PROC_BIND"] = "true"  # unbound, its spinning threads can share a core
         self._code = ctypes.CDLL(str(path))
 
     def start(self, arch: str, threads: int, cache: Path) -> None:

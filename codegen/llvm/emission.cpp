@@ -119,6 +119,24 @@ llvm::AllocaInst* Emission::allocate(llvm::Type* type, Value* initial) {
   return slot;
 }
 
+bool Emission::outgrows_cache(BufferId id) const {
+  constexpr std::int64_t kUncachedBytes = 128 << 20;
+  const Buffer& buffer = m.buffer(id);
+  const std::int64_t written = constant_trips(m, task.loop).value_or(0);
+  // On a Zen 5, a stencil took twice as long that way; on a Xeon it gains.
+  if (unit.target.processor.starts_with("znver") || buffer.kind != BufferKind::Field ||
+      written < kUncachedBytes / (std::int64_t{buffer.components} * byte_size(buffer.type))) {
+    return false;
+  }
+  for (Id at = task.loop; at < m[task.loop].ref; ++at) {
+    // An atomic might tell another thread to look at what was stored.
+    if ((m.op(at) == Op::Load && m[at].ref == id) ||
+        (m.op(at) == Op::Atomic && unit.uses.any_result_used(at)))
+      return false;
+  }
+  return true;
+}
+
 // Each buffer is a type of its own to LLVM's type-based alias analysis.
 void Emission::annotate(llvm::Instruction& access, BufferId buffer) {
   const bool may_alias = m.buffer(buffer).may_alias;

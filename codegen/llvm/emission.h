@@ -55,6 +55,9 @@ class Emission {
   Value* base(ir::BufferId id);
   llvm::AllocaInst* allocate(llvm::Type* type, Value* initial = nullptr);
 
+  // Whether the task only writes a field, and so much of it that no cache would keep it.
+  bool outgrows_cache(ir::BufferId id) const;
+
   // Tells LLVM which buffer an access belongs to, and so what it cannot alias.
   template <class Access>
   Access* tag(Access* access, ir::BufferId buffer) {
@@ -70,6 +73,8 @@ class Emission {
   const Variance variance;
   // The live lanes; null for all. Memory is touched only while at least one lane is live.
   Value* mask = nullptr;
+  // Whether some store passes the cache, so that other threads see it only after a fence.
+  bool passed_cache = false;
   // Where a thread goes when it has finished or failed.
   llvm::BasicBlock* const finish;
 

@@ -264,11 +264,35 @@ ValueList Place::load() const {
       [&] { return load_rows(); });
 }
 
+// An ordinary store first reads its cache line from memory; one that passes the cache does not.
+void Place::store_span(Value* span) const {
+  llvm::IRBuilder<>& b = e_->b;
+  const int register_bytes = e_->unit.target.vector_bytes;
+  const auto bytes = static_cast<int>(span->getType()->getPrimitiveSizeInBits() / 8);
+  if (!e_->outgrows_cache(buffer_) || bytes % register_bytes != 0)
+    return store_row(address(), span);
+  Value* skew = b.CreateAnd(b.CreatePtrToInt(address(), b.getInt64Ty()), register_bytes - 1);
+  branch(
+      b, b.CreateIsNull(skew),
+      [&] {
+        e_->tag(b.CreateAlignedStore(span, address(), llvm::Align(register_bytes)), buffer_)
+            ->setMetadata(
+                llvm::LLVMContext::MD_nontemporal,
+                llvm::MDNode::get(b.getContext(), llvm::ConstantAsMetadata::get(b.getInt32(1))));
+        e_->passed_cache = true;
+        return ValueList{};
+      },
+      [&] {
+        store_row(address(), span);
+        return ValueList{};
+      });
+}
+
 void Place::store_dense(const ValueList& values, Value* mask) const {
   ValueList columns = values;
   columns.resize(stride_.value_or(1), values.back());
   Value* span = interleave(e_->b, columns);
-  if (mask == nullptr && stride_ == count_) return store_row(address(), span);
+  if (mask == nullptr && stride_ == count_) return store_span(span);
   e_->tag(e_->b.CreateMaskedStore(span, address(), natural_alignment(type_), widened_mask()),
           buffer_);
 }

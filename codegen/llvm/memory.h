@@ -56,6 +56,7 @@ class Place {
   ValueList load_rows() const;
   ValueList load_scattered() const;
   ValueList access_each_lane(const ValueList& stored) const;
+  void store_span(Value* span) const;
   void store_dense(const ValueList& values, Value* mask) const;
   void store_rows(const ValueList& values) const;
 

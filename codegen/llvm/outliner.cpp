@@ -36,6 +36,13 @@ void split_long_blocks(llvm::Function& function) {
   for (llvm::Instruction* cut : llvm::reverse(cuts)) cut->getParent()->splitBasicBlock(cut);
 }
 
+// The GPU's assembler is superlinear in a kernel's loops, cut or not, and unrolling adds to them.
+void keep_loops_rolled(llvm::Function& function) {
+  const llvm::DominatorTree tree(function);
+  const llvm::LoopInfo loops(tree);
+  for (llvm::Loop* loop : loops.getLoopsInPreorder()) loop->setLoopAlreadyUnrolled();
+}
+
 class Outliner {
  public:
   explicit Outliner(llvm::Function& function) : function_(function), cache_(function) {}
@@ -99,6 +106,7 @@ void outline_long_functions(llvm::Module& module) {
   }
   for (llvm::Function* function : long_functions) {
     llvm::removeUnreachableBlocks(*function);  // they would be other ways into a piece
+    keep_loops_rolled(*function);
     split_long_blocks(*function);
     Outliner outliner(*function);
     // Each cut leaves a call behind, so a piece of very many inputs might never shrink the rest.

@@ -1,5 +1,7 @@
 #include "codegen/llvm/regions.h"
 
+#include <llvm/IR/IntrinsicsX86.h>
+
 #include <utility>
 
 #include "codegen/errors.h"
@@ -29,6 +31,7 @@ void RegionEmitter::finish() {
   e_.mask = nullptr;
   atomics_.flush_reductions();
   tables_.flush();
+  if (e_.passed_cache) e_.b.CreateIntrinsic(llvm::Intrinsic::x86_sse_sfence, {});
 }
 
 void RegionEmitter::emit_instruction(Id id) {

@@ -202,3 +202,16 @@ def test_long_elements_are_stored_by_full_and_partial_warps(arch, entries, dtype
     expected = (before[:, None] + np.arange(entries)) * chosen[:, None]
     np.testing.assert_array_equal(rows.to_numpy(), expected)
     np.testing.assert_array_equal(x.to_numpy(), before + before % entries * chosen)
+
+
+@on_cpu
+def test_stores_past_the_cache_arrive_in_aligned_and_unaligned_rows(arch):
+    x = ti.field(ti.i32, (4099, 8200))
+
+    @ti.kernel
+    def run():
+        for i, j in x:
+            x[i, j] = i * 8200 + j
+
+    run()
+    assert np.array_equal(x.to_numpy().ravel(), np.arange(4099 * 8200, dtype=np.int32))
