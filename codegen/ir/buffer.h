@@ -61,6 +61,9 @@ struct Buffer {
   // A private scatter copy has one cell for each element of its targets, with their components side
   // by side. The buffer after it marks the tiles written.
   std::vector<std::int64_t> targets;
+  // Axes that the copy leaves out, since a launch uses one index there, such as the time step: for
+  // each, its number, a param or -1, and a constant to add to that.
+  std::vector<std::int64_t> slice;
   std::vector<std::int64_t>
       reach;  // index offsets, axis by axis, from a marked cell to those written
 

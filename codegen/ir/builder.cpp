@@ -144,6 +144,10 @@ Id Builder::cast(Type type, Id value) { return pure(Op::Cast, type, {&value, 1})
 
 Id Builder::bit_cast(Type type, Id value) { return pure(Op::BitCast, type, {&value, 1}); }
 
+Id Builder::tangent(Id value, Id point, Id change) {
+  return pure(Op::Tangent, type(value), std::array{value, point, change});
+}
+
 Id Builder::random(Type type) { return append_checked({.op = Op::Random, .type = type}, {}); }
 
 Id Builder::every(Id condition) {
@@ -153,6 +157,10 @@ Id Builder::every(Id condition) {
 Id Builder::local(Type type, std::uint32_t count, Id block) {
   return append_checked({.op = Op::Local, .type = type, .count = count},
                         Ids(&block, block == kNoId ? 0 : 1));
+}
+
+Id Builder::unset_local(Type type, std::uint32_t count) {
+  return append_checked({.op = Op::Local, .type = type, .count = count, .imm = 1}, {});
 }
 
 Id Builder::get(Id local, Id index) {

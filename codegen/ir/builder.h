@@ -55,6 +55,11 @@ class Builder {
   // Converts the value; to u1 it tests against zero, from a float to an integer it truncates.
   Id cast(Type type, Id value);
   Id bit_cast(Type type, Id value);
+  // Is `value`. Where it has a derivative to pass on, it is `point`, with the derivative of
+  // `change`.
+  Id tangent(Id value, Id point, Id change);
+  // The value, with no derivative.
+  Id detach(Id value) { return tangent(value, value, real(type(value), 0)); }
   // Floats are uniform in [0, 1), integers over their whole range.
   Id random(Type type);
   // True only if every lane of a CPU vector is live, and has a true condition.
@@ -64,6 +69,8 @@ class Builder {
   // integer value, constant or not. Iterations of a parallel loop share the locals from outside it.
   // With `block`, the local belongs before that open Block: it can carry a result out of it.
   Id local(Type type, std::uint32_t count = 1, Id block = kNoId);
+  // A local that is never read before it is set, so need not be zeroed.
+  Id unset_local(Type type, std::uint32_t count);
   Id get(Id local, Id index);
   void set(Id local, Id index, Id value);
   // Combines `value` into the local, atomically if it is shared, and gives the old value.

@@ -102,6 +102,7 @@ Constant fold(Op op, Type type, std::span<const Constant> operands) {
     case Op::Le:      return Constant::of_int(type, compare(a, b) <= 0);
     case Op::Select:  return a.bits != 0 ? operands[1] : b;
     case Op::Cast:    return convert(type, a);
+    case Op::Tangent: return a;
     case Op::BitCast: return {type, a.bits};
     default:          break;
   }

@@ -129,6 +129,7 @@ struct Module {
   // The initial values that a loop carries.
   Ids inits(Id loop) const { return operands(loop).last(instructions[loop].count); }
   bool is_recursive(Id function) const;
+  bool is_unset(Id local) const { return instructions[local].imm != 0; }
   // Results follow an access directly, and a region's last Yield.
   Id result(Id id, std::size_t k) const;
 

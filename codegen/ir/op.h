@@ -74,6 +74,7 @@ enum class Domain : std::uint8_t { Any, Number, Integer, Float };
   X(Select,   "select",    Pure,    Any,     1,  nullptr)  \
   X(Cast,     "cast",      Pure,    Any,     1,  nullptr)  \
   X(BitCast,  "bitcast",   Pure,    Number,  0,  nullptr)  \
+  X(Tangent,  "tangent",   Pure,    Float,   0,  nullptr)  \
   X(If,       "if",        Region,  Any,     2,  nullptr)  \
   X(While,    "while",     Region,  Any,     2,  nullptr)  \
   X(For,      "for",       Region,  Any,     2,  nullptr)  \

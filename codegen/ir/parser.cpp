@@ -288,6 +288,9 @@ class Parser {
       case Op::Select:
         v = parse_values(3);
         return {b_.select(v[0], v[1], v[2])};
+      case Op::Tangent:
+        v = parse_values(3);
+        return {b_.tangent(v[0], v[1], v[2])};
       case Op::Cast:
       case Op::BitCast: {
         const Type type = parse_type();
@@ -298,9 +301,11 @@ class Parser {
       case Op::Random:
         return {b_.random(parse_type())};
       case Op::Local: {
+        const bool is_unset = tokens_.accept("unset");
         const Type type = parse_type();
         const bool sized = !tokens_.at_line_end() && !tokens_.next_starts_with('^');
         const std::uint32_t count = sized ? checked_count(tokens_.take_integer()) : 1;
+        if (is_unset) return {b_.unset_local(type, count)};
         return {b_.local(type, count, tokens_.at_line_end() ? kNoId : parse_value())};
       }
       case Op::Set:

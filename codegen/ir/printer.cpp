@@ -171,7 +171,7 @@ class Printer {
         write(" {}", name(at.type));
         return print_values(operands, " ");
       case Op::Local:
-        write(" {}", name(at.type));
+        write("{} {}", m_.is_unset(id) ? " unset" : "", name(at.type));
         if (at.count != 1) write(" {}", at.count);
         if (!operands.empty() && label_[operands[0]] != kNoId) write(" ^{}", label_[operands[0]]);
         return;

@@ -81,6 +81,7 @@ Id Rewriter::copy_pure(Id id) {
   if (at.operand_count == 1) return out.unary(at.op, first);
   const Id second = map(in.operand(id, 1));
   if (at.op == Op::Select) return out.select(first, second, map(in.operand(id, 2)));
+  if (at.op == Op::Tangent) return out.tangent(first, second, map(in.operand(id, 2)));
   return out.binary(at.op, first, second);
 }
 
@@ -162,7 +163,10 @@ void Rewriter::copy(Id id) {
   if (at.op == Op::If) return copy_if(id);
   if (at.op == Op::Function) return copy_function(id);
   if (at.op == Op::Recurse) return bind_results(id, copy_recursion(id));
-  if (at.op == Op::Local) return bind(id, out.local(at.type, at.count));
+  if (at.op == Op::Local) {
+    return bind(
+        id, in.is_unset(id) ? out.unset_local(at.type, at.count) : out.local(at.type, at.count));
+  }
   const Values operands = map(in.operands(id));
   switch (at.op) {
     case Op::Block:

@@ -148,6 +148,7 @@ Id simplify(Builder& builder, Op op, Type type, Ids operands) {
   const Id x = operands.front();
   const Id y = operands.back();
   if (op == Op::Select) return simplify_select(builder, x, operands[1], y);
+  if (op == Op::Tangent) return kNoId;
   if (op == Op::Cast) return simplify_cast(builder, type, x);
   if (op == Op::BitCast) return m.type(x) == type ? x : kNoId;
   if (operands.size() == 1) {

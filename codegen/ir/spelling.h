@@ -36,9 +36,10 @@ struct List {
   std::vector<std::int64_t> Buffer::* member;
 };
 
-inline constexpr std::array<List, 4> kBufferLists{{{"shape", &Buffer::shape},
+inline constexpr std::array<List, 5> kBufferLists{{{"shape", &Buffer::shape},
                                                    {"origin", &Buffer::origin},
                                                    {"targets", &Buffer::targets},
+                                                   {"slice", &Buffer::slice},
                                                    {"reach", &Buffer::reach}}};
 
 }  // namespace taichi_like::ir::spelling

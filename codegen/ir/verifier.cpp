@@ -173,7 +173,7 @@ class ScopeChecker {
 void verify_pure(const Module& m, Op op, Type type, Ids operands) {
   const Form form = info(op).form;
   const bool converts = op == Op::Cast || op == Op::BitCast;
-  const std::size_t arity = form == Form::Unary || converts ? 1 : op == Op::Select ? 3 : 2;
+  const std::size_t arity = form == Form::Unary || converts ? 1 : form == Form::Pure ? 3 : 2;
   require(
       is_pure(op) && !is_ambient(op) && operands.size() == arity && is_value(m, operands.back()),
       op, "has the wrong operands");

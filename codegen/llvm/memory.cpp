@@ -372,7 +372,8 @@ void emit_local(Emission& e, Id id) {
   const std::uint64_t count = e.m[local].count;
   if (id == local) {
     llvm::AllocaInst* memory = e.allocate(llvm::ArrayType::get(entry, count));
-    b.CreateMemSet(memory, b.getInt8(0), count * lanes.width() * align.value(), memory->getAlign());
+    const std::uint64_t bytes = count * lanes.width() * align.value();
+    if (!e.m.is_unset(id)) b.CreateMemSet(memory, b.getInt8(0), bytes, memory->getAlign());
     return e.define_first_lane(id, memory);
   }
 

@@ -3,6 +3,7 @@
 // one address for the whole loop gives a register; on the GPU, a small table of sums gives a copy
 // in each block.
 #include <algorithm>
+#include <set>
 
 #include "codegen/analysis/footprint.h"
 #include "codegen/analysis/values.h"
@@ -31,7 +32,7 @@ class ClassifyAtomics : public Rewriter {
       footprint_.reset();
     } else if (in.op(id) != Op::Atomic) {
       copy(id);
-    } else if (!footprint_ || owned_[in[id].ref]) {
+    } else if (!footprint_ || owned_.contains(id)) {
       update_in_place(id);
     } else if (is_reduction(id)) {
       copy_access(id, in[id].ref, Strategy::Register);
@@ -44,17 +45,28 @@ class ClassifyAtomics : public Rewriter {
 
   void study_loop(Id loop) {
     const Footprint& footprint = footprint_.emplace(in, loop);
-    owned_.assign(in.signature.buffers.size(), false);
-    in_block_ = owned_;
+    in_block_.assign(in.signature.buffers.size(), false);
     std::int64_t room = kMaxBlockBytes;
     for (const auto& [buffer, accesses] : footprint.accesses()) {
       const Values writes = footprint.writes(accesses);
-      owned_[buffer] = !writes.empty() && footprint.is_owned(writes);
+      if (writes.empty() || note_owned(writes)) continue;
       const std::int64_t bytes = span_of(in.buffer(buffer)) * byte_size(in.buffer(buffer).type);
-      if (!gpu_ || owned_[buffer] || bytes > room || !is_table_of_sums(loop, accesses)) continue;
+      if (!gpu_ || bytes > room || !is_table_of_sums(loop, accesses)) continue;
       in_block_[buffer] = true;
       room -= bytes;
     }
+  }
+
+  // Writes that never meet, such as those to two time steps, are judged apart. True if all are
+  // owned.
+  bool note_owned(Ids writes) {
+    bool all = true;
+    for (const Values& group : footprint_->disjoint_groups(writes)) {
+      const bool is_owned = footprint_->is_owned(group);
+      if (is_owned) owned_.insert(group.begin(), group.end());
+      all &= is_owned;
+    }
+    return all;
   }
 
   bool is_table_of_sums(Id loop, Ids accesses) const {
@@ -99,7 +111,7 @@ class ClassifyAtomics : public Rewriter {
   bool single_thread_;
   bool gpu_;
   std::optional<Footprint> footprint_;  // inside a parallel loop
-  std::vector<bool> owned_;             // by buffer
+  std::set<Id> owned_;                  // writes
   std::vector<bool> in_block_;          // by buffer
 };
 

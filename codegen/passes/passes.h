@@ -32,6 +32,7 @@ struct PassOptions {
   bool canonical = false;  // renumbers the fields, so the result is for hashing, not for running
 };
 
+ir::Module drop_tangents(const ir::Module& module);
 ir::Module bind_arrays(const ir::Module& module, std::span<const ArrayTraits> arrays);
 ir::Module check_bounds(const ir::Module& module);
 ir::Module lower_random(const ir::Module& module);

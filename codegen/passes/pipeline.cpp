@@ -21,6 +21,7 @@ ir::Module lower(ir::Module m, std::span<const ArrayTraits> arrays, const PassOp
     return std::ranges::find(m.instructions, op, &ir::Instruction::op) != m.instructions.end();
   };
   ir::verify(m);
+  if (has(ir::Op::Tangent)) m = drop_tangents(m);
   if (!arrays.empty()) m = bind_arrays(m, arrays);
   if (options.check_bounds) m = check_bounds(m);
   if (has(ir::Op::Random)) m = lower_random(m);

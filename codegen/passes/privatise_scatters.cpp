@@ -1,7 +1,7 @@
 // Sends a loop's scattered additions to a copy of their target in each thread, which the runtime
 // adds up afterwards. Fields hit at the same indices (momentum and mass) share one copy, so that a
 // grid node takes one short vector addition. A store to a map of tiles tells the runtime where to
-// look.
+// look. Of a history such as grid[step, i, j], only the slice of one launch is copied.
 #include <algorithm>
 #include <bit>
 #include <map>
@@ -23,6 +23,7 @@ using Offsets = std::vector<std::int64_t>;
 
 constexpr std::uint32_t kVectorComponents = 4;
 constexpr std::uint32_t kMaxSharedComponents = 8;
+constexpr std::size_t kMaxSlices = 4;
 
 std::uint32_t padded(std::uint32_t components) {
   return components <= kVectorComponents
@@ -41,6 +42,7 @@ class PrivatiseScatters : public Rewriter {
  private:
   struct Copy {
     Offsets targets;
+    Offsets slice;  // as in Buffer
     std::uint32_t components = 0;
     std::set<Values> indices;  // of the input's accesses
     std::set<Offsets> reach;
@@ -56,7 +58,7 @@ class PrivatiseScatters : public Rewriter {
 
   void rewrite(Id id) override {
     if (in.op(id) == Op::Parallel) return rewrite_loop(id);
-    const auto placement = in.op(id) == Op::Atomic ? placed_.find(in[id].ref) : placed_.end();
+    const auto placement = placed_.find(id);
     if (placement != placed_.end() && in[id].strategy != Strategy::Register) {
       return redirect(in.access(id), placement->second);
     }
@@ -71,10 +73,36 @@ class PrivatiseScatters : public Rewriter {
     marked_ = std::move(outer);
   }
 
-  bool fits(const Buffer& target, std::uint32_t components) const {
+  static bool is_left_out(const Offsets& slice, std::size_t axis) {
+    for (std::size_t k = 0; k < slice.size(); k += 3) {
+      if (std::cmp_equal(slice[k], axis)) return true;
+    }
+    return false;
+  }
+
+  // The axes on which all these accesses have one index that the host knows. One axis always stays.
+  Offsets slice_of(Ids accesses) const {
+    const std::size_t rank = in.access(accesses.front()).indices.size();
+    Offsets slice;
+    for (std::size_t axis = 0; axis < rank && slice.size() / 3 + 1 < rank; ++axis) {
+      const Id index = in.access(accesses.front()).indices[axis];
+      const auto [root, offset] = peel(in, index);
+      const auto agrees = [&](Id id) { return in.access(id).indices[axis] == index; };
+      if ((root != kNoId && in.op(root) != Op::Param) || !std::ranges::all_of(accesses, agrees)) {
+        continue;
+      }
+      slice.insert(slice.end(), {static_cast<std::int64_t>(axis),
+                                 root == kNoId ? -1 : std::int64_t{in[root].ref}, offset});
+    }
+    return slice;
+  }
+
+  bool fits(const Buffer& target, const Offsets& slice, std::uint32_t components) const {
     if (target.kind == BufferKind::Array) return !target.uncopyable;
     double scalars = padded(components);
-    for (const std::int64_t extent : target.shape) scalars *= static_cast<double>(extent);
+    for (std::size_t axis = 0; axis < target.rank; ++axis) {
+      if (!is_left_out(slice, axis)) scalars *= static_cast<double>(target.shape[axis]);
+    }
     return scalars < kSmallSpan &&
            scalars * byte_size(target.type) <= static_cast<double>(max_bytes_);
   }
@@ -83,7 +111,7 @@ class PrivatiseScatters : public Rewriter {
     const bool plain_layout =
         target.kind == BufferKind::Array || target.digits.size() == target.rank;
     if (target.rank == 0 || !plain_layout || target.may_alias || bit_width(target.type) < 32 ||
-        !fits(target, target.components)) {
+        !fits(target, slice_of(accesses), target.components)) {
       return false;
     }
     const auto adds_blindly = [&](Id id) {
@@ -99,22 +127,25 @@ class PrivatiseScatters : public Rewriter {
     return {indices.begin(), indices.end()};
   }
 
-  bool can_join(const Copy& copy, const Buffer& target, Id first_access) const {
+  bool can_join(const Copy& copy, const Buffer& target, Ids accesses) const {
     const Buffer& other = in.buffer(static_cast<BufferId>(copy.targets.front()));
     const std::uint32_t components = copy.components + target.components;
     return target.kind == BufferKind::Field && other.kind == BufferKind::Field &&
            target.type == other.type && target.shape == other.shape &&
            target.origin == other.origin && components <= kMaxSharedComponents &&
-           fits(target, components) && copy.indices.contains(indices_of(first_access));
+           copy.slice == slice_of(accesses) && fits(target, copy.slice, components) &&
+           copy.indices.contains(indices_of(accesses.front()));
   }
 
   void place(BufferId buffer, Ids accesses) {
     const Buffer& target = in.buffer(buffer);
-    auto copy = std::ranges::find_if(copies_, [&](const Copy& candidate) {
-      return can_join(candidate, target, accesses.front());
-    });
+    auto copy = std::ranges::find_if(
+        copies_, [&](const Copy& candidate) { return can_join(candidate, target, accesses); });
     if (copy == copies_.end()) copy = copies_.emplace(copy);
-    placed_[buffer] = {static_cast<std::size_t>(copy - copies_.begin()), copy->components};
+    for (const Id access : accesses) {
+      placed_[access] = {static_cast<std::size_t>(copy - copies_.begin()), copy->components};
+    }
+    copy->slice = slice_of(accesses);
     copy->targets.push_back(buffer);
     copy->components += target.components;
     for (const Id access : accesses) copy->indices.insert(indices_of(access));
@@ -123,7 +154,13 @@ class PrivatiseScatters : public Rewriter {
   void rewrite_loop(Id loop) {
     const Footprint footprint(in, loop);
     for (const auto& [buffer, accesses] : footprint.accesses()) {
-      if (is_scatter(in.buffer(buffer), accesses)) place(buffer, accesses);
+      // An adjoint reads and clears one step's gradients while it scatters to those of another.
+      std::vector<Values> groups = footprint.disjoint_groups(accesses);
+      const auto is_slice = [&](const Values& group) { return !slice_of(group).empty(); };
+      if (groups.size() > kMaxSlices || !std::ranges::all_of(groups, is_slice)) groups = {accesses};
+      for (const Values& group : groups) {
+        if (is_scatter(in.buffer(buffer), group)) place(buffer, group);
+      }
     }
     // One thread needs no copy, except to add to several fields at once.
     const auto is_needless = [&](const Copy& copy) {
@@ -138,7 +175,8 @@ class PrivatiseScatters : public Rewriter {
                           .type = in.buffer(static_cast<BufferId>(copy.targets.front())).type,
                           .rank = 1,
                           .components = padded(copy.components),
-                          .targets = copy.targets});
+                          .targets = copy.targets,
+                          .slice = copy.slice});
       out.add_buffer({.kind = BufferKind::Private, .type = Type::U8, .rank = 1});
     }
     Rewriter::copy(loop);
@@ -151,9 +189,10 @@ class PrivatiseScatters : public Rewriter {
     placed_.clear();
   }
 
-  Id flat_index(BufferId target, Ids indices) {
+  Id flat_index(BufferId target, const Offsets& slice, Ids indices) {
     Id flat = out.integer(Type::I32, 0);
     for (std::uint32_t axis = 0; axis < indices.size(); ++axis) {
+      if (is_left_out(slice, axis)) continue;
       flat = out.binary(Op::Mul, flat, out.cast(Type::I32, out.extent(target, axis)));
       flat = out.binary(Op::Add, flat, out.cast(Type::I32, indices[axis]));
     }
@@ -172,8 +211,8 @@ class PrivatiseScatters : public Rewriter {
       roots.push_back(index.root == kNoId ? out.integer(Type::I32, 0) : map(index.root));
       constants.push_back(out.integer(Type::I32, offsets.back()));
     }
-    const Id base = flat_index(access.buffer, roots);
-    const Id cell = out.binary(Op::Add, base, flat_index(access.buffer, constants));
+    const Id base = flat_index(access.buffer, copy.slice, roots);
+    const Id cell = out.binary(Op::Add, base, flat_index(access.buffer, copy.slice, constants));
     if (cell != copy.pending_cell) {
       flush(copy);
       copy.pending_cell = cell;
@@ -192,7 +231,11 @@ class PrivatiseScatters : public Rewriter {
   void mark(Copy& copy, Id base, Offsets offsets) {
     const auto [first, is_new] = marked_.try_emplace({copy.cells, base}, offsets);
     for (std::size_t axis = 0; axis < offsets.size(); ++axis) offsets[axis] -= first->second[axis];
-    copy.reach.insert(std::move(offsets));
+    Offsets step;
+    for (std::size_t axis = 0; axis < offsets.size(); ++axis) {
+      if (!is_left_out(copy.slice, axis)) step.push_back(offsets[axis]);
+    }
+    copy.reach.insert(std::move(step));
     if (!is_new) return;
     const Id shift = out.integer(Type::I32, abi::kScatterTileShift);
     const Id tile = out.binary(Op::Shr, copy.pending_cell, shift);
@@ -226,7 +269,7 @@ class PrivatiseScatters : public Rewriter {
   std::int64_t max_bytes_;
   bool single_thread_;
   std::vector<Copy> copies_;
-  std::map<BufferId, Placement> placed_;
+  std::map<Id, Placement> placed_;                     // by access
   std::map<std::pair<BufferId, Id>, Offsets> marked_;  // by copy and base, in the open regions
 };
 

@@ -190,4 +190,17 @@ bool add_array(Key& key, PyObject* argument, std::uint32_t element_rank, detail:
   return true;
 }
 
+bool are_alike(PyObject* array, PyObject* other, std::uint32_t element_rank,
+               detail::ArrayView& view) {
+  Key wanted;
+  Key given;
+  detail::ArrayView model;
+  model.shape.fill(0);
+  view.shape.fill(0);
+  bool is_read_only = false;
+  return add_array(wanted, array, element_rank, model, is_read_only) &&
+         add_array(given, other, element_rank, view, is_read_only) && !is_read_only &&
+         std::ranges::equal(wanted.span(), given.span()) && model.shape == view.shape;
+}
+
 }  // namespace taichi_like::python

@@ -59,4 +59,8 @@ void add_template(Key& key, PyObject* argument, pybind11::handle numbering, Iden
 bool add_array(Key& key, PyObject* argument, std::uint32_t element_rank, detail::ArrayView& view,
                bool& is_read_only);
 
+// Describes `other`, if it is a writable array with the type, shape and element of `array`.
+bool are_alike(PyObject* array, PyObject* other, std::uint32_t element_rank,
+               detail::ArrayView& view);
+
 }  // namespace taichi_like::python

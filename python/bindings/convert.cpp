@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "codegen/autodiff/autodiff.h"
 #include "runtime/errors.h"
 #include "taichi_like/core/field.h"
 #include "taichi_like/lang/errors.h"
@@ -72,6 +73,8 @@ void translate_language_errors() {
     } catch (const detail::LanguageError& error) {
       constexpr std::array kClasses{"TaichiTypeError", "TaichiSyntaxError", "TaichiIndexError"};
       set_error(kClasses[static_cast<std::size_t>(error.kind())], error.what());
+    } catch (const codegen::NotDifferentiable& error) {
+      set_error("NotDifferentiableError", error.what());
     } catch (const codegen::CompileError& error) {
       set_error("TaichiCompilationError", error.what());
     } catch (const codegen::InternalError& error) {

@@ -1,15 +1,20 @@
 #include "python/bindings/launcher.h"
 
+#include <pybind11/stl.h>
 #include <structmember.h>
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <unordered_set>
 
 #include "python/bindings/arguments.h"
+#include "python/bindings/autodiff.h"
 #include "python/bindings/convert.h"
 #include "python/bindings/expr.h"
 #include "taichi_like/core/context.h"
+#include "taichi_like/core/derivatives.h"
+#include "taichi_like/core/validator.h"
 #include "taichi_like/lang/errors.h"
 
 namespace taichi_like::python {
@@ -24,6 +29,7 @@ enum class Passing : std::uint8_t { kScalar, kCompound, kTemplate, kArray, kStru
 struct Parameter {
   Passing passing;
   detail::Shape shape;  // of a matrix; for an array, only the rank of its elements counts
+  bool takes_gradient;  // of an array
 };
 
 struct Specialisation {
@@ -31,6 +37,14 @@ struct Specialisation {
   std::shared_ptr<detail::Context> context;
   py::object pack_results;          // None where there is at most one scalar
   std::vector<py::object> watches;  // weak references to the key's objects, where they allow one
+  std::vector<std::size_t> gradients_used;  // the array parameters whose .grad the body names
+  detail::DerivedKernels derived;
+};
+
+// What a launch runs in the kernel's place, if anything.
+struct Substitute {
+  std::optional<detail::Derivative> derivative;
+  detail::Validator* validator = nullptr;
 };
 
 struct KeyOrder {
@@ -86,6 +100,18 @@ py::tuple to_tuple(Arguments arguments) {
   return tuple;
 }
 
+// One argument for each parameter.
+py::object bind_arguments(const Launcher& launcher, Arguments arguments, PyObject* keywords) {
+  if (!keywords && arguments.size() == launcher.state->parameters.size())
+    return to_tuple(arguments);
+  const py::tuple names = keywords ? py::reinterpret_borrow<py::tuple>(keywords) : py::tuple();
+  py::dict named;
+  for (std::size_t k = 0; k < names.size(); ++k) {
+    named[names[k]] = py::handle(arguments.data()[arguments.size() + k]);
+  }
+  return ask(launcher, "bind", to_tuple(arguments), named);
+}
+
 // One call's arguments, converted.
 class Call {
  public:
@@ -101,10 +127,14 @@ class Call {
     const auto found = table.find(key.span());
     const bool is_current = found != table.end() && found->second->context->is_open();
     specialisation_ = is_current ? found->second : specialise();
+    for (const std::size_t k : specialisation_->gradients_used) {
+      if (!add_gradient(k)) ask(launcher_, "refuse_gradient", k);
+    }
   }
 
-  py::object launch() {
-    detail::Kernel& kernel = *specialisation_->kernel;
+  py::object launch(Substitute substitute = {}) {
+    const std::shared_ptr<detail::Kernel> derived = derive(substitute.derivative);
+    detail::Kernel& kernel = derived ? *derived : *specialisation_->kernel;
     const ir::Signature& signature = kernel.signature();
     Words words;
     for (std::size_t k = 0; k < parameters_.size(); ++k) add_words(k, signature, words);
@@ -115,8 +145,11 @@ class Call {
     while (results.size() < signature.results.size()) results.add() = 0;
     {
       const Unlocked unlocked;
-      kernel.launch(words.span(), views_.span(), results.span());
+      substitute.validator
+          ? substitute.validator->launch(kernel, words.span(), views_.span(), results.span())
+          : kernel.launch(words.span(), views_.span(), results.span());
     }
+    if (substitute.derivative == detail::Derivative::kGradient) return py::none();
     const auto result = [&](std::size_t k) {
       return from_word(results.span()[k], signature.results[k]);
     };
@@ -127,11 +160,12 @@ class Call {
     return specialisation_->pack_results(numbers);
   }
 
-  py::object inspect() {
+  py::object inspect(std::optional<detail::Derivative> derivative = {}) {
+    const std::shared_ptr<detail::Kernel> derived = derive(derivative);
     detail::Inspection inspection;
     {
       const Unlocked unlocked;
-      inspection = specialisation_->kernel->inspect(views_.span());
+      inspection = (derived ? derived : specialisation_->kernel)->inspect(views_.span());
     }
     py::list loops;
     for (const auto& loop : inspection.loops) {
@@ -144,13 +178,34 @@ class Call {
  private:
   using Unlocked = py::gil_scoped_release;
 
-  void bind(PyObject* keywords) {
-    const py::tuple names = keywords ? py::reinterpret_borrow<py::tuple>(keywords) : py::tuple();
-    py::dict named;
-    for (std::size_t k = 0; k < names.size(); ++k) {
-      named[names[k]] = py::handle(arguments_.data()[arguments_.size() + k]);
+  // Adds the view of an array argument's `.grad`, if it has one.
+  bool add_gradient(std::size_t k) {
+    const py::object gradient = py::getattr(arguments_[k], "grad", py::none());
+    if (gradient.is_none()) return false;
+    if (!are_alike(arguments_[k], gradient.ptr(), parameters_[k].shape.rank, views_.add())) {
+      ask(launcher_, "refuse_gradient", k);
     }
-    bound_ = ask(launcher_, "bind", to_tuple(arguments_), named);
+    gradients_.push_back(gradient);
+    return true;
+  }
+
+  std::shared_ptr<detail::Kernel> derive(std::optional<detail::Derivative> derivative) {
+    if (!derivative) return nullptr;
+    std::vector<bool> has_gradient;
+    if (derivative == detail::Derivative::kGradient) {
+      const auto& used = specialisation_->gradients_used;
+      if (!used.empty()) ask(launcher_, "refuse_second_order", used.front());
+      for (std::size_t k = 0; k < parameters_.size(); ++k) {
+        if (parameters_[k].passing != Passing::kArray) continue;
+        has_gradient.push_back(parameters_[k].takes_gradient && add_gradient(k));
+      }
+    }
+    const Unlocked unlocked;
+    return specialisation_->derived.get(*specialisation_->kernel, *derivative, has_gradient);
+  }
+
+  void bind(PyObject* keywords) {
+    bound_ = bind_arguments(launcher_, arguments_, keywords);
     arguments_ = {PySequence_Fast_ITEMS(bound_.ptr()), parameters_.size()};
   }
 
@@ -190,6 +245,7 @@ class Call {
     made->kernel = parts[0].cast<std::shared_ptr<detail::Kernel>>();
     made->context = parts[1].cast<std::shared_ptr<detail::Context>>();
     made->pack_results = parts[2];
+    made->gradients_used = parts[3].cast<std::vector<std::size_t>>();
     // Another thread may have been quicker.
     std::shared_ptr<Specialisation>& entry = (*table)[key];
     if (!entry || !entry->context->is_open()) std::swap(entry, made);
@@ -214,6 +270,7 @@ class Call {
   const std::vector<Parameter>& parameters_;
   Arguments arguments_;
   py::object bound_;
+  std::vector<py::object> gradients_;
   ShortList<detail::ArrayView, 8> views_;
   std::vector<std::pair<std::size_t, std::size_t>> read_only_;  // parameter, array
   std::shared_ptr<Specialisation> specialisation_;
@@ -221,7 +278,36 @@ class Call {
 
 PyObject* call(PyObject* self, PyObject* const* arguments, std::size_t count, PyObject* keywords) {
   const Arguments positional(arguments, PyVectorcall_NARGS(count));
-  return guarded([&] { return Call(as_launcher(self), positional, keywords).launch(); });
+  return guarded([&]() -> py::object {
+    if (const py::handle observer = launch_observer(); observer && !is_building()) {
+      return observer(py::handle(self), bind_arguments(as_launcher(self), positional, keywords));
+    }
+    return Call(as_launcher(self), positional, keywords).launch();
+  });
+}
+
+// (substitute, *args, **kwargs), where the substitute is None, a Derivative or a Validator.
+template <bool kInspects>
+PyObject* call_as(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
+                  PyObject* keywords) {
+  return guarded([&] {
+    codegen::ensure(count > 0, "the substitute comes first");
+    const py::handle first = arguments[0];
+    Substitute substitute;
+    if (PyLong_Check(first.ptr())) {
+      substitute.derivative = static_cast<detail::Derivative>(first.cast<int>());
+    } else {
+      substitute.validator = first.cast<detail::Validator*>();
+    }
+    Call call(as_launcher(self), Arguments(arguments + 1, count - 1), keywords);
+    return kInspects ? call.inspect(substitute.derivative) : call.launch(substitute);
+  });
+}
+
+template <class Function>
+PyMethodDef fast_method(const char* name, Function function, const char* description = nullptr) {
+  return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function)),
+          METH_FASTCALL | METH_KEYWORDS, description};
 }
 
 PyObject* inspect(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
@@ -230,14 +316,15 @@ PyObject* inspect(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
   return guarded([&] { return Call(as_launcher(self), positional, keywords).inspect(); });
 }
 
-// Launcher(definition, [(passing, shape), ...])
+// Launcher(definition, [(passing, shape, takes_gradient), ...])
 PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject* /*keywords*/) {
   return guarded([&] {
     const auto [definition, parameters] = py::cast<std::pair<py::object, py::list>>(arguments);
     auto state = std::make_unique<State>();
     for (const py::handle parameter : parameters) {
-      const auto [passing, shape] = parameter.cast<std::pair<int, detail::Shape>>();
-      state->parameters.push_back({static_cast<Passing>(passing), shape});
+      const auto [passing, shape, takes_gradient] =
+          parameter.cast<std::tuple<int, detail::Shape, bool>>();
+      state->parameters.push_back({static_cast<Passing>(passing), shape, takes_gradient});
     }
     py::object self = checked(type->tp_alloc(type, 0));
     Launcher& launcher = as_launcher(self.ptr());
@@ -277,7 +364,7 @@ PyObject* bind_to(PyObject* self, PyObject* owner, PyObject* /*type*/) {
 }
 
 PyObject* get_gradient(PyObject* self, void* /*closure*/) {
-  return guarded([&] { return ask(as_launcher(self), "gradient"); });
+  return guarded([&] { return ask(as_launcher(self), "gradient", py::handle(self)); });
 }
 
 void forget_specialisations() {
@@ -313,10 +400,10 @@ void bind_launcher(py::module_& module) {
       PyGetSetDef{"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict},
       PyGetSetDef{"grad", get_gradient}, PyGetSetDef{}};
   static std::array methods{
-      PyMethodDef{
-          "inspect", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(inspect)),
-          METH_FASTCALL | METH_KEYWORDS,
-          "Compiles the kernel for these arguments, and shows the result without running it."},
+      fast_method(
+          "inspect", inspect,
+          "Compiles the kernel for these arguments, and shows the result without running it."),
+      fast_method("_launch_as", call_as<false>), fast_method("_inspect_as", call_as<true>),
       PyMethodDef{}};
   std::array slots{PyType_Slot{Py_tp_new, reinterpret_cast<void*>(create)},
                    PyType_Slot{Py_tp_dealloc, reinterpret_cast<void*>(destroy)},

@@ -1,6 +1,7 @@
 // The entry point of taichi_like._core.
 #include <pybind11/pybind11.h>
 
+#include "python/bindings/autodiff.h"
 #include "python/bindings/capture.h"
 #include "python/bindings/language.h"
 #include "python/bindings/launcher.h"
@@ -15,5 +16,6 @@ PYBIND11_MODULE(_core, module) {
   taichi_like::python::bind_language(module);
   taichi_like::python::bind_launcher(module);
   taichi_like::python::bind_capture(module);
+  taichi_like::python::bind_autodiff(module);
   taichi_like::python::bind_raster(module);
 }

@@ -1,6 +1,6 @@
 """Data-parallel simulation kernels, compiled just in time for SIMD threads and CUDA."""
 
-from taichi_like import _lib, experimental, lang, math, profiler, tools, types, ui
+from taichi_like import _lib, ad, experimental, lang, math, profiler, tools, types, ui
 from taichi_like._alias import install_as_taichi
 from taichi_like._annotations import RefType as ref
 from taichi_like._annotations import Template as template
@@ -25,7 +25,7 @@ from taichi_like._device import device_info, empty_cache, memory_stats
 from taichi_like._display.arrays import hex_to_rgb, rgb_to_hex
 from taichi_like._errors import CaptureError
 from taichi_like._extension import Extension as extension
-from taichi_like._field import Field, Layout, MatrixField, ScalarField, field, get_addr
+from taichi_like._field import Field, Layout, MatrixField, ScalarField, field, get_addr, stop_grad
 from taichi_like._func import func, pyfunc, real_func
 from taichi_like._gui import GUI
 from taichi_like._iteration import grouped, loop_config, ndrange

@@ -6,7 +6,7 @@ from typing import Any
 
 from taichi_like._compound import MatrixType, describe
 from taichi_like._dtypes import DataType, as_dtype, is_dtype
-from taichi_like._errors import TaichiSyntaxError, TaichiTypeError, unsupported
+from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
 from taichi_like._scope import PACKAGE_FOLDER
 from taichi_like._struct import StructType
 
@@ -21,7 +21,8 @@ class Template:
 class NdarrayType:
     """Marks a parameter that takes an ndarray or a NumPy array, of `dtype` and `ndim` if given.
 
-    With `boundary="clamp"`, an index out of range means the nearest one in range.
+    With `boundary="clamp"`, an index out of range means the nearest one in range. With
+    `needs_grad=False`, the array's gradient is left alone.
     """
 
     def __init__(
@@ -39,14 +40,13 @@ class NdarrayType:
                 "element_dim, element_shape and field_dim are gone: give a vector or matrix type "
                 "as dtype, and the number of other axes as ndim"
             )
-        if needs_grad:
-            raise unsupported("automatic differentiation")
         if boundary not in ("unsafe", "clamp"):
             raise ValueError(f"boundary is 'unsafe' or 'clamp', not {boundary!r}")
         if not (dtype is None or is_dtype(dtype) or isinstance(dtype, MatrixType)):
             raise TaichiTypeError(f"expected a scalar, vector or matrix type, not {dtype!r}")
         self.dtype = dtype
         self.ndim = ndim
+        self.needs_grad = needs_grad
         self.boundary = boundary
         self._element_rank = dtype.ndim if isinstance(dtype, MatrixType) else 0
 

@@ -149,7 +149,13 @@ class Dense:
     def fill(self, val: Any) -> None:
         """Sets every element. A scalar sets all entries of vectors and matrices."""
         require_python_scope("fill")
-        self._storage.fill(self._entries_of(val))
+        if observer := self._observer():
+            return observer._fill(self, self._entries_of(val))
+        return self._storage.fill(self._entries_of(val))
+
+    def _observer(self) -> Any:
+        """The Tape or FwdMode that must see a fill or a copy, if there is one."""
+        return _core.launch_observer()
 
     def to_numpy(self, dtype: Any = None) -> np.ndarray:
         """A copy, whose last axes are those of the elements."""
@@ -179,7 +185,9 @@ class Dense:
                 f"copy_from needs the shape {self.shape} with elements of shape {self._element}, "
                 f"not {other.shape} with {other._element}"
             )
-        if other.dtype is self.dtype and self._owns_storage() and other._owns_storage():
+        if observer := self._observer():
+            observer._copy(self, other)
+        elif other.dtype is self.dtype and self._owns_storage() and other._owns_storage():
             self._storage.copy_from(other._storage)
         else:
             _core.forbid_in_capture(

@@ -46,7 +46,11 @@ class BadValueError(TaichiRuntimeError, ValueError):
 
 
 class LayoutError(TaichiRuntimeError, ValueError):
-    """A layout tree cannot be built like this, or a field is used without a place in one."""
+    """A layout tree cannot be built like this, or a field was destroyed with its tree."""
+
+
+class UnplacedError(LayoutError, TaichiCompilationError):
+    """A field, or its derivative, is used without a place in a layout tree."""
 
 
 class CaptureError(TaichiRuntimeError):
@@ -63,6 +67,14 @@ class NotIterableError(TypeError, NotImplementedError):
 
 class UnsupportedFeatureError(TaichiCompilationError, NotImplementedError):
     """The program uses a part of Taichi that taichi_like lacks."""
+
+
+class NotDifferentiableError(TaichiCompilationError, TaichiRuntimeError):
+    """A kernel has no derivative that could be computed correctly."""
+
+
+class GradientCheckError(TaichiAssertionError):
+    """A gradient disagrees with finite differences."""
 
 
 class InternalCompilerError(RuntimeError):

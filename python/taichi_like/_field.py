@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import weakref
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -18,6 +19,7 @@ from taichi_like._errors import (
     TaichiRuntimeError,
     TaichiSyntaxError,
     TaichiTypeError,
+    UnplacedError,
 )
 from taichi_like._runtime import current_context
 from taichi_like._scope import current, require_kernel_scope, user_location
@@ -25,6 +27,11 @@ from taichi_like._snode import Placeable, SNode, axes, root
 from taichi_like._struct import StructType
 
 _AXIS_LETTERS = "ijklmnopqrst"
+_DERIVATIVES = ("grad", "dual")  # in the core's order
+
+_placed: "weakref.WeakSet[Field]" = weakref.WeakSet()
+# Fields made with needs_grad or needs_dual, until a kernel is compiled after they are placed.
+_awaited: "weakref.WeakKeyDictionary[Field, list[str]]" = weakref.WeakKeyDictionary()
 
 
 class Layout(enum.Enum):
@@ -58,6 +65,7 @@ class Field(Dense, Indexable, Placeable):
     _snode: SNode | None = None
     _allocate: Callable[[], _core.Storage] | None = None
     _is_derivative = False
+    _primal: "weakref.ref[Field] | None" = None  # of a derivative
 
     def __init__(
         self,
@@ -78,8 +86,7 @@ class Field(Dense, Indexable, Placeable):
         self._context = current_context()
         self._origin = user_location()
         self._entries_apart = layout is Layout.SOA and bool(element)
-        if (needs_grad or needs_dual) and not self.dtype._is_float:
-            raise TaichiRuntimeError(f"a field of {self.dtype} cannot have derivatives")
+        self._ask_for_derivatives(needs_grad, needs_dual)
         node = node_for(shape, order, offset)
         if node is None:
             return
@@ -89,6 +96,22 @@ class Field(Dense, Indexable, Placeable):
             self._put_derivative("grad")
         if needs_dual:
             self._put_derivative("dual")
+
+    def _ask_for_derivatives(self, *wanted: bool) -> None:
+        if any(wanted):
+            if not self.dtype._is_float:
+                raise TaichiRuntimeError(
+                    f"a field of {self.dtype} cannot have derivatives: ti.root.lazy_grad() gives "
+                    "them to float fields and members alone"
+                )
+            _awaited[self] = [name for name, k in zip(_DERIVATIVES, wanted, strict=True) if k]
+
+    def _attach_derivatives(self) -> None:
+        """Tells the core of the derivatives that have a place, once the field itself is in use."""
+        for kind, name in enumerate(_DERIVATIVES):
+            derivative = vars(self).get(name)
+            if "_storage" in vars(self) and derivative is not None and derivative._allocate:
+                _core.attach_derivative(self._storage, kind, derivative._storage)
 
     def _take_place(self, node: SNode, offset: Any) -> tuple[int, ...]:
         """Records where the field stands in its tree, and gives its lowest index."""
@@ -115,6 +138,9 @@ class Field(Dense, Indexable, Placeable):
                 self._context, self.dtype._code, self._element, lowest, shares_memory
             )
         node._root._fields.add(self)
+        _placed.add(self)
+        if primal := self._primal and self._primal():
+            primal._attach_derivatives()
 
     def _put_derivative(self, name: str) -> None:
         derivative = getattr(self, name) if self._context.is_open else None
@@ -135,7 +161,12 @@ class Field(Dense, Indexable, Placeable):
         if self.snode and self._allocate is None:
             raise LayoutError(f"the field made at {self._origin} was destroyed with its tree")
         # Of two threads that come here at once, both must get the same storage.
-        return vars(self).setdefault("_storage", self._allocate())  # type: ignore[misc]
+        storage = vars(self).setdefault("_storage", self._allocate())  # type: ignore[misc]
+        primal = self._primal() if self._primal else None
+        if primal is not None and primal._allocate and "_storage" not in vars(primal):
+            primal._storage  # noqa: B018 - reading it allocates, and attaches this one
+        self._attach_derivatives()
+        return storage
 
     @property
     def snode(self) -> SNode:
@@ -143,7 +174,7 @@ class Field(Dense, Indexable, Placeable):
         if self._snode is None:
             what = "the derivative of the field" if self._is_derivative else "the field"
             remedy = "needs_grad=True or needs_dual=True" if self._is_derivative else "a shape"
-            raise LayoutError(
+            raise UnplacedError(
                 f"{what} made at {self._origin} is not placed: give the field {remedy}, or call "
                 "place() on a node such as ti.root.dense(ti.i, n)"
             )
@@ -166,6 +197,7 @@ class Field(Dense, Indexable, Placeable):
         vars(twin).update({key: vars(self)[key] for key in kept})
         twin._name = self._name and f"{self._name}.{name}"
         twin._is_derivative = True
+        twin._primal = weakref.ref(self)
         return twin
 
     @functools.cached_property
@@ -177,6 +209,9 @@ class Field(Dense, Indexable, Placeable):
     def dual(self) -> Any:
         """The field of its forward derivatives, like `grad`."""
         return self._derivative("dual")
+
+    def _observer(self) -> Any:
+        return None if self._is_derivative else super()._observer()
 
     def _address(self, key: Any) -> _core.Expr:
         return _core.address_of(self._place(key, "field"), self._storage)
@@ -313,6 +348,8 @@ class _EntryField(ScalarField):
     def fill(self, val: Any) -> None:
         if _core.is_building():
             return super().fill(val)
+        if self._observer():
+            return super().fill(val)
         _core.forbid_in_capture("filling one entry of a matrix field", "fill it in a kernel")
         return self.from_numpy(np.full(self.shape, val))
 
@@ -368,3 +405,30 @@ def get_addr(f: Field | SNode, indices: Any) -> _core.Expr:
     if not isinstance(f, Field):
         raise TaichiTypeError(f"get_addr takes a field or its snode, and an index, not {f!r}")
     return f._address(tuple(indices) if type(indices) is list else indices)
+
+
+def stop_grad(x: Any) -> None:
+    """Makes what this block reads from a field or an array a constant, for derivatives."""
+    require_kernel_scope("ti.stop_grad")
+    if not isinstance(x, Indexable) or isinstance(x, _EntryField):
+        raise TaichiTypeError(f"stop_grad takes a whole field or array, not {x!r}")
+    for member in getattr(x, "field_dict", {}).values():
+        stop_grad(member)
+    _core.stop_gradient(x._grid("field"))
+
+
+def placed_fields() -> list[Field]:
+    """The fields that can be read now, derivatives apart."""
+    return [f for f in _placed if f._context.is_open and f._allocate and not f._is_derivative]
+
+
+def require_derivatives_placed() -> None:
+    """Raises, once, for a field that was placed without the derivative that it asked for."""
+    for field in [field for field in _awaited if field._snode is not None]:
+        missing = [name for name in _awaited.pop(field) if getattr(field, name)._snode is None]
+        if missing and field._context.is_open:
+            raise LayoutError(
+                f"the field made at {field._origin} has needs_{missing[0]}=True, but its "
+                f".{missing[0]} is not placed: place it beside the field, or call "
+                f"ti.root.lazy_{missing[0]}()"
+            )

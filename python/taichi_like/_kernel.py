@@ -9,9 +9,17 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 from taichi_like import _core
 from taichi_like._annotations import Template, defining_scope, resolve
 from taichi_like._dtypes import is_dtype
-from taichi_like._errors import ArrayMismatchError, TaichiSyntaxError, unsupported
+from taichi_like._errors import ArrayMismatchError, NotDifferentiableError, TaichiSyntaxError
+from taichi_like._field import require_derivatives_placed
 from taichi_like._func import is_method, plain_function
-from taichi_like._parameters import Array, check_result_type, make_parameter, unpack_result
+from taichi_like._parameters import (
+    Array,
+    Derivative,
+    Passing,
+    check_result_type,
+    make_parameter,
+    unpack_result,
+)
 from taichi_like._runtime import current_context, on_reset
 from taichi_like._translate.source import Source
 from taichi_like._translate.translate import translate_kernel
@@ -66,8 +74,28 @@ class _BoundKernel(functools.partial):
         """Compiles the kernel for these arguments, and shows the result without running it."""
         return self.func.inspect(*self.args, *args, **kwargs)  # type: ignore[attr-defined]
 
+    @property
+    def grad(self) -> "_Adjoint":
+        """The kernel's adjoint, with the same object."""
+        return _Adjoint(self.func, self.args)
+
     def __getattr__(self, name: str) -> Any:
         return getattr(self.func, name)
+
+
+class _Adjoint:
+    """`kernel.grad`: moves gradients from what the kernel wrote to what it read."""
+
+    def __init__(self, launcher: Any, owner: tuple[Any, ...] = ()) -> None:
+        self._launcher = launcher
+        self._owner = owner
+
+    def __call__(self, *args: Any, **kwargs: Any) -> None:
+        self._launcher._launch_as(Derivative.GRAD, *self._owner, *args, **kwargs)
+
+    def inspect(self, *args: Any, **kwargs: Any) -> Inspection:
+        """Compiles the adjoint for these arguments, and shows the result without running it."""
+        return self._launcher._inspect_as(Derivative.GRAD, *self._owner, *args, **kwargs)
 
 
 class _Definition:
@@ -112,15 +140,17 @@ class _Definition:
         raise TaichiSyntaxError(message)
 
     def specialise(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
-        """The native kernel, its context, and what packs its results if they need it."""
+        """The native kernel, its context, what packs its results, and whose `.grad` it takes."""
         context = current_context()
-        built = translate_kernel(
+        require_derivatives_placed()
+        built, gradients = translate_kernel(
             context, self.function, self.source, self.parameters, args, self.result_type
         )
+        positions = [list(self.signature.parameters).index(name) for name in gradients]
         result_type = self.result_type
         if result_type is None or is_dtype(result_type):
-            return built, context, None
-        return built, context, lambda numbers: unpack_result(result_type, iter(numbers))
+            return built, context, None, positions
+        return built, context, lambda numbers: unpack_result(result_type, iter(numbers)), positions
 
     def flatten(self, position: int, argument: Any) -> list[Any]:
         return self.parameters[position].flatten(argument)
@@ -144,11 +174,21 @@ class _Definition:
     def bound(self, launcher: Any, owner: Any) -> _BoundKernel:
         return _BoundKernel(launcher, owner)
 
-    def gradient(self) -> Callable[..., NoReturn]:
-        def refuse(*args: Any, **kwargs: Any) -> NoReturn:
-            raise unsupported("automatic differentiation")
+    def gradient(self, launcher: Any) -> _Adjoint:
+        return _Adjoint(launcher)
 
-        return refuse
+    def refuse_gradient(self, position: int) -> None:
+        parameter = self.parameters[position]
+        assert isinstance(parameter, Array)
+        parameter.refuse_gradient()
+
+    def refuse_second_order(self, position: int) -> NoReturn:
+        line = self.function.__code__.co_firstlineno
+        raise NotDifferentiableError(
+            f"{self.source.file}:{line}: kernel `{self.name}` cannot be "
+            f"differentiated: it uses {self.parameters[position].name}.grad, which its adjoint "
+            "would change. Pass the gradient as an array of its own."
+        )
 
 
 def kernel(fn: Callable[..., Any]) -> _core.Launcher:
@@ -157,8 +197,10 @@ def kernel(fn: Callable[..., Any]) -> _core.Launcher:
     Its outermost `for` loops run in parallel. `kernel.inspect(*args)` shows the generated code.
     """
     definition = _Definition(plain_function(fn, "ti.kernel"))
-    passing = [(parameter.passing, parameter.shape) for parameter in definition.parameters]
+    passing = [(each.passing, each.shape, each.takes_gradient) for each in definition.parameters]
     launcher = _core.Launcher(definition, passing)
+    compound = (Passing.COMPOUND, Passing.STRUCT)
+    launcher._by_value = {k for k, (kind, *_) in enumerate(passing) if kind in compound}
     functools.update_wrapper(launcher, fn)
     return launcher
 

@@ -71,6 +71,8 @@ def _operator(function: Callable[[Any, Any], Any], reflected: bool = False) -> C
             return NotImplemented
         left, right = self.entries, np.asarray(other)
         fits = function is operator.matmul or right.shape in ((), left.shape)
+        if function in (operator.eq, operator.ne) and left.shape == right.shape[1:]:
+            fits = True  # as in Taichi, a vector is compared with each row
         if not fits and type(other) is not np.ndarray:
             raise TaichiTypeError(f"shapes {left.shape} and {right.shape} cannot be combined")
         operand = other if isinstance(other, NUMBERS) else right  # a number keeps the entries' type

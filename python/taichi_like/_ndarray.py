@@ -1,13 +1,15 @@
 """Ndarrays: grids that are passed to kernels, so that one compilation serves every shape."""
 
+import functools
 from typing import Any
 
 from taichi_like import _core
 from taichi_like._compound import MatrixType, describe
 from taichi_like._dense import Dense, allocate, as_extents, require_valid_shape
 from taichi_like._dtypes import DataType, as_dtype
-from taichi_like._errors import TaichiTypeError, unsupported
+from taichi_like._errors import TaichiRuntimeError, TaichiTypeError
 from taichi_like._field import Indexable
+from taichi_like._scope import current
 
 
 class Ndarray(_core.ArrayBase, Dense):
@@ -17,7 +19,7 @@ class Ndarray(_core.ArrayBase, Dense):
         self.dtype = as_dtype(dtype)
         self.shape = as_extents(shape)
         self.element_shape = self._element = as_extents(element, "size")
-        self.grad = None
+        self.grad: Any = None
         require_valid_shape(self.shape, self._element)
         self._storage = allocate(self.dtype, self.shape, self._element)
         super().__init__(self._storage)
@@ -78,7 +80,11 @@ class MatrixNdarray(Ndarray):
 def ndarray(dtype: Any, shape: Any, needs_grad: bool = False) -> Ndarray:
     """An ndarray of a scalar, vector or matrix type."""
     if needs_grad:
-        raise unsupported("automatic differentiation")
+        array = ndarray(dtype, shape)
+        if not array.dtype._is_float:
+            raise TaichiRuntimeError(f"an ndarray of {array.dtype} cannot have a gradient")
+        array.grad = ndarray(dtype, shape)
+        return array
     if not isinstance(dtype, MatrixType):
         return ScalarNdarray(dtype, shape)
     if dtype.ndim == 1:
@@ -99,6 +105,7 @@ class ArrayArgument(Indexable):
     ) -> None:
         is_large = any(extent >= 2**31 for extent in shape)
         self._buffer = _core.add_array(dtype._code, len(shape), element, is_large, clamps, name)
+        self._description = name, dtype, shape, element, clamps
         self._rank = len(shape)
         self.dtype = dtype
         self.element_shape = element
@@ -107,6 +114,15 @@ class ArrayArgument(Indexable):
     def shape(self) -> tuple[_core.Expr, ...]:
         """The extents, which are run-time values."""
         return tuple(map(self._buffer.extent, range(self._rank)))
+
+    @functools.cached_property
+    def grad(self) -> "ArrayArgument":
+        """The array's gradient, which each launch then passes after the kernel's own arrays."""
+        name, *rest = self._description
+        if not name.isidentifier():
+            raise TaichiTypeError(f"{name} has no gradient of its own")
+        current.translation.gradients_used.append(name)
+        return ArrayArgument(f"{name}.grad", *rest)  # type: ignore[arg-type]
 
     def _grid(self, name: str) -> _core.Grid:
         return self._buffer

@@ -19,6 +19,8 @@ from taichi_like._scope import is_traced, require_kernel_scope
 def _in_python(name: str, function: Callable[..., Any], *operands: Any) -> Any:
     for operand in operands:
         if not isinstance(operand, (*NUMBERS, Matrix, list, tuple, np.ndarray)):
+            if name == "abs" and hasattr(operand, "__abs__"):  # another library's number
+                return operand.__abs__()
             raise TaichiTypeError(f"{name} takes numbers, vectors and matrices, not {operand!r}")
     with np.errstate(all="ignore"):
         result = function(*map(widen, operands))

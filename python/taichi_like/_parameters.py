@@ -34,11 +34,19 @@ class Passing(enum.IntEnum):
     STRUCT = 4
 
 
+class Derivative(enum.IntEnum):
+    """Of reverse mode and of forward mode, as the core numbers them."""
+
+    GRAD = 0
+    DUAL = 1
+
+
 class Parameter:
     """One parameter of a kernel."""
 
     passing: Passing
     shape: tuple[int, ...] = ()  # of a matrix; for an array, only its length counts
+    takes_gradient = False
 
     def __init__(self, kernel: str, name: str, annotation: Any) -> None:
         self.name = name
@@ -137,6 +145,7 @@ class Array(Parameter):
         super().__init__(kernel, name, annotation)
         self.element_rank = annotation._element_rank
         self.shape = (1,) * self.element_rank
+        self.takes_gradient = annotation.needs_grad is not False
 
     def declare(self, argument: Any) -> Any:
         dtype, shape = argument.dtype, argument.shape
@@ -149,7 +158,16 @@ class Array(Parameter):
         checked_dtype = dtype if isinstance(argument, Ndarray) or not element else None
         if reason := self.annotation._mismatch(checked_dtype, len(shape), element):
             raise ArrayMismatchError(f"{self.title} {reason}")
+        if self.annotation.needs_grad and getattr(argument, "grad", None) is None:
+            self.refuse_gradient()
         return ArrayArgument(self.name, dtype, shape, element, self.annotation.boundary == "clamp")
+
+    def refuse_gradient(self) -> NoReturn:
+        """Says that the argument's `.grad` is needed, and missing or unlike it."""
+        raise ArrayMismatchError(
+            f"{self.title} needs an array with a .grad of its own type and shape: make it with "
+            "needs_grad=True"
+        )
 
     def refuse(self, argument: Any) -> NoReturn:
         """Says why the launcher could not use the argument."""

@@ -64,6 +64,10 @@ class StructField(Field):
         for member in self._fields.values():
             member._put_derivative(name)
 
+    def _ask_for_derivatives(self, *wanted: bool) -> None:
+        for member in self._fields.values():
+            member._ask_for_derivatives(*wanted)
+
     def _derivative(self, name: str) -> Any:
         parts = {key: getattr(member, name) for key, member in self._fields.items()}
         parts = {key: part for key, part in parts.items() if part is not None}
@@ -146,6 +150,7 @@ def make_field(
     """A field of a struct type. With `ti.Layout.SOA`, each member has a block of its own."""
     members = kind.members.items()
     made = StructField({k: field(t, name=name and f"{name}.{k}") for k, t in members}, kind)
+    made._ask_for_derivatives(needs_grad, needs_dual)
     node = node_for(shape, order, offset)
     if node is not None:
         made._put(node, offset, shares_memory=layout is Layout.AOS)

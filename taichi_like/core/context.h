@@ -1,6 +1,7 @@
 // The owner of all run-time state. Several contexts can live in one process.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -19,6 +20,7 @@
 namespace taichi_like::detail {
 
 class Executor;
+class Field;
 
 // How a context reaches its host program. An empty member means stdout, stderr, and nothing.
 struct Callbacks {
@@ -35,7 +37,7 @@ struct TaskTime {
 };
 
 // Held by shared_ptr by everything made in it.
-class Context {
+class Context : public std::enable_shared_from_this<Context> {
  public:
   // Opens the device, or the CPU in its place. Throws SettingError or ArchUnavailableError.
   explicit Context(const Settings& settings = {}, Callbacks callbacks = {},
@@ -69,6 +71,9 @@ class Context {
   // What compiles and runs kernels; null until the first one needs it. Needs the launch mutex.
   std::shared_ptr<Executor>& executor() { return executor_; }
 
+  // The gradients, and the duals, of its fields. Needs the launch mutex.
+  std::array<std::vector<std::weak_ptr<Field>>, 2>& derivatives() { return derivatives_; }
+
   // What kernel_profiler has recorded. Needs the launch mutex.
   std::vector<TaskTime>& profile() { return profile_; }
 
@@ -99,6 +104,7 @@ class Context {
   std::uint64_t random_counter_ = 0;
   std::shared_ptr<runtime::Allocation> scratch_;
   std::shared_ptr<Executor> executor_;
+  std::array<std::vector<std::weak_ptr<Field>>, 2> derivatives_;
   std::vector<TaskTime> profile_;
   std::atomic<bool> open_ = true;
 };

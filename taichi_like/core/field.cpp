@@ -10,6 +10,7 @@
 
 #include "codegen/errors.h"
 #include "taichi_like/core/context.h"
+#include "taichi_like/core/derivatives.h"
 #include "taichi_like/core/recording.h"
 #include "taichi_like/lang/control.h"
 #include "taichi_like/lang/place.h"
@@ -112,6 +113,7 @@ Field::Field(std::shared_ptr<Context> context, ir::Buffer layout, Shape element,
       element_(element),
       binding_(std::move(binding)) {
   context_->require_open();
+  if (!binding_.derivatives) binding_.derivatives = std::make_shared<FieldDerivatives>();
   const std::size_t end = binding_.byte_offset + checked_bytes(layout_);
   codegen::ensure(!binding_.memory || end <= binding_.memory->size(),
                   "a field outgrows its memory");

@@ -115,7 +115,7 @@ Kernel::Kernel(std::shared_ptr<Context> context, ir::Module module,
   std::vector<bool> written(m.signature.buffers.size());
   for (const ir::Instruction& at : m.instructions) {
     if (at.op == ir::Op::Store || at.op == ir::Op::Atomic) written[at.ref] = true;
-    state_->draws |= at.op == ir::Op::Random;
+    state_->draws |= at.op == ir::Op::Random || at.op == ir::Op::Entropy;
   }
   std::size_t bound = 0;
   for (std::size_t id = 0; id < written.size(); ++id) {
@@ -209,8 +209,12 @@ bool Kernel::uses(const runtime::Allocation& memory) const {
       state_->fields, [&](const FieldBinding& field) { return field.memory.get() == &memory; });
 }
 
+const ir::Module& Kernel::module() const { return state_->module; }
+
+const std::vector<FieldBinding>& Kernel::fields() const { return state_->fields; }
+
 const ir::Signature& Kernel::signature() const { return state_->module.signature; }
 
-const Context& Kernel::context() const { return *state_->context; }
+Context& Kernel::context() const { return *state_->context; }
 
 }  // namespace taichi_like::detail

@@ -21,6 +21,7 @@ namespace taichi_like::detail {
 
 class Context;
 class Field;
+struct FieldDerivatives;
 struct Variant;
 
 // The most axes of a field or an array, those of its elements apart.
@@ -30,6 +31,7 @@ inline constexpr std::size_t kMaxRank = 12;
 struct FieldBinding {
   std::shared_ptr<runtime::Allocation> memory;
   std::size_t byte_offset = 0;
+  std::shared_ptr<FieldDerivatives> derivatives;  // which may be attached after the kernel is built
 };
 
 // An array argument of one launch. The caller has checked its type, rank and element shape.
@@ -96,8 +98,11 @@ class Kernel : public std::enable_shared_from_this<Kernel> {
   bool writes_array(std::size_t k) const;
   // Whether one of its fields lies in this memory.
   bool uses(const runtime::Allocation& memory) const;
+  // What it was made from.
+  const ir::Module& module() const;
+  const std::vector<FieldBinding>& fields() const;
   const ir::Signature& signature() const;
-  const Context& context() const;
+  Context& context() const;
 
  private:
   struct State;

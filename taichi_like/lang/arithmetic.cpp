@@ -149,6 +149,17 @@ Id combine(ir::Builder& ir, Binary op, Op instruction, Id left, Id right) {
   return ir.binary(instruction, left, right);
 }
 
+// On a tie, the derivative is that of the second operand, but the builder puts a constant there.
+Id with_tie_rule(ir::Builder& ir, Op op, Id first, Id second, Id combined) {
+  if ((op != Op::Min && op != Op::Max) || !ir::is_float(ir.type(first)) ||
+      !ir.module().constant(first)) {
+    return combined;
+  }
+  const Id takes_first =
+      op == Op::Min ? ir.binary(Op::Lt, first, second) : ir.binary(Op::Lt, second, first);
+  return ir.tangent(combined, combined, ir.select(takes_first, first, second));
+}
+
 }  // namespace
 
 std::optional<Unary> unary_named(std::string_view text) { return named<Unary>(kUnaryRules, text); }
@@ -202,7 +213,7 @@ Value binary(KernelBuilder& kernel, Binary op, const Value& left, const Value& r
     const Id second = ir.cast(common, right.at(k));
     const Id combined = combine(ir, op, rule.op, first, second);
     if (kernel.debug()) report_overflow(kernel, rule.op, first, second, combined);
-    return ir.cast(result, combined);
+    return ir.cast(result, with_tie_rule(ir, rule.op, first, second, combined));
   });
 }
 

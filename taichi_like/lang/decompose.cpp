@@ -1,5 +1,6 @@
 #include "taichi_like/lang/decompose.h"
 
+#include "taichi_like/lang/factor_derivatives.h"
 #include "taichi_like/lang/matrix.h"
 #include "taichi_like/lang/square.h"
 
@@ -82,29 +83,34 @@ std::array<Square, 3> svd_2d(Square a) {
           Square{2, {axis.cosine, -axis.sine, axis.sine, axis.cosine}}};
 }
 
+std::array<Square, 2> polar_2d(Square a) {
+  const Real scale = a.normalise();
+  auto [rotation, stretch] = scaled_polar_2d(a);
+  for (Real& entry : stretch.entries) entry = entry * scale;
+  return {rotation, stretch};
+}
+
+std::array<Square, 2> polar_3d(const Square& a) {
+  const auto [u, s, v] = svd_3d(a);
+  Square stretched = v;
+  for (int k = 0; k < 9; ++k) stretched.entries[k] = v.entries[k] * s(k % 3, k % 3);
+  return {u * v.transposed(), stretched * v.transposed()};
+}
+
 }  // namespace
 
 std::array<Value, 3> svd(KernelBuilder& kernel, const Value& matrix, Type type) {
   const Square a = Square::admit(kernel, matrix, type, "svd");
-  const auto [u, s, v] = a.size == 2 ? svd_2d(a) : svd_3d(a);
+  const auto [u, s, v] = with_svd_derivative(a, a.size == 2 ? svd_2d(a) : svd_3d(a));
   return {cast(kernel, u.value(), type), cast(kernel, s.value(), type),
           cast(kernel, v.value(), type)};
 }
 
 std::array<Value, 2> polar_decompose(KernelBuilder& kernel, const Value& matrix, Type type) {
-  Square a = Square::admit(kernel, matrix, type, "polar_decompose");
-  if (a.size == 2) {
-    const Real scale = a.normalise();
-    auto [rotation, stretch] = scaled_polar_2d(a);
-    for (Real& entry : stretch.entries) entry = entry * scale;
-    return {cast(kernel, rotation.value(), type), cast(kernel, stretch.value(), type)};
-  }
-  const auto [u, s, v] = svd_3d(a);
-  Square stretched = v;
-  for (int k = 0; k < 9; ++k) stretched.entries[k] = v.entries[k] * s(k % 3, k % 3);
-  const Value v_transposed = transpose(v.value());
-  return {cast(kernel, matmul(kernel, u.value(), v_transposed), type),
-          cast(kernel, matmul(kernel, stretched.value(), v_transposed), type)};
+  const Square a = Square::admit(kernel, matrix, type, "polar_decompose");
+  const auto [rotation, stretch] =
+      with_polar_derivative(a, a.size == 2 ? polar_2d(a) : polar_3d(a));
+  return {cast(kernel, rotation.value(), type), cast(kernel, stretch.value(), type)};
 }
 
 }  // namespace taichi_like::detail

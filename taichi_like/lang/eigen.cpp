@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "taichi_like/lang/errors.h"
+#include "taichi_like/lang/factor_derivatives.h"
 #include "taichi_like/lang/matrix.h"
 #include "taichi_like/lang/messages.h"
 #include "taichi_like/lang/square.h"
@@ -125,9 +126,11 @@ std::array<Value, 2> sym_eig(KernelBuilder& kernel, const Value& matrix, Type ty
   for (const auto [p, q] : kAxisPairs) {
     if (q < a.size) a(q, p) = a(p, q);
   }
+  const Square symmetric = a;
   const Real scale = a.normalise();
   auto [values, vectors] = a.size == 2 ? symmetric_2d(a) : symmetric_3d(a);
   for (Real& value : values) value = value * scale;
+  give_eigen_derivative(symmetric, values, vectors, a.size == 2);
   return {pack(kernel, type, Shape::vector(values.size()), values),
           cast(kernel, vectors.value(), type)};
 }

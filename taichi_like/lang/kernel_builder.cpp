@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "codegen/autodiff/autodiff.h"
 #include "taichi_like/core/context.h"
 #include "taichi_like/lang/errors.h"
 
@@ -57,18 +58,23 @@ Grid KernelBuilder::use_field(const std::shared_ptr<Field>& field, const std::st
 }
 
 void KernelBuilder::enter_region() {
-  open_regions_.push_back(static_cast<std::uint32_t>(region_is_open_.size()));
-  region_is_open_.push_back(true);
+  open_regions_.push_back(static_cast<std::uint32_t>(regions_.size()));
+  regions_.push_back({ir_.module().size(), ir::kNoId});
 }
 
 void KernelBuilder::leave_region() {
-  region_is_open_[open_regions_.back()] = false;
+  regions_[open_regions_.back()].end = ir_.module().size();
   open_regions_.pop_back();
 }
 
 std::shared_ptr<Kernel> KernelBuilder::finish() {
   buffers_.clear();
-  return std::make_shared<Kernel>(context_, ir_.finish(), std::move(bindings_));
+  ir::Module module = ir_.finish();
+  std::vector<codegen::StoppedLoads> stopped;
+  stopped.reserve(stops_.size());
+  for (const auto& [buffer, region] : stops_) stopped.push_back({buffer, regions_[region]});
+  if (!stopped.empty()) module = codegen::stop_gradients(module, stopped);
+  return std::make_shared<Kernel>(context_, std::move(module), std::move(bindings_));
 }
 
 }  // namespace taichi_like::detail

@@ -64,9 +64,12 @@ class KernelBuilder {
   // Run-time branches and loops are numbered, so that a front end can refuse a value that has
   // outlived the one that made it.
   std::uint32_t region() const { return open_regions_.back(); }
-  bool is_open(std::uint32_t region) const { return region_is_open_[region]; }
+  bool is_open(std::uint32_t region) const { return regions_[region].end == ir::kNoId; }
   void enter_region();
   void leave_region();
+
+  // No derivative flows through this buffer's loads anywhere in the open region.
+  void stop_gradient(ir::BufferId buffer) { stops_.emplace_back(buffer, region()); }
 
   // Ends the building.
   std::shared_ptr<Kernel> finish();
@@ -84,7 +87,8 @@ class KernelBuilder {
   std::vector<Warning> warnings_;
   std::string quoted_source_;
   std::vector<std::uint32_t> open_regions_{0};
-  std::vector<bool> region_is_open_{true};
+  std::vector<ir::Range> regions_{{0, ir::kNoId}};  // their instructions; an open one has no end
+  std::vector<std::pair<ir::BufferId, std::uint32_t>> stops_;
 };
 
 }  // namespace taichi_like::detail

@@ -46,6 +46,24 @@ Value Square::value() const {
                   [&](std::uint32_t k) { return entries[k].id; });
 }
 
+Square Square::transposed() const {
+  Square result = *this;
+  for (int k = 0; k < size * size; ++k) result.entries[k] = (*this)(k % size, k / size);
+  return result;
+}
+
+Square Square::operator*(const Square& other) const {
+  Square product = *this;
+  for (int row = 0; row < size; ++row) {
+    for (int column = 0; column < size; ++column) {
+      Real sum = (*this)(row, 0) * other(0, column);
+      for (int k = 1; k < size; ++k) sum = sum + (*this)(row, k) * other(k, column);
+      product(row, column) = sum;
+    }
+  }
+  return product;
+}
+
 Real Square::normalise() {
   Real largest = entries[0].like(is_f64(entries[0]) ? 1e-307 : 1e-37);
   for (const Real entry : entries) largest = max(largest, abs(entry));

@@ -4,10 +4,12 @@
 #include <string_view>
 #include <vector>
 
+#include "codegen/ir/real.h"
 #include "taichi_like/lang/kernel_builder.h"
-#include "taichi_like/lang/real.h"
 
 namespace taichi_like::detail {
+
+using ir::Real;
 
 struct Square {
   int size;
@@ -22,6 +24,8 @@ struct Square {
   Real& operator()(int row, int column) { return entries[row * size + column]; }
   Real operator()(int row, int column) const { return entries[row * size + column]; }
   Value value() const;
+  Square transposed() const;
+  Square operator*(const Square& other) const;
   // Scales the largest entry to 1, so that no square overflows, and gives the factor to undo it.
   Real normalise();
 };

@@ -39,6 +39,7 @@ class Translation:
     def __init__(self, context: _core.Context) -> None:
         self.debug = context.debug
         self.grids: dict[_core.Storage, _core.Grid] = {}
+        self.gradients_used: list[str] = []  # the array parameters whose .grad is named
         self.frame: Frame | None = None
         self.next_loop_is_serial = False
         self.next_block_size = self.next_cpu_threads = 0

@@ -30,8 +30,8 @@ def translate_kernel(
     parameters: Sequence[Parameter],
     args: Sequence[Any],
     result_type: Any,
-) -> _core.Kernel:
-    """Builds the kernel for these arguments."""
+) -> tuple[_core.Kernel, list[str]]:
+    """Builds the kernel for these arguments, and names the arrays whose `.grad` it uses."""
     _core.begin_kernel(context, source.name)
     translation = current.translation = Translation(context)
     try:
@@ -43,7 +43,7 @@ def translate_kernel(
     else:
         for message, file, line in found if _logging.is_logging_effective(_logging.WARN) else ():
             warnings.warn_explicit(message, SyntaxWarning, file, line)
-        return kernel
+        return kernel, translation.gradients_used
     finally:
         # The frames refer to the template arguments, which must be free to die at once.
         current.translation = translation.frame = None

@@ -69,6 +69,28 @@ void add_columns(ScatterCopy& copy, const Launch& launch, ir::BufferId id) {
   }
 }
 
+// Moves the columns to the one index that this launch uses on an axis, and drops that axis.
+void leave_out(ScatterCopy& copy, const Launch& launch, const ir::Buffer& cells,
+               std::size_t entry) {
+  const ir::Signature& signature = launch.variant.module.signature;
+  const std::int64_t axis = cells.slice[entry];
+  std::int64_t index = cells.slice[entry + 2];
+  if (cells.slice[entry + 1] >= 0) {
+    const auto param = static_cast<std::uint32_t>(cells.slice[entry + 1]);
+    const abi::Word word = launch.arguments[codegen::ArgumentLayout::param(param)];
+    index += ir::Constant::of_bits(signature.params[param], word).as_int();
+  }
+  const std::vector<std::int64_t>& origin = signature.buffers[cells.targets.front()].origin;
+  // An index out of range is one that the loop does not use after all.
+  index = std::max<std::int64_t>(
+      std::min(index - (origin.empty() ? 0 : origin[axis]), copy.shape[axis] - 1), 0);
+  for (ScatterCopy::Column& column : copy.columns) {
+    column.target += index * column.strides[axis] * byte_size(cells.type);
+    column.strides.erase(column.strides.begin() + axis);
+  }
+  copy.shape.erase(copy.shape.begin() + axis);
+}
+
 ScatterCopy describe_copy(const Launch& launch, const ir::Buffer& cells) {
   using Scalar = ScatterCopy::Scalar;
   ScatterCopy copy;
@@ -78,6 +100,8 @@ ScatterCopy describe_copy(const Launch& launch, const ir::Buffer& cells) {
   copy.cell_width = cells.components;
   for (const std::int64_t target : cells.targets)
     add_columns(copy, launch, static_cast<ir::BufferId>(target));
+  for (std::size_t end = cells.slice.size(); end > 0; end -= 3)
+    leave_out(copy, launch, cells, end - 3);
   for (auto step = cells.reach.begin(); step != cells.reach.end();) {
     std::int64_t distance = 0;
     for (const std::int64_t extent : copy.shape) distance = (distance * extent) + *step++;

@@ -1,0 +1,50 @@
+// Automatic differentiation. Each pass takes what a front end built and gives another such module,
+// so a derivative is lowered, cached and launched like any kernel.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "codegen/errors.h"
+#include "codegen/ir/module.h"
+
+namespace taichi_like::codegen {
+
+inline constexpr ir::BufferId kNoBuffer = ~ir::BufferId{0};
+
+// For each buffer, another of the module with the same shape and element, or kNoBuffer.
+using BufferPairs = std::vector<ir::BufferId>;
+
+// The text has the user's file and line, and the remedy.
+class NotDifferentiable : public CompileError {
+ public:
+  using CompileError::CompileError;
+};
+
+// Moves gradients from what the kernel wrote to what it read. It writes none of the kernel's own
+// buffers, and expects them to hold what they held when the kernel read them.
+ir::Module reverse_mode(const ir::Module& module, BufferPairs gradients);
+
+// Does what the kernel does, and carries a derivative along with each value.
+ir::Module forward_mode(const ir::Module& module, BufferPairs duals);
+
+// Stands on both sides of a site's number in the text of a failed validation.
+inline constexpr char kSiteMark = '\x1f';
+
+// Fails on a write to a scalar whose mark is set. A read of a `watched` buffer sets the mark, an
+// i32, to the positive number that `site_of` gives for its line.
+ir::Module validate_accesses(const ir::Module& module, const BufferPairs& marks,
+                             const std::vector<bool>& watched,
+                             const std::function<int(ir::Location)>& site_of);
+
+// The loads of one buffer among some instructions.
+struct StoppedLoads {
+  ir::BufferId buffer;
+  ir::Range range;
+};
+
+// Makes constants of those loads, as far as derivatives are concerned.
+ir::Module stop_gradients(const ir::Module& module, std::span<const StoppedLoads> stops);
+
+}  // namespace taichi_like::codegen

@@ -1,0 +1,289 @@
+// Each region of the adjoint computes its values again and then visits its instructions backwards.
+// A load becomes an addition to the gradient, and a store takes the gradient and leaves zero.
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "codegen/analysis/footprint.h"
+#include "codegen/autodiff/normalise.h"
+#include "codegen/autodiff/recompute.h"
+#include "codegen/autodiff/rules.h"
+#include "codegen/passes/passes.h"
+
+namespace taichi_like::codegen {
+namespace {
+
+using namespace ir;
+
+class ReverseMode : public Recompute {
+ public:
+  ReverseMode(const Module& module, const BufferPairs& gradients, std::vector<BufferId> cleared)
+      : Recompute(module, gradients),
+        gradients_(gradients),
+        cleared_(std::move(cleared)),
+        adjoints_(module.size(), kNoId) {}
+
+ private:
+  // An active value from outside a region, whose adjoint is summed in a local meanwhile.
+  struct Import {
+    Id value;
+    Id sum;
+    Id adjoint_before;
+  };
+  using Imports = std::vector<Import>;
+  using Slots = std::vector<std::size_t>;
+
+  Id number(std::size_t k) { return out.integer(Type::I32, static_cast<std::int64_t>(k)); }
+  Id zero_for(Id value) { return out.integer(in.type(value), 0); }
+  Id take(Id value) { return std::exchange(adjoints_[value], kNoId); }
+  Id take_or_zero(Id value) { return adjoints_[value] == kNoId ? zero_for(value) : take(value); }
+  void add_to(Id value, Id adjoint) {
+    if (active(value)) adjoints_[value] = add_derivatives(out, adjoints_[value], adjoint);
+  }
+
+  Values take_slots(Id first, const Slots& slots) {
+    Values taken;
+    for (const std::size_t k : slots) taken.push_back(take_or_zero(first + k));
+    return taken;
+  }
+  void add_to_slots(Ids values, const Slots& slots, Ids adjoints) {
+    for (std::size_t k = 0; k < slots.size(); ++k) add_to(values[slots[k]], adjoints[k]);
+  }
+
+  void rewrite_range(Range range) override {
+    if (range.end != in.size()) return Recompute::rewrite_range(range);
+    for (const BufferId id : cleared_) {
+      const Values zero{out.integer(in.buffer(id).type, 0)};
+      for (std::size_t k = 0; k < in.buffer(id).components; ++k) out.store(id, {}, number(k), zero);
+    }
+    record(range);
+    fills_scratch = false;
+    sweep(range);
+  }
+
+  void sweep(Range range) {
+    Values ids;
+    for (Id id = range.begin; id < range.end; id = in.next(id)) ids.push_back(id);
+    for (auto id = ids.rbegin(); id != ids.rend(); ++id) {
+      out.set_location(in[*id].location);
+      reverse(*id);
+    }
+  }
+
+  void reverse(Id id) {
+    const Op op = in.op(id);
+    if (is_pure(op)) return reverse_pure(id);
+    if (is_access(op) && gradients_[in[id].ref] != kNoBuffer) {
+      return op == Op::Load ? reverse_load(id) : reverse_write(id);
+    }
+    if (!is_region(op) || !active.matters(id)) return;
+    if (op == Op::If) return reverse_if(id);
+    op == Op::Parallel ? reverse_parallel(id) : reverse_serial_loop(id);
+  }
+
+  void reverse_pure(Id id) {
+    const Id seed = take(id);
+    if (seed == kNoId) return;
+    const Ids operands = in.operands(id);
+    const Values values = map(operands);
+    for (std::size_t k = 0; k < operands.size(); ++k) {
+      if (!active(operands[k]) || !has_partial(in.op(id), k)) continue;
+      const Id share = times_partial(out, in.op(id), values, map(id), k, seed);
+      add_to(operands[k], out.cast(in.type(operands[k]), share));
+    }
+  }
+
+  Id component_of(const Access& access, std::size_t k) {
+    return out.binary(Op::Add, out.cast(Type::I32, map(access.component)), number(k));
+  }
+
+  void reverse_load(Id id) {
+    const Access access = in.access(id);
+    Slots slots = active.slots(in.result(id, 0), access.count);
+    std::erase_if(slots, [&](std::size_t k) { return adjoints_[in.result(id, k)] == kNoId; });
+    if (slots.empty()) return;
+    Values sums;
+    for (std::size_t k = slots.front(); k <= slots.back(); ++k) {
+      sums.push_back(take_or_zero(in.result(id, k)));
+    }
+    const Values indices = map(access.indices);
+    out.atomic(Op::Add, gradients_[access.buffer], indices, component_of(access, slots[0]), sums);
+  }
+
+  void reverse_write(Id id) {
+    const Access access = in.access(id);
+    const Op combine = in[id].combine;
+    const bool is_atomic = in.op(id) == Op::Atomic;
+    if (is_atomic && (combine == Op::Mul || !active.slots(id + 1, access.count).empty())) {
+      refuse_derivative(in.signature, in[id].location,
+                        combine == Op::Mul
+                            ? "an atomic product has no reverse rule. Add up logarithms instead."
+                            : "a gradient flows through the old value that an atomic operation "
+                              "gives. Read the element in a kernel of its own.");
+    }
+    if (combine == Op::Min || combine == Op::Max) return reverse_extremum(access);
+    const BufferId gradient = gradients_[access.buffer];
+    const Values indices = map(access.indices);
+    const Id component = map(access.component);
+    const Values zeros(access.count, zero_for(access.values.front()));
+    Values adjoints;
+    if (!is_atomic && is_contested(id)) {
+      // Of the iterations that store to one element, exactly one must get its gradient.
+      adjoints = out.atomic(Op::Mul, gradient, indices, component, zeros);
+    } else {
+      adjoints = out.load(gradient, indices, component, access.count);
+      if (!is_atomic) out.store(gradient, indices, component, zeros);
+    }
+    for (std::size_t k = 0; k < access.count; ++k) add_to(access.values[k], adjoints[k]);
+  }
+
+  bool is_contested(Id store) const { return footprint_ && !footprint_->is_owned({&store, 1}); }
+
+  // One of the values that equal the final extremum takes the gradient.
+  void reverse_extremum(const Access& access) {
+    const Values indices = map(access.indices);
+    for (std::size_t k = 0; k < access.count; ++k) {
+      const Id value = access.values[k];
+      const Id component = component_of(access, k);
+      const Values zero{zero_for(value)};
+      const Id winner = out.load(access.buffer, indices, component, 1).front();
+      out.begin_if(out.binary(Op::Eq, map(value), winner));
+      const Values taken = out.atomic(Op::Mul, gradients_[access.buffer], indices, component, zero);
+      add_to(value, out.end_if(taken, zero).front());
+    }
+  }
+
+  Imports open_imports(Id region) {
+    std::set<Id> values;
+    for (Id id = region + 1; id <= in[region].ref; ++id) {
+      for (const Id operand : in.operands(id)) {
+        if (operand < region && active(operand)) values.insert(operand);
+      }
+    }
+    Imports imports;
+    for (const Id value : values)
+      imports.push_back({value, out.local(in.type(value)), take(value)});
+    return imports;
+  }
+
+  void flush(const Imports& imports) {
+    for (const Import& import : imports) {
+      const Id adjoint = take(import.value);
+      if (adjoint != kNoId) out.update(Op::Add, import.sum, number(0), adjoint);
+    }
+  }
+
+  void close(const Imports& imports) {
+    for (const Import& import : imports) {
+      adjoints_[import.value] =
+          add_derivatives(out, import.adjoint_before, out.get(import.sum, number(0)));
+    }
+  }
+
+  void reverse_if(Id id) {
+    const Slots slots = active.slots(in.result(id, 0), in[id].count);
+    const Values seeds = take_slots(in.result(id, 0), slots);
+    const Imports imports = open_imports(id);
+    const auto reverse_side = [&](Range side) {
+      record(side);
+      add_to_slots(in.operands(side.end), slots, seeds);
+      sweep(side);
+      flush(imports);
+    };
+    out.begin_if(map(in.operand(id, 0)));
+    reverse_side(in.first_region(id));
+    out.begin_else();
+    reverse_side(in.second_region(id));
+    out.end_if();
+    close(imports);
+  }
+
+  // A loop that is right only because short ones run in order must be undone in the opposite one.
+  bool depends_on_order(const Footprint& footprint) const {
+    const auto is_atomic = [&](Id id) { return in.op(id) == Op::Atomic; };
+    for (const auto& [buffer, accesses] : footprint.accesses()) {
+      if (gradients_[buffer] == kNoBuffer) continue;
+      for (const Values& group : footprint.disjoint_groups(accesses)) {
+        if (footprint.writes(group).empty() || std::ranges::all_of(group, is_atomic)) continue;
+        if (!footprint.is_owned(group)) return true;
+      }
+    }
+    return false;
+  }
+
+  void reverse_parallel(Id loop) {
+    const bool is_mirrored = depends_on_order(footprint_.emplace(in, loop));
+    const Imports imports = open_imports(loop);
+    const Values bounds = map(in.operands(loop));
+    const Id output = out.begin_parallel(bounds, static_cast<std::uint32_t>(in[loop].imm));
+    for (std::size_t axis = 0; axis < in.rank(loop); ++axis) {
+      Id index = Module::argument(output, axis);
+      if (is_mirrored) {
+        const Id sum = out.binary(Op::Add, bounds[2 * axis], bounds[(2 * axis) + 1]);
+        const Id mirror = out.binary(Op::Sub, sum, out.integer(out.type(sum), 1));
+        index = out.binary(Op::Sub, mirror, index);
+      }
+      bind(Module::argument(loop, axis), index);
+    }
+    record(in.first_region(loop));
+    sweep(in.first_region(loop));
+    flush(imports);
+    out.end_loop();
+    close(imports);
+    footprint_.reset();
+  }
+
+  // Gives the adjoints of what a While carried into the head that ended it.
+  Values reverse_last_head(Id loop, const Slots& carried) {
+    const Range head = in.first_region(loop);
+    const Slots exits = active.slots(in.result(loop, 0), in[loop].count);
+    const Values seeds = take_slots(in.result(loop, 0), exits);
+    bind_iteration(loop, kNoId, tape_of(loop).last);
+    record(head);
+    add_to_slots(in.operands(head.end).subspan(1), exits, seeds);
+    sweep(head);
+    return take_slots(Module::argument(loop, 0), carried);
+  }
+
+  void reverse_serial_loop(Id loop) {
+    const bool is_while = in.op(loop) == Op::While;
+    const Id first_carried = Module::argument(loop, in.rank(loop));
+    const Slots slots = active.slots(first_carried, in[loop].count);
+    const Values seeds =
+        is_while ? reverse_last_head(loop, slots) : take_slots(in.result(loop, 0), slots);
+    const Imports imports = open_imports(loop);
+    const auto retreat = [&](Id index, Ids carried, Ids adjoints) {
+      bind_iteration(loop, index, carried);
+      record(in.first_region(loop));
+      if (is_while) record(in.second_region(loop));
+      add_to_slots(in.operands(in[loop].ref), slots, adjoints);
+      if (is_while) sweep(in.second_region(loop));
+      sweep(in.first_region(loop));
+      flush(imports);
+      return take_slots(first_carried, slots);
+    };
+    const auto step = [&](Id index, Ids carried) { return advance(loop, index, carried); };
+    out.set_location(in[loop].location);
+    Tape& tape = tape_of(loop);
+    const Values adjoints = tape.checkpoints.walk_back(tape.end, seeds, step, retreat);
+    close(imports);
+    add_to_slots(in.inits(loop), slots, adjoints);
+  }
+
+  const BufferPairs& gradients_;
+  std::vector<BufferId> cleared_;
+  Values adjoints_;                     // kNoId for zero
+  std::optional<Footprint> footprint_;  // inside a parallel loop
+};
+
+}  // namespace
+
+Module reverse_mode(const Module& module, BufferPairs gradients) {
+  // Loads of one element become one, and so do the additions to its gradient.
+  Module primal = drop_dead_code(forward_memory(normalise_for_derivatives(module)));
+  std::vector<BufferId> cleared = add_scratch_derivatives(primal, gradients);
+  ReverseMode pass(primal, gradients, std::move(cleared));
+  return pass.tidy(pass.run());
+}
+
+}  // namespace taichi_like::codegen

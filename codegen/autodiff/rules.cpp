@@ -1,0 +1,91 @@
+#include "codegen/autodiff/rules.h"
+
+#include <fmt/format.h>
+
+#include "codegen/autodiff/normalise.h"
+#include "codegen/ir/real.h"
+
+namespace taichi_like::codegen {
+
+using namespace ir;
+
+namespace {
+
+// Where a slope can be infinite, a zero seed must still give zero. So `n = v.norm()` followed by
+// `if n > 0` has a finite derivative at the origin.
+Real unless_zero(Real factor, Real product) {
+  return where(factor.apply(Op::Eq, factor.like(0)), factor.like(0), product);
+}
+
+Real of_quotient(Real divisor, Real quotient, bool by_dividend, Real seed) {
+  if (divisor.ir->module().constant(divisor.id)) return seed / divisor;
+  const Real scaled = seed / divisor;
+  return unless_zero(seed, by_dividend ? scaled : -(scaled * quotient));
+}
+
+Real of_power(Real base, Real exponent, Real power, bool by_base, Real seed) {
+  const Real slope = by_base ? unless_zero(exponent, exponent * base.apply(Op::Pow, exponent + -1))
+                             : unless_zero(power, power * base.apply(Op::Log));
+  return unless_zero(seed, seed * slope);
+}
+
+Real chosen(Real takes_first, bool by_first, Real seed) {
+  return by_first ? where(takes_first, seed, seed.like(0)) : where(takes_first, seed.like(0), seed);
+}
+
+}  // namespace
+
+bool has_partial(Op op, std::size_t k) {
+  if (op == Op::Tangent) return k == 2;
+  return op != Op::Floor && op != Op::Ceil && op != Op::Round && op != Op::FloorDiv &&
+         op != Op::BitCast;
+}
+
+Id times_partial(Builder& out, Op op, Ids operands, Id result, std::size_t k, Id seed) {
+  const Real a{&out, operands.front()};
+  const Real b{&out, operands.back()};
+  const Real r{&out, result};
+  const Real g{&out, seed};
+  const bool first = k == 0;
+  const auto steep = [&](Real slope) { return unless_zero(g, g * slope).id; };
+  // clang-format off
+  switch (op) {
+    case Op::Cast:
+    case Op::Tangent:
+    case Op::Add:    return seed;
+    case Op::Neg:    return (-g).id;
+    case Op::Sub:    return first ? seed : (-g).id;
+    case Op::Mul:    return (g * (first ? b : a)).id;
+    case Op::Div:    return of_quotient(b, r, first, g).id;
+    case Op::Fmod:   return first ? seed : steep((r - a) / b);
+    case Op::Abs:    return where(a < 0, -g, unless_zero(a, g)).id;
+    case Op::Min:    return chosen(a < b, first, g).id;
+    case Op::Max:    return chosen(b < a, first, g).id;
+    case Op::Select: return chosen(a, k == 1, g).id;
+    case Op::Sqrt:   return steep(0.5 / r);
+    case Op::Rsqrt:  return steep(-0.5 * r * r * r);
+    case Op::Sin:    return (g * a.apply(Op::Cos)).id;
+    case Op::Cos:    return (-(g * a.apply(Op::Sin))).id;
+    case Op::Tan:    return (g * (r * r + 1)).id;
+    case Op::Asin:   return steep(rsqrt(a.like(1) - a * a));
+    case Op::Acos:   return steep(-rsqrt(a.like(1) - a * a));
+    case Op::Tanh:   return (g * (r.like(1) - r * r)).id;
+    case Op::Exp:    return steep(r);
+    case Op::Log:    return steep(1 / a);
+    case Op::Pow:    return of_power(a, b, r, first, g).id;
+    case Op::Atan2:  return steep((first ? b : -a) / (a * a + b * b));
+    default:         break;
+  }
+  // clang-format on
+  refuse_derivative(out.signature(), out.location(),
+                    fmt::format("the operation `{}` has no derivative. Give the kernel a gradient "
+                                "of your own.",
+                                info(op).name));
+}
+
+Id add_derivatives(Builder& out, Id a, Id b) {
+  if (a == kNoId || b == kNoId) return a == kNoId ? b : a;
+  return out.binary(Op::Add, a, b);
+}
+
+}  // namespace taichi_like::codegen

@@ -1,0 +1,131 @@
+"""Gradients against finite differences."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from taichi_like._errors import BadValueError, GradientCheckError, TaichiTypeError
+from taichi_like._field import Field, placed_fields
+from taichi_like._ndarray import Ndarray
+from taichi_like._scope import user_location
+
+_DIRECTIONS = 3
+# A long step meets kinks and curvature, and a short one rounding, so the best of several counts.
+_STEP_FACTORS = (1, 0.1, 10, 0.01)
+
+
+def gradient_of(grid: Any, role: str) -> Any:
+    """The `.grad` of a field or an ndarray, which must have been given one."""
+    if not isinstance(grid, Field | Ndarray):
+        raise TaichiTypeError(
+            f"{user_location()}: {role} is a field or an ndarray, not {type(grid)}"
+        )
+    gradient = grid.grad
+    if gradient is None or (isinstance(gradient, Field) and gradient._snode is None):
+        raise BadValueError(
+            f"{user_location()}: {role} has no gradient: make it with a float type and "
+            "needs_grad=True, or call ti.root.lazy_grad()"
+        )
+    return gradient
+
+
+def _read(grid: Any) -> np.ndarray:
+    return grid.copy() if isinstance(grid, np.ndarray) else grid.to_numpy()
+
+
+def _write(grid: Any, values: np.ndarray) -> None:
+    if isinstance(grid, np.ndarray):
+        grid[...] = values
+    else:
+        grid.from_numpy(values)
+
+
+class GradientCheck:
+    """Remembers the state at the start of a tape, to run it again from nearby states."""
+
+    def __init__(self, loss: Any, parameters: Sequence[Any]) -> None:
+        self._loss = loss
+        self._parameters = list(parameters)
+        for parameter in self._parameters:
+            gradient_of(parameter, "a parameter of a gradient check")
+        self._start: dict[int, tuple[Any, np.ndarray]] = {}
+        for grid in (*placed_fields(), loss, *self._parameters):
+            self._remember(grid)
+        self._earlier_gradients = [_read(parameter.grad) for parameter in self._parameters]
+
+    def _remember(self, grid: Any) -> None:
+        if id(grid) not in self._start:
+            self._start[id(grid)] = grid, _read(grid)
+
+    def notice(self, args: Sequence[Any]) -> None:
+        """Remembers the arrays that a kernel is about to get, if they are new."""
+        for arg in args:
+            if isinstance(arg, Ndarray) or (isinstance(arg, np.ndarray) and arg.flags.writeable):
+                self._remember(arg)
+
+    def _loss_at(self, simulate: Callable[[], Any], parameter: Any, values: np.ndarray) -> float:
+        for grid, start in self._start.values():
+            _write(grid, start)
+        _write(parameter, values)
+        simulate()
+        return float(_read(self._loss).item())
+
+    def _compare(
+        self, simulate: Callable[[], Any], parameter: Any, gradient: np.ndarray, tolerance: float
+    ) -> tuple[float, float, float]:
+        """The largest relative error, and the two slopes that have it."""
+        start = self._start[id(parameter)][1]
+        rounding = max(np.finfo(grid.dtype._numpy).eps for grid in (parameter, self._loss))
+        step = float(rounding) ** (1 / 3) * (
+            float(np.sqrt(np.mean(np.square(start, dtype=float)))) or 1
+        )
+        generator = np.random.default_rng(0)
+        worst = (0.0, 0.0, 0.0)
+        for _ in range(_DIRECTIONS):
+            direction = generator.standard_normal(start.shape)
+            direction /= np.abs(direction).max()
+            trials = []
+            for factor in _STEP_FACTORS:
+                ends = [
+                    (start + s * factor * step * direction).astype(start.dtype) for s in (1, -1)
+                ]
+                above, below = (self._loss_at(simulate, parameter, np.asarray(end)) for end in ends)
+                moved = ends[0].astype(float) - ends[1]
+                predicted, measured = float(np.sum(gradient * moved)), above - below
+                # A slope can be small by chance, so errors count against a typical one.
+                typical = max(float(np.linalg.norm(np.ravel(gradient * moved))), abs(measured))
+                noise = 4 * float(rounding) * max(abs(above), abs(below))
+                error = max(abs(predicted - measured) - noise, 0) / (typical or 1)
+                length = 2 * factor * step
+                if factor == 1 or typical * tolerance > noise:
+                    trials.append(
+                        (np.nan_to_num(error, nan=np.inf), predicted / length, measured / length)
+                    )
+                if trials and min(trials)[0] < tolerance / 10:
+                    break
+            worst = max(worst, min(trials))
+        return worst
+
+    def run(self, simulate: Callable[[], Any], tolerance: float | None = None) -> list[float]:
+        """The relative error of each parameter's gradient. The state ends as it is now."""
+        final = [(grid, _read(grid)) for grid, _ in self._start.values()]
+        errors = []
+        try:
+            for k, parameter in enumerate(self._parameters):
+                is_f64 = parameter.dtype._numpy == self._loss.dtype._numpy == np.float64
+                allowed = (1e-5 if is_f64 else 2e-2) if tolerance is None else tolerance
+                gradient = _read(parameter.grad).astype(float) - self._earlier_gradients[k]
+                error, predicted, measured = self._compare(simulate, parameter, gradient, allowed)
+                if error > allowed:
+                    raise GradientCheckError(
+                        f"{user_location()}: along a random direction, the gradient of parameter "
+                        f"{k} gives the slope {predicted:.6g} and finite differences give "
+                        f"{measured:.6g}. Look for an overwritten value with validation=True, for "
+                        "a field on the way that has no gradient, or for a kink in the loss."
+                    )
+                errors.append(float(error))
+        finally:
+            for grid, values in final:
+                _write(grid, values)
+        return errors

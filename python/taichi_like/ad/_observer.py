@@ -1,0 +1,102 @@
+"""What Tape and FwdMode share: inside them, this thread's kernel calls come here."""
+
+from typing import Any
+
+from taichi_like import _core
+from taichi_like._annotations import NdarrayType, Template
+from taichi_like._dense import Dense
+from taichi_like._errors import TaichiRuntimeError
+from taichi_like._field import Field
+from taichi_like._func import func
+from taichi_like._iteration import grouped
+from taichi_like._kernel import kernel
+from taichi_like._matrix import Vector
+from taichi_like._ndarray import Ndarray
+from taichi_like._ops import static
+from taichi_like._scope import require_python_scope, user_location
+
+
+@kernel
+def _fill_field(target: Template, value: Template) -> None:
+    target.fill(value)  # type: ignore[attr-defined]
+
+
+@kernel
+def _fill_array(target: NdarrayType, value: NdarrayType) -> None:
+    for index in grouped(target):
+        target[index] = value[None]  # type: ignore[index]
+
+
+@func
+def _copy(target: Template, source: Template, shift: Template) -> None:
+    for index in grouped(target):
+        if static(any(shift)):  # type: ignore[arg-type]
+            target[index] = source[index + Vector(shift)]  # type: ignore[index]
+        else:
+            target[index] = source[index]  # type: ignore[index]
+
+
+@kernel
+def _copy_field(target: Template, source: Template, shift: Template) -> None:
+    _copy(target, source, shift)
+
+
+@kernel
+def _copy_array(target: NdarrayType, source: NdarrayType, shift: Template) -> None:
+    _copy(target, source, shift)
+
+
+@kernel
+def _copy_array_to_field(target: Template, source: NdarrayType, shift: Template) -> None:
+    _copy(target, source, shift)
+
+
+@kernel
+def _copy_field_to_array(target: NdarrayType, source: Template, shift: Template) -> None:
+    _copy(target, source, shift)
+
+
+# By whether the target and the source are fields.
+_COPIES = {
+    (True, True): _copy_field,
+    (True, False): _copy_array_to_field,
+    (False, True): _copy_field_to_array,
+    (False, False): _copy_array,
+}
+
+
+def _lowest_index(grid: Dense) -> tuple[int, ...]:
+    return (grid.snode._offset if isinstance(grid, Field) else ()) or (0,) * len(grid.shape)
+
+
+class Observer:
+    """Fills and copies run as kernels here, so that they are differentiated too."""
+
+    _origin = ""
+
+    def __call__(self, launcher: _core.Launcher, args: tuple[Any, ...]) -> Any:
+        raise NotImplementedError
+
+    def _require_alone(self) -> None:
+        require_python_scope(f"ti.ad.{type(self).__name__}")
+        if (other := _core.launch_observer()) is not None:
+            raise TaichiRuntimeError(
+                f"{user_location()}: a {type(self).__name__} cannot begin inside the "
+                f"{type(other).__name__} of {other._origin}: end that one first"
+            )
+        self._origin = user_location()
+
+    def _fill(self, target: Any, entries: list[Any]) -> None:
+        element = target._element
+        if isinstance(target, Field):
+            columns = element[-1] if element else 1
+            rows = [entries[k : k + columns] for k in range(0, len(entries), columns)]
+            return _fill_field(target, (entries[0], entries, rows)[len(element)])
+        value = Ndarray(target.dtype, element, ())
+        value._storage.fill(entries)
+        return _fill_array(target, value)
+
+    def _copy(self, target: Dense, source: Dense) -> None:
+        lowest = zip(_lowest_index(target), _lowest_index(source), strict=True)
+        shift = tuple(theirs - ours for ours, theirs in lowest)
+        _COPIES[isinstance(target, Field), isinstance(source, Field)](target, source, shift)

@@ -1,0 +1,143 @@
+"""Reverse mode: recording kernel calls, and running their adjoints from the last to the first."""
+
+import copy
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from taichi_like import _core
+from taichi_like._errors import BadValueError, TaichiRuntimeError, TaichiTypeError
+from taichi_like._field import Field
+from taichi_like._ndarray import Ndarray
+from taichi_like._parameters import Derivative
+from taichi_like._runtime import current_context
+from taichi_like._scope import require_python_scope, user_location
+from taichi_like.ad._check import GradientCheck, gradient_of
+from taichi_like.ad._observer import Observer
+
+
+def clear_all_gradients() -> None:
+    """Zeroes `.grad` of every field. Those of ndarrays stay as they are."""
+    require_python_scope("ti.ad.clear_all_gradients")
+    _core.clear_derivatives(current_context(), Derivative.GRAD)
+
+
+class Tape(Observer):
+    """Differentiates `loss`, a field or an ndarray of one element, by all that its block reads.
+
+    Entering zeroes the loss and, with `clear_gradients`, the gradients of all fields. Leaving runs
+    the adjoints of the block's kernels backwards. `validation` raises where a value is overwritten
+    after it was read. `grad_check` lists fields whose gradients to compare with finite differences.
+    """
+
+    def __init__(
+        self,
+        loss: Any = None,
+        clear_gradients: bool = True,
+        validation: bool = False,
+        grad_check: Sequence[Any] | None = None,
+    ) -> None:
+        self.loss = loss
+        self.clear_gradients = clear_gradients
+        self.validation = validation
+        self.grad_check = grad_check
+        self.calls: list[tuple[Any, tuple[Any, ...]]] = []
+        self._validator: _core.Validator | None = None
+        self._check: GradientCheck | None = None
+        self._is_suspended = False
+        self._is_spent = False
+
+    @property
+    def modes(self) -> list[str]:
+        """How each of `calls` ran: "plain", "validated", or "replaced" by a gradient of its own."""
+        own = "validated" if self.validation else "plain"
+        return [own if type(step) is _core.Launcher else "replaced" for step, _ in self.calls]
+
+    def _require_loss(self) -> None:
+        loss = self.loss
+        if not isinstance(loss, Field | Ndarray):
+            raise TaichiTypeError(
+                f"{user_location()}: the loss of a Tape is a field or an ndarray, not {type(loss)}"
+            )
+        if math.prod(loss.shape + loss._element) != 1:
+            raise BadValueError(
+                f"{user_location()}: the loss of a Tape is one number, not of shape "
+                f"{loss.shape + loss._element}: add its elements up in a field of shape ()"
+            )
+        gradient_of(loss, "the loss")
+
+    def __enter__(self) -> "Tape":
+        self._require_alone()
+        if self._is_spent:
+            raise TaichiRuntimeError(f"{user_location()}: a Tape records once: make another")
+        self._require_loss()
+        self._is_spent = True
+        if self.clear_gradients:
+            clear_all_gradients()
+        self.loss.fill(0)
+        if self.grad_check:
+            self._check = GradientCheck(self.loss, self.grad_check)
+        self._validator = _core.Validator() if self.validation else None
+        _core.observe_launches(self)
+        return self
+
+    def __call__(self, launcher: _core.Launcher, args: tuple[Any, ...]) -> Any:
+        if self._check is not None:
+            self._check.notice(args)
+        if self._is_suspended:
+            return launcher._launch_as(None, *args)
+        result = launcher._launch_as(self._validator, *args)
+        if by_value := launcher._by_value:  # the caller may change these before the backward pass
+            args = tuple(copy.deepcopy(a) if k in by_value else a for k, a in enumerate(args))
+        self.calls.append((launcher, args))
+        return result
+
+    def _run_as_one(self, step: Any, args: tuple[Any, ...]) -> Any:
+        """Runs a step that has a gradient of its own, and records it instead of its kernels."""
+        if self._is_suspended:
+            return step._forward(*args)
+        self._is_suspended = True
+        try:
+            result = step._forward(*args)
+        finally:
+            self._is_suspended = False
+        self.calls.append((step, args))
+        return result
+
+    def __exit__(self, kind: type | None, *details: Any) -> None:
+        _core.observe_launches(None)
+        self._validator = None
+        check, self._check = self._check, None
+        if kind is not None:
+            return
+        self.loss.grad.fill(1)
+        for step, args in reversed(self.calls):
+            if type(step) is _core.Launcher:
+                step._launch_as(Derivative.GRAD, *args)
+            else:
+                step.grad(*args)
+        if check is not None:
+            check.run(self._replay)
+
+    def _replay(self) -> None:
+        for step, args in self.calls:
+            step(*args)
+
+
+def check_gradients(
+    simulate: Callable[[], Any],
+    loss: Any,
+    parameters: Sequence[Any],
+    tolerance: float | None = None,
+) -> list[float]:
+    """Compares the gradients of `loss` with central differences, along a few random directions.
+
+    `simulate` is called many times, each from the state in which it was first called. Gives the
+    relative error for each parameter, and raises GradientCheckError if one exceeds `tolerance`,
+    which defaults to 1e-5 in f64 and 2e-2 in f32. Afterwards, all is as a Tape would leave it.
+    """
+    with Tape(loss, grad_check=parameters) as tape:
+        check = tape._check
+        simulate()
+        tape._check = None
+    return [] if check is None else check.run(simulate, tolerance)

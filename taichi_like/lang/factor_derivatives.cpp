@@ -1,0 +1,154 @@
+// Each factor's change is written as a linear function of the matrix, with detached coefficients.
+#include "taichi_like/lang/factor_derivatives.h"
+
+#include <cmath>
+#include <limits>
+
+namespace taichi_like::detail {
+namespace {
+
+using Reals = std::vector<Real>;
+
+double rounding_error(Real like) {
+  return like.ir->type(like.id) == ir::Type::F64 ? std::numeric_limits<double>::epsilon()
+                                                 : std::numeric_limits<float>::epsilon();
+}
+
+Real detached(Real value) { return {value.ir, value.ir->detach(value.id)}; }
+
+Square detached(Square matrix) {
+  for (Real& entry : matrix.entries) entry = detached(entry);
+  return matrix;
+}
+
+Real linearised(Real value, Real point, Real change) {
+  return {value.ir, value.ir->tangent(value.id, point.id, change.id)};
+}
+
+Square linearised(Square value, const Square& change) {
+  for (std::size_t k = 0; k < value.entries.size(); ++k) {
+    value.entries[k] = linearised(value.entries[k], value.entries[k], change.entries[k]);
+  }
+  return value;
+}
+
+Square zeros_like(Square matrix) {
+  for (Real& entry : matrix.entries) entry = entry.like(0);
+  return matrix;
+}
+
+// Zero where `x` is lost in the rounding error of values of size `scale`.
+Real finite_inverse(Real x, Real scale) {
+  const Real is_null = abs(x) < rounding_error(x) * scale + negligible(x);
+  return where(is_null, x.like(0), 1 / x);
+}
+
+// Gives falling values a least distance, and leaves the middle of them where it is.
+Reals moved_apart(Reals values, bool relative_to_largest) {
+  const Real largest = max(abs(values.front()), abs(values.back()));
+  const auto shortfall = [&](std::size_t k) {
+    const Real size = relative_to_largest ? largest : abs(values[k]);
+    return max(std::sqrt(rounding_error(size)) * size - (values[k] - values[k + 1]), size.like(0));
+  };
+  const double share = values.size() == 2 ? 0.5 : 1;
+  const Real first = share * shortfall(0);
+  const Real last = share * shortfall(values.size() - 2);
+  values.front() = values.front() + first;
+  values.back() = values.back() - last;
+  return values;
+}
+
+void set_turn(Square& turn, int p, int q, Real angle) {
+  turn(p, q) = angle;
+  turn(q, p) = -angle;
+}
+
+// The antisymmetric W with W S + S W = M - M^T.
+Square polar_turn(const Square& stretch, const Square& m) {
+  Square turn = zeros_like(m);
+  if (m.size == 2) {
+    const Real trace = stretch(0, 0) + stretch(1, 1);
+    set_turn(turn, 0, 1, (m(0, 1) - m(1, 0)) * finite_inverse(trace, trace.like(0)));
+    return turn;
+  }
+  // The axis solves (tr S - S) w = the axis of M - M^T. Scaling keeps the determinant in range.
+  const Real trace = stretch(0, 0) + stretch(1, 1) + stretch(2, 2);
+  const Real unit = finite_inverse(trace, trace.like(0));
+  Square g = Square::identity(3, trace);
+  for (int k = 0; k < 9; ++k) g.entries[k] = g.entries[k] - stretch.entries[k] * unit;
+  const auto cofactor = [&](int row, int column) {
+    const auto at = [&](int down, int right) { return g((row + down) % 3, (column + right) % 3); };
+    return at(1, 1) * at(2, 2) - at(1, 2) * at(2, 1);
+  };
+  const Real determinant =
+      g(0, 0) * cofactor(0, 0) + g(0, 1) * cofactor(0, 1) + g(0, 2) * cofactor(0, 2);
+  const Real scale = unit * finite_inverse(determinant, trace.like(1));
+  const auto skew = [&](int k) {
+    return m((k + 1) % 3, (k + 2) % 3) - m((k + 2) % 3, (k + 1) % 3);
+  };
+  for (int k = 0; k < 3; ++k) {
+    const Real sum = cofactor(k, 0) * skew(0) + cofactor(k, 1) * skew(1) + cofactor(k, 2) * skew(2);
+    set_turn(turn, (k + 1) % 3, (k + 2) % 3, sum * scale);
+  }
+  return turn;
+}
+
+}  // namespace
+
+std::array<Square, 3> with_svd_derivative(const Square& a, const std::array<Square, 3>& factors) {
+  const Square u = detached(factors[0]);
+  const Square v = detached(factors[2]);
+  Square s = factors[1];
+  Reals values;
+  for (int k = 0; k < a.size; ++k) values.push_back(detached(s(k, k)));
+  values = moved_apart(values, false);
+
+  const Square change = u.transposed() * a * v;
+  Square turn_u = zeros_like(a);
+  Square turn_v = turn_u;
+  for (const auto [p, q] : kAxisPairs) {
+    if (q >= a.size) continue;
+    const Real together =
+        (change(p, q) + change(q, p)) * (0.5 * finite_inverse(values[q] - values[p], values[0]));
+    const Real opposed =
+        (change(p, q) - change(q, p)) * (0.5 * finite_inverse(values[q] + values[p], values[0]));
+    set_turn(turn_u, p, q, together + opposed);
+    set_turn(turn_v, p, q, together - opposed);
+  }
+  for (int k = 0; k < a.size; ++k) s(k, k) = linearised(s(k, k), values[k], change(k, k));
+  return {linearised(factors[0], u * turn_u), s, linearised(factors[2], v * turn_v)};
+}
+
+std::array<Square, 2> with_polar_derivative(const Square& a, const std::array<Square, 2>& factors) {
+  const Square rotation = detached(factors[0]);
+  const Square stretch = detached(factors[1]);
+  Square change = rotation.transposed() * a;
+  const Square turn = polar_turn(stretch, change);
+  const Square turned = turn * stretch;
+  for (std::size_t k = 0; k < change.entries.size(); ++k) {
+    change.entries[k] = change.entries[k] - turned.entries[k];
+  }
+  return {linearised(factors[0], rotation * turn), linearised(factors[1], change)};
+}
+
+void give_eigen_derivative(const Square& a, Reals& values, Square& vectors, bool values_fall) {
+  const auto flipped = [&](Reals all) {
+    return values_fall ? all : Reals(all.rbegin(), all.rend());
+  };
+  Reals points;
+  for (const Real value : values) points.push_back(detached(value));
+  points = flipped(moved_apart(flipped(points), true));
+  const Real largest = max(abs(points.front()), abs(points.back()));
+
+  const Square v = detached(vectors);
+  const Square change = v.transposed() * a * v;
+  Square turn = zeros_like(a);
+  for (const auto [p, q] : kAxisPairs) {
+    if (q < a.size)
+      set_turn(turn, p, q, change(p, q) * finite_inverse(points[q] - points[p], largest));
+  }
+  for (int k = 0; k < a.size; ++k) values[k] = linearised(values[k], points[k], change(k, k));
+  vectors = linearised(vectors, v * turn);
+}
+
+}  // namespace taichi_like::detail
