@@ -24,11 +24,13 @@ class ReverseMode : public Recompute {
         adjoints_(module.size(), kNoId) {}
 
  private:
-  // An active value from outside a region, whose adjoint is summed in a local meanwhile.
+  // An active value from outside a region, whose adjoint is summed meanwhile: in a local, or in
+  // a scratch buffer if the region is a parallel loop.
   struct Import {
     Id value;
-    Id sum;
     Id adjoint_before;
+    Id local = kNoId;
+    BufferId shared = kNoBuffer;
   };
   using Imports = std::vector<Import>;
   using Slots = std::vector<std::size_t>;
@@ -161,22 +163,35 @@ class ReverseMode : public Recompute {
       }
     }
     Imports imports;
-    for (const Id value : values)
-      imports.push_back({value, out.local(in.type(value)), take(value)});
+    for (const Id value : values) {
+      Import& import = imports.emplace_back(Import{value, take(value)});
+      if (in.op(region) != Op::Parallel) {
+        import.local = out.local(in.type(value));
+        continue;
+      }
+      import.shared = add_scratch(out.signature(), in.type(value), 1);
+      out.store(import.shared, {}, number(0), Values{zero_for(value)});
+    }
     return imports;
   }
 
   void flush(const Imports& imports) {
     for (const Import& import : imports) {
       const Id adjoint = take(import.value);
-      if (adjoint != kNoId) out.update(Op::Add, import.sum, number(0), adjoint);
+      if (adjoint == kNoId) continue;
+      if (import.local == kNoId) {
+        out.atomic(Op::Add, import.shared, {}, number(0), {&adjoint, 1});
+      } else {
+        out.update(Op::Add, import.local, number(0), adjoint);
+      }
     }
   }
 
   void close(const Imports& imports) {
     for (const Import& import : imports) {
-      adjoints_[import.value] =
-          add_derivatives(out, import.adjoint_before, out.get(import.sum, number(0)));
+      const Id sum = import.local == kNoId ? out.load(import.shared, {}, number(0), 1).front()
+                                           : out.get(import.local, number(0));
+      adjoints_[import.value] = add_derivatives(out, import.adjoint_before, sum);
     }
   }
 

@@ -1,0 +1,509 @@
+"""Reverse and forward mode, through the public interface."""
+
+import gc
+import re
+import threading
+
+import numpy as np
+import pytest
+
+import taichi_like as ti
+
+pytestmark = pytest.mark.ti_init(default_fp=ti.f64)
+
+
+def variable(values):
+    values = np.asarray(values, float)
+    field = ti.field(float, values.shape, needs_grad=True, needs_dual=True)
+    field.from_numpy(values)
+    return field
+
+
+def gradient(loss, field, run, **options):
+    with ti.ad.Tape(loss, **options):
+        run()
+    return field.grad.to_numpy()
+
+
+def line_of(marker):
+    with open(__file__) as source:
+        return next(k for k, text in enumerate(source, 1) if text.rstrip().endswith(f"# {marker}"))
+
+
+def test_loops_of_every_length_around_the_tapes_blocks(arch):
+    lengths = np.array([0, 1, 15, 16, 17, 31, 32, 33, 255, 256, 257, 4095, 4096, 4097, 70000])
+    rate, by_for, by_while = (variable(1 + 0.5 / (lengths + 1)) for _ in range(3))
+
+    @ti.kernel
+    def grow(trips: ti.types.ndarray()):
+        for i in rate:
+            a = rate[i]
+            for _ in range(-3, trips[i] - 3):
+                a *= rate[i]
+            by_for[i] = a
+            b, left = rate[i], trips[i]
+            while left > 0:
+                b *= rate[i]
+                left -= 1
+            by_while[i] = b
+
+    grow(lengths.astype(np.int32))
+    for output in (by_for, by_while):
+        ti.ad.clear_all_gradients()
+        output.grad.fill(1)
+        grow.grad(lengths.astype(np.int32))
+        expected = (lengths + 1) * rate.to_numpy() ** lengths
+        np.testing.assert_allclose(rate.grad.to_numpy(), expected, rtol=1e-9)
+
+
+@pytest.mark.ti_archs("cpu")
+def test_a_loop_longer_than_all_the_checkpoints_reach(arch):
+    trips = 2**24 + 40
+    rate, loss = variable(1 + 1e-8), variable(0)
+
+    @ti.kernel
+    def grow():
+        value = 1.0
+        ti.loop_config(serialize=True)
+        for _ in range(trips):
+            value *= rate[None]
+        loss[None] = value
+
+    assert gradient(loss, rate, grow) == pytest.approx(trips * rate[None] ** (trips - 1), rel=1e-7)
+
+
+def test_serial_code_and_reductions_between_parallel_loops(arch):
+    x, loss = variable(np.linspace(-1, 2, 5000)), variable(0)
+
+    @ti.kernel
+    def log_sum_exp():
+        largest = -1e30
+        for i in x:
+            ti.atomic_max(largest, x[i])
+        total = 0.0
+        for i in x:
+            total += ti.exp(x[i] - largest)
+        loss[None] = ti.log(total) + largest
+
+    weights = np.exp(x.to_numpy())
+    np.testing.assert_allclose(gradient(loss, x, log_sum_exp), weights / weights.sum(), atol=1e-12)
+
+
+def test_a_tied_maximum_and_a_contested_store_pass_the_gradient_once(arch):
+    x, top, last, loss = variable(np.ones(3000)), variable(0), variable(0), variable(0)
+
+    @ti.kernel
+    def compete():
+        for i in x:
+            ti.atomic_max(top[None], x[i])
+            last[None] = x[i]
+        loss[None] = top[None] + 10 * last[None]
+
+    assert gradient(loss, x, compete).sum() == 11
+
+
+@pytest.mark.ti_archs("cpu")
+def test_a_short_sweep_in_place_is_undone_in_the_opposite_order(arch):
+    x = variable(np.ones(9))
+
+    @ti.kernel
+    def sweep():
+        for i in range(8):
+            x[i + 1] = 2 * x[i]
+
+    sweep()
+    x.grad[8] = 1
+    sweep.grad()
+    assert x.grad.to_numpy().tolist() == [256] + [0] * 8
+
+
+def test_ties_and_unused_infinite_slopes(arch):
+    x, loss = variable(np.zeros(4)), variable(0)
+
+    @ti.kernel
+    def at_zero():
+        loss[None] = max(0.0, x[0]) + max(x[1], 0.0) + x[2] ** 1.5
+        length = ti.sqrt(x[3] * x[3])
+        if length > 0:
+            loss[None] += 1 / length
+
+    assert gradient(loss, x, at_zero).tolist() == [1, 0, 0, 0]
+
+
+@pytest.mark.ti_init(default_fp=ti.f32)
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_stencil_and_a_gather_over_time_steps(arch, threads):
+    ti.init(arch, cpu_max_num_threads=threads, enable_fallback=False)
+    steps, n = 5, 20000
+    u = ti.field(float, (steps, n), offset=(-1, 0), needs_grad=True)
+    source = ti.field(int, n)
+    source.from_numpy(picks := np.random.default_rng(0).integers(0, n, n))
+
+    @ti.kernel
+    def step(t: int):
+        for i in range(1, n - 1):
+            u[t + 1, i] = u[t, i - 1] + 2 * u[t, i + 1] + u[t, source[i]] - u[t - 1, i]
+
+    expected = np.zeros((steps, n))
+    expected[-1] = np.arange(n) % 7
+    u.grad.from_numpy(expected)
+    for t in reversed(range(steps - 2)):
+        step.grad(t)
+        later = expected[t + 2, 1:-1].copy()
+        expected[t + 2, 1:-1] = 0
+        expected[t + 1, :-2] += later
+        expected[t + 1, 2:] += 2 * later
+        np.add.at(expected[t + 1], picks[1:-1], later)
+        expected[t, 1:-1] -= later
+    np.testing.assert_array_equal(u.grad.to_numpy(), expected)
+    if arch == ti.cpu:
+        assert not re.search(r"atomic add @", step.grad.inspect(0).ir)
+
+
+def test_an_adjoint_uses_lanes_as_its_kernel_does(arch):
+    x, y = variable(np.ones(4096)), variable(np.ones(4096))
+
+    @ti.kernel
+    def iterate(n: int):
+        for i in x:
+            value = x[i]
+            for _ in range(n):
+                value = ti.sin(value)
+            y[i] = value
+
+    lanes = iterate.inspect(3).loops[0].lanes
+    assert (iterate.grad.inspect(3).loops[0].lanes > 1) == (lanes > 1)
+
+
+def test_a_linear_sum_needs_no_tape(arch):
+    x, y = variable(np.ones(64)), variable(np.ones(64))
+
+    @ti.kernel
+    def sums(n: int):
+        for i in x:
+            total = 0.0
+            for j in range(n):
+                total += ti.sin(x[j])
+            y[i] = total
+
+    assert "local" not in sums.grad.inspect(64).ir
+
+
+def test_ndarrays_with_and_without_gradients_share_a_kernel(arch):
+    @ti.kernel
+    def dot(a: ti.types.ndarray(), b: ti.types.ndarray(), out: ti.types.ndarray()):
+        for i in a:
+            out[None] += a[i] * b[i]
+
+    a, loss = ti.ndarray(float, 50, needs_grad=True), ti.ndarray(float, (), needs_grad=True)
+    a.from_numpy(values := np.arange(50.0))
+    for other, expected in [(values[::-1], values[::-1]), (a, 2 * values)]:
+        a.grad.fill(0)
+        assert gradient(loss, a, lambda b=other: dot(a, b, loss)).tolist() == expected.tolist()
+
+    a.grad = ti.ndarray(float, 49)
+    with pytest.raises(ValueError, match=r"'a' of dot needs an array with a \.grad of its own"):
+        dot.grad(a, a, loss)
+
+
+def test_any_array_with_a_grad_attribute_is_differentiated(arch):
+    class Tracked(np.ndarray):
+        pass
+
+    @ti.kernel
+    def square(a: ti.types.ndarray(), b: ti.types.ndarray()):
+        for i in a:
+            b[i] = a[i] ** 2
+
+    a, b = np.arange(4.0).view(Tracked), np.zeros(4).view(Tracked)
+    a.grad, b.grad = np.zeros(8)[::2], np.ones(4)
+    square.grad(a, b=b)
+    assert (a.grad.tolist(), b.grad.tolist()) == ([0, 2, 4, 6], [0] * 4)
+
+
+def test_gradients_placed_after_a_kernel_was_differentiated_count(arch):
+    x, loss = ti.field(float, 3), variable(0)
+
+    @ti.kernel
+    def total():
+        for i in x:
+            loss[None] += 2 * x[i]
+
+    with ti.ad.Tape(loss):
+        total()
+    ti.root.lazy_grad()
+    assert gradient(loss, x, total).tolist() == [2, 2, 2]
+
+
+def test_a_field_that_only_a_kernel_holds_keeps_its_gradient(arch):
+    x, loss = variable(2), variable(0)
+    holder = [variable(0)]
+
+    @ti.kernel
+    def through():
+        holder[0][None] = 3 * x[None]
+        for _ in range(1):
+            loss[None] += holder[0][None]
+
+    through()
+    holder.clear()
+    gc.collect()
+    assert gradient(loss, x, through) == 3
+
+
+def test_a_tape_keeps_the_arguments_as_they_were(arch):
+    @ti.data_oriented
+    class Model:
+        def __init__(self):
+            self.x, self.loss = variable([1, 1]), variable(0)
+
+        @ti.kernel
+        def add(self, weights: ti.types.vector(2, float)):
+            self.loss[None] += weights[0] * self.x[0] + weights[1] * self.x[1]
+
+    model, weights = Model(), ti.Vector([1.0, 2.0])
+    with ti.ad.Tape(model.loss):
+        model.add(weights=weights)
+        weights[0] = 100
+    assert model.x.grad.to_numpy().tolist() == [1, 2]
+    model.add.grad([5, 5])
+    assert model.x.grad.to_numpy().tolist() == [6, 7]
+
+
+def test_fills_and_copies_in_a_tape_are_differentiated(arch):
+    x, loss = variable([1, 2]), variable(0)
+    work = ti.field(float, 2, offset=5, needs_grad=True)
+    array = ti.ndarray(float, 2, needs_grad=True)
+    vectors = ti.Matrix.field(2, 2, float, (), needs_grad=True)
+
+    @ti.kernel
+    def add():
+        for i in work:
+            loss[None] += 3 * work[i] + vectors[None][0, 1]
+
+    with ti.ad.Tape(loss):
+        array.fill(0.1)
+        assert array[0] == 0.1
+        array.copy_from(x)
+        work.copy_from(array)
+        add()
+        work.fill(7)
+        vectors.fill([[0, 0.1], [0, 0]])
+        add()
+    assert (loss[None], x.grad.to_numpy().tolist()) == (pytest.approx(51.2, rel=1e-12), [3, 3])
+
+
+def test_stop_grad_covers_its_whole_block_and_no_other(arch):
+    x, loss = variable([2]), variable(0)
+
+    @ti.kernel
+    def partly():
+        for i in x:
+            loss[None] += 10 * x[i]
+            ti.stop_grad(x)
+        loss[None] += x[0]
+
+    assert gradient(loss, x, partly).tolist() == [1]
+    with ti.ad.FwdMode(loss, x):
+        partly()
+    assert loss.dual[None] == 1
+
+
+def test_replaced_gradients_and_constant_steps(arch):
+    x, loss = variable(2), variable(0)
+
+    @ti.kernel
+    def add(factor: float):
+        loss[None] += factor * x[None]
+
+    @ti.ad.no_grad
+    def constant():
+        add(100)
+
+    @ti.ad.grad_replaced
+    def step(factor, *, extra=0):
+        add(factor)
+        constant()
+
+    with pytest.raises(RuntimeError, match="grad_for"), ti.ad.Tape(loss):
+        step(1)
+
+    @ti.ad.grad_for(step)
+    def backward(scale, *, extra=0):
+        add.grad(2 * scale + extra)
+
+    assert gradient(loss, x, lambda: (step(factor=3, extra=1), constant())) == 7
+    with ti.ad.FwdMode(loss, x):
+        step(3)
+    assert loss.dual[None] == 3
+
+
+def test_a_tape_sees_only_its_own_thread_and_ends_with_an_error(arch):
+    x, loss = variable(1), variable(0)
+
+    @ti.kernel
+    def add():
+        loss[None] += x[None]
+
+    with pytest.raises(KeyError), ti.ad.Tape(loss):
+        add()
+        raise KeyError
+    with ti.ad.Tape(loss):
+        add()
+        other = threading.Thread(target=add)
+        other.start()
+        other.join()
+        with pytest.raises(RuntimeError, match="inside the Tape"), ti.ad.FwdMode(loss, x):
+            pass
+    assert (loss[None], x.grad[None]) == (2, 1)
+
+
+def test_a_whole_tape_can_be_captured(arch):
+    x, loss = variable([3, -4]), variable(0)
+
+    @ti.kernel
+    def energy():
+        for i in x:
+            loss[None] += x[i] ** 2
+
+    @ti.kernel
+    def descend():
+        for i in x:
+            x[i] -= 0.25 * x.grad[i]
+
+    with ti.capture() as step:
+        with ti.ad.Tape(loss):
+            energy()
+        descend()
+    step.replay(3)
+    assert x.to_numpy().tolist() == [3 / 8, -4 / 8]
+
+
+def test_forward_mode_keeps_results_prints_and_random_numbers(arch, capfd):
+    def run(mode):
+        ti.init(arch, default_fp=ti.f64, enable_fallback=False)
+        x, y = variable(2), variable(0)
+
+        @ti.kernel
+        def noisy() -> float:
+            ti.random()
+            y[None] = x[None] * ti.random()
+            print("ran")
+            return y[None]
+
+        if not mode:
+            return noisy()
+        with ti.ad.FwdMode(y, x):
+            value = noisy()
+        assert (y.dual[None], x.dual[None]) == (value / 2, 0)
+        return value
+
+    assert run(True) == run(False)
+    assert capfd.readouterr().out.count("ran") == 2
+
+
+def test_what_cannot_be_differentiated_names_its_line(arch):
+    x, loss, count = variable([1, 2]), variable(0), ti.field(int, ())
+
+    @ti.kernel
+    def noisy(harmless: ti.template()):
+        noise = ti.random()  # random
+        loss[None] = x[0] + noise if ti.static(harmless) else x[0] * noise
+
+    @ti.kernel
+    def appends():
+        for i in x:
+            slot = ti.atomic_add(count[None], 1)  # slot
+            loss[None] += x[i] * slot
+
+    @ti.kernel
+    def product():
+        for i in x:
+            ti.atomic_mul(loss[None], x[i])  # product
+
+    @ti.real_func
+    def power(base: float, n: int) -> float:
+        if n == 0:
+            return 1.0
+        return base * power(base, n - 1)
+
+    @ti.kernel
+    def recursive():
+        loss[None] = power(x[0], 3)
+
+    for run, words in [
+        (lambda: noisy(False), f":{line_of('random')}: .* random number"),
+        (appends, f":{line_of('slot')}: .* atomic"),
+        (product, f":{line_of('product')}: .* product"),
+        (recursive, r":\d+: .* recursive"),
+    ]:
+        with pytest.raises(ti.ad.NotDifferentiableError, match=rf"test_autodiff\.py{words}"):
+            gradient(loss, x, run)
+    assert gradient(loss, x, lambda: noisy(True)).tolist() == [1, 0]
+
+
+def test_bad_losses_and_seeds_are_explained(arch):
+    x = variable([1, 2])
+    for make, words in [
+        (lambda: ti.ad.Tape(3.0), "a field or an ndarray"),
+        (lambda: ti.ad.Tape(x), "one number"),
+        (lambda: ti.ad.Tape(ti.field(float, ())), "needs_grad=True"),
+        (lambda: ti.ad.FwdMode(x, x), "needs 2 numbers"),
+        (lambda: ti.ad.FwdMode(x, ti.field(float, ())), "needs_dual=True"),
+    ]:
+        with pytest.raises(Exception, match=rf"test_autodiff\.py:\d+: .*{words}"), make():
+            pass
+
+    field = ti.field(float)
+    ti.root.dense(ti.i, 4).place(field)
+    ti.root.dense(ti.i, 5).place(field.grad)
+    with pytest.raises(ValueError, match="place both alike"):
+        field.fill(1)
+
+
+def test_validation_gives_the_line_of_the_read_and_of_the_write(arch):
+    x, loss, choice = variable([1, 2, 3]), variable(0), ti.ndarray(int, 1)
+
+    @ti.kernel
+    def read(index: ti.types.ndarray()):
+        k = index[0]  # index read
+        loss[None] += x[k] ** 2  # value read
+
+    @ti.kernel
+    def write(i: int):
+        x[i] = 5  # value write
+
+    @ti.kernel
+    def choose(index: ti.types.ndarray()):
+        index[0] = 1  # index write
+
+    for _ in range(2):
+        gradient(loss, x, lambda: (write(0), read(choice), write(2)), validation=True)
+    for what, overwrite in [("value", lambda: write(0)), ("index", lambda: choose(choice))]:
+        lines = line_of(f"{what} write"), line_of(f"{what} read")
+        words = r"\[0\] is overwritten at \S+:{} after it was read at \S+:{}\.".format(*lines)
+        with pytest.raises(ti.TaichiAssertionError, match=words):
+            gradient(loss, x, lambda then=overwrite: (read(choice), then()), validation=True)
+
+
+@pytest.mark.parametrize("dtype", [ti.f32, ti.f64])
+def test_finite_differences_accept_a_right_gradient_and_catch_a_wrong_one(arch, dtype):
+    x, y, loss = (ti.field(dtype, shape, needs_grad=True) for shape in (40, 40, ()))
+    x.from_numpy(start := np.linspace(0.5, 1.5, 40, dtype=np.float32))
+
+    @ti.kernel
+    def simulate(overwrites: ti.template()):
+        for i in x:
+            y[i] += ti.sin(x[i])
+        for i in x:
+            loss[None] += y[i] ** 2
+            if ti.static(overwrites):
+                y[i] = 0
+
+    (error,) = ti.ad.check_gradients(lambda: simulate(False), loss, [x])
+    assert error < 2e-3
+    np.testing.assert_allclose(x.grad.to_numpy(), np.sin(2 * start), atol=1e-6)
+    np.testing.assert_allclose(y.to_numpy(), np.sin(start), atol=1e-6)
+    with pytest.raises(ti.ad.GradientCheckError, match="validation=True"):
+        gradient(loss, x, lambda: simulate(True), grad_check=[x])
+    assert x.to_numpy().tolist() == start.tolist()
