@@ -7,6 +7,7 @@
 #include <cmath>
 #include <limits>
 
+#include "codegen/analysis/cooperation.h"
 #include "codegen/analysis/values.h"
 #include "codegen/ir/fold.h"
 
@@ -22,6 +23,8 @@ constexpr double kChunkCost = 16000;
 constexpr std::int64_t kOrderedIterations = 512;
 constexpr std::uint32_t kWarpSize = 32;
 constexpr std::uint32_t kMaxBlockSize = 1024;
+// Taichi's default, which a loop can observe once its threads work together.
+constexpr std::uint32_t kCooperativeBlock = 128;
 
 void plan_for_cpu(const Module& m, const LoopTuning& tuning, TaskLaunch& launch) {
   const Plan& plan = m.plan(launch.task);
@@ -45,7 +48,9 @@ void plan_for_gpu(const Module& m, const ArgumentLayout& layout, const LoopTunin
   for (Id id = launch.loop; id < loop.ref; ++id)
     launch.reduces |= m[id].strategy == Strategy::Register || m[id].strategy == Strategy::Block;
   const auto asked = static_cast<std::uint32_t>(std::min<std::uint64_t>(loop.imm, kMaxBlockSize));
-  const std::uint32_t wanted = asked != 0 ? asked : tuning.block_size;
+  const std::uint32_t usual =
+      is_cooperative(m, launch.loop) ? kCooperativeBlock : tuning.block_size;
+  const std::uint32_t wanted = asked != 0 ? asked : usual;
   launch.block_size = wanted != 0 ? wanted : loop.ref - launch.loop > kLongBody ? 128 : 256;
   if (launch.reduces)
     launch.block_size = (launch.block_size + kWarpSize - 1) / kWarpSize * kWarpSize;
@@ -74,7 +79,7 @@ ArgumentLayout::ArgumentLayout(const Signature& signature)
     : size_(param(static_cast<std::uint32_t>(signature.params.size()))) {
   for (const Buffer& buffer : signature.buffers) {
     first_word_.push_back(size_);
-    if (buffer.kind != BufferKind::Scratch) size_ += 1;
+    if (buffer.kind != BufferKind::Scratch && buffer.kind != BufferKind::Shared) size_ += 1;
     if (buffer.kind == BufferKind::Array) size_ += buffer.rank;
     if (buffer.strided) size_ += buffer.rank + 2;
   }

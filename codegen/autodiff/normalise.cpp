@@ -114,6 +114,10 @@ Module normalise_for_derivatives(const Module& module) {
   // Cheap ifs stay: a side that is not taken may have no finite derivative.
   Module m = drop_dead_code(promote_locals(IsolateLocals(without_exits).run()));
   for (const Instruction& at : m.instructions) {
+    if (is_access(at.op) && m.buffer(at.ref).kind == BufferKind::Shared) {
+      refuse_derivative(m.signature, at.location,
+                        "a shared array has no derivative. Use a field or a local.");
+    }
     if (has_rules(at.op)) continue;
     refuse_derivative(m.signature, at.location,
                       fmt::format("the operation `{}` has no derivative. Move it to a kernel that "

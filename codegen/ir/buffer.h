@@ -16,6 +16,7 @@ enum class BufferKind : std::uint8_t {
   Array,    // shape, and strides unless it is contiguous, come with each launch
   Scratch,  // values that outlive a task, and the kernel's results
   Private,  // memory of the worker thread
+  Shared,   // memory of the GPU block, laid out like a field
 };
 
 // One term of a field's address: (index[axis] - origin[axis]) / divisor % extent * stride.

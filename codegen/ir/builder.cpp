@@ -95,7 +95,7 @@ Id Builder::extent(BufferId buffer, std::uint32_t axis) {
   ensure(buffer < signature().buffers.size() && axis < module_.buffer(buffer).rank, "no such axis");
   const Buffer& target = module_.buffer(buffer);
   if (target.kind == BufferKind::Array) return ambient(Op::Extent, target.index_type, buffer, axis);
-  ensure(target.kind == BufferKind::Field, "only fields and arrays have extents");
+  ensure(target.shape.size() == target.rank, "only fields and arrays have extents");
   return integer(std::in_range<std::int32_t>(target.shape[axis]) ? Type::I32 : Type::I64,
                  target.shape[axis]);
 }
@@ -152,6 +152,12 @@ Id Builder::random(Type type) { return append_checked({.op = Op::Random, .type =
 
 Id Builder::every(Id condition) {
   return append_checked({.op = Op::Every, .type = Type::U1}, {&condition, 1});
+}
+
+Id Builder::simt(SimtKind kind, Ids operands) {
+  const Type type = info(kind).has_result ? Type::I32 : Type::Void;
+  return append_checked({.op = Op::Simt, .type = type, .imm = static_cast<std::uint64_t>(kind)},
+                        operands);
 }
 
 Id Builder::local(Type type, std::uint32_t count, Id block) {

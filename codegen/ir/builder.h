@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "codegen/ir/module.h"
+#include "codegen/ir/simt.h"
 
 namespace taichi_like::ir {
 
@@ -64,6 +65,8 @@ class Builder {
   Id random(Type type);
   // True only if every lane of a CPU vector is live, and has a true condition.
   Id every(Id condition);
+  // What GPU threads do together. It has no value where the kind has no result.
+  Id simt(SimtKind kind, Ids operands);
 
   // ---- Mutable locals of `count` scalars, zero each time their definition runs. An index is any
   // integer value, constant or not. Iterations of a parallel loop share the locals from outside it.

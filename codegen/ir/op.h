@@ -97,6 +97,7 @@ enum class Domain : std::uint8_t { Any, Number, Integer, Float };
   X(Atomic,   "atomic",    Effect,  Any,     12, nullptr)  \
   X(Recurse,  "recurse",   Effect,  Any,     5000, nullptr) \
   X(Every,    "every",     Effect,  Integer, 2,  nullptr)  \
+  X(Simt,     "simt",      Effect,  Integer, 4,  nullptr)  \
   X(Random,   "random",    Effect,  Any,     20, nullptr)  \
   X(Report,   "report",    Effect,  Any,     50, nullptr)
 // clang-format on

@@ -147,7 +147,7 @@ class Parser {
     Buffer buffer{.kind = *kind, .type = parse_type()};
     while (!tokens_.at_line_end()) parse_attribute(buffer);
     if (buffer.kind == BufferKind::Scratch) buffer.scratch_offset = scratch_bytes(b_.signature());
-    if (buffer.kind != BufferKind::Field) return buffer;
+    if (buffer.kind != BufferKind::Field && buffer.kind != BufferKind::Shared) return buffer;
     buffer.rank = static_cast<std::uint32_t>(buffer.shape.size());
     std::int64_t scalars = buffer.components;
     for (const std::int64_t extent : buffer.shape) {
@@ -298,6 +298,12 @@ class Parser {
       }
       case Op::Every:
         return {b_.every(parse_value())};
+      case Op::Simt: {
+        const auto kind = simt_named(tokens_.take());
+        if (!kind) tokens_.fail("expected a kind of simt instruction");
+        const Id id = b_.simt(*kind, tokens_.at_line_end() ? Values{} : parse_values());
+        return info(*kind).has_result ? Values{id} : Values{};
+      }
       case Op::Random:
         return {b_.random(parse_type())};
       case Op::Local: {

@@ -7,6 +7,7 @@
 #include <iterator>
 #include <utility>
 
+#include "codegen/ir/simt.h"
 #include "codegen/ir/spelling.h"
 
 namespace taichi_like::ir {
@@ -169,6 +170,9 @@ class Printer {
       case Op::BitCast:
       case Op::Random:
         write(" {}", name(at.type));
+        return print_values(operands, " ");
+      case Op::Simt:
+        write(" {}", info(static_cast<SimtKind>(at.imm)).name);
         return print_values(operands, " ");
       case Op::Local:
         write("{} {}", m_.is_unset(id) ? " unset" : "", name(at.type));

@@ -189,6 +189,8 @@ void Rewriter::copy(Id id) {
       return bind(id, out.update(at.combine, operands[0], operands[1], operands[2]));
     case Op::Every:
       return bind(id, out.every(operands[0]));
+    case Op::Simt:
+      return bind(id, out.simt(static_cast<SimtKind>(at.imm), operands));
     case Op::Random:
       return bind(id, out.random(at.type));
     case Op::Report:

@@ -8,8 +8,8 @@
 
 namespace taichi_like::ir::spelling {
 
-inline constexpr std::array<std::string_view, 4> kBufferKinds{"field", "array", "scratch",
-                                                              "private"};
+inline constexpr std::array<std::string_view, 5> kBufferKinds{"field", "array", "scratch",
+                                                              "private", "shared"};
 inline constexpr std::array<std::string_view, 4> kStrategies{"shared", "register", "private",
                                                              "block"};
 inline constexpr std::array<std::string_view, 2> kMessageKinds{"print", "failure"};

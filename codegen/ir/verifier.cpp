@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "codegen/errors.h"
+#include "codegen/ir/simt.h"
 
 namespace taichi_like::ir {
 namespace {
@@ -201,6 +202,10 @@ void verify_instruction(const Module& m, Id id) {
       return require(at.type != Type::Void && at.count > 0, at.op, "needs a type and a size");
     case Op::Every:
       return require(all_of_type(m, m.operands(id), Type::U1), at.op, "needs a u1 condition");
+    case Op::Simt:
+      return require(at.operand_count == info(static_cast<SimtKind>(at.imm)).operands &&
+                         all_of_type(m, m.operands(id), Type::I32),
+                     at.op, "needs the i32 operands of its kind");
     case Op::Random:
       return require(at.type != Type::Void, at.op, "needs a type");
     case Op::Break:

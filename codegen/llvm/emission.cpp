@@ -5,6 +5,7 @@
 #include <string>
 
 #include "codegen/errors.h"
+#include "codegen/llvm/simt.h"
 
 namespace taichi_like::codegen {
 
@@ -102,6 +103,7 @@ Value* Emission::base(BufferId id) {
   Value*& base = bases_[id];
   if (base != nullptr) return base;
   const Buffer& buffer = m.buffer(id);
+  if (buffer.kind == BufferKind::Shared) return base = shared_array_base(*this, id);
   const std::uint32_t index = unit.plan.layout.address(id);
   if (buffer.kind == BufferKind::Scratch) {
     Value* scratch = pointer_word(abi::kScratchWord);

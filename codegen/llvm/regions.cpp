@@ -8,6 +8,7 @@
 #include "codegen/llvm/arithmetic.h"
 #include "codegen/llvm/loops.h"
 #include "codegen/llvm/reports.h"
+#include "codegen/llvm/simt.h"
 
 namespace taichi_like::codegen {
 
@@ -43,6 +44,7 @@ void RegionEmitter::emit_instruction(Id id) {
   switch (op) {
     case Op::If:     return emit_if(id);
     case Op::Every:  return emit_every(id);
+    case Op::Simt:   return emit_simt(e_, id);
     case Op::For:
     case Op::While:  return emit_loop(e_, *this, id);
     case Op::Load:   return emit_load(e_, id);

@@ -5,8 +5,10 @@
 
 #include <string>
 
+#include "codegen/analysis/cooperation.h"
 #include "codegen/llvm/random_key.h"
 #include "codegen/llvm/regions.h"
+#include "codegen/llvm/simt.h"
 
 namespace taichi_like::codegen {
 namespace {
@@ -157,6 +159,8 @@ void emit_gpu_loop(Emission& e, RegionEmitter& regions) {
   };
   const auto known = constant_trips(e.m, e.task.loop);
   const auto iteration = [&](Value* number) {
+    // A block's next round must not overwrite shared arrays that its last round still reads.
+    if (e.task.strides && SharedLayout(e.m, e.task.task).bytes > 0) wait_for_live_threads(b);
     set_index(e, 0, number);
     if (e.lanes.width() == 1 || (known && *known % e.task.block_iterations == 0))
       return void(body(nullptr));

@@ -50,7 +50,8 @@ void add_unaligned_run(llvm::IRBuilder<>& b, Value* address, ValueList values) {
 bool add_as_vectors(Emission& e, Id atomic, const Place& place) {
   const int count = place.count();
   if (!e.unit.target.has_vector_atomics() || e.m[atomic].combine != Op::Add ||
-      e.m.type(atomic) != Type::F32 || count == 1) {
+      e.m.type(atomic) != Type::F32 || count == 1 ||
+      e.m.buffer(place.buffer()).kind == BufferKind::Shared) {
     return false;
   }
   const int length = count % kQuad == 0 ? kQuad : 2;

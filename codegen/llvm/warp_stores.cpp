@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/analysis/cooperation.h"
 #include "codegen/llvm/gpu_block.h"
 #include "codegen/llvm/memory.h"
 
@@ -19,6 +20,7 @@ constexpr std::uint32_t kMinElementBytes = 16;  // shorter ones gain nothing
 WarpStores::WarpStores(Emission& e) : e_(e) {
   if (!e.unit.target.gpu || e.task.loop == kNoId || e.lanes.width() != 1) return;
   const Module& m = e.m;
+  if (is_cooperative(m, e.task.loop)) return;  // all shared memory is the loop's own
   const Variance across_threads(m, e.task.loop);
   for (Id id = e.task.loop; id < m[e.task.loop].ref; ++id) {
     if (m.op(id) != Op::Store || bit_width(m.type(id)) < 32) continue;

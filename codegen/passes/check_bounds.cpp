@@ -52,7 +52,7 @@ class CheckBounds : public Rewriter {
       outside = out.binary(Op::Or, outside, is_outside(shown[axis], origin, shown.back()));
     }
     std::vector<std::string> texts(shown.size() + 1, ", ");
-    const std::string_view kind = buffer.kind == BufferKind::Array ? "array" : "field";
+    const std::string_view kind = buffer.kind == BufferKind::Field ? "field" : "array";
     const std::string what = buffer.name.empty() ? fmt::format("the {}", kind)
                                                  : fmt::format("{} `{}`", kind, buffer.name);
     texts.front() = "index [";

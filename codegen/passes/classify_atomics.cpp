@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "codegen/analysis/cooperation.h"
 #include "codegen/analysis/footprint.h"
 #include "codegen/analysis/values.h"
 #include "codegen/ir/rewriter.h"
@@ -34,6 +35,8 @@ class ClassifyAtomics : public Rewriter {
       copy(id);
     } else if (!footprint_ || owned_.contains(id)) {
       update_in_place(id);
+    } else if (cooperative_) {
+      copy(id);
     } else if (is_reduction(id)) {
       copy_access(id, in[id].ref, Strategy::Register);
     } else if (in_block_[in[id].ref]) {
@@ -45,6 +48,7 @@ class ClassifyAtomics : public Rewriter {
 
   void study_loop(Id loop) {
     const Footprint& footprint = footprint_.emplace(in, loop);
+    cooperative_ = is_cooperative(in, loop);
     in_block_.assign(in.signature.buffers.size(), false);
     std::int64_t room = kMaxBlockBytes;
     for (const auto& [buffer, accesses] : footprint.accesses()) {
@@ -110,6 +114,7 @@ class ClassifyAtomics : public Rewriter {
   Uses uses_;
   bool single_thread_;
   bool gpu_;
+  bool cooperative_ = false;            // the barrier of a late update would meet the loop's own
   std::optional<Footprint> footprint_;  // inside a parallel loop
   std::set<Id> owned_;                  // writes
   std::vector<bool> in_block_;          // by buffer

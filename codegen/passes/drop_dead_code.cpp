@@ -21,6 +21,7 @@ class Liveness {
       if (is_region(op)) open.push_back(id);
       if (op == Op::Yield && m_[open.back()].ref == id) open.pop_back();
       if (op == Op::Set) sets_.emplace(m_.operand(id, 0), id);
+      if (op == Op::Simt) mark(id);
       if (op == Op::Store || op == Op::Atomic || op == Op::Report || op == Op::Recurse) mark(id);
     }
     while (!pending_.empty()) {

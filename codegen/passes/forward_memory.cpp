@@ -67,7 +67,9 @@ class ForwardMemory : public Rewriter {
     if (in.op(id) == Op::Store || in.op(id) == Op::Atomic) written_at_[in[id].ref] = ++time_;
     // An atomic whose result is used may be a lock, behind which other threads' writes appear.
     const bool may_lock = in.op(id) == Op::Atomic && uses_.any_result_used(id);
-    if (may_lock || in.op(id) == Op::Recurse) std::ranges::fill(written_at_, ++time_);
+    if (may_lock || in.op(id) == Op::Recurse || in.op(id) == Op::Simt) {
+      std::ranges::fill(written_at_, ++time_);
+    }
   }
 
   // What is still known of an element here.

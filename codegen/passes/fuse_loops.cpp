@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "codegen/analysis/cooperation.h"
 #include "codegen/analysis/values.h"
 #include "codegen/ir/rewriter.h"
 #include "codegen/passes/passes.h"
@@ -51,6 +52,7 @@ std::optional<Element> own_element(const Module& m, Id loop, Id access) {
 
 // Nothing if the loop must stand alone: its order shows, or it would cost a partner its lanes.
 std::optional<Usage> usage_of(const Module& m, const Uses& uses, Id loop) {
+  if (is_cooperative(m, loop)) return std::nullopt;
   Usage usage;
   for (Id id = loop; id < m[loop].ref; ++id) {
     const Op op = m.op(id);

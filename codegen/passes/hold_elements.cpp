@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "codegen/analysis/cooperation.h"
 #include "codegen/analysis/footprint.h"
 #include "codegen/analysis/values.h"
 #include "codegen/ir/bounds.h"
@@ -22,7 +23,7 @@ class HoldElements : public Rewriter {
     for (Id loop = 0; loop < in.size(); ++loop) {
       // A failed check leaves at once, and must leave its stores behind.
       if (in.op(loop) != Op::Parallel || has_op(in, loop, Op::Report) ||
-          has_op(in, loop, Op::Recurse))
+          has_op(in, loop, Op::Recurse) || is_cooperative(in, loop))
         continue;
       const Footprint footprint(in, loop);
       for (const auto& [buffer, accesses] : footprint.accesses()) {

@@ -113,7 +113,7 @@ class LowerLayouts : public Rewriter {
       for (std::uint32_t k = 0; k < access.count; ++k) emit(id, {strided_offset(access, k)}, k, 1);
       return;
     }
-    Address address = buffer.kind == BufferKind::Field
+    Address address = buffer.kind == BufferKind::Field || buffer.kind == BufferKind::Shared
                           ? field_address(buffer, access.indices)
                           : contiguous_address(access, buffer.components);
     const Id component = root_of(access.component, buffer.component_stride, address);

@@ -9,6 +9,7 @@
 #include <optional>
 #include <set>
 
+#include "codegen/analysis/cooperation.h"
 #include "codegen/analysis/footprint.h"
 #include "codegen/analysis/interior.h"
 #include "codegen/analysis/values.h"
@@ -274,6 +275,10 @@ class Planner {
 Plan plan_for_gpu(const Module& m, Id loop) {
   constexpr double kMaxLightCost = 64;
   constexpr std::int64_t kMinIterations = 1 << 20;  // fewer need every thread to fill the GPU
+  if (is_cooperative(m, loop)) {
+    return {.flatten = m.rank(loop) > 1,
+            .reason = "its threads work together, so each runs one iteration at a time"};
+  }
   bool is_light = estimate_cost(m, m.first_region(loop)) <= kMaxLightCost && m[loop].imm == 0 &&
                   constant_trips(m, loop).value_or(kMinIterations) >= kMinIterations;
   for (Id id = loop + 1; is_light && id < m[loop].ref; ++id) {

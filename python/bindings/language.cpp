@@ -10,6 +10,7 @@
 #include "taichi_like/lang/function.h"
 #include "taichi_like/lang/matrix.h"
 #include "taichi_like/lang/messages.h"
+#include "taichi_like/lang/simt.h"
 
 namespace taichi_like::python {
 namespace {
@@ -238,6 +239,13 @@ void bind_control(py::module_& module) {
   module.def("fail", [](py::handle parts) { detail::fail(current_builder(), to_text(parts)); });
 }
 
+void bind_simt(py::module_& module) {
+  module.def("simt", [](std::string_view kind, py::handle operands) {
+    return simt(current_builder(), ir::simt_named(kind).value(), each(operands, to_value));
+  });
+  module.def("shared_array", in_kernel(detail::shared_array));
+}
+
 }  // namespace
 
 void bind_language(py::module_& module) {
@@ -253,6 +261,7 @@ void bind_language(py::module_& module) {
   bind_arithmetic(module);
   bind_control(module);
   bind_functions(module);
+  bind_simt(module);
 }
 
 }  // namespace taichi_like::python

@@ -30,17 +30,29 @@ CudaModule::~CudaModule() {
   stream_->attempt(stream_->driver().module_unload, handle_);
 }
 
-CudaFunction CudaModule::function(const std::string& name) const {
+CudaFunction CudaModule::function(const std::string& name, std::uint32_t shared_bytes) const {
   const auto& lookup = stream_->driver().module_function;
-  CudaFunction function;
+  CudaFunction function{.shared_bytes = shared_bytes};
   const cuda::Result result = stream_->attempt(lookup, &function.handle, handle_, name.c_str());
   stream_->check((lookup.symbol + (" of '" + name + "'")).c_str(), result);
+  if (shared_bytes > 0) {
+    stream_->call(stream_->driver().function_set_attribute, function.handle,
+                  cuda::FunctionAttribute::kMaxDynamicSharedBytes, static_cast<int>(shared_bytes));
+  }
   return function;
+}
+
+int CudaModule::max_shared_bytes() const {
+  int bytes = 0;
+  stream_->call(stream_->driver().device_attribute, &bytes,
+                cuda::Attribute::kMaxSharedBytesOnRequest, stream_->device());
+  return bytes;
 }
 
 int CudaModule::max_active_blocks(CudaFunction function, int block) const {
   int blocks = 0;
-  stream_->call(stream_->driver().max_active_blocks, &blocks, function.handle, block, 0);
+  stream_->call(stream_->driver().max_active_blocks, &blocks, function.handle, block,
+                function.shared_bytes);
   return blocks;
 }
 
@@ -65,10 +77,10 @@ void CudaDevice::launch(CudaFunction function, std::uint32_t grid, std::uint32_t
                         std::span<const abi::Word> arguments, std::string_view kernel_name) {
   if (grid == 0) return;
   try {
-    stream_->launch(function.handle, grid, block, arguments, kernel_name);
+    stream_->launch(function.handle, grid, block, arguments, kernel_name, function.shared_bytes);
   } catch (const OutOfMemoryError&) {  // the driver needs room for the threads' local memory
     empty_cache();
-    stream_->launch(function.handle, grid, block, arguments, kernel_name);
+    stream_->launch(function.handle, grid, block, arguments, kernel_name, function.shared_bytes);
   }
   if (synchronous_launches_) synchronize();
 }

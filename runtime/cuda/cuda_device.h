@@ -17,6 +17,7 @@ class CudaStream;
 // An entry point, valid while its module lives.
 struct CudaFunction {
   void* handle = nullptr;
+  std::uint32_t shared_bytes = 0;  // that each launch gives to each block
 };
 
 // Loaded GPU code. It may outlive its device, and may be destroyed on any thread.
@@ -29,7 +30,9 @@ class CudaModule {
   CudaModule& operator=(const CudaModule&) = delete;
 
   // Finds an entry point. Throws DeviceError if there is none of that name.
-  CudaFunction function(const std::string& name) const;
+  CudaFunction function(const std::string& name, std::uint32_t shared_bytes = 0) const;
+  // The most shared memory that one block can be given.
+  int max_shared_bytes() const;
   // How many blocks of `block` threads fit on one multiprocessor; 0 if the block is too large.
   int max_active_blocks(CudaFunction function, int block) const;
 

@@ -31,6 +31,7 @@ CudaGraph::CudaGraph(std::shared_ptr<CudaStream> stream, std::span<const GraphNo
     const cuda::KernelNode kernel{.function = node.function.handle,
                                   .grid = {node.grid, 1, 1},
                                   .block = {node.block, 1, 1},
+                                  .shared_bytes = node.function.shared_bytes,
                                   .parameters = &parameter};
     const cuda::Handle previous = last;
     stream_->call(driver.graph_add_kernel, &last, outline.handle,

@@ -52,10 +52,11 @@ void CudaStream::check(const char* symbol, cuda::Result result) const {
 }
 
 void CudaStream::launch(cuda::Handle function, std::uint32_t grid, std::uint32_t block,
-                        std::span<const abi::Word> arguments, std::string_view kernel_name) {
+                        std::span<const abi::Word> arguments, std::string_view kernel_name,
+                        std::uint32_t shared_bytes) {
   void* parameter = const_cast<abi::Word*>(arguments.data());
-  const cuda::Result result =
-      attempt(driver_.launch, function, grid, 1, 1, block, 1, 1, 0, stream_, &parameter, nullptr);
+  const cuda::Result result = attempt(driver_.launch, function, grid, 1, 1, block, 1, 1,
+                                      shared_bytes, stream_, &parameter, nullptr);
   if (result != cuda::kSuccess) {
     check(fmt::format("{} of '{}' in blocks of {}", driver_.launch.symbol, kernel_name, block)
               .c_str(),

@@ -53,7 +53,8 @@ class CudaStream {
   void check(const char* symbol, cuda::Result result) const;
   // Queues a function whose one parameter is `arguments`, and remembers it for fault reports.
   void launch(cuda::Handle function, std::uint32_t grid, std::uint32_t block,
-              std::span<const abi::Word> arguments, std::string_view kernel_name);
+              std::span<const abi::Word> arguments, std::string_view kernel_name,
+              std::uint32_t shared_bytes = 0);
   // Queues an executable graph, and remembers its kernels.
   void launch_graph(cuda::Handle graph, std::span<const std::string> kernel_names);
   // Waits for all queued work.

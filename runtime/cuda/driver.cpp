@@ -52,7 +52,8 @@ Driver::Driver() {
           module_unload, module_function, max_active_blocks, launch, memory_info, allocate, free,
           copy_to_host, copy_from_host, copy, fill, allocate_managed, advise, prefetch,
           graph_create, graph_destroy, graph_add_kernel, graph_instantiate, graph_unload,
-          graph_launch, event_create, event_destroy, event_record, event_elapsed);
+          graph_launch, function_set_attribute, event_create, event_destroy, event_record,
+          event_elapsed);
   has_pools = find(pool_create) && find(pool_destroy) && find(pool_trim) && find(pool_attribute) &&
               find(pool_allocate) && find(pool_free);
 }

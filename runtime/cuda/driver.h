@@ -27,11 +27,13 @@ enum class Attribute : int {
   kComputeMinor = 76,
   kManagedMemory = 83,
   kConcurrentManagedAccess = 89,
+  kMaxSharedBytesOnRequest = 97,
   kHostPageTables = 100,
   kMemoryPools = 115,
 };
 
 enum class Advice : int { kSetPreferredLocation = 3, kSetAccessedBy = 5 };
+enum class FunctionAttribute : int { kMaxDynamicSharedBytes = 8 };
 enum class JitOption : int { kErrorLog = 5, kErrorLogBytes = 6 };
 enum class PoolAttribute : int { kReservedBytes = 5 };
 
@@ -95,6 +97,7 @@ struct Driver {
   Function<Handle*, const void*, unsigned, JitOption*, void**> module_load{"cuModuleLoadDataEx"};
   Function<Handle> module_unload{"cuModuleUnload"};
   Function<Handle*, Handle, const char*> module_function{"cuModuleGetFunction"};
+  Function<Handle, FunctionAttribute, int> function_set_attribute{"cuFuncSetAttribute"};
   Function<int*, Handle, int, std::size_t> max_active_blocks{
       "cuOccupancyMaxActiveBlocksPerMultiprocessor"};
   // The function, a grid and a block of three sizes each, shared bytes, the stream, parameters.

@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <limits>
 
+#include "codegen/analysis/cooperation.h"
+#include "codegen/errors.h"
 #include "runtime/cuda/block_choice.h"
 #include "runtime/cuda/cuda_timer.h"
 #include "taichi_like/core/launch/executor.h"
@@ -46,6 +48,18 @@ LaunchShape shape_of(const Variant& variant, std::size_t k, std::span<const abi:
   // Each block ends a reduction with an atomic, so fewer blocks are better there.
   const std::int64_t most = task.reduces ? filling : std::numeric_limits<std::int32_t>::max();
   return {static_cast<std::uint32_t>(std::min(blocks, most)), block};
+}
+
+std::uint32_t shared_bytes_of(const Variant& variant, std::size_t k,
+                              const runtime::CudaModule& loaded) {
+  const ir::Module& m = variant.module;
+  const ir::Id task = variant.plan.tasks[k].task;
+  const std::int64_t bytes = codegen::SharedLayout(m, task).bytes;
+  if (bytes == 0 || bytes <= loaded.max_shared_bytes()) return static_cast<std::uint32_t>(bytes);
+  throw codegen::CompileError(fmt::format(
+      "{}: kernel `{}` has {} bytes of shared arrays in one loop, and a block of this "
+      "GPU holds {}. Make them smaller.",
+      describe(m.signature, m[task].location), m.signature.name, bytes, loaded.max_shared_bytes()));
 }
 
 codegen::Target target_of(const Context& context) {
@@ -116,7 +130,8 @@ class CudaExecutor final : public Executor {
     code->module = device_.load_module(compiled);
     code->multiprocessors = device_.info().multiprocessors;
     for (std::size_t k = 0; k < variant.plan.tasks.size(); ++k) {
-      const runtime::CudaFunction function = code->module->function(variant.plan.symbols[k]);
+      const runtime::CudaFunction function = code->module->function(
+          variant.plan.symbols[k], shared_bytes_of(variant, k, *code->module));
       const auto resident = [&](std::uint32_t block) {
         return code->module->max_active_blocks(function, static_cast<int>(block));
       };

@@ -176,6 +176,10 @@ int cuModuleGetFunction(const void** function, void* module, const char* name) {
   return call.result();
 }
 
+int cuFuncSetAttribute(const void* /*function*/, int /*attribute*/, int /*value*/) {
+  return Call(__func__, Needs::kContext).result();
+}
+
 int cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, void* /*function*/, int block,
                                                 std::size_t /*shared_bytes*/) {
   const Call call(__func__, Needs::kContext);

@@ -54,6 +54,7 @@ struct Gpu {
                                    {39, 2048},
                                    {41, 1},
                                    {76, 6},
+                                   {97, 101376},
                                    {kComputeMajor, 8},
                                    {kManagedMemory, 1},
                                    {kMemoryPools, 1},

@@ -1,0 +1,34 @@
+"""The check and the conversions that all SIMT operations share. Each operand travels as 32 bits."""
+
+from typing import Any
+
+from taichi_like import _core
+from taichi_like._dtypes import INTEGERS, i32, u1
+from taichi_like._errors import TaichiTypeError, UnsupportedFeatureError
+from taichi_like._runtime import current_context
+from taichi_like._scope import require_kernel_scope
+
+
+def require_cuda(name: str) -> None:
+    """Raises unless a kernel is being translated for CUDA."""
+    require_kernel_scope(name)
+    if current_context().arch != "cuda":
+        raise UnsupportedFeatureError(
+            f"{name} needs CUDA, and this kernel is for the CPU: call ti.init(ti.cuda), or put "
+            "this code under `if ti.static(ti.cfg.arch == ti.cuda)`"
+        )
+
+
+def truth(predicate: Any) -> _core.Expr:
+    """1 where it is not zero, else 0."""
+    return _core.cast(_core.cast(predicate, u1._code), i32._code)
+
+
+def word(value: Any) -> _core.Expr:
+    """The low 32 bits of an integer, so that a mask may be written 0xFFFFFFFF."""
+    if isinstance(value, INTEGERS):
+        return _core.exact_value((int(value) + 2**31) % 2**32 - 2**31, i32._code)
+    operand = _core.value(value)
+    if operand._type in (_core.type_codes[name] for name in ("f16", "f32", "f64")):
+        raise TaichiTypeError(f"this takes an integer, not {operand!r}: convert it with int()")
+    return _core.cast(operand, i32._code)

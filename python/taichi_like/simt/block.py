@@ -1,0 +1,101 @@
+"""The threads of a block: `block_dim` consecutive iterations of a loop, 128 by default."""
+
+import math
+from typing import Any
+
+from taichi_like import _core
+from taichi_like._compound import MatrixType
+from taichi_like._dense import as_extents
+from taichi_like._dtypes import as_dtype
+from taichi_like._errors import TaichiTypeError
+from taichi_like._field import Indexable
+from taichi_like._scope import is_traced
+from taichi_like.simt._operands import require_cuda, truth
+
+__all__ = [
+    "SharedArray",
+    "global_thread_idx",
+    "mem_sync",
+    "sync",
+    "sync_all_nonzero",
+    "sync_any_nonzero",
+    "sync_count_nonzero",
+    "thread_idx",
+]
+
+_MOST_ELEMENTS = 2**20  # more than any GPU holds; the exact limit is checked at the launch
+
+
+class SharedArray(Indexable):
+    """An array of scalars, vectors or matrices in a block's own memory. It starts undefined."""
+
+    def __init__(self, shape: Any, dtype: Any) -> None:
+        require_cuda("ti.simt.block.SharedArray")
+        if is_traced(shape):
+            raise TaichiTypeError(
+                "the shape of a shared array must be known while compiling: use Python constants"
+            )
+        self.shape = as_extents(shape)
+        if min(self.shape, default=1) < 1 or math.prod(self.shape) > _MOST_ELEMENTS:
+            raise TaichiTypeError(
+                f"a shared array cannot have the shape {self.shape}: its extents must be "
+                "positive, and it must fit in one block's memory"
+            )
+        is_matrix = isinstance(dtype, MatrixType)
+        self.dtype = as_dtype(dtype.dtype if is_matrix else dtype)
+        element = dtype.get_shape() if is_matrix else ()
+        self._buffer = _core.shared_array(self.dtype._code, self.shape, element)
+
+    def _grid(self, name: str) -> _core.Grid:
+        return self._buffer
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._place(key, "")
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        _core.store(self[key], value)
+
+    def __iter__(self) -> Any:
+        raise TaichiTypeError("a loop over a shared array cannot be static")
+
+
+def sync() -> None:
+    """Waits for the block's other threads, and then sees what they wrote."""
+    require_cuda("ti.simt.block.sync")
+    _core.simt("block_sync", ())
+
+
+def sync_all_nonzero(predicate: Any) -> _core.Expr:
+    """Like `sync`, and gives 1 if the predicate holds in every thread, else 0."""
+    require_cuda("ti.simt.block.sync_all_nonzero")
+    return _core.simt("block_all", (truth(predicate),))
+
+
+def sync_any_nonzero(predicate: Any) -> _core.Expr:
+    """Like `sync`, and gives 1 if the predicate holds in some thread, else 0."""
+    require_cuda("ti.simt.block.sync_any_nonzero")
+    return _core.simt("block_any", (truth(predicate),))
+
+
+def sync_count_nonzero(predicate: Any) -> _core.Expr:
+    """Like `sync`, and gives the number of threads in which the predicate holds."""
+    require_cuda("ti.simt.block.sync_count_nonzero")
+    return _core.simt("block_count", (truth(predicate),))
+
+
+def mem_sync() -> None:
+    """Has the block see this thread's earlier writes before its later ones. It does not wait."""
+    require_cuda("ti.simt.block.mem_sync")
+    _core.simt("block_fence", ())
+
+
+def thread_idx() -> _core.Expr:
+    """The thread's number in its block."""
+    require_cuda("ti.simt.block.thread_idx")
+    return _core.simt("thread_in_block", ())
+
+
+def global_thread_idx() -> _core.Expr:
+    """The thread's number in the launch."""
+    require_cuda("ti.global_thread_idx")
+    return _core.simt("thread_in_grid", ())

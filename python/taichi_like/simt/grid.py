@@ -1,0 +1,12 @@
+"""All threads of a loop."""
+
+from taichi_like import _core
+from taichi_like.simt._operands import require_cuda
+
+__all__ = ["memfence"]
+
+
+def memfence() -> None:
+    """Has every thread see this thread's earlier writes before its later ones."""
+    require_cuda("ti.simt.grid.memfence")
+    _core.simt("grid_fence", ())
