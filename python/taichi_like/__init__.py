@@ -1,6 +1,19 @@
 """Data-parallel simulation kernels, compiled just in time for SIMD threads and CUDA."""
 
-from taichi_like import _lib, ad, experimental, lang, math, profiler, tools, types, ui
+from taichi_like import (
+    _lib,
+    ad,
+    algorithms,
+    experimental,
+    lang,
+    linalg,
+    math,
+    profiler,
+    simt,
+    tools,
+    types,
+    ui,
+)
 from taichi_like._alias import install_as_taichi
 from taichi_like._annotations import RefType as ref
 from taichi_like._annotations import Template as template
@@ -119,6 +132,8 @@ from taichi_like._struct import Struct, dataclass
 from taichi_like._struct_field import StructField
 from taichi_like._unsupported import missing_attribute as __getattr__
 from taichi_like.lang.exception import *  # noqa: F403
+from taichi_like.simt.block import global_thread_idx
+from taichi_like.types import sparse_matrix_builder
 from taichi_like.types.primitive_types import *  # noqa: F403
 
 # That of the API, which programs compare against. The package's own is in its metadata.

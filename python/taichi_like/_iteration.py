@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from taichi_like._core import Expr
+from taichi_like._core import Expr, Loop
 from taichi_like._dtypes import INTEGERS
 from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
 from taichi_like._matrix import Matrix, from_array
@@ -42,6 +42,25 @@ class Grouped:
         if not isinstance(self._source, NdRange):
             raise TaichiSyntaxError("a loop over a field or an array cannot be static")
         return (from_array(np.array(index, np.int64)) for index in self._source)
+
+
+class LoopNest:
+    """Serial loops that a `for` takes as one. `break` leaves the outermost."""
+
+    index: Expr
+    outermost: Loop
+    innermost: Loop
+
+    def begin(self) -> None:
+        """Opens the loops, and sets the three attributes."""
+        raise NotImplementedError
+
+    def end(self) -> None:
+        """Closes what `begin` opened."""
+        raise NotImplementedError
+
+    def __iter__(self) -> Iterator[Any]:
+        raise TaichiSyntaxError("only a run-time `for` can loop over this")
 
 
 def _begin_and_end(axis: Any) -> tuple[Any, ...]:

@@ -191,6 +191,8 @@ def make_parameter(kernel: str, name: str, annotation: Any) -> Parameter:
         return _Template(kernel, name, annotation)
     if isinstance(annotation, NdarrayType):
         return Array(kernel, name, annotation)
+    if hasattr(annotation, "_parameter"):  # that of a sparse matrix's builder
+        return annotation._parameter(kernel, name)
     if is_dtype(annotation):
         return _Scalar(kernel, name, annotation)
     if isinstance(annotation, MatrixType) and None not in annotation.get_shape():

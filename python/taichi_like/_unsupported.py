@@ -8,9 +8,6 @@ from taichi_like.lang.impl import current_cfg
 _NAMES_BY_FEATURE = {
     "sparse layouts": "activate deactivate deactivate_all_snodes is_active append length "
     "no_activate sparse",
-    "sparse matrices and their solvers": "linalg sparse_matrix_builder",
-    "parallel sorts and scans": "algorithms",
-    "SIMT intrinsics": "simt global_thread_idx",
     "meshes": "Mesh MeshInstance mesh_local mesh_patch_idx",
     "quantised types": "BitpackedFields",
     "argument packs": "ArgPack argpack",

@@ -224,3 +224,27 @@ def test_a_fault_in_a_replay_names_its_kernels(on_fake):
         step.replay(10**6)
     """
     on_fake(CAPTURE + faults, "faulting_kernel=kernel_shake_0")
+
+
+def test_loops_whose_threads_work_together_compile_as_written(on_fake):
+    on_fake("""
+        ti.init(ti.cuda, enable_fallback=False)
+        x, total = ti.field(ti.f32, 1 << 21), ti.field(ti.f32, ())
+
+        @ti.kernel
+        def together():
+            for i in x:
+                staged = ti.simt.block.SharedArray(16384, ti.f32)
+                staged[i % 128] = x[i]
+                ti.simt.block.sync()
+                total[None] += staged[127 - i % 128]
+            for i in x:
+                x[i] = ti.simt.warp.shfl_xor_f32(-1, x[i], 1)
+
+        together()
+        made = together.inspect()
+        assert [loop.lanes for loop in made.loops] == [1, 1]
+        assert made.assembly.count(".maxntid 128") == 2
+        assert made.assembly.count("barrier.sync") == made.assembly.count("shfl.sync") == 1
+        ti.algorithms.parallel_sort(x, ti.ndarray(ti.math.vec3, 1 << 21))
+    """)

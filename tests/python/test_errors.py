@@ -73,7 +73,6 @@ FIRST_LINE = PROGRAM.splitlines().index("{body}") + 1
         ("a = forever(n)", ti.TaichiCompilationError, "recursion must end"),
         ("a = 1 / 0", ti.TaichiCompilationError, "ZeroDivisionError"),
         ("ti.static_assert(len(table) == 3, 'short')", ti.TaichiCompilationError, "short"),
-        ("ti.simt.block.sync()", NotImplementedError, r"SIMT intrinsics \(ti.simt.block.sync\)"),
     ],
 )
 def test_mistake(arch, tmp_path, body, error, words):

@@ -151,6 +151,8 @@ def store(target: Any, value: Any) -> None:
         places = target._members
         for name, part in as_struct(value, places)._members.items():
             store(places[name], part)
+    elif type(target) is not Expr and hasattr(target, "_accumulate"):
+        target._accumulate(ast.Assign, value)
     else:
         _core.store(target, value)
 

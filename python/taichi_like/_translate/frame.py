@@ -9,6 +9,7 @@ from taichi_like import _core
 from taichi_like._core import Expr
 from taichi_like._dtypes import NUMBERS
 from taichi_like._errors import TaichiNameError
+from taichi_like._iteration import LoopNest
 from taichi_like._matrix import Matrix
 from taichi_like._struct import Struct, make_struct
 from taichi_like._translate.source import Source, cells_of
@@ -28,7 +29,7 @@ class Exit(enum.Enum):
 class OpenLoop:
     """A loop whose body is being translated."""
 
-    native: _core.Loop | None  # None for a static loop
+    native: _core.Loop | LoopNest | None  # None for a static loop
     depth: int
     has_break: bool = False
 

@@ -6,14 +6,14 @@ from typing import Any
 from taichi_like import _core
 from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
 from taichi_like._field import Indexable
-from taichi_like._iteration import Grouped, NdRange
+from taichi_like._iteration import Grouped, LoopNest, NdRange
 from taichi_like._ndarray import Ndarray
 from taichi_like._snode import SNode
 from taichi_like._translate.expressions import calls, evaluate, evaluate_all, name_of
 from taichi_like._translate.frame import Frame
 
 
-def begin_for(frame: Frame, node: ast.For) -> _core.Loop:
+def begin_for(frame: Frame, node: ast.For) -> _core.Loop | LoopNest:
     """Opens the loop and binds its indices in the current scope."""
     names = _names(node.target)
     # A func in the bounds may hold a loop, which must not take this one's options.
@@ -43,7 +43,7 @@ def _names(target: Any) -> list[str]:
     return [item.id for item in targets]
 
 
-def _begin(frame: Frame, node: Any, options: tuple[bool, int, int]) -> tuple[_core.Loop, bool]:
+def _begin(frame: Frame, node: Any, options: tuple[bool, int, int]) -> tuple[Any, bool]:
     if calls(frame, node, range):
         args = evaluate_all(frame, node.args)
         if not 1 <= len(args) <= 3 or node.keywords:
@@ -51,6 +51,9 @@ def _begin(frame: Frame, node: Any, options: tuple[bool, int, int]) -> tuple[_co
         bounds = (0, args[0], 1) if len(args) == 1 else (*args, 1)[:3]
         return _core.begin_range(bounds, *options), False
     source = evaluate(frame, node)
+    if isinstance(source, LoopNest):
+        source.begin()
+        return source, False
     is_grouped = isinstance(source, Grouped)
     if is_grouped:
         source = source._source

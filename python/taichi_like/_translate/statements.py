@@ -15,6 +15,7 @@ from taichi_like._compound import MatrixType
 from taichi_like._core import Expr
 from taichi_like._dtypes import as_dtype
 from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
+from taichi_like._iteration import LoopNest
 from taichi_like._parameters import cast_func_result, conform_result
 from taichi_like._struct import Struct, StructType
 from taichi_like._translate import text
@@ -118,7 +119,9 @@ def _assign_annotated(frame: Frame, node: ast.AnnAssign) -> None:
 def _update(frame: Frame, node: ast.AugAssign) -> None:
     target = evaluate_place(frame, node.target)
     value = evaluate(frame, node.value)
-    if atomic := _ATOMIC_UPDATES.get(type(node.op)):
+    if type(target) is not Expr and hasattr(target, "_accumulate"):  # a sparse matrix's builder
+        target._accumulate(type(node.op), value)
+    elif atomic := _ATOMIC_UPDATES.get(type(node.op)):
         atomic(target, value)
     else:
         _core.store(target, BINARY_OPERATORS[type(node.op)](_core.value(target), value))
@@ -150,12 +153,12 @@ def _if(frame: Frame, node: ast.If) -> Exit | None:
     return Exit.RETURN if first is second is Exit.RETURN else None
 
 
-def _loop_body(frame: Frame, native: _core.Loop, body: list[ast.stmt]) -> OpenLoop:
+def _loop_body(frame: Frame, native: _core.Loop | LoopNest, body: list[ast.stmt]) -> OpenLoop:
     frame.depth += 1
     frame.loops.append(OpenLoop(native, frame.depth))
     execute(frame, body)
     frame.depth -= 1
-    _core.end_loop()
+    (native.end if isinstance(native, LoopNest) else _core.end_loop)()
     return frame.loops.pop()
 
 
@@ -203,7 +206,10 @@ def _break_or_continue(frame: Frame, node: ast.Break | ast.Continue) -> Exit:
     is_break = type(node) is ast.Break
     if loop.native is not None:
         loop.has_break |= is_break
-        (_core.break_loop if is_break else _core.continue_loop)(loop.native)
+        native = loop.native
+        if isinstance(native, LoopNest):
+            native = native.outermost if is_break else native.innermost
+        (_core.break_loop if is_break else _core.continue_loop)(native)
     elif frame.depth != loop.depth:
         raise TaichiSyntaxError(
             f"a static loop is unrolled while compiling, so a run-time branch cannot "

@@ -6,6 +6,7 @@ from taichi_like._annotations import Template as template
 from taichi_like._compound import matrix, vector
 from taichi_like._struct import struct
 from taichi_like._unsupported import Unsupported as _Unsupported
+from taichi_like.linalg._builder import BuilderType as sparse_matrix_builder
 from taichi_like.types import annotations, compound_types, ndarray_type, primitive_types, utils
 from taichi_like.types.primitive_types import *  # noqa: F403
 from taichi_like.types.utils import is_integral, is_real, is_signed, is_tensor
@@ -14,4 +15,3 @@ argpack = _Unsupported("ti.types.argpack", "argument packs")
 quant = _Unsupported("ti.types.quant", "quantised types")
 texture = _Unsupported("ti.types.texture", "textures")
 rw_texture = _Unsupported("ti.types.rw_texture", "textures")
-sparse_matrix_builder = _Unsupported("ti.types.sparse_matrix_builder", "sparse matrices")

@@ -1,0 +1,241 @@
+"""A stable radix sort from the lowest digit up.
+
+Each pass counts the digits in each chunk, sums the counts, and moves the items to their places.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from taichi_like._compound import MatrixType
+from taichi_like._dtypes import BY_NUMPY, DataType, i32, u1, u16, u32, u64
+from taichi_like._errors import BadValueError, TaichiRuntimeTypeError
+from taichi_like._func import func
+from taichi_like._generic import GenericKernel, Grid, Static, chunks_of, describe_list, origin
+from taichi_like._iteration import loop_config
+from taichi_like._matrix import Vector
+from taichi_like._ndarray import ndarray
+from taichi_like._ops import bit_cast, cast, select, static
+from taichi_like._runtime import current_context
+from taichi_like._scope import require_python_scope, user_location
+from taichi_like.algorithms._scan import (
+    THREADS,
+    PrefixSumExecutor,
+    cpu_threads,
+    sum_of_earlier_threads,
+)
+from taichi_like.math import popcnt
+from taichi_like.simt import block, warp
+
+_CPU_BITS = 11
+_CPU_DIGITS = 1 << _CPU_BITS
+_FEWEST_IN_CPU_CHUNK = 1 << 14
+
+_GPU_BITS = 8  # one digit for each thread of a block
+_ITEMS = 12
+_TILE = THREADS * _ITEMS
+_WARPS = THREADS // 32
+
+
+def _in_order(key: Any, dtype: DataType) -> Any:
+    """An unsigned integer that sorts as the key does. NaNs come last, and -0 equals 0."""
+    kind = np.dtype(dtype._numpy)
+    wide: Any = u64 if kind.itemsize == 8 else u32
+    if kind.kind in "ub":
+        return cast(key, wide)
+    unsigned = np.dtype(f"u{kind.itemsize}")
+    bits: Any = cast(bit_cast(key, BY_NUMPY[unsigned]), wide)
+    sign = 1 << (8 * kind.itemsize - 1)
+    if kind.kind == "i":
+        return bits ^ wide(sign)
+    size, last = bits & wide(sign - 1), wide(2 * sign - 1)
+    infinity = wide(int(np.array(np.inf, kind).view(unsigned)))
+    flipped = select(bits > wide(sign), bits ^ last, bits | wide(sign))
+    return select(size > infinity, last, flipped)
+
+
+@func
+def _digit(key: Any, dtype: Static, shift: Any, bits: Static) -> Any:
+    return cast((_in_order(key, dtype) >> shift) & ((1 << bits) - 1), i32)
+
+
+@GenericKernel
+def _count_chunks(keys: Grid, length: int, shift: int, starts: Grid, chunks: int) -> None:
+    size = (length - 1) // chunks + 1
+    for chunk in range(chunks):
+        counts = Vector.zero(i32, _CPU_DIGITS)
+        for i in range(chunk * size, min((chunk + 1) * size, length)):
+            counts[_digit(keys[i + origin(keys)], keys.dtype, shift, _CPU_BITS)] += 1
+        for digit in range(_CPU_DIGITS):
+            starts[digit * chunks + chunk + 1] = counts[digit]
+
+
+@GenericKernel
+def _move_chunks(
+    keys: Grid,
+    values: Grid,
+    new_keys: Grid,
+    new_values: Grid,
+    length: int,
+    shift: int,
+    starts: Grid,
+    chunks: int,
+) -> None:
+    size = (length - 1) // chunks + 1
+    for chunk in range(chunks):
+        places = Vector.zero(i32, _CPU_DIGITS)
+        for digit in range(_CPU_DIGITS):
+            places[digit] = starts[digit * chunks + chunk]
+        for i in range(chunk * size, min((chunk + 1) * size, length)):
+            key = keys[i + origin(keys)]
+            digit = _digit(key, keys.dtype, shift, _CPU_BITS)
+            place = places[digit]
+            places[digit] = place + 1
+            new_keys[place + origin(new_keys)] = key
+            if static(values is not None):
+                new_values[place + origin(new_values)] = values[i + origin(values)]
+
+
+@GenericKernel
+def _count_tiles(keys: Grid, length: int, shift: int, starts: Grid, tiles: int) -> None:
+    loop_config(block_dim=THREADS)
+    for t in range(tiles * THREADS):
+        tile, thread = t // THREADS, t % THREADS
+        first = tile * _TILE + thread
+        held = [keys[min(first + k * THREADS, length - 1) + origin(keys)] for k in range(_ITEMS)]
+        counts = block.SharedArray(THREADS, i32)
+        counts[thread] = 0
+        block.sync()
+        for k in static(range(_ITEMS)):
+            if first + k * THREADS < length:
+                counts[_digit(held[k], keys.dtype, shift, _GPU_BITS)] += 1
+        block.sync()
+        starts[thread * tiles + tile + 1] = counts[thread]
+
+
+@func
+def _rank_in_warp(digit: Any, seen: Static, thread: Any) -> Any:
+    """How often the warp has met the digit, in earlier calls and in lower lanes."""
+    peers = cast(-1, i32)
+    for bit in static(range(_GPU_BITS)):
+        is_set = (digit >> bit) & 1
+        voters = cast(warp.ballot(is_set), i32)
+        peers &= select(is_set, voters, ~voters)
+    lower_lanes = (u32(1) << cast(thread % 32, u32)) - u32(1)
+    ahead = cast(popcnt(cast(peers, u32) & lower_lanes), i32)
+    rank = seen[thread // 32, digit] + ahead
+    warp.sync(-1)
+    if ahead == 0:
+        seen[thread // 32, digit] = rank + popcnt(peers)
+    warp.sync(-1)
+    return rank
+
+
+@GenericKernel
+def _move_tiles(
+    keys: Grid,
+    values: Grid,
+    new_keys: Grid,
+    new_values: Grid,
+    length: int,
+    shift: int,
+    starts: Grid,
+    tiles: int,
+) -> None:
+    """A tile is sorted in shared memory first, so that equal digits are written side by side."""
+    loop_config(block_dim=THREADS)
+    for t in range(tiles * THREADS):
+        tile, thread = t // THREADS, t % THREADS
+        begin = tile * _TILE
+        first = thread // 32 * 32 * _ITEMS + thread % 32
+        held = [keys[min(begin + first + 32 * k, length - 1) + origin(keys)] for k in range(_ITEMS)]
+        # What lies past the end takes the highest digit, and so stays at the end.
+        digits = [
+            _digit(held[k], keys.dtype, shift, _GPU_BITS)
+            | select(begin + first + 32 * k < length, 0, THREADS - 1)
+            for k in range(_ITEMS)
+        ]
+        seen = block.SharedArray((_WARPS, THREADS), i32)
+        for w in static(range(_WARPS)):
+            seen[w, thread] = 0
+        block.sync()
+        ranks = [_rank_in_warp(digit, seen, thread) for digit in digits]
+        block.sync()
+
+        # Here each thread looks after one digit.
+        counts = Vector([seen[w, thread] for w in range(_WARPS)])
+        start = sum_of_earlier_threads(counts.sum(), thread, i32)
+        distances = block.SharedArray(THREADS, i32)
+        distances[thread] = starts[thread * tiles + tile] - start
+        for w in static(range(_WARPS)):
+            seen[w, thread] = start
+            start += counts[w]
+        block.sync()
+
+        staged = block.SharedArray(_TILE, keys.dtype)
+        sources = block.SharedArray(_TILE, u16)
+        for k in static(range(_ITEMS)):
+            at = seen[thread // 32, digits[k]] + ranks[k]
+            staged[at] = held[k]
+            if static(values is not None):
+                sources[at] = first + 32 * k
+        block.sync()
+        for k in static(range(_ITEMS)):
+            at = thread + k * THREADS
+            if begin + at < length:
+                place = at + distances[_digit(staged[at], keys.dtype, shift, _GPU_BITS)]
+                new_keys[place + origin(new_keys)] = staged[at]
+                if static(values is not None):
+                    source = begin + sources[at] + origin(values)
+                    new_values[place + origin(new_values)] = values[source]
+
+
+def sort_by_low_bits(keys: Any, values: Any, length: int, bits: int) -> None:
+    """Sorts the first `length` items, whose keys differ only in so many of their lowest bits."""
+    if length < 2:
+        return
+    if current_context().arch == "cuda":
+        count, move, step = _count_tiles, _move_tiles, _GPU_BITS
+        chunks = chunks_of(length, _TILE)
+    else:
+        count, move, step = _count_chunks, _move_chunks, _CPU_BITS
+        chunks = min(chunks_of(length, _FEWEST_IN_CPU_CHUNK), cpu_threads())
+    starts = ndarray(i32, (chunks << step) + 1)
+    sums = PrefixSumExecutor(starts.shape[0])
+
+    passes = max(chunks_of(bits, step), 2)
+    own = keys, values
+    spare = _spare(keys, length), _spare(values, length)
+    route = [own, spare] * (passes // 2) + [own]
+    if passes % 2:
+        route.insert(-1, (_spare(keys, length), _spare(values, length)))
+    for number in range(passes):
+        source, target = route[number : number + 2]
+        count(source[0], length, number * step, starts, chunks)
+        sums.run(starts)
+        move(*source, *target, length, number * step, starts, chunks)
+
+
+def _spare(like: Any, length: int) -> Any:
+    if like is None:
+        return None
+    _, dtype, element = describe_list(like, "the input")
+    return ndarray(MatrixType(element, dtype) if element else dtype, length)
+
+
+def parallel_sort(keys: Any, values: Any = None) -> None:
+    """Sorts the keys upwards, in place, and moves `values` with them. Equal keys keep their order.
+
+    Each is a field or an array with one axis. Values may be vectors or matrices.
+    """
+    require_python_scope("parallel_sort")
+    length, dtype, element = describe_list(keys, "the keys")
+    if element:
+        raise TaichiRuntimeTypeError(f"{user_location()}: keys must be scalars, not {keys!r}")
+    if values is not None and describe_list(values, "the values")[0] != length:
+        raise BadValueError(
+            f"{user_location()}: there are {length} keys and {values.shape[0]} values: give one "
+            "value for each key"
+        )
+    bits = 1 if dtype is u1 else 8 * np.dtype(dtype._numpy).itemsize
+    sort_by_low_bits(keys, None if values is keys else values, length, bits)

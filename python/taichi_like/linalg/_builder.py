@@ -1,0 +1,180 @@
+"""Collecting a sparse matrix's entries in kernels.
+
+A builder travels as an array, so one compilation serves all builders of a type. Element 0 counts
+the triplets, and each later one holds a row, a column and the bits of a value.
+"""
+
+import ast
+from typing import Any, NoReturn
+
+import numpy as np
+
+from taichi_like import _core
+from taichi_like._annotations import NdarrayType
+from taichi_like._dtypes import DataType, f32, i32, i64, u64
+from taichi_like._errors import (
+    BadValueError,
+    TaichiIndexError,
+    TaichiSyntaxError,
+    TaichiTypeError,
+)
+from taichi_like._func import func
+from taichi_like._generic import MOST_ITEMS, GenericKernel, Grid, Static, checked_count
+from taichi_like._matrix import Vector
+from taichi_like._ndarray import ArrayArgument, VectorNdarray
+from taichi_like._ops import atomic_add, atomic_min, bit_cast, cast, select
+from taichi_like._parameters import Array
+from taichi_like._scope import user_location
+from taichi_like.linalg import _csr
+from taichi_like.linalg._common import one_of, real_type
+from taichi_like.linalg._matrix import STORAGE_FORMATS, SparseMatrix, checked_shape
+
+
+class SparseMatrixBuilder(_core.ArrayBase):
+    """Room for `max_num_triplets` additions to a matrix, which kernels make with `+=` and `-=`."""
+
+    def __init__(
+        self,
+        num_rows: Any = None,
+        num_cols: Any = None,
+        max_num_triplets: int = 0,
+        dtype: Any = f32,
+        storage_format: str = "col_major",
+    ) -> None:
+        one_of(storage_format, STORAGE_FORMATS, "storage_format")
+        self.num_rows, self.num_cols = checked_shape(num_rows, num_cols)
+        self.max_num_triplets = checked_count(max_num_triplets, "max_num_triplets")
+        self.dtype = real_type(dtype)
+        self._triplets = VectorNdarray(3, _bits_of(self.dtype), self.max_num_triplets + 1)
+        super().__init__(self._triplets._storage)
+
+    def __getitem__(self, key: Any) -> NoReturn:
+        raise TaichiTypeError(
+            "a builder takes entries only in a kernel, through a parameter annotated with "
+            "ti.types.sparse_matrix_builder()"
+        )
+
+    def _count(self) -> int:
+        return self._triplets._storage.read((0,))[0]
+
+    def print_triplets(self) -> None:
+        """Prints what has been added since the last `build`."""
+        count, most = self._count(), self.max_num_triplets
+        print(f"n={self.num_rows}, m={self.num_cols}, num_triplets={count} (max={most})")
+        triplets = self._triplets.to_numpy()[1 : count + 1]
+        values = np.ascontiguousarray(triplets[:, 2]).view(self.dtype._numpy)
+        for (row, column, _), value in zip(triplets, values, strict=True):
+            print(f"[{row}, {column}] = {value:g}")
+
+    def build(self, dtype: Any = None, _format: str = "CSR") -> SparseMatrix:
+        """The sum of the triplets, by default in the builder's type. The builder is then empty."""
+        wanted = self.dtype if dtype is None else real_type(dtype)
+        count, shape = self._count(), (self.num_rows, self.num_cols)
+        self._triplets[0] = 0
+        if not 0 <= count <= self.max_num_triplets:
+            raise BadValueError(
+                f"{user_location()}: the builder is full: kernels added {count % 2**32} triplets, "
+                f"and it holds {self.max_num_triplets}. Raise max_num_triplets."
+            )
+        triplets = _csr.Triplets(shape, count, wanted)
+        stray = _list_triplets(self._triplets, self.dtype, count, *shape, *triplets.arguments)
+        if stray < count:
+            row, column, _ = self._triplets._storage.read((stray + 1,))
+            raise BadValueError(
+                f"{user_location()}: a kernel added to entry [{row}, {column}] of a builder of "
+                f"shape {shape}: correct the index"
+            )
+        return SparseMatrix(sm=triplets.assemble())
+
+
+def _bits_of(dtype: DataType) -> DataType:
+    return i32 if dtype is f32 else i64
+
+
+@GenericKernel
+def _list_triplets(
+    triplets: Grid,
+    dtype: Static,
+    count: int,
+    rows: int,
+    columns: int,
+    keys: Grid,
+    parts: Grid,
+    bits: int,
+) -> int:
+    """Gives the first triplet that lies outside the matrix, or `count`."""
+    stray = count
+    for k in range(count):
+        row, column, value = triplets[k + 1]
+        if 0 <= row < rows and 0 <= column < columns:
+            _csr.put(keys, parts, bits, k, row, column, bit_cast(value, dtype))
+        else:
+            atomic_min(stray, k)
+    return stray
+
+
+@func
+def _append(triplets: Grid, row: Any, column: Any, value: Any) -> None:
+    slot = cast(atomic_add(triplets[0][0], 1), triplets.dtype)
+    if 0 <= slot < triplets.shape[0] - 1:
+        triplets[slot + 1] = Vector([row, column, bit_cast(value, triplets.dtype)])
+
+
+class _Entry:
+    """`builder[i, j]` in a kernel, which can only be added to."""
+
+    def __init__(self, builder: "_BuilderArgument", row: Any, column: Any) -> None:
+        self._builder, self._row, self._column = builder, row, column
+
+    def _accumulate(self, operator: type, value: Any) -> None:
+        if operator not in (ast.Add, ast.Sub):
+            self._as_operand()
+        amount: Any = _core.cast(value, self._builder.dtype._code)
+        if amount._shape:
+            raise TaichiTypeError(f"an entry takes a scalar, not {amount!r}: add each on its own")
+        signed = amount if operator is ast.Add else -amount
+        _append(self._builder._triplets, self._row, self._column, signed)
+
+    def _as_operand(self) -> NoReturn:
+        raise TaichiSyntaxError("an entry of a builder takes only += and -=")
+
+
+class _BuilderArgument:
+    """A builder, as the kernel that takes it sees it."""
+
+    def __init__(self, name: str, dtype: DataType) -> None:
+        self.dtype = dtype
+        self._triplets = ArrayArgument(name, _bits_of(dtype), (1,), (3,), False)
+
+    def __getitem__(self, key: Any) -> _Entry:
+        parts = [_core.value(part) for part in (key if type(key) is tuple else (key,))]
+        indices = [index for part in parts for index in (part if part._shape else (part,))]
+        floats = [_core.type_codes[name] for name in ("f16", "f32", "f64")]
+        if len(indices) != 2 or any(index._shape or index._type in floats for index in indices):
+            raise TaichiIndexError("a builder takes two integers: a row and a column")
+        return _Entry(self, *map(_as_index, indices))
+
+
+def _as_index(index: Any) -> Any:
+    """As an i32. One that does not fit stays outside every matrix."""
+    if index._type in (i64._code, u64._code):
+        index = select(cast(index, u64) > MOST_ITEMS, -1, cast(index, i32))
+    return cast(index, i32)
+
+
+class _BuilderParameter(Array):
+    def declare(self, argument: Any) -> Any:
+        if not isinstance(argument, SparseMatrixBuilder):
+            self.refuse(argument)
+        return _BuilderArgument(self.name, argument.dtype)
+
+    def refuse(self, argument: Any) -> NoReturn:
+        self._refuse(argument, "a ti.linalg.SparseMatrixBuilder")
+
+
+class BuilderType:
+    """Marks a parameter that takes a SparseMatrixBuilder."""
+
+    @staticmethod
+    def _parameter(kernel: str, name: str) -> Array:
+        return _BuilderParameter(kernel, name, NdarrayType())

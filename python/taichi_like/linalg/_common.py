@@ -1,0 +1,77 @@
+"""The checks and conversions of arguments that matrices and solvers share."""
+
+import importlib
+import sys
+import warnings
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from taichi_like._dtypes import DataType, as_dtype, f32, f64
+from taichi_like._errors import BadValueError, ShapeError
+from taichi_like._generic import GenericKernel, Grid, describe_list, origin
+from taichi_like._ndarray import Ndarray, ndarray
+from taichi_like._scope import PACKAGE_FOLDER, user_location
+
+
+def real_type(dtype: Any) -> DataType:
+    """The type, if it is f32 or f64."""
+    if as_dtype(dtype) not in (f32, f64):
+        raise BadValueError(f"{user_location()}: ti.linalg works in f32 or f64, not {dtype}")
+    return as_dtype(dtype)
+
+
+def one_of(value: Any, choices: Collection[str], what: str) -> str:
+    """The value, if it is among the choices."""
+    if not isinstance(value, str) or value not in choices:
+        listed = " or ".join(map(repr, choices))
+        raise BadValueError(f"{user_location()}: {what} is {listed}, not {value!r}")
+    return value
+
+
+def require_vector(vector: Any, length: int, what: str) -> None:
+    """Raises unless it is a field or an array of so many scalars."""
+    found, _, element = describe_list(vector, what)
+    if found != length or element:
+        raise ShapeError(
+            f"{user_location()}: {what} must hold {length} scalars to suit the matrix, but its "
+            f"shape is {(found, *element)}"
+        )
+
+
+@GenericKernel
+def _copy(source: Grid, target: Grid) -> None:
+    for i in range(target.shape[0]):
+        target[i + origin(target)] = source[i + origin(source)]
+
+
+def copy_vector(source: Any, target: Any) -> None:
+    """Copies between fields and arrays of one length, and converts the type."""
+    _copy(source, target)
+
+
+def on_device(array: np.ndarray, dtype: DataType) -> Ndarray:
+    """An ndarray with these numbers. An empty array gets one spare element."""
+    copy = ndarray(dtype, max(len(array), 1))
+    if len(array):
+        copy.from_numpy(array)
+    return copy
+
+
+def scipy(module: str, purpose: str) -> Any:
+    """Imports a module of SciPy, or says how to get it."""
+    try:
+        return importlib.import_module(f"scipy.{module}")
+    except ImportError as error:
+        raise ImportError(
+            f'{purpose} needs SciPy ({error}). Run: pip install "taichi_like[linalg]"'
+        ) from None
+
+
+def warn(text: str) -> None:
+    """A RuntimeWarning at the user's line. Python shows the same text only once for each line."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(text, RuntimeWarning, stacklevel=level)

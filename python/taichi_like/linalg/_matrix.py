@@ -1,0 +1,256 @@
+"""Sparse matrices and their operators."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from taichi_like import _core
+from taichi_like._dtypes import INTEGERS, NUMBERS, DataType, f32, f64, i32
+from taichi_like._errors import (
+    BadValueError,
+    ElementIndexError,
+    ShapeError,
+    TaichiRuntimeTypeError,
+    TaichiTypeError,
+)
+from taichi_like._field import Field
+from taichi_like._generic import checked_count
+from taichi_like._ndarray import Ndarray, ndarray
+from taichi_like._scope import user_location
+from taichi_like.linalg import _csr
+from taichi_like.linalg._common import (
+    copy_vector,
+    on_device,
+    one_of,
+    real_type,
+    require_vector,
+    scipy,
+)
+
+STORAGE_FORMATS = ("col_major", "row_major")
+_MOST_ENTRIES_SHOWN = 10_000
+
+
+class SparseMatrix:
+    """An `n` x `m` matrix in the device's memory, all zeros at first.
+
+    It is kept row by row, whatever `storage_format` says.
+    """
+
+    __array_ufunc__ = None  # so that a NumPy scalar on the left leaves the product to us
+
+    def __init__(
+        self,
+        n: Any = None,
+        m: Any = None,
+        sm: _csr.Csr | None = None,
+        dtype: Any = f32,
+        storage_format: str = "col_major",
+    ) -> None:
+        one_of(storage_format, STORAGE_FORMATS, "storage_format")
+        if sm is None:
+            shape = checked_shape(n, m)
+            values = ndarray(real_type(dtype), 1)
+            sm = _csr.Csr(shape, 0, ndarray(i32, shape[0] + 1), ndarray(i32, 1), values)
+        self._take(sm)
+
+    def _take(self, rows: _csr.Csr) -> None:
+        self._rows = rows
+        self._host: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
+
+    def _on_host(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        if self._host is None:
+            _, size, starts, columns, values = self._rows
+            self._host = starts.to_numpy(), columns.to_numpy()[:size], values.to_numpy()[:size]
+        return self._host
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and of columns."""
+        return self._rows.shape
+
+    @property
+    def n(self) -> int:
+        """The number of rows."""
+        return self.shape[0]
+
+    @property
+    def m(self) -> int:
+        """The number of columns."""
+        return self.shape[1]
+
+    @property
+    def dtype(self) -> DataType:
+        """f32 or f64."""
+        return self._rows.values.dtype
+
+    @property
+    def nnz(self) -> int:
+        """The number of entries that are stored, some of which may be zero."""
+        return self._rows.size
+
+    def _type_with(self, other: "SparseMatrix") -> DataType:
+        return self.dtype if self.dtype is other.dtype else f64
+
+    def _entrywise(self, operator: str, other: Any) -> Any:
+        if not isinstance(other, SparseMatrix):
+            return NotImplemented
+        if other.shape != self.shape:
+            raise ShapeError(
+                f"{user_location()}: '{operator}' needs sparse matrices of one shape, not "
+                f"{self.shape} and {other.shape}"
+            )
+        rows = _csr.entrywise(self._rows, operator, other._rows, self._type_with(other))
+        return SparseMatrix(sm=rows)
+
+    def _update(self, operator: str, other: Any) -> Any:
+        result = self._entrywise(operator, other)
+        if result is NotImplemented:
+            return result
+        self._take(result._rows)
+        return self
+
+    def __add__(self, other: "SparseMatrix") -> "SparseMatrix":
+        return self._entrywise("+", other)
+
+    def __sub__(self, other: "SparseMatrix") -> "SparseMatrix":
+        return self._entrywise("-", other)
+
+    def __iadd__(self, other: "SparseMatrix") -> "SparseMatrix":
+        return self._update("+", other)
+
+    def __isub__(self, other: "SparseMatrix") -> "SparseMatrix":
+        return self._update("-", other)
+
+    def __mul__(self, other: "SparseMatrix | float") -> "SparseMatrix":
+        if isinstance(other, NUMBERS):
+            return SparseMatrix(sm=_csr.scaled(self._rows, float(other), self.dtype))
+        return self._entrywise("*", other)
+
+    __rmul__ = __mul__
+
+    def __neg__(self) -> "SparseMatrix":
+        return self * -1
+
+    def __matmul__(self, other: Any) -> Any:
+        """An ndarray gives an ndarray; a field or a NumPy array gives a NumPy array."""
+        if isinstance(other, SparseMatrix):
+            if other.n != self.m:
+                raise ShapeError(
+                    f"{user_location()}: '@' needs as many rows on the right as columns on the "
+                    f"left, but the shapes are {self.shape} and {other.shape}"
+                )
+            return SparseMatrix(sm=_csr.product(self._rows, other._rows, self._type_with(other)))
+        require_vector(other, self.m, "the right side of '@'")
+        vector, result = other, ndarray(self.dtype, self.n)
+        if isinstance(other, Field):
+            vector = ndarray(self.dtype, self.m)
+            copy_vector(other, vector)
+        _csr.multiply_vector(*self._rows[2:], vector, result)
+        return result if isinstance(other, Ndarray) else result.to_numpy()
+
+    def transpose(self) -> "SparseMatrix":
+        """A new matrix, with rows for columns."""
+        return SparseMatrix(sm=_csr.transposed(self._rows))
+
+    def _find(self, key: Any) -> tuple[int, bool]:
+        """Where an entry is or would be stored, and whether it is."""
+        if _core.is_building():
+            raise TaichiTypeError("a kernel cannot read a sparse matrix: use `@` from Python")
+        is_pair = isinstance(key, tuple | list) and len(key) == 2
+        if not is_pair or not all(
+            isinstance(i, INTEGERS) and 0 <= i < extent
+            for i, extent in zip(key, self.shape, strict=True)
+        ):
+            raise ElementIndexError(
+                f"{user_location()}: a sparse matrix of shape {self.shape} has no entry {key!r}"
+            )
+        starts, columns, _ = self._on_host()
+        begin, end = starts[key[0] : key[0] + 2]
+        place = int(begin + np.searchsorted(columns[begin:end], key[1]))
+        return place, bool(place < end and columns[place] == key[1])
+
+    def __getitem__(self, key: tuple[int, int]) -> float:
+        place, is_stored = self._find(key)
+        return float(self._on_host()[2][place]) if is_stored else 0.0
+
+    def __setitem__(self, key: tuple[int, int], value: float) -> None:
+        """A new entry copies the matrix, so make many with a builder."""
+        place, is_stored = self._find(key)
+        starts, columns, values = self._on_host()
+        if is_stored:
+            self._rows.values[place] = values[place] = float(value)
+            return
+        starts = starts + (np.arange(len(starts), dtype=np.int32) > key[0])
+        columns, values = np.insert(columns, place, key[1]), np.insert(values, place, float(value))
+        arrays = on_device(starts, i32), on_device(columns, i32), on_device(values, self.dtype)
+        self._take(_csr.Csr(self.shape, len(values), *arrays))
+
+    def build_from_ndarray(self, ndarray: Ndarray) -> None:
+        """Replaces the entries. Each three numbers are a row, a column and a value to add there."""
+        if not isinstance(ndarray, Ndarray | np.ndarray):
+            raise TaichiRuntimeTypeError(
+                f"{user_location()}: build_from_ndarray takes an ndarray or a NumPy array, not "
+                f"{type(ndarray).__name__}"
+            )
+        numbers = ndarray.to_numpy() if isinstance(ndarray, Ndarray) else ndarray
+        if numbers.size % 3:
+            raise ShapeError(f"{user_location()}: {numbers.size} numbers do not make triplets")
+        table = numbers.reshape(-1, 3)
+        places = table[:, :2]
+        is_valid = ((places >= 0) & (places < self.shape) & (places == np.floor(places))).all(1)
+        if not is_valid.all():
+            raise BadValueError(
+                f"{user_location()}: a sparse matrix of shape {self.shape} has no entry "
+                f"{places[~is_valid][0].tolist()}"
+            )
+        self._take(_csr.from_table(self.shape, table, self.dtype))
+
+    def _row_numbers(self) -> np.ndarray:
+        return np.repeat(np.arange(self.n), np.diff(self._on_host()[0]))
+
+    def to_numpy(self) -> np.ndarray:
+        """A dense copy."""
+        _, columns, values = self._on_host()
+        dense = np.zeros(self.shape, values.dtype)
+        dense[self._row_numbers(), columns] = values
+        return dense
+
+    def to_scipy(self) -> Any:
+        """A copy as a `scipy.sparse.csr_array`."""
+        sparse = scipy("sparse", "SparseMatrix.to_scipy")
+        return sparse.csr_array(self._on_host()[::-1], self.shape, copy=True)
+
+    def mmwrite(self, filename: str | os.PathLike[str]) -> None:
+        """Writes a Matrix Market file."""
+        _, columns, values = self._on_host()
+        with open(filename, "w") as file:
+            file.write("%%MatrixMarket matrix coordinate real general\n")
+            file.write(f"{self.n} {self.m} {self.nnz}\n")
+            entries = zip(self._row_numbers() + 1, columns + 1, values, strict=True)
+            file.writelines(f"{row} {column} {value!s}\n" for row, column, value in entries)
+
+    def __repr__(self) -> str:
+        if self.n * self.m > _MOST_ENTRIES_SHOWN:
+            return f"<SparseMatrix of {self.dtype}, shape {self.shape}, {self.nnz} entries>"
+        texts = [[f"{value:.4g}" for value in row] for row in self.to_numpy()]
+        width = max(len(text) for row in texts for text in row)
+        return "\n".join(f"[{', '.join(text.rjust(width) for text in row)}]" for row in texts)
+
+
+def checked_shape(rows: Any, columns: Any) -> tuple[int, int]:
+    """The shape of a matrix, which is square if no columns are given."""
+    rows = checked_count(rows, "the number of rows", 1)
+    return rows, rows if columns is None else checked_count(columns, "the number of columns", 1)
+
+
+def require_square(matrix: Any, user: str) -> None:
+    """Raises unless it is a square SparseMatrix."""
+    if not isinstance(matrix, SparseMatrix):
+        raise TaichiRuntimeTypeError(
+            f"{user_location()}: {user} takes a SparseMatrix, such as a builder's build() gives, "
+            f"not {type(matrix).__name__}"
+        )
+    if matrix.n != matrix.m:
+        raise ShapeError(f"{user_location()}: {user} needs a square matrix, not {matrix.shape}")

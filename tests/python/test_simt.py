@@ -1,0 +1,174 @@
+"""Threads that work together, and the optimisations that must leave them alone."""
+
+import numpy as np
+import pytest
+
+import taichi_like as ti
+from taichi_like.simt import block, grid, warp
+
+on_cuda = pytest.mark.ti_archs("cuda")
+ALL = 0xFFFFFFFF
+
+
+@on_cuda
+def test_warp_operations(arch):
+    numbers = np.random.default_rng(0).integers(0, 4, (4, 32), np.int32)
+    numbers[1], numbers[2] = 0, 3
+    got = ti.Vector.field(12, ti.f64, (4, 32))
+
+    @ti.kernel
+    def exchange(numbers: ti.types.ndarray()):
+        for w, lane in numbers:
+            x = numbers[w, lane]
+            results = [
+                warp.all_nonzero(ALL, x),
+                warp.any_nonzero(ALL, x * 0.1),
+                warp.unique(ALL, x),
+                ti.cast(warp.ballot(x), ti.u32),
+                warp.match_any(ALL, x),
+                warp.match_all(ALL, x),
+                warp.shfl_sync_i32(ALL, x, 31 - lane),
+                warp.shfl_up_f32(ALL, x + 0.5, 3),
+                warp.shfl_down_i32(ALL, -x, 3),
+                warp.shfl_xor_f32(ALL, x, 5),
+                block.thread_idx(),
+                ti.global_thread_idx(),
+            ]
+            for k in ti.static(range(12)):
+                got[w, lane][k] = results[k]
+
+    exchange(numbers)
+    lanes = np.arange(32)
+    for w, x in enumerate(numbers):
+        votes = [x.all(), x.any(), x.all() or not x.any(), (x != 0) @ 2**lanes]
+        matches = [(x[:, None] == x) @ 2**lanes, ALL * int((x == x[0]).all())]
+        moved = [x[::-1], np.r_[x[:3], x[:-3]] + 0.5, -np.r_[x[3:], x[-3:]], x[lanes ^ 5]]
+        expected = np.broadcast_arrays(*votes, *matches, *moved, *[32 * w + lanes] * 2)
+        np.testing.assert_array_equal(got.to_numpy()[w].T, expected)
+
+
+@on_cuda
+@pytest.mark.parametrize("options", [{}, {"autotune": True}, {"debug": True}])
+@pytest.mark.parametrize("bound_is_in_memory", [False, True])
+def test_blocks_reverse_their_items_though_the_last_is_partly_filled(
+    arch, bound_is_in_memory, options
+):
+    ti.init(arch, **options)
+    n = 3_000_000 + 45
+    x, counts, bound, total = (ti.field(ti.i32, shape) for shape in (n, n, (), ()))
+    bound[None] = n
+
+    @ti.kernel
+    def reverse():
+        for i in range(bound[None] if ti.static(bound_is_in_memory) else n):
+            staged = block.SharedArray(128, ti.i32)
+            staged[i % 128] = x[i]
+            present = block.sync_count_nonzero(True)
+            x[i] = staged[present - 1 - i % 128]
+            counts[i] = present
+            total[None] += 1
+
+    x.from_numpy(np.arange(n))
+    for _ in range(9):
+        reverse()
+    whole = np.arange(n - n % 128).reshape(-1, 128)[:, ::-1].ravel()
+    np.testing.assert_array_equal(x.to_numpy(), np.r_[whole, n - 1 : len(whole) - 1 : -1])
+    assert (counts[0], counts[n - 1], total[None]) == (128, n % 128, 9 * n)
+
+
+@on_cuda
+def test_a_barrier_shows_what_other_threads_wrote_to_a_field(arch):
+    x, seen = ti.field(ti.i32, 256), ti.Vector.field(3, ti.i32, 256)
+
+    @ti.kernel
+    def relay(rounds: int):
+        ti.loop_config(block_dim=256)
+        for i in x:
+            for _ in range(rounds):
+                following = x[(i + 1) % 256]
+                block.sync()
+                x[i] = following + 1
+                block.mem_sync()
+                grid.memfence()
+                block.sync()
+            seen[i] = x[i], block.sync_all_nonzero(i), block.sync_any_nonzero(i == 200)
+
+    x.from_numpy(1000 * np.arange(256))
+    relay(50)
+    np.testing.assert_array_equal(seen.to_numpy()[:, 0], 1000 * np.roll(np.arange(256), -50) + 50)
+    assert (seen.to_numpy()[:, 1:] == [0, 1]).all()
+
+
+@on_cuda
+def test_large_shared_arrays_of_vectors_take_atomics_in_a_replay(arch):
+    sums = ti.Vector.field(4, ti.f32, 5)
+
+    @ti.kernel
+    def add_up():
+        ti.loop_config(block_dim=96)
+        for i in range(5 * 96):
+            flags = block.SharedArray(3, ti.u8)
+            table = block.SharedArray((2, 1750), ti.math.vec4)
+            if i % 96 == 0:
+                table[1, 1749], flags[2] = 0, 7
+            block.sync()
+            table[1, 1749] += ti.Vector([1, i, flags[2], -1])
+            block.sync()
+            if i % 96 == 0:
+                sums[i // 96] += table[1, 1749]
+
+    add_up()
+    with ti.capture() as step:
+        add_up()
+    step.replay(2)
+    expected = [[96, row.sum(), 7 * 96, -96] for row in np.arange(5 * 96).reshape(5, 96)]
+    np.testing.assert_array_equal(sums.to_numpy(), 3 * np.array(expected))
+
+
+@on_cuda
+@pytest.mark.ti_init(debug=True)
+def test_misuse_of_shared_arrays_is_reported(arch):
+    x = ti.field(ti.f32, 64)
+
+    @ti.kernel
+    def use(size: ti.template(), shift: int):
+        for i in x:
+            staged = block.SharedArray(size, ti.f32)
+            staged[i + shift] = i
+            block.sync()
+            x[i] = staged[63 - i]
+
+    @ti.kernel
+    def outside_a_loop():
+        block.SharedArray(4, ti.f32)
+
+    with pytest.raises(ti.TaichiCompilationError, match=r"test_simt\.py.*4000000 bytes"):
+        use(1_000_000, 0)
+    with pytest.raises(ti.TaichiAssertionError, match=r"index \[64\] is out of range"):
+        use(64, 1)
+    with pytest.raises(ti.TaichiSyntaxError, match="inside that loop"):
+        outside_a_loop()
+    use(64, 0)
+    assert x[0] == 63
+
+
+@pytest.mark.ti_archs("cpu")
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("ti.simt.block.sync", ()),
+        ("ti.simt.block.SharedArray", (4, float)),
+        ("ti.simt.warp.shfl_up_f32", (ALL, 1.0, 1)),
+        ("ti.simt.grid.memfence", ()),
+        ("ti.global_thread_idx", ()),
+    ],
+)
+def test_the_cpu_refuses_each_by_name(arch, name, arguments):
+    function = eval(name)
+
+    @ti.kernel
+    def use():
+        function(*arguments)
+
+    with pytest.raises(NotImplementedError, match=f"{name} needs CUDA"):
+        use()
