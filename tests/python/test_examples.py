@@ -93,6 +93,39 @@ def test_mpm_keeps_mass_and_momentum_through_a_collision(arch, load, name, rank,
     assert final.var(axis=0).sum() < velocity.var(axis=0).sum()
 
 
+def test_sph_densities_match_all_pairs_and_forces_keep_momentum(arch, load):
+    sph = load("sph")
+    random = np.random.default_rng(0)
+    position = (
+        0.4 + 0.009 * np.indices((20, 20)).reshape(2, -1).T + random.normal(0, 5e-4, (400, 2))
+    )
+    water = sph.Water(position, 0.01)
+    water.step()
+    q = np.minimum(np.linalg.norm(position[:, None] - position, axis=2) / water.radius, 1)
+    weights = 7 / (np.pi * water.radius**2) * (1 - q) ** 4 * (1 + 4 * q)
+    np.testing.assert_allclose(water.density.to_numpy(), water.mass * weights.sum(1), rtol=1e-4)
+    for _ in range(29):
+        water.step()
+    velocity = water.velocity.to_numpy()
+    assert velocity.std() > 0.1
+    np.testing.assert_allclose(velocity.mean(axis=0), [0, -30 * water.dt * sph.GRAVITY], atol=1e-4)
+
+
+def test_cloth_falls_freely_and_then_rests_on_the_ball_unstretched(arch, load):
+    module = load("cloth")
+    cloth = module.Cloth(16)
+    for _ in range(3):
+        cloth.step()
+    falling = cloth.velocity.to_numpy().reshape(-1, 3)
+    np.testing.assert_allclose(falling - [0, -3 * module.DT * module.GRAVITY, 0], 0, atol=1e-3)
+    for _ in range(80):
+        cloth.step()
+    position = cloth.position.to_numpy()
+    assert np.linalg.norm(position, axis=2).min() == pytest.approx(module.BALL_RADIUS, abs=0.02)
+    assert position[..., 1].min() < 0 < position[..., 1].max()
+    np.testing.assert_allclose(np.linalg.norm(np.diff(position, axis=0), axis=2), 1 / 15, rtol=0.1)
+
+
 def run_example(name, *arguments, folder, **variables):
     hidden = ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER")
     environment = {key: value for key, value in os.environ.items() if key not in hidden}
@@ -109,7 +142,7 @@ def run_example(name, *arguments, folder, **variables):
     return result.stdout
 
 
-@pytest.mark.parametrize("name", ["fractal", "heat", "nbody", "mpm2d", "mpm3d"])
+@pytest.mark.parametrize("name", ["fractal", "heat", "nbody", "mpm2d", "mpm3d", "sph", "cloth"])
 def test_with_no_display_a_picture_is_written(arch, tmp_path, name):
     output = run_example(name, "--arch", "cuda" if arch == ti.cuda else "cpu", folder=tmp_path)
     path = tmp_path / f"{name}.png"
