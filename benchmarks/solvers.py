@@ -248,7 +248,7 @@ class WarpCases:
         return seconds
 
 
-CASES = ("sort", "scan", "assemble", "sparse_cg", "matrix_free_cg", "neighbours")
+CASES = ("sort", "scan", "neighbours", "matrix_free_cg", "assemble", "sparse_cg")
 LIBRARIES = {
     OURS: TaichiCases,
     "taichi": TaichiCases,

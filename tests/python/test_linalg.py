@@ -186,6 +186,15 @@ def test_sparse_cg_stops_at_the_iteration_that_converges(arch, scale):
     assert warm.iterations == 0
 
 
+def test_sparse_cg_with_one_full_row(arch):
+    a, b = poisson(9), np.cos(np.arange(81.0))
+    a[0] = a[:, 0] = 0.1
+    a[0, 0] = 50
+    x = np.zeros(81)
+    assert linalg.SparseCG(sparse(a), b, max_iter=81, atol=1e-12).solve(out=x)[1]
+    np.testing.assert_allclose(x, np.linalg.solve(a, b), atol=1e-10)
+
+
 @ti.data_oriented
 class Flow:
     def __init__(self, drift, centre=4.01):

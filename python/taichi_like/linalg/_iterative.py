@@ -14,7 +14,7 @@ from taichi_like._generic import GenericKernel, Grid, checked_count
 from taichi_like._ndarray import Ndarray, ndarray
 from taichi_like._runtime import current_context, on_reset
 from taichi_like._scope import require_python_scope, user_location
-from taichi_like.linalg import _csr, _krylov
+from taichi_like.linalg import _csr, _krylov, _slices
 from taichi_like.linalg._common import copy_vector, real_type, require_vector, warn
 from taichi_like.linalg._matrix import SparseMatrix, require_square
 
@@ -84,10 +84,11 @@ class SparseCG:
             _csr.multiply_vector(*matrix, x, q)
         _invert_diagonal(*matrix, weights)
         _krylov.start(r, q, r, p, weights, state, 0.0, self._tolerance)
-        step = _in_turn(
-            _krylov.multiply_and_project.bind(*matrix, p, q, state),
-            _krylov.cg_step.bind(x, r, p, q, weights, state),
-        )
+        if slices := _slices.sliced(self._matrix._rows):
+            multiply = _krylov.multiply_slices_and_project.bind(*slices, p, q, state)
+        else:
+            multiply = _krylov.multiply_and_project.bind(*matrix, p, q, state)
+        step = _in_turn(multiply, _krylov.cg_step.bind(x, r, p, q, weights, state))
         outcome = _krylov.iterate(step, state, self._most, can_record=True)
         self.iterations, self.residual = outcome.iterations, outcome.residual
         converged = _report("SparseCG", outcome, "symmetric positive definite")

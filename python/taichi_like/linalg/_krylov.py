@@ -14,11 +14,12 @@ from taichi_like._dtypes import f64
 from taichi_like._errors import CaptureError
 from taichi_like._func import func
 from taichi_like._generic import GenericKernel, Grid
-from taichi_like._iteration import grouped
+from taichi_like._iteration import grouped, ndrange
 from taichi_like._ndarray import Ndarray, ndarray
 from taichi_like._ops import cast, static
 from taichi_like._runtime import current_context
 from taichi_like.linalg._csr import row_times
+from taichi_like.linalg._slices import ROWS, slice_times
 from taichi_like.math import isinf, isnan
 
 # The places in a solve's state. Sums are f64, in which squares of f32 neither vanish nor overflow.
@@ -105,6 +106,16 @@ def multiply_and_project(
     for row in q:
         if s[STATUS] == _RUNNING:
             product = row_times(starts, columns, values, row, p)
+            q[row] = product
+            s[PQ] += _dot(p[row], product)
+
+
+@GenericKernel
+def multiply_slices_and_project(columns: Grid, values: Grid, p: Grid, q: Grid, s: Grid) -> None:
+    for part, lane in ndrange(values.shape[0], ROWS):
+        row = part * ROWS + lane
+        if s[STATUS] == _RUNNING and row < q.shape[0]:
+            product = slice_times(columns, values, part, lane, p)
             q[row] = product
             s[PQ] += _dot(p[row], product)
 
