@@ -105,6 +105,18 @@ def test_the_hash_grid_finds_what_brute_force_finds(arch, dim, dtype):
     assert found > 50_000
 
 
+@pytest.mark.parametrize("dim", [1, 3])
+@pytest.mark.ti_init(check_out_of_bound=True)
+def test_no_radius_or_position_reaches_outside_the_grid(arch, dim):
+    grid = ti.algorithms.HashGrid(5, 0.25, dim)
+    points = np.float32([0, 0.1, -3e38, np.inf, np.nan]).repeat(dim).reshape(5, dim)
+    grid.build(points)
+    for radius, expected in [(-1, 0), (-1e30, 0), (np.nan, 0), (1, 2), (1e18, 2)]:
+        hits = np.zeros((5, 5), np.int32)
+        tally(grid, points, radius, hits)
+        assert hits[0].sum() == expected
+
+
 def test_rows_that_share_slots_give_each_point_once(arch):
     grid = ti.algorithms.HashGrid(64, 1.0)
     points = np.random.default_rng(4).uniform(-2, 2, (64, 3)).astype(np.float32)

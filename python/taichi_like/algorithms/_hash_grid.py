@@ -152,8 +152,8 @@ def _place_points(grid: Static, points: Grid, count: int) -> None:
 def _cells_to_visit(grid: Static, centre: Any, radius: Any) -> Any:
     """The corners of a box. One of more cells than there are slots becomes a row of all slots."""
     low = grid._cell(centre - radius * _SLACK)
-    high = grid._cell(centre + radius * _SLACK)
-    cells = cast(radius >= 0, f32)
+    high = max(grid._cell(centre + radius * _SLACK), low)
+    cells = cast(1, f32)
     for axis in static(range(grid.dim)):
         cells *= cast(high[axis] - low[axis] + 1, f32)
     is_everything = cells >= grid._slots
