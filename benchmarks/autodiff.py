@@ -80,7 +80,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--arch", nargs="+", choices=["cpu", "cuda"], default=["cpu"])
-    add("--scene", nargs="+", choices=list(SCENES), default=["2d", "3d", "2d_large"])
+    add("--scene", nargs="+", choices=list(SCENES), default=["2d", "2d_large"])
+    add("--alone", action="store_true", help="without Taichi, which takes minutes to compile 3d")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)))
     add("--seconds", type=float, default=1, help="of timing, for each scene and peer")
     options = parser.parse_args()
@@ -91,13 +92,15 @@ def main() -> int:
     for arch in options.arch:
         for scene in map(SCENES.get, options.scene):
             outcomes = []
-            for peer in filter(is_installed, (OURS, "taichi")):
+            for peer in [OURS] if options.alone or not is_installed("taichi") else [OURS, "taichi"]:
                 with in_new_processes() as process:
                     arguments = peer, arch, scene, options.threads, options.seconds
                     outcomes.append(process.submit(measure, *arguments).result())
                 ours, theirs, comparison = outcomes[0], outcomes[-1], ""
                 if theirs is not ours:
-                    gap = np.abs(ours.gradient - theirs.gradient).max() / np.abs(ours.gradient).max()
+                    gap = (
+                        np.abs(ours.gradient - theirs.gradient).max() / np.abs(ours.gradient).max()
+                    )
                     agree &= bool(gap <= TOLERANCE)
                     comparison = (
                         f"{theirs.seconds / ours.seconds:.1f}x the time, "

@@ -28,7 +28,9 @@ class Simulation:
         self.activation = ti.field(float, (steps, MUSCLES), needs_grad=True)
         self.loss = ti.field(float, (), needs_grad=True)
 
-        self.activation.from_numpy(np.sin(np.arange(steps * MUSCLES)).reshape(steps, MUSCLES))
+        self.activation.from_numpy(
+            np.sin(np.arange(steps * MUSCLES, dtype=np.float32)).reshape(steps, MUSCLES)
+        )
         lattice = np.indices([side] * dim).reshape(dim, -1).T
         jitter = np.random.default_rng(0).random(lattice.shape)
         corner = np.array([0.2, (WALL + 0.6) / cells, 0.2][:dim])
@@ -58,7 +60,7 @@ class Simulation:
             self.strain[step + 1, p] = strain
             volume = strain.determinant()
             stress = strain @ strain.transpose() + (ti.log(volume) - 1) * identity
-            if ti.static(self.dim == 2):  # Taichi cannot differentiate its 3-D decomposition
+            if ti.static(self.dim == 2):  # corotated; in 3-D, neo-Hookean
                 rotation, _ = ti.polar_decompose(strain)
                 stress = 2 * (strain - rotation) @ strain.transpose()
                 stress += (volume - 1) * volume * identity
@@ -108,12 +110,15 @@ class Simulation:
         for p in range(self.count):
             self.loss[None] += (self.velocity[self.steps, p] - 1).norm_sqr() / self.count
 
+    def forward(self) -> None:
+        for step in range(self.steps):
+            self.scatter(step)
+            self.update_grid(step)
+            self.gather(step)
+        self.measure()
+
     def forward_and_backward(self) -> None:
         self.momentum.fill(0)
         self.mass.fill(0)
         with ti.ad.Tape(self.loss):
-            for step in range(self.steps):
-                self.scatter(step)
-                self.update_grid(step)
-                self.gather(step)
-            self.measure()
+            self.forward()

@@ -41,7 +41,21 @@ class Ndarray : public detail::api::HostAccess<T, Rank> {
   // The first element: a host pointer on the CPU, a device pointer on CUDA.
   T* data() const { return static_cast<T*>(this->storage_.data()); }
 
+  // Gives the ndarray a gradient, and returns the ndarray.
+  Ndarray with_grad(detail::api::Where where = detail::api::Where::current()) const {
+    static_assert(detail::api::kKindOf<T>.is_float(), "only floats have derivatives");
+    this->storage_.add_derivative(false, where);
+    return *this;
+  }
+  // Throws ArgumentError if there is none.
+  Ndarray grad(detail::api::Where where = detail::api::Where::current()) const {
+    return Ndarray(this->storage_.derivative(false, where));
+  }
+
  private:
+  explicit Ndarray(const detail::api::Storage& storage)
+      : detail::api::HostAccess<T, Rank>(storage) {}
+
   friend class View<T, Rank>;
   friend class View<const T, Rank>;
 };

@@ -40,8 +40,29 @@ class Field : public detail::api::HostAccess<T, Rank>,
     loop_over_grid(grid(), true, index, Callback(store));
   }
 
+  // Gives the field a gradient, for reverse mode, or a dual, for forward mode; and returns it.
+  Field with_grad(detail::api::Where where = detail::api::Where::current()) const {
+    return with_derivative(false, where);
+  }
+  Field with_dual(detail::api::Where where = detail::api::Where::current()) const {
+    return with_derivative(true, where);
+  }
+  // Those, as fields of the same shape. Throws ArgumentError if there is none.
+  Field grad(detail::api::Where where = detail::api::Where::current()) const {
+    return Field(this->storage_.derivative(false, where));
+  }
+  Field dual(detail::api::Where where = detail::api::Where::current()) const {
+    return Field(this->storage_.derivative(true, where));
+  }
+
  private:
   friend struct detail::api::Access;
+  explicit Field(const detail::api::Storage& storage) : Host(storage) {}
+  Field with_derivative(bool dual, detail::api::Where where) const {
+    static_assert(detail::api::kKindOf<T>.is_float(), "only floats have derivatives");
+    this->storage_.add_derivative(dual, where);
+    return *this;
+  }
   detail::api::Node grid() const { return this->storage_.grid(); }
 };
 

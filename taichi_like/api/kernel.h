@@ -46,6 +46,8 @@ class TAICHI_LIKE_API Program {
 
   void launch(std::span<const Word> words, std::span<const ArrayArgument> arrays,
               std::span<Word> results, Where where) const;
+  void launch_adjoint(std::span<const Word> words, std::span<const ArrayArgument> arrays,
+                      Where where) const;
   taichi_like::Inspection inspect(std::span<const ArrayArgument> arrays, Where where) const;
 
  private:
@@ -173,6 +175,13 @@ class Kernel<Result(Arguments...)> {
     program_.launch(packed.words, packed.arrays, results, where);
     const detail::api::Word* next = results.data();
     return Passing<Result>::unpack(next);
+  }
+
+  // Launches the adjoint, which moves gradients from what the kernel wrote to what it read.
+  // Throws KernelError if the kernel cannot be differentiated.
+  void grad(const Arguments&... arguments, Where where = Where::current()) const {
+    const Packed packed(arguments...);
+    program_.launch_adjoint(packed.words, packed.arrays, where);
   }
 
   // Shows what a launch with these arguments would run.

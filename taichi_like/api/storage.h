@@ -52,6 +52,9 @@ class TAICHI_LIKE_API Storage {
   void copy_to(void* elements, std::size_t count, Where where) const;
   void copy_from(const void* elements, std::size_t count, Where where) const;
   void copy_from(const Storage& source, Where where) const;
+  // Its gradient or its dual. Asking for one that was not added throws ArgumentError.
+  void add_derivative(bool dual, Where where) const;
+  Storage derivative(bool dual, Where where) const;
   // The address that the context's kernels use.
   void* data() const;
   // The storage as a field of the kernel being built.
@@ -110,6 +113,7 @@ class HostAccess {
   }
 
  protected:
+  friend const Storage& storage_of(const HostAccess& access) { return access.storage_; }
   explicit HostAccess(const Storage& storage) : storage_(storage) {}
   Storage storage_;
 };

@@ -36,6 +36,19 @@ bool is_packed(const ir::Buffer& layout) {
   return true;
 }
 
+// One core cannot fill the memory's pipe, and each tape begins by clearing all gradients.
+void fill_zero(Context& context, runtime::Address first, std::size_t bytes) {
+  constexpr std::int64_t kBytesPerThread = 1 << 20;
+  if (!context.cpu() || bytes < 4 * kBytesPerThread)
+    return context.device().fill_zero(first, bytes);
+  const auto clear = [](void* start, std::int64_t begin, std::int64_t end, int /*worker*/) {
+    std::memset(static_cast<std::byte*>(start) + begin, 0, end - begin);
+  };
+  const std::lock_guard lock(context.launch_mutex());
+  context.cpu()->threads().run(static_cast<std::int64_t>(bytes), kBytesPerThread, clear,
+                               runtime::host_pointer(first));
+}
+
 void forbid_captured_read() {
   Recording::forbid("reading a field or an ndarray from the host",
                     "nothing runs until the replay, so read it after that, or in a kernel");
@@ -214,7 +227,7 @@ void Field::fill(std::span<const abi::Word> entries) {
   codegen::ensure(entries.size() == layout_.components, "fill needs a word for each entry");
   if (Recording::current()) return transfer(Transfer::kFill, entries, nullptr, false);
   const bool is_zero = std::ranges::all_of(entries, [](abi::Word word) { return word == 0; });
-  if (is_packed_ && is_zero) return context_->device().fill_zero(address(), packed_bytes_);
+  if (is_packed_ && is_zero) return fill_zero(*context_, address(), packed_bytes_);
   if (!is_packed_ || !context_->cpu() || packed_bytes_ > kMostBytesFilledDirectly) {
     return transfer(Transfer::kFill, entries, nullptr, false);
   }

@@ -5,9 +5,11 @@
 #include <fstream>
 #include <functional>
 #include <map>
+#include <numeric>
 #include <string>
 #include <vector>
 
+#include "codegen/autodiff/autodiff.h"
 #include "codegen/ir/parser.h"
 #include "codegen/ir/printer.h"
 #include "codegen/ir/verifier.h"
@@ -20,10 +22,26 @@ using ir::Module;
 
 constexpr PassOptions kAvx2{.vector_bytes = 32, .max_private_bytes = 1 << 20};
 
+// In the cases of autodiff, the second half of the buffers belongs to the first.
+BufferPairs halves(const Module& m) {
+  BufferPairs pairs(m.signature.buffers.size(), kNoBuffer);
+  std::iota(pairs.begin(), pairs.begin() + (std::ssize(pairs) / 2), pairs.size() / 2);
+  return pairs;
+}
+
+Module validate_all(const Module& m) {
+  const std::vector<bool> watched(m.signature.buffers.size(), true);
+  return validate_accesses(m, halves(m), watched, [](ir::Location) { return 7; });
+}
+
 const std::map<std::string, std::function<Module(const Module&)>>& passes() {
   static const std::vector<ArrayTraits> kRepeated{{.strided = true}, {.same_as = 0}};
   static const std::map<std::string, std::function<Module(const Module&)>> kPasses{
       {"builder", [](const Module& m) { return m; }},
+      {"reverse_mode", [](const Module& m) { return reverse_mode(m, halves(m)); }},
+      {"forward_mode", [](const Module& m) { return forward_mode(m, halves(m)); }},
+      {"validate_accesses", validate_all},
+      {"drop_tangents", drop_tangents},
       {"bind_arrays", [](const Module& m) { return bind_arrays(m, kRepeated); }},
       {"check_bounds", check_bounds},
       {"lower_random", lower_random},

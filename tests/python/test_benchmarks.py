@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import taichi_like as ti
+
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 sys.path.append(str(BENCHMARKS))
 
@@ -17,6 +19,7 @@ import report
 import taichi_programs
 import targets
 from records import Record, Results
+from taichi_programs.differentiable_mpm import Simulation
 from worker import Worker
 from workloads import SUITE, WORKLOADS
 
@@ -97,3 +100,11 @@ def test_a_process_that_dies_or_hangs_is_reported(tmp_path, peer, limit, failure
     assert worker.receive() is None
     worker.end()
     assert re.search(failure, record.failure)
+
+
+@pytest.mark.ti_init(default_fp=ti.f64)
+def test_the_differentiable_mpm_has_the_gradient_of_finite_differences(arch):
+    simulation = Simulation(2, side=4, cells=16, steps=6)
+    (error,) = ti.ad.check_gradients(simulation.forward, simulation.loss, [simulation.activation])
+    assert error < 1e-5
+    assert simulation.activation.grad.to_numpy().any()

@@ -155,3 +155,24 @@ def test_with_a_display_frames_play_in_a_window(tmp_path):
     pytest.importorskip("pygame")
     assert run_example("heat", "--arch", "cpu", folder=tmp_path, SDL_VIDEODRIVER="dummy") == ""
     assert not list(tmp_path.iterdir())
+
+
+def test_the_walker_keeps_the_access_rules_and_learns(arch, load):
+    pytest.importorskip("tqdm")
+    walker = load("soft_walker").Walker(steps=300)
+    with ti.ad.Tape(walker.loss, validation=True):
+        walker.simulate()
+    losses = load("training").train(walker, rate=0.1, rounds=12)
+    assert losses[-1] < 0.9 * losses[0]
+
+
+def test_the_drums_shape_is_recovered(arch, load, tmp_path):
+    pytest.importorskip("tqdm")
+    waves, training = load("wave_recovery"), load("training")
+    drum = waves.Drum(size=64, steps=150)
+    losses = training.train(drum, rate=0.04, rounds=80)
+    hidden = waves.hidden_shape(64)
+    assert np.linalg.norm(drum.parameter.to_numpy() - hidden) < 0.15 * np.linalg.norm(hidden)
+    training.plot(drum, losses, tmp_path / "drum.png")
+    with Image.open(tmp_path / "drum.png") as picture:
+        assert len(picture.getcolors(2**24)) > 100

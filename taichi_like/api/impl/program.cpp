@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "taichi_like/api/impl/recorder.h"
+#include "taichi_like/api/impl/tape.h"
 #include "taichi_like/api/kernel.h"
 #include "taichi_like/core/context.h"
 
@@ -54,6 +55,7 @@ void view_foreign(const ir::Buffer& parameter, const ArrayArgument& array, Array
 struct Program::State {
   std::shared_ptr<detail::Context> context;
   std::shared_ptr<detail::Kernel> kernel;
+  DerivedKernels derived;
 
   // Array parameters are declared before any field is used, so they are the first buffers.
   void view(std::span<const ArrayArgument> arrays, ArrayView* views) const {
@@ -69,6 +71,41 @@ struct Program::State {
       array.owner ? array.owner->view(views[k]) : view_foreign(parameter, array, views[k]);
     }
   }
+
+  // The adjoint's launch. It keeps its ndarrays alive, since a tape may outlast their handles.
+  std::function<void()> adjoint(std::span<const Word> words,
+                                std::span<const ArrayArgument> arrays) {
+    std::vector<ArrayView> views(arrays.size());
+    view(arrays, views.data());
+    std::vector<bool> has_gradient;
+    std::vector<std::shared_ptr<Field>> kept;
+    for (std::size_t k = 0; k < arrays.size(); ++k) {
+      const Field* owner = arrays[k].owner;
+      const auto gradient = owner ? derivative_of(*owner, Derivative::kGradient) : nullptr;
+      has_gradient.push_back(gradient != nullptr);
+      if (gradient) gradient->view(views.emplace_back());
+      if (!owner) continue;
+      kept.push_back(
+          std::make_shared<Field>(context, owner->layout(), owner->element(), owner->binding()));
+      views[k].owner = kept.back().get();
+    }
+    return [reverse = derived.get(*kernel, Derivative::kGradient, has_gradient),
+            params = std::vector(words.begin(), words.end()), views = std::move(views),
+            kept = std::move(kept)] { reverse->launch(params, views, {}); };
+  }
+
+  void launch_in(Tape& tape, std::span<const Word> words, std::span<const ArrayArgument> arrays,
+                 std::span<Word> results) {
+    std::vector<ArrayView> views(arrays.size());
+    view(arrays, views.data());
+    if (tape.kind == Derivative::kDual) {
+      return derived.get(*kernel, Derivative::kDual, {})->launch(words, views, results);
+    }
+    std::function<void()> backward = adjoint(words, arrays);
+    tape.validator ? tape.validator->launch(*kernel, words, views, results)
+                   : kernel->launch(words, views, results);
+    tape.adjoints.push_back(std::move(backward));
+  }
 };
 
 Program::Program(const taichi_like::Context& context, Callback record, Where where) {
@@ -81,12 +118,23 @@ void Program::launch(std::span<const Word> words, std::span<const ArrayArgument>
                      std::span<Word> results, Where where) const {
   require_host("a launch", where);
   try {
+    if (Tape* tape = Tape::current()) return state_->launch_in(*tape, words, arrays, results);
     if (arrays.empty()) return state_->kernel->launch(words, {}, results);
     std::array<ArrayView, kUsualArrays> usual;
     std::vector<ArrayView> many(arrays.size() > kUsualArrays ? arrays.size() : 0);
     ArrayView* views = many.empty() ? usual.data() : many.data();
     state_->view(arrays, views);
     state_->kernel->launch(words, {views, arrays.size()}, results);
+  } catch (...) {
+    rethrow_at(describe(where));
+  }
+}
+
+void Program::launch_adjoint(std::span<const Word> words, std::span<const ArrayArgument> arrays,
+                             Where where) const {
+  require_host("a launch", where);
+  try {
+    state_->adjoint(words, arrays)();
   } catch (...) {
     rethrow_at(describe(where));
   }

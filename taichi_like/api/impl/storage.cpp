@@ -10,6 +10,7 @@
 
 #include "taichi_like/api/errors.h"
 #include "taichi_like/api/impl/recorder.h"
+#include "taichi_like/api/impl/tape.h"
 #include "taichi_like/core/context.h"
 #include "taichi_like/core/field.h"
 #include "taichi_like/core/recording.h"
@@ -98,7 +99,10 @@ void Storage::write(Extents index, const void* element, Where where) const {
 }
 
 void Storage::fill(const void* element, Where where) const {
-  on_host("filling an Ndarray", where, [&] { field_->fill(words_of(*field_, element)); });
+  on_host("filling an Ndarray", where, [&] {
+    field_->fill(words_of(*field_, element));
+    note_overwritten(*field_);
+  });
 }
 
 void Storage::copy_to(void* elements, std::size_t count, Where where) const {
@@ -123,6 +127,7 @@ void Storage::copy_from(const Storage& source, Where where) const {
                                               fmt::join(from.layout().shape, ", "),
                                               fmt::join(field_->layout().shape, ", ")));
     }
+    forbid_differentiated_copy(*field_, from);
     if (from.context() == field_->context()) return field_->copy_from(from);
     std::vector<std::byte> staged(from.packed_bytes());
     from.copy_to_host(staged.data());

@@ -1,0 +1,65 @@
+// Automatic differentiation of what a function launches. Fields and ndarrays take part once
+// with_grad() or with_dual() has given them a derivative.
+#pragma once
+
+#include <functional>
+#include <type_traits>
+#include <utility>
+
+#include "taichi_like/api/arrays.h"
+#include "taichi_like/api/field.h"
+
+namespace taichi_like {
+
+struct TapeOptions {
+  bool clear_gradients = true;  // of all the context's fields and ndarrays, first
+  bool validation = false;      // throws AssertionError where a value is overwritten after a read
+};
+
+namespace detail::api {
+
+TAICHI_LIKE_API void run_tape(const Storage& loss, Callback body, TapeOptions options, Where where);
+TAICHI_LIKE_API void run_forward_mode(Callback body, Where where);
+// An empty `backward` means no derivative in either mode.
+TAICHI_LIKE_API void run_replaced(Callback forward, std::function<void()> backward);
+TAICHI_LIKE_API void stop_gradient(Node grid);
+
+}  // namespace detail::api
+
+// Zeroes the loss and calls `body`. Then runs the adjoints of the kernels that this thread launched
+// meanwhile, from the last to the first, which leaves the loss's gradient in each grad().
+template <std::floating_point T, class Body>
+void tape(const detail::api::HostAccess<T, 0>& loss, Body body, TapeOptions options = {},
+          detail::api::Where where = detail::api::Where::current()) {
+  using namespace detail::api;
+  run_tape(storage_of(loss), Callback([&] { body(); }), options, where);
+}
+
+// Calls `body`, whose kernels update the dual() of each field beside its values. The duals that
+// they find are the direction, so clear them and set those of the parameter first.
+template <class Body>
+void forward_mode(Body body, detail::api::Where where = detail::api::Where::current()) {
+  detail::api::run_forward_mode(detail::api::Callback([&] { body(); }), where);
+}
+
+// Calls `forward`. A tape calls a copy of `backward` in place of the adjoints of its kernels.
+template <class Forward, class Backward>
+void grad_replaced(Forward forward, Backward backward) {
+  detail::api::run_replaced(detail::api::Callback([&] { forward(); }), std::move(backward));
+}
+
+// Calls `body`, whose kernels are not differentiated.
+template <class Body>
+void no_grad(Body body) {
+  detail::api::run_replaced(detail::api::Callback([&] { body(); }), {});
+}
+
+// In a kernel: what the enclosing block reads from this field or array counts as constant.
+template <class Grid, class T, int Rank>
+void stop_grad(const detail::api::KernelAccess<Grid, T, Rank>& grid,
+               detail::api::Where where = detail::api::Where::current()) {
+  detail::api::locate(where);
+  detail::api::stop_gradient(detail::api::Access::grid(static_cast<const Grid&>(grid)));
+}
+
+}  // namespace taichi_like

@@ -1,0 +1,135 @@
+#include "taichi_like/api/impl/tape.h"
+
+#include <fmt/format.h>
+
+#include <mutex>
+#include <stdexcept>
+#include <utility>
+
+#include "taichi_like/api/autodiff.h"
+#include "taichi_like/api/errors.h"
+#include "taichi_like/api/impl/recorder.h"
+#include "taichi_like/core/context.h"
+#include "taichi_like/core/recording.h"
+
+namespace taichi_like::detail::api {
+namespace {
+
+thread_local Tape* active = nullptr;
+
+class Activation {
+ public:
+  explicit Activation(Tape* tape) : outer_(std::exchange(active, tape)) {}
+  ~Activation() { active = outer_; }
+  Activation(const Activation&) = delete;
+  Activation& operator=(const Activation&) = delete;
+
+ private:
+  Tape* outer_;
+};
+
+void require_alone(Where where) {
+  require_host("differentiation", where);
+  if (active == nullptr) return;
+  throw ArgumentError(fmt::format("{}: tape() and forward_mode() do not nest: end the other first",
+                                  describe(where)));
+}
+
+void fill_with(Field& field, double value) {
+  const abi::Word word = ir::Constant::of_float(field.layout().type, value).bits;
+  field.fill(std::vector<abi::Word>(field.element().size(), word));
+}
+
+}  // namespace
+
+Tape* Tape::current() { return active; }
+
+std::shared_ptr<Field> derivative_of(const Field& field, Derivative kind) {
+  const std::scoped_lock lock(field.context()->launch_mutex());
+  return (*field.binding().derivatives)[kind];
+}
+
+void note_overwritten(const Field& field) {
+  const auto derivative = active == nullptr ? nullptr : derivative_of(field, active->kind);
+  if (!derivative) return;
+  if (active->kind == Derivative::kDual) return fill_with(*derivative, 0);
+  active->adjoints.emplace_back([derivative] { fill_with(*derivative, 0); });
+}
+
+void forbid_differentiated_copy(const Field& target, const Field& source) {
+  if (active == nullptr || !derivative_of(target, active->kind)) return;
+  if (!derivative_of(source, active->kind)) return note_overwritten(target);
+  throw std::invalid_argument("copy_from() is not differentiated: copy with a kernel here");
+}
+
+void Storage::add_derivative(bool dual, Where where) const {
+  require_host("giving a field a derivative", where);
+  const Derivative kind = dual ? Derivative::kDual : Derivative::kGradient;
+  if (derivative_of(*field_, kind)) return;
+  try {
+    Recording::forbid("giving a field a derivative", "do that before");
+    attach_derivative(*field_, kind,
+                      std::make_shared<Field>(field_->context(), field_->layout(),
+                                              field_->element(), describe(where)));
+  } catch (...) {
+    rethrow_at(describe(where));
+  }
+}
+
+Storage Storage::derivative(bool dual, Where where) const {
+  Storage found = *this;
+  found.field_ = derivative_of(*field_, dual ? Derivative::kDual : Derivative::kGradient);
+  if (found.field_) return found;
+  throw ArgumentError(
+      fmt::format("{0}: the field or ndarray made at {1} has no {2}(): call with_{2}() on it first",
+                  describe(where), field_->binding().memory->origin(), dual ? "dual" : "grad"));
+}
+
+void run_tape(const Storage& loss, Callback body, TapeOptions options, Where where) {
+  require_alone(where);
+  const Storage gradient = loss.derivative(false, where);
+  const auto number = [&](double value) {
+    return ir::Constant::of_float(loss.field()->layout().type, value).bits;
+  };
+  const abi::Word zero = number(0);
+  const abi::Word one = number(1);
+  loss.fill(&zero, where);
+  if (options.clear_gradients) clear_derivatives(*loss.field()->context(), Derivative::kGradient);
+  Tape tape;
+  if (options.validation) tape.validator.emplace();
+  {
+    const Activation activation(&tape);
+    body();
+  }
+  gradient.fill(&one, where);
+  for (auto adjoint = tape.adjoints.rbegin(); adjoint != tape.adjoints.rend(); ++adjoint) {
+    try {
+      (*adjoint)();
+    } catch (...) {
+      rethrow_at(describe(where));
+    }
+  }
+}
+
+void run_forward_mode(Callback body, Where where) {
+  require_alone(where);
+  Tape tape{Derivative::kDual};
+  const Activation activation(&tape);
+  body();
+}
+
+void run_replaced(Callback forward, std::function<void()> backward) {
+  const bool is_recorded = active != nullptr && backward != nullptr;
+  if (is_recorded && active->kind == Derivative::kDual) return forward();
+  {
+    const Activation suspension(nullptr);
+    forward();
+  }
+  if (is_recorded) active->adjoints.push_back(std::move(backward));
+}
+
+void stop_gradient(Node grid) {
+  record([&](Recorder& r, KernelBuilder& kernel) { kernel.stop_gradient(r.grid(grid).buffer); });
+}
+
+}  // namespace taichi_like::detail::api

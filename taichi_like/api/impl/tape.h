@@ -1,0 +1,29 @@
+// What this thread's launches are differentiated by, inside tape() or forward_mode().
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "taichi_like/core/validator.h"
+
+namespace taichi_like::detail::api {
+
+struct Tape {
+  // Null outside them, and inside a step that is not differentiated.
+  static Tape* current();
+
+  Derivative kind = Derivative::kGradient;
+  std::optional<Validator> validator;
+  std::vector<std::function<void()>> adjoints;  // in the order of their kernels
+};
+
+// For a host's write that gives all of a field constant values.
+void note_overwritten(const Field& field);
+// Throws std::invalid_argument if a derivative would have to flow through a host's copy.
+void forbid_differentiated_copy(const Field& target, const Field& source);
+
+// Null if it has none.
+std::shared_ptr<Field> derivative_of(const Field& field, Derivative kind);
+
+}  // namespace taichi_like::detail::api

@@ -1,0 +1,107 @@
+// Automatic differentiation.
+#include <string>
+#include <vector>
+
+#include "tests/cpp/api_test.h"
+#include "tests/support/thrown.h"
+
+namespace taichi_like {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+class CppAutodiff : public ApiTest {
+ protected:
+  Field<double> variable(const std::vector<double>& values) const {
+    const Field<double> field(context(), values.size());
+    field.copy_from(values);
+    return field.with_grad().with_dual();
+  }
+  Field<double, 0> scalar() const { return Field<double, 0>(context()).with_grad().with_dual(); }
+};
+INSTANTIATE_FOR_EACH_ARCH(CppAutodiff);
+
+TEST_P(CppAutodiff, BothModesGoThroughAWhileLoop) {
+  const auto x = variable({2, 3});
+  const auto loss = scalar();
+  const Kernel powers(context(), [&](const Expr<double>& limit) {
+    parallel_for(x, [&](auto i) {
+      Var<double> power = 1.0;
+      while_([&] { return power < limit; }, [&] { power = power * x[i]; });
+      loss() += power;
+    });
+  });
+  tape(loss, [&] { powers(20); });
+  EXPECT_EQ(loss.get(), 32 + 27);
+  EXPECT_THAT(x.grad().to_vector(), ElementsAre(5 * 16, 3 * 9));
+
+  x.dual().copy_from(std::vector{1.0, -1.0});
+  forward_mode([&] { powers(20); });
+  EXPECT_EQ(loss.dual().get(), 80 - 27);
+}
+
+TEST_P(CppAutodiff, NdarraysOutliveTheirHandlesInATape) {
+  const auto x = Ndarray<double>(context(), 2).with_grad();
+  const auto loss = scalar();
+  const Kernel square(context(), [&](Array<const double> from, Array<double> to) {
+    parallel_for(from, [&](auto i) { to[i] = from[i] * from[i]; });
+  });
+  const Kernel add_up(context(), [&](Array<const double> values) {
+    parallel_for(values, [&](auto i) { loss() += values[i]; });
+  });
+  x.copy_from(std::vector{1.0, 2.0});
+  tape(loss, [&] {
+    const auto squares = Ndarray<double>(context(), 2).with_grad();
+    const auto fourths = Ndarray<double>(context(), 2).with_grad();
+    square(x, squares);
+    square(squares, fourths);
+    add_up(fourths);
+  });
+  EXPECT_THAT(x.grad().to_vector(), ElementsAre(4, 32));
+}
+
+TEST_P(CppAutodiff, GradientsCanBeStoppedAndReplaced) {
+  const auto x = variable({2});
+  const auto loss = scalar();
+  const Kernel add(context(), [&](const Expr<double>& factor) { loss() += factor * x[0]; });
+  const Kernel stopped(context(), [&] {
+    stop_grad(x);
+    loss() += x[0];
+  });
+  tape(loss, [&] {
+    add(1000);
+    loss.fill(0);
+    add(1);
+    stopped();
+    no_grad([&] { add(100); });
+    grad_replaced([&] { add(10); }, [&] { add.grad(20); });
+  });
+  EXPECT_EQ(x.grad().get(0), 21);
+}
+
+TEST_P(CppAutodiff, MistakesAreExplained) {
+  const auto x = variable({2});
+  const auto loss = scalar();
+  const int read_line = __LINE__ + 1;
+  const Kernel read(context(), [&] { loss() += x[0] * x[0]; });
+  const Kernel write(context(), [&] { x[0] = 1.0; });
+  const Kernel noisy(context(), [&] { loss() += x[0] * random<double>(); });
+  const auto overwrite = [&] {
+    read();
+    write();
+  };
+  EXPECT_THAT(thrown<AssertionError>([&] { tape(loss, overwrite, {.validation = true}); }),
+              HasSubstr("autodiff_test.cpp:" + std::to_string(read_line) + ". The backward"));
+  EXPECT_THAT(thrown<KernelError>([&] { noisy.grad(); }), HasSubstr("random number"));
+  EXPECT_THAT(thrown<ArgumentError>([&] { Field<float>(context(), 1).grad(); }),
+              HasSubstr("with_grad()"));
+  const auto other = variable({1});
+  EXPECT_THAT(thrown<ArgumentError>([&] { tape(loss, [&] { x.copy_from(other); }); }),
+              HasSubstr("copy with a kernel"));
+  tape(loss, [&] { read(); });
+  EXPECT_EQ(x.grad().get(0), 4);
+}
+
+}  // namespace
+}  // namespace taichi_like
