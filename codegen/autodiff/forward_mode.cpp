@@ -146,6 +146,7 @@ class ForwardMode : public Rewriter {
 }  // namespace
 
 Module forward_mode(const Module& module, BufferPairs duals) {
+  if (!has_any_pair(duals)) return module;
   // Draws are numbered before dead ones go, so that the kernel gets the numbers that it always
   // does.
   const bool draws = std::ranges::count(module.instructions, Op::Random, &Instruction::op) != 0;

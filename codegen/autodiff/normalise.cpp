@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <map>
 
 #include "codegen/analysis/values.h"
@@ -108,6 +109,10 @@ bool has_rules(Op op) {
 }
 
 }  // namespace
+
+bool has_any_pair(const BufferPairs& derivatives) {
+  return std::ranges::any_of(derivatives, [](BufferId id) { return id != kNoBuffer; });
+}
 
 Module normalise_for_derivatives(const Module& module) {
   const Module without_exits = lower_exits(module);

@@ -7,6 +7,9 @@
 
 namespace taichi_like::codegen {
 
+// A kernel that touches no derivative may use anything, even what cannot be differentiated.
+bool has_any_pair(const BufferPairs& derivatives);
+
 // Gives SSA with no exits and no locals. What a parallel loop writes to outer locals goes through
 // scratch buffers of that loop's own, so no scratch value is overwritten once it has been read.
 ir::Module normalise_for_derivatives(const ir::Module& module);

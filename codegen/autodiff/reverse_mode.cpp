@@ -294,6 +294,11 @@ class ReverseMode : public Recompute {
 }  // namespace
 
 Module reverse_mode(const Module& module, BufferPairs gradients) {
+  if (!has_any_pair(gradients)) {
+    Module empty{module.signature};
+    empty.signature.results.clear();
+    return empty;
+  }
   // Loads of one element become one, and so do the additions to its gradient.
   Module primal = drop_dead_code(forward_memory(normalise_for_derivatives(module)));
   std::vector<BufferId> cleared = add_scratch_derivatives(primal, gradients);

@@ -20,20 +20,27 @@ class ValidateAccesses : public Rewriter {
   void rewrite(Id id) override {
     if (!is_access(in.op(id)) || marks_[in[id].ref] == kNoBuffer) return copy(id);
     const Access access = in.access(id);
-    if (in.op(id) != Op::Load) check(access, in[id].location);
+    if (in.op(id) != Op::Load) check(id);
     copy(id);
-    if (in.op(id) != Op::Load || !watched_[access.buffer]) return;
-    const Values sites(access.count, out.integer(Type::I32, site_of_(in[id].location)));
+    // An extremum is read again to find its winner, so nothing may be added to it. Its mark is
+    // negative.
+    const bool is_extremum = in[id].combine == Op::Min || in[id].combine == Op::Max;
+    if ((in.op(id) != Op::Load && !(is_extremum && is_float(in.type(id)))) ||
+        !watched_[access.buffer])
+      return;
+    const int site = site_of_(in[id].location);
+    const Values sites(access.count, out.integer(Type::I32, is_extremum ? -site : site));
     const Values indices = map(access.indices);
     out.store(marks_[access.buffer], indices, map(access.component), sites);
   }
 
-  void check(const Access& access, Location location) {
+  void check(Id id) {
+    const Access access = in.access(id);
     Values shown = map(access.indices);
     Id site = out.integer(Type::I32, 0);
     for (const Id mark :
          out.load(marks_[access.buffer], shown, map(access.component), access.count)) {
-      site = out.binary(Op::Max, site, mark);
+      site = out.binary(Op::Max, site, in[id].combine == Op::Add ? out.unary(Op::Abs, mark) : mark);
     }
     const std::string& name = in.buffer(access.buffer).name;
     std::vector<std::string> texts(shown.size() + 1, ", ");
@@ -41,7 +48,7 @@ class ValidateAccesses : public Rewriter {
     if (!shown.empty()) texts.back().clear();
     texts.back() +=
         fmt::format("{}] is overwritten at {} after it was read at {}", shown.empty() ? "None" : "",
-                    describe(in.signature, location), kSiteMark);
+                    describe(in.signature, in[id].location), kSiteMark);
     texts.push_back(
         fmt::format("{}. The backward pass would read the new value: write to another element, "
                     "such as that of the next time step.",

@@ -155,7 +155,8 @@ class Dense:
 
     def _observer(self) -> Any:
         """The Tape or FwdMode that must see a fill or a copy, if there is one."""
-        return _core.launch_observer()
+        observer = _core.launch_observer()
+        return None if observer is None or observer._is_suspended else observer
 
     def to_numpy(self, dtype: Any = None) -> np.ndarray:
         """A copy, whose last axes are those of the elements."""

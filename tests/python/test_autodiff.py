@@ -486,6 +486,22 @@ def test_validation_gives_the_line_of_the_read_and_of_the_write(arch):
             gradient(loss, x, lambda then=overwrite: (read(choice), then()), validation=True)
 
 
+def test_validation_allows_further_maxima_but_no_sum_on_top_of_one(arch):
+    x, top = variable([1, 2]), variable(0)
+
+    @ti.kernel
+    def raise_top(i: int):
+        ti.atomic_max(top[None], x[i])
+
+    @ti.kernel
+    def add():
+        top[None] += 1
+
+    assert gradient(top, x, lambda: (raise_top(1), raise_top(0)), validation=True)[1] == 1
+    with pytest.raises(ti.TaichiAssertionError, match=r"top\[None\] is overwritten"):
+        gradient(top, x, lambda: (raise_top(0), add()), validation=True)
+
+
 @pytest.mark.parametrize("dtype", [ti.f32, ti.f64])
 def test_finite_differences_accept_a_right_gradient_and_catch_a_wrong_one(arch, dtype):
     x, y, loss = (ti.field(dtype, shape, needs_grad=True) for shape in (40, 40, ()))

@@ -39,7 +39,6 @@ class FwdMode(Observer):
         self.param = param
         self.seed = seed
         self.clear_gradients = clear_gradients
-        self._is_frozen = False
 
     def _direction(self) -> np.ndarray:
         shape = self.param.shape + self.param._element
@@ -65,15 +64,16 @@ class FwdMode(Observer):
         return self
 
     def __call__(self, launcher: _core.Launcher, args: tuple[Any, ...]) -> Any:
-        return launcher._launch_as(None if self._is_frozen else Derivative.DUAL, *args)
+        return launcher._launch_as(None if self._is_suspended else Derivative.DUAL, *args)
 
     def _run_as_one(self, step: Any, args: tuple[Any, ...]) -> Any:
         """A replaced gradient is for reverse mode alone, but `no_grad` holds here too."""
-        was_frozen, self._is_frozen = self._is_frozen, self._is_frozen or step._is_constant
+        was_suspended = self._is_suspended
+        self._is_suspended |= step._is_constant
         try:
             return step._forward(*args)
         finally:
-            self._is_frozen = was_frozen
+            self._is_suspended = was_suspended
 
     def __exit__(self, *details: Any) -> None:
         _core.observe_launches(None)

@@ -73,6 +73,7 @@ class Observer:
     """Fills and copies run as kernels here, so that they are differentiated too."""
 
     _origin = ""
+    _is_suspended = False  # inside a function whose kernels are not differentiated
 
     def __call__(self, launcher: _core.Launcher, args: tuple[Any, ...]) -> Any:
         raise NotImplementedError

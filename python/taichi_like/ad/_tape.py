@@ -44,7 +44,6 @@ class Tape(Observer):
         self.calls: list[tuple[Any, tuple[Any, ...]]] = []
         self._validator: _core.Validator | None = None
         self._check: GradientCheck | None = None
-        self._is_suspended = False
         self._is_spent = False
 
     @property
