@@ -192,9 +192,9 @@ class Planner {
     return !std::ranges::all_of(m_.access(access).indices, is_affine);
   }
 
-  Census take_census() const {
+  Census take_census(Id loop) const {
     Census census;
-    for (Id id = loop_ + 1; id < m_[loop_].ref; ++id) {
+    for (Id id = loop + 1; id < m_[loop].ref; ++id) {
       const Instruction& at = m_[id];
       if (is_access(at.op)) {
         const bool serialised = at.op == Op::Atomic && at.strategy != Strategy::Register;
@@ -213,6 +213,20 @@ class Planner {
     return census;
   }
 
+  // An inner loop of unknown length, such as one over a sparse matrix's row, counts several times.
+  bool mostly_scatters(Census census) const {
+    constexpr int kRounds = 8;
+    const auto loses = [&] { return census.vectorised < 2 * census.by_lane; };
+    if (loses()) return true;
+    for (Id id = loop_ + 1; id < m_[loop_].ref; ++id) {
+      if (m_.op(id) != Op::For || constant_trips(m_, id)) continue;
+      const Census inner = take_census(id);
+      census.vectorised += kRounds * inner.vectorised;
+      census.by_lane += kRounds * inner.by_lane;
+    }
+    return loses();
+  }
+
   // A short inner loop on few values waits on its own results, so a second vector is nearly free.
   bool is_latency_bound() const {
     constexpr std::uint32_t kMaxCarried = 5;
@@ -229,8 +243,8 @@ class Planner {
   }
 
   void choose_width(Plan& plan) const {
-    const Census census = take_census();
-    if (census.vectorised < 2 * census.by_lane) {
+    const Census census = take_census(loop_);
+    if (mostly_scatters(census)) {
       plan.reason = "its work is mostly scattered accesses, which lanes would make one by one";
       return;
     }
