@@ -7,6 +7,7 @@ import pytest
 
 import taichi_like as ti
 from taichi_like import linalg
+from taichi_like.linalg import _csr, _krylov, _slices
 
 
 @ti.kernel
@@ -184,6 +185,20 @@ def test_sparse_cg_stops_at_the_iteration_that_converges(arch, scale):
     warm = linalg.SparseCG(A, b, x, atol=1e-4)
     assert warm.solve()[1]
     assert warm.iterations == 0
+
+
+def test_slices_of_rows_multiply_like_the_matrix(arch):
+    a, x = poisson(9), np.arange(81.0)
+    product, state = np.zeros(81), _krylov.new_state()
+    _krylov.multiply_slices_and_project(*_slices.sliced(sparse(a)._rows), x, product, state)
+    np.testing.assert_array_equal(product, a @ x)
+    assert state[_krylov.PQ] == x @ a @ x
+
+
+@pytest.mark.ti_archs("cpu")
+def test_a_loop_over_compressed_rows_stays_scalar(arch):
+    product = _csr.multiply_vector.bind(*sparse(poisson(3))._rows[2:], np.ones(9), np.ones(9))
+    assert [loop.lanes for loop in product.func.inspect(*product.args).loops] == [1]
 
 
 def test_sparse_cg_with_one_full_row(arch):

@@ -7,7 +7,7 @@ from taichi_like._errors import BadValueError
 from taichi_like._func import func
 from taichi_like._generic import MOST_ITEMS, GenericKernel, Grid, Long, Static
 from taichi_like._ndarray import Ndarray, ndarray
-from taichi_like._ops import cast, select, static
+from taichi_like._ops import cast, static
 from taichi_like._scope import user_location
 from taichi_like.algorithms._scan import PrefixSumExecutor
 from taichi_like.algorithms._sort import sort_by_low_bits
@@ -60,6 +60,7 @@ class Triplets:
         starts = ndarray(i32, self._shape[0] + 1)
         columns, values = _room(i32, size), _room(self._values.dtype, size)
         _compress(*self.arguments, self._count, places, starts, columns, values)
+        PrefixSumExecutor(starts.shape[0]).run(starts)
         return Csr(self._shape, size, starts, columns, values)
 
 
@@ -87,6 +88,7 @@ def _compress(
     columns: Grid,
     values: Grid,
 ) -> None:
+    """Adds up each run of equal keys, and counts the entries of each row."""
     for k in range(count):
         if places[k + 1] != places[k]:
             key, total, following = keys[k], parts[k], k + 1
@@ -95,13 +97,7 @@ def _compress(
                 following += 1
             columns[places[k]] = key & ((cast(1, i64) << bits) - 1)
             values[places[k]] = total
-    for row in starts:
-        low, high = 0, count
-        while low < high:
-            middle = low + (high - low) // 2
-            is_earlier = cast(keys[middle] >> bits, i32) < row
-            low, high = select(is_earlier, middle + 1, low), select(is_earlier, high, middle)
-        starts[row] = places[low]
+            starts[cast(key >> bits, i32) + 1] += 1
 
 
 @func

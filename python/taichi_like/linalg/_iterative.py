@@ -84,7 +84,8 @@ class SparseCG:
             _csr.multiply_vector(*matrix, x, q)
         _invert_diagonal(*matrix, weights)
         _krylov.start(r, q, r, p, weights, state, 0.0, self._tolerance)
-        if slices := _slices.sliced(self._matrix._rows):
+        on_gpu = current_context().arch == "cuda"
+        if on_gpu and (slices := _slices.sliced(self._matrix._rows)):
             multiply = _krylov.multiply_slices_and_project.bind(*slices, p, q, state)
         else:
             multiply = _krylov.multiply_and_project.bind(*matrix, p, q, state)
@@ -95,8 +96,7 @@ class SparseCG:
         if out is not None:
             copy_vector(x, out)
             return out, converged
-        stays = isinstance(self._b, Ndarray) and current_context().arch == "cuda"
-        return x if stays else x.to_numpy(), converged
+        return x if on_gpu and isinstance(self._b, Ndarray) else x.to_numpy(), converged
 
 
 class LinearOperator:

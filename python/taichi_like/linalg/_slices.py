@@ -1,6 +1,7 @@
 """A copy of a matrix for many products: slices of neighbouring rows, padded to one length.
 
-Entry k of each row of a slice lies side by side, so SIMD lanes and GPU warps load whole vectors.
+Entry k of each row of a slice lies side by side, so a GPU warp loads whole sectors. On the CPU,
+scalar code over compressed rows is faster.
 """
 
 from typing import Any
