@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "codegen/errors.h"
@@ -23,8 +24,10 @@ class NotDifferentiable : public CompileError {
 };
 
 // Moves gradients from what the kernel wrote to what it read. It writes none of the kernel's own
-// buffers, and expects them to hold what they held when the kernel read them.
-ir::Module reverse_mode(const ir::Module& module, BufferPairs gradients);
+// buffers, and expects them to hold what they held when the kernel read them. `warn` is told where
+// the kernel itself plainly breaks that rule.
+ir::Module reverse_mode(const ir::Module& module, BufferPairs gradients,
+                        const std::function<void(std::string_view)>& warn = {});
 
 // Does what the kernel does, and carries a derivative along with each value.
 ir::Module forward_mode(const ir::Module& module, BufferPairs duals);

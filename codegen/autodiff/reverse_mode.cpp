@@ -6,6 +6,7 @@
 
 #include "codegen/analysis/footprint.h"
 #include "codegen/autodiff/normalise.h"
+#include "codegen/autodiff/overwrites.h"
 #include "codegen/autodiff/recompute.h"
 #include "codegen/autodiff/rules.h"
 #include "codegen/passes/passes.h"
@@ -293,7 +294,8 @@ class ReverseMode : public Recompute {
 
 }  // namespace
 
-Module reverse_mode(const Module& module, BufferPairs gradients) {
+Module reverse_mode(const Module& module, BufferPairs gradients,
+                    const std::function<void(std::string_view)>& warn) {
   if (!has_any_pair(gradients)) {
     Module empty{module.signature};
     empty.signature.results.clear();
@@ -303,7 +305,9 @@ Module reverse_mode(const Module& module, BufferPairs gradients) {
   Module primal = drop_dead_code(forward_memory(normalise_for_derivatives(module)));
   std::vector<BufferId> cleared = add_scratch_derivatives(primal, gradients);
   ReverseMode pass(primal, gradients, std::move(cleared));
-  return pass.tidy(pass.run());
+  Module adjoint = pass.tidy(pass.run());
+  if (warn) std::ranges::for_each(find_overwrites(primal, adjoint), warn);
+  return adjoint;
 }
 
 }  // namespace taichi_like::codegen

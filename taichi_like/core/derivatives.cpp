@@ -30,7 +30,8 @@ std::shared_ptr<Kernel> derive(const Kernel& kernel, Derivative kind,
     const ir::Type type = paired.module.buffer(paired.array_buffers[k]).type;
     if (has_gradient[k]) paired.pair_array(k, type, suffix);
   }
-  ir::Module derived = is_reverse ? codegen::reverse_mode(paired.module, paired.pairs)
+  const auto warn = [&](std::string_view text) { kernel.context().warn(text); };
+  ir::Module derived = is_reverse ? codegen::reverse_mode(paired.module, paired.pairs, warn)
                                   : codegen::forward_mode(paired.module, paired.pairs);
   derived.signature.name += suffix;
   return paired.bind(kernel, std::move(derived));

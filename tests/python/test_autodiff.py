@@ -486,6 +486,49 @@ def test_validation_gives_the_line_of_the_read_and_of_the_write(arch):
             gradient(loss, x, lambda then=overwrite: (read(choice), then()), validation=True)
 
 
+def test_an_update_in_place_warns_only_if_the_gradient_needs_the_old_value(arch, caplog):
+    x = variable([3])
+
+    @ti.kernel
+    def update(power: ti.template()):
+        for i in x:
+            x[i] = 2 * x[i] ** power  # in place
+
+    update.grad(1)
+    assert "overwrites" not in caplog.text
+    update.grad(2)
+    assert f":{line_of('in place')}: kernel `update` overwrites" in caplog.text
+
+
+@pytest.mark.ti_init(debug=True)
+def test_structs_layouts_halves_and_real_funcs_in_debug_mode(arch):
+    body = ti.Struct.field({"at": ti.math.vec2, "mass": ti.f16, "kind": int})
+    ti.root.dense(ti.i, 2).dense(ti.i, 4).place(body)
+    apart = ti.Vector.field(2, float, 8, layout=ti.Layout.SOA)
+    loss = ti.field(float, ())
+    ti.root.lazy_grad()
+    body.at.fill(2)
+    body.mass.fill(3)
+
+    @ti.real_func
+    def weigh(mass: float, at: ti.math.vec2) -> ti.math.vec2:
+        if mass < 0:
+            return at
+        return mass * at
+
+    @ti.kernel
+    def moment():
+        for i in body:
+            apart[i] = weigh(body[i].mass, body[i].at)
+            assert apart[i].x > 0
+            loss[None] += apart[i].x + 10 * apart[i].y
+
+    with ti.ad.Tape(loss, validation=True):
+        moment()
+    assert body.grad.at.to_numpy().tolist() == [[3, 30]] * 8
+    assert body.grad.mass.to_numpy().tolist() == [22] * 8
+
+
 def test_validation_allows_further_maxima_but_no_sum_on_top_of_one(arch):
     x, top = variable([1, 2]), variable(0)
 
