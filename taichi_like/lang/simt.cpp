@@ -23,12 +23,12 @@ Value simt(KernelBuilder& kernel, ir::SimtKind kind, std::span<const Value> oper
   return info(kind).has_result ? Value::scalar(Type::I32, id) : kernel.integer(Type::I32, 0);
 }
 
-Grid shared_array(KernelBuilder& kernel, Type type, std::vector<std::int64_t> shape,
+Grid shared_array(KernelBuilder& kernel, Type type, const std::vector<std::int64_t>& shape,
                   Shape element) {
   if (kernel.ir().at_top_level()) {
     syntax_error("a shared array belongs to one block of one loop: make it inside that loop");
   }
-  ir::Buffer buffer = ir::dense_field(type, std::move(shape), element.size());
+  ir::Buffer buffer = ir::dense_field(type, shape, element.size());
   buffer.kind = ir::BufferKind::Shared;
   buffer.aligned = true;
   buffer.name = "SharedArray";

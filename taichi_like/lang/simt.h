@@ -13,7 +13,7 @@ namespace taichi_like::detail {
 Value simt(KernelBuilder& kernel, ir::SimtKind kind, std::span<const Value> operands);
 
 // An array of which each block has its own. Its contents start undefined.
-Grid shared_array(KernelBuilder& kernel, ir::Type type, std::vector<std::int64_t> shape,
+Grid shared_array(KernelBuilder& kernel, ir::Type type, const std::vector<std::int64_t>& shape,
                   Shape element);
 
 }  // namespace taichi_like::detail
