@@ -148,6 +148,10 @@ LaunchPlan::LaunchPlan(const Module& module, bool gpu, Tuning tuning) : layout(m
     launch.task = task;
     launch.loop = module.loop_of(task);
     launch.reports = has_op(module, task, Op::Report) || has_op(module, task, Op::Recurse);
+    for (Id id = task; id < module[task].ref; ++id) {
+      if (module.op(id) == Op::Store && module.buffer(module[id].ref).rank == 0)
+        launch.stored_scalars.push_back(module[id].ref);
+    }
     if (launch.loop == kNoId) continue;
     gpu ? plan_for_gpu(module, layout, wish, launch) : plan_for_cpu(module, wish, launch);
   }

@@ -60,6 +60,7 @@ struct TaskLaunch {
   ir::Id task = ir::kNoId;
   ir::Id loop = ir::kNoId;  // none in a serial task
   bool reports = false;
+  std::vector<ir::BufferId> stored_scalars;  // the fields of no axes that it stores to
 
   // CPU. A unit is one vector of iterations.
   std::int64_t grain = 1;                    // the fewest units worth sending to another thread

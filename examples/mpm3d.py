@@ -47,11 +47,14 @@ class Simulation:
         self.velocity_gradient = mat3.field(shape=count)
         self.deformation = mat3.field(shape=count)  # of jelly
         self.volume = ti.field(float, shape=count)  # of water; at first 1
-        self.grid = vec4.field(shape=(cells + 1,) * 3)  # momentum, then velocity; and mass
+        self.grid = self._make_grid()  # momentum, then velocity; and mass
         self.material.from_numpy(material)
         self.position.from_numpy(position)
         self.deformation.fill(ti.Matrix.identity(float, 3))
         self.volume.fill(1)
+
+    def _make_grid(self) -> ti.MatrixField:
+        return vec4.field(shape=(self.cells + 1,) * 3)
 
     @ti.func
     def _deform(self, p: int) -> mat3:

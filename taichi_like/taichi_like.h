@@ -5,6 +5,7 @@
 #include "taichi_like/api/arrays.h"
 #include "taichi_like/api/autodiff.h"
 #include "taichi_like/api/capture.h"
+#include "taichi_like/api/cells.h"
 #include "taichi_like/api/context.h"
 #include "taichi_like/api/control.h"
 #include "taichi_like/api/errors.h"

@@ -4,7 +4,7 @@ from .cloth import cloth
 from .language import start, sync
 from .lattice_boltzmann import lattice_boltzmann
 from .launches import launch, replay
-from .mpm import mpm_2d, mpm_step, scatter, scatter_two_fields
+from .mpm import mpm_2d, mpm_step, scatter, scatter_two_fields, sparse_mpm
 from .particles import nbody, sph
 from .pictures import fractal, ray_marcher
 from .stencils import heat, heat_blocked, heat_interleaved, multigrid

@@ -1,5 +1,7 @@
 """The material point method: its scatter alone, and whole steps."""
 
+from typing import Any
+
 import numpy as np
 from workloads import Arrays, Case, Size
 from workloads import mpm as w
@@ -40,8 +42,10 @@ def scatter(size: Size, data: Arrays) -> Case:
 
 
 @ti.func
-def to_grid(momentum: ti.template(), mass: ti.template(), x: vec3, velocity: vec3, affine: mat3):
-    base, f, weights = spline(x, mass.shape[0])
+def to_grid(
+    momentum: ti.template(), mass: ti.template(), n: int, x: vec3, velocity: vec3, affine: mat3
+):
+    base, f, weights = spline(x, n)
     for i, j, k in ti.static(ti.ndrange(3, 3, 3)):
         offset = ti.Vector([i, j, k])
         weight = weights[i, 0] * weights[j, 1] * weights[k, 2]
@@ -58,29 +62,46 @@ def scatter_two_fields(size: Size, data: Arrays) -> Case:
     @ti.kernel
     def run():
         for p in x:
-            to_grid(momentum, mass, x[p], v[p], c[p] / n)
+            to_grid(momentum, mass, n, x[p], v[p], c[p] / n)
 
     return Case(run, lambda: np.concatenate([momentum.to_numpy(), mass.to_numpy()[..., None]], 3))
 
 
 def mpm_step(size: Size, data: Arrays) -> Case:
+    shape = (size.grid,) * 3
+    return jelly(size, data, ti.Vector.field(3, ti.f32, shape), ti.field(ti.f32, shape))
+
+
+def sparse_mpm(size: Size, data: Arrays) -> Case:
+    grid_v, grid_m = ti.Vector.field(3, ti.f32), ti.field(ti.f32)
+    blocks = ti.root.pointer(ti.ijk, 16)
+    blocks.pointer(ti.ijk, 8).dense(ti.ijk, 8).place(grid_v, grid_m)
+    step = jelly(size, data, grid_v, grid_m, is_sparse=True)
+
+    def run() -> None:
+        blocks.deactivate_all()
+        step.run()
+
+    return Case(run, step.result)
+
+
+def jelly(size: Size, data: Arrays, grid_v: Any, grid_m: Any, is_sparse: bool = False) -> Case:
     n = size.grid
     x, v, c = field_of(data["x"], 1), field_of(data["v"], 1), field_of(data["c"], 2)
     strain = field_of(np.tile(np.eye(3, dtype=np.float32), (size.count, 1, 1)), 2)
-    grid_v = ti.Vector.field(3, ti.f32, (n,) * 3)
-    grid_m = ti.field(ti.f32, (n,) * 3)
 
     @ti.kernel
     def run():
-        for node in ti.grouped(grid_m):
-            grid_v[node] = ti.Vector.zero(ti.f32, 3)
-            grid_m[node] = 0
+        if ti.static(not is_sparse):
+            for node in ti.grouped(grid_m):
+                grid_v[node] = ti.Vector.zero(ti.f32, 3)
+                grid_m[node] = 0
         for p in x:
             eye = ti.Matrix.identity(ti.f32, 3)
             strain[p] = (eye + w.DT * c[p]) @ strain[p]
             pressure = w.LAMBDA * ti.log(strain[p].determinant())
             stress = w.MU * (strain[p] @ strain[p].transpose() - eye) + pressure * eye
-            to_grid(grid_v, grid_m, x[p], v[p], (c[p] - 4 * w.DT * n * n * stress) / n)
+            to_grid(grid_v, grid_m, n, x[p], v[p], (c[p] - 4 * w.DT * n * n * stress) / n)
         for node in ti.grouped(grid_m):
             if grid_m[node] > 0:
                 u = grid_v[node] / grid_m[node]

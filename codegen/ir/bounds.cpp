@@ -7,7 +7,7 @@ namespace {
 
 using Bound = std::optional<std::int64_t>;
 
-constexpr int kMaxDepth = 6;
+constexpr int kMaxDepth = 8;
 
 Bound small(Bound value) { return value >= 0 && value < kSmallSpan ? value : std::nullopt; }
 
@@ -23,6 +23,8 @@ Bound bound_of(const Module& m, Id id, int depth) {
   const Op op = m.op(id);
   if (op == Op::Const) return small(m.integer(id));
   if (op == Op::Argument) return bound_of_index(m, id);
+  if (op == Op::Mod && m.integer(m.operand(id, 1)) > 0)
+    return small(m.integer(m.operand(id, 1)).value_or(0) - 1);
   if (depth == kMaxDepth || (op != Op::Add && op != Op::Mul && op != Op::Div && op != Op::Rem)) {
     return std::nullopt;
   }

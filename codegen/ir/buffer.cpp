@@ -39,10 +39,13 @@ std::int64_t span_of(const Buffer& field) {
 }
 
 bool is_whole_quads(const Buffer& buffer) {
+  if (buffer.type != Type::F32 || !buffer.aligned) return false;
+  if (buffer.kind == BufferKind::Array)
+    return !buffer.strided && !buffer.may_alias && buffer.components % 4 == 0;
   std::int64_t scalars = buffer.components;
   for (const Digit& digit : buffer.digits) scalars *= digit.extent;
-  return buffer.kind == BufferKind::Field && buffer.type == Type::F32 && buffer.aligned &&
-         buffer.component_stride == 1 && scalars == span_of(buffer) && scalars % 4 == 0;
+  return buffer.kind == BufferKind::Field && buffer.component_stride == 1 &&
+         scalars == span_of(buffer) && scalars % 4 == 0;
 }
 
 std::int64_t offset_of(const Buffer& field, const std::vector<std::int64_t>& index) {

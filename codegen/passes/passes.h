@@ -55,6 +55,9 @@ ir::Module flatten_loops(const ir::Module& module);
 ir::Module lower_layouts(const ir::Module& module);
 ir::Module join_atomics(const ir::Module& module);
 
+// The first of them: to SSA with no exits. It changes nothing the second time.
+ir::Module normalise(ir::Module module, bool checks_bounds);
+
 // Runs them all: from what a front end built to what the emitter takes.
 ir::Module lower(ir::Module module, std::span<const ArrayTraits> arrays,
                  const PassOptions& options);

@@ -10,6 +10,20 @@
 #include "codegen/tuning.h"
 
 namespace taichi_like::codegen {
+namespace {
+
+bool has(const ir::Module& m, ir::Op op) {
+  return std::ranges::find(m.instructions, op, &ir::Instruction::op) != m.instructions.end();
+}
+
+}  // namespace
+
+ir::Module normalise(ir::Module m, bool checks_bounds) {
+  if (has(m, ir::Op::Tangent)) m = drop_tangents(m);
+  if (checks_bounds) m = check_bounds(m);
+  if (has(m, ir::Op::Random)) m = lower_random(m);
+  return select_cheap_ifs(drop_dead_code(promote_locals(share_locals(lower_exits(m)))));
+}
 
 ir::Module lower(ir::Module m, std::span<const ArrayTraits> arrays, const PassOptions& options) {
   return lower(std::move(m), arrays, options, {});
@@ -17,25 +31,15 @@ ir::Module lower(ir::Module m, std::span<const ArrayTraits> arrays, const PassOp
 
 ir::Module lower(ir::Module m, std::span<const ArrayTraits> arrays, const PassOptions& options,
                  Tuning tuning) {
-  const auto has = [&](ir::Op op) {
-    return std::ranges::find(m.instructions, op, &ir::Instruction::op) != m.instructions.end();
-  };
   ir::verify(m);
-  if (has(ir::Op::Tangent)) m = drop_tangents(m);
   if (!arrays.empty()) m = bind_arrays(m, arrays);
-  if (options.check_bounds) m = check_bounds(m);
-  if (has(ir::Op::Random)) m = lower_random(m);
-
-  // Normalise to SSA with no exits, in tasks that share only memory.
-  m = lower_exits(m);
-  m = share_locals(m);
-  m = select_cheap_ifs(drop_dead_code(promote_locals(m)));
+  m = normalise(std::move(m), options.check_bounds);
   m = fuse_loops(unroll_loops(m, options));
   if (options.canonical) m = order_canonically(drop_dead_code(m));
   m = drop_dead_code(forward_memory(split_tasks(m)));
 
   // Decide how each access and each loop is to run, while indices are still logical.
-  if (has(ir::Op::Atomic)) {
+  if (has(m, ir::Op::Atomic)) {
     m = drop_dead_code(forward_memory(classify_atomics(m, options)));
     if (!options.gpu) m = privatise_scatters(m, options);
   }
@@ -44,7 +48,7 @@ ir::Module lower(ir::Module m, std::span<const ArrayTraits> arrays, const PassOp
   if (!options.gpu) m = split_interiors(m);
 
   m = drop_dead_code(lower_layouts(flatten_loops(m)));
-  if (options.vector_atomics && has(ir::Op::Atomic)) m = join_atomics(m);
+  if (options.vector_atomics && has(m, ir::Op::Atomic)) m = join_atomics(m);
   ir::verify(m);
   return m;
 }

@@ -7,6 +7,7 @@
 #include "python/bindings/launcher.h"
 #include "python/bindings/raster.h"
 #include "python/bindings/runtime.h"
+#include "python/bindings/sparse.h"
 #include "python/bindings/storage.h"
 
 PYBIND11_MODULE(_core, module) {
@@ -14,6 +15,7 @@ PYBIND11_MODULE(_core, module) {
   taichi_like::python::bind_runtime(module);
   taichi_like::python::bind_storage(module);
   taichi_like::python::bind_language(module);
+  taichi_like::python::bind_sparse(module);
   taichi_like::python::bind_launcher(module);
   taichi_like::python::bind_capture(module);
   taichi_like::python::bind_autodiff(module);

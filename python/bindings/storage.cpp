@@ -59,10 +59,10 @@ void require_packed(const Field& field, const py::array& array) {
                   "a bulk copy needs a packed array of the field's size");
 }
 
-// A GPU makes the caller wait, so other Python threads may run meanwhile.
+// A GPU or a launch makes the caller wait, so other Python threads may run meanwhile.
 template <typename Access>
 void access_element(const Field& field, Access&& access) {
-  if (field.context()->cpu()) return access();
+  if (field.context()->cpu() && !field.is_sparse()) return access();
   const py::gil_scoped_release release;
   access();
 }

@@ -10,9 +10,19 @@ from taichi_like import (
     math,
     profiler,
     simt,
+    sparse,
     tools,
     types,
     ui,
+)
+from taichi_like._activity import (
+    activate,
+    append,
+    deactivate,
+    deactivate_all_snodes,
+    is_active,
+    length,
+    no_activate,
 )
 from taichi_like._alias import install_as_taichi
 from taichi_like._annotations import RefType as ref

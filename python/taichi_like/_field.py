@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from taichi_like import _core
+from taichi_like._activity import CellList, scalars_of
 from taichi_like._capture import discard_users
 from taichi_like._compound import MatrixType, describe
 from taichi_like._dense import Dense, allocate, as_extents, require_valid_shape
@@ -51,6 +52,10 @@ class Indexable:
     def _place(self, key: Any, name: str) -> Any:
         indices = key if type(key) is tuple else () if key is None else (key,)
         return self._grid(name).element(indices)
+
+    def _subscript(self, key: Any, name: str) -> Any:
+        """What `x[key]` means in a kernel."""
+        return self._place(key, name)
 
     def _as_operand(self) -> NoReturn:
         raise TaichiTypeError(
@@ -126,14 +131,20 @@ class Field(Dense, Indexable, Placeable):
 
     def _put(self, node: SNode, offset: Any, shares_memory: bool = True) -> None:
         lowest = self._take_place(node, offset)
-        if self._entries_apart:
+        label = f"`{self._name}`" if self._name else f"made at {self._origin}"
+        try:
+            self._allocate = node._reserve_sparse(self.dtype._code, self._element, lowest, label)
+        except Exception:
+            self._snode = None
+            raise
+        if self._allocate is None and self._entries_apart:
             in_memory = list(node._extents())
             order = [sorted(in_memory).index(axis) for axis in in_memory]
             where = self._context, self._origin
             self._allocate = functools.partial(
                 allocate, self.dtype, node.shape, self._element, lowest, order, True, where
             )
-        else:
+        elif self._allocate is None:
             self._allocate = node._reserve(
                 self._context, self.dtype._code, self._element, lowest, shares_memory
             )
@@ -154,7 +165,7 @@ class Field(Dense, Indexable, Placeable):
             discard_users(storage, self._origin)
         self._allocate = None
         for node in self.snode._path():
-            node._memory = None
+            node._release()
 
     @functools.cached_property
     def _storage(self) -> _core.Storage:  # type: ignore[override]
@@ -223,8 +234,25 @@ class Field(Dense, Indexable, Placeable):
             grid = grids[self._storage] = _core.use_field(self._storage, self._name or name)
         return grid
 
+    def _subscript(self, key: Any, name: str) -> Any:
+        if self.parent()._kind == "dynamic" and len(scalars_of(key)) == len(self.shape) - 1:
+            return CellList(self, scalars_of(key))
+        return self._place(key, name)
+
     def __getitem__(self, key: Any) -> Any:
-        return self._place(key, "field") if _core.is_building() else super().__getitem__(key)
+        return self._subscript(key, "field") if _core.is_building() else super().__getitem__(key)
+
+    def append(self, val: Any) -> _core.Expr:
+        """In a kernel, adds a value to a field that is one list, and gives its slot."""
+        return CellList(self, []).append(val)
+
+    def length(self) -> _core.Expr:
+        """In a kernel, the length of a field that is one list."""
+        return CellList(self, []).length()
+
+    def deactivate(self) -> None:
+        """In a kernel, empties a field that is one list."""
+        CellList(self, []).deactivate()
 
     def fill(self, val: Any) -> None:
         """Sets every element, from Python or at the top level of a kernel."""

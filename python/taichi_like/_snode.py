@@ -1,5 +1,6 @@
 """Layout trees: `ti.root`, FieldsBuilder, and the nodes in which fields are placed."""
 
+import contextlib
 import itertools
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -9,9 +10,11 @@ from taichi_like import _core
 from taichi_like._dense import as_extents
 from taichi_like._errors import LayoutError, ShapeError, TaichiTypeError, unsupported
 from taichi_like._matrix import traced_matrix
+from taichi_like._runtime import current_context
 from taichi_like._scope import require_kernel_scope, require_python_scope, user_location
 
 _serial_numbers = itertools.count()
+_sparse_tops: "weakref.WeakSet[SNode]" = weakref.WeakSet()
 
 
 class Axis:
@@ -76,6 +79,19 @@ class SNode:
         self._root: Any = parent._root if parent else self
         self._memory: _Memory | None = None  # only a child of the root has one
         self._offset: tuple[int, ...] = ()  # only a place has one
+        self._sparse: _core.SparseNode | None = None  # a sparse node, or one below it, has one
+        self._is_destroyed = False
+
+    def _native(self) -> _core.SparseNode | None:
+        """Its counterpart in a sparse layout; None if it and all above it are dense."""
+        if self._is_destroyed:
+            raise LayoutError("this node was destroyed with its tree")
+        return self._parent._native() if self._kind == "place" and self._parent else self._sparse
+
+    def _release(self) -> None:
+        self._memory = None
+        self._is_destroyed |= self._sparse is not None
+        self._sparse = None
 
     def _path(self) -> Iterator["SNode"]:
         """The nodes from the root down to this one."""
@@ -109,18 +125,59 @@ class SNode:
 
     def dense(self, axes: Sequence[Axis], dimensions: Any) -> "SNode":
         """Puts a block of cells in each cell of this node. One size serves all its axes."""
+        return self._add("dense", axes, dimensions)
+
+    def pointer(self, axes: Sequence[Axis], dimensions: Any) -> "SNode":
+        """Like `dense`, but a cell has memory only while it is active."""
+        return self._add("pointer", axes, dimensions)
+
+    def bitmasked(self, axes: Sequence[Axis], dimensions: Any) -> "SNode":
+        """Like `dense`, but each cell is active or not."""
+        return self._add("bitmasked", axes, dimensions)
+
+    def dynamic(
+        self, axis: Sequence[Axis], dimension: int, chunk_size: int | None = None
+    ) -> "SNode":
+        """Puts a list of up to `dimension` cells in each cell. It grows by `chunk_size` or more."""
+        if isinstance(axis, list | tuple) and len(axis) != 1:
+            raise ShapeError(f"a dynamic node has one axis, not {len(axis)}")
+        chunks = (1,) if chunk_size is None else as_extents(chunk_size, "chunk size")
+        if len(chunks) != 1 or chunks[0] <= 0:
+            raise ShapeError(f"chunk_size must be one positive integer, not {chunk_size!r}")
+        return self._add("dynamic", axis, dimension, chunks[0])
+
+    def _add(self, kind: str, axes: Sequence[Axis], dimensions: Any, chunk: int = 0) -> "SNode":
         self._require_growable()
         if not isinstance(axes, list | tuple) or not all(type(axis) is Axis for axis in axes):
-            raise TaichiTypeError(f"dense takes axes such as ti.i or ti.ij first, not {axes!r}")
+            raise TaichiTypeError(f"{kind} takes axes such as ti.i or ti.ij first, not {axes!r}")
         numbers = tuple(axis._number for axis in axes)
         sizes = as_extents(dimensions)
         if len(sizes) == 1:
             sizes *= len(numbers)
         if len(sizes) != len(numbers) or len(set(numbers)) != len(numbers):
-            raise ShapeError(f"dense needs one size for each distinct axis, not {sizes} for {axes}")
+            raise ShapeError(f"{kind} needs a size for each distinct axis, not {sizes} for {axes}")
         if any(size <= 0 for size in sizes):
             raise ShapeError(f"every extent must be positive, but the shape is {sizes}")
-        return SNode(self, "dense", numbers, sizes)
+        child = SNode(self, kind, numbers, sizes)
+        if kind != "dense" or self._native():
+            with _layout_errors():
+                child._sparse = child._add_to(self._native() or self._begin_sparse_layout(), chunk)
+            if self._sparse is None:
+                _sparse_tops.add(child)
+        return child
+
+    def _add_to(self, parent: _core.SparseNode, chunk: int = 0) -> _core.SparseNode:
+        if self._kind == "dynamic":
+            return parent.add_dynamic(self._axes[0], self._sizes[0], chunk)
+        return parent.add(self._kind, dict(zip(self._axes, self._sizes, strict=True)))
+
+    def _begin_sparse_layout(self) -> _core.SparseNode:
+        """A new layout with the dense nodes down to this one, for a sparse child of it."""
+        _core.forbid_in_capture("making a sparse layout", "make it before")
+        native = _core.SparseNode(current_context(), user_location())
+        for node in itertools.islice(self._path(), 1, None):
+            native = node._add_to(native)
+        return native
 
     def place(self, *fields: Any, offset: Any = None) -> "SNode":
         """Gives each field one element in every cell. `offset` is their lowest index."""
@@ -155,6 +212,17 @@ class SNode:
         placed = tree.place(memory.number_of(self), dtype, element, offset)
         return lambda: tree.field(placed)
 
+    def _reserve_sparse(
+        self, dtype: int, element: tuple[int, ...], offset: tuple[int, ...], name: str
+    ) -> Callable[[], _core.Storage] | None:
+        """The same in a sparse layout, which calls the field `name`; None in any other."""
+        native = self._native()
+        if native is None:
+            return None
+        with _layout_errors():
+            storage = native.place(dtype, element, offset, name)
+        return lambda: storage
+
     def _fields_below(self) -> list[Any]:
         return [field for field in self._root._fields if self in field.snode._path()]
 
@@ -169,14 +237,12 @@ class SNode:
             field._put_derivative("dual")
 
     def deactivate_all(self) -> None:
-        """Deactivates the sparse cells below this node. Dense cells are always active."""
-        require_python_scope("deactivate_all")
-
-    def pointer(self, *args: Any, **options: Any) -> NoReturn:
-        """Not built yet, like `bitmasked` and `dynamic`."""
-        raise unsupported("sparse layouts (pointer, bitmasked and dynamic nodes)")
-
-    bitmasked = dynamic = pointer
+        """Deactivates every sparse cell of this node and below it. Dense cells stay as they are."""
+        if self._kind == "place":
+            return
+        nodes = [self] if self._native() else [top for top in sparse_tops() if self in top._path()]
+        for native in filter(None, (node._sparse for node in nodes)):
+            native.deactivate_all_in_kernel() if _core.is_building() else native.deactivate_all()
 
     def quant_array(self, *args: Any, **options: Any) -> NoReturn:
         """Not built yet."""
@@ -188,6 +254,20 @@ class SNode:
 
     def __repr__(self) -> str:
         return f"<ti.SNode of type {self._kind}>" if self._parent else "ti.root"
+
+
+def sparse_tops() -> list[SNode]:
+    """The live sparse nodes that have only dense ones above them."""
+    tops = [top for top in _sparse_tops if top._sparse and top._sparse.is_live]
+    return sorted(tops, key=lambda top: top._serial)
+
+
+@contextlib.contextmanager
+def _layout_errors() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise LayoutError(str(error)) from None
 
 
 class _Root(SNode):

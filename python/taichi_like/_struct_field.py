@@ -45,7 +45,8 @@ class StructField(Field):
         self._first: Field = next(iter(fields.values()))
         vars(self).update(keys=list(fields), field_dict=fields, dtype=self._first.dtype)
         # A member named like an attribute of every field is reached with get_member_field.
-        vars(self).update({name: f for name, f in fields.items() if not hasattr(Field, name)})
+        taken = set(dir(Field)) - {"append", "length", "deactivate"}
+        vars(self).update({name: f for name, f in fields.items() if name not in taken})
 
     def get_member_field(self, key: str) -> Any:
         """The field of one member."""
@@ -88,7 +89,7 @@ class StructField(Field):
 
     def __getitem__(self, key: Any) -> Any:
         if _core.is_building():
-            return self._place(key, "field")
+            return self._subscript(key, "field")
         self._first[key]  # raises now if the index is out of range
         return _StructView(self, self._index(key))
 

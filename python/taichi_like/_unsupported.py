@@ -6,8 +6,6 @@ from taichi_like._errors import unsupported
 from taichi_like.lang.impl import current_cfg
 
 _NAMES_BY_FEATURE = {
-    "sparse layouts": "activate deactivate deactivate_all_snodes is_active append length "
-    "no_activate sparse",
     "meshes": "Mesh MeshInstance mesh_local mesh_patch_idx",
     "quantised types": "BitpackedFields",
     "argument packs": "ArgPack argpack",

@@ -12,6 +12,7 @@ class Capture;
 namespace detail {
 class Context;
 namespace api {
+class LayoutNode;
 class Storage;
 class Program;
 }  // namespace api
@@ -40,6 +41,7 @@ class TAICHI_LIKE_API Context {
 
  private:
   friend class Capture;
+  friend class detail::api::LayoutNode;
   friend class detail::api::Storage;
   friend class detail::api::Program;
 

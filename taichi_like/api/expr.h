@@ -22,7 +22,7 @@ struct Access {
     return Made(node);
   }
   template <class A>
-  static Node node(const A& traced) {
+  static auto node(const A& traced) {
     return traced.node_;
   }
   template <class Grid>

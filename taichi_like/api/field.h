@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "taichi_like/api/cells.h"
 #include "taichi_like/api/control.h"
 #include "taichi_like/api/storage.h"
 
@@ -23,6 +24,11 @@ class Field : public detail::api::HostAccess<T, Rank>,
                  Layout layout = Layout::kAos,
                  detail::api::Where where = detail::api::Where::current())
       : Host({context, detail::api::kKindOf<T>, shape.values, layout == Layout::kSoa, where}) {}
+
+  // Has an element in each cell of a node. It reads as zero where that is inactive, a write
+  // activates it, and loops, fills and copies into it touch only the active cells.
+  explicit Field(const Cells<Rank>& cells, detail::api::Where where = detail::api::Where::current())
+      : Host(detail::api::Access::node(cells).place(detail::api::kKindOf<T>, where)) {}
 
   // Gives every element this value, from the host or at the top level of a kernel.
   void fill(const T& element, detail::api::Where where = detail::api::Where::current()) const {

@@ -8,6 +8,7 @@
 #include <memory>
 #include <span>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "taichi_like/api/context.h"
@@ -41,6 +42,7 @@ class TAICHI_LIKE_API Storage {
  public:
   Storage(const taichi_like::Context& context, Kind element, Extents shape, bool entries_apart,
           Where where);
+  explicit Storage(std::shared_ptr<detail::Field> field) : field_(std::move(field)) {}
   Storage(const Storage&) = default;
   Storage& operator=(const Storage&) = default;
 

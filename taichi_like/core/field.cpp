@@ -127,10 +127,10 @@ Field::Field(std::shared_ptr<Context> context, ir::Buffer layout, Shape element,
       binding_(std::move(binding)) {
   context_->require_open();
   if (!binding_.derivatives) binding_.derivatives = std::make_shared<FieldDerivatives>();
-  const std::size_t end = binding_.byte_offset + checked_bytes(layout_);
+  const std::size_t end = is_sparse() ? 0 : binding_.byte_offset + checked_bytes(layout_);
   codegen::ensure(!binding_.memory || end <= binding_.memory->size(),
                   "a field outgrows its memory");
-  is_packed_ = is_packed(layout_);
+  is_packed_ = !is_sparse() && is_packed(layout_);
   packed_bytes_ = std::size_t{layout_.components} * ir::byte_size(layout_.type);
   for (const std::int64_t extent : layout_.shape) packed_bytes_ *= extent;
 }
@@ -139,8 +139,8 @@ void Field::require_live() const {
   if (!context_->is_open()) throw_ended(binding_.memory->origin());
 }
 
-runtime::Address Field::address_of(const std::vector<std::int64_t>& index, std::uint32_t first,
-                                   std::size_t count) const {
+void Field::check_element(const std::vector<std::int64_t>& index, std::uint32_t first,
+                          std::size_t count) const {
   require_live();
   bool is_inside = index.size() == layout_.rank;
   for (std::size_t axis = 0; is_inside && axis < index.size(); ++axis) {
@@ -156,13 +156,30 @@ runtime::Address Field::address_of(const std::vector<std::int64_t>& index, std::
                                         offset));
   }
   codegen::ensure(first + count <= layout_.components, "an element has fewer entries");
+}
+
+runtime::Address Field::address_of(const std::vector<std::int64_t>& index, std::uint32_t first,
+                                   std::size_t count) const {
+  check_element(index, first, count);
   const std::int64_t offset = ir::offset_of(layout_, index) + first * layout_.component_stride;
   return address() + offset * ir::byte_size(layout_.type);
+}
+
+std::vector<abi::Word> Field::read_sparse(const std::vector<std::int64_t>& index) const {
+  std::vector<abi::Word> entries(layout_.components);
+  kernel_for(Transfer::kRead)
+      ->launch(std::vector<abi::Word>(index.begin(), index.end()), {}, entries);
+  return entries;
 }
 
 void Field::read(const std::vector<std::int64_t>& index, std::uint32_t first,
                  std::span<abi::Word> entries) const {
   forbid_captured_read();
+  if (is_sparse()) {
+    check_element(index, first, entries.size());
+    std::copy_n(read_sparse(index).begin() + first, entries.size(), entries.begin());
+    return;
+  }
   const runtime::Address start = address_of(index, first, entries.size());
   const std::size_t size = ir::byte_size(layout_.type);
   std::ranges::fill(entries, 0);
@@ -181,6 +198,15 @@ void Field::read(const std::vector<std::int64_t>& index, std::uint32_t first,
 void Field::write(const std::vector<std::int64_t>& index, std::uint32_t first,
                   std::span<const abi::Word> entries) {
   forbid_captured_write();
+  if (is_sparse()) {
+    check_element(index, first, entries.size());
+    const bool is_whole = entries.size() == layout_.components;
+    std::vector<abi::Word> params =
+        is_whole ? std::vector<abi::Word>(entries.size()) : read_sparse(index);
+    std::ranges::copy(entries, params.begin() + first);
+    params.insert(params.begin(), index.begin(), index.end());
+    return kernel_for(Transfer::kWrite)->launch(params, {}, {});
+  }
   const runtime::Address start = address_of(index, first, entries.size());
   const std::size_t size = ir::byte_size(layout_.type);
   for (std::size_t k = 0; k < entries.size(); ++k) {
@@ -192,6 +218,7 @@ void Field::write(const std::vector<std::int64_t>& index, std::uint32_t first,
 void Field::copy_to_host(void* target) {
   forbid_captured_read();
   require_live();
+  if (is_sparse()) std::memset(target, 0, packed_bytes_);
   if (!is_packed_) return transfer(Transfer::kPack, {}, target, true);
   context_->device().copy_to_host(target, address(), packed_bytes_);
 }
@@ -210,7 +237,8 @@ void Field::copy_from(Field& source) {
                       source.layout_.shape == layout_.shape && source.element_ == element_,
                   "copy_from needs two fields of one kind");
   if (&source == this) return;
-  if (Recording::current()) return build_copy(source)->launch({}, {}, {});
+  if (Recording::current() || is_sparse() || source.is_sparse())
+    return build_copy(source)->launch({}, {}, {});
   if (is_packed_ && source.is_packed_) {
     return context_->device().copy(address(), source.address(), packed_bytes_);
   }
@@ -259,17 +287,17 @@ void Field::view(ArrayView& array) const {
   describe_packed(array);
 }
 
+std::shared_ptr<Kernel> Field::kernel_for(Transfer kind) const {
+  const std::lock_guard lock(context_->launch_mutex());
+  auto& cached = transfers_[static_cast<std::size_t>(kind)];
+  if (!cached) cached = kind < Transfer::kRead ? build_transfer(kind) : build_access(kind);
+  return cached;
+}
+
 void Field::transfer(Transfer kind, std::span<const abi::Word> params, void* data, bool on_host) {
-  std::shared_ptr<Kernel> kernel;
-  {
-    const std::lock_guard lock(context_->launch_mutex());
-    auto& cached = transfers_[static_cast<std::size_t>(kind)];
-    if (!cached) cached = build_transfer(kind);
-    kernel = cached;
-  }
   ArrayView array{.data = data, .on_host = on_host || context_->cpu() != nullptr};
   describe_packed(array);
-  kernel->launch(params, std::span(&array, kind == Transfer::kFill ? 0 : 1), {});
+  kernel_for(kind)->launch(params, std::span(&array, kind == Transfer::kFill ? 0 : 1), {});
 }
 
 std::shared_ptr<Field> Field::indexed_from_zero() const {
@@ -286,6 +314,20 @@ std::shared_ptr<Kernel> Field::build_copy(const Field& source) const {
   const auto at = [&](const Grid& grid) { return detail::element(kernel, grid, {&loop.index, 1}); };
   store(kernel, at(to), load(kernel, at(from)));
   end_loop(kernel);
+  return kernel.finish();
+}
+
+std::shared_ptr<Kernel> Field::build_access(Transfer kind) const {
+  KernelBuilder kernel(context_, kind == Transfer::kRead ? "read" : "write");
+  const Grid field =
+      kernel.use_field(std::make_shared<Field>(context_, layout_, element_, binding_), "field");
+  const Value index = kernel.add_parameter(ir::Type::I64, Shape::vector(layout_.rank));
+  const Place place = detail::element(kernel, field, {&index, 1});
+  if (kind == Transfer::kRead) {
+    kernel.ir().set_results(load(kernel, place).ids);
+  } else {
+    store(kernel, place, kernel.add_parameter(layout_.type, element_));
+  }
   return kernel.finish();
 }
 

@@ -36,6 +36,7 @@ ir::Buffer ordered_layout(ir::Type type, std::vector<std::int64_t> shape, Shape 
                           const std::vector<std::uint32_t>& order, bool entries_apart);
 
 // "Packed" data is in C order with each element's entries side by side, whatever the layout.
+// A sparse field is filled and copied into only where it is active, and reads as zero elsewhere.
 // Every operation throws ContextClosedError once the context is closed. A capture records
 // fill and copy_from, and refuses what involves the host's memory.
 class Field {
@@ -49,6 +50,7 @@ class Field {
   const ir::Buffer& layout() const { return layout_; }
   Shape element() const { return element_; }
   const FieldBinding& binding() const { return binding_; }
+  bool is_sparse() const { return binding_.tree != nullptr; }
   // Of the first scalar.
   runtime::Address address() const { return binding_.memory->address() + binding_.byte_offset; }
   // The size of the packed data.
@@ -73,10 +75,15 @@ class Field {
   void view(ArrayView& array) const;
 
  private:
-  enum class Transfer : std::uint8_t { kFill, kPack, kUnpack };
+  enum class Transfer : std::uint8_t { kFill, kPack, kUnpack, kRead, kWrite };
 
   runtime::Address address_of(const std::vector<std::int64_t>& index, std::uint32_t first,
                               std::size_t count) const;
+  void check_element(const std::vector<std::int64_t>& index, std::uint32_t first,
+                     std::size_t count) const;
+  std::vector<abi::Word> read_sparse(const std::vector<std::int64_t>& index) const;
+  std::shared_ptr<Kernel> kernel_for(Transfer kind) const;
+  std::shared_ptr<Kernel> build_access(Transfer kind) const;
   void describe_packed(ArrayView& array) const;
   void transfer(Transfer kind, std::span<const abi::Word> params, void* data, bool on_host);
   std::shared_ptr<Kernel> build_transfer(Transfer kind) const;
@@ -89,7 +96,8 @@ class Field {
   FieldBinding binding_;
   std::size_t packed_bytes_ = 0;
   bool is_packed_ = false;
-  std::array<std::shared_ptr<Kernel>, 3> transfers_;  // built on first use; under the launch mutex
+  mutable std::array<std::shared_ptr<Kernel>, 5>
+      transfers_;  // built on first use; under the launch mutex
 };
 
 }  // namespace taichi_like::detail

@@ -1,13 +1,17 @@
 #include "taichi_like/core/kernel.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include "codegen/errors.h"
 #include "codegen/ir/printer.h"
 #include "taichi_like/core/launch/autotuner.h"
 #include "taichi_like/core/launch/executor.h"
+#include "taichi_like/core/launch/sparse_memory.h"
 #include "taichi_like/core/recording.h"
 
 namespace taichi_like::detail {
@@ -68,6 +72,7 @@ struct Kernel::State {
   std::vector<ArrayParameter> parameters;
   bool draws = false;  // random numbers
   std::vector<std::unique_ptr<Choice>> choices;
+  std::optional<SparseMemory> sparse;  // its columns are the last arrays
 
   std::unique_ptr<Variant> lower(const codegen::PassOptions& options,
                                  std::span<const codegen::ArrayTraits> traits,
@@ -91,6 +96,7 @@ struct Kernel::State {
   Choice& choice_for(Executor& executor, std::span<const ArrayView> arrays) {
     LaunchStorage<codegen::ArrayTraits, 8> traits(arrays.size());
     classify_arrays(parameters, arrays, executor.options(), traits.span());
+    for (codegen::ArrayTraits& column : traits.span().last(column_count())) column.padded = true;
     for (const auto& choice : choices) {
       if (std::ranges::equal(choice->traits, traits.span())) return *choice;
     }
@@ -98,12 +104,59 @@ struct Kernel::State {
     choice->traits.assign(traits.span().begin(), traits.span().end());
     const auto lower_with = [this, options = executor.options(), kinds = choice->traits](
                                 codegen::Tuning tuning) { return lower(options, kinds, tuning); };
-    if (context->settings().autotune) {
+    if (context->settings().autotune && !sparse) {
       choice->tuner = std::make_unique<Autotuner>(executor, lower_with);
     } else {
       choice->fixed = lower_with({});
     }
     return *choices.emplace_back(std::move(choice));
+  }
+
+  std::size_t column_count() const { return sparse ? sparse->column_count() : 0; }
+
+  std::vector<ArrayView> with_columns(std::span<const ArrayView> arrays) const {
+    return sparse ? sparse->with_columns(arrays) : std::vector(arrays.begin(), arrays.end());
+  }
+
+  // Runs tasks from `first_task` on: all of them, unless a pool may have to grow in between.
+  // Gives the task to go on with, or nothing at the end.
+  std::optional<std::size_t> run(std::span<const abi::Word> params,
+                                 std::span<const ArrayView> arrays, abi::Word random_key,
+                                 std::size_t first_task, Transcript& transcript) {
+    Executor& executor = Executor::of(*context);
+    Choice& choice = choice_for(executor, arrays);
+    const Variant& variant = choice.next(executor);
+    LaunchStorage<abi::Word, 128> storage(variant.arguments.size());
+    const std::span<abi::Word> words = storage.span();
+    fill_arguments(variant, params, arrays, words);
+    words[abi::kRandomKeyWord] = random_key;
+    if (variant.scratch_bytes != 0)
+      words[abi::kScratchWord] = context->scratch(variant.scratch_bytes);
+
+    Launch launch{variant, words, parameters, arrays, choice.is_tuning(), first_task};
+    if (sparse) launch.end_task = sparse->end_of_run(variant, first_task);
+    executor.run(launch);
+    transcript.output += launch.transcript.output;
+    transcript.failure = launch.transcript.failure;
+    if (launch.is_trial) choice.tuner->add_launch(executor, launch);  // it may end `variant`
+    if (!sparse || launch.end_task == 0 || !transcript.failure.empty()) return std::nullopt;
+    if (sparse->grow_if_short(variant, launch.end_task - 1)) return launch.end_task - 1;
+    return launch.end_task < variant.plan.tasks.size() ? std::optional(launch.end_task)
+                                                       : std::nullopt;
+  }
+
+  void run_sparse(SparseMemory& memory, std::span<const abi::Word> params,
+                  std::span<const ArrayView> arrays, abi::Word random_key, Transcript& transcript) {
+    try {
+      for (std::optional<std::size_t> task = 0; task;) {
+        memory.reserve();
+        task = run(params, memory.with_columns(arrays), random_key, *task, transcript);
+      }
+      memory.require_no_failure();
+    } catch (const OutOfMemoryError& error) {
+      throw OutOfMemoryError(fmt::format("in the kernel {}{}: {}", module.signature.name,
+                                         memory.written_fields(), error.what()));
+    }
   }
 };
 
@@ -112,6 +165,12 @@ Kernel::Kernel(std::shared_ptr<Context> context, ir::Module module,
     : state_(std::make_unique<State>(
           State{std::move(context), std::move(module), std::move(fields)})) {
   ir::Module& m = state_->module;
+
+  if (std::ranges::any_of(state_->fields,
+                          [](const FieldBinding& field) { return field.tree != nullptr; })) {
+    const Settings& settings = state_->context->settings();
+    state_->sparse.emplace(m, state_->fields, settings.debug || settings.check_out_of_bound);
+  }
   std::vector<bool> written(m.signature.buffers.size());
   for (const ir::Instruction& at : m.instructions) {
     if (at.op == ir::Op::Store || at.op == ir::Op::Atomic) written[at.ref] = true;
@@ -133,7 +192,7 @@ void Kernel::launch(std::span<const abi::Word> params, std::span<const ArrayView
                     std::span<abi::Word> results) {
   const ir::Signature& signature = state_->module.signature;
   codegen::ensure(params.size() == signature.params.size() &&
-                      arrays.size() == state_->parameters.size() &&
+                      arrays.size() + state_->column_count() == state_->parameters.size() &&
                       results.size() == signature.results.size(),
                   "a launch must match its kernel's signature");
   if (const auto recording = Recording::current())
@@ -141,37 +200,35 @@ void Kernel::launch(std::span<const abi::Word> params, std::span<const ArrayView
   Context& context = *state_->context;
   std::unique_lock lock(context.launch_mutex());
   context.require_open();
-  Executor& executor = Executor::of(context);
-  Choice& choice = state_->choice_for(executor, arrays);
-  const Variant& variant = choice.next(executor);
-
-  LaunchStorage<abi::Word, 128> storage(variant.arguments.size());
-  const std::span<abi::Word> words = storage.span();
-  fill_arguments(variant, params, arrays, words);
+  abi::Word random_key = 0;
   if (state_->draws) {
-    words[abi::kRandomKeyWord] = abi::random_key(context.random_counter());
+    random_key = abi::random_key(context.random_counter());
     context.count_random_launches(1);
   }
-  if (variant.scratch_bytes != 0) words[abi::kScratchWord] = context.scratch(variant.scratch_bytes);
-
-  Launch launch{variant, words, state_->parameters, arrays, choice.is_tuning()};
-  executor.run(launch);
-  if (launch.is_trial) choice.tuner->add_launch(executor, launch);  // it may end `variant`
+  Transcript transcript;
+  if (state_->sparse) {
+    state_->run_sparse(*state_->sparse, params, arrays, random_key, transcript);
+  } else {
+    state_->run(params, arrays, random_key, 0, transcript);
+  }
   if (!results.empty()) {
-    context.device().copy_to_host(results.data(), words[abi::kScratchWord], results.size_bytes());
+    context.device().copy_to_host(results.data(), context.scratch(results.size_bytes()),
+                                  results.size_bytes());
     for (std::size_t k = 0; k < results.size(); ++k) {
       results[k] = ir::Constant::of_bits(signature.results[k], results[k]).bits;
     }
   }
   lock.unlock();
-  if (!launch.transcript.output.empty()) context.write_output(launch.transcript.output);
-  if (!launch.transcript.failure.empty()) throw KernelFailure(launch.transcript.failure);
+  if (!transcript.output.empty()) context.write_output(transcript.output);
+  if (!transcript.failure.empty()) throw KernelFailure(transcript.failure);
 }
 
 PreparedLaunch Kernel::prepare(std::span<const abi::Word> params,
                                std::span<const ArrayView> arrays) {
   state_->context->require_open();
   Executor& executor = Executor::of(*state_->context);
+  const std::vector<ArrayView> all = state_->with_columns(arrays);
+  arrays = all;
   Choice& choice = state_->choice_for(executor, arrays);
   const Variant& variant = choice.next(executor);
   PreparedLaunch launch{&variant, variant.arguments, state_->draws, !choice.is_tuning()};
@@ -184,7 +241,7 @@ Inspection Kernel::inspect(std::span<const ArrayView> arrays) const {
   const std::scoped_lock lock(context.launch_mutex());
   context.require_open();
   Executor& executor = Executor::of(context);
-  const Choice& choice = state_->choice_for(executor, arrays);
+  const Choice& choice = state_->choice_for(executor, state_->with_columns(arrays));
   const Variant& variant = choice.tuner ? choice.tuner->chosen() : *choice.fixed;
   const ir::Module& m = variant.module;
 
@@ -202,6 +259,8 @@ Inspection Kernel::inspect(std::span<const ArrayView> arrays) const {
   return inspection;
 }
 
+bool Kernel::has_sparse_fields() const { return state_->sparse.has_value(); }
+
 bool Kernel::writes_array(std::size_t k) const { return state_->parameters.at(k).written; }
 
 bool Kernel::uses(const runtime::Allocation& memory) const {
@@ -209,11 +268,15 @@ bool Kernel::uses(const runtime::Allocation& memory) const {
       state_->fields, [&](const FieldBinding& field) { return field.memory.get() == &memory; });
 }
 
-const ir::Module& Kernel::module() const { return state_->module; }
+const ir::Module& Kernel::module() const {
+  return state_->sparse ? state_->sparse->logical_module() : state_->module;
+}
 
-const std::vector<FieldBinding>& Kernel::fields() const { return state_->fields; }
+const std::vector<FieldBinding>& Kernel::fields() const {
+  return state_->sparse ? state_->sparse->logical_fields() : state_->fields;
+}
 
-const ir::Signature& Kernel::signature() const { return state_->module.signature; }
+const ir::Signature& Kernel::signature() const { return module().signature; }
 
 Context& Kernel::context() const { return *state_->context; }
 

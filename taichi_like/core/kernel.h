@@ -13,6 +13,10 @@
 #include "codegen/ir/module.h"
 #include "runtime/launch_abi.h"
 
+namespace taichi_like::codegen::sparse {
+enum class Role : std::uint8_t;
+}
+
 namespace taichi_like::runtime {
 class Allocation;
 }
@@ -22,6 +26,7 @@ namespace taichi_like::detail {
 class Context;
 class Field;
 struct FieldDerivatives;
+class SparseTree;
 struct Variant;
 
 // The most axes of a field or an array, those of its elements apart.
@@ -32,6 +37,10 @@ struct FieldBinding {
   std::shared_ptr<runtime::Allocation> memory;
   std::size_t byte_offset = 0;
   std::shared_ptr<FieldDerivatives> derivatives;  // which may be attached after the kernel is built
+  // A buffer of a sparse layout has no memory of its own: `memory` then holds the tree's counters.
+  std::shared_ptr<SparseTree> tree;
+  std::uint32_t node = 0;
+  codegen::sparse::Role role{};
 };
 
 // An array argument of one launch. The caller has checked its type, rank and element shape.
@@ -94,6 +103,7 @@ class Kernel : public std::enable_shared_from_this<Kernel> {
   // Shows what a launch with these arrays would run.
   Inspection inspect(std::span<const ArrayView> arrays) const;
 
+  bool has_sparse_fields() const;
   // Whether the kernel may write its k-th array.
   bool writes_array(std::size_t k) const;
   // Whether one of its fields lies in this memory.

@@ -9,6 +9,7 @@
 #include "taichi_like/core/context.h"
 #include "taichi_like/lang/arithmetic.h"
 #include "taichi_like/lang/errors.h"
+#include "taichi_like/lang/sparse.h"
 
 namespace taichi_like::detail {
 namespace {
@@ -211,6 +212,9 @@ Loop begin_elements(KernelBuilder& kernel, const Grid& grid, LoopOptions options
         "the top of the kernel, or loop over ti.ndrange(*x.shape)");
   }
   const ir::Buffer& buffer = ir.module().buffer(grid.buffer);
+  if (const FieldBinding* field = kernel.binding_of(grid.buffer); field != nullptr && field->tree) {
+    return begin_active_cells(kernel, node_of(*field), std::vector(buffer.origin), options);
+  }
   if (buffer.kind != ir::BufferKind::Array) return begin_field_elements(kernel, buffer, options);
   ir::Values bounds;
   for (std::uint32_t axis = 0; axis < buffer.rank; ++axis) {

@@ -57,6 +57,13 @@ Grid KernelBuilder::use_field(const std::shared_ptr<Field>& field, const std::st
   return {id, field->element()};
 }
 
+const FieldBinding* KernelBuilder::binding_of(ir::BufferId buffer) const {
+  for (const auto& [field, id] : buffers_) {
+    if (id == buffer) return &field->binding();
+  }
+  return nullptr;
+}
+
 void KernelBuilder::enter_region() {
   open_regions_.push_back(static_cast<std::uint32_t>(regions_.size()));
   regions_.push_back({ir_.module().size(), ir::kNoId});

@@ -54,6 +54,9 @@ class KernelBuilder {
   // The field's one buffer, added on first use.
   Grid use_field(const std::shared_ptr<Field>& field, const std::string& name);
 
+  // Where a buffer's field lies; null for an array.
+  const FieldBinding* binding_of(ir::BufferId buffer) const;
+
   // The text of the current line, for debug mode's reports. A front end need not give it.
   void quote_source(std::string text) { quoted_source_ = std::move(text); }
   const std::string& quoted_source() const { return quoted_source_; }

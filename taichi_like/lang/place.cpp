@@ -127,6 +127,8 @@ Place element(KernelBuilder& kernel, const Grid& grid, std::span<const Value> in
 
 Value address_of(KernelBuilder& kernel, const Place& place, const Field& field) {
   ir::Builder& ir = kernel.ir();
+  if (field.is_sparse())
+    type_error("a sparse field's elements have no lasting address: its memory moves as it grows");
   const ir::Buffer& layout = field.layout();
   const auto number = [&](std::int64_t value) { return ir.integer(Type::I64, value); };
   Id address = number(static_cast<std::int64_t>(field.address()));

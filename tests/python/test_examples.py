@@ -126,6 +126,19 @@ def test_cloth_falls_freely_and_then_rests_on_the_ball_unstretched(arch, load):
     np.testing.assert_allclose(np.linalg.norm(np.diff(position, axis=0), axis=2), 1 / 15, rtol=0.1)
 
 
+def test_sparse_mpm_moves_like_dense_mpm(arch, load):
+    position = np.random.default_rng(0).uniform(0.1, 0.2, (500, 3))
+    material = np.arange(500) % 2
+    dense, sparse = (
+        load(name).Simulation(position, material, 63) for name in ("mpm3d", "sparse_mpm")
+    )
+    for simulation in (dense, sparse):
+        simulation.velocity.from_numpy(30 * position[:, ::-1])
+        for _ in range(30):
+            simulation.step()
+    np.testing.assert_allclose(sparse.position.to_numpy(), dense.position.to_numpy(), atol=1e-4)
+
+
 def run_example(name, *arguments, folder, **variables):
     hidden = ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER")
     environment = {key: value for key, value in os.environ.items() if key not in hidden}
@@ -142,7 +155,9 @@ def run_example(name, *arguments, folder, **variables):
     return result.stdout
 
 
-@pytest.mark.parametrize("name", ["fractal", "heat", "nbody", "mpm2d", "mpm3d", "sph", "cloth"])
+@pytest.mark.parametrize(
+    "name", ["fractal", "heat", "nbody", "mpm2d", "mpm3d", "sph", "cloth", "sparse_mpm"]
+)
 def test_with_no_display_a_picture_is_written(arch, tmp_path, name):
     output = run_example(name, "--arch", "cuda" if arch == ti.cuda else "cpu", folder=tmp_path)
     path = tmp_path / f"{name}.png"

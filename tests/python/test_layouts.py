@@ -196,11 +196,10 @@ def test_the_root_does_not_keep_fields_alive(arch):
         (lambda: ti.field(int).to_numpy(), r"test_layouts.py:\d+ is not placed"),
         (lambda: ti.root.place(ti.field(int, shape=2)), "already placed"),
         (lambda: ti.root.place(3), "only fields"),
-        (lambda: ti.root.dense(ti.ij, (1, 2, 3)), "one size for each"),
+        (lambda: ti.root.dense(ti.ij, (1, 2, 3)), "a size for each"),
         (lambda: ti.root.dense(ti.i, 0), "positive"),
         (lambda: ti.root.dense(4, ti.i), "takes axes"),
         (lambda: ti.root.dense(ti.ij, 2).place(ti.field(int), offset=1), "does not match"),
-        (lambda: ti.root.pointer(ti.i, 2), "sparse layouts"),
     ],
 )
 def test_mistakes_in_a_layout_are_explained(arch, mistake, message):

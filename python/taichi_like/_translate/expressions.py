@@ -171,7 +171,7 @@ def _subscript(frame: Frame, node: ast.Subscript) -> Any:
     if type(base) is Expr:
         return base[key]
     if isinstance(base, Indexable):
-        return base._place(key, name_of(node.value))
+        return base._subscript(key, name_of(node.value))
     if isinstance(base, Matrix):
         return _core.value(base)[key] if _is_irregular(base, key) else base[key]
     if is_traced(key) and type(base).__module__ in ("builtins", "numpy"):

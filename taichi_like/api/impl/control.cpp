@@ -16,18 +16,6 @@ LoopOptions loop_options(Recorder& recorder, bool parallel) {
   return {.serial = !parallel};
 }
 
-void run_loop(Recorder& recorder, const Loop& loop, Callback body, Where where) {
-  recorder.loops().push_back(loop);
-  recorder.run_region(body, where);
-  recorder.loops().pop_back();
-  end_loop(recorder.builder());
-}
-
-void run_counted_loop(Recorder& recorder, const Loop& loop, Node& index, Callback body) {
-  index = recorder.add(reshape(loop.index, Shape::vector(loop.index.ids.size())));
-  run_loop(recorder, loop, body, recorder.where());
-}
-
 // A begin and an end for each axis.
 std::vector<Value> bounds_of(KernelBuilder& kernel, const Grid& grid) {
   std::vector<Value> bounds;
@@ -88,7 +76,7 @@ void loop_over_bounds(Nodes bounds, bool parallel, Node& index, Callback body) {
     const Loop loop = values.size() == 3
                           ? begin_range(kernel, values[0], values[1], values[2], options)
                           : begin_ndrange(kernel, values, options);
-    run_counted_loop(r, loop, index, body);
+    r.run_counted_loop(loop, index, body);
   });
 }
 
@@ -97,7 +85,7 @@ void loop_over_grid(Node grid, bool parallel, Node& index, Callback body) {
     const LoopOptions options = loop_options(r, parallel);
     const Loop loop = parallel ? begin_elements(kernel, r.grid(grid), options)
                                : begin_ndrange(kernel, bounds_of(kernel, r.grid(grid)), options);
-    run_counted_loop(r, loop, index, body);
+    r.run_counted_loop(loop, index, body);
   });
 }
 
@@ -111,7 +99,7 @@ void loop_while(Callback test, const Node& condition, Callback body) {
     r.run_region(test, where);
     r.loops() = std::move(outer);
     begin_while_body(kernel, r.value(condition));
-    run_loop(r, loop, body, where);
+    r.run_loop(loop, body, where);
   });
 }
 

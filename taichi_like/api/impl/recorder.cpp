@@ -8,6 +8,7 @@
 
 #include "taichi_like/api/errors.h"
 #include "taichi_like/core/context.h"
+#include "taichi_like/lang/matrix.h"
 
 namespace taichi_like::detail::api {
 namespace {
@@ -143,6 +144,18 @@ Place Recorder::take_place(Node node) {
 
 void Recorder::settle() {
   for (const std::uint32_t index : std::exchange(waiting_, {})) value({serial_, index});
+}
+
+void Recorder::run_loop(const Loop& loop, Callback body, Where where) {
+  loops().push_back(loop);
+  run_region(body, where);
+  loops().pop_back();
+  end_loop(builder());
+}
+
+void Recorder::run_counted_loop(const Loop& loop, Node& index, Callback body) {
+  index = add(reshape(loop.index, Shape::vector(loop.index.ids.size())));
+  run_loop(loop, body, where());
 }
 
 void Recorder::run_region(Callback body, Where where) {

@@ -34,6 +34,17 @@ void require_host(std::string_view what, Where where);
 // Rethrows the exception in flight as a public one, with the user's place before its text.
 [[noreturn]] void rethrow_at(const std::string& place);
 
+// Runs an action of the host, and gives its errors the user's place.
+template <class Action>
+auto on_host(std::string_view what, Where where, const Action& action) {
+  require_host(what, where);
+  try {
+    return action();
+  } catch (...) {
+    rethrow_at(describe(where));
+  }
+}
+
 class Recorder {
  public:
   // Becomes the thread's recorder until it is destroyed.
@@ -69,6 +80,9 @@ class Recorder {
 
   // Runs the user's code for a region that the builder has just entered at `where`.
   void run_region(Callback body, Where where);
+  // The same for the body of a loop, which this closes. A counted one sets `index` first.
+  void run_loop(const Loop& loop, Callback body, Where where);
+  void run_counted_loop(const Loop& loop, Node& index, Callback body);
   Where where() const { return where_; }
   std::vector<Loop>& loops() { return loops_; }
 

@@ -20,17 +20,6 @@ namespace {
 
 static_assert(kMostAxes == kMaxRank);
 
-// Runs an action of the host, and gives its errors the user's place.
-template <class Action>
-void on_host(std::string_view what, Where where, const Action& action) {
-  require_host(what, where);
-  try {
-    action();
-  } catch (...) {
-    rethrow_at(describe(where));
-  }
-}
-
 std::size_t entry_bytes(const Field& field) { return ir::byte_size(field.layout().type); }
 
 std::vector<abi::Word> words_of(const Field& field, const void* element) {

@@ -44,6 +44,8 @@ struct Launch {
   std::span<const ArrayParameter> parameters;
   std::span<const ArrayView> arrays;
   bool is_trial = false;  // the autotuner wants task_seconds
+  std::size_t first_task = 0;
+  std::size_t end_task = variant.plan.tasks.size();
   Transcript transcript;
   std::vector<double> task_seconds;
 };
@@ -78,8 +80,8 @@ class Executor {
   // Calls run_task(k) for each task up to the first that fails, timed if anyone wants that.
   template <class RunTask>
   void run_tasks(Launch& launch, RunTask run_task) {
-    for (std::size_t k = 0;
-         k < launch.variant.plan.tasks.size() && launch.transcript.failure.empty(); ++k) {
+    for (std::size_t k = launch.first_task;
+         k < launch.end_task && launch.transcript.failure.empty(); ++k) {
       if (launch.is_trial || context_.settings().kernel_profiler) {
         note_time(launch, k, time([&] { run_task(k); }));
       } else {

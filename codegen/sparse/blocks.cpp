@@ -1,0 +1,113 @@
+#include "codegen/sparse/blocks.h"
+
+#include <array>
+
+namespace taichi_like::codegen::sparse {
+
+using namespace ir;
+
+namespace {
+
+void fill_claim(Columns& c, NodeId pointer, Id entry, Counter shortage) {
+  Builder& b = c.b;
+  const Node& node = c.tree[pointer];
+  const Id room = c.apply(Op::Sub, b.extent(c.buffer(node.owners), 0), kFirstBlock);
+  const Id k = c.update(Op::Add, pointer, Counter::kUsed, c.number(1));
+  b.begin_if(b.binary(Op::Lt, k, room));
+  const Id block = c.block_at(pointer, k);
+  c.store(node.owners, block, c.apply(Op::Add, entry, 1));
+  c.update(Op::Max, node.column, entry, block);
+  b.begin_else();
+  c.update(Op::Min, pointer, Counter::kUsed, room);
+  c.store(pointer, shortage, c.number(1));
+  c.update(Op::And, node.column, entry, c.number(kZeroBlock));
+  b.end_if();
+}
+
+// The block above that holds an entry of a pointer's table.
+Id holder_of(Columns& c, NodeId pointer, Id entry) {
+  return c.apply(Op::FloorDiv, entry, c.tree.columns()[c.tree[pointer].column].cells);
+}
+
+// Marks the blocks whose parents are dead, and moves all dead ones to the end of the used ones.
+void sort_out_dead(Columns& c, NodeId pointer, Id used) {
+  Builder& b = c.b;
+  const Node& node = c.tree[pointer];
+  const NodeId above = c.tree[node.parent].pool;
+  c.count(c.number(0), used, [&](Id k) {
+    const Id block = c.block_at(pointer, k);
+    const Id owner = c.load(node.owners, block);
+    Id lives = b.cast(Type::U1, owner);
+    if (above != kRoot) {
+      const Id entry = c.apply(Op::Max, c.apply(Op::Sub, owner, 1), 0);
+      lives =
+          b.binary(Op::And, lives,
+                   b.cast(Type::U1, c.load(c.tree[above].owners, holder_of(c, pointer, entry))));
+    }
+    b.begin_if(lives);
+    c.store(node.spare, c.update(Op::Add, pointer, Counter::kKept, c.number(1)), block);
+    b.begin_else();
+    c.store(node.owners, block, c.number(0));
+    const Id rank = c.update(Op::Add, pointer, Counter::kFreed, c.number(1));
+    c.store(node.spare, b.binary(Op::Sub, c.apply(Op::Sub, used, 1), rank), block);
+    b.end_if();
+  });
+  c.count(c.number(0), used, [&](Id k) {
+    c.store(node.order, k,
+            b.binary(Op::Sub, c.load(node.spare, k), c.apply(Op::Add, k, kFirstBlock)));
+  });
+}
+
+void clear_blocks(Columns& c, NodeId pointer, Id begin, Id end) {
+  std::map<std::int64_t, std::vector<ColumnId>> by_length;
+  for (ColumnId id = 0; id < c.tree.columns().size(); ++id) {
+    const Column& column = c.tree.columns()[id];
+    if (column.pool == pointer && column.is_contents) by_length[column.cells].push_back(id);
+  }
+  for (const auto& [cells, columns] : by_length) {
+    const Id loop = c.b.begin_parallel(std::array{begin, end, c.number(0), c.number(cells)});
+    const Id entry =
+        c.join(c.block_at(pointer, Builder::argument(loop, 0)), cells, Builder::argument(loop, 1));
+    for (const ColumnId id : columns) c.clear(id, entry, 0, c.tree.columns()[id].components);
+    c.b.end_loop();
+  }
+}
+
+}  // namespace
+
+// A thread never waits while it holds a claim, so lanes and warps in lockstep cannot deadlock.
+Id take_block(Columns& c, NodeId pointer, Id entry, Counter shortage) {
+  Builder& b = c.b;
+  const ColumnId table = c.tree[pointer].column;
+  const Id known = c.load(table, entry);
+  const bool has_holder = c.tree[c.tree[pointer].parent].pool != kRoot;
+  const Id has_place = has_holder ? c.is_real(holder_of(c, pointer, entry)) : b.boolean(true);
+  b.begin_if(b.binary(Op::And, b.unary(Op::Not, c.is_real(known)), has_place));
+  const Id before = c.update(Op::Max, table, entry, c.number(kClaimedBlock));
+  c.when(c.apply(Op::Eq, before, kZeroBlock), [&] { fill_claim(c, pointer, entry, shortage); });
+  b.begin_while(std::array{before});
+  const Id now = c.update(Op::Or, table, entry, c.number(0));
+  b.begin_while_body(c.apply(Op::Eq, now, kClaimedBlock), {&now, 1});
+  const Values settled = b.end_loop({&now, 1});
+  return c.apply(Op::Max, b.end_if(settled, {&known, 1}).front(), kDiscardBlock);
+}
+
+void drop_block(Columns& c, NodeId pointer, Id entry) {
+  const Node& node = c.tree[pointer];
+  c.when(c.is_real(c.load(node.column, entry)), [&] {
+    const Id block = c.update(Op::And, node.column, entry, c.number(kZeroBlock));
+    c.when(c.is_real(block), [&] { c.store(node.owners, block, c.number(0)); });
+  });
+}
+
+void collect_blocks(Columns& c, NodeId pointer) {
+  const Id used = c.load(pointer, Counter::kUsed);
+  sort_out_dead(c, pointer, used);
+  const Id kept = c.load(pointer, Counter::kKept);
+  c.store(pointer, Counter::kUsed, kept);
+  c.store(pointer, Counter::kKept, c.number(0));
+  c.store(pointer, Counter::kFreed, c.number(0));
+  clear_blocks(c, pointer, kept, used);
+}
+
+}  // namespace taichi_like::codegen::sparse

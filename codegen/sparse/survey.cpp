@@ -1,0 +1,147 @@
+#include "codegen/sparse/survey.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "codegen/analysis/cooperation.h"
+#include "codegen/analysis/values.h"
+#include "codegen/sparse/foresight.h"
+#include "codegen/sparse/stencils.h"
+
+namespace taichi_like::codegen::sparse {
+
+using namespace ir;
+
+bool is_deactivation(const Module& m, const Uses& uses, Id id) {
+  return m.op(id) == Op::Store && uses.contains(m[id].ref) &&
+         uses.at(m[id].ref).role != Role::kData && m.integer(m.access(id).values.front()) == 0;
+}
+
+bool is_activation(const Module& m, const Uses& uses, Id id) {
+  const bool writes = m.op(id) == Op::Store || m.op(id) == Op::Atomic;
+  return writes && uses.contains(m[id].ref) && !is_deactivation(m, uses, id);
+}
+
+Survey::Survey(const Module& module, const Uses& uses, Id loop)
+    : m_(module),
+      uses_(uses),
+      loop_(loop),
+      footprint_(module, loop),
+      regions_(module[loop].ref - loop) {
+  Values open{m_[loop].ref};
+  for (Id id = m_[loop].ref - 1; id > loop; --id) {
+    const Instruction& at = m_[id];
+    if (at.op == Op::Yield && m_[open.back()].ref == at.ref) open.pop_back();  // the other side
+    if (at.op == Op::Yield) open.push_back(id);
+    if (is_region(at.op)) open.pop_back();
+    regions_[id - loop] = open.back();
+    if (!is_access(at.op)) continue;
+    const auto use = uses.find(at.ref);
+    if (use != uses.end() && use->second.role == Role::kListing) listing_ = id;
+    if (at.op == Op::Load) continue;
+    if (use != uses.end()) changed_.insert(use->second.tree);
+    deactivates_ |= is_deactivation(m_, uses, id);
+    writes_array_ |= m_.buffer(at.ref).kind == BufferKind::Array;
+  }
+}
+
+Id Survey::region_of(Id id) const { return regions_[id - loop_]; }
+
+bool Survey::is_at_own_cell(Id access) const {
+  if (listing_ == kNoId) return false;
+  const Ids indices = m_.access(access).indices;
+  const std::vector<std::int64_t>& origin = m_.buffer(m_[access].ref).origin;
+  if (indices.size() + 1 != m_.buffer(m_[listing_].ref).components ||
+      indices.size() + 1 != m_[listing_].count)
+    return false;
+  for (std::size_t axis = 0; axis < indices.size(); ++axis) {
+    const Shifted index = peel(m_, indices[axis]);
+    if (index.root != m_.result(listing_, axis + 1) ||
+        index.offset != (origin.empty() ? 0 : origin[axis]))
+      return false;
+  }
+  return true;
+}
+
+bool Survey::owns_writes(BufferId buffer) const {
+  const Values writes = footprint_.writes(footprint_.accesses().at(buffer));
+  // An array may be passed twice.
+  return m_.buffer(buffer).kind == BufferKind::Field &&
+         std::ranges::all_of(writes, [&](Id id) { return is_at_own_cell(id); });
+}
+
+bool Survey::is_early(Id load) const {
+  const BufferId buffer = m_[load].ref;
+  if (m_.buffer(buffer).kind == BufferKind::Array && writes_array_) return false;
+  if (const auto use = uses_.find(buffer); use != uses_.end() && use->second.role != Role::kData) {
+    return load == listing_ || !changed_.contains(use->second.tree);
+  }
+  const Values& accesses = footprint_.accesses().at(buffer);
+  const Values writes = footprint_.writes(accesses);
+  if (writes.empty()) return true;
+  for (Id id = loop_ + 1; id < load; ++id) {
+    if (is_loop(m_.op(id)) && m_.contains(id, load) && m_.contains(id, writes.front()))
+      return false;
+  }
+  const auto is_own = [&](Id id) { return is_at_own_cell(id); };
+  return load < writes.front() &&
+         (footprint_.is_owned(accesses) || std::ranges::all_of(accesses, is_own));
+}
+
+// Whether a write may mark a cell that the loop has yet to come to.
+bool Survey::may_extend_loop(Id activation) const {
+  if (listing_ == kNoId || is_at_own_cell(activation)) return false;
+  const Use& visited = uses_.at(m_[listing_].ref);
+  const Use& written = uses_.at(m_[activation].ref);
+  const Tree& tree = *visited.tree;
+  return written.tree == &tree && std::ranges::any_of(tree.path(visited.node), [&](NodeId level) {
+           return (tree[level].kind == Kind::kBitmasked || tree[level].limit != 0) &&
+                  tree.is_within(written.node, level);
+         });
+}
+
+bool Survey::can_activate_first(Ids activations) const {
+  if (deactivates_ || has_op(m_, loop_, Op::Function) || is_cooperative(m_, loop_)) return false;
+  for (Id id = loop_ + 1; id < m_[loop_].ref; ++id) {
+    const Instruction& at = m_[id];
+    if (at.op == Op::Report && m_.signature.messages[at.ref].kind == Message::Kind::Failure)
+      return false;
+    if (!is_access(at.op) || !uses_.contains(at.ref)) continue;
+    // The loop must not see cells become active early.
+    const Use& use = uses_.at(at.ref);
+    if (at.op == Op::Load && use.role == Role::kActivity && changed_.contains(use.tree))
+      return false;
+  }
+  for (const auto& [buffer, accesses] : footprint_.accesses()) {
+    const auto extends = [&](Id id) { return is_activation(m_, uses_, id) && may_extend_loop(id); };
+    if (std::ranges::any_of(accesses, extends)) return false;
+  }
+  const Foresight foresight(m_, loop_, [&](Id load) { return is_early(load); });
+  return std::ranges::all_of(activations, [&](Id id) { return foresight.foresees(id); });
+}
+
+bool Survey::is_between_others(Id activation, Ids activations) const {
+  const Use& use = uses_.at(m_[activation].ref);
+  if (use.role != Role::kData) return false;
+  const Ids own = m_.access(activation).indices;
+  const std::vector<std::int64_t> sides = block_sides(*use.tree, use.node);
+  for (std::size_t axis = 0; axis < own.size(); ++axis) {
+    const Shifted here = peel(m_, own[axis]);
+    std::int64_t lowest = here.offset;
+    std::int64_t highest = here.offset;
+    for (const Id other : activations) {
+      if (m_[other].ref != m_[activation].ref || region_of(other) != region_of(activation))
+        continue;
+      Values indices(m_.access(other).indices.begin(), m_.access(other).indices.end());
+      const Shifted there = peel(m_, std::exchange(indices[axis], own[axis]));
+      if (there.root != here.root || !std::ranges::equal(indices, own)) continue;
+      lowest = std::min(lowest, there.offset);
+      highest = std::max(highest, there.offset);
+    }
+    if (lowest < here.offset && here.offset < highest && highest - lowest <= sides[axis])
+      return true;
+  }
+  return false;
+}
+
+}  // namespace taichi_like::codegen::sparse

@@ -1,0 +1,256 @@
+#include "taichi_like/core/sparse_tree.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <limits>
+#include <stdexcept>
+#include <utility>
+
+#include "runtime/memory/byte_size.h"
+#include "taichi_like/core/context.h"
+
+namespace taichi_like::detail {
+namespace {
+
+using sparse::Counter;
+using sparse::kFirstBlock;
+using sparse::Kind;
+using sparse::NodeId;
+using sparse::Role;
+
+constexpr std::int64_t kFirstPoolBytes = 1 << 20;
+constexpr std::int64_t kSmallPoolBytes = 16 << 20;  // a smaller pool grows fourfold
+constexpr double kUsualReserveBytes = 1 << 30;      // on a GPU with no cap given
+
+std::size_t position(NodeId pool, Counter which) {
+  return (pool * sparse::kCountersPerNode) + static_cast<std::size_t>(which);
+}
+
+std::size_t bytes_of(const sparse::Column& column, std::int64_t blocks) {
+  return static_cast<std::size_t>(blocks * column.cells) * column.components *
+         ir::byte_size(column.type);
+}
+
+}  // namespace
+
+SparseTree::SparseTree(std::shared_ptr<Context> context, std::string origin)
+    : context_(std::move(context)), origin_(std::move(origin)) {
+  context_->require_open();
+  counters_ = context_->device().allocate(
+      sparse::kMaxNodes * sparse::kCountersPerNode * sizeof(std::int32_t), origin_);
+}
+
+void SparseTree::require_growable() const {
+  if (!context_->is_open()) throw_ended(origin_);
+  if (!is_laid_out_) return;
+  throw std::invalid_argument(
+      fmt::format("the sparse layout made at {} is already in use: add all its nodes and fields "
+                  "before a kernel or the host touches one",
+                  origin_));
+}
+
+NodeId SparseTree::add(Kind kind, NodeId parent, const sparse::Sizes& sizes) {
+  const std::scoped_lock lock(mutex_);
+  require_growable();
+  return layout_.add(kind, parent, sizes);
+}
+
+NodeId SparseTree::add_dynamic(NodeId parent, std::uint32_t axis, std::int64_t limit,
+                               std::int64_t chunk) {
+  const std::scoped_lock lock(mutex_);
+  require_growable();
+  return layout_.add_dynamic(parent, axis, limit, chunk);
+}
+
+std::shared_ptr<Field> SparseTree::place(NodeId parent, ir::Type type, Shape element,
+                                         std::vector<std::int64_t> offset, std::string name) {
+  const std::scoped_lock lock(mutex_);
+  require_growable();
+  ir::Buffer logical = packed_layout(type, layout_.shape(parent), element);
+  logical.origin = std::move(offset);
+  const NodeId node = layout_.place(parent, type, element.size(), std::move(name));
+  return std::make_shared<Field>(
+      context_, std::move(logical), element,
+      FieldBinding{counters_, 0, nullptr, shared_from_this(), node, Role::kData});
+}
+
+const sparse::Tree& SparseTree::layout() {
+  const std::scoped_lock lock(mutex_);
+  if (!std::exchange(is_laid_out_, true)) layout_.lay_out();
+  return layout_;
+}
+
+std::shared_ptr<Field> SparseTree::handle(NodeId node, Role role) {
+  const std::scoped_lock lock(mutex_);
+  if (!context_->is_open()) throw_ended(origin_);
+  std::weak_ptr<Field>& kept = handles_[{node, role}];
+  if (auto known = kept.lock()) return known;
+  std::vector<std::int64_t> shape = layout().shape(node);
+  const Shape element = role == Role::kListing ? Shape::vector(shape.size() + 1) : Shape{};
+  if (role == Role::kLength) shape.pop_back();
+  if (role == Role::kBlocks) shape.clear();
+  if (role == Role::kListing)
+    shape = {layout_.most_blocks(layout_[node].pool), layout_[node].cells};
+  auto made = std::make_shared<Field>(
+      context_, packed_layout(ir::Type::I32, std::move(shape), element), element,
+      FieldBinding{counters_, 0, nullptr, shared_from_this(), node, role});
+  kept = made;
+  return made;
+}
+
+FieldBinding SparseTree::counter(NodeId pool, Counter which) const {
+  return {counters_, position(pool, which) * sizeof(std::int32_t)};
+}
+
+std::string SparseTree::describe(NodeId pool) const {
+  std::vector<std::string> names;
+  for (NodeId id = pool; id < layout_.size(); ++id) {
+    if (layout_[id].kind == Kind::kPlace && layout_.is_within(id, pool))
+      names.push_back(layout_[id].name);
+  }
+  if (names.empty()) return fmt::format("the sparse layout made at {}", origin_);
+  return fmt::format("the sparse field{} {}", names.size() == 1 ? "" : "s", fmt::join(names, ", "));
+}
+
+std::int64_t SparseTree::blocks_for_all_cells(NodeId pool) const {
+  const auto most = static_cast<double>(layout_.most_blocks(pool));
+  return static_cast<std::int64_t>(std::min(layout_[pool].total + kFirstBlock, most));
+}
+
+// All columns move or none does.
+void SparseTree::resize(NodeId pool, std::int64_t blocks) {
+  runtime::Device& device = context_->device();
+  auto moved = columns_;
+  for (std::size_t id = 0; id < moved.size(); ++id) {
+    const sparse::Column& column = layout_.columns()[id];
+    if (column.pool != pool) continue;
+    try {
+      moved[id] = device.allocate(bytes_of(column, blocks), origin_);
+    } catch (const OutOfMemoryError& error) {
+      throw OutOfMemoryError(
+          fmt::format("no memory for more active cells of {}: {}", describe(pool), error.what()));
+    }
+    if (columns_[id])
+      device.copy(moved[id]->address(), columns_[id]->address(), columns_[id]->size());
+  }
+  columns_ = std::move(moved);
+  blocks_[pool] = blocks;
+}
+
+void SparseTree::allocate_columns() {
+  columns_.resize(layout().columns().size());
+  for (NodeId id = 0; id < layout_.size(); ++id) {
+    if (layout_[id].pool != id || blocks_.contains(id)) continue;
+    const std::int64_t wanted =
+        id == sparse::kRoot ? 0 : kFirstBlock + (kFirstPoolBytes / layout_.block_bytes(id));
+    resize(id, id == sparse::kRoot ? 1 : std::min(wanted, blocks_for_all_cells(id)));
+  }
+}
+
+void SparseTree::view(sparse::ColumnId column, ArrayView& array) {
+  allocate_columns();
+  const sparse::Column& described = layout_.columns()[column];
+  array.data = runtime::host_pointer(columns_[column]->address());
+  array.on_host = context_->cpu() != nullptr;
+  array.padded = true;
+  array.shape[0] = blocks_.at(described.pool) * described.cells;
+  array.strides[0] = described.components;
+  array.row_stride = array.column_stride = 1;
+}
+
+bool SparseTree::is_complete(NodeId pool) {
+  allocate_columns();
+  return static_cast<double>(blocks_.at(pool) - kFirstBlock) >= layout_[pool].total;
+}
+
+SparseTree::Counters SparseTree::read_counters() const {
+  Counters counters(layout_.size() * sparse::kCountersPerNode);
+  context_->device().copy_to_host(counters.data(), counters_->address(),
+                                  counters.size() * sizeof(std::int32_t));
+  return counters;
+}
+
+std::vector<NodeId> SparseTree::take_flags(Counter flag) {
+  const Counters counters = read_counters();
+  std::vector<NodeId> pools;
+  for (NodeId id = 0; id < layout_.size(); ++id) {
+    if (counters[position(id, flag)] == 0) continue;
+    context_->device().fill_zero(counters_->address() + counter(id, flag).byte_offset,
+                                 sizeof(std::int32_t));
+    pools.push_back(id);
+  }
+  return pools;
+}
+
+void SparseTree::reserve(NodeId pool, double blocks, bool may_recycle) {
+  allocate_columns();
+  const std::int64_t used = kFirstBlock + read_counters()[position(pool, Counter::kUsed)];
+  const std::int64_t free = blocks_.at(pool) - used;
+  const auto block_bytes = static_cast<double>(layout_.block_bytes(pool));
+  const MemoryStats stats = context_->device().memory_stats();
+  const Settings& settings = context_->settings();
+  double share =
+      static_cast<double>(stats.cap_bytes - std::min(stats.cap_bytes, stats.in_use_bytes)) / 2;
+  if (!settings.device_memory_gb && !settings.device_memory_fraction) {
+    const double usual =
+        context_->cpu() != nullptr
+            ? share
+            : std::max(kUsualReserveBytes, static_cast<double>(used) * block_bytes);
+    share = std::min(share / 4, usual);
+  }
+  const std::int64_t most = may_recycle ? layout_.most_blocks(pool) : blocks_for_all_cells(pool);
+  blocks = std::min(blocks, static_cast<double>(most - used));
+  const double affordable = share / block_bytes;
+  if (static_cast<double>(free) >= std::min(blocks, affordable / 2)) return;
+  // At least half again, so that many small launches move the pool only a few times.
+  auto extra = static_cast<std::int64_t>(
+      std::min(std::max(blocks, static_cast<double>(used) / 2), affordable));
+  for (extra = std::min(std::max<std::int64_t>(extra, 1), most - used); extra > free; extra /= 4) {
+    try {
+      return resize(pool, used + extra);
+    } catch (const OutOfMemoryError&) {
+      continue;  // the launch may well need fewer
+    }
+  }
+}
+
+void SparseTree::grow(NodeId pool) {
+  const std::int64_t now = blocks_.at(pool);
+  const std::int64_t most = layout_.most_blocks(pool);
+  if (now == most) {
+    throw OutOfMemoryError(fmt::format(
+        "{} would have 2^31 active cells, which is the limit: deactivate some, or split the layout",
+        describe(pool)));
+  }
+  std::int64_t extra = now * layout_.block_bytes(pool) < kSmallPoolBytes ? 3 * now : now / 2;
+  // Dead blocks stay used until their launch ends, so even a complete pool can be short.
+  extra =
+      std::min(extra, (now < blocks_for_all_cells(pool) ? blocks_for_all_cells(pool) : most) - now);
+  try {
+    resize(pool, now + extra);
+  } catch (const OutOfMemoryError&) {
+    resize(pool, now + std::max<std::int64_t>(extra / 8, 1));
+  }
+}
+
+bool SparseTree::grow_if_short() {
+  const std::vector<NodeId> pools = take_flags(Counter::kRetry);
+  for (const NodeId pool : pools) grow(pool);
+  return !pools.empty();
+}
+
+void SparseTree::require_no_failure() {
+  const std::vector<NodeId> pools = take_flags(Counter::kFailed);
+  if (pools.empty()) return;
+  const NodeId pool = pools.front();
+  throw OutOfMemoryError(fmt::format(
+      "more cells of {} were activated than fit in the {} set aside, and the writes to the rest "
+      "are lost. Raise device_memory_GB, or activate fewer cells in one launch.",
+      describe(pool),
+      runtime::format_bytes(
+          static_cast<std::size_t>(blocks_.at(pool) * layout_.block_bytes(pool)))));
+}
+
+}  // namespace taichi_like::detail

@@ -1,0 +1,76 @@
+// A sparse layout with its memory. A pool grows by moving, which its block numbers survive.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "codegen/sparse/lower_sparse.h"
+#include "taichi_like/core/field.h"
+
+namespace taichi_like::detail {
+
+namespace sparse = codegen::sparse;
+
+class SparseTree : public std::enable_shared_from_this<SparseTree> {
+ public:
+  using NodeId = sparse::NodeId;
+
+  // `origin` is the user's "file:line".
+  SparseTree(std::shared_ptr<Context> context, std::string origin);
+
+  // ---- Building, from any thread, until a kernel or the host first uses the layout.
+  // These throw std::invalid_argument.
+  NodeId add(sparse::Kind kind, NodeId parent, const sparse::Sizes& sizes);
+  NodeId add_dynamic(NodeId parent, std::uint32_t axis, std::int64_t limit, std::int64_t chunk);
+  // `offset`, unless it is empty, is the field's lowest index along each axis.
+  std::shared_ptr<Field> place(NodeId parent, ir::Type type, Shape element,
+                               std::vector<std::int64_t> offset, std::string name);
+
+  // Ends the building.
+  const sparse::Tree& layout();
+  // The buffer through which kernels reach a node in some role other than kData.
+  std::shared_ptr<Field> handle(NodeId node, sparse::Role role);
+  const std::shared_ptr<Context>& context() const { return context_; }
+
+  // ---- Memory. All of this needs the launch mutex.
+  FieldBinding counter(NodeId pool, sparse::Counter which) const;
+  void view(sparse::ColumnId column, ArrayView& array);
+  // Whether a pool has a block for every cell.
+  bool is_complete(NodeId pool);
+  // Tries to have this many free blocks, within a share of the memory that is left.
+  void reserve(NodeId pool, double blocks, bool may_recycle);
+  // Grows the pools that a loop of activations found too small. False if there were none.
+  bool grow_if_short();
+  // Throws OutOfMemoryError if writes were lost for lack of blocks.
+  void require_no_failure();
+
+ private:
+  using Counters = std::vector<std::int32_t>;
+
+  void require_growable() const;
+  void allocate_columns();
+  void resize(NodeId pool, std::int64_t blocks);
+  void grow(NodeId pool);
+  Counters read_counters() const;
+  std::vector<NodeId> take_flags(sparse::Counter flag);
+  std::int64_t blocks_for_all_cells(NodeId pool) const;
+  std::string describe(NodeId pool) const;
+
+  std::shared_ptr<Context> context_;
+  std::string origin_;
+  std::shared_ptr<runtime::Allocation> counters_;
+
+  std::recursive_mutex mutex_;
+  sparse::Tree layout_;
+  bool is_laid_out_ = false;
+  std::map<std::pair<NodeId, sparse::Role>, std::weak_ptr<Field>> handles_;
+
+  std::vector<std::shared_ptr<runtime::Allocation>> columns_;
+  std::map<NodeId, std::int64_t> blocks_;  // of each pool, those never handed out included
+};
+
+}  // namespace taichi_like::detail

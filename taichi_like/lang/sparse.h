@@ -1,0 +1,44 @@
+// What kernels do with sparse layouts besides reading and writing their fields.
+#pragma once
+
+#include <span>
+
+#include "taichi_like/core/sparse_tree.h"
+#include "taichi_like/lang/control.h"
+
+namespace taichi_like::detail {
+
+struct SparseNode {
+  std::shared_ptr<SparseTree> tree;
+  sparse::NodeId id = 0;
+  std::shared_ptr<Kernel> deactivation;  // built on first use; under the launch mutex
+
+  // Launches a kernel that does deactivate_all.
+  void deactivate_all_now();
+};
+
+// The node in whose cells a field lies.
+SparseNode node_of(const FieldBinding& field);
+
+// Visits the active cells of a node; `origin`, unless it is empty, is added to their indices.
+// end_loop closes it.
+Loop begin_active_cells(KernelBuilder& kernel, const SparseNode& node,
+                        const std::vector<std::int64_t>& origin, LoopOptions options);
+
+// An index counts from zero, in the node's own cells. A dense cell is as active as its parent.
+Value is_active(KernelBuilder& kernel, const SparseNode& node, std::span<const Value> index);
+void activate(KernelBuilder& kernel, const SparseNode& node, std::span<const Value> index);
+// For a dynamic node, this empties a list, whose index has no entry for the list's own axis.
+void deactivate(KernelBuilder& kernel, const SparseNode& node, std::span<const Value> index);
+// Top-level loops that deactivate every cell at or below a node.
+void deactivate_all(KernelBuilder& kernel, const SparseNode& node);
+
+// Has no write in this kernel activate the node.
+void forbid_activation(KernelBuilder& kernel, const SparseNode& node);
+
+Value list_length(KernelBuilder& kernel, const SparseNode& node, std::span<const Value> index);
+// Adds a cell to a list, has `fill` write it, and gives its slot. A full list gives its length.
+Value append(KernelBuilder& kernel, const SparseNode& node, std::span<const Value> index,
+             const std::function<void(const Value&)>& fill);
+
+}  // namespace taichi_like::detail

@@ -1,0 +1,57 @@
+// Sparse layouts from C++.
+#include <algorithm>
+#include <numeric>
+#include <vector>
+
+#include "tests/cpp/api_test.h"
+#include "tests/support/thrown.h"
+
+namespace taichi_like {
+namespace {
+
+using CppSparse = ApiTest;
+INSTANTIATE_FOR_EACH_ARCH(CppSparse);
+
+TEST_P(CppSparse, WritesActivateAndLoopsVisitActiveCells) {
+  const Cells<2> blocks = Cells<2>(context()).pointer({512, 512});
+  const Cells<2> cells = blocks.dense({4, 8});
+  const Field<int, 2> x(cells);
+  const Field<int, 0> visits(context());
+  run([&] { parallel_for(100, [&](auto i) { x(4 * i, 8 * i + 1) += i; }); });
+  run([&] {
+    parallel_for(blocks,
+                 [&](auto block) { if_(block[0] % 2 == 1, [&] { blocks.deactivate(block); }); });
+    parallel_for(x, [&](auto) { visits() += 1; });
+  });
+  EXPECT_EQ(visits.get(), 50 * 32);
+  EXPECT_EQ(x.get({8, 17}), 2);
+  EXPECT_EQ(x.get({4, 9}), 0);
+  EXPECT_TRUE(run([&] { return blocks.is_active(Vector<int, 2>{2, 2}); }));
+  blocks.deactivate_all();
+  EXPECT_FALSE(run([&] { return blocks.is_active(Vector<int, 2>{2, 2}); }));
+}
+
+TEST_P(CppSparse, ListsGrowInParallel) {
+  const Lists<1> lists = Cells<1>(context()).bitmasked(3).dynamic(500);
+  const Field<int, 2> members(lists);
+  run([&] {
+    parallel_for(
+        600, [&](auto i) { lists.append([&](auto slot) { members(i % 2, slot) = i; }, i % 2); });
+  });
+  EXPECT_EQ(run([&] { return lists.length(1); }), 300);
+  std::vector<int> all = members.to_vector();
+  EXPECT_EQ(std::reduce(all.begin(), all.end()), 599 * 300);
+  run([&] { lists.clear(0); });
+  all = members.to_vector();
+  EXPECT_EQ(std::ranges::count(all, 0), 1200);
+}
+
+TEST_P(CppSparse, ALayoutInUseTakesNoMoreFields) {
+  const Cells<1> cells = Cells<1>(context()).pointer(4);
+  Field<float>(cells).set(1, 2);
+  EXPECT_THAT(thrown<ArgumentError>([&] { const Field<float> late(cells); }),
+              testing::HasSubstr("already in use"));
+}
+
+}  // namespace
+}  // namespace taichi_like
