@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "codegen/sparse/lower_sparse.h"
 #include "taichi_like/core/context.h"
 #include "taichi_like/core/recording.h"
 
@@ -48,8 +49,11 @@ std::shared_ptr<Kernel> Validator::instrument(const Kernel& kernel,
                                               const std::vector<bool>& is_ndarray) {
   PairedModule paired(kernel);
   for (std::size_t k = 0; k < kernel.fields().size(); ++k) {
+    // The other buffers of a sparse layout stand for its structure, and hold no values.
+    const FieldBinding& field = kernel.fields()[k];
+    if (field.tree && field.role != codegen::sparse::Role::kData) continue;
     const ir::Buffer& layout = kernel.module().buffer(paired.field_buffers[k]);
-    paired.pair_field(k, marks_for(kernel.context(), kernel.fields()[k], layout), "");
+    paired.pair_field(k, marks_for(kernel.context(), field, layout), "");
   }
   for (std::size_t k = 0; k < is_ndarray.size(); ++k) {
     if (!is_ndarray[k]) continue;

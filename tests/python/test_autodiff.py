@@ -529,6 +529,23 @@ def test_structs_layouts_halves_and_real_funcs_in_debug_mode(arch):
     assert body.grad.mass.to_numpy().tolist() == [22] * 8
 
 
+def test_validation_watches_the_values_of_a_sparse_field(arch):
+    x, loss = ti.field(float), variable(0)
+    ti.root.pointer(ti.i, 100).bitmasked(ti.i, 16).place(x, x.grad)
+    x[70] = 3
+
+    @ti.kernel
+    def add_squares(overwrites: ti.template()):
+        for i in x:
+            loss[None] += x[i] ** 2
+        if ti.static(overwrites):
+            x[70] = 0
+
+    assert gradient(loss, x, lambda: add_squares(False), validation=True)[70] == 6
+    with pytest.raises(ti.TaichiAssertionError, match=r"x\[70\] is overwritten"):
+        gradient(loss, x, lambda: add_squares(True), validation=True)
+
+
 def test_validation_allows_further_maxima_but_no_sum_on_top_of_one(arch):
     x, top = variable([1, 2]), variable(0)
 
