@@ -86,6 +86,8 @@ void bind_storage(py::module_& module) {
         return std::make_shared<Field>(std::move(context), std::move(layout), element,
                                        std::move(origin));
       }))
+      .def_property_readonly("address", &Field::address)
+      .def_property_readonly("nbytes", &Field::packed_bytes)
       .def("read",
            [](const Field& field, const Index& index) {
              std::vector<abi::Word> words(field.element().size());

@@ -53,6 +53,10 @@ class Indexable:
         indices = key if type(key) is tuple else () if key is None else (key,)
         return self._grid(name).element(indices)
 
+    def _domain(self) -> Any:
+        """What a loop over it runs over."""
+        return self
+
     def _subscript(self, key: Any, name: str) -> Any:
         """What `x[key]` means in a kernel."""
         return self._place(key, name)

@@ -29,7 +29,7 @@ def init(
     context stays as it was.
     """
     options.update(arch=arch, default_fp=default_fp, default_ip=default_ip)
-    texts = {name: _as_text(value) for name, value in options.items() if value is not None}
+    texts = {name: as_text(value) for name, value in options.items() if value is not None}
     level = _logging.current_level()
     _logging.set_logging_level(texts.get("log_level") or os.getenv("TI_LOG_LEVEL") or _logging.INFO)
     try:
@@ -100,11 +100,12 @@ def _replace_context(context: _core.Context | None) -> None:
         previous.close()
 
 
-def _as_text(value: Any) -> str:
+def as_text(value: Any) -> str:
+    """An option's value as the native settings read it."""
     if isinstance(value, Arch):
         return value.name
     if isinstance(value, list | tuple):
-        return ",".join(map(_as_text, value))
+        return ",".join(map(as_text, value))
     return str(value)
 
 

@@ -7,6 +7,7 @@ from taichi_like._errors import ShapeError, TaichiTypeError
 from taichi_like._field import Field
 from taichi_like._iteration import grouped
 from taichi_like._kernel import kernel
+from taichi_like._ops import atomic_add
 from taichi_like._snode import axes, root
 from taichi_like._struct import StructType
 from taichi_like._struct_field import StructField
@@ -28,7 +29,7 @@ def grid(field_dict: dict[str, Any], shape: tuple[int, ...]) -> StructField:
 def _count_active(x: template()) -> i64:  # type: ignore[valid-type]
     count = i64(0)
     for _ in grouped(x):
-        count += 1
+        atomic_add(count, 1)
     return count
 
 

@@ -57,6 +57,8 @@ def _begin(frame: Frame, node: Any, options: tuple[bool, int, int]) -> tuple[Any
     is_grouped = isinstance(source, Grouped)
     if is_grouped:
         source = source._source
+    if isinstance(source, Indexable):
+        source = source._domain()
     if isinstance(source, SNode) and (native := source._native()):
         return native.begin_cells(source._offset, *options), is_grouped
     if isinstance(source, SNode):

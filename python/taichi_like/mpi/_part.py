@@ -1,0 +1,49 @@
+"""One rank's part of a field that is spread over all ranks."""
+
+from typing import Any, NoReturn
+
+from taichi_like import _core
+from taichi_like._compound import MatrixType
+from taichi_like._dtypes import as_dtype
+from taichi_like._errors import TaichiTypeError
+from taichi_like._field import Indexable, field
+from taichi_like._struct import StructType
+
+
+class Part(Indexable):
+    """Kernels use it as a field. `local` is the plain field that holds this rank's elements."""
+
+    def __init__(self, dtype: Any, shape: Any, offset: Any = None, name: str = "") -> None:
+        if isinstance(dtype, StructType):
+            raise TaichiTypeError(
+                "a spread field holds numbers, vectors or matrices: make one for each member"
+            )
+        self.local = field(dtype, shape, name=name, offset=offset)
+        self.dtype = self.local.dtype
+        self._element: tuple[int, ...] = self.local._element
+        self._element_type = (
+            MatrixType(self._element, self.dtype) if self._element else as_dtype(dtype)
+        )
+
+    def _grid(self, name: str) -> _core.Grid:
+        return self.local._grid(name)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.local[key]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.local[key] = value
+
+    def __iter__(self) -> NoReturn:
+        raise TaichiTypeError("only a kernel's `for` can loop over a field: use gather()")
+
+    def fill(self, val: Any) -> None:
+        """Sets all that this rank holds, from Python or at the top level of a kernel."""
+        self.local.fill(val)
+
+    def to_numpy(self) -> NoReturn:
+        """Refused, since no one rank has the whole."""
+        raise TaichiTypeError(
+            "this field is spread over the ranks: call gather() on all of them, or "
+            ".local.to_numpy() for this rank's part"
+        )
