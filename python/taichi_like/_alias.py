@@ -5,6 +5,7 @@ import importlib.abc
 import importlib.machinery
 import importlib.util
 import sys
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -20,6 +21,8 @@ class _Alias(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     ) -> importlib.machinery.ModuleSpec | None:
         if fullname.partition(".")[0] != _THEIRS:
             return None
+        if f"{fullname}.".startswith(f"{_THEIRS}.examples."):
+            return _find_example(fullname, path)
         if importlib.util.find_spec(_our_name(fullname)) is None:
             raise ModuleNotFoundError(
                 f"taichi_like has no counterpart of {fullname}", name=fullname
@@ -28,6 +31,22 @@ class _Alias(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     def exec_module(self, module: ModuleType) -> None:
         sys.modules[module.__name__] = importlib.import_module(_our_name(module.__name__))
+
+
+def _find_example(fullname: str, path: Any) -> importlib.machinery.ModuleSpec | None:
+    """Taichi's examples are ordinary programs, which other programs import from its package."""
+    if fullname.count(".") > 1:
+        return importlib.machinery.PathFinder.find_spec(fullname, path)
+    installed = importlib.machinery.PathFinder.find_spec(_THEIRS)
+    for package in (installed and installed.submodule_search_locations) or []:
+        if (folder := Path(package, "examples")).is_dir():
+            spec = importlib.machinery.ModuleSpec(fullname, None, is_package=True)
+            spec.submodule_search_locations = [str(folder)]
+            return spec
+    raise ModuleNotFoundError(
+        f"{fullname} comes with Taichi, which is not installed. Run: pip install taichi",
+        name=fullname,
+    )
 
 
 def _our_name(name: str) -> str:

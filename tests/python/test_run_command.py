@@ -70,6 +70,15 @@ def test_a_failure_shows_only_the_scripts_frames(launch):
     assert "main.py" in result.stderr and "runpy" not in result.stderr
 
 
+def test_an_installed_taichis_examples_can_be_imported(launch, tmp_path):
+    source = "from taichi.examples.shapes.disc import ti\nprint(ti.__name__)\n"
+    folder = tmp_path / "project" / "taichi" / "examples" / "shapes"
+    assert "pip install taichi" in launch(source).stderr
+    folder.mkdir(parents=True)
+    (folder / "disc.py").write_text("import taichi as ti\n")
+    assert launch(source).stdout == "taichi_like\n"
+
+
 def test_the_scripts_own_status_is_kept(launch):
     assert launch("raise SystemExit(7)").returncode == 7
 
