@@ -65,11 +65,9 @@ void clear_blocks(Columns& c, NodeId pointer, Id begin, Id end) {
     if (column.pool == pointer && column.is_contents) by_length[column.cells].push_back(id);
   }
   for (const auto& [cells, columns] : by_length) {
-    const Id loop = c.b.begin_parallel(std::array{begin, end, c.number(0), c.number(cells)});
-    const Id entry =
-        c.join(c.block_at(pointer, Builder::argument(loop, 0)), cells, Builder::argument(loop, 1));
-    for (const ColumnId id : columns) c.clear(id, entry, 0, c.tree.columns()[id].components);
-    c.b.end_loop();
+    c.each_entry(pointer, begin, end, cells, [&](Id entry) {
+      for (const ColumnId id : columns) c.clear(id, entry, 0, c.tree.columns()[id].components);
+    });
   }
 }
 

@@ -63,7 +63,12 @@ Id Columns::update(Op combine, NodeId pool, Counter counter, Id value) {
   return b.atomic(combine, id, {}, number(0), {&value, 1}).front();
 }
 
+Id Columns::used_blocks(NodeId pool) {
+  return pool == kRoot ? number(1) : load(pool, Counter::kUsed);
+}
+
 Id Columns::block_at(NodeId pool, Id k) {
+  if (pool == kRoot) return number(0);
   return apply(Op::Add, b.binary(Op::Add, load(tree[pool].order, k), k), kFirstBlock);
 }
 
@@ -76,6 +81,13 @@ void Columns::when(Id condition, const std::function<void()>& body) {
 void Columns::count(Id begin, Id end, const std::function<void(Id)>& body) {
   const std::array bounds{begin, end};
   body(Builder::argument(b.at_top_level() ? b.begin_parallel(bounds) : b.begin_for(bounds), 0));
+  b.end_loop();
+}
+
+void Columns::each_entry(NodeId pool, Id begin, Id end, std::int64_t cells,
+                         const std::function<void(Id)>& body) {
+  const Id loop = b.begin_parallel(std::array{begin, end, number(0), number(cells)});
+  body(join(block_at(pool, Builder::argument(loop, 0)), cells, Builder::argument(loop, 1)));
   b.end_loop();
 }
 

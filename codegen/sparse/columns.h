@@ -37,10 +37,14 @@ class Columns {
   void store(NodeId pool, Counter counter, ir::Id value);
   ir::Id update(ir::Op combine, NodeId pool, Counter counter, ir::Id value);
 
+  ir::Id used_blocks(NodeId pool);
   // The k-th block of a pool.
   ir::Id block_at(NodeId pool, ir::Id k);
   void when(ir::Id condition, const std::function<void()>& body);
   void count(ir::Id begin, ir::Id end, const std::function<void(ir::Id)>& body);
+  // A top-level loop over the entries, `cells` to a block, of a pool's blocks from the begin-th on.
+  void each_entry(NodeId pool, ir::Id begin, ir::Id end, std::int64_t cells,
+                  const std::function<void(ir::Id)>& body);
 
   ir::Builder& b;
   const Tree& tree;

@@ -64,6 +64,7 @@ class LowerSparse : public Rewriter {
       const auto trips = op == Op::Function ? std::nullopt : constant_trips(in, id);
       const double outer = runs_;
       runs_ *= trips ? static_cast<double>(std::max<std::int64_t>(*trips, 1)) : kUnbounded;
+      if (out.at_top_level() && (op == Op::Parallel || op == Op::For)) freeze_listing(id);
       op == Op::Parallel ? rewrite_loop(id) : copy(id);
       runs_ = outer;
     } else if (phase_ == Phase::kActivating &&
@@ -76,6 +77,15 @@ class LowerSparse : public Rewriter {
     } else {
       copy(id);
     }
+  }
+
+  // A loop visits the cells that were active when it began.
+  void freeze_listing(Id loop) {
+    const Survey survey(in, uses_, loop);
+    if (!survey.changes_listing()) return;
+    frozen_listing_ = survey.listing();
+    const Use& visited = uses_.at(in[frozen_listing_].ref);
+    walkers_.at(visited.tree).freeze(visited.node);
   }
 
   void rewrite_loop(Id loop) {
@@ -217,7 +227,8 @@ class LowerSparse : public Rewriter {
     const Access access = in.access(id);
     const Values place = map(access.indices);
     Id is_active = kNoId;
-    Target found = walkers_.at(use.tree).list(use.node, place[0], place[1], is_active);
+    Target found =
+        walkers_.at(use.tree).list(use.node, place[0], place[1], id == frozen_listing_, is_active);
     if (survey_ && survey_->listing() == id) visited_ = std::move(found.known);
     found.index.insert(found.index.begin(), out.cast(Type::I32, is_active));
     bind_results(id,
@@ -229,10 +240,7 @@ class LowerSparse : public Rewriter {
     const Node& node = (*use.tree)[use.node];
     const Id result = id + 1;
     if (use.role == Role::kListing) return read_listing(id, use);
-    if (use.role == Role::kBlocks) {
-      return bind(result, node.pool == kRoot ? out.integer(Type::I32, 1)
-                                             : walker.columns().load(node.pool, Counter::kUsed));
-    }
+    if (use.role == Role::kBlocks) return bind(result, walker.columns().used_blocks(node.pool));
     Target target = target_of(id);
     if (is_activation(in, uses_, id)) return activate_and_write(id, use, target);
     const bool reads = in.op(id) == Op::Load;
@@ -263,6 +271,7 @@ class LowerSparse : public Rewriter {
   std::optional<Stencils> stencils_;  // inside one that changes no pointers
   Values activations_;
   Cells visited_;
+  Id frozen_listing_ = kNoId;
 };
 
 }  // namespace

@@ -88,15 +88,25 @@ bool Survey::is_early(Id load) const {
          (footprint_.is_owned(accesses) || std::ranges::all_of(accesses, is_own));
 }
 
-// Whether a write may mark a cell that the loop has yet to come to.
-bool Survey::may_extend_loop(Id activation) const {
-  if (listing_ == kNoId || is_at_own_cell(activation)) return false;
+bool Survey::changes_listing(Id access) const {
+  if (m_.op(access) == Op::Load || !uses_.contains(m_[access].ref)) return false;
   const Use& visited = uses_.at(m_[listing_].ref);
-  const Use& written = uses_.at(m_[activation].ref);
+  const Use& written = uses_.at(m_[access].ref);
   const Tree& tree = *visited.tree;
-  return written.tree == &tree && std::ranges::any_of(tree.path(visited.node), [&](NodeId level) {
-           return (tree[level].kind == Kind::kBitmasked || tree[level].limit != 0) &&
-                  tree.is_within(written.node, level);
+  if (written.tree != &tree ||
+      (is_at_own_cell(access) && tree.extents(written.node) == tree.extents(visited.node)))
+    return false;
+  if (is_deactivation(m_, uses_, access)) return tree.is_within(visited.node, written.node);
+  // A pointer's new blocks come after those that the loop visits.
+  return std::ranges::any_of(tree.path(visited.node), [&](NodeId level) {
+    return (tree[level].kind == Kind::kBitmasked || tree[level].limit != 0) &&
+           tree.is_within(written.node, level);
+  });
+}
+
+bool Survey::changes_listing() const {
+  return listing_ != kNoId && std::ranges::any_of(footprint_.accesses(), [&](const auto& entry) {
+           return std::ranges::any_of(entry.second, [&](Id id) { return changes_listing(id); });
          });
 }
 
@@ -111,10 +121,6 @@ bool Survey::can_activate_first(Ids activations) const {
     const Use& use = uses_.at(at.ref);
     if (at.op == Op::Load && use.role == Role::kActivity && changed_.contains(use.tree))
       return false;
-  }
-  for (const auto& [buffer, accesses] : footprint_.accesses()) {
-    const auto extends = [&](Id id) { return is_activation(m_, uses_, id) && may_extend_loop(id); };
-    if (std::ranges::any_of(accesses, extends)) return false;
   }
   const Foresight foresight(m_, loop_, [&](Id load) { return is_early(load); });
   return std::ranges::all_of(activations, [&](Id id) { return foresight.foresees(id); });

@@ -1,4 +1,4 @@
-// What one parallel loop does to sparse layouts, as far as that decides how it is lowered.
+// What one top-level loop does to sparse layouts, as far as that decides how it is lowered.
 #pragma once
 
 #include <set>
@@ -23,6 +23,8 @@ class Survey {
   // Whether each iteration writes to the buffer only there, and so needs no atomics.
   bool owns_writes(ir::BufferId buffer) const;
   bool deactivates() const { return deactivates_; }
+  // Whether an iteration may activate or deactivate a cell that the loop has yet to come to.
+  bool changes_listing() const;
 
   // Whether a loop before this one can make all of these activations, and do nothing else.
   bool can_activate_first(ir::Ids activations) const;
@@ -30,7 +32,7 @@ class Survey {
   bool is_between_others(ir::Id activation, ir::Ids activations) const;
 
  private:
-  bool may_extend_loop(ir::Id activation) const;
+  bool changes_listing(ir::Id access) const;
   bool is_early(ir::Id load) const;
   ir::Id region_of(ir::Id id) const;
 

@@ -110,7 +110,10 @@ void Tree::lay_out() {
     if (node.kind == Kind::kBitmasked) node.column = add_column(id, ir::Type::U8, 1);
     if (node.kind != Kind::kPointer) continue;
     node.column = add_column(node.parent, ir::Type::I32, 1, node.size);
-    if (node.limit != 0) node.lengths = add_column(node.parent, ir::Type::I32, 1);
+    if (node.limit != 0) {
+      node.lengths = add_column(node.parent, ir::Type::I32, 1);
+      node.frozen_lengths = add_column(node.parent, ir::Type::I32, 1);
+    }
     for (ColumnId* column : {&node.owners, &node.order, &node.spare}) {
       *column = add_column(id, ir::Type::I32, 1);
       columns_.back().is_contents = false;

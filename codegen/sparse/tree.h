@@ -27,6 +27,10 @@ inline constexpr std::int64_t kClaimedBlock = 1;  // the same, while a thread fi
 inline constexpr std::int64_t kDiscardBlock = 2;  // where writes go that have no block
 inline constexpr std::int64_t kFirstBlock = 3;
 
+// The bits of a bitmasked cell's byte.
+inline constexpr std::int64_t kActiveBit = 1;
+inline constexpr std::int64_t kFrozenBit = 2;  // what kActiveBit was when it was last frozen
+
 // The i32 counters of a pool.
 enum class Counter : std::uint8_t {
   kUsed,
@@ -58,9 +62,10 @@ struct Node {
       0;  // a place's elements, a bitmasked node's bytes, or a pointer's block numbers
   std::uint32_t first_component = 0;
   ColumnId lengths = 0;
+  ColumnId frozen_lengths = 0;
   ColumnId owners = 0;  // of each block, its entry in `column` plus one; 0 if it is dead or free
   ColumnId order = 0;   // entry k + k + kFirstBlock is the k-th block; the used ones come first
-  ColumnId spare = 0;   // for sorting `order`
+  ColumnId spare = 0;   // for sorting `order`, or a frozen copy of `owners`
 };
 
 struct Column {

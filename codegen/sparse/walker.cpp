@@ -40,13 +40,25 @@ Id Walker::find(const Target& target) { return descend(target, target.node); }
 
 Id Walker::find_block(const Target& target) { return descend(target, c_.tree[target.node].pool); }
 
+Id Walker::has_bit(NodeId bitmasked, Id cell, std::int64_t bit) {
+  return c_.b.cast(Type::U1, c_.apply(Op::And, c_.load(c_.tree[bitmasked].column, cell), bit));
+}
+
+// No loop that marks cells changes their frozen bits, so this needs no atomic.
+void Walker::mark(NodeId bitmasked, Id cell, bool is_active) {
+  const ColumnId marks = c_.tree[bitmasked].column;
+  const Id frozen = c_.apply(Op::And, c_.load(marks, cell), kFrozenBit);
+  c_.store(marks, cell, c_.apply(Op::Or, frozen, is_active ? kActiveBit : 0));
+}
+
 // Whether one node's own cell is active. Under an inactive pointer, all that this reads is zero.
 Id Walker::is_open(const Target& target, NodeId level, Id parent_cell) {
   const Node& node = c_.tree[level];
   if (node.limit != 0) return c_.b.binary(Op::Lt, target.index.back(), length(level, parent_cell));
   if (node.kind != Kind::kPointer && node.kind != Kind::kBitmasked) return c_.b.boolean(true);
-  const Id state = c_.load(node.column, entry(target, level, parent_cell));
-  return node.kind == Kind::kPointer ? c_.is_real(state) : c_.b.cast(Type::U1, state);
+  const Id place = entry(target, level, parent_cell);
+  return node.kind == Kind::kPointer ? c_.is_real(c_.load(node.column, place))
+                                     : has_bit(level, place, kActiveBit);
 }
 
 Id Walker::is_active(const Target& target) {
@@ -120,8 +132,7 @@ Id Walker::open(const Target& target, Id block, Id& allowed) {
     const Id is_new = b.binary(Op::And, b.unary(Op::Not, is_open(target, level, holder)),
                                b.binary(Op::And, has_block, allowed));
     c_.when(is_new, [&] {
-      if (node.limit == 0)
-        return c_.store(node.column, entry(target, level, holder), b.integer(Type::U8, 1));
+      if (node.limit == 0) return mark(level, entry(target, level, holder), true);
       c_.update(Op::Max, node.lengths, holder,
                 c_.apply(Op::Add, c_.apply(Op::Min, target.index.back(), node.limit - 1), 1));
     });
@@ -166,7 +177,7 @@ void Walker::clear_below(NodeId node, Id cell) {
     } else {
       c_.count(c_.number(0), c_.number(child.size), [&](Id k) {
         const Id place = c_.join(cell, child.size, k);
-        if (child.kind == Kind::kBitmasked) c_.clear(child.column, place, 0, 1);
+        if (child.kind == Kind::kBitmasked) mark(id, place, false);
         child.kind == Kind::kPointer ? drop_block(c_, id, place) : clear_below(id, place);
       });
       if (child.kind == Kind::kPointer) dropped_.insert(id);
@@ -181,25 +192,44 @@ void Walker::deactivate(const Target& target) {
     dropped_.insert(target.node);
     return drop_block(c_, target.node, place);
   }
-  c_.when(c_.b.cast(Type::U1, c_.load(node.column, place)), [&] {
-    c_.clear(node.column, place, 0, 1);
+  c_.when(has_bit(target.node, place, kActiveBit), [&] {
+    mark(target.node, place, false);
     clear_below(target.node, place);
   });
 }
 
-Target Walker::list(NodeId node, Id k, Id cell, Id& is_active) {
+void Walker::freeze(NodeId node) {
+  const auto copy = [&](ColumnId from, ColumnId to, const std::function<Id(Id)>& change) {
+    const Column& column = c_.tree.columns()[from];
+    c_.each_entry(column.pool, c_.number(0), c_.used_blocks(column.pool), column.cells,
+                  [&](Id entry) { c_.store(to, entry, change(c_.load(from, entry))); });
+  };
+  for (const NodeId level : c_.tree.path(node)) {
+    const Node& at = c_.tree[level];
+    if (at.kind == Kind::kPointer) copy(at.owners, at.spare, std::identity{});
+    if (at.limit != 0) copy(at.lengths, at.frozen_lengths, std::identity{});
+    if (at.kind != Kind::kBitmasked) continue;
+    copy(at.column, at.column, [&](Id marks) {
+      return c_.apply(Op::Mul, c_.apply(Op::And, marks, kActiveBit), kActiveBit | kFrozenBit);
+    });
+  }
+}
+
+Target Walker::list(NodeId node, Id k, Id cell, bool is_frozen, Id& is_active) {
   Builder& b = c_.b;
   const Tree& tree = c_.tree;
   Target found{node};
   std::map<NodeId, std::map<std::uint32_t, Id>> digits;
   is_active = b.boolean(true);
-  Id block = tree[node].pool == kRoot ? c_.number(0) : c_.block_at(tree[node].pool, k);
+  Id block = c_.block_at(tree[node].pool, k);
   Id rest = cell;  // what remains of the cell's number within `block`
   for (NodeId level = node; level != kRoot; level = tree[level].parent) {
     const Node& at = tree[level];
     found.known[level] = c_.join(block, at.cells, rest);
     if (at.kind == Kind::kPointer) {
-      const Id owner = c_.load(at.owners, found.known[level] = block);
+      Id owner = c_.load(is_frozen ? at.spare : at.owners, found.known[level] = block);
+      // Above a dead block lies the block of zeros, which has no frozen owner.
+      if (is_frozen) owner = b.select(is_active, owner, c_.number(0));
       is_active = b.binary(Op::And, is_active, b.cast(Type::U1, owner));
       const Id place = c_.apply(Op::Max, c_.apply(Op::Sub, owner, 1), 0);
       const std::int64_t entries = tree.columns()[at.column].cells;
@@ -224,11 +254,16 @@ Target Walker::list(NodeId node, Id k, Id cell, Id& is_active) {
   for (const auto& [axis, value] : index) found.index.push_back(value);
   for (const NodeId level : tree.path(node)) {
     const Node& at = tree[level];
-    if (at.limit != 0)
-      is_active = b.binary(Op::And, is_active, is_open(found, level, descend(found, at.parent)));
+    if (at.limit != 0) {
+      const Id length =
+          c_.load(is_frozen ? at.frozen_lengths : at.lengths, descend(found, at.parent));
+      is_active =
+          b.binary(Op::And, is_active,
+                   b.binary(Op::Lt, found.index.back(), c_.apply(Op::Min, length, at.limit)));
+    }
     if (at.kind != Kind::kBitmasked) continue;
-    is_active =
-        b.binary(Op::And, is_active, b.cast(Type::U1, c_.load(at.column, found.known[level])));
+    is_active = b.binary(Op::And, is_active,
+                         has_bit(level, found.known[level], is_frozen ? kFrozenBit : kActiveBit));
   }
   return found;
 }

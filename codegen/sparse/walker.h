@@ -47,8 +47,11 @@ class Walker {
   // The pools that have dead blocks.
   const std::set<NodeId>& dropped() const { return dropped_; }
 
-  // Cell `cell` of the node within the k-th used block of its pool, and whether it is active.
-  Target list(NodeId node, ir::Id k, ir::Id cell, ir::Id& is_active);
+  // Top-level loops that remember which cells of a node are active, for a loop that changes that.
+  void freeze(NodeId node);
+  // Cell `cell` of the node within the k-th used block of its pool, and whether it is active now,
+  // or else was when the node was frozen.
+  Target list(NodeId node, ir::Id k, ir::Id cell, bool is_frozen, ir::Id& is_active);
 
  private:
   ir::Id local(const Target& target, NodeId level);
@@ -56,6 +59,8 @@ class Walker {
   ir::Id descend(const Target& target, NodeId last);
   ir::Id take(const Target& target, NodeId pointer, ir::Id parent_cell, Counter shortage);
   ir::Id is_open(const Target& target, NodeId level, ir::Id parent_cell);
+  ir::Id has_bit(NodeId bitmasked, ir::Id cell, std::int64_t bit);
+  void mark(NodeId bitmasked, ir::Id cell, bool is_active);
   void clear_below(NodeId node, ir::Id cell);
 
   Columns c_;

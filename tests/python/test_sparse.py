@@ -118,6 +118,63 @@ def test_random_parallel_changes_match_a_dictionary(arch, name):
         np.testing.assert_array_equal(mass.to_numpy(), -expected)
 
 
+@pytest.mark.parametrize("serial", [False, True])
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_a_loop_visits_the_cells_that_were_active_when_it_began(arch, name, serial):
+    x, node = ti.field(ti.i32), ti.root
+    for kind, sizes in LAYOUTS[name]:
+        node = getattr(node, kind)(ti.ij, sizes)
+        if kind != "dense":
+            deepest = node
+    node.place(x)
+    top, seen = x.parent(len(LAYOUTS[name])), ti.field(ti.i32, x.shape)
+    rows, columns = x.shape
+
+    @ti.kernel
+    def visit(action: ti.template()):
+        for i, j in seen:
+            seen[i, j] = 10 * ti.is_active(x.parent(), [i, j])
+        ti.loop_config(serialize=serial)
+        for i, j in x:
+            seen[i, j] += 1
+            if ti.static(action is None):
+                x[(i + 1) % rows, (j + 3) % columns] = 1
+            else:
+                ti.deactivate(action, ti.rescale_index(x, action, [i, (j + 1) % columns]))
+
+    for action in (None, deepest, deepest if name == "masked blocks" else top):
+        x[0, 0] = x[1, 1] = 1
+        for step in (None, action):
+            before = count(x)
+            visit(step)
+            assert set(np.unique(seen.to_numpy())) == {0, 11}
+            assert seen.to_numpy().sum() == 11 * before
+
+
+def test_a_loop_over_lists_visits_what_they_held_when_it_began(arch):
+    x = ti.field(ti.i32)
+    ti.root.pointer(ti.i, 4).dynamic(ti.j, 1000, 32).place(x)
+
+    @ti.kernel
+    def double():
+        for i, j in x:
+            x[i].append(x[i, j] + 1)
+
+    @ti.kernel
+    def drain() -> int:
+        total = 0
+        for i, _ in x:
+            total += 1
+            x[i].deactivate()
+        return total
+
+    x[2, 0] = 1
+    for _ in range(6):
+        double()
+    assert np.bincount(x.to_numpy()[2]).tolist() == [1000 - 64, 1, 6, 15, 20, 15, 6, 1]
+    assert (drain(), drain()) == (64, 0)
+
+
 def test_lists_under_pointers_match_a_dictionary(arch):
     members = ti.field(ti.i32)
     cells = ti.root.pointer(ti.i, 40)
