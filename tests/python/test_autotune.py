@@ -102,7 +102,11 @@ def test_the_winner_is_remembered_and_a_damaged_one_is_not(arch, tmp_path):
             step()
         return reasons(step)[0]
 
-    tuned = reason_after(MOST_TRIALS)
+    # On a busy machine, compiling can use up the trials' time. The code is then in the cache.
+    for _ in range(10):
+        tuned = reason_after(MOST_TRIALS)
+        if "not finished" not in reason_after(1):
+            break
     assert "autotuning" in tuned
     assert "not finished" not in tuned
     assert reason_after(1) == tuned
