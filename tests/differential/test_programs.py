@@ -12,10 +12,12 @@ import re
 import numpy as np
 import pytest
 from random_kernels import FLOATS, INTEGERS, Program
+from shrinking import shrink
 
 import taichi_like as ti
 
 SEEDS = range(int(os.environ.get("DIFFERENTIAL_PROGRAMS", "40")))
+SERIALS = itertools.count()
 NUMPY_TYPES = {name: np.dtype(f"{name[0]}{int(name[1:]) // 8}") for name in INTEGERS + FLOATS}
 COMBINES = {
     "add": np.add,
@@ -129,15 +131,45 @@ def run_as_kernel(program, data, filename):
     }
 
 
+def wrong_buffers(program, seed):
+    """The names of those that the kernel leaves otherwise than Python does."""
+    expected = initial_data(program, seed)
+    run_in_python(program, expected)
+    got = run_as_kernel(program, initial_data(program, seed), f"<program {next(SERIALS)}>")
+    return [
+        name for name in expected if not np.array_equal(got[name], expected[name], equal_nan=True)
+    ]
+
+
+def shrunk(program, seed):
+    def still_fails(source):
+        program.source = source
+        try:
+            return bool(wrong_buffers(program, seed))
+        except Exception:  # a name has gone, or an index is no longer guarded
+            return False
+
+    return shrink(program.source, still_fails)
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_program(arch, seed):
     program = Program(seed)
-    expected = initial_data(program, seed)
-    run_in_python(program, expected)
     for options in CPU_VARIANTS if arch == ti.cpu else [{}]:
         ti.init(arch, enable_fallback=False, fast_math=False, **options)
-        got = run_as_kernel(program, initial_data(program, seed), f"<program {seed}>")
-        for name, values in expected.items():
-            message = f"{name} with {options}\n{program.buffers}\n{program.source}"
-            np.testing.assert_array_equal(got[name], values, message)
+        if wrong := wrong_buffers(program, seed):
+            pytest.fail(f"{wrong} with {options}\n{program.buffers}\n{shrunk(program, seed)}")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_planted_fault_is_caught_and_shrunk(monkeypatch):
+    ti.init(ti.cpu, fast_math=False)
+    monkeypatch.setattr(ti, "atomic_max", ti.atomic_min)
+    programs = ((Program(seed), seed) for seed in range(100))
+    suspects = (pair for pair in programs if "atomic_max" in pair[0].source)
+    program, seed = next(pair for pair in suspects if wrong_buffers(*pair))
+    length = len(program.source.splitlines())
+    small = shrunk(program, seed)
+    assert small.count("atomic_max") == 1
+    assert len(small.splitlines()) < min(length, 25)
