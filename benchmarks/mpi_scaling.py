@@ -52,8 +52,13 @@ def measure_in_job(threads: int) -> None:
             grid.exchange(fields[1])
             fields.reverse()
 
-        whole = seconds(step, 2**23 // side**2)
-        return {"side": side, "step": whole, "swap": seconds(lambda: grid.exchange(fields[0]), 200)}
+        steps = 2**22 // side**2
+        return {
+            "side": side,
+            "step": seconds(step, steps),
+            "work": seconds(lambda: react(*fields), steps),
+            "swap": seconds(lambda: grid.exchange(fields[0]), 200),
+        }
 
     rows = [measure(side) | {"ranks": mpi.size} for side in SIDES]
     if mpi.rank == 0:
@@ -62,18 +67,19 @@ def measure_in_job(threads: int) -> None:
 
 def report(rows: list[dict[str, float]]) -> None:
     alone = {row["side"]: row["step"] for row in rows if row["ranks"] == 1}
-    print("| Ranks | " + " | ".join(f"{side}^2 each" for side in SIDES) + " |")
-    print("|---" * (len(SIDES) + 1) + "|")
+    titles = [f"{side}^2 each" for side in SIDES]
+    print(f"| Ranks | {' | '.join(titles)} | The last, with no messages |")
+    print("|---" * (len(SIDES) + 2) + "|")
     for ranks in dict.fromkeys(row["ranks"] for row in rows):
         own = [row for row in rows if row["ranks"] == ranks]
         cells = (
             f"{row['step'] * 1e3:.3g} ms, {alone[row['side']] / row['step']:.0%}" for row in own
         )
-        print(f"| {ranks} | {' | '.join(cells)} |")
+        print(f"| {ranks} | {' | '.join(cells)} | {own[-1]['work'] * 1e3:.3g} ms |")
 
     most = [row for row in rows if row["ranks"] == rows[-1]["ranks"]]
     side, step, swap = (np.array([row[key] for row in most]) for key in ("side", "step", "swap"))
-    per_cell = float(np.mean((step - swap) / side**2))
+    per_cell = float(np.sum(step - swap) / np.sum(side**2))
     per_byte, per_message = np.polyfit(4 * side, swap / 4, 1)
     print(f"\nc = {per_cell * 1e9:.2f} ns, a = {per_message * 1e6:.1f} us", end=", ")
     print(f"b = {per_byte * 1e9:.2f} ns")
@@ -90,7 +96,7 @@ def report(rows: list[dict[str, float]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--most-ranks", type=int, choices=list(CUTS), default=8)
-    parser.add_argument("--threads", type=int, default=2, help="for each rank")
+    parser.add_argument("--threads", type=int, default=1, help="for each rank")
     parser.add_argument("--in-job", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.in_job:

@@ -7,7 +7,7 @@ from measure import duration
 from peers import OURS
 from records import Results
 from targets import COMPILERS, verdicts
-from workloads import SCALES, SUITE, WORKLOADS
+from workloads import LAUNCHES, SCALES, WORKLOADS
 
 ARCHS = {"cpu": "CPU", "cuda": "GPU"}
 NOTICEABLE = 1.05
@@ -82,7 +82,7 @@ def side_by_side(results: Results, quantities: dict[str, str], show: Callable[[f
     for arch, caption in ARCHS.items():
         run = Comparison(results, arch)
         peers = [peer for peer in (OURS, *TAICHIS) if peer in run.peers]
-        header, rows = ["Workload"], [[name] for name in run.workloads if name in SUITE]
+        header, rows = ["Workload"], [[name] for name in run.workloads if name not in LAUNCHES]
         for heading, of in quantities.items():
             header += [heading if peer == OURS else results.titles[peer] for peer in peers]
             for row in rows:

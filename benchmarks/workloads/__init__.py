@@ -23,9 +23,5 @@ SUITE = {
     "mpm_2d": mpm.MPM_2D,
     "mpm_step": mpm.MPM_STEP,
 }
-WORKLOADS = {
-    **SUITE,
-    "sparse_mpm": mpm.MPM_STEP,
-    "launch": launches.LAUNCH,
-    "replay": launches.REPLAY,
-}
+LAUNCHES = {"launch": launches.LAUNCH, "replay": launches.REPLAY}
+WORKLOADS = {**SUITE, "sparse_mpm": mpm.MPM_STEP, **LAUNCHES}

@@ -1,6 +1,8 @@
 // Values, locals and memory. Control flow is in builder_regions.cpp.
 #include "codegen/ir/builder.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <utility>
@@ -13,6 +15,13 @@
 namespace taichi_like::ir {
 
 using codegen::ensure;
+
+namespace {
+
+// Minutes of compiling, and hundreds of times a whole 3-D MPM step.
+constexpr Id kMaxInstructions = 2'000'000;
+
+}  // namespace
 
 std::size_t Builder::KeyHash::operator()(const Key& key) const noexcept {
   std::uint64_t hash = static_cast<std::uint64_t>(key.op) << 8 | static_cast<unsigned>(key.type);
@@ -54,6 +63,12 @@ void Builder::set_results(Ids values) {
 }
 
 Id Builder::append(Instruction instruction, Ids operands) {
+  if (module_.size() == kMaxInstructions) {
+    throw codegen::CompileError(
+        fmt::format("the kernel `{}` passes the limit of {} operations. Use run-time loops in "
+                    "place of static ones, and fields in place of large matrices.",
+                    signature().name, kMaxInstructions));
+  }
   instruction.location = location_;
   module_.instructions.push_back(instruction);
   set_operands(module_.size() - 1, operands);

@@ -5,6 +5,7 @@
 #include "codegen/autodiff/autodiff.h"
 #include "runtime/errors.h"
 #include "taichi_like/core/field.h"
+#include "taichi_like/core/interruption.h"
 #include "taichi_like/lang/errors.h"
 
 namespace taichi_like::python {
@@ -13,7 +14,6 @@ namespace {
 namespace py = pybind11;
 
 // Far more than any kernel could compile, and a guard against overflow.
-constexpr std::int64_t kMostEntries = std::int64_t{1} << 20;
 
 void set_error(const char* class_name, std::string_view text) {
   const py::object type = py::module_::import("taichi_like._errors").attr(class_name);
@@ -82,6 +82,8 @@ void translate_language_errors() {
                 fmt::format("{}\nThis is a fault in taichi_like, not in your program. Please "
                             "report it with the kernel that caused it.",
                             error.what()));
+    } catch (const detail::Interrupted&) {
+      PyErr_SetNone(PyExc_KeyboardInterrupt);
     } catch (const detail::KernelFailure& error) {
       set_error("TaichiAssertionError", error.what());
     } catch (const detail::ElementIndexError& error) {

@@ -13,6 +13,8 @@ abi::Word to_word(pybind11::handle number, ir::Type type);
 // An int or a float.
 pybind11::object from_word(abi::Word word, ir::Type type);
 
+inline constexpr std::int64_t kMostEntries = std::int64_t{1} << 20;  // of a vector or a matrix
+
 // A shape from a tuple of up to two extents, and back.
 detail::Shape to_shape(pybind11::handle extents);
 pybind11::tuple from_shape(detail::Shape shape);

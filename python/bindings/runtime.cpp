@@ -4,7 +4,10 @@
 
 #include <memory>
 
+#include <csignal>
+
 #include "taichi_like/core/context.h"
+#include "taichi_like/core/interruption.h"
 
 namespace taichi_like::python {
 namespace {
@@ -37,6 +40,18 @@ detail::Callbacks python_callbacks() {
                 const py::gil_scoped_acquire gil;
                 py::module_::import("gc").attr("collect")();
               }};
+}
+
+// Runs no handler. A program with a handler of its own gets its signal when the kernel has ended.
+bool take_keyboard_interrupt() noexcept {
+  try {
+    const py::gil_scoped_acquire gil;
+    const py::module_ signal = py::module_::import("_signal");
+    return signal.attr("getsignal")(SIGINT).is(signal.attr("default_int_handler")) &&
+           PyOS_InterruptOccurred() != 0;
+  } catch (...) {
+    return false;
+  }
 }
 
 // pybind11 tries the latest registration first, so bases come before what derives from them.
@@ -170,6 +185,7 @@ void bind_context(py::module_& module) {
 }  // namespace
 
 void bind_runtime(py::module_& module) {
+  detail::set_interruption_check(take_keyboard_interrupt);
   module.attr("version") = TAICHI_LIKE_VERSION;
   module.attr("llvm_version") = TAICHI_LIKE_LLVM_VERSION;
   bind_errors(module);

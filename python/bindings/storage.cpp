@@ -76,6 +76,7 @@ Field* storage_of_ndarray(PyObject* object) {
 
 void bind_storage(py::module_& module) {
   module.attr("max_rank") = detail::kMaxRank;
+  module.attr("max_entries") = kMostEntries;
   py::class_<Field, std::shared_ptr<Field>>(module, "Storage")
       .def(py::init([](std::shared_ptr<detail::Context> context, ir::Type type, Index shape,
                        detail::Shape element, Index offset, const std::vector<std::uint32_t>& order,

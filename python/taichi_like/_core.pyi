@@ -11,6 +11,7 @@ _Operand: TypeAlias = Any  # an Expr, a number, a Matrix, or a list of them
 version: str
 llvm_version: str
 max_rank: int
+max_entries: int
 type_codes: dict[str, int]
 
 # The runtime.

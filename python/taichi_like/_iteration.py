@@ -1,6 +1,5 @@
 """What a `for` can run over, besides a range, a field or an array."""
 
-import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -25,7 +24,7 @@ class NdRange:
     def __iter__(self) -> Iterator[tuple[int, ...]]:
         if is_traced(self._bounds):
             raise TaichiTypeError("a static ndrange needs bounds that are known while compiling")
-        return itertools.product(*map(range, self._bounds[::2], self._bounds[1::2]))
+        return _product(list(map(range, self._bounds[::2], self._bounds[1::2])))
 
     def grouped(self) -> "Grouped":
         """The same indices, each as one vector."""
@@ -61,6 +60,15 @@ class LoopNest:
 
     def __iter__(self) -> Iterator[Any]:
         raise TaichiSyntaxError("only a run-time `for` can loop over this")
+
+
+def _product(axes: list[range]) -> Iterator[tuple[int, ...]]:
+    """Unlike itertools.product, this does not first make a list of each axis."""
+    if not axes:
+        yield ()
+    elif all(axes):
+        for first in axes[0]:
+            yield from ((first, *rest) for rest in _product(axes[1:]))
 
 
 def _begin_and_end(axis: Any) -> tuple[Any, ...]:

@@ -86,8 +86,16 @@ def _operators(function: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
     return _operator(function), _operator(function, reflected=True)
 
 
+def _require_small(entries: int) -> None:
+    if entries > _core.max_entries:
+        raise TaichiTypeError(
+            f"a vector or a matrix has at most {_core.max_entries} entries, not {entries}: use a field"
+        )
+
+
 def _filled(shape: tuple[int, ...], dt: Any, entry: Callable[[int, int], int]) -> Any:
     columns = shape[1] if len(shape) == 2 else 1
+    _require_small(shape[0] * columns)
     entries = [entry(row, column) for row in range(shape[0]) for column in range(columns)]
     if _core.is_building():
         return _core.reshape(_core.exact_value(entries, as_dtype(dt)._code), shape)
@@ -326,6 +334,7 @@ class Matrix:
     def unit(n: int, i: Any, dt: Any = None) -> Any:
         """The vector of n entries whose entry i is 1."""
         dt = int if dt is None else dt
+        _require_small(n)
         if is_traced(i):
             return _core.cast(_core.value(list(range(n))) == i, as_dtype(dt)._code)
         if not 0 <= i < n:
@@ -335,6 +344,7 @@ class Matrix:
     @staticmethod
     def diag(dim: int, val: Any) -> Any:
         """The dim x dim matrix with `val` along its diagonal."""
+        _require_small(dim * dim)
         return _core.diagonal(dim, val) if _core.is_building() else Matrix(np.diag([val] * dim))
 
     @staticmethod

@@ -134,7 +134,10 @@ struct Kernel::State {
       words[abi::kScratchWord] = context->scratch(variant.scratch_bytes);
 
     Launch launch{variant, words, parameters, arrays, choice.is_tuning(), first_task};
-    if (sparse) launch.end_task = sparse->end_of_run(variant, first_task);
+    if (sparse) {
+      launch.end_task = sparse->end_of_run(variant, first_task);
+      launch.is_interruptible = !sparse->frees_blocks();  // a pool must not be left half sorted
+    }
     executor.run(launch);
     transcript.output += launch.transcript.output;
     transcript.failure = launch.transcript.failure;

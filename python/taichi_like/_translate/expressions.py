@@ -338,6 +338,7 @@ def _iterations(frame: Frame, clauses: list[ast.comprehension]) -> Iterator[None
         yield
         return
     for item in evaluate(frame, clauses[0].iter):
+        frame.translation.count_expansion()
         mark = frame.open_scope()
         bind_pattern(frame, clauses[0].target, item)
         was_static, frame.is_static = frame.is_static, True

@@ -8,13 +8,15 @@ from typing import Any
 from taichi_like import _core
 from taichi_like._core import Expr
 from taichi_like._dtypes import NUMBERS
-from taichi_like._errors import TaichiNameError
+from taichi_like._errors import TaichiNameError, TaichiSyntaxError
 from taichi_like._iteration import LoopNest
 from taichi_like._matrix import Matrix
 from taichi_like._struct import Struct, make_struct
 from taichi_like._translate.source import Source, cells_of
 
 _UNBOUND = object()
+
+_MOST_EXPANSIONS = 200_000
 
 
 class Exit(enum.Enum):
@@ -45,6 +47,16 @@ class Translation:
         self.next_loop_is_serial = False
         self.next_block_size = self.next_cpu_threads = 0
         self.open_calls: list[Any] = []  # of real funcs
+        self._expansions = 0
+
+    def count_expansion(self) -> None:
+        """Counts one round of a static loop or a comprehension, or one inlined call."""
+        self._expansions += 1
+        if self._expansions > _MOST_EXPANSIONS:
+            raise TaichiSyntaxError(
+                f"the kernel passes the limit of {_MOST_EXPANSIONS} unrolled rounds and inlined "
+                "calls: use a run-time loop, or a ti.real_func"
+            )
 
     def take_loop_options(self) -> tuple[bool, int, int]:
         """What `ti.loop_config` has asked of the next loop."""
@@ -59,6 +71,7 @@ class Frame:
     def __init__(
         self, translation: Translation, function: Callable[..., Any], source: Source, result: Any
     ) -> None:
+        translation.count_expansion()
         self.translation = translation
         self.caller = translation.frame
         self.function = function

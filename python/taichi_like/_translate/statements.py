@@ -178,6 +178,7 @@ def _unroll(frame: Frame, node: ast.For) -> Exit | None:
     frame.loops.append(OpenLoop(None, frame.depth))
     leaves = None
     for item in items:
+        frame.translation.count_expansion()
         mark = frame.open_scope()
         bind_pattern(frame, node.target, item)
         leaves = execute(frame, node.body)

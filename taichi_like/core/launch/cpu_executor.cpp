@@ -6,6 +6,7 @@
 
 #include "runtime/cpu/flush_denormals.h"
 #include "runtime/cpu/private_scatter.h"
+#include "taichi_like/core/interruption.h"
 #include "taichi_like/core/launch/executor.h"
 
 namespace taichi_like::detail {
@@ -134,11 +135,17 @@ class CpuExecutor final : public Executor {
     abi::CpuTask code;
     const abi::Word* arguments;
     runtime::PrivateScatter* scatter;
+    std::int64_t piece = 0;  // the units between two looks at the watch; 0 for no looks
+    InterruptionWatch watch;
 
     static void run(void* state, std::int64_t begin, std::int64_t end, int worker) {
-      const Job& job = *static_cast<const Job*>(state);
-      job.code(job.arguments, begin, end,
-               job.scatter == nullptr ? nullptr : job.scatter->claim(worker));
+      Job& job = *static_cast<Job*>(state);
+      std::byte* copies = job.scatter == nullptr ? nullptr : job.scatter->claim(worker);
+      if (job.piece == 0) return void(job.code(job.arguments, begin, end, copies));
+      for (; begin < end && !job.watch.has_fired(); begin += job.piece) {
+        job.code(job.arguments, begin, std::min(begin + job.piece, end), copies);
+        if (worker == 0) job.watch.poll();
+      }
     }
   };
 
@@ -148,8 +155,19 @@ class CpuExecutor final : public Executor {
     // On the CPU, a loop's block size is the most threads that may share it.
     const auto most = static_cast<std::int64_t>(launch.variant.module[task.loop].imm);
     const std::int64_t grain = std::max(task.grain, most == 0 ? 1 : (units + most - 1) / most);
-    if (job.scatter == nullptr) return threads_.run(units, grain, Job::run, &job);
+    // By count and not by time, so that one thread's sums round alike in every run.
+    constexpr std::int64_t kMostPieces = 1024;
+    constexpr std::int64_t kFewestGrains = 16;
+    if (launch.is_interruptible && units / kFewestGrains > task.grain) {
+      job.piece = std::max(units / kMostPieces, kFewestGrains * task.grain);
+    }
+    job.scatter == nullptr ? threads_.run(units, grain, Job::run, &job)
+                           : run_scatter(launch, task, job, units, grain);
+    if (job.watch.has_fired()) throw Interrupted();
+  }
 
+  void run_scatter(Launch& launch, const codegen::TaskLaunch& task, Job& job, std::int64_t units,
+                   std::int64_t grain) {
     std::vector<ScatterCopy> copies;
     copies.reserve(task.private_copies.size());
     for (const ir::BufferId cells : task.private_copies) {

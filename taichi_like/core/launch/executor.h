@@ -46,6 +46,7 @@ struct Launch {
   bool is_trial = false;  // the autotuner wants task_seconds
   std::size_t first_task = 0;
   std::size_t end_task = variant.plan.tasks.size();
+  bool is_interruptible = true;
   Transcript transcript;
   std::vector<double> task_seconds;
 };

@@ -20,6 +20,7 @@ class SparseMemory {
   // As they were before that.
   const ir::Module& logical_module() const { return logical_module_; }
   const std::vector<FieldBinding>& logical_fields() const { return logical_fields_; }
+  bool frees_blocks() const { return needs_.deactivates; }
   std::size_t column_count() const { return needs_.columns.size(); }
   // For messages: ", which writes `x`", by the names in its source; or nothing.
   const std::string& written_fields() const { return written_fields_; }

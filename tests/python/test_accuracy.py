@@ -1,0 +1,92 @@
+"""Each math function's error in units of the last place, and its special values."""
+
+import numpy as np
+import pytest
+
+import taichi_like as ti
+
+COUNT = 50_000
+UNARY = {
+    "sqrt": (np.sqrt, 1e-30, 1e30),
+    "rsqrt": (lambda x: 1 / np.sqrt(x), 1e-30, 1e30),
+    "exp": (np.exp, -80, 80),
+    "log": (np.log, 1e-30, 1e30),
+    "sin": (np.sin, -1e4, 1e4),
+    "cos": (np.cos, -1e4, 1e4),
+    "tan": (np.tan, -1e4, 1e4),
+    "asin": (np.arcsin, -1, 1),
+    "acos": (np.arccos, -1, 1),
+    "tanh": (np.tanh, -20, 20),
+}
+BINARY = {
+    "atan2": (np.arctan2, -100, 100),
+    "pow": (np.power, 1e-2, 15),
+    "divide": (np.divide, 1e-15, 1e15),
+}
+# The bounds of docs/language.md. What is not named here is within 4.
+EXACT_UNLESS_FAST = {"sqrt", "divide"}
+SPECIALS = [0.0, -0.0, 1.0, -1.0, 2.0, np.inf, -np.inf, np.nan]
+WIDTHS = [{"cpu_simd": "auto"}, {"cpu_simd": "avx2"}, {"cpu_simd": "off"}]
+
+
+@ti.kernel
+def apply(
+    name: ti.template(), x: ti.types.ndarray(), y: ti.types.ndarray(), out: ti.types.ndarray()
+):
+    for i in x:
+        if ti.static(name == "divide"):
+            out[i] = x[i] / y[i]
+        elif ti.static(name in BINARY):
+            out[i] = ti.static(getattr(ti, name))(x[i], y[i])
+        else:
+            out[i] = ti.static(getattr(ti, name))(x[i])
+
+
+def both_results(name, x, y):
+    got = np.empty_like(x)
+    apply(name, x, y, got)
+    operands = [value.astype(np.longdouble) for value in (x, y)][: 1 + (name in BINARY)]
+    with np.errstate(all="ignore"):
+        return got, (UNARY | BINARY)[name][0](*operands)
+
+
+def spread(generator, low, high):
+    """Half evenly over the range, and half over its orders of magnitude."""
+    sizes = np.exp(generator.uniform(np.log(low if low > 0 else 1e-6), np.log(high), COUNT))
+    signs = generator.choice([1, np.sign(low)], COUNT)
+    return np.concatenate([generator.uniform(low, high, COUNT), signs * sizes])
+
+
+def ulps(got, right):
+    return float(np.max(np.abs(got - right) / np.spacing(np.abs(right).astype(got.dtype))))
+
+
+@pytest.mark.parametrize("fast_math", [False, True])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_errors_stay_within_the_documented_bounds(arch, dtype, fast_math):
+    generator, found = np.random.default_rng(0), {}
+    for options in WIDTHS if arch == ti.cpu else [{}]:
+        ti.init(arch, enable_fallback=False, fast_math=fast_math, **options)
+        for name, (_, low, high) in (UNARY | BINARY).items():
+            x, y = (spread(generator, low, high).astype(dtype) for _ in range(2))
+            found[name] = max(found.get(name, 0), ulps(*both_results(name, x, y)))
+    print({name: round(error, 2) for name, error in found.items()})
+    exact = set() if fast_math else EXACT_UNLESS_FAST
+    assert {n: e for n, e in found.items() if not e <= (0.501 if n in exact else 4)} == {}
+
+
+@pytest.mark.parametrize("fast_math", [False, True])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_special_values_follow_ieee(arch, dtype, fast_math):
+    x, y = (axis.ravel().astype(dtype) for axis in np.meshgrid(SPECIALS, SPECIALS))
+    for options in WIDTHS if arch == ti.cpu else [{}]:
+        ti.init(arch, enable_fallback=False, fast_math=fast_math, **options)
+        for name in UNARY | BINARY:
+            got, right = both_results(name, x, y)
+            np.testing.assert_allclose(
+                got, right.astype(dtype), 1e-6, 0, err_msg=f"{name} {options}"
+            )
+            is_zero = right == 0
+            np.testing.assert_array_equal(
+                np.signbit(got[is_zero]), np.signbit(right[is_zero]), name
+            )

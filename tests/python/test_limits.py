@@ -1,0 +1,106 @@
+"""A kernel that would never finish compiling, or running, can be got out of."""
+
+import pytest
+
+import taichi_like as ti
+
+PREAMBLE = """
+import resource
+resource.setrlimit(resource.RLIMIT_DATA, (3 << 30, 3 << 30))
+x = ti.field(float, 4)
+
+@ti.func
+def endless(a):
+    return endless(a) + 1
+
+@ti.func
+def doubling(n: ti.template(), a):
+    if ti.static(n == 0):
+        return a
+    return doubling(n - 1, a) + doubling(n - 1, a)
+
+@ti.kernel
+def run():
+    {body}
+
+try:
+    run()
+except ti.TaichiCompilationError as error:
+    print(error)
+x[0] = 1
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "limit"),
+    [
+        ("for i, j in ti.static(ti.ndrange(10**9, 10**9)): pass", "200000 unrolled"),
+        ("x[0] = len([k for k in range(10**12)])", "200000 unrolled"),
+        ("x[0] = doubling(60, 1)", "200000 unrolled"),
+        ("x[0] = endless(1)", "a recursion must end"),
+        ("x[0] = ti.Matrix.zero(float, 10**5, 10**5)[0, 0]", "at most 1048576 entries"),
+        ("x[0] = ti.Matrix.diag(10**5, 1.0)[0, 0]", "at most 1048576 entries"),
+        ("m = ti.Matrix.one(float, 300, 300) * x[0]; x[1] = (m @ m)[0, 0]", "2000000 operations"),
+    ],
+)
+def test_a_limit_is_named_with_the_users_line(run_program, body, limit):
+    output = run_program(PREAMBLE.format(body=body)).stdout
+    assert limit in output
+    assert body in output
+
+
+def test_calls_nest_deeply(arch):
+    @ti.func
+    def nested(depth: ti.template()):
+        if ti.static(depth == 0):
+            return 0
+        return nested(depth - 1) + 1
+
+    @ti.kernel
+    def run() -> int:
+        return nested(DEPTH)
+
+    assert run() == DEPTH
+
+
+DEPTH = 80
+LONG_LOOP = """
+import os, signal, threading
+ti.init(cpu_max_num_threads={threads})
+bins = ti.field(ti.i32, 64)
+
+@ti.kernel
+def count(n: int, rounds: int):
+    for i in range(n):
+        x = 0.0
+        for _ in range(rounds):
+            x = ti.sin(x + i)
+        bins[int(x * 30) + 32] += 1
+
+count(1, 1)
+bins.fill(0)
+{handler}
+threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+try:
+    count({n}, 1000)
+except KeyboardInterrupt:
+    print("interrupted")
+print(bins.to_numpy().sum())
+bins.fill(0)
+count(1000, 1)
+assert bins.to_numpy().sum() == 1000
+"""
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_ctrl_c_stops_a_long_loop_and_leaves_the_runtime_usable(run_program, threads):
+    result = run_program(LONG_LOOP.format(threads=threads, n=10**8, handler=""))
+    word, done = result.stdout.split()
+    assert word == "interrupted"
+    assert int(done) < 10**8
+
+
+def test_a_handler_of_the_programs_own_gets_a_whole_loop(run_program):
+    handler = "signal.signal(signal.SIGINT, lambda *_: print('handled'))"
+    result = run_program(LONG_LOOP.format(threads=2, n=10**6, handler=handler))
+    assert result.stdout.split() == ["handled", "1000000"]
