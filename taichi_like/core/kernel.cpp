@@ -150,13 +150,16 @@ struct Kernel::State {
 
   void run_sparse(SparseMemory& memory, std::span<const abi::Word> params,
                   std::span<const ArrayView> arrays, abi::Word random_key, Transcript& transcript) {
+    std::optional<std::size_t> task = 0;
     try {
-      for (std::optional<std::size_t> task = 0; task;) {
+      while (task) {
         memory.reserve();
         task = run(params, memory.with_columns(arrays), random_key, *task, transcript);
       }
+      if (!transcript.failure.empty()) memory.note_early_end();
       memory.require_no_failure();
     } catch (const OutOfMemoryError& error) {
+      if (task) memory.note_early_end();
       throw OutOfMemoryError(fmt::format("in the kernel {}{}: {}", module.signature.name,
                                          memory.written_fields(), error.what()));
     }

@@ -162,7 +162,8 @@ void SparseTree::view(sparse::ColumnId column, ArrayView& array) {
 
 bool SparseTree::is_complete(NodeId pool) {
   allocate_columns();
-  return static_cast<double>(blocks_.at(pool) - kFirstBlock) >= layout_[pool].total;
+  return !may_hold_dead_blocks_ &&
+         static_cast<double>(blocks_.at(pool) - kFirstBlock) >= layout_[pool].total;
 }
 
 SparseTree::Counters SparseTree::read_counters() const {
@@ -200,7 +201,8 @@ void SparseTree::reserve(NodeId pool, double blocks, bool may_recycle) {
             : std::max(kUsualReserveBytes, static_cast<double>(used) * block_bytes);
     share = std::min(share / 4, usual);
   }
-  const std::int64_t most = may_recycle ? layout_.most_blocks(pool) : blocks_for_all_cells(pool);
+  const std::int64_t most =
+      may_recycle || may_hold_dead_blocks_ ? layout_.most_blocks(pool) : blocks_for_all_cells(pool);
   blocks = std::min(blocks, static_cast<double>(most - used));
   const double affordable = share / block_bytes;
   if (static_cast<double>(free) >= std::min(blocks, affordable / 2)) return;

@@ -39,8 +39,10 @@ class SparseTree : public std::enable_shared_from_this<SparseTree> {
   // ---- Memory. All of this needs the launch mutex.
   FieldBinding counter(NodeId pool, sparse::Counter which) const;
   void view(sparse::ColumnId column, ArrayView& array);
-  // Whether a pool has a block for every cell.
+  // Whether a pool has a block for every cell, besides any dead ones.
   bool is_complete(NodeId pool);
+  // A launch that deactivates has ended early, and so has not freed its dead blocks.
+  void note_dead_blocks() { may_hold_dead_blocks_ = true; }
   // Tries to have this many free blocks, within a share of the memory that is left.
   void reserve(NodeId pool, double blocks, bool may_recycle);
   // Grows the pools that a loop of activations found too small. False if there were none.
@@ -71,6 +73,7 @@ class SparseTree : public std::enable_shared_from_this<SparseTree> {
 
   std::vector<std::shared_ptr<runtime::Allocation>> columns_;
   std::map<NodeId, std::int64_t> blocks_;  // of each pool, those never handed out included
+  bool may_hold_dead_blocks_ = false;
 };
 
 }  // namespace taichi_like::detail

@@ -358,6 +358,29 @@ def test_running_out_in_code_that_cannot_run_twice(arch):
     assert x[1024 * 200_000] == 0
 
 
+@pytest.mark.ti_init(debug=True)
+def test_cells_return_after_a_kernel_that_deactivated_them_has_failed(arch):
+    x, blocks = ti.field(ti.i32), ti.root.pointer(ti.i, 4)
+    blocks.dense(ti.i, 2).place(x)
+
+    @ti.kernel
+    def add():
+        for i in range(8):
+            x[i] += 1
+
+    @ti.kernel
+    def fail():
+        ti.deactivate(blocks, 0)
+        assert x[7] == 0
+
+    add()
+    for _ in range(3):
+        with pytest.raises(ti.TaichiAssertionError):
+            fail()
+        add()
+    assert x.to_numpy().tolist() == [1, 1, 4, 4, 4, 4, 4, 4]
+
+
 def test_a_replay_grows_the_pool(arch):
     x, _ = huge_line()
     start = ti.field(ti.i32, ())

@@ -83,6 +83,11 @@ bool SparseMemory::grow_if_short(const Variant& variant, std::size_t task) const
   return grew;
 }
 
+void SparseMemory::note_early_end() const {
+  if (!needs_.deactivates) return;
+  for (const auto& [layout, tree] : trees_) tree->note_dead_blocks();
+}
+
 // Every tree's flags are taken, so that none is blamed on a later launch.
 void SparseMemory::require_no_failure() const {
   std::exception_ptr failure;

@@ -33,6 +33,8 @@ class SparseMemory {
   std::size_t end_of_run(const Variant& variant, std::size_t first_task) const;
   // Whether this task ran short, and so must run again now that its pools are larger.
   bool grow_if_short(const Variant& variant, std::size_t task) const;
+  // For a launch that has not run all its tasks.
+  void note_early_end() const;
   // Throws OutOfMemoryError if any other code ran short.
   void require_no_failure() const;
 
