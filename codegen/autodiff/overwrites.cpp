@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <initializer_list>
 #include <map>
 #include <set>
 #include <tuple>
@@ -17,7 +18,7 @@ class Overwrites {
     for (const Instruction& at : adjoint.instructions) {
       if (at.op == Op::Load) repeated_.insert(site_of(at));
     }
-    search(m_.top_level());
+    search({m_.top_level()});
   }
 
   std::vector<std::string> warnings;
@@ -37,12 +38,24 @@ class Overwrites {
     return *first < *second + b.count && *second < *first + a.count;
   }
 
-  void search(Range range) {
+  void search_inside(Id region) {
+    const Range first = m_.first_region(region);
+    const Op op = m_.op(region);
+    if (op == Op::While) return search({first, m_.second_region(region)});
+    search({first});
+    if (op == Op::If) search({m_.second_region(region)});
+  }
+
+  // The ranges run one after the other.
+  void search(std::initializer_list<Range> ranges) {
+    Values ids;
+    for (const Range range : ranges) {
+      for (Id id = range.begin; id < range.end; id = m_.next(id)) ids.push_back(id);
+    }
     std::vector<decltype(loads_)::iterator> own;
-    for (Id id = range.begin; id < range.end; id = m_.next(id)) {
+    for (const Id id : ids) {
       const Op op = m_.op(id);
-      if (is_region(op)) search(m_.first_region(id));
-      if (op == Op::If || op == Op::While) search(m_.second_region(id));
+      if (is_region(op)) search_inside(id);
       if (!is_access(op) || m_.buffer(m_[id].ref).kind == BufferKind::Scratch) continue;
       const Access access = m_.access(id);
       const Element element{access.buffer, {access.indices.begin(), access.indices.end()}};

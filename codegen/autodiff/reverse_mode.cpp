@@ -292,6 +292,20 @@ class ReverseMode : public Recompute {
   std::optional<Footprint> footprint_;  // inside a parallel loop
 };
 
+// What has no gradient is a constant, even where a load could take the value just stored.
+Module detach_constants(const Module& module, const BufferPairs& gradients) {
+  std::set<BufferId> constants;
+  for (const Instruction& at : module.instructions) {
+    if (at.op == Op::Store && module.buffer(at.ref).kind != BufferKind::Scratch &&
+        gradients[at.ref] == kNoBuffer)
+      constants.insert(at.ref);
+  }
+  std::vector<StoppedLoads> stops;
+  stops.reserve(constants.size());
+  for (const BufferId buffer : constants) stops.push_back({buffer, module.top_level()});
+  return stops.empty() ? module : stop_gradients(module, stops);
+}
+
 }  // namespace
 
 Module reverse_mode(const Module& module, BufferPairs gradients,
@@ -302,7 +316,8 @@ Module reverse_mode(const Module& module, BufferPairs gradients,
     return empty;
   }
   // Loads of one element become one, and so do the additions to its gradient.
-  Module primal = drop_dead_code(forward_memory(normalise_for_derivatives(module)));
+  Module primal = drop_dead_code(
+      forward_memory(normalise_for_derivatives(detach_constants(module, gradients))));
   std::vector<BufferId> cleared = add_scratch_derivatives(primal, gradients);
   ReverseMode pass(primal, gradients, std::move(cleared));
   Module adjoint = pass.tidy(pass.run());

@@ -583,3 +583,31 @@ def test_finite_differences_accept_a_right_gradient_and_catch_a_wrong_one(arch, 
     with pytest.raises(ti.ad.GradientCheckError, match="validation=True"):
         gradient(loss, x, lambda: simulate(True), grad_check=[x])
     assert x.to_numpy().tolist() == start.tolist()
+
+
+def test_a_field_without_a_gradient_is_constant_in_the_kernel_that_writes_it(arch):
+    x, loss, frozen = variable([2, 3]), variable(0), ti.field(float, 2)
+
+    @ti.kernel
+    def measure():
+        for i in x:
+            frozen[i] = x[i] ** 2
+            loss[None] += frozen[i] * x[i]
+
+    assert gradient(loss, x, measure).tolist() == [4, 9]
+
+
+def test_a_while_that_overwrites_what_it_tests_is_warned_of(arch, caplog):
+    x, loss, rounds = variable([2, 3]), variable(0), ti.field(int, 2)
+
+    @ti.kernel
+    def measure():
+        for i in x:
+            value = x[i]
+            while rounds[i] < 3:
+                value *= 2
+                rounds[i] += 1  # counted
+            loss[None] += value
+
+    gradient(loss, x, measure)
+    assert f":{line_of('counted')}: kernel `measure` overwrites" in caplog.text
