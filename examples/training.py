@@ -1,10 +1,10 @@
 """What the examples that learn share: their command line, the optimiser, and the loss plot."""
 
-import argparse
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
+import viewer
 from matplotlib.figure import Figure, SubFigure
 from tqdm import trange
 
@@ -65,22 +65,13 @@ def plot(problem: Problem, losses: Sequence[float], path: Path) -> None:
 
 def run(name: str, description: str | None, make: type[Problem], rate: float, rounds: int) -> None:
     """Starts the runtime, trains, and writes a picture of the outcome and of the losses."""
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument(
-        "--arch",
-        choices=["gpu", "cuda", "cpu"],
-        default="gpu",
-        help="gpu, the default, uses the CPU if there is no GPU; cuda fails instead",
-    )
+    parser = viewer.command_line(description)
     parser.add_argument("--rounds", type=int, default=rounds, help="of gradient descent")
     parser.add_argument("--output", type=Path, default=Path(f"{name}.png"))
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
-    try:
-        ti.init(arch=getattr(ti, options.arch), enable_fallback=options.arch == "gpu")
-    except ti.ArchUnavailableError as error:
-        parser.exit(1, f"{error}\n")
+    viewer.start(parser, options.arch)
 
     problem = make()
     losses = train(problem, rate, options.rounds)

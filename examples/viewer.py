@@ -17,8 +17,8 @@ import taichi_like as ti
 Animation = Callable[[], np.ndarray]
 
 
-def run(name: str, description: str | None, make: Callable[[], Animation], frames: int) -> None:
-    """Starts the runtime, then plays what `make` returns. A file shows frame number `frames`."""
+def command_line(description: str | None) -> argparse.ArgumentParser:
+    """A parser that knows `--arch`."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument(
         "--arch",
@@ -26,15 +26,26 @@ def run(name: str, description: str | None, make: Callable[[], Animation], frame
         default="gpu",
         help="gpu, the default, uses the CPU if there is no GPU; cuda fails instead",
     )
+    return parser
+
+
+def start(parser: argparse.ArgumentParser, arch: str) -> None:
+    """Starts the runtime, or ends the program with the reason why not."""
+    try:
+        ti.init(arch=getattr(ti, arch), enable_fallback=arch == "gpu")
+    except ti.ArchUnavailableError as error:
+        parser.exit(1, f"{error}\n")
+
+
+def run(name: str, description: str | None, make: Callable[[], Animation], frames: int) -> None:
+    """Starts the runtime, then plays what `make` returns. A file shows frame number `frames`."""
+    parser = command_line(description)
     parser.add_argument("--frames", type=int, help="stop after this many frames")
     parser.add_argument("--output", type=Path, help="write the last frame here, with no window")
     options = parser.parse_args()
     if options.frames is not None and options.frames < 1:
         parser.error("--frames must be at least 1")
-    try:
-        ti.init(arch=getattr(ti, options.arch), enable_fallback=options.arch == "gpu")
-    except ti.ArchUnavailableError as error:
-        parser.exit(1, f"{error}\n")
+    start(parser, options.arch)
 
     animation = make()
     try:
