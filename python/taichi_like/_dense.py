@@ -187,6 +187,7 @@ class Dense:
                 f"not {other.shape} with {other._element}"
             )
         if observer := self._observer():
+            self._activate_all()
             observer._copy(self, other)
         elif other.dtype is self.dtype and self._owns_storage() and other._owns_storage():
             self._storage.copy_from(other._storage)
@@ -195,7 +196,12 @@ class Dense:
                 "a copy_from that changes the type, or involves one entry of a matrix field,",
                 "copy with a kernel",
             )
+            self._activate_all()
             self.from_numpy(other.to_numpy())
+
+    def _activate_all(self) -> None:
+        """A copy onto itself does that to a sparse field, and nothing to any other."""
+        self._storage.copy_from(self._storage)
 
     def _owns_storage(self) -> bool:
         return True

@@ -236,7 +236,7 @@ void Field::copy_from(Field& source) {
   codegen::ensure(source.context_ == context_ && source.layout_.type == layout_.type &&
                       source.layout_.shape == layout_.shape && source.element_ == element_,
                   "copy_from needs two fields of one kind");
-  if (&source == this) return;
+  if (&source == this && !is_sparse()) return;
   if (Recording::current() || is_sparse() || source.is_sparse())
     return build_copy(source)->launch({}, {}, {});
   if (is_packed_ && source.is_packed_) {
@@ -310,7 +310,13 @@ std::shared_ptr<Kernel> Field::build_copy(const Field& source) const {
   KernelBuilder kernel(context_, "copy_from");
   const Grid to = kernel.use_field(indexed_from_zero(), "target");
   const Grid from = kernel.use_field(source.indexed_from_zero(), "source");
-  const Loop loop = begin_elements(kernel, to, {});
+  std::vector<Value> bounds;
+  for (const std::int64_t extent : layout_.shape)
+    bounds.insert(bounds.end(),
+                  {kernel.integer(ir::Type::I32, 0), kernel.integer(ir::Type::I32, extent)});
+  // Inactive cells are written too, or the source's values there would be lost.
+  const Loop loop =
+      is_sparse() ? begin_ndrange(kernel, bounds, {}) : begin_elements(kernel, to, {});
   const auto at = [&](const Grid& grid) { return detail::element(kernel, grid, {&loop.index, 1}); };
   store(kernel, at(to), load(kernel, at(from)));
   end_loop(kernel);

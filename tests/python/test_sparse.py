@@ -1,5 +1,6 @@
 """Sparse layouts: what is active, and where its memory comes from."""
 
+import contextlib
 import itertools
 import math
 import random
@@ -428,6 +429,27 @@ def test_bulk_operations_touch_only_active_cells(arch):
     assert dense.to_numpy()[:, 0].tolist() == [0, 0, 4, 6, 0, 0]
     ti.deactivate_all_snodes()
     assert math.fsum(x.to_numpy().flat) == 0
+
+
+@pytest.mark.parametrize("way", ["plain", "converted", "taped"])
+def test_a_copy_reaches_inactive_cells(arch, way):
+    source, target = ti.field(ti.i32 if way == "converted" else ti.f32), ti.field(ti.f32)
+    ti.root.pointer(ti.ij, 2).dense(ti.i, 2).place(source)
+    ti.root.pointer(ti.i, 2).bitmasked(ti.ij, 2).place(target, offset=(-2, 5))
+    source[3, 1], target[-2, 5] = 7, 1
+    loss = ti.field(ti.f32, (), needs_grad=True)
+    with ti.ad.Tape(loss) if way == "taped" else contextlib.nullcontext():
+        target.copy_from(source)
+    assert target.to_numpy().tolist() == [[0, 0], [0, 0], [0, 0], [0, 7]]
+    assert count(target) == 8
+
+
+def test_a_copy_into_one_entry_reaches_inactive_cells(arch):
+    source, target = ti.field(ti.i32, 2), ti.Vector.field(2, ti.i32)
+    ti.root.pointer(ti.i, 2).place(target)
+    source.fill(3)
+    target.get_scalar_field(1).copy_from(source)
+    assert target.to_numpy().tolist() == [[0, 3], [0, 3]]
 
 
 def test_a_destroyed_tree_gives_its_memory_back(arch):
