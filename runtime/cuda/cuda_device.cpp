@@ -87,22 +87,22 @@ void CudaDevice::launch(CudaFunction function, std::uint32_t grid, std::uint32_t
 
 void CudaDevice::copy_to_host(void* target, Address source, std::size_t bytes) {
   if (bytes == 0) return;
-  stream_->call(stream_->driver().copy_to_host, target, source, bytes, stream_->handle());
+  stream_->queue(stream_->driver().copy_to_host, target, source, bytes, stream_->handle());
   synchronize();
 }
 
 void CudaDevice::copy_from_host(Address target, const void* source, std::size_t bytes) {
   if (bytes == 0) return;
-  stream_->call(stream_->driver().copy_from_host, target, source, bytes, stream_->handle());
+  stream_->queue(stream_->driver().copy_from_host, target, source, bytes, stream_->handle());
   synchronize();  // the driver reads pinned memory later
 }
 
 void CudaDevice::copy(Address target, Address source, std::size_t bytes) {
-  if (bytes > 0) stream_->call(stream_->driver().copy, target, source, bytes, stream_->handle());
+  if (bytes > 0) stream_->queue(stream_->driver().copy, target, source, bytes, stream_->handle());
 }
 
 void CudaDevice::fill_zero(Address target, std::size_t bytes) {
-  if (bytes > 0) stream_->call(stream_->driver().fill, target, 0, bytes, stream_->handle());
+  if (bytes > 0) stream_->queue(stream_->driver().fill, target, 0, bytes, stream_->handle());
 }
 
 void CudaDevice::synchronize() { stream_->synchronize(); }

@@ -40,6 +40,7 @@ CudaStream::CudaStream(cuda::Driver driver, int device)
 
 CudaStream::~CudaStream() {
   if (forked()) return;
+  others_.close();
   attempt(driver_.stream_destroy, stream_);
   driver_.context_release.address(device_);
 }
@@ -55,18 +56,20 @@ void CudaStream::launch(cuda::Handle function, std::uint32_t grid, std::uint32_t
                         std::span<const abi::Word> arguments, std::string_view kernel_name,
                         std::uint32_t shared_bytes) {
   void* parameter = const_cast<abi::Word*>(arguments.data());
-  const cuda::Result result = attempt(driver_.launch, function, grid, 1, 1, block, 1, 1,
-                                      shared_bytes, stream_, &parameter, nullptr);
-  if (result != cuda::kSuccess) {
-    check(fmt::format("{} of '{}' in blocks of {}", driver_.launch.symbol, kernel_name, block)
-              .c_str(),
-          result);
-  }
-  history_.record(kernel_name);
+  others_.in_order([&] {
+    const cuda::Result result = attempt(driver_.launch, function, grid, 1, 1, block, 1, 1,
+                                        shared_bytes, stream_, &parameter, nullptr);
+    if (result != cuda::kSuccess) {
+      check(fmt::format("{} of '{}' in blocks of {}", driver_.launch.symbol, kernel_name, block)
+                .c_str(),
+            result);
+    }
+    history_.record(kernel_name);
+  });
 }
 
 void CudaStream::launch_graph(cuda::Handle graph, std::span<const std::string> kernel_names) {
-  call(driver_.graph_launch, graph, stream_);
+  queue(driver_.graph_launch, graph, stream_);
   for (const std::string& name : kernel_names) history_.record(name);
 }
 

@@ -10,6 +10,7 @@
 
 #include "runtime/cuda/driver.h"
 #include "runtime/cuda/launch_history.h"
+#include "runtime/cuda/other_streams.h"
 #include "runtime/launch_abi.h"
 
 namespace taichi_like::runtime {
@@ -30,6 +31,9 @@ class CudaStream {
   const cuda::Driver& driver() const { return driver_; }
   int device() const { return device_; }
   cuda::Handle handle() const { return stream_; }
+  OtherStreams& others() { return others_; }
+  // Whether this process is a child of the one that made it.
+  bool forked() const;
 
   // Calls the driver with our context current, and restores the thread's own afterwards. After a
   // fault, or in a forked child, it fails without a call. A fault is kept for the next check(), so
@@ -49,6 +53,13 @@ class CudaStream {
     check(function.symbol, attempt(function, arguments...));
   }
 
+  // Queues a copy, a fill or a graph, in order with the linked streams.
+  template <typename... Parameters>
+  void queue(const cuda::Function<Parameters...>& function,
+             std::type_identity_t<Parameters>... arguments) {
+    others_.in_order([&] { call(function, arguments...); });
+  }
+
   // Throws DeviceLostError, OutOfMemoryError or DeviceError unless `result` is success.
   void check(const char* symbol, cuda::Result result) const;
   // Queues a function whose one parameter is `arguments`, and remembers it for fault reports.
@@ -61,7 +72,6 @@ class CudaStream {
   void synchronize();
 
  private:
-  bool forked() const;
   cuda::Result enter(bool& pushed) noexcept;
   cuda::Result leave(bool pushed, cuda::Result result) noexcept;
 
@@ -72,6 +82,7 @@ class CudaStream {
   cuda::Handle stream_ = nullptr;
   std::atomic<cuda::Result> fault_ = cuda::kSuccess;
   LaunchHistory history_;
+  OtherStreams others_{*this};
 };
 
 }  // namespace taichi_like::runtime

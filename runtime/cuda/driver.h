@@ -39,6 +39,7 @@ enum class PoolAttribute : int { kReservedBytes = 5 };
 
 inline constexpr unsigned kAttachGlobal = 1;
 inline constexpr unsigned kBlockingStream = 0;  // orders with the legacy default stream
+inline constexpr unsigned kUntimedEvent = 2;
 
 // CUmemPoolProps, for memory on one GPU.
 struct PoolProperties {
@@ -89,10 +90,12 @@ struct Driver {
   Function<Handle*> context_current{"cuCtxGetCurrent"};
   Function<Handle> context_push{"cuCtxPushCurrent_v2"};
   Function<Handle*> context_pop{"cuCtxPopCurrent_v2"};
+  Function<> context_synchronize{"cuCtxSynchronize"};
 
   Function<Handle*, unsigned> stream_create{"cuStreamCreate"};
   Function<Handle> stream_destroy{"cuStreamDestroy_v2"};
   Function<Handle> stream_synchronize{"cuStreamSynchronize"};
+  Function<Handle, Handle, unsigned> stream_wait{"cuStreamWaitEvent"};
 
   Function<Handle*, const void*, unsigned, JitOption*, void**> module_load{"cuModuleLoadDataEx"};
   Function<Handle> module_unload{"cuModuleUnload"};

@@ -26,6 +26,8 @@ class PlainMemory : public MemorySource {
     acquired_bytes_ -= block.bytes;
   }
 
+  void recall(const Block& block) noexcept final { stream_->others().recall(block.address); }
+
   void trim() override { stream_->synchronize(); }
 
   std::size_t free_bytes() final {

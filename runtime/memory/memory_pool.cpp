@@ -69,6 +69,7 @@ std::shared_ptr<Allocation> MemoryPool::allocate(std::size_t bytes, std::string 
 
 void MemoryPool::release(Allocation& allocation) noexcept {
   const Block block{allocation.block_.address, allocation.block_.bytes};
+  source_->recall(block);
   std::unique_lock lock(bookkeeping_mutex());
   (allocation.previous_ ? allocation.previous_->next_ : live_) = allocation.next_;
   if (allocation.next_) allocation.next_->previous_ = allocation.previous_;

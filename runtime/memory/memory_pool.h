@@ -15,7 +15,8 @@
 
 namespace taichi_like::runtime {
 
-// A freed block is reused at once, which is safe because a device has a single queue. The lock is
+// A freed block is reused at once, which is safe because a device has a single queue, and the
+// source first recalls a block that was lent to another library. The lock is
 // never held across a call to the source or to the host program, so a finaliser cannot deadlock.
 class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
  public:

@@ -17,6 +17,8 @@ class MemorySource {
   virtual std::optional<Block> acquire(std::size_t bytes) = 0;
   // Takes a block back, possibly only once queued work has finished with it.
   virtual void release(const Block& block) noexcept = 0;
+  // Waits until no other library's queued work can use a block that is being freed.
+  virtual void recall(const Block& /*block*/) noexcept {}
   // Waits for pending releases and hands their memory to the system.
   virtual void trim() {}
 

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "runtime/cuda/cuda_graph.h"
+#include "runtime/cuda/cuda_stream.h"
 #include "runtime/cuda/cuda_timer.h"
 #include "tests/fake_cuda/fake_gpu_test.h"
 #include "tests/support/forked_child.h"
@@ -163,6 +164,8 @@ class EachCallFailsTest : public FakeGpuTest {
       const runtime::GraphNode node{.function = module->function("step"), .arguments = {0}};
       const runtime::CudaGraph graph(stream, std::vector{node, node});
       EXPECT_DOUBLE_EQ(runtime::CudaTimer(stream).time([&] { graph.launch({}); }), 1e-3);
+      stream->others().lend(second->address());
+      stream->others().follow(runtime::host_pointer(2));  // this thread's default stream
       device.copy(second->address(), first->address(), sizeof value);
       value = 0;
       device.copy_to_host(&value, second->address(), sizeof value);
@@ -194,7 +197,7 @@ TEST_F(EachCallFailsTest, WithNoCrashOrLeak) {
     }
   }
   gpu = {};
-  EXPECT_EQ(symbols.size(), 46U) << "the session must use every function in runtime/cuda/driver.h";
+  EXPECT_EQ(symbols.size(), 48U) << "the session must use every function in runtime/cuda/driver.h";
 }
 
 }  // namespace

@@ -146,6 +146,13 @@ int cuStreamSynchronize(void* stream) {
   return gpu().fault = gpu().pending_fault;
 }
 
+int cuCtxSynchronize() {
+  const Call call(__func__, Needs::kContext);
+  if (call.result()) return call.result();
+  gpu().busy = false;
+  return gpu().fault = gpu().pending_fault;
+}
+
 int cuModuleLoadDataEx(void** module, const void* image, unsigned count, const int* options,
                        void** values) {
   const Call call(__func__, Needs::kContext);

@@ -70,7 +70,7 @@ int cuGraphLaunch(void* executable, void* stream) {
 
 int cuEventCreate(void** event, unsigned flags) {
   const Call call(__func__, Needs::kContext);
-  if (flags != 0) return call.misuse("flags must be 0");
+  if (flags != 0 && flags != 2) return call.misuse("flags must be 0, or 2 for no timing");
   if (!call.result()) gpu().events.insert(*event = new_handle());
   return call.result();
 }
@@ -83,6 +83,12 @@ int cuEventDestroy_v2(void* event) {
 int cuEventRecord(void* event, void* /*stream*/) {
   const Call call(__func__, Needs::kContext);
   gpu().busy = true;
+  return gpu().events.contains(event) ? call.result() : call.misuse("no such event", 400);
+}
+
+int cuStreamWaitEvent(void* /*stream*/, void* event, unsigned flags) {
+  const Call call(__func__, Needs::kContext);
+  if (flags != 0) return call.misuse("flags must be 0");
   return gpu().events.contains(event) ? call.result() : call.misuse("no such event", 400);
 }
 
