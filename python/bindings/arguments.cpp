@@ -58,14 +58,13 @@ Type type_of(char kind, py::ssize_t bytes) {
   return Type::Void;
 }
 
-void add_array_kind(Key& key, Type type, std::uint32_t rank, detail::Shape element,
-                    const detail::ArrayView& view) {
+ArrayKind kind_of(Type type, std::uint32_t rank, detail::Shape element,
+                  const detail::ArrayView& view) {
   bool is_large = false;
   for (std::uint32_t axis = 0; axis < rank; ++axis) {
     is_large |= !std::in_range<std::int32_t>(view.shape[axis]);
   }
-  key.add() = static_cast<std::uint64_t>(type) | rank << 8 | element.rank << 16 | is_large << 24;
-  key.add() = element.rows | std::uint64_t{element.columns} << 32;
+  return {type, rank, element, is_large};
 }
 
 bool is_plain_number(PyObject* object, Type type) {
@@ -143,64 +142,67 @@ void add_template(Key& key, PyObject* argument, py::handle numbering, Identities
   if (identities) identities->emplace_back(argument);
 }
 
-bool add_array(Key& key, PyObject* argument, std::uint32_t element_rank, detail::ArrayView& view,
-               bool& is_read_only) {
-  if (const detail::Field* field = storage_of_ndarray(argument)) {
-    field->view(view);
-    add_array_kind(key, field->layout().type, field->layout().rank, field->element(), view);
-    is_read_only = false;
-    return true;
-  }
-  if (!py::isinstance<py::array>(argument)) return false;
-  const auto array = py::reinterpret_borrow<py::array>(argument);
-  const py::dtype dtype = array.dtype();
-  const py::ssize_t size = dtype.itemsize();
-  const Type type = type_of(dtype.kind(), size);
-  const py::ssize_t rank = array.ndim() - element_rank;
-  if (type == Type::Void || dtype.byteorder() == '>' || rank < 0 ||
-      std::cmp_greater(rank, detail::kMaxRank)) {
-    return false;
-  }
-  const py::ssize_t* shape = array.shape();
-  const py::ssize_t* strides = array.strides();
-  auto misalignment = reinterpret_cast<std::uintptr_t>(array.data());
-  for (py::ssize_t axis = 0; axis < array.ndim(); ++axis) {
+void add_array(Key& key, const ArrayKind& kind) {
+  key.add() = static_cast<std::uint64_t>(kind.type) | kind.rank << 8 | kind.element.rank << 16 |
+              kind.is_large << 24;
+  key.add() = kind.element.rows | std::uint64_t{kind.element.columns} << 32;
+}
+
+const char* describe_memory(const StridedMemory& memory, std::uint32_t element_rank,
+                            detail::ArrayView& view, ArrayKind& kind) {
+  const auto& [data, type, shape, strides] = memory;
+  if (type == Type::Void) return "dtype";
+  if (shape.size() < element_rank || shape.size() > element_rank + detail::kMaxRank) return "axes";
+  const auto rank = static_cast<std::uint32_t>(shape.size() - element_rank);
+  const auto size = static_cast<std::size_t>(ir::byte_size(type));
+  auto misalignment = reinterpret_cast<std::uintptr_t>(data);
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] > 1) misalignment |= strides[axis];
   }
-  if (misalignment & (size - 1)) return false;
+  if (misalignment & (size - 1)) return "alignment";
 
-  const int shift = std::countr_zero(static_cast<std::size_t>(size));
-  view.data = const_cast<void*>(array.data());
+  const int shift = std::countr_zero(size);
+  view.data = data;
   view.on_host = true;
   view.padded = false;
   view.owner = nullptr;
-  keep_if_capturing(argument);
-  for (py::ssize_t axis = 0; axis < rank; ++axis) {
+  for (std::uint32_t axis = 0; axis < rank; ++axis) {
     view.shape[axis] = shape[axis];
     view.strides[axis] = strides[axis] >> shift;
   }
   view.row_stride = element_rank > 0 ? strides[rank] >> shift : 1;
   view.column_stride = element_rank > 1 ? strides[rank + 1] >> shift : 1;
   const auto extent = [&](std::uint32_t axis) {
-    const py::ssize_t length = axis < element_rank ? shape[rank + axis] : 1;
-    return static_cast<std::uint32_t>(std::min<py::ssize_t>(length, UINT32_MAX));
+    const std::int64_t length = axis < element_rank ? memory.shape[rank + axis] : 1;
+    return static_cast<std::uint32_t>(std::min<std::int64_t>(length, UINT32_MAX));
   };
-  add_array_kind(key, type, rank, {element_rank, extent(0), extent(1)}, view);
-  is_read_only = !array.writeable();
+  kind = kind_of(type, rank, {element_rank, extent(0), extent(1)}, view);
+  return nullptr;
+}
+
+bool describe_ndarray(PyObject* argument, detail::ArrayView& view, ArrayKind& kind) {
+  const detail::Field* field = storage_of_ndarray(argument);
+  if (field == nullptr) return false;
+  field->view(view);
+  kind = kind_of(field->layout().type, field->layout().rank, field->element(), view);
   return true;
 }
 
-bool are_alike(PyObject* array, PyObject* other, std::uint32_t element_rank,
-               detail::ArrayView& view) {
-  Key wanted;
-  Key given;
-  detail::ArrayView model;
-  model.shape.fill(0);
-  view.shape.fill(0);
-  bool is_read_only = false;
-  return add_array(wanted, array, element_rank, model, is_read_only) &&
-         add_array(given, other, element_rank, view, is_read_only) && !is_read_only &&
-         std::ranges::equal(wanted.span(), given.span()) && model.shape == view.shape;
+bool is_numpy_array(PyObject* argument) { return py::isinstance<py::array>(argument); }
+
+const char* describe_numpy_array(PyObject* argument, std::uint32_t element_rank,
+                                 detail::ArrayView& view, ArrayKind& kind, bool& is_read_only) {
+  const auto array = py::reinterpret_borrow<py::array>(argument);
+  const py::dtype dtype = array.dtype();
+  if (dtype.byteorder() == '>') return "byte order";
+  is_read_only = !array.writeable();
+  keep_if_capturing(argument);
+  const auto axes = static_cast<std::size_t>(array.ndim());
+  return describe_memory({const_cast<void*>(array.data()),
+                          type_of(dtype.kind(), dtype.itemsize()),
+                          {array.shape(), axes},
+                          {array.strides(), axes}},
+                         element_rank, view, kind);
 }
 
 }  // namespace taichi_like::python

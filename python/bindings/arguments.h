@@ -54,13 +54,36 @@ bool add_numbers(Words& words, PyObject* argument, ir::Type type, detail::Shape 
 // `numbering` is a dict that numbers the hashable values seen so far.
 void add_template(Key& key, PyObject* argument, pybind11::handle numbering, Identities* identities);
 
-// Describes an ndarray or a NumPy array, whose last `element_rank` axes form its elements.
-// False if the argument is neither, or cannot be used in place.
-bool add_array(Key& key, PyObject* argument, std::uint32_t element_rank, detail::ArrayView& view,
-               bool& is_read_only);
+// What a specialisation knows of an array.
+struct ArrayKind {
+  ir::Type type;
+  std::uint32_t rank;
+  detail::Shape element;
+  bool is_large;
 
-// Describes `other`, if it is a writable array with the type, shape and element of `array`.
-bool are_alike(PyObject* array, PyObject* other, std::uint32_t element_rank,
-               detail::ArrayView& view);
+  bool operator==(const ArrayKind&) const = default;
+};
+
+void add_array(Key& key, const ArrayKind& kind);
+
+struct StridedMemory {
+  void* data;
+  ir::Type type;
+  std::span<const std::int64_t> shape;
+  std::span<const std::int64_t> strides;  // in bytes
+};
+
+// Describes host memory whose last `element_rank` axes form its elements. Gives null, or the name
+// of what is wrong with it, which taichi_like._parameters.Array explains.
+const char* describe_memory(const StridedMemory& memory, std::uint32_t element_rank,
+                            detail::ArrayView& view, ArrayKind& kind);
+
+// False if the argument is no ndarray.
+bool describe_ndarray(PyObject* argument, detail::ArrayView& view, ArrayKind& kind);
+
+bool is_numpy_array(PyObject* argument);
+// As describe_memory.
+const char* describe_numpy_array(PyObject* argument, std::uint32_t element_rank,
+                                 detail::ArrayView& view, ArrayKind& kind, bool& is_read_only);
 
 }  // namespace taichi_like::python

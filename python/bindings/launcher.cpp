@@ -12,6 +12,9 @@
 #include "python/bindings/autodiff.h"
 #include "python/bindings/convert.h"
 #include "python/bindings/expr.h"
+#include "python/bindings/foreign_arrays.h"
+#include "python/bindings/storage.h"
+#include "python/bindings/views.h"
 #include "taichi_like/core/context.h"
 #include "taichi_like/core/derivatives.h"
 #include "taichi_like/core/validator.h"
@@ -122,11 +125,11 @@ class Call {
     }
     if (keywords || arguments.size() != parameters_.size()) bind(keywords);
     Key key;
-    describe(key, nullptr);
+    describe(key);
     const Table& table = *launcher.state->table;
     const auto found = table.find(key.span());
     const bool is_current = found != table.end() && found->second->context->is_open();
-    specialisation_ = is_current ? found->second : specialise();
+    specialisation_ = is_current ? found->second : specialise(key);
     for (const std::size_t k : specialisation_->gradients_used) {
       if (!add_gradient(k)) ask(launcher_, "refuse_gradient", k);
     }
@@ -138,17 +141,20 @@ class Call {
     const ir::Signature& signature = kernel.signature();
     Words words;
     for (std::size_t k = 0; k < parameters_.size(); ++k) add_words(k, signature, words);
-    for (const auto& [parameter, array] : read_only_) {
-      if (kernel.writes_array(array)) ask(launcher_, "refuse_read_only", parameter);
-    }
+    check_writes(kernel);
     ShortList<abi::Word, 16> results;
     while (results.size() < signature.results.size()) results.add() = 0;
-    {
+    foreign_.before_launch(kernel, views_.span());
+    try {
       const Unlocked unlocked;
       substitute.validator
           ? substitute.validator->launch(kernel, words.span(), views_.span(), results.span())
           : kernel.launch(words.span(), views_.span(), results.span());
+    } catch (const detail::KernelFailure&) {
+      foreign_.after_launch(kernel);
+      throw;
     }
+    foreign_.after_launch(kernel);
     if (substitute.derivative == detail::Derivative::kGradient) return py::none();
     const auto result = [&](std::size_t k) {
       return from_word(results.span()[k], signature.results[k]);
@@ -175,18 +181,77 @@ class Call {
                inspection.hash);
   }
 
+  // The positions of the array parameters that the kernel may write.
+  py::set written() {
+    py::set positions;
+    for (std::size_t k = 0; k < arrays_.size(); ++k) {
+      if (specialisation_->kernel->writes_array(k)) positions.add(arrays_.span()[k].parameter);
+    }
+    return positions;
+  }
+
  private:
   using Unlocked = py::gil_scoped_release;
 
+  // What goes with each view.
+  struct Array {
+    std::size_t parameter;
+    ArrayKind kind;
+    bool is_read_only;
+  };
+
+  // Adds the view of an array for the k-th parameter: its argument, or that one's gradient.
+  const Array& add_view(std::size_t k, PyObject* object) {
+    detail::ArrayView& view = views_.add();
+    Array& array = arrays_.add();
+    array.parameter = k;
+    array.is_read_only = false;
+    if (describe_ndarray(object, view, array.kind)) return array;
+    const std::uint32_t element_rank = parameters_[k].shape.rank;
+    const char* fault = nullptr;
+    if (is_numpy_array(object)) {
+      fault = describe_numpy_array(object, element_rank, view, array.kind, array.is_read_only);
+    } else {
+      std::optional<Borrowed> other = borrow_tensor(object);
+      if (!other) other = foreign_.open(ask(launcher_, "borrow_array", k, py::handle(object)));
+      array.is_read_only = other->is_read_only;
+      fault = foreign_.describe(*other, element_rank, views_.size() - 1, view, array.kind);
+    }
+    if (fault) ask(launcher_, "refuse_array", k, py::handle(object), fault);
+    return array;
+  }
+
   // Adds the view of an array argument's `.grad`, if it has one.
   bool add_gradient(std::size_t k) {
-    const py::object gradient = py::getattr(arguments_[k], "grad", py::none());
+    const py::handle argument = arguments_[k];
+    const py::object gradient = storage_of_ndarray(argument.ptr())
+                                    ? py::getattr(argument, "grad", py::none())
+                                    : ask(launcher_, "gradient_of_array", argument);
     if (gradient.is_none()) return false;
-    if (!are_alike(arguments_[k], gradient.ptr(), parameters_[k].shape.rank, views_.add())) {
+    gradients_.push_back(gradient);
+    const Array added = add_view(k, gradient.ptr());
+    const auto primal = std::ranges::find(arrays_.span(), k, &Array::parameter);
+    const auto shape = [&](std::size_t index) {
+      return std::span(views_.span()[index].shape).first(added.kind.rank);
+    };
+    if (added.is_read_only || added.kind != primal->kind ||
+        !std::ranges::equal(shape(primal - arrays_.span().begin()), shape(views_.size() - 1))) {
       ask(launcher_, "refuse_gradient", k);
     }
-    gradients_.push_back(gradient);
     return true;
+  }
+
+  void check_writes(const detail::Kernel& kernel) {
+    if (arrays_.size() == 0) return;
+    for (std::size_t k = 0; k < arrays_.size(); ++k) {
+      const Array& array = arrays_.span()[k];
+      if (array.is_read_only && kernel.writes_array(k)) {
+        ask(launcher_, "refuse_read_only", array.parameter);
+      }
+    }
+    if (const auto overlap = find_view_of_own_field(kernel, views_.span())) {
+      ask(launcher_, "refuse_view", arrays_.span()[overlap->array].parameter, overlap->field);
+    }
   }
 
   std::shared_ptr<detail::Kernel> derive(std::optional<detail::Derivative> derivative) {
@@ -209,27 +274,23 @@ class Call {
     arguments_ = {PySequence_Fast_ITEMS(bound_.ptr()), parameters_.size()};
   }
 
-  // The second pass, for a new specialisation, only collects the identities.
-  void describe(Key& key, Identities* identities) {
+  void describe(Key& key) {
     for (std::size_t k = 0; k < parameters_.size(); ++k) {
       if (parameters_[k].passing == Passing::kTemplate) {
-        add_template(key, arguments_[k], launcher_.state->numbering, identities);
+        add_template(key, arguments_[k], launcher_.state->numbering, nullptr);
       } else if (parameters_[k].passing == Passing::kArray) {
-        detail::ArrayView unused;
-        bool is_read_only = false;
-        if (!add_array(key, arguments_[k], parameters_[k].shape.rank,
-                       identities ? unused : views_.add(), is_read_only)) {
-          ask(launcher_, "refuse_array", k, py::handle(arguments_[k]));
-        }
-        if (is_read_only && !identities) read_only_.emplace_back(k, views_.size() - 1);
+        add_array(key, add_view(k, arguments_[k]).kind);
       }
     }
   }
 
-  std::shared_ptr<Specialisation> specialise() {
-    Key words;
+  std::shared_ptr<Specialisation> specialise(Key& words) {
     Identities identities;
-    describe(words, &identities);
+    for (std::size_t k = 0; k < parameters_.size(); ++k) {
+      if (parameters_[k].passing != Passing::kTemplate) continue;
+      Key unused;
+      add_template(unused, arguments_[k], launcher_.state->numbering, &identities);
+    }
     const std::vector<std::uint64_t> key(words.span().begin(), words.span().end());
     const std::shared_ptr<Table>& table = launcher_.state->table;
     const py::cpp_function forget([key, weak = std::weak_ptr(table)](py::handle /*reference*/) {
@@ -272,7 +333,8 @@ class Call {
   py::object bound_;
   std::vector<py::object> gradients_;
   ShortList<detail::ArrayView, 8> views_;
-  std::vector<std::pair<std::size_t, std::size_t>> read_only_;  // parameter, array
+  ShortList<Array, 8> arrays_;
+  ForeignArrays foreign_;
   std::shared_ptr<Specialisation> specialisation_;
 };
 
@@ -314,6 +376,12 @@ PyObject* inspect(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
                   PyObject* keywords) {
   const Arguments positional(arguments, count);
   return guarded([&] { return Call(as_launcher(self), positional, keywords).inspect(); });
+}
+
+PyObject* written(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
+                  PyObject* keywords) {
+  const Arguments positional(arguments, count);
+  return guarded([&] { return Call(as_launcher(self), positional, keywords).written(); });
 }
 
 // Launcher(definition, [(passing, shape, takes_gradient), ...])
@@ -404,7 +472,7 @@ void bind_launcher(py::module_& module) {
           "inspect", inspect,
           "Compiles the kernel for these arguments, and shows the result without running it."),
       fast_method("_launch_as", call_as<false>), fast_method("_inspect_as", call_as<true>),
-      PyMethodDef{}};
+      fast_method("_written", written), PyMethodDef{}};
   std::array slots{PyType_Slot{Py_tp_new, reinterpret_cast<void*>(create)},
                    PyType_Slot{Py_tp_dealloc, reinterpret_cast<void*>(destroy)},
                    PyType_Slot{Py_tp_traverse, reinterpret_cast<void*>(traverse)},

@@ -3,17 +3,21 @@
 
 #include "python/bindings/autodiff.h"
 #include "python/bindings/capture.h"
+#include "python/bindings/foreign_arrays.h"
 #include "python/bindings/language.h"
 #include "python/bindings/launcher.h"
 #include "python/bindings/raster.h"
 #include "python/bindings/runtime.h"
 #include "python/bindings/sparse.h"
 #include "python/bindings/storage.h"
+#include "python/bindings/views.h"
 
 PYBIND11_MODULE(_core, module) {
   module.doc() = "The compiler and runtime behind taichi_like. Private.";
   taichi_like::python::bind_runtime(module);
   taichi_like::python::bind_storage(module);
+  taichi_like::python::bind_views(module);
+  taichi_like::python::bind_foreign_arrays(module);
   taichi_like::python::bind_language(module);
   taichi_like::python::bind_sparse(module);
   taichi_like::python::bind_launcher(module);

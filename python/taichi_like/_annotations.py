@@ -19,7 +19,7 @@ class Template:
 
 
 class NdarrayType:
-    """Marks a parameter that takes an ndarray or a NumPy array, of `dtype` and `ndim` if given.
+    """Marks a parameter that takes an ndarray or any DLPack array, of `dtype` and `ndim` if given.
 
     With `boundary="clamp"`, an index out of range means the nearest one in range. With
     `needs_grad=False`, the array's gradient is left alone.

@@ -10,7 +10,7 @@ from taichi_like._errors import BadValueError, CaptureError
 from taichi_like._runtime import current_context, on_reset
 from taichi_like._scope import require_python_scope, user_location
 
-# Each live recording, with the NumPy arrays that its launches point into, by their ids.
+# Each live recording, with the other libraries' arrays that its launches point into, by their ids.
 _recordings: weakref.WeakKeyDictionary[_core.Recording, dict[int, Any]] = (
     weakref.WeakKeyDictionary()
 )
@@ -69,7 +69,7 @@ def capture() -> Capture:
 
 
 def keep_array(array: Any) -> None:
-    """Keeps a NumPy array for as long as this thread's recording. The launcher calls this."""
+    """Keeps another library's array for as long as this thread's recording, if it has one."""
     if (recording := _core.current_recording()) is not None:
         _recordings[recording][id(array)] = array
 

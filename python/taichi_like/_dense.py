@@ -1,5 +1,6 @@
 """What fields and ndarrays share: their storage, and reaching it from Python."""
 
+import dataclasses
 import math
 import operator
 from collections.abc import Sequence
@@ -12,11 +13,14 @@ from taichi_like._dtypes import INTEGERS, NUMBERS, DataType, as_numpy_dtype
 from taichi_like._errors import (
     ElementIndexError,
     NotIterableError,
+    NoViewError,
     ShapeError,
     TaichiTypeError,
-    unsupported,
 )
-from taichi_like._matrix import Matrix, Vector, from_array, widen
+from taichi_like._interop.libraries import DeviceKind
+from taichi_like._interop.tensors import from_tensor, to_tensor
+from taichi_like._interop.views import View, device_of, refuse_view
+from taichi_like._matrix import Matrix, NotAValue, Vector, from_array, widen
 from taichi_like._runtime import current_context
 from taichi_like._scope import require_python_scope, user_location
 
@@ -90,13 +94,14 @@ class _VectorView(_ElementView, Vector):
     pass
 
 
-class Dense:
+class Dense(NotAValue):
     """A grid of scalars, vectors or matrices in the device's memory."""
 
     dtype: DataType
     shape: tuple[int, ...]
     _element: tuple[int, ...]
     _storage: _core.Storage
+    _was_viewed = False
 
     def _index(self, key: Any) -> tuple[int, ...]:
         if type(key) is int:
@@ -158,12 +163,56 @@ class Dense:
         observer = _core.launch_observer()
         return None if observer is None or observer._is_suspended else observer
 
-    def to_numpy(self, dtype: Any = None) -> np.ndarray:
-        """A copy, whose last axes are those of the elements."""
-        require_python_scope("to_numpy")
+    def _view(self) -> View:
+        """Its memory, with the axes of the elements last. Raises NoViewError."""
+        require_python_scope("taking a view")
+        view = View.of(self._storage, self.dtype, self.shape + self._element)
+        self._was_viewed = True
+        return view
+
+    def _host_copy(self) -> np.ndarray:
         array = np.empty(self.shape + self._element, self.dtype._numpy)
         self._storage.copy_to_host(array)
-        return array if dtype is None else array.astype(as_numpy_dtype(dtype), copy=False)
+        return array
+
+    def _new_packed(self) -> View:
+        """Zeroed memory of the same shape on the same device, in C order."""
+        storage = allocate(self.dtype, self.shape, self._element)
+        view = View.of(storage, self.dtype, self.shape + self._element)
+        return dataclasses.replace(view, is_copy=True)
+
+    def _packed_copy(self) -> View:
+        _core.forbid_in_capture("exporting a copy", "take it after the replay")
+        packed = self._new_packed()
+        if self._owns_storage():
+            packed.storage.copy_from(self._storage)
+        else:
+            packed.storage.copy_from_host(self._host_copy())
+        return packed
+
+    def _require_shape(self, shape: tuple[int, ...], what: str) -> None:
+        wanted = self.shape + self._element
+        if shape != wanted and (len(self._element) != 2 or (*shape, 1) != wanted):
+            raise ShapeError(f"{what} needs the shape {wanted}, not {shape}")
+
+    def to_numpy(self, dtype: Any = None, *, copy: bool | None = True) -> np.ndarray:
+        """A copy, whose last axes are those of the elements.
+
+        With `copy=False` it is a view, or an error says why not; with None, a view if possible.
+        """
+        require_python_scope("to_numpy")
+        wanted = self.dtype._numpy if dtype is None else as_numpy_dtype(dtype)
+        if not copy:
+            try:
+                if wanted != self.dtype._numpy:
+                    refuse_view(f"the data is of {self.dtype}, not of {wanted}")
+                view = self._view()
+                view.__array_interface__  # noqa: B018 - NumPy may swallow what this raises
+                return np.asarray(view)
+            except NoViewError:
+                if copy is not None:
+                    raise
+        return self._host_copy().astype(wanted, copy=False)
 
     def from_numpy(self, arr: np.ndarray) -> None:
         """Copies in an array of the shape that `to_numpy` gives, and converts its type."""
@@ -171,10 +220,66 @@ class Dense:
         if not isinstance(arr, np.ndarray) or arr.dtype.kind not in "biuf":
             given = f"an array of {arr.dtype}" if isinstance(arr, np.ndarray) else type(arr)
             raise TaichiTypeError(f"from_numpy takes a NumPy array of real numbers, not {given}")
-        wanted = self.shape + self._element
-        if arr.shape != wanted and (len(self._element) != 2 or (*arr.shape, 1) != wanted):
-            raise ShapeError(f"from_numpy needs the shape {wanted}, not {arr.shape}")
+        self._require_shape(arr.shape, "from_numpy")
+        if self._was_viewed and self._view().overlaps(arr):
+            arr = arr.copy()
         self._storage.copy_from_host(np.ascontiguousarray(arr, self.dtype._numpy))
+
+    def to_torch(self, device: Any = None, *, copy: bool | None = True) -> Any:
+        """A copy on `device`, torch's default one if none is given. `copy` is as for `to_numpy`."""
+        require_python_scope("to_torch")
+        return to_tensor(self, device, copy)
+
+    def from_torch(self, arr: Any) -> None:
+        """Copies in a tensor, from any device, and converts its type."""
+        require_python_scope("from_torch")
+        from_tensor(self, arr)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return Dense.to_numpy(self, dtype, copy=copy)
+
+    def _interface(self, name: str) -> dict[str, Any]:
+        if _core.is_building():
+            raise AttributeError(name)
+        try:
+            # The taker keeps only this object alive, and its layout tree may be destroyed.
+            self._pinned = self._view()
+            return getattr(self._pinned, name)
+        except NoViewError as error:
+            raise AttributeError(f"{name}: {error}") from None
+
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        return self._interface("__array_interface__")
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        return self._interface("__cuda_array_interface__")
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return device_of(self._storage)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """A DLPack capsule of its memory. Only `copy=True`, or the host as device, gives a copy."""
+        own = self.__dlpack_device__()
+        if dl_device is None or tuple(dl_device) == own:
+            view = self._packed_copy() if copy else self._view()
+            return view.__dlpack__(stream=stream, max_version=max_version)
+        if copy is False or dl_device[0] != DeviceKind.CPU:
+            refuse_view(
+                f"the data is on DLPack's device {tuple(map(int, own))}, not on {dl_device}",
+                "take it where it is, and move it with the other library",
+            )
+        array = self._host_copy()
+        is_numpy_older = np.lib.NumpyVersion(np.__version__) < "2.1.0"
+        return array.__dlpack__() if is_numpy_older else array.__dlpack__(max_version=max_version)
 
     def copy_from(self, other: "Dense") -> None:
         """Copies all elements from another of the same shape, and converts their type."""
@@ -205,9 +310,3 @@ class Dense:
 
     def _owns_storage(self) -> bool:
         return True
-
-    def to_torch(self, *args: Any, **options: Any) -> NoReturn:
-        """Not built yet."""
-        raise unsupported("PyTorch tensors")
-
-    from_torch = to_torch

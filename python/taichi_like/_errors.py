@@ -45,6 +45,10 @@ class BadValueError(TaichiRuntimeError, ValueError):
     """A function of the package is given a value that it cannot take."""
 
 
+class NoViewError(BadValueError, BufferError):
+    """A field or an ndarray cannot be shared with another library without a copy."""
+
+
 class LayoutError(TaichiRuntimeError, ValueError):
     """A layout tree cannot be built like this, or a field was destroyed with its tree."""
 

@@ -22,6 +22,7 @@ from taichi_like._errors import (
     TaichiTypeError,
     UnplacedError,
 )
+from taichi_like._interop.views import View
 from taichi_like._runtime import current_context
 from taichi_like._scope import current, require_kernel_scope, user_location
 from taichi_like._snode import Placeable, SNode, axes, root
@@ -315,17 +316,24 @@ class MatrixField(Field):
             self._entries_apart = any(other is not first for other, _ in places.values())
             self._put(first, offset)
 
-    def to_numpy(self, keep_dims: bool = False, dtype: Any = None) -> np.ndarray:  # type: ignore[override]
-        """A copy. Elements of one column take one axis, or two with `keep_dims`."""
-        element = (self.n,) if self.m == 1 and not keep_dims else (self.n, self.m)
-        return super().to_numpy(dtype).reshape(self.shape + element)
+    def _outer_shape(self, keep_dims: bool) -> tuple[int, ...]:
+        return self.shape + ((self.n,) if self.m == 1 and not keep_dims else (self.n, self.m))
 
-    def from_numpy(self, arr: np.ndarray) -> None:
-        """Copies in an array of either shape that `to_numpy` gives, and converts its type."""
-        as_matrices = (*self.shape, self.n, 1), (*self.shape, 1, self.n)
-        if self.ndim == 1 and isinstance(arr, np.ndarray) and arr.shape in as_matrices:
-            arr = arr.reshape(*self.shape, self.n)
-        super().from_numpy(arr)
+    def to_numpy(  # type: ignore[override]
+        self, keep_dims: bool = False, dtype: Any = None, *, copy: bool | None = True
+    ) -> np.ndarray:
+        """A copy or a view. Elements of one column take one axis, or two with `keep_dims`."""
+        return super().to_numpy(dtype, copy=copy).reshape(self._outer_shape(keep_dims))
+
+    def to_torch(
+        self, device: Any = None, keep_dims: bool = False, *, copy: bool | None = True
+    ) -> Any:
+        """A copy or a view, of the shape that `to_numpy` gives."""
+        return super().to_torch(device, copy=copy).reshape(self._outer_shape(keep_dims))
+
+    def _require_shape(self, shape: tuple[int, ...], what: str) -> None:
+        if self.ndim != 1 or shape not in ((*self.shape, self.n, 1), (*self.shape, 1, self.n)):
+            super()._require_shape(shape, what)
 
     def get_scalar_field(self, *indices: int) -> ScalarField:
         """One entry of every element, as a field that shares this one's memory."""
@@ -388,13 +396,19 @@ class _EntryField(ScalarField):
         _core.forbid_in_capture("filling one entry of a matrix field", "fill it in a kernel")
         return self.from_numpy(np.full(self.shape, val))
 
-    def to_numpy(self, dtype: Any = None) -> np.ndarray:
-        return Dense.to_numpy(self._whole, dtype)[self._slice].copy()
+    def _view(self) -> View:
+        return self._whole._view().entry(self._entry)
+
+    def _host_copy(self) -> np.ndarray:
+        return self._whole._host_copy()[self._slice].copy()
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._whole.__dlpack_device__()
 
     def from_numpy(self, arr: np.ndarray) -> None:
         if np.shape(arr) != self.shape:
             raise ValueError(f"from_numpy needs the shape {self.shape}, not {np.shape(arr)}")
-        whole = Dense.to_numpy(self._whole)
+        whole = self._whole._host_copy()
         whole[self._slice] = arr
         self._whole.from_numpy(whole)
 

@@ -12,6 +12,7 @@ from taichi_like._dtypes import is_dtype
 from taichi_like._errors import ArrayMismatchError, NotDifferentiableError, TaichiSyntaxError
 from taichi_like._field import require_derivatives_placed
 from taichi_like._func import is_method, plain_function
+from taichi_like._interop.arguments import Loan, gradient_of
 from taichi_like._parameters import (
     Array,
     Derivative,
@@ -143,6 +144,7 @@ class _Definition:
         """The native kernel, its context, what packs its results, and whose `.grad` it takes."""
         context = current_context()
         require_derivatives_placed()
+        args = tuple(each.examine(arg) for each, arg in zip(self.parameters, args, strict=True))
         built, gradients = translate_kernel(
             context, self.function, self.source, self.parameters, args, self.result_type
         )
@@ -155,10 +157,26 @@ class _Definition:
     def flatten(self, position: int, argument: Any) -> list[Any]:
         return self.parameters[position].flatten(argument)
 
-    def refuse_array(self, position: int, argument: Any) -> None:
+    def _array(self, position: int) -> Array:
         parameter = self.parameters[position]
         assert isinstance(parameter, Array)
-        parameter.refuse(argument)
+        return parameter
+
+    def borrow_array(self, position: int, argument: Any) -> Loan:
+        return self._array(position).borrow(argument)
+
+    def gradient_of_array(self, argument: Any) -> Any:
+        return gradient_of(argument)
+
+    def refuse_array(self, position: int, argument: Any, fault: str) -> None:
+        self._array(position).refuse(argument, fault)
+
+    def refuse_view(self, position: int, field: str) -> NoReturn:
+        raise ArrayMismatchError(
+            f"{self.parameters[position].title} is given a view that overlaps the field `{field}`, "
+            "which the kernel uses too, and one of the two is written: pass a copy, or reach that "
+            "memory in one way only"
+        )
 
     def refuse_read_only(self, position: int) -> NoReturn:
         raise ArrayMismatchError(
@@ -178,9 +196,7 @@ class _Definition:
         return _Adjoint(launcher)
 
     def refuse_gradient(self, position: int) -> None:
-        parameter = self.parameters[position]
-        assert isinstance(parameter, Array)
-        parameter.refuse_gradient()
+        self._array(position).refuse_gradient()
 
     def refuse_second_order(self, position: int) -> NoReturn:
         line = self.function.__code__.co_firstlineno
@@ -202,6 +218,7 @@ def kernel(fn: Callable[..., Any]) -> _core.Launcher:
     compound = (Passing.COMPOUND, Passing.STRUCT)
     launcher._by_value = {k for k, (kind, *_) in enumerate(passing) if kind in compound}
     functools.update_wrapper(launcher, fn)
+    launcher._definition = definition
     return launcher
 
 

@@ -36,9 +36,21 @@ def from_array(array: Any) -> Any:
     return matrix
 
 
+class NotAValue:
+    """A field or an ndarray. NumPy can read it, but it is no scalar, vector or matrix."""
+
+    __array_ufunc__ = None  # a NumPy number times it is an error, as a Python number's product is
+
+
+def _holds_grid(values: Any) -> bool:
+    if type(values) is list or type(values) is tuple:
+        return any(map(_holds_grid, values))
+    return isinstance(values, NotAValue)
+
+
 def widen(values: Any) -> np.ndarray:
     """A new array in the types of Python's numbers, so that arithmetic on it is Python's."""
-    array = np.array(values)
+    array = np.array(None if _holds_grid(values) else values)  # callers refuse objects
     if array.dtype.kind == "f":
         return array.astype(np.float64, copy=False)
     is_narrow = array.dtype.kind in "iub" and array.dtype != np.uint64

@@ -46,6 +46,7 @@ class Ndarray(_core.ArrayBase, Dense):
     def __deepcopy__(self, memo: Any = None) -> "Ndarray":
         copy = Ndarray.__new__(type(self))
         vars(copy).update(vars(self))
+        vars(copy).pop("_pinned", None)
         Ndarray.__init__(copy, self.dtype, self._element, self.shape)
         copy.copy_from(self)
         return copy
@@ -93,7 +94,7 @@ def ndarray(dtype: Any, shape: Any, needs_grad: bool = False) -> Ndarray:
 
 
 class ArrayArgument(Indexable):
-    """An ndarray or a NumPy array, as the kernel that takes it sees it."""
+    """An ndarray or another library's array, as the kernel that takes it sees it."""
 
     def __init__(
         self,

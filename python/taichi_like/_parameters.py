@@ -3,22 +3,23 @@
 import enum
 import math
 from collections.abc import Iterator
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from taichi_like import _core
 from taichi_like._annotations import NdarrayType, Template, is_value_type, tuple_members
 from taichi_like._compound import MatrixType
-from taichi_like._dtypes import BY_NUMPY, INTEGERS, NUMBERS, as_dtype, is_dtype
+from taichi_like._dtypes import BY_CODE, BY_NUMPY, INTEGERS, NUMBERS, DataType, as_dtype, is_dtype
 from taichi_like._errors import (
     ArrayMismatchError,
+    CaptureError,
     TaichiRuntimeTypeError,
     TaichiSyntaxError,
     TaichiTypeError,
-    unsupported,
 )
 from taichi_like._field import Field
+from taichi_like._interop.arguments import Loan, borrow, gradient_of
 from taichi_like._matrix import Matrix, from_array, without_bools
 from taichi_like._ndarray import ArrayArgument, Ndarray
 from taichi_like._struct import Struct, StructType, as_struct, make_struct
@@ -52,6 +53,10 @@ class Parameter:
         self.name = name
         self.annotation = annotation
         self.title = f"the parameter '{name}' of {kernel}"
+
+    def examine(self, argument: Any) -> Any:
+        """What `declare` takes. It runs before the translation, so it may call other libraries."""
+        return argument
 
     def declare(self, argument: Any) -> Any:
         """What the kernel's body sees under this name."""
@@ -136,8 +141,14 @@ class _Template(Parameter):
         return argument
 
 
+class _ArrayForm(NamedTuple):
+    dtype: DataType
+    shape: tuple[int, ...]
+    element: tuple[int, ...]
+
+
 class Array(Parameter):
-    """A parameter that takes an ndarray or a NumPy array."""
+    """A parameter that takes an ndarray, or another library's array."""
 
     passing = Passing.ARRAY
 
@@ -147,42 +158,62 @@ class Array(Parameter):
         self.shape = (1,) * self.element_rank
         self.takes_gradient = annotation.needs_grad is not False
 
-    def declare(self, argument: Any) -> Any:
-        dtype, shape = argument.dtype, argument.shape
+    def examine(self, argument: Any) -> Any:
         if isinstance(argument, Ndarray):
-            element = argument.element_shape
+            dtype, shape, element = argument.dtype, argument.shape, argument.element_shape
         else:
+            if isinstance(argument, np.ndarray):
+                dtype, shape = BY_NUMPY[np.dtype(argument.dtype.str)], argument.shape
+            else:
+                code, shape = _core.read_dlpack(self.borrow(argument).capsule)
+                dtype = BY_CODE[code]
             rank = len(shape) - self.element_rank
-            dtype, shape, element = BY_NUMPY[np.dtype(dtype.str)], shape[:rank], shape[rank:]
-        # As in Taichi, a NumPy array of vectors or matrices may have any scalar type.
+            shape, element = shape[:rank], shape[rank:]
+        # As in Taichi, a foreign array of vectors or matrices may have any scalar type.
         checked_dtype = dtype if isinstance(argument, Ndarray) or not element else None
         if reason := self.annotation._mismatch(checked_dtype, len(shape), element):
             raise ArrayMismatchError(f"{self.title} {reason}")
-        if self.annotation.needs_grad and getattr(argument, "grad", None) is None:
+        if self.annotation.needs_grad and gradient_of(argument) is None:
             self.refuse_gradient()
-        return ArrayArgument(self.name, dtype, shape, element, self.annotation.boundary == "clamp")
+        return _ArrayForm(dtype, shape, element)
+
+    def declare(self, argument: _ArrayForm) -> Any:
+        return ArrayArgument(self.name, *argument, self.annotation.boundary == "clamp")
 
     def refuse_gradient(self) -> NoReturn:
         """Says that the argument's `.grad` is needed, and missing or unlike it."""
         raise ArrayMismatchError(
             f"{self.title} needs an array with a .grad of its own type and shape: make it with "
-            "needs_grad=True"
+            "needs_grad=True, or a tensor with requires_grad=True"
         )
 
-    def refuse(self, argument: Any) -> NoReturn:
-        """Says why the launcher could not use the argument."""
-        if type(argument).__module__.partition(".")[0] in ("torch", "cupy", "paddle"):
-            raise unsupported(f"passing {type(argument).__module__} arrays to kernels")
-        if not isinstance(argument, np.ndarray):
+    def borrow(self, argument: Any) -> Loan:
+        """The export of an argument that is neither an ndarray nor a NumPy array."""
+        if isinstance(argument, Field) or not hasattr(type(argument), "__dlpack__"):
             hint = ": annotate it with ti.template()" if isinstance(argument, Field) else ""
-            self._refuse(argument, "an ndarray or a NumPy array", hint)
-        if np.dtype(argument.dtype.str) not in BY_NUMPY:
-            reason = f"cannot take an array of {argument.dtype}: convert it with astype()"
-        elif not 0 <= argument.ndim - self.element_rank <= _core.max_rank:
-            reason = f"cannot take an array with {argument.ndim} axes"
-        else:
-            reason = "cannot take an array whose entries are not aligned: pass a copy()"
-        raise ArrayMismatchError(f"{self.title} {reason}")
+            self._refuse(argument, "an ndarray, a NumPy array or an array with __dlpack__", hint)
+        try:
+            return borrow(argument)
+        except CaptureError:
+            raise
+        except Exception as error:
+            raise ArrayMismatchError(
+                f"{self.title} cannot take this {type(argument).__name__}: {error}"
+            ) from error
+
+    def refuse(self, argument: Any, fault: str) -> NoReturn:
+        """Says why the launcher could not use the argument. It names the `fault`."""
+        dtype = getattr(argument, "dtype", "this type")
+        reason = {
+            "dtype": f"of {dtype}: convert it to a bool, an integer, or a float of 16 to 64 bits",
+            "byte order": f"of {dtype}, whose byte order is not the machine's: convert it with "
+            "astype()",
+            "axes": f"with {getattr(argument, 'ndim', 'so many')} axes",
+            "alignment": "whose entries are not aligned: pass a copy()",
+            "device": "on this device: move it to the host or to an NVIDIA GPU",
+            "memory": "that has no memory: pass one that holds its values",
+        }[fault]
+        raise ArrayMismatchError(f"{self.title} cannot take an array {reason}")
 
 
 def make_parameter(kernel: str, name: str, annotation: Any) -> Parameter:

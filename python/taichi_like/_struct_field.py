@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 from taichi_like import _core
 from taichi_like._errors import NotIterableError, TaichiTypeError
 from taichi_like._field import Field, Layout, field, node_for
+from taichi_like._interop.views import refuse_view
 from taichi_like._snode import SNode
 from taichi_like._struct import Struct, StructType, as_struct, make_struct
 
@@ -106,9 +107,33 @@ class StructField(Field):
         for name, member in self._fields.items():
             member.fill(val if parts is None else parts[name])
 
-    def to_numpy(self) -> dict[str, Any]:  # type: ignore[override]
-        """A copy of each member, by name."""
-        return {name: member.to_numpy() for name, member in self._fields.items()}
+    def to_numpy(self, *, copy: bool | None = True) -> dict[str, Any]:  # type: ignore[override]
+        """A copy or a view of each member, by name."""
+        return {name: member.to_numpy(copy=copy) for name, member in self._fields.items()}
+
+    def to_torch(self, device: Any = None, *, copy: bool | None = True) -> dict[str, Any]:
+        """A copy or a view of each member, by name."""
+        return {name: member.to_torch(device, copy=copy) for name, member in self._fields.items()}
+
+    def from_torch(self, array_dict: Any) -> None:
+        """Copies in a tensor for each member, from a dict."""
+        if not isinstance(array_dict, dict) or not self._fields.keys() <= array_dict.keys():
+            raise TaichiTypeError(
+                f"from_torch needs a dict of tensors for {', '.join(self._fields)}"
+            )
+        for name, member in self._fields.items():
+            member.from_torch(array_dict[name])
+
+    def _view(self) -> NoReturn:
+        refuse_view("an array has one type, and a struct several", "take each member on its own")
+
+    def _host_copy(self) -> NoReturn:
+        self._view()
+
+    _packed_copy = _host_copy
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._first.__dlpack_device__()
 
     def from_numpy(self, array_dict: Any) -> None:
         """Copies in an array for each member, from a dict or a structured array."""

@@ -248,3 +248,40 @@ def test_loops_whose_threads_work_together_compile_as_written(on_fake):
         assert made.assembly.count("barrier.sync") == made.assembly.count("shfl.sync") == 1
         ti.algorithms.parallel_sort(x, ti.ndarray(ti.math.vec3, 1 << 21))
     """)
+
+
+def test_a_gpu_array_is_copied_to_a_cpu_kernel_and_back(on_fake):
+    on_fake("""
+        import numpy as np
+
+        class OnGpu:
+            def __init__(self, grid):
+                self.capsule = grid.__dlpack__()
+            def __dlpack__(self, **options):
+                return self.capsule
+            def __dlpack_device__(self):
+                return 2, 0
+
+        @ti.kernel
+        def add(target: ti.types.ndarray(), source: ti.types.ndarray()):
+            for i in target:
+                target[i] += source[i]
+
+        ti.init(ti.cuda, enable_fallback=False)
+        pairs = ti.Vector.field(2, ti.i32, 3)
+        pairs.from_numpy(np.arange(6).reshape(3, 2))
+        left, right = (OnGpu(pairs.get_scalar_field(k)) for k in range(2))
+        ti.init(ti.cpu)
+        add(left, right)
+        add(right, left)
+        result = np.zeros(3, np.int32)
+        add(result, right)
+        assert result.tolist() == [2, 8, 14], result
+        try:
+            with ti.capture():
+                add(left, result)
+        except ti.CaptureError:
+            pass
+        else:
+            raise AssertionError
+    """)

@@ -149,7 +149,7 @@ def test_inspect_shows_the_code_without_running_it(arch):
         ((1.5, [1, 2], np.zeros(2)), r"'n' of take takes i32, not 1.5"),
         ((1, [1, 2, 3], np.zeros(2)), r"'v' of take takes vector\(2, i32\), not list of shape"),
         ((1, [1, 2.5], np.zeros(2)), "of float64"),
-        ((1, [1, 2], [0.0]), "takes an ndarray or a NumPy array, not list"),
+        ((1, [1, 2], [0.0]), "or an array with __dlpack__, not list"),
         ((1, [1, 2], np.zeros((2, 2))), "ndim=1, not 2"),
         ((1, [1, 2], np.zeros(2, complex)), "complex128"),
         ((1, [1, 2], np.zeros(2, ">f8")), ">f8"),

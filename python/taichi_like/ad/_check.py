@@ -7,6 +7,8 @@ import numpy as np
 
 from taichi_like._errors import BadValueError, GradientCheckError, TaichiTypeError
 from taichi_like._field import Field, placed_fields
+from taichi_like._interop import arguments
+from taichi_like._interop.libraries import is_tensor
 from taichi_like._ndarray import Ndarray
 from taichi_like._scope import user_location
 
@@ -16,10 +18,16 @@ _STEP_FACTORS = (1, 0.1, 10, 0.01)
 
 
 def gradient_of(grid: Any, role: str) -> Any:
-    """The `.grad` of a field or an ndarray, which must have been given one."""
+    """The `.grad` of a field, an ndarray or a tensor, which must have been given one."""
+    if is_tensor(grid):
+        if not grid.requires_grad:
+            raise BadValueError(
+                f"{user_location()}: {role} has no gradient: make it with requires_grad=True"
+            )
+        return arguments.gradient_of(grid)
     if not isinstance(grid, Field | Ndarray):
         raise TaichiTypeError(
-            f"{user_location()}: {role} is a field or an ndarray, not {type(grid)}"
+            f"{user_location()}: {role} is a field, an ndarray or a tensor, not {type(grid)}"
         )
     gradient = grid.grad
     if gradient is None or (isinstance(gradient, Field) and gradient._snode is None):
@@ -31,12 +39,16 @@ def gradient_of(grid: Any, role: str) -> Any:
 
 
 def _read(grid: Any) -> np.ndarray:
+    if is_tensor(grid):
+        return grid.numpy(force=True).copy()
     return grid.copy() if isinstance(grid, np.ndarray) else grid.to_numpy()
 
 
 def _write(grid: Any, values: np.ndarray) -> None:
     if isinstance(grid, np.ndarray):
         grid[...] = values
+    elif is_tensor(grid):
+        grid.data.copy_(grid.new_tensor(values))
     else:
         grid.from_numpy(values)
 
@@ -61,8 +73,13 @@ class GradientCheck:
     def notice(self, args: Sequence[Any]) -> None:
         """Remembers the arrays that a kernel is about to get, if they are new."""
         for arg in args:
-            if isinstance(arg, Ndarray) or (isinstance(arg, np.ndarray) and arg.flags.writeable):
+            is_writable = isinstance(arg, np.ndarray) and arg.flags.writeable
+            # torch refuses to write a tensor that repeats its entries.
+            if isinstance(arg, Ndarray) or is_writable or (is_tensor(arg) and all(arg.stride())):
                 self._remember(arg)
+
+    def _type_of(self, grid: Any) -> np.dtype:
+        return self._start[id(grid)][1].dtype
 
     def _loss_at(self, simulate: Callable[[], Any], parameter: Any, values: np.ndarray) -> float:
         for grid, start in self._start.values():
@@ -76,7 +93,7 @@ class GradientCheck:
     ) -> tuple[float, float, float]:
         """The largest relative error, and the two slopes that have it."""
         start = self._start[id(parameter)][1]
-        rounding = max(np.finfo(grid.dtype._numpy).eps for grid in (parameter, self._loss))
+        rounding = max(np.finfo(self._type_of(grid)).eps for grid in (parameter, self._loss))
         step = float(rounding) ** (1 / 3) * (
             float(np.sqrt(np.mean(np.square(start, dtype=float)))) or 1
         )
@@ -113,7 +130,7 @@ class GradientCheck:
         errors = []
         try:
             for k, parameter in enumerate(self._parameters):
-                is_f64 = parameter.dtype._numpy == self._loss.dtype._numpy == np.float64
+                is_f64 = self._type_of(parameter) == self._type_of(self._loss) == np.float64
                 allowed = (1e-5 if is_f64 else 2e-2) if tolerance is None else tolerance
                 gradient = _read(parameter.grad).astype(float) - self._earlier_gradients[k]
                 error, predicted, measured = self._compare(simulate, parameter, gradient, allowed)

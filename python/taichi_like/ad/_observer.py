@@ -27,6 +27,20 @@ def _fill_array(target: NdarrayType, value: NdarrayType) -> None:
         target[index] = value[None]  # type: ignore[index]
 
 
+@kernel
+def _fill_tensor(target: NdarrayType, value: int) -> None:
+    for index in grouped(target):
+        target[index] = value  # type: ignore[index]
+
+
+def fill_unobserved(target: Any, value: int) -> None:
+    """Fills a field, an ndarray or a tensor outside any observer, as a capture can record."""
+    if isinstance(target, Dense):
+        target.fill(value)
+    else:
+        _fill_tensor(target, value)
+
+
 @func
 def _copy(target: Template, source: Template, shift: Template) -> None:
     for index in grouped(target):

@@ -8,12 +8,13 @@ from typing import Any
 from taichi_like import _core
 from taichi_like._errors import BadValueError, TaichiRuntimeError, TaichiTypeError
 from taichi_like._field import Field
+from taichi_like._interop.libraries import is_tensor
 from taichi_like._ndarray import Ndarray
 from taichi_like._parameters import Derivative
 from taichi_like._runtime import current_context
 from taichi_like._scope import require_python_scope, user_location
 from taichi_like.ad._check import GradientCheck, gradient_of
-from taichi_like.ad._observer import Observer
+from taichi_like.ad._observer import Observer, fill_unobserved
 
 
 def clear_all_gradients() -> None:
@@ -23,7 +24,7 @@ def clear_all_gradients() -> None:
 
 
 class Tape(Observer):
-    """Differentiates `loss`, a field or an ndarray of one element, by all that its block reads.
+    """Differentiates `loss`, a field, ndarray or tensor of one element, by all its block reads.
 
     Entering zeroes the loss and, with `clear_gradients`, the gradients of all fields. Leaving runs
     the adjoints of the block's kernels backwards. `validation` raises where a value is overwritten
@@ -54,14 +55,16 @@ class Tape(Observer):
 
     def _require_loss(self) -> None:
         loss = self.loss
-        if not isinstance(loss, Field | Ndarray):
+        if not isinstance(loss, Field | Ndarray) and not is_tensor(loss):
             raise TaichiTypeError(
-                f"{user_location()}: the loss of a Tape is a field or an ndarray, not {type(loss)}"
+                f"{user_location()}: the loss of a Tape is a field, an ndarray or a tensor, not "
+                f"{type(loss)}"
             )
-        if math.prod(loss.shape + loss._element) != 1:
+        shape = tuple(loss.shape) + getattr(loss, "_element", ())
+        if math.prod(shape) != 1:
             raise BadValueError(
-                f"{user_location()}: the loss of a Tape is one number, not of shape "
-                f"{loss.shape + loss._element}: add its elements up in a field of shape ()"
+                f"{user_location()}: the loss of a Tape is one number, not of shape {shape}: add "
+                "its elements up in a field of shape ()"
             )
         gradient_of(loss, "the loss")
 
@@ -73,7 +76,7 @@ class Tape(Observer):
         self._is_spent = True
         if self.clear_gradients:
             clear_all_gradients()
-        self.loss.fill(0)
+        fill_unobserved(self.loss, 0)
         if self.grad_check:
             self._check = GradientCheck(self.loss, self.grad_check)
         self._validator = _core.Validator() if self.validation else None
@@ -109,7 +112,7 @@ class Tape(Observer):
         check, self._check = self._check, None
         if kind is not None:
             return
-        self.loss.grad.fill(1)
+        fill_unobserved(self.loss.grad, 1)
         for step, args in reversed(self.calls):
             if type(step) is _core.Launcher:
                 step._launch_as(Derivative.GRAD, *args)

@@ -163,12 +163,18 @@ def _as_index(index: Any) -> Any:
 
 
 class _BuilderParameter(Array):
-    def declare(self, argument: Any) -> Any:
+    def examine(self, argument: Any) -> Any:
         if not isinstance(argument, SparseMatrixBuilder):
             self.refuse(argument)
+        return argument
+
+    def declare(self, argument: Any) -> Any:
         return _BuilderArgument(self.name, argument.dtype)
 
-    def refuse(self, argument: Any) -> NoReturn:
+    def borrow(self, argument: Any) -> NoReturn:
+        self.refuse(argument)
+
+    def refuse(self, argument: Any, fault: str = "") -> NoReturn:
         self._refuse(argument, "a ti.linalg.SparseMatrixBuilder")
 
 

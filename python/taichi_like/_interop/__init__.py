@@ -1,0 +1,1 @@
+"""Sharing memory with NumPy, PyTorch, CuPy, JAX and other libraries. None is imported unasked."""
