@@ -1,0 +1,222 @@
+"""torch tensors, on each device that torch has, with kernels on each arch."""
+
+import importlib
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import taichi_like as ti
+
+torch = pytest.importorskip("torch", reason="torch is not installed; see scripts/test-torch")
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("torch has no GPU")
+    return request.param
+
+
+@pytest.fixture
+def own_device(arch):
+    if arch == ti.cuda and not torch.cuda.is_available():
+        pytest.skip("torch has no GPU")
+    return "cuda" if arch == ti.cuda else "cpu"
+
+
+@ti.kernel
+def double(values: ti.types.ndarray()):
+    for index in ti.grouped(values):
+        values[index] *= 2
+
+
+@ti.kernel
+def sum_squares(x: ti.types.ndarray(), loss: ti.types.ndarray()):
+    for i in x:
+        loss[None] += x[i] ** 2
+
+
+@ti.kernel
+def swing(
+    angle: ti.types.ndarray(),
+    steps: int,
+    pull: ti.types.ndarray(),
+    end: ti.types.ndarray(ti.types.vector(2, ti.f64)),
+    turns: ti.types.ndarray(ti.i32),
+):
+    for i in angle:
+        position, speed = angle[i], 0 * angle[i]
+        for _ in range(steps):
+            speed -= 0.1 * pull[None] * ti.sin(position)
+            position += 0.1 * speed
+        end[i] = [position, speed]
+        turns[i] = steps
+
+
+def test_strided_and_overlapping_tensors_are_written_in_place(arch, device):
+    @ti.kernel
+    def add(target: ti.types.ndarray(), source: ti.types.ndarray()):
+        for i, j in target:
+            target[i, j] += source[i, j]
+
+    whole = torch.arange(48.0, device=device).reshape(6, 8)
+    expected = whole.clone()
+    for _ in range(2):  # the first tensor of a process takes another way
+        add(whole[:, 1::2].T, whole[:, ::2].T)
+        add(whole, torch.ones(8, device=device).expand(6, 8))
+        expected[:, 1::2] += expected[:, ::2]
+        expected += 1
+    assert torch.equal(whole, expected)
+    double(torch.zeros((0, 2), device=device))
+
+
+@pytest.mark.parametrize(
+    "make, reason",
+    [
+        (lambda: torch.ones(2, dtype=torch.bfloat16), "of torch.bfloat16"),
+        (lambda: torch.ones(2, dtype=torch.complex64).conj().imag, "resolve_neg"),
+        (lambda: torch.ones(2).to_sparse(), "layout"),
+        (lambda: torch.ones(2, device="meta"), "meta"),
+    ],
+)
+def test_a_tensor_that_is_not_plain_memory_is_refused_by_name(arch, make, reason):
+    double(torch.ones(2))
+    with pytest.raises(ValueError, match=f"'values' of double .*{reason}"):
+        double(make())
+
+
+@pytest.mark.parametrize("layout", ["packed", "apart", "blocked", "sparse", "entry", "ndarray"])
+def test_copies_go_both_ways_and_convert(arch, device, layout):
+    if layout == "ndarray":
+        x = ti.ndarray(ti.math.vec2, (4, 4))
+    elif layout in ("packed", "apart"):
+        x = ti.Vector.field(2, ti.f32, (4, 4), layout=ti.Layout(1 + (layout == "apart")))
+    else:
+        x = ti.Vector.field(2, ti.f32)
+        (ti.root.pointer if layout == "sparse" else ti.root.dense)(ti.ij, 2).dense(ti.ij, 2).place(
+            x
+        )
+        for index in np.ndindex(2, 2):
+            x[2 * index[0], 2 * index[1]] = 0
+    values = torch.arange(32.0, device=device).reshape(2, 4, 4).permute(1, 2, 0)
+    if layout == "entry":
+        x, values = x.get_scalar_field(1), values[..., 1]
+    x.from_torch(values.bfloat16().requires_grad_())
+    assert x.to_numpy().tolist() == values.tolist()
+    copy = x.to_torch(device)
+    x.fill(0)
+    assert torch.equal(copy, values) and copy.is_contiguous()
+    assert x.to_torch().device.type == "cpu"
+    with pytest.raises(ValueError, match="from_torch needs the shape"):
+        x.from_torch(values[1:])
+    with pytest.raises(TypeError, match="from_torch takes a tensor"):
+        x.from_torch(np.zeros(values.shape))
+
+
+def test_views_share_memory_and_outlive_the_runtime(own_device):
+    bodies = ti.Struct.field({"mass": ti.f64, "at": ti.math.vec3}, shape=5)
+    views = bodies.to_torch(copy=False)
+    assert views["at"].device.type == own_device
+    assert views["at"].data_ptr() == torch.from_dlpack(bodies.at).data_ptr()
+    views["at"][2] = 1.5
+    bodies.mass.fill(4)
+    assert bodies[2].at.y == 1.5
+    assert bodies.at.to_torch(keep_dims=True, copy=False).shape == (5, 3, 1)
+    with pytest.raises(ValueError, match="not on meta"):
+        bodies.mass.to_torch("meta", copy=False)
+    del bodies
+    ti.init(ti.cpu)
+    double(views["mass"])
+    assert views["mass"].tolist() == [8] * 5 and views["at"].sum() == 4.5
+
+
+def test_from_torch_takes_a_view_of_the_same_field(own_device):
+    x = ti.field(ti.i32, (300, 300))
+    values = torch.arange(90_000, dtype=torch.int32).reshape(300, 300)
+    x.from_torch(values)
+    x.from_torch(x.to_torch(copy=False).T)
+    assert torch.equal(x.to_torch(), values.T)
+
+
+def test_a_tape_fills_in_the_gradients_of_tensors(arch, device):
+    x = torch.arange(4.0, device=device, requires_grad=True)
+    inner = x + 1
+    loss = torch.full((), 9.0, device=device, requires_grad=True)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        with ti.ad.Tape(loss):
+            sum_squares(x, loss)
+            sum_squares(inner, loss)
+    assert loss.item() == 44
+    assert x.grad.tolist() == [0, 2, 4, 6] and inner.grad.tolist() == [2, 4, 6, 8]
+    assert ti.ad.check_gradients(lambda: sum_squares(x, loss), loss, [x])[0] < 1e-2
+    with pytest.raises(ValueError, match="requires_grad=True"), ti.ad.Tape(loss.detach()):
+        pass
+
+
+def test_a_capture_keeps_the_memory_of_its_tensors(own_device):
+    x = torch.ones(1000, device=own_device, requires_grad=True)
+    loss = torch.zeros((), device=own_device, requires_grad=True)
+    with ti.capture() as step, ti.ad.Tape(loss):
+        sum_squares(x, loss)
+    gradient = x.grad
+    x.data = torch.zeros(1, device=own_device)
+    litter = [torch.zeros(1000, device=own_device) for _ in range(4)]
+    step.replay(2)
+    assert loss.item() == 1000 and gradient.unique().tolist() == [4]
+    assert not any(tensor.any() for tensor in litter)
+
+
+@pytest.mark.ti_init(default_fp=ti.f64)
+def test_a_torch_function_passes_torchs_gradient_check(arch, device):
+    Swing = ti.ad.torch_function(swing, end=lambda angle, *_: (len(angle), 2), turns="angle")
+    assert issubclass(Swing, torch.autograd.Function)
+    angle = torch.linspace(0, 1, 6, dtype=torch.float64, device=device, requires_grad=True)
+    pull = torch.tensor(2.0, dtype=torch.float64, device=device, requires_grad=True)
+
+    def twice(angle, pull):
+        end, turns = Swing.apply(angle[::2], 3, pull)
+        assert turns.tolist() == [3] * 3 and turns.dtype == torch.int32
+        return Swing.apply(end[:, 0], 20, pull)[0]
+
+    assert torch.autograd.gradcheck(twice, (angle, pull))
+    assert angle.grad is None and pull.grad is None
+
+
+def test_a_torch_function_takes_a_method_and_one_tensor_twice(own_device):
+    @ti.data_oriented
+    class Scaled:
+        factor = 3
+
+        @ti.kernel
+        def dot(self, a: ti.types.ndarray(), out: ti.types.ndarray(), b: ti.types.ndarray()):
+            for i in a:
+                out[None] += self.factor * a[i] * b[i]
+
+    x = torch.arange(3.0, device=own_device, requires_grad=True)
+    result = ti.ad.torch_function(Scaled().dot, out=()).apply(x, x)
+    result.backward()
+    assert result.item() == 15 and x.grad.tolist() == [0, 6, 12]
+
+
+def test_a_torch_function_refuses_what_torch_could_not_follow(arch):
+    x = torch.ones(3, requires_grad=True)
+    with pytest.raises(ValueError, match="output 'y' is not one of its array parameters"):
+        ti.ad.torch_function(sum_squares, y="x")
+    with pytest.raises(TypeError, match=r"apply takes \(x\), not 2"):
+        ti.ad.torch_function(sum_squares, loss=()).apply(x, x)
+    with pytest.raises(ti.ad.NotDifferentiableError, match="input 'loss' is written"):
+        ti.ad.torch_function(sum_squares, x=3).apply(torch.ones(()))
+    inner = x * 1
+    loss = ti.ad.torch_function(sum_squares, loss=()).apply(inner)
+    inner += 1
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_the_thrower_learns_to_hit_its_targets(own_device, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
+    misses = importlib.import_module("torch_thrower").train(120, own_device)
+    assert misses[-1] < misses[0] / 10
