@@ -26,7 +26,7 @@ struct Scalar {
 
 struct Tensor {
   void* data;
-  DeviceKind device_kind;
+  DeviceKind device_kind = DeviceKind::kCpu;
   std::int32_t device;
   std::int32_t axes;
   Scalar scalar;

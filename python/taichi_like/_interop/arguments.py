@@ -48,9 +48,12 @@ def gradient_of(array: Any) -> Any:
     """An array's `.grad`, or None. A tensor that requires one is given zeros, as in Taichi."""
     if not is_tensor(array) or not array.requires_grad:
         return getattr(array, "grad", None)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # that torch itself fills in only those of leaves
+    if array.is_leaf:
         gradient = array.grad
+    else:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # that torch itself fills in only those of leaves
+            gradient = array.grad
     if gradient is None:
         gradient = array.grad = sys.modules["torch"].zeros_like(array)
     return gradient
