@@ -101,7 +101,8 @@ def _operators(function: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
 def _require_small(entries: int) -> None:
     if entries > _core.max_entries:
         raise TaichiTypeError(
-            f"a vector or a matrix has at most {_core.max_entries} entries, not {entries}: use a field"
+            f"a vector or a matrix has at most {_core.max_entries} entries, not {entries}: use a "
+            "field"
         )
 
 
