@@ -611,3 +611,21 @@ def test_a_while_that_overwrites_what_it_tests_is_warned_of(arch, caplog):
 
     gradient(loss, x, measure)
     assert f":{line_of('counted')}: kernel `measure` overwrites" in caplog.text
+
+
+def test_a_gradient_check_keeps_only_the_active_cells_of_a_sparse_field(arch):
+    x, loss, grid = variable([2, 3]), variable(0), ti.Vector.field(2, float)
+    blocks = ti.root.pointer(ti.ijk, 32).pointer(ti.ijk, 32).dense(ti.ijk, 8)
+    blocks.place(grid, grid.grad, offset=(-5, 0, 0))
+    grid[-5, 0, 0] = [1, 4]
+
+    @ti.kernel
+    def simulate():
+        for i in x:
+            grid[4000 * i - 5, 0, 0].x += x[i]
+        for cell in ti.grouped(grid):
+            loss[None] += grid[cell].norm_sqr()
+
+    assert ti.ad.check_gradients(simulate, loss, [x])[0] < 1e-6
+    assert (loss[None], x.grad.to_numpy().tolist()) == (34, [6, 6])
+    assert (list(grid[-5, 0, 0]), list(grid[3995, 0, 0])) == ([3, 4], [3, 0])

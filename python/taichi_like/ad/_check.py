@@ -11,6 +11,7 @@ from taichi_like._interop import arguments
 from taichi_like._interop.libraries import is_tensor
 from taichi_like._ndarray import Ndarray
 from taichi_like._scope import user_location
+from taichi_like.ad._cells import ActiveCells
 
 _DIRECTIONS = 3
 # A long step meets kinks and curvature, and a short one rounding, so the best of several counts.
@@ -44,8 +45,15 @@ def _read(grid: Any) -> np.ndarray:
     return grid.copy() if isinstance(grid, np.ndarray) else grid.to_numpy()
 
 
-def _write(grid: Any, values: np.ndarray) -> None:
-    if isinstance(grid, np.ndarray):
+def _copy_of(grid: Any) -> np.ndarray | ActiveCells:
+    is_sparse = isinstance(grid, Field) and grid.snode._native() is not None
+    return ActiveCells(grid) if is_sparse else _read(grid)
+
+
+def _write(grid: Any, values: np.ndarray | ActiveCells) -> None:
+    if isinstance(values, ActiveCells):
+        values.restore(grid)
+    elif isinstance(grid, np.ndarray):
         grid[...] = values
     elif is_tensor(grid):
         grid.data.copy_(grid.new_tensor(values))
@@ -61,14 +69,15 @@ class GradientCheck:
         self._parameters = list(parameters)
         for parameter in self._parameters:
             gradient_of(parameter, "a parameter of a gradient check")
-        self._start: dict[int, tuple[Any, np.ndarray]] = {}
+        self._start: dict[int, tuple[Any, np.ndarray | ActiveCells]] = {}
         for grid in (*placed_fields(), loss, *self._parameters):
             self._remember(grid)
+        self._first_values = [_read(parameter) for parameter in self._parameters]
         self._earlier_gradients = [_read(parameter.grad) for parameter in self._parameters]
 
     def _remember(self, grid: Any) -> None:
         if id(grid) not in self._start:
-            self._start[id(grid)] = grid, _read(grid)
+            self._start[id(grid)] = grid, _copy_of(grid)
 
     def notice(self, args: Sequence[Any]) -> None:
         """Remembers the arrays that a kernel is about to get, if they are new."""
@@ -89,10 +98,10 @@ class GradientCheck:
         return float(_read(self._loss).item())
 
     def _compare(
-        self, simulate: Callable[[], Any], parameter: Any, gradient: np.ndarray, tolerance: float
+        self, simulate: Callable[[], Any], k: int, gradient: np.ndarray, tolerance: float
     ) -> tuple[float, float, float]:
         """The largest relative error, and the two slopes that have it."""
-        start = self._start[id(parameter)][1]
+        parameter, start = self._parameters[k], self._first_values[k]
         rounding = max(np.finfo(self._type_of(grid)).eps for grid in (parameter, self._loss))
         step = float(rounding) ** (1 / 3) * (
             float(np.sqrt(np.mean(np.square(start, dtype=float)))) or 1
@@ -126,14 +135,14 @@ class GradientCheck:
 
     def run(self, simulate: Callable[[], Any], tolerance: float | None = None) -> list[float]:
         """The relative error of each parameter's gradient. The state ends as it is now."""
-        final = [(grid, _read(grid)) for grid, _ in self._start.values()]
+        final = [(grid, _copy_of(grid)) for grid, _ in self._start.values()]
         errors = []
         try:
             for k, parameter in enumerate(self._parameters):
                 is_f64 = self._type_of(parameter) == self._type_of(self._loss) == np.float64
                 allowed = (1e-5 if is_f64 else 2e-2) if tolerance is None else tolerance
                 gradient = _read(parameter.grad).astype(float) - self._earlier_gradients[k]
-                error, predicted, measured = self._compare(simulate, parameter, gradient, allowed)
+                error, predicted, measured = self._compare(simulate, k, gradient, allowed)
                 if error > allowed:
                     raise GradientCheckError(
                         f"{user_location()}: along a random direction, the gradient of parameter "

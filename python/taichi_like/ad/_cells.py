@@ -1,0 +1,42 @@
+"""A copy of a sparse field, whose whole extent would not fit in memory."""
+
+from taichi_like._annotations import NdarrayType, Template
+from taichi_like._field import Field
+from taichi_like._iteration import grouped
+from taichi_like._kernel import kernel
+from taichi_like._ndarray import Ndarray
+from taichi_like._ops import atomic_add
+from taichi_like.sparse import _count_active
+from taichi_like.types import i32
+
+
+@kernel
+def _save(field: Template, indices: NdarrayType, values: NdarrayType) -> None:
+    count = i32(0)
+    for index in grouped(field):
+        slot = atomic_add(count, 1)
+        indices[slot] = index  # type: ignore[index]
+        values[slot] = field[index]  # type: ignore[index]
+
+
+@kernel
+def _restore(field: Template, indices: NdarrayType, values: NdarrayType) -> None:
+    for slot in grouped(indices):
+        field[indices[slot]] = values[slot]  # type: ignore[index]
+
+
+class ActiveCells:
+    """The indices and values of a field's active cells, as they are now."""
+
+    def __init__(self, field: Field) -> None:
+        self._arrays: tuple[Ndarray, ...] = ()
+        if count := _count_active(field):
+            indices = Ndarray(i32, (len(field.shape),), count)
+            self._arrays = indices, Ndarray(field.dtype, field._element, count)
+            _save(field, *self._arrays)
+
+    def restore(self, field: Field) -> None:
+        """Cells that were activated since stay active, and hold zero."""
+        field.fill(0)
+        if self._arrays:
+            _restore(field, *self._arrays)
