@@ -32,7 +32,6 @@ class Recording {
   void add(std::shared_ptr<Kernel> kernel, std::span<const abi::Word> params,
            std::span<const ArrayView> arrays);
   void end() { is_capturing_ = false; }
-  bool is_capturing() const { return is_capturing_; }
 
   // Runs everything `rounds` times. Between rounds, now and then, it calls `poll`, which may throw.
   void replay(std::int64_t rounds, const std::function<void()>& poll = {});
