@@ -629,3 +629,17 @@ def test_a_gradient_check_keeps_only_the_active_cells_of_a_sparse_field(arch):
     assert ti.ad.check_gradients(simulate, loss, [x])[0] < 1e-6
     assert (loss[None], x.grad.to_numpy().tolist()) == (34, [6, 6])
     assert (list(grid[-5, 0, 0]), list(grid[3995, 0, 0])) == ([3, 4], [3, 0])
+
+
+def test_a_sparse_parameter_can_be_checked(arch):
+    x, loss = ti.field(float), variable(0)
+    ti.root.pointer(ti.i, 4).place(x, x.grad)
+    x[2] = 3
+
+    @ti.kernel
+    def simulate():
+        for i in x:
+            loss[None] += x[i] ** 2
+
+    assert ti.ad.check_gradients(simulate, loss, [x])[0] < 1e-6
+    assert x.grad.to_numpy().tolist() == [0, 0, 6, 0]

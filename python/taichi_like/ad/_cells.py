@@ -1,5 +1,7 @@
 """A copy of a sparse field, whose whole extent would not fit in memory."""
 
+import numpy as np
+
 from taichi_like._annotations import NdarrayType, Template
 from taichi_like._field import Field
 from taichi_like._iteration import grouped
@@ -29,6 +31,7 @@ class ActiveCells:
     """The indices and values of a field's active cells, as they are now."""
 
     def __init__(self, field: Field) -> None:
+        self.dtype = np.dtype(field.dtype._numpy)
         self._arrays: tuple[Ndarray, ...] = ()
         if count := _count_active(field):
             indices = Ndarray(i32, (len(field.shape),), count)
