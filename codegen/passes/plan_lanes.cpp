@@ -300,6 +300,9 @@ Plan plan_for_gpu(const Module& m, Id loop) {
     is_light = (is_pure(op) && !is_library_call(op) && op != Op::Rsqrt) ||
                info(op).form == Form::Marker || op == Op::If || op == Op::Load || op == Op::Store ||
                m[id].strategy == Strategy::Register || m[id].strategy == Strategy::Block;
+    // In lanes these become sm_90's packed s16x2 instructions, with which an H100 gave a wrong sum.
+    is_light &= !(info(op).form == Form::Binary && is_integer(m.type(id)) &&
+                  m.type(id) != Type::U1 && bit_width(m.type(id)) < 32);
   }
   return {
       .lanes = is_light ? 4 : 1,

@@ -194,3 +194,20 @@ def test_shader_functions_agree_between_the_scopes(arch):
     np.testing.assert_allclose(in_kernel(v), shade(v), atol=1e-5)
     np.testing.assert_allclose(tm.cmul(tm.csqrt(v.yz), tm.csqrt(v.yz)), v.yz)
     np.testing.assert_allclose(tm.rotation2d(math.pi / 2) @ tm.vec2(1, 0), [0, 1], atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", [ti.i8, ti.u8, ti.i16, ti.u16])
+def test_narrow_integers_in_a_light_loop(arch, dtype):
+    n = 67
+    source, target = ti.Vector.field(3, dtype, n), ti.Vector.field(4, dtype, n)
+    values = np.arange(3 * n).reshape(n, 3) % 41
+    source.from_numpy(values.astype(source.to_numpy().dtype))
+
+    @ti.kernel
+    def shift(count: int):
+        for i in range(count):
+            target[i][2] = ti.cast(count, dtype) - (ti.cast(5, dtype) - source[(i - 1) % n][0])
+
+    shift(n)
+    assert np.array_equal(target.to_numpy()[:, 2], n - 5 + np.roll(values[:, 0], 1))
+    assert "16x2" not in shift.inspect(n).assembly
