@@ -10,6 +10,7 @@
 #include "codegen/errors.h"
 #include "codegen/ir/printer.h"
 #include "taichi_like/core/launch/autotuner.h"
+#include "taichi_like/core/launch/exact_sums.h"
 #include "taichi_like/core/launch/executor.h"
 #include "taichi_like/core/launch/sparse_memory.h"
 #include "taichi_like/core/recording.h"
@@ -72,7 +73,8 @@ struct Kernel::State {
   std::vector<ArrayParameter> parameters;
   bool draws = false;  // random numbers
   std::vector<std::unique_ptr<Choice>> choices;
-  std::optional<SparseMemory> sparse;  // its columns are the last arrays
+  std::optional<SparseMemory> sparse;  // its columns follow the kernel's own arrays
+  std::optional<ExactSums> exact;      // and its accumulators follow those
 
   std::unique_ptr<Variant> lower(const codegen::PassOptions& options,
                                  std::span<const codegen::ArrayTraits> traits,
@@ -96,15 +98,16 @@ struct Kernel::State {
   Choice& choice_for(Executor& executor, std::span<const ArrayView> arrays) {
     LaunchStorage<codegen::ArrayTraits, 8> traits(arrays.size());
     classify_arrays(parameters, arrays, executor.options(), traits.span());
-    for (codegen::ArrayTraits& column : traits.span().last(column_count())) column.padded = true;
+    for (codegen::ArrayTraits& hidden : traits.span().last(hidden_arrays())) hidden.padded = true;
     for (const auto& choice : choices) {
       if (std::ranges::equal(choice->traits, traits.span())) return *choice;
     }
+    if (exact) exact->require_apart(traits.span());
     auto choice = std::make_unique<Choice>();
     choice->traits.assign(traits.span().begin(), traits.span().end());
     const auto lower_with = [this, options = executor.options(), kinds = choice->traits](
                                 codegen::Tuning tuning) { return lower(options, kinds, tuning); };
-    if (context->settings().autotune && !sparse) {
+    if (context->settings().autotune && !sparse && !exact) {
       choice->tuner = std::make_unique<Autotuner>(executor, lower_with);
     } else {
       choice->fixed = lower_with({});
@@ -112,10 +115,20 @@ struct Kernel::State {
     return *choices.emplace_back(std::move(choice));
   }
 
-  std::size_t column_count() const { return sparse ? sparse->column_count() : 0; }
+  std::size_t hidden_arrays() const {
+    return (sparse ? sparse->column_count() : 0) + (exact ? exact->array_count() : 0);
+  }
 
-  std::vector<ArrayView> with_columns(std::span<const ArrayView> arrays) const {
-    return sparse ? sparse->with_columns(arrays) : std::vector(arrays.begin(), arrays.end());
+  struct AllArrays {
+    std::vector<ArrayView> views;
+    ExactSums::Memory accumulators;
+  };
+
+  AllArrays with_hidden(std::span<const ArrayView> arrays) const {
+    AllArrays all{sparse ? sparse->with_columns(arrays)
+                         : std::vector(arrays.begin(), arrays.end())};
+    if (exact) all.accumulators = exact->append_arrays(all.views);
+    return all;
   }
 
   // Runs tasks from `first_task` on: all of them, unless a pool may have to grow in between.
@@ -154,7 +167,7 @@ struct Kernel::State {
     try {
       while (task) {
         memory.reserve();
-        task = run(params, memory.with_columns(arrays), random_key, *task, transcript);
+        task = run(params, with_hidden(arrays).views, random_key, *task, transcript);
       }
       if (!transcript.failure.empty()) memory.note_early_end();
       memory.require_no_failure();
@@ -171,12 +184,15 @@ Kernel::Kernel(std::shared_ptr<Context> context, ir::Module module,
     : state_(std::make_unique<State>(
           State{std::move(context), std::move(module), std::move(fields)})) {
   ir::Module& m = state_->module;
+  const Settings& settings = state_->context->settings();
+
+  if (settings.deterministic) warn_of_races(*state_->context, m, state_->fields);
 
   if (std::ranges::any_of(state_->fields,
                           [](const FieldBinding& field) { return field.tree != nullptr; })) {
-    const Settings& settings = state_->context->settings();
     state_->sparse.emplace(m, state_->fields, settings.debug || settings.check_out_of_bound);
   }
+  if (settings.deterministic) state_->exact.emplace(*state_->context, m, state_->fields);
   std::vector<bool> written(m.signature.buffers.size());
   for (const ir::Instruction& at : m.instructions) {
     if (at.op == ir::Op::Store || at.op == ir::Op::Atomic) written[at.ref] = true;
@@ -198,7 +214,7 @@ void Kernel::launch(std::span<const abi::Word> params, std::span<const ArrayView
                     std::span<abi::Word> results) {
   const ir::Signature& signature = state_->module.signature;
   codegen::ensure(params.size() == signature.params.size() &&
-                      arrays.size() + state_->column_count() == state_->parameters.size() &&
+                      arrays.size() + state_->hidden_arrays() == state_->parameters.size() &&
                       results.size() == signature.results.size(),
                   "a launch must match its kernel's signature");
   if (const auto recording = Recording::current())
@@ -214,6 +230,8 @@ void Kernel::launch(std::span<const abi::Word> params, std::span<const ArrayView
   Transcript transcript;
   if (state_->sparse) {
     state_->run_sparse(*state_->sparse, params, arrays, random_key, transcript);
+  } else if (state_->hidden_arrays() != 0) {
+    state_->run(params, state_->with_hidden(arrays).views, random_key, 0, transcript);
   } else {
     state_->run(params, arrays, random_key, 0, transcript);
   }
@@ -233,8 +251,8 @@ PreparedLaunch Kernel::prepare(std::span<const abi::Word> params,
                                std::span<const ArrayView> arrays) {
   state_->context->require_open();
   Executor& executor = Executor::of(*state_->context);
-  const std::vector<ArrayView> all = state_->with_columns(arrays);
-  arrays = all;
+  const State::AllArrays all = state_->with_hidden(arrays);
+  arrays = all.views;
   Choice& choice = state_->choice_for(executor, arrays);
   const Variant& variant = choice.next(executor);
   PreparedLaunch launch{&variant, variant.arguments, state_->draws, !choice.is_tuning()};
@@ -247,7 +265,7 @@ Inspection Kernel::inspect(std::span<const ArrayView> arrays) const {
   const std::scoped_lock lock(context.launch_mutex());
   context.require_open();
   Executor& executor = Executor::of(context);
-  const Choice& choice = state_->choice_for(executor, state_->with_columns(arrays));
+  const Choice& choice = state_->choice_for(executor, state_->with_hidden(arrays).views);
   const Variant& variant = choice.tuner ? choice.tuner->chosen() : *choice.fixed;
   const ir::Module& m = variant.module;
 
@@ -265,7 +283,7 @@ Inspection Kernel::inspect(std::span<const ArrayView> arrays) const {
   return inspection;
 }
 
-bool Kernel::has_sparse_fields() const { return state_->sparse.has_value(); }
+bool Kernel::has_moving_memory() const { return state_->sparse || state_->hidden_arrays() != 0; }
 
 bool Kernel::writes_array(std::size_t k) const { return state_->parameters.at(k).written; }
 
@@ -275,11 +293,13 @@ bool Kernel::uses(const runtime::Allocation& memory) const {
 }
 
 const ir::Module& Kernel::module() const {
-  return state_->sparse ? state_->sparse->logical_module() : state_->module;
+  if (state_->sparse) return state_->sparse->logical_module();
+  return state_->exact ? state_->exact->logical_module() : state_->module;
 }
 
 const std::vector<FieldBinding>& Kernel::fields() const {
-  return state_->sparse ? state_->sparse->logical_fields() : state_->fields;
+  if (state_->sparse) return state_->sparse->logical_fields();
+  return state_->exact ? state_->exact->logical_fields() : state_->fields;
 }
 
 const ir::Signature& Kernel::signature() const { return module().signature; }

@@ -103,7 +103,8 @@ class Kernel : public std::enable_shared_from_this<Kernel> {
   // Shows what a launch with these arrays would run.
   Inspection inspect(std::span<const ArrayView> arrays) const;
 
-  bool has_sparse_fields() const;
+  // Whether it needs memory that lies elsewhere at each launch: sparse pools, or exact sums.
+  bool has_moving_memory() const;
   // Whether the kernel may write its k-th array.
   bool writes_array(std::size_t k) const;
   // Whether one of its fields lies in this memory.

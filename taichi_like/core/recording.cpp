@@ -56,8 +56,8 @@ struct Recording::Contents {
       // The host must see a print or a failed check before the next task starts.
       const auto& tasks = round.back().variant->plan.tasks;
       if (std::ranges::any_of(tasks, &codegen::TaskLaunch::reports)) may_be_graph = false;
-      // So must it see a sparse pool run short, and the pool moves when it grows.
-      if (launch.kernel->has_sparse_fields()) may_be_graph = false;
+      // A graph holds fixed addresses.
+      if (launch.kernel->has_moving_memory()) may_be_graph = false;
       if (!may_be_graph || !round.back().is_final) return;
     }
     graph.emplace(context, round);

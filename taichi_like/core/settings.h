@@ -27,6 +27,7 @@ struct Settings {
   bool check_out_of_bound = false;
   bool print_ir = false;
   bool kernel_profiler = false;  // time every task, waiting for each
+  bool deterministic = false;    // the same bits in every run, whatever the number of threads
   bool autotune = false;         // time a few launch shapes, and keep the fastest
   std::int64_t random_seed = 0;
 

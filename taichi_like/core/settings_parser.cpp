@@ -285,6 +285,7 @@ ResolvedSettings resolve_settings(const Settings& settings, const Options& optio
   sources.read("debug", result, &Settings::debug, &Entry::flag);
   sources.read("check_out_of_bound", result, &Settings::check_out_of_bound, &Entry::flag);
   sources.read("print_ir", result, &Settings::print_ir, &Entry::flag);
+  sources.read("deterministic", result, &Settings::deterministic, &Entry::flag);
   sources.read("autotune", result, &Settings::autotune, &Entry::flag);
   sources.read("kernel_profiler", result, &Settings::kernel_profiler, &Entry::flag);
   sources.read("random_seed", result, &Settings::random_seed, &Entry::integer);

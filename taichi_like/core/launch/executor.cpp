@@ -26,6 +26,12 @@ Executor::Executor(Context& context, codegen::Target target)
     disk_.emplace(settings.offline_cache_file_path, settings.offline_cache_max_size_of_files);
   }
   if (options_.gpu) return;
+  if (context.settings().deterministic) {
+    // A loop's width follows its atomics, and rounding its width: so no thread count may matter.
+    constexpr std::int64_t kPrivateBytes = 4 << 20;
+    options_.max_private_bytes = kPrivateBytes;
+    return;
+  }
   const int threads = context.cpu()->threads().size();
   options_.single_thread = threads == 1;
   options_.max_private_bytes =

@@ -1,0 +1,19 @@
+// Makes parallel float sums independent of their order.
+#pragma once
+
+#include <cstdint>
+#include <map>
+
+#include "codegen/ir/module.h"
+
+namespace taichi_like::codegen {
+
+// The i64s that hold one scalar's sum.
+std::int64_t limbs_for(ir::Type type);
+
+// Takes a normalised module. It appends a buffer of limbs for each target, and lists them by their
+// targets in `accumulators`: a field if that is small, else an array. Neither needs any contents.
+ir::Module sum_exactly(const ir::Module& module,
+                       std::map<ir::BufferId, ir::BufferId>& accumulators);
+
+}  // namespace taichi_like::codegen

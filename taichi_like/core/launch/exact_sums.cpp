@@ -1,0 +1,144 @@
+#include "taichi_like/core/launch/exact_sums.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+#include <stdexcept>
+
+#include "codegen/analysis/contention.h"
+#include "codegen/passes/sum_exactly.h"
+#include "codegen/sparse/lower_sparse.h"
+
+namespace taichi_like::detail {
+namespace {
+
+using Kind = codegen::Contention::Kind;
+
+class Warnings {
+ public:
+  Warnings(const Context& context, const ir::Module& module)
+      : context_(context), m_(module), uses_(module) {}
+
+  void add(ir::Id at, std::string_view cause) {
+    const std::string text = fmt::format("{}: this line is not deterministic: {}",
+                                         ir::describe(m_.signature, m_[at].location), cause);
+    if (shown_.insert(text).second) context_.warn(text);
+  }
+
+  void add_each(Kind wanted, std::string_view cause) {
+    for (ir::Id loop = 0; loop < m_.size(); loop = m_.next(loop)) {
+      if (m_.op(loop) != ir::Op::Parallel) continue;
+      for (const auto& [atomic, kind] : codegen::find_contention(m_, uses_, loop)) {
+        if (kind == wanted) add(atomic, fmt::format("{}, or serialize the loop", cause));
+      }
+    }
+  }
+
+ private:
+  const Context& context_;
+  const ir::Module& m_;
+  codegen::Uses uses_;
+  std::set<std::string> shown_;
+};
+
+// Random numbers go by the iteration, and a sparse loop's follow the order of activation.
+void warn_of_sparse_draws(const Context& context, const ir::Module& m,
+                          std::span<const FieldBinding> fields) {
+  std::set<ir::BufferId> listings;
+  auto field = fields.begin();
+  for (ir::BufferId id = 0; id < m.signature.buffers.size(); ++id) {
+    if (m.buffer(id).kind != ir::BufferKind::Field) continue;
+    if (field++->role == codegen::sparse::Role::kListing) listings.insert(id);
+  }
+  Warnings warnings(context, m);
+  ir::Id loop_end = 0;
+  bool is_sparse = false;
+  for (ir::Id id = 0; id < m.size(); ++id) {
+    if (m.op(id) == ir::Op::Parallel) loop_end = m[id].ref;
+    is_sparse |= m.op(id) == ir::Op::Load && listings.contains(m[id].ref);
+    is_sparse &= id < loop_end;
+    if (is_sparse && m.op(id) == ir::Op::Random)
+      warnings.add(id, "it draws in a loop over a sparse layout; hash the cell's index instead");
+  }
+}
+
+}  // namespace
+
+ExactSums::ExactSums(Context& context, ir::Module& module, std::vector<FieldBinding>& fields)
+    : context_(context), logical_module_(module), logical_fields_(fields) {
+  // Indices are checked first, while they are still the user's.
+  module = codegen::normalise(std::move(module), context.settings().check_out_of_bound);
+  Warnings(context, module)
+      .add_each(Kind::WatchedSum,
+                "it adds floats to a shared array, or to memory that its loop also reads or sets; "
+                "add into a field of its own");
+  std::map<ir::BufferId, ir::BufferId> accumulators;
+  module = codegen::sum_exactly(module, accumulators);
+  signature_ = module.signature;
+
+  std::map<ir::BufferId, ir::BufferId> targets;
+  for (const auto& [target, limbs] : accumulators) targets[limbs] = target;
+  for (const auto& [limbs, target] : targets) {
+    if (module.buffer(limbs).kind == ir::BufferKind::Array) {
+      large_targets_.push_back(target);
+    } else {
+      fields.push_back({context.device().allocate_uninitialized(
+          ir::span_of(module.buffer(limbs)) * sizeof(std::int64_t), "a deterministic sum")});
+    }
+  }
+}
+
+std::size_t ExactSums::position_of(ir::BufferId array) const {
+  return std::ranges::count(std::span(signature_.buffers).first(array), ir::BufferKind::Array,
+                            &ir::Buffer::kind);
+}
+
+ExactSums::Memory ExactSums::append_arrays(std::vector<ArrayView>& arrays) const {
+  Memory memory;
+  for (const ir::BufferId id : large_targets_) {
+    const ir::Buffer& target = signature_.buffers[id];
+    std::int64_t count = codegen::limbs_for(target.type) * target.components;
+    for (std::size_t axis = 0; axis < target.rank; ++axis) {
+      count *= target.kind == ir::BufferKind::Array ? arrays[position_of(id)].shape[axis]
+                                                    : target.shape[axis];
+    }
+    memory.push_back(context_.device().allocate_uninitialized(
+        std::max<std::int64_t>(count, 1) * sizeof(std::int64_t),
+        "the deterministic sums of the kernel " + signature_.name));
+    ArrayView& view = arrays.emplace_back();
+    view.data = runtime::host_pointer(memory.back()->address());
+    view.on_host = context_.cpu() != nullptr;
+    view.shape[0] = count;
+    view.strides[0] = 1;
+  }
+  return memory;
+}
+
+void ExactSums::require_apart(std::span<const codegen::ArrayTraits> arrays) const {
+  for (const ir::BufferId id : large_targets_) {
+    if (signature_.buffers[id].kind != ir::BufferKind::Array) continue;
+    const std::size_t k = position_of(id);
+    if (arrays[k].may_alias || arrays[k].same_as >= 0 ||
+        std::ranges::count(arrays, static_cast<std::int16_t>(k), &codegen::ArrayTraits::same_as) !=
+            0) {
+      throw std::invalid_argument(fmt::format(
+          "the kernel {} sums into `{}`, which overlaps another argument; with deterministic=True, "
+          "pass arrays that share no memory",
+          signature_.name, signature_.buffers[id].name));
+    }
+  }
+}
+
+void warn_of_races(const Context& context, const ir::Module& module,
+                   std::span<const FieldBinding> fields) {
+  warn_of_sparse_draws(context, module, fields);
+  const ir::Module normal = codegen::normalise(module, false);
+  Warnings warnings(context, normal);
+  warnings.add_each(
+      Kind::UsedResult,
+      "it uses an atomic's old value, as append does; number the items with a prefix sum");
+  warnings.add_each(Kind::Product, "it multiplies floats atomically; add their logarithms");
+}
+
+}  // namespace taichi_like::detail

@@ -1,0 +1,45 @@
+// What `deterministic` does to a kernel: its float sums, their memory, and warnings for the rest.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "codegen/passes/passes.h"
+#include "taichi_like/core/context.h"
+#include "taichi_like/core/kernel.h"
+
+namespace taichi_like::detail {
+
+class ExactSums {
+ public:
+  using Memory = std::vector<std::shared_ptr<runtime::Allocation>>;
+
+  // Rewrites a module that has no sparse accesses left, and adds the fields that this takes.
+  ExactSums(Context& context, ir::Module& module, std::vector<FieldBinding>& fields);
+
+  // As they were before that.
+  const ir::Module& logical_module() const { return logical_module_; }
+  const std::vector<FieldBinding>& logical_fields() const { return logical_fields_; }
+  std::size_t array_count() const { return large_targets_.size(); }
+  // Appends the accumulators of one launch to its arrays. They last as long as the result.
+  [[nodiscard]] Memory append_arrays(std::vector<ArrayView>& arrays) const;
+  // Throws if an array that is added to late can be seen through another.
+  void require_apart(std::span<const codegen::ArrayTraits> arrays) const;
+
+ private:
+  std::size_t position_of(ir::BufferId array) const;
+
+  Context& context_;
+  ir::Module logical_module_;
+  std::vector<FieldBinding> logical_fields_;
+  std::vector<ir::BufferId> large_targets_;  // whose accumulators are arrays, in their order
+  ir::Signature signature_;
+};
+
+// Warns of each line, in a front end's module, whose outcome still depends on the threads' order.
+void warn_of_races(const Context& context, const ir::Module& module,
+                   std::span<const FieldBinding> fields);
+
+}  // namespace taichi_like::detail
