@@ -92,11 +92,13 @@ def test_the_winner_is_remembered_and_a_damaged_one_is_not(arch, tmp_path):
     def reason_after(launches, autotune=True):
         ti.init(arch, autotune=autotune, offline_cache=True, offline_cache_file_path=tmp_path)
         x = ti.field(float, 1 << 22)
+        rounds = 100 if arch == ti.cuda else 1  # a launch under 20 us is not tuned
 
         @ti.kernel
         def step():
             for i in x:
-                x[i] = ti.sqrt(x[i] + 1)
+                for _ in range(rounds):
+                    x[i] = ti.sqrt(x[i] + 1)
 
         for _ in range(launches):
             step()

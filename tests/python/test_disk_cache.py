@@ -1,5 +1,7 @@
 """Machine code kept between runs."""
 
+import os
+import signal
 import subprocess
 import sys
 
@@ -108,3 +110,33 @@ assert [scaled(k, 2) for k in range(2, 12)] == list(range(4, 24, 2))
     children = [subprocess.Popen([sys.executable, program]) for _ in range(4)]
     assert [child.wait(120) for child in children] == [0] * 4
     assert len(entries(folder)) == 10
+
+
+@pytest.mark.parametrize(("room", "status"), [(0, -signal.SIGXFSZ), (100, 0)])
+def test_a_writer_that_is_killed_or_runs_out_of_disk_harms_nothing(
+    arch, folder, tmp_path, room, status
+):
+    program = tmp_path / "program.py"
+    program.write_text(f"""
+import resource, signal, sys
+import taichi_like as ti
+ti.init(ti.{arch.name}, enable_fallback=False, offline_cache=True, offline_cache_file_path={str(folder)!r})
+@ti.kernel
+def tripled(x: int) -> int:
+    return 3 * x
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL)  # a write that starts past the limit then kills
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[1]),) * 2)
+assert tripled(2) == 6
+""")
+
+    def run(limit):
+        command = [sys.executable, "-B", program, str(limit)]
+        environment = {**os.environ, "CUDA_CACHE_DISABLE": "1"}
+        return subprocess.run(command, env=environment, capture_output=True, check=False).returncode
+
+    assert run(room) == status
+    assert len(entries(folder)) == (status != 0), "a killed writer leaves its temporary file alone"
+    assert not list(folder.glob("*.taichi_like"))
+    assert run(2**30) == 0
+    assert len(list(folder.glob("*.taichi_like"))) == 1
