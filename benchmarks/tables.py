@@ -84,6 +84,8 @@ def side_by_side(results: Results, quantities: dict[str, str], show: Callable[[f
         peers = [peer for peer in (OURS, *TAICHIS) if peer in run.peers]
         header, rows = ["Workload"], [[name] for name in run.workloads if name not in LAUNCHES]
         for heading, of in quantities.items():
+            if not any(run.value(row[0], OURS, of) for row in rows):
+                continue
             header += [heading if peer == OURS else results.titles[peer] for peer in peers]
             for row in rows:
                 row += cells(run, row[0], peers, of, show)
