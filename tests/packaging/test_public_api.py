@@ -1,0 +1,99 @@
+"""Programs keep working in every later release, so no public name or parameter may go.
+
+After adding some, run this file to write public_api.txt again.
+"""
+
+import importlib
+import importlib.util
+import inspect
+from pathlib import Path
+
+import taichi_like as ti
+
+PINNED = Path(__file__).with_name("public_api.txt")
+
+
+def parameters_of(function):
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return []
+    marks = {"VAR_POSITIONAL": "*", "VAR_KEYWORD": "**", "KEYWORD_ONLY": ":"}
+    return [
+        marks.get(p.kind.name, "") + p.name + "=" * (p.default is not p.empty)
+        for p in parameters
+        if p.name != "self"
+    ]
+
+
+def is_ours(thing):
+    owner = thing.__name__ if inspect.ismodule(thing) else getattr(thing, "__module__", None)
+    return not isinstance(owner, str) or owner.startswith("taichi_like")
+
+
+def members_of(owner):
+    if inspect.ismodule(owner):
+        names = getattr(owner, "__all__", vars(owner))
+        return {name: getattr(owner, name) for name in names if is_ours(getattr(owner, name))}
+    bases = [base for base in reversed(owner.__mro__) if is_ours(base)]
+    return {name: getattr(owner, name, None) for base in bases for name in vars(base)}
+
+
+def public_api():
+    """The parameters under each name. A class or module with several names is listed once."""
+    found, seen = {}, set()
+    pending = [("ti", ti)]
+    for prefix, owner in pending:
+        for name, member in sorted(members_of(owner).items()):
+            if name.startswith("_") or (
+                inspect.ismodule(member) and member.__name__ != f"{owner.__name__}.{name}"
+            ):
+                continue
+            is_function = inspect.isfunction(member) or (
+                inspect.isclass(member) and not issubclass(member, Exception)
+            )
+            found[f"{prefix}.{name}"] = parameters_of(member) if is_function else []
+            if (inspect.ismodule(member) or inspect.isclass(member)) and member not in seen:
+                seen.add(member)
+                pending.append((f"{prefix}.{name}", member))
+    return found
+
+
+def keeps(old, new):
+    """Whether every call that fitted the old parameters fits the new ones."""
+
+    def positional(parameters):
+        return [p.rstrip("=") for p in parameters if p[0] not in "*:"]
+
+    def names(parameters):
+        return {p.strip(":=") for p in parameters}
+
+    required = [p for p in new if p[0] != "*" and p[-1] != "="]
+    return (
+        positional(new)[: len(positional(old))] == positional(old)
+        and names(old) <= names(new)
+        and set(required) <= set(old)
+    )
+
+
+def test_no_public_name_or_parameter_has_gone(run_program):
+    listed = run_program(f"import runpy; print(runpy.run_path({__file__!r})['as_text']())").stdout
+    now, pinned = (
+        {name: rest for name, *rest in map(str.split, text.strip().splitlines())}
+        for text in (listed, PINNED.read_text())
+    )
+    if not importlib.util.find_spec("mpi4py"):
+        pinned = {name: rest for name, rest in pinned.items() if not name.startswith("ti.mpi")}
+    assert [name for name in pinned if name not in now or not keeps(pinned[name], now[name])] == []
+    assert now == pinned, f"pin what is new: python {__file__}"
+
+
+def as_text():
+    importlib.import_module("taichi_like.testing")
+    if importlib.util.find_spec("mpi4py"):
+        importlib.import_module("taichi_like.mpi")
+    return "".join(" ".join([name, *rest]) + "\n" for name, rest in sorted(public_api().items()))
+
+
+if __name__ == "__main__":
+    PINNED.write_text(as_text())
