@@ -120,7 +120,8 @@ def test_a_writer_that_is_killed_or_runs_out_of_disk_harms_nothing(
     program.write_text(f"""
 import resource, signal, sys
 import taichi_like as ti
-ti.init(ti.{arch.name}, enable_fallback=False, offline_cache=True, offline_cache_file_path={str(folder)!r})
+ti.init(ti.{arch.name}, enable_fallback=False, offline_cache=True,
+        offline_cache_file_path={str(folder)!r})
 @ti.kernel
 def tripled(x: int) -> int:
     return 3 * x
