@@ -6,28 +6,11 @@ import threading
 
 import numpy as np
 import pytest
+from gradients import gradient, variable
 
 import taichi_like as ti
 
 pytestmark = pytest.mark.ti_init(default_fp=ti.f64)
-
-
-def variable(values):
-    values = np.asarray(values, float)
-    field = ti.field(float, values.shape, needs_grad=True, needs_dual=True)
-    field.from_numpy(values)
-    return field
-
-
-def gradient(loss, field, run, **options):
-    with ti.ad.Tape(loss, **options):
-        run()
-    return field.grad.to_numpy()
-
-
-def line_of(marker):
-    with open(__file__) as source:
-        return next(k for k, text in enumerate(source, 1) if text.rstrip().endswith(f"# {marker}"))
 
 
 def test_loops_of_every_length_around_the_tapes_blocks(arch):
@@ -402,104 +385,6 @@ def test_forward_mode_keeps_results_prints_and_random_numbers(arch, capfd):
     assert capfd.readouterr().out.count("ran") == 2
 
 
-def test_what_cannot_be_differentiated_names_its_line(arch):
-    x, loss, count = variable([1, 2]), variable(0), ti.field(int, ())
-
-    @ti.kernel
-    def noisy(harmless: ti.template()):
-        noise = ti.random()  # random
-        loss[None] = x[0] + noise if ti.static(harmless) else x[0] * noise
-
-    @ti.kernel
-    def appends():
-        for i in x:
-            slot = ti.atomic_add(count[None], 1)  # slot
-            loss[None] += x[i] * slot
-
-    @ti.kernel
-    def product():
-        for i in x:
-            ti.atomic_mul(loss[None], x[i])  # product
-
-    @ti.real_func
-    def power(base: float, n: int) -> float:
-        if n == 0:
-            return 1.0
-        return base * power(base, n - 1)
-
-    @ti.kernel
-    def recursive():
-        loss[None] = power(x[0], 3)
-
-    for run, words in [
-        (lambda: noisy(False), f":{line_of('random')}: .* random number"),
-        (appends, f":{line_of('slot')}: .* atomic"),
-        (product, f":{line_of('product')}: .* product"),
-        (recursive, r":\d+: .* recursive"),
-    ]:
-        with pytest.raises(ti.ad.NotDifferentiableError, match=rf"test_autodiff\.py{words}"):
-            gradient(loss, x, run)
-    assert gradient(loss, x, lambda: noisy(True)).tolist() == [1, 0]
-
-
-def test_bad_losses_and_seeds_are_explained(arch):
-    x = variable([1, 2])
-    for make, words in [
-        (lambda: ti.ad.Tape(3.0), "a field, an ndarray or a tensor"),
-        (lambda: ti.ad.Tape(x), "one number"),
-        (lambda: ti.ad.Tape(ti.field(float, ())), "needs_grad=True"),
-        (lambda: ti.ad.FwdMode(x, x), "needs 2 numbers"),
-        (lambda: ti.ad.FwdMode(x, ti.field(float, ())), "needs_dual=True"),
-    ]:
-        with pytest.raises(Exception, match=rf"test_autodiff\.py:\d+: .*{words}"), make():
-            pass
-
-    field = ti.field(float)
-    ti.root.dense(ti.i, 4).place(field)
-    ti.root.dense(ti.i, 5).place(field.grad)
-    with pytest.raises(ValueError, match="place both alike"):
-        field.fill(1)
-
-
-def test_validation_gives_the_line_of_the_read_and_of_the_write(arch):
-    x, loss, choice = variable([1, 2, 3]), variable(0), ti.ndarray(int, 1)
-
-    @ti.kernel
-    def read(index: ti.types.ndarray()):
-        k = index[0]  # index read
-        loss[None] += x[k] ** 2  # value read
-
-    @ti.kernel
-    def write(i: int):
-        x[i] = 5  # value write
-
-    @ti.kernel
-    def choose(index: ti.types.ndarray()):
-        index[0] = 1  # index write
-
-    for _ in range(2):
-        gradient(loss, x, lambda: (write(0), read(choice), write(2)), validation=True)
-    for what, overwrite in [("value", lambda: write(0)), ("index", lambda: choose(choice))]:
-        lines = line_of(f"{what} write"), line_of(f"{what} read")
-        words = r"\[0\] is overwritten at \S+:{} after it was read at \S+:{}\.".format(*lines)
-        with pytest.raises(ti.TaichiAssertionError, match=words):
-            gradient(loss, x, lambda then=overwrite: (read(choice), then()), validation=True)
-
-
-def test_an_update_in_place_warns_only_if_the_gradient_needs_the_old_value(arch, caplog):
-    x = variable([3])
-
-    @ti.kernel
-    def update(power: ti.template()):
-        for i in x:
-            x[i] = 2 * x[i] ** power  # in place
-
-    update.grad(1)
-    assert "overwrites" not in caplog.text
-    update.grad(2)
-    assert f":{line_of('in place')}: kernel `update` overwrites" in caplog.text
-
-
 @pytest.mark.ti_init(debug=True)
 def test_structs_layouts_halves_and_real_funcs_in_debug_mode(arch):
     body = ti.Struct.field({"at": ti.math.vec2, "mass": ti.f16, "kind": int})
@@ -529,62 +414,6 @@ def test_structs_layouts_halves_and_real_funcs_in_debug_mode(arch):
     assert body.grad.mass.to_numpy().tolist() == [22] * 8
 
 
-def test_validation_watches_the_values_of_a_sparse_field(arch):
-    x, loss = ti.field(float), variable(0)
-    ti.root.pointer(ti.i, 100).bitmasked(ti.i, 16).place(x, x.grad)
-    x[70] = 3
-
-    @ti.kernel
-    def add_squares(overwrites: ti.template()):
-        for i in x:
-            loss[None] += x[i] ** 2
-        if ti.static(overwrites):
-            x[70] = 0
-
-    assert gradient(loss, x, lambda: add_squares(False), validation=True)[70] == 6
-    with pytest.raises(ti.TaichiAssertionError, match=r"x\[70\] is overwritten"):
-        gradient(loss, x, lambda: add_squares(True), validation=True)
-
-
-def test_validation_allows_further_maxima_but_no_sum_on_top_of_one(arch):
-    x, top = variable([1, 2]), variable(0)
-
-    @ti.kernel
-    def raise_top(i: int):
-        ti.atomic_max(top[None], x[i])
-
-    @ti.kernel
-    def add():
-        top[None] += 1
-
-    assert gradient(top, x, lambda: (raise_top(1), raise_top(0)), validation=True)[1] == 1
-    with pytest.raises(ti.TaichiAssertionError, match=r"top\[None\] is overwritten"):
-        gradient(top, x, lambda: (raise_top(0), add()), validation=True)
-
-
-@pytest.mark.parametrize("dtype", [ti.f32, ti.f64])
-def test_finite_differences_accept_a_right_gradient_and_catch_a_wrong_one(arch, dtype):
-    x, y, loss = (ti.field(dtype, shape, needs_grad=True) for shape in (40, 40, ()))
-    x.from_numpy(start := np.linspace(0.5, 1.5, 40, dtype=np.float32))
-
-    @ti.kernel
-    def simulate(overwrites: ti.template()):
-        for i in x:
-            y[i] += ti.sin(x[i])
-        for i in x:
-            loss[None] += y[i] ** 2
-            if ti.static(overwrites):
-                y[i] = 0
-
-    (error,) = ti.ad.check_gradients(lambda: simulate(False), loss, [x])
-    assert error < 2e-3
-    np.testing.assert_allclose(x.grad.to_numpy(), np.sin(2 * start), atol=1e-6)
-    np.testing.assert_allclose(y.to_numpy(), np.sin(start), atol=1e-6)
-    with pytest.raises(ti.ad.GradientCheckError, match="validation=True"):
-        gradient(loss, x, lambda: simulate(True), grad_check=[x])
-    assert x.to_numpy().tolist() == start.tolist()
-
-
 def test_a_field_without_a_gradient_is_constant_in_the_kernel_that_writes_it(arch):
     x, loss, frozen = variable([2, 3]), variable(0), ti.field(float, 2)
 
@@ -595,51 +424,3 @@ def test_a_field_without_a_gradient_is_constant_in_the_kernel_that_writes_it(arc
             loss[None] += frozen[i] * x[i]
 
     assert gradient(loss, x, measure).tolist() == [4, 9]
-
-
-def test_a_while_that_overwrites_what_it_tests_is_warned_of(arch, caplog):
-    x, loss, rounds = variable([2, 3]), variable(0), ti.field(int, 2)
-
-    @ti.kernel
-    def measure():
-        for i in x:
-            value = x[i]
-            while rounds[i] < 3:
-                value *= 2
-                rounds[i] += 1  # counted
-            loss[None] += value
-
-    gradient(loss, x, measure)
-    assert f":{line_of('counted')}: kernel `measure` overwrites" in caplog.text
-
-
-def test_a_gradient_check_keeps_only_the_active_cells_of_a_sparse_field(arch):
-    x, loss, grid = variable([2, 3]), variable(0), ti.Vector.field(2, float)
-    blocks = ti.root.pointer(ti.ijk, 32).pointer(ti.ijk, 32).dense(ti.ijk, 8)
-    blocks.place(grid, grid.grad, offset=(-5, 0, 0))
-    grid[-5, 0, 0] = [1, 4]
-
-    @ti.kernel
-    def simulate():
-        for i in x:
-            grid[4000 * i - 5, 0, 0].x += x[i]
-        for cell in ti.grouped(grid):
-            loss[None] += grid[cell].norm_sqr()
-
-    assert ti.ad.check_gradients(simulate, loss, [x])[0] < 1e-6
-    assert (loss[None], x.grad.to_numpy().tolist()) == (34, [6, 6])
-    assert (list(grid[-5, 0, 0]), list(grid[3995, 0, 0])) == ([3, 4], [3, 0])
-
-
-def test_a_sparse_parameter_can_be_checked(arch):
-    x, loss = ti.field(float), variable(0)
-    ti.root.pointer(ti.i, 4).place(x, x.grad)
-    x[2] = 3
-
-    @ti.kernel
-    def simulate():
-        for i in x:
-            loss[None] += x[i] ** 2
-
-    assert ti.ad.check_gradients(simulate, loss, [x])[0] < 1e-6
-    assert x.grad.to_numpy().tolist() == [0, 0, 6, 0]
