@@ -3,6 +3,7 @@
 After adding some, run this file to write public_api.txt again.
 """
 
+import enum
 import importlib
 import importlib.util
 import inspect
@@ -49,8 +50,9 @@ def public_api():
                 inspect.ismodule(member) and member.__name__ != f"{owner.__name__}.{name}"
             ):
                 continue
+            # The signatures of exceptions and enums are Python's own, and vary with its version.
             is_function = inspect.isfunction(member) or (
-                inspect.isclass(member) and not issubclass(member, Exception)
+                inspect.isclass(member) and not issubclass(member, Exception | enum.Enum)
             )
             found[f"{prefix}.{name}"] = parameters_of(member) if is_function else []
             if (inspect.ismodule(member) or inspect.isclass(member)) and member not in seen:
