@@ -23,7 +23,7 @@ constexpr std::int64_t kHitsPerEntry = 64;  // fewer would not repay clearing an
 class ClassifyAtomics : public Rewriter {
  public:
   ClassifyAtomics(const Module& module, const PassOptions& options)
-      : Rewriter(module), uses_(module), single_thread_(options.single_thread), gpu_(options.gpu) {}
+      : Rewriter(module), uses_(module), options_(options) {}
 
  private:
   void rewrite(Id id) override {
@@ -42,7 +42,7 @@ class ClassifyAtomics : public Rewriter {
     } else if (in_block_[in[id].ref]) {
       copy_access(id, in[id].ref, Strategy::Block);
     } else {
-      copy_access(id, in[id].ref, single_thread_ ? Strategy::Private : Strategy::Shared);
+      copy_access(id, in[id].ref, options_.single_thread ? Strategy::Private : Strategy::Shared);
     }
   }
 
@@ -55,7 +55,7 @@ class ClassifyAtomics : public Rewriter {
       const Values writes = footprint.writes(accesses);
       if (writes.empty() || note_owned(writes)) continue;
       const std::int64_t bytes = span_of(in.buffer(buffer)) * byte_size(in.buffer(buffer).type);
-      if (!gpu_ || bytes > room || !is_table_of_sums(loop, accesses)) continue;
+      if (!options_.gpu || bytes > room || !is_table_of_sums(loop, accesses)) continue;
       in_block_[buffer] = true;
       room -= bytes;
     }
@@ -91,6 +91,8 @@ class ClassifyAtomics : public Rewriter {
         !std::ranges::all_of(access.indices, invariant)) {
       return false;
     }
+    // Threads apply their registers in any order.
+    if (options_.fixed_order && is_float(in.type(id)) && in[id].combine == Op::Add) return false;
     // Nothing in the loop may notice that the update comes late.
     return std::ranges::all_of(footprint_->accesses().at(access.buffer), [&](Id other) {
       return (in[other].combine == in[id].combine && !uses_.any_result_used(other)) ||
@@ -112,8 +114,7 @@ class ClassifyAtomics : public Rewriter {
   }
 
   Uses uses_;
-  bool single_thread_;
-  bool gpu_;
+  const PassOptions& options_;
   bool cooperative_ = false;            // the barrier of a late update would meet the loop's own
   std::optional<Footprint> footprint_;  // inside a parallel loop
   std::set<Id> owned_;                  // writes

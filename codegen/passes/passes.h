@@ -28,6 +28,7 @@ struct PassOptions {
   bool vector_atomics = false;
   bool single_thread = false;
   bool check_bounds = false;
+  bool fixed_order = false;            // of the float additions that CPU threads share
   std::int64_t max_private_bytes = 0;  // of one thread's copy of a scatter's targets
   bool canonical = false;  // renumbers the fields, so the result is for hashing, not for running
 };
@@ -48,6 +49,7 @@ ir::Module split_tasks(const ir::Module& module);
 ir::Module forward_memory(const ir::Module& module);
 ir::Module classify_atomics(const ir::Module& module, const PassOptions& options);
 ir::Module privatise_scatters(const ir::Module& module, const PassOptions& options);
+ir::Module serialise_sums(const ir::Module& module);
 ir::Module hold_elements(const ir::Module& module);
 ir::Module plan_lanes(ir::Module module, const PassOptions& options);
 ir::Module split_interiors(const ir::Module& module);

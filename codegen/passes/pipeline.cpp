@@ -42,6 +42,7 @@ ir::Module lower(ir::Module m, std::span<const ArrayTraits> arrays, const PassOp
   if (has(m, ir::Op::Atomic)) {
     m = drop_dead_code(forward_memory(classify_atomics(m, options)));
     if (!options.gpu) m = privatise_scatters(m, options);
+    if (options.fixed_order) m = serialise_sums(m);
   }
   m = plan_lanes(hold_elements(m), options);
   m = tune_lanes(std::move(m), options, tuning);

@@ -319,8 +319,11 @@ Module plan_lanes(Module module, const PassOptions& options) {
   for (const Id task : module.tasks()) {
     const Id loop = module.loop_of(task);
     if (loop == kNoId) continue;
-    module.signature.plans[module[task].imm] =
-        options.gpu ? plan_for_gpu(module, loop) : Planner(module, loop, uses, options).run();
+    Plan& plan = module.signature.plans[module[task].imm];
+    const bool orders_sums = plan.serial;
+    plan = options.gpu ? plan_for_gpu(module, loop) : Planner(module, loop, uses, options).run();
+    plan.serial |= orders_sums;
+    if (orders_sums) plan.reason += "; one thread keeps its float sums in order";
   }
   return module;
 }

@@ -39,8 +39,9 @@ Format format_of(Type type) {
 
 class SumExactly : public Rewriter {
  public:
-  SumExactly(const Module& module, std::map<BufferId, BufferId>& accumulators)
-      : Rewriter(module), uses_(module), accumulators_(accumulators) {}
+  SumExactly(const Module& module, const SumFilter& is_wanted,
+             std::map<BufferId, BufferId>& accumulators)
+      : Rewriter(module), uses_(module), is_wanted_(is_wanted), accumulators_(accumulators) {}
 
  private:
   void rewrite(Id id) override {
@@ -48,7 +49,8 @@ class SumExactly : public Rewriter {
     if (in.op(id) != Op::Parallel) return copy(id);
     std::set<BufferId> targets;
     for (const auto& [atomic, kind] : find_contention(in, uses_, id)) {
-      if (kind != Contention::Kind::BlindSum) continue;
+      if (kind != Contention::Kind::BlindSum || !is_wanted_(id, in.buffer(in[atomic].ref)))
+        continue;
       sums_.insert(atomic);
       targets.insert(in[atomic].ref);
     }
@@ -195,6 +197,7 @@ class SumExactly : public Rewriter {
   }
 
   Uses uses_;
+  const SumFilter& is_wanted_;
   std::map<BufferId, BufferId>& accumulators_;
   std::set<Id> sums_;
 };
@@ -203,8 +206,9 @@ class SumExactly : public Rewriter {
 
 std::int64_t limbs_for(Type type) { return format_of(type).last_limb() + 1; }
 
-Module sum_exactly(const Module& module, std::map<BufferId, BufferId>& accumulators) {
-  return SumExactly(module, accumulators).run();
+Module sum_exactly(const Module& module, const SumFilter& is_wanted,
+                   std::map<BufferId, BufferId>& accumulators) {
+  return SumExactly(module, is_wanted, accumulators).run();
 }
 
 }  // namespace taichi_like::codegen

@@ -276,8 +276,8 @@ class LowerSparse : public Rewriter {
 
 }  // namespace
 
-Module lower_sparse(const Module& module, const Uses& uses, bool checks_bounds, Needs& needs) {
-  const Module plain = unroll_loops(normalise(module, checks_bounds), {});
+Module lower_sparse(const Module& module, const Uses& uses, Needs& needs) {
+  const Module plain = unroll_loops(module, {});
   return LowerSparse(plain, uses, needs).run();
 }
 

@@ -45,7 +45,7 @@ struct Needs {
   bool deactivates = false;
 };
 
-ir::Module lower_sparse(const ir::Module& module, const Uses& uses, bool checks_bounds,
-                        Needs& needs);
+// Takes a normalised module.
+ir::Module lower_sparse(const ir::Module& module, const Uses& uses, Needs& needs);
 
 }  // namespace taichi_like::codegen::sparse

@@ -33,7 +33,7 @@ struct ScatterCopy {
 // The memory is all zero between loops, and only the pages that a worker touches are ever resident.
 class PrivateScatter {
  public:
-  explicit PrivateScatter(ThreadPool& threads) : threads_(threads), used_(threads.size()) {}
+  PrivateScatter(ThreadPool& threads, int workers) : threads_(threads), used_(workers) {}
   ~PrivateScatter();
   PrivateScatter(const PrivateScatter&) = delete;
   PrivateScatter& operator=(const PrivateScatter&) = delete;

@@ -76,9 +76,31 @@ struct Kernel::State {
   std::optional<SparseMemory> sparse;  // its columns follow the kernel's own arrays
   std::optional<ExactSums> exact;      // and its accumulators follow those
 
-  std::unique_ptr<Variant> lower(const codegen::PassOptions& options,
+  // The module and the fields as they were given, if either of those two has rewritten them.
+  struct Original {
+    ir::Module module;
+    std::vector<FieldBinding> fields;
+  };
+  std::optional<Original> original;
+
+  void add_hidden_memory() {
+    const Settings& settings = context->settings();
+    const bool is_sparse = std::ranges::any_of(
+        fields, [](const FieldBinding& field) { return field.tree != nullptr; });
+    if (!is_sparse && !settings.deterministic) return;
+    if (settings.deterministic) warn_of_races(*context, module, fields);
+    original = {module, fields};
+    // Indices are checked now, while they are still the user's.
+    module = codegen::normalise(std::move(module), settings.debug || settings.check_out_of_bound);
+    const auto first_sparse = static_cast<ir::BufferId>(module.signature.buffers.size());
+    if (is_sparse) sparse.emplace(module, fields);
+    if (settings.deterministic) exact.emplace(*context, module, fields, first_sparse);
+  }
+
+  std::unique_ptr<Variant> lower(codegen::PassOptions options,
                                  std::span<const codegen::ArrayTraits> traits,
                                  codegen::Tuning tuning) const {
+    options.check_bounds &= !original;
     auto variant = std::make_unique<Variant>(codegen::lower(module, traits, options, tuning),
                                              options.gpu, tuning);
     const ir::Signature& signature = variant->module.signature;
@@ -98,7 +120,11 @@ struct Kernel::State {
   Choice& choice_for(Executor& executor, std::span<const ArrayView> arrays) {
     LaunchStorage<codegen::ArrayTraits, 8> traits(arrays.size());
     classify_arrays(parameters, arrays, executor.options(), traits.span());
-    for (codegen::ArrayTraits& hidden : traits.span().last(hidden_arrays())) hidden.padded = true;
+    for (codegen::ArrayTraits& hidden : traits.span().last(hidden_arrays())) {
+      hidden.padded = true;
+      hidden.uncopyable |=
+          executor.options().fixed_order;  // or a pool's size would choose the code
+    }
     for (const auto& choice : choices) {
       if (std::ranges::equal(choice->traits, traits.span())) return *choice;
     }
@@ -107,7 +133,7 @@ struct Kernel::State {
     choice->traits.assign(traits.span().begin(), traits.span().end());
     const auto lower_with = [this, options = executor.options(), kinds = choice->traits](
                                 codegen::Tuning tuning) { return lower(options, kinds, tuning); };
-    if (context->settings().autotune && !sparse && !exact) {
+    if (context->settings().autotune && !original) {
       choice->tuner = std::make_unique<Autotuner>(executor, lower_with);
     } else {
       choice->fixed = lower_with({});
@@ -184,15 +210,7 @@ Kernel::Kernel(std::shared_ptr<Context> context, ir::Module module,
     : state_(std::make_unique<State>(
           State{std::move(context), std::move(module), std::move(fields)})) {
   ir::Module& m = state_->module;
-  const Settings& settings = state_->context->settings();
-
-  if (settings.deterministic) warn_of_races(*state_->context, m, state_->fields);
-
-  if (std::ranges::any_of(state_->fields,
-                          [](const FieldBinding& field) { return field.tree != nullptr; })) {
-    state_->sparse.emplace(m, state_->fields, settings.debug || settings.check_out_of_bound);
-  }
-  if (settings.deterministic) state_->exact.emplace(*state_->context, m, state_->fields);
+  state_->add_hidden_memory();
   std::vector<bool> written(m.signature.buffers.size());
   for (const ir::Instruction& at : m.instructions) {
     if (at.op == ir::Op::Store || at.op == ir::Op::Atomic) written[at.ref] = true;
@@ -293,13 +311,11 @@ bool Kernel::uses(const runtime::Allocation& memory) const {
 }
 
 const ir::Module& Kernel::module() const {
-  if (state_->sparse) return state_->sparse->logical_module();
-  return state_->exact ? state_->exact->logical_module() : state_->module;
+  return state_->original ? state_->original->module : state_->module;
 }
 
 const std::vector<FieldBinding>& Kernel::fields() const {
-  if (state_->sparse) return state_->sparse->logical_fields();
-  return state_->exact ? state_->exact->logical_fields() : state_->fields;
+  return state_->original ? state_->original->fields : state_->fields;
 }
 
 const ir::Signature& Kernel::signature() const { return module().signature; }

@@ -57,6 +57,7 @@ const std::map<std::string, std::function<Module(const Module&)>>& passes() {
       {"forward_memory", forward_memory},
       {"classify_atomics", [](const Module& m) { return classify_atomics(m, kAvx2); }},
       {"privatise_scatters", [](const Module& m) { return privatise_scatters(m, kAvx2); }},
+      {"serialise_sums", serialise_sums},
       {"plan_lanes", [](const Module& m) { return plan_lanes(m, kAvx2); }},
       {"hold_elements", hold_elements},
       {"split_interiors", split_interiors},

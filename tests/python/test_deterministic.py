@@ -124,6 +124,65 @@ def test_a_simulation_gives_the_same_bits_for_any_threads(arch, start, layout, c
         assert np.abs(exact - usual).max() <= 2e-3 * np.abs(usual).max()
 
 
+def blocked_field():
+    field = ti.field(float)
+    ti.root.dense(ti.i, 125).dense(ti.i, 8).place(field)
+    return field
+
+
+TARGETS = {
+    "private copies": lambda: ti.field(float, 1000),
+    "too large to copy": lambda: ti.field(float, 9 << 20),
+    "blocked": blocked_field,
+    "f16": lambda: ti.field(ti.f16, 1000),
+}
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("reach", [1, 1000])
+def test_each_kind_of_target_gets_the_same_bits_for_any_threads(start, target, reach):
+    values = np.random.default_rng(3).normal(size=8 * COUNT).astype(np.float32)
+    runs = []
+    for threads in (1, 2, 5):
+        start(cpu_max_num_threads=threads)
+
+        @ti.kernel
+        def scatter(x: ti.types.ndarray(), sums: ti.template()):
+            for i in x:
+                sums[i % reach] += ti.cast(x[i], sums.dtype)
+
+        sums = TARGETS[target]()
+        scatter(values, sums)
+        runs.append(sums.to_numpy()[:1000])
+    assert len({run.tobytes() for run in runs}) == 1
+    if target != "f16":
+        assert runs[0][:reach] == pytest.approx(values.reshape(-1, reach).sum(0, float), abs=0.02)
+
+
+def test_a_sum_over_sparse_cells_ignores_their_order_of_activation(start):
+    values = wide_values(count=4096)
+
+    @ti.kernel
+    def activate(cells: ti.template(), order: ti.types.ndarray(), x: ti.types.ndarray()):
+        ti.loop_config(serialize=True)
+        for k in range(order.shape[0]):
+            cells[order[k]] = x[order[k]]
+
+    @ti.kernel
+    def scatter(cells: ti.template(), sums: ti.template()):
+        for i in cells:
+            sums[i % 3] += cells[i]
+
+    for seed in range(2):
+        cells, sums = ti.field(float), ti.field(float, 3)
+        ti.root.pointer(ti.i, 1024).dense(ti.i, 4).place(cells)
+        activate(cells, np.random.default_rng(seed).permutation(4096).astype(np.int32), values)
+        scatter(cells, sums)
+        expected = [math.fsum(values[k::3].tolist()) for k in range(3)]
+        assert np.array_equal(sums.to_numpy(), np.float32(expected))
+
+
+@pytest.mark.ti_archs("cuda")
 def test_the_order_of_the_input_does_not_matter_even_in_a_replay(start):
     values = wide_values()
     bins = np.arange(COUNT, dtype=np.int32) % 1000
@@ -173,10 +232,14 @@ def test_what_cannot_be_promised_is_named_with_its_line(start, caplog):
     assert count[None] == 100
 
 
-def test_an_array_of_sums_must_not_be_another_argument_too(start):
+def test_an_array_of_exact_sums_must_not_be_another_argument_too(start):
+    cells = ti.field(int)
+    ti.root.pointer(ti.i, 2).dense(ti.i, 4).place(cells)
+    cells[0] = cells[4] = 1
+
     @ti.kernel
     def scatter(x: ti.types.ndarray(), sums: ti.types.ndarray()):
-        for i in x:
+        for i in cells:
             sums[i // 2] += x[i]
 
     x, sums = np.ones(8, np.float32), np.zeros(8, np.float32)
@@ -197,5 +260,6 @@ def test_debug_mode_still_checks_the_users_index(start):
 
     with pytest.raises(AssertionError, match="sums"):
         scatter(10)
+    sums.fill(0)
     scatter(8)
     assert sums.to_numpy().sum() == 8

@@ -14,6 +14,9 @@ namespace {
 
 using runtime::ScatterCopy;
 
+// For a fixed order of additions, a scatter is cut into this many shares at most, each with a copy.
+constexpr int kFixedShares = 16;
+
 struct CpuCode final : Code {
   std::vector<abi::CpuTask> tasks;
 };
@@ -116,7 +119,7 @@ class CpuExecutor final : public Executor {
   explicit CpuExecutor(Context& context)
       : Executor(context, codegen::host_target(simd_of(context.settings().cpu_simd))),
         threads_(context.cpu()->threads()),
-        scatter_(threads_) {}
+        scatter_(threads_, options().fixed_order ? kFixedShares : threads_.size()) {}
 
   void run(Launch& launch) override {
     Sink sink(launch);
@@ -136,15 +139,28 @@ class CpuExecutor final : public Executor {
     const abi::Word* arguments;
     runtime::PrivateScatter* scatter;
     std::int64_t piece = 0;  // the units between two looks at the watch; 0 for no looks
+    std::int64_t units = 0;
+    std::int64_t share = 0;  // units, where the shares are fixed
     InterruptionWatch watch;
 
     static void run(void* state, std::int64_t begin, std::int64_t end, int worker) {
+      static_cast<Job*>(state)->run_units(begin, end, worker, worker);
+    }
+
+    static void run_shares(void* state, std::int64_t first, std::int64_t end, int worker) {
       Job& job = *static_cast<Job*>(state);
-      std::byte* copies = job.scatter == nullptr ? nullptr : job.scatter->claim(worker);
-      if (job.piece == 0) return void(job.code(job.arguments, begin, end, copies));
-      for (; begin < end && !job.watch.has_fired(); begin += job.piece) {
-        job.code(job.arguments, begin, std::min(begin + job.piece, end), copies);
-        if (worker == 0) job.watch.poll();
+      for (std::int64_t k = first; k < end; ++k) {
+        job.run_units(k * job.share, std::min((k + 1) * job.share, job.units), worker,
+                      static_cast<int>(k));
+      }
+    }
+
+    void run_units(std::int64_t begin, std::int64_t end, int worker, int copy) {
+      std::byte* copies = scatter == nullptr ? nullptr : scatter->claim(copy);
+      if (piece == 0) return void(code(arguments, begin, end, copies));
+      for (; begin < end && !watch.has_fired(); begin += piece) {
+        code(arguments, begin, std::min(begin + piece, end), copies);
+        if (worker == 0) watch.poll();
       }
     }
   };
@@ -179,7 +195,13 @@ class CpuExecutor final : public Executor {
       launch.arguments[layout.address(task.private_copies[k])] = copies[k].cells_offset;
       launch.arguments[layout.address(task.private_copies[k] + 1)] = copies[k].marks_offset;
     }
-    threads_.run(units, grain, Job::run, &job);
+    if (options().fixed_order) {
+      job.units = units;
+      job.share = std::max(grain, ((units - 1) / kFixedShares) + 1);
+      threads_.run(((units - 1) / job.share) + 1, 1, Job::run_shares, &job);
+    } else {
+      threads_.run(units, grain, Job::run, &job);
+    }
     scatter_.merge(copies);
   }
 

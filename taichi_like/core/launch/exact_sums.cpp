@@ -63,18 +63,34 @@ void warn_of_sparse_draws(const Context& context, const ir::Module& m,
   }
 }
 
+// For each instruction, whether its operands come from the buffers from `first` on.
+std::vector<bool> depends_on_buffers(const ir::Module& m, ir::BufferId first) {
+  std::vector<bool> depends(m.size());
+  for (ir::Id id = 0; id < m.size(); ++id) {
+    depends[id] = (m.op(id) == ir::Op::Load && m[id].ref >= first) ||
+                  (m.op(id) == ir::Op::Result && depends[m[id].ref]) ||
+                  std::ranges::any_of(m.operands(id), [&](ir::Id used) { return depends[used]; });
+  }
+  return depends;
+}
+
 }  // namespace
 
-ExactSums::ExactSums(Context& context, ir::Module& module, std::vector<FieldBinding>& fields)
-    : context_(context), logical_module_(module), logical_fields_(fields) {
-  // Indices are checked first, while they are still the user's.
-  module = codegen::normalise(std::move(module), context.settings().check_out_of_bound);
+ExactSums::ExactSums(Context& context, ir::Module& module, std::vector<FieldBinding>& fields,
+                     ir::BufferId first_sparse)
+    : context_(context) {
   Warnings(context, module)
       .add_each(Kind::WatchedSum,
                 "it adds floats to a shared array, or to memory that its loop also reads or sets; "
                 "add into a field of its own");
   std::map<ir::BufferId, ir::BufferId> accumulators;
-  module = codegen::sum_exactly(module, accumulators);
+  // A fixed order is far cheaper, and CPU threads can keep one in their private copies. But a lone
+  // scalar has none, and a loop over a sparse layout follows the order of activation.
+  const std::vector<bool> is_sparse = depends_on_buffers(module, first_sparse);
+  const auto is_wanted = [&](ir::Id loop, const ir::Buffer& target) {
+    return context.cpu() == nullptr || target.rank == 0 || is_sparse[loop];
+  };
+  module = codegen::sum_exactly(module, is_wanted, accumulators);
   signature_ = module.signature;
 
   std::map<ir::BufferId, ir::BufferId> targets;

@@ -16,12 +16,11 @@ class ExactSums {
  public:
   using Memory = std::vector<std::shared_ptr<runtime::Allocation>>;
 
-  // Rewrites a module that has no sparse accesses left, and adds the fields that this takes.
-  ExactSums(Context& context, ir::Module& module, std::vector<FieldBinding>& fields);
+  // Rewrites a normalised module, and adds the fields that this takes. Its buffers from
+  // `first_sparse` on are those that stand for its sparse layouts.
+  ExactSums(Context& context, ir::Module& module, std::vector<FieldBinding>& fields,
+            ir::BufferId first_sparse);
 
-  // As they were before that.
-  const ir::Module& logical_module() const { return logical_module_; }
-  const std::vector<FieldBinding>& logical_fields() const { return logical_fields_; }
   std::size_t array_count() const { return large_targets_.size(); }
   // Appends the accumulators of one launch to its arrays. They last as long as the result.
   [[nodiscard]] Memory append_arrays(std::vector<ArrayView>& arrays) const;
@@ -32,8 +31,6 @@ class ExactSums {
   std::size_t position_of(ir::BufferId array) const;
 
   Context& context_;
-  ir::Module logical_module_;
-  std::vector<FieldBinding> logical_fields_;
   std::vector<ir::BufferId> large_targets_;  // whose accumulators are arrays, in their order
   ir::Signature signature_;
 };

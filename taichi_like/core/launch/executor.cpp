@@ -28,7 +28,8 @@ Executor::Executor(Context& context, codegen::Target target)
   if (options_.gpu) return;
   if (context.settings().deterministic) {
     // A loop's width follows its atomics, and rounding its width: so no thread count may matter.
-    constexpr std::int64_t kPrivateBytes = 4 << 20;
+    constexpr std::int64_t kPrivateBytes = 32 << 20;
+    options_.fixed_order = true;
     options_.max_private_bytes = kPrivateBytes;
     return;
   }

@@ -9,9 +9,7 @@
 
 namespace taichi_like::detail {
 
-SparseMemory::SparseMemory(ir::Module& module, std::vector<FieldBinding>& fields,
-                           bool checks_bounds)
-    : logical_module_(module), logical_fields_(fields) {
+SparseMemory::SparseMemory(ir::Module& module, std::vector<FieldBinding>& fields) {
   sparse::Uses uses;
   auto field = fields.begin();
   for (ir::BufferId id = 0; id < module.signature.buffers.size(); ++id) {
@@ -30,7 +28,7 @@ SparseMemory::SparseMemory(ir::Module& module, std::vector<FieldBinding>& fields
   }
   if (!names.empty())
     written_fields_ = fmt::format(", which writes `{}`", fmt::join(names, "`, `"));
-  module = sparse::lower_sparse(module, uses, checks_bounds, needs_);
+  module = sparse::lower_sparse(module, uses, needs_);
   for (const auto& [buffer, counter] : needs_.counters) {
     const auto& [pool, which] = counter;
     fields.push_back(trees_.at(pool.tree)->counter(pool.node, which));

@@ -14,12 +14,9 @@ namespace taichi_like::detail {
 // All but the constructor needs the launch mutex.
 class SparseMemory {
  public:
-  // Lowers the module's sparse accesses, and adds the fields that this takes.
-  SparseMemory(ir::Module& module, std::vector<FieldBinding>& fields, bool checks_bounds);
+  // Lowers a normalised module's sparse accesses, and adds the fields that this takes.
+  SparseMemory(ir::Module& module, std::vector<FieldBinding>& fields);
 
-  // As they were before that.
-  const ir::Module& logical_module() const { return logical_module_; }
-  const std::vector<FieldBinding>& logical_fields() const { return logical_fields_; }
   bool frees_blocks() const { return needs_.deactivates; }
   std::size_t column_count() const { return needs_.columns.size(); }
   // For messages: ", which writes `x`", by the names in its source; or nothing.
@@ -42,8 +39,6 @@ class SparseMemory {
   bool may_run_short(const sparse::Pool& pool) const;
   std::vector<SparseTree*> trees_to_check(const Variant& variant, std::size_t task) const;
 
-  ir::Module logical_module_;
-  std::vector<FieldBinding> logical_fields_;
   std::map<const sparse::Tree*, std::shared_ptr<SparseTree>> trees_;
   sparse::Needs needs_;
   std::string written_fields_;
