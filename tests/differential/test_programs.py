@@ -1,175 +1,119 @@
 """Random kernels must give what plain Python gives, on every arch, width and thread count.
 
-DIFFERENTIAL_PROGRAMS sets how many are tried.
+DIFFERENTIAL_PROGRAMS is how many are tried, or their seeds as first:end.
 """
 
-import itertools
-import linecache
-import math
+import contextlib
+import io
 import os
+import random
 import re
+from pathlib import Path
 
+import compiled
 import numpy as np
 import pytest
-from random_kernels import FLOATS, INTEGERS, Program
+from buffers import ALIASES, ARGUMENTS, DENSE, NUMPY_TYPES, SPARSE, initial_data
+from random_kernels import Program
+from reference import run_in_python
 from shrinking import shrink
 
 import taichi_like as ti
 
-SEEDS = range(int(os.environ.get("DIFFERENTIAL_PROGRAMS", "40")))
-SERIALS = itertools.count()
-NUMPY_TYPES = {name: np.dtype(f"{name[0]}{int(name[1:]) // 8}") for name in INTEGERS + FLOATS}
-COMBINES = {
-    "add": np.add,
-    "min": np.minimum,
-    "max": np.maximum,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-}
-CPU_VARIANTS = [
-    {"cpu_simd": "auto", "cpu_max_num_threads": 3},
-    {"cpu_simd": "off", "cpu_max_num_threads": 2},
-    {"cpu_simd": "auto", "cpu_max_num_threads": 1},
-]
-with open("/proc/cpuinfo") as cpuinfo:
-    if "avx512vl" in cpuinfo.read():
-        CPU_VARIANTS.append({"cpu_simd": "avx2", "cpu_max_num_threads": 2})
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+SEEDS = range(*map(int, os.environ.get("DIFFERENTIAL_PROGRAMS", "100").split(":")))
+WIDTHS = ["auto", "off", *["avx2"] * ("avx512vl" in Path("/proc/cpuinfo").read_text())]
+THREADS = [1, 2, 3, 5]
+UNIFORM = 3
 
 
-def initial_data(program, seed):
-    generator = np.random.default_rng(seed)
-    return {
-        buffer.name: generator.integers(-20, 20, buffer.shape + buffer.element).astype(
-            NUMPY_TYPES[buffer.dtype]
-        )
-        for buffer in program.buffers
-    }
+def outcome(run, program, seed):
+    data = initial_data(program.buffers, seed)
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        result = run(program, data, program.shape[-1], UNIFORM)
+    return data | {"result": result, "output": sorted(output.getvalue().splitlines())}
 
 
-def arguments(program, data):
-    return [data[buffer.name] for buffer in program.buffers if buffer.is_argument]
+def kernel_outcome(program, seed, settings):
+    ti.init(enable_fallback=False, **program.options, **settings)
+    return outcome(compiled.run_as_kernel, program, seed)
 
 
-def run_in_python(program, data):
-    # Plain Python has no references to elements, so an atomic becomes an assignment.
-    atomic = r"atomic_(\w+)\((\w+\[[^]]*\](?:\[[^]]*\])?), "
-    source = re.sub(atomic, r"\2 = COMBINES['\1'](\2, ", program.source)
-    names = {
-        name: lambda value, dtype=dtype: np.asarray(value).astype(dtype)[()]
-        for name, dtype in NUMPY_TYPES.items()
-    }
-    names |= data | {
-        "COMBINES": COMBINES,
-        "annotations": data,
-        "kernel": lambda function: function,
-        "func": lambda function: function,
-        "ndrange": lambda *extents: itertools.product(*map(range, extents)),
-        "zeros": lambda size: np.zeros(size, np.int32),
-        "vector": np.array,
-        "matrix": np.array,
-        "lesser": min,
-        "greater": max,
-        "floor": np.floor,
-        "sqrt": np.sqrt,
-    }
-    exec(source, names)
-    with np.errstate(all="ignore"):
-        names["run"](np.int32(program.shape[-1]), np.int32(3), *arguments(program, data))
+def expected_outcome(program, seed):
+    expected = outcome(run_in_python, program, seed)
+    for buffer in program.buffers:
+        if buffer.role == "noise" and "draw()" in program.source:
+            plainest = {"arch": ti.cpu, "cpu_simd": "off", "cpu_max_num_threads": 1}
+            expected[buffer.name] = kernel_outcome(program, seed, plainest)[buffer.name]
+    return expected
 
 
-def element_type(buffer):
-    dtype = getattr(ti, buffer.dtype)
-    make = [lambda dtype: dtype, ti.types.vector, ti.types.matrix][len(buffer.element)]
-    return make(*buffer.element, dtype)
+def differences(program, seed, settings, expected=None):
+    expected = expected or expected_outcome(program, seed)
+    got = kernel_outcome(program, seed, settings)
+    return [name for name in expected if not np.array_equal(got[name], expected[name])]
 
 
-def stored_as(buffer, values):
-    if buffer.storage == "array":
-        return values
-    if buffer.storage == "strided":
-        view = np.zeros((*values.shape[::-1], 2), values.dtype).T[0, ::-1]
-        view[...] = values
-        return view
-    if buffer.storage == "blocked":
-        field, axes = ti.field(element_type(buffer)), ti.axes(*range(len(buffer.shape)))
-        block = [math.gcd(length, 8) for length in buffer.shape]
-        blocks = [length // side for length, side in zip(buffer.shape, block, strict=True)]
-        ti.root.dense(axes, blocks).dense(axes, block).place(field)
-    else:
-        field = ti.field(element_type(buffer), buffer.shape)
-    field.from_numpy(values)
-    return field
-
-
-def caster(dtype):
-    return lambda value: ti.cast(value, dtype)
-
-
-def run_as_kernel(program, data, filename):
-    stored = {buffer.name: stored_as(buffer, data[buffer.name]) for buffer in program.buffers}
-    names = stored | {f"atomic_{name}": getattr(ti, f"atomic_{name}") for name in COMBINES}
-    names |= {name: getattr(ti, name) for name in ["kernel", "func", "ndrange", "floor", "sqrt"]}
-    names |= {name: caster(getattr(ti, name)) for name in NUMPY_TYPES}
-    names |= {
-        "annotations": {
-            buffer.name: ti.types.ndarray(element_type(buffer), len(buffer.shape))
-            for buffer in program.buffers
-        },
-        "zeros": lambda size: ti.Vector.zero(ti.i32, size),
-        "vector": ti.Vector,
-        "matrix": ti.Matrix,
-        "lesser": ti.min,
-        "greater": ti.max,
-    }
-    lines = program.source.splitlines(keepends=True)
-    linecache.cache[filename] = (len(program.source), None, lines, filename)
-    exec(compile(program.source, filename, "exec"), names)
-    names["run"](program.shape[-1], 3, *arguments(program, stored))
-    return {
-        name: value if isinstance(value, np.ndarray) else value.to_numpy()
-        for name, value in stored.items()
-    }
-
-
-def wrong_buffers(program, seed):
-    """The names of those that the kernel leaves otherwise than Python does."""
-    expected = initial_data(program, seed)
-    run_in_python(program, expected)
-    got = run_as_kernel(program, initial_data(program, seed), f"<program {next(SERIALS)}>")
-    return [
-        name for name in expected if not np.array_equal(got[name], expected[name], equal_nan=True)
-    ]
-
-
-def shrunk(program, seed):
+def shrunk(program, seed, settings):
     def still_fails(source):
         program.source = source
         try:
-            return bool(wrong_buffers(program, seed))
+            return bool(differences(program, seed, settings))
         except Exception:  # a name has gone, or an index is no longer guarded
             return False
 
     return shrink(program.source, still_fails)
 
 
-@pytest.mark.filterwarnings("ignore")
+def variants(arch, seed):
+    if arch != ti.cpu:
+        return [{"arch": arch}]
+    counts = random.Random(seed).sample(THREADS, len(WIDTHS))
+    return [
+        {"arch": arch, "cpu_simd": width, "cpu_max_num_threads": count}
+        for width, count in zip(WIDTHS, counts, strict=True)
+    ]
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_program(arch, seed):
     program = Program(seed)
-    for options in CPU_VARIANTS if arch == ti.cpu else [{}]:
-        ti.init(arch, enable_fallback=False, fast_math=False, **options)
-        if wrong := wrong_buffers(program, seed):
-            pytest.fail(f"{wrong} with {options}\n{program.buffers}\n{shrunk(program, seed)}")
+    expected = expected_outcome(program, seed)
+    for settings in variants(arch, seed):
+        if wrong := differences(program, seed, settings, expected):
+            buffers = "\n".join(map(str, program.buffers))
+            source = shrunk(program, seed, settings)
+            pytest.fail(f"{wrong} with {settings | program.options}\n{buffers}\n{source}")
 
 
-@pytest.mark.filterwarnings("ignore")
 def test_a_planted_fault_is_caught_and_shrunk(monkeypatch):
-    ti.init(ti.cpu, fast_math=False)
-    monkeypatch.setattr(ti, "atomic_max", ti.atomic_min)
-    programs = ((Program(seed), seed) for seed in range(100))
-    suspects = (pair for pair in programs if "atomic_max" in pair[0].source)
-    program, seed = next(pair for pair in suspects if wrong_buffers(*pair))
+    monkeypatch.setitem(compiled.NAMES, "atomic_xor", ti.atomic_or)
+    settings = {"arch": ti.cpu}
+    programs = ((Program(seed), seed) for seed in range(300))
+    suspects = [pair for pair in programs if "atomic_xor" in pair[0].source]
+    suspects.sort(key=lambda pair: len(pair[0].source))
+    program, seed = next(pair for pair in suspects if differences(*pair, settings))
     length = len(program.source.splitlines())
-    small = shrunk(program, seed)
-    assert small.count("atomic_max") == 1
-    assert len(small.splitlines()) < min(length, 25)
+    small = shrunk(program, seed, settings)
+    assert small.count("atomic_xor") == 1
+    assert len(small.splitlines()) < min(length, 30)
+
+
+def test_programs_reach_every_opcode_type_and_storage():
+    table = Path(__file__).parents[2].joinpath("codegen/ir/op.h").read_text()
+    # Not in a finished kernel's text: markers, and what the first passes replace.
+    unseen = {"const", "param", "argument", "result", "nop"}
+    unseen |= {"block", "break", "continue", "update", "random"}
+    elsewhere = {"tangent", "simt"}  # test_gradients.py, and the GPU's tests/python/test_simt.py
+    missing = set(re.findall(r'X\(\w+, +"(\w+)"', table)) - unseen - elsewhere
+    missing |= {*NUMPY_TYPES, *DENSE, *SPARSE, *ARGUMENTS, *ALIASES}
+    for seed in range(400):
+        program = Program(seed)
+        missing -= {buffer.storage for buffer in program.buffers}
+        ti.init(ti.cpu, **program.options)
+        kernel, arrays, _ = compiled.load(program, initial_data(program.buffers, seed))
+        missing -= set(re.findall(r"\w+", kernel.inspect(program.shape[-1], UNIFORM, *arrays).ir))
+        if not missing:
+            break
+    assert missing == set()
