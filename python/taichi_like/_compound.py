@@ -8,7 +8,7 @@ import numpy as np
 from taichi_like import _core
 from taichi_like._dtypes import DataType, as_dtype, is_dtype
 from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
-from taichi_like._matrix import Matrix
+from taichi_like._matrix import vector_or_matrix, widen
 
 
 class MatrixType:
@@ -62,7 +62,7 @@ class MatrixType:
         if len(entries) == 1:
             entries *= math.prod(self._shape)
         self._require_size(len(entries))
-        return Matrix(np.reshape(entries, self._shape), self._dtype)[...]
+        return vector_or_matrix(widen(entries).reshape(self._shape), self._dtype)
 
     def _require_size(self, size: int) -> None:
         if size != math.prod(self._shape):

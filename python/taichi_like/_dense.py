@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from taichi_like import _core
-from taichi_like._dtypes import INTEGERS, NUMBERS, DataType, as_numpy_dtype
+from taichi_like._dtypes import INTEGERS, NUMBERS, DataType, as_numpy_dtype, u1
 from taichi_like._errors import (
     ElementIndexError,
     NotIterableError,
@@ -20,7 +20,7 @@ from taichi_like._errors import (
 from taichi_like._interop.libraries import DeviceKind
 from taichi_like._interop.tensors import from_tensor, to_tensor
 from taichi_like._interop.views import View, device_of, refuse_view
-from taichi_like._matrix import Matrix, NotAValue, Vector, from_array, widen
+from taichi_like._matrix import Matrix, NotAValue, Vector, as_subscript, from_array, widen
 from taichi_like._runtime import current_context
 from taichi_like._scope import require_python_scope, user_location
 
@@ -66,11 +66,13 @@ def allocate(
 class _ElementView(Matrix):
     """One element of a field or an ndarray: its entries are read and written where they lie."""
 
+    _shares_slices = False
+
     def __new__(cls, *args: Any) -> Any:
         return object.__new__(cls)
 
     def __init__(self, owner: "Dense", index: tuple[int, ...]) -> None:
-        self.__dict__.update(_owner=owner, _index=index)
+        self.__dict__.update(_owner=owner, _index=index, _is_mask=owner.dtype is u1)
 
     @property
     def entries(self) -> np.ndarray:  # type: ignore[override]
@@ -79,15 +81,15 @@ class _ElementView(Matrix):
         return np.array(numbers, kind).reshape(self._owner._element)
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        require_python_scope("writing an element with Python code")
         shape = self._owner._element
-        key = tuple(key) if isinstance(key, Matrix | list) else key
-        positions = np.arange(math.prod(shape)).reshape(shape)[key]
-        numbers = np.broadcast_to(value, positions.shape).ravel().tolist()
+        positions = np.arange(math.prod(shape)).reshape(shape)[as_subscript(key)]
+        numbers = np.broadcast_to(widen(value), positions.shape).ravel().tolist()
         for position, number in zip(positions.ravel().tolist(), numbers, strict=True):
             self._owner._storage.write(self._index, position, (number,))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return from_array, (self.entries,)
+        return from_array, (self._typed_entries(),)
 
 
 class _VectorView(_ElementView, Vector):

@@ -1,6 +1,7 @@
 """Vectors and matrices in Python scope. In a kernel, their constructors give run-time values."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from taichi_like import _core
-from taichi_like._dtypes import NUMBERS, as_dtype, peek_dtype
+from taichi_like._dtypes import INTEGERS, NUMBERS, as_dtype, peek_dtype, u1
 from taichi_like._errors import TaichiRuntimeError, TaichiSyntaxError, TaichiTypeError
 from taichi_like._scope import is_traced
 
@@ -17,14 +18,22 @@ if TYPE_CHECKING:
     from taichi_like._ndarray import MatrixNdarray, VectorNdarray
 
 _SWIZZLE_LETTERS = ("xyzw", "rgba", "stpq")
+_BITWISE = (operator.and_, operator.or_, operator.xor)
 
 
 def traced_matrix(arr: Any, dt: Any = None) -> _core.Expr:
     """`ti.Vector(arr, dt)` or `ti.Matrix(arr, dt)` as a run-time value."""
+    arr = _without_ranges(arr)
     value = _core.value(arr) if dt is None else _core.cast(arr, as_dtype(dt)._code)
     if not value._shape:
         raise TaichiTypeError("a vector or a matrix is made from a list, as in ti.Vector([1, 2])")
     return value
+
+
+def _without_ranges(values: Any) -> Any:
+    if type(values) is list or type(values) is tuple:
+        return [list(part) if type(part) is range else part for part in values]
+    return list(values) if type(values) is range else values
 
 
 def from_array(array: Any) -> Any:
@@ -32,8 +41,13 @@ def from_array(array: Any) -> Any:
     if np.ndim(array) == 0:
         return np.asarray(array).item()
     matrix = object.__new__(Vector if array.ndim == 1 else Matrix)
-    matrix.__dict__["entries"] = array
+    matrix._hold(array)
     return matrix
+
+
+def vector_or_matrix(arr: Any, dt: Any = None) -> Any:
+    """A Vector or a Matrix with a copy of the entries, by their rank."""
+    return from_array(Matrix(arr, dt)._typed_entries())
 
 
 class NotAValue:
@@ -48,18 +62,25 @@ def _holds_grid(values: Any) -> bool:
     return isinstance(values, NotAValue)
 
 
+def _holds_only_naturals(values: Any) -> bool:
+    if type(values) is list or type(values) is tuple:
+        return len(values) > 0 and all(map(_holds_only_naturals, values))
+    return isinstance(values, INTEGERS) and bool(values >= 0)
+
+
 def widen(values: Any) -> np.ndarray:
     """A new array in the types of Python's numbers, so that arithmetic on it is Python's."""
     array = np.array(None if _holds_grid(values) else values)  # callers refuse objects
     if array.dtype.kind == "f":
+        if _holds_only_naturals(values):  # NumPy rounds a mix of u64 and i64 to floats
+            return np.array(values, np.uint64)
         return array.astype(np.float64, copy=False)
+    return _widen_integers(array)
+
+
+def _widen_integers(array: np.ndarray) -> np.ndarray:
     is_narrow = array.dtype.kind in "iub" and array.dtype != np.uint64
     return array.astype(np.int64, copy=False) if is_narrow else array
-
-
-def without_bools(array: np.ndarray) -> np.ndarray:
-    """The array, with truth values as integers so that they can be summed."""
-    return array.astype(np.int64) if array.dtype == bool else array
 
 
 def _traceable(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -82,20 +103,37 @@ def _operator(function: Callable[[Any, Any], Any], reflected: bool = False) -> C
         if not isinstance(other, (*NUMBERS, Matrix, list, tuple, np.ndarray)):
             return NotImplemented
         left, right = self.entries, np.asarray(other)
-        fits = function is operator.matmul or right.shape in ((), left.shape)
+        if _core.is_building():  # where a Python value's own type does not count
+            left, right = _widen_integers(left), _widen_integers(right)
+        if function is operator.matmul:
+            first, second = (right, left) if reflected else (left, right)
+            fits = first.shape[-1:] == second.shape[-2:][:1]
+        else:
+            fits = right.shape in ((), left.shape)
         if function in (operator.eq, operator.ne) and left.shape == right.shape[1:]:
             fits = True  # as in Taichi, a vector is compared with each row
         if not fits and type(other) is not np.ndarray:
             raise TaichiTypeError(f"shapes {left.shape} and {right.shape} cannot be combined")
         operand = other if isinstance(other, NUMBERS) else right  # a number keeps the entries' type
         result = function(operand, left) if reflected else function(left, operand)
-        return from_array(without_bools(result)) if fits and result.ndim <= 2 else result
+        if function in _BITWISE and self._is_mask and _is_truth(other):
+            result = result != 0
+        return from_array(result) if fits and result.ndim <= 2 else result
 
     return apply
 
 
+def _is_truth(value: Any) -> bool:
+    return value._is_mask if isinstance(value, Matrix) else isinstance(value, bool | np.bool_)
+
+
 def _operators(function: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
     return _operator(function), _operator(function, reflected=True)
+
+
+def as_subscript(key: Any) -> Any:
+    """A subscript in NumPy's terms: a list or a vector has one index for each axis."""
+    return tuple(key) if isinstance(key, Matrix | list) else key
 
 
 def _require_small(entries: int) -> None:
@@ -119,6 +157,8 @@ class Matrix:
     """A small matrix. `*` works entry by entry, and `@` is the product."""
 
     entries: np.ndarray
+    _is_mask = False  # the entries stand for u1, so `~` turns 1 into 0
+    _shares_slices = True
     __array_priority__ = 1000  # so that a NumPy scalar times a vector is a vector
 
     def __new__(cls, arr: Any = (), dt: Any = None) -> Any:
@@ -131,9 +171,16 @@ class Matrix:
                 f"a vector is made from a list of numbers, and a matrix from a list of such "
                 f"lists, not from {arr!r}"
             )
-        if dt is not None:
-            entries = without_bools(entries.astype(peek_dtype(dt)._numpy))
+        self._hold(entries if dt is None else entries.astype(peek_dtype(dt)._numpy))
+
+    def _hold(self, entries: np.ndarray) -> None:
+        """Truth values are kept as integers, so that they can be summed."""
+        if entries.dtype.kind == "b":
+            self.__dict__["_is_mask"], entries = True, entries.astype(np.int64)
         self.__dict__["entries"] = entries
+
+    def _typed_entries(self) -> np.ndarray:
+        return self.entries != 0 if self._is_mask else self.entries
 
     @property
     def n(self) -> int:
@@ -158,7 +205,8 @@ class Matrix:
         """The entries as a list, or a list of rows."""
         return self.entries.tolist()
 
-    _as_operand = to_list
+    def _as_operand(self) -> Any:
+        return _core.cast(self.to_list(), u1._code) if self._is_mask else self.to_list()
 
     def to_numpy(self) -> np.ndarray:
         """A copy of the entries."""
@@ -176,11 +224,26 @@ class Matrix:
     def __getitem__(self, key: Any) -> Any:
         if is_traced(key):
             return _core.value(self)[key]
-        part = self.entries[tuple(key) if isinstance(key, Matrix | list) else key]
-        return from_array(part.copy()) if part.ndim else part.item()
+        key = as_subscript(key)
+        part = self.entries[key]
+        if not part.ndim:
+            return part.item()
+        # A write to a copy, as in m[0][1] = 2, would be lost without a word.
+        is_row = isinstance(key, INTEGERS)
+        is_writable = type(key) is np.ndarray or (self._shares_slices and not is_row)
+        result = from_array(part if is_writable else part.copy())
+        result.__dict__["_is_mask"] = self._is_mask
+        if not is_writable:
+            result.entries.flags.writeable = False
+        return result
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self.entries[tuple(key) if isinstance(key, Matrix | list) else key] = value
+        if not self.entries.flags.writeable:
+            raise TaichiRuntimeError(
+                "this is a copy of a part of a matrix, so a write would be lost: give all indices "
+                "at once, as in m[i, j] = 1, or make your own copy with ti.Vector(...)"
+            )
+        self.entries[as_subscript(key)] = value
 
     def _swizzle(self, name: str) -> Any:
         for letters in _SWIZZLE_LETTERS:
@@ -235,13 +298,13 @@ class Matrix:
         return from_array(abs(self.entries))
 
     def __invert__(self) -> Any:
-        return from_array(~self.entries)
+        return from_array(~self._typed_entries())
 
     def cast(self, dtype: Any) -> Any:
         """The entries converted to a scalar type."""
         if _core.is_building():
             return _core.cast(self, as_dtype(dtype)._code)
-        return Matrix(self.entries, dtype)[...]
+        return vector_or_matrix(self.entries, dtype)
 
     def fill(self, val: Any) -> None:
         """Sets every entry."""
@@ -251,7 +314,7 @@ class Matrix:
 
     def transpose(self) -> Any:
         """The matrix with its rows as columns."""
-        return from_array(self.entries.T.copy())
+        return from_array(self._typed_entries().T.copy())
 
     def trace(self) -> Any:
         """The sum of the diagonal."""
@@ -293,7 +356,7 @@ class Matrix:
 
     def norm_sqr(self) -> Any:
         """The sum of the entries' squares."""
-        return (self.entries**2).sum().item()
+        return (_widen_integers(self.entries) ** 2).sum().item()
 
     @_traceable
     def norm(self, eps: float = 0) -> float:
@@ -303,7 +366,8 @@ class Matrix:
     @_traceable
     def norm_inv(self, eps: float = 0) -> float:
         """1 / norm(eps)."""
-        return 1 / self.norm(eps)
+        length = self.norm(eps)
+        return 1 / length if length else math.inf
 
     @_traceable
     def normalized(self, eps: float = 0) -> Any:
@@ -313,7 +377,14 @@ class Matrix:
     @_traceable
     def dot(self, other: Any) -> Any:
         """The scalar product of two vectors."""
+        self._require_vectors(other, "dot")
         return (self * Matrix(other)).sum()
+
+    def _require_vectors(self, other: Any, what: str) -> None:
+        if self.ndim != 1 or np.ndim(other) != 1:
+            raise TaichiTypeError(
+                f"{what} takes two vectors, not shapes {self.get_shape()} and {np.shape(other)}"
+            )
 
     @_traceable
     def cross(self, other: Any) -> Any:
@@ -326,6 +397,7 @@ class Matrix:
     @_traceable
     def outer_product(self, other: Any) -> Any:
         """The matrix of all products of two vectors' entries."""
+        self._require_vectors(other, "outer_product")
         return from_array(np.outer(self.entries, np.asarray(other)))
 
     @staticmethod

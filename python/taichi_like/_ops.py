@@ -25,7 +25,9 @@ def _in_python(name: str, function: Callable[..., Any], *operands: Any) -> Any:
     with np.errstate(all="ignore"):
         result = function(*map(widen, operands))
     gives_array = np.ndim(result) and any(type(operand) is np.ndarray for operand in operands)
-    return result if gives_array else from_array(widen(result))
+    if gives_array:
+        return result
+    return from_array(result if np.ndim(result) and result.dtype == bool else widen(result))
 
 
 def _named(function: Callable[..., Any], name: str, doc: str) -> Callable[..., Any]:

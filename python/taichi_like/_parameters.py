@@ -20,7 +20,7 @@ from taichi_like._errors import (
 )
 from taichi_like._field import Field
 from taichi_like._interop.arguments import Loan, borrow, gradient_of
-from taichi_like._matrix import Matrix, from_array, without_bools
+from taichi_like._matrix import Matrix, from_array, widen
 from taichi_like._ndarray import ArrayArgument, Ndarray
 from taichi_like._struct import Struct, StructType, as_struct, make_struct
 
@@ -99,12 +99,12 @@ class _Matrix(Parameter):
         if not isinstance(argument, Matrix | list | tuple | np.ndarray):
             self._refuse(argument, wanted)
         try:
-            entries = np.asarray(argument)
+            entries = widen(argument)
         except ValueError:
             self._refuse(argument, wanted, " with rows of different sizes")
         if entries.shape != wanted.get_shape():
             self._refuse(argument, wanted, f" of shape {entries.shape}")
-        if entries.dtype.kind not in ("biuf" if wanted.dtype._is_float else "biu"):
+        if entries.dtype.kind not in ("iuf" if wanted.dtype._is_float else "iu"):
             self._refuse(argument, wanted, f" of {entries.dtype}")
         return entries.ravel().tolist()
 
@@ -293,4 +293,4 @@ def unpack_result(annotation: Any, numbers: Iterator[Any]) -> Any:
         return make_struct(values, annotation)
     shape = annotation.get_shape()
     entries = [next(numbers) for _ in range(math.prod(shape))]
-    return from_array(without_bools(np.array(entries, annotation.dtype._numpy)).reshape(shape))
+    return from_array(np.array(entries, annotation.dtype._numpy).reshape(shape))

@@ -11,7 +11,7 @@ from taichi_like import _core
 from taichi_like._compound import MatrixType
 from taichi_like._dtypes import NUMBERS, as_dtype, is_dtype, peek_dtype
 from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
-from taichi_like._matrix import Matrix
+from taichi_like._matrix import Matrix, vector_or_matrix
 
 if TYPE_CHECKING:
     from taichi_like._struct_field import StructField
@@ -128,7 +128,7 @@ def _as_member(value: Any) -> Any:
     if isinstance(value, dict):
         return Struct(value)
     if not _core.is_building():
-        return Matrix(value)[...] if isinstance(value, list | tuple | np.ndarray) else value
+        return vector_or_matrix(value) if isinstance(value, list | tuple | np.ndarray) else value
     if isinstance(value, Struct):
         copies = {name: _as_member(member) for name, member in value._members.items()}
         return make_struct(copies, value._type)

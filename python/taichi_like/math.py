@@ -8,8 +8,8 @@ from taichi_like._compound import vector as _vector
 from taichi_like._core import is_building as _is_building
 from taichi_like._dtypes import uint as _uint
 from taichi_like._matrix import Matrix as _Matrix
-from taichi_like._matrix import Vector as _Vector
 from taichi_like._matrix import traced_matrix as _traced_matrix
+from taichi_like._matrix import vector_or_matrix as _vector_or_matrix
 from taichi_like._ops import (
     acos,
     asin,
@@ -55,7 +55,7 @@ mat2, mat3, mat4 = (_matrix(size, size, float) for size in (2, 3, 4))
 
 def _of(*entries: Any) -> Any:
     """A vector or a matrix in its entries' own type."""
-    return _traced_matrix(entries) if _is_building() else _Vector(entries)[...]
+    return _traced_matrix(entries) if _is_building() else _vector_or_matrix(entries)
 
 
 def mix(x: Any, y: Any, a: Any) -> Any:

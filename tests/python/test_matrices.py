@@ -181,3 +181,78 @@ def test_typed_vectors_keep_their_type_in_python(arch):
     assert ti.Vector([0.1, 0.1]).x == 0.1
     assert (ti.math.uvec2(1, 2) - 2).to_list() == [2**32 - 1, 0]
     assert (ti.math.ivec2(1, 2) / 2).to_list() == [0.5, 1]
+
+
+def test_a_slice_shares_its_matrix_and_no_write_to_a_part_is_lost(arch):
+    m = ti.Matrix([[1, 2], [3, 4]])
+    m[0, :][1] = 8
+    m[0], m[1] = m[1], m[0]
+    assert m.to_list() == [[3, 4], [1, 8]]
+    field = ti.Matrix.field(2, 2, int, 1)
+    for part in (m[0], field[0][0], field[0][0, :]):
+        with pytest.raises(ti.TaichiRuntimeError, match="give all indices at once"):
+            part[1] = 9
+        own = ti.Vector(part)
+        own[1] = 9
+        assert own[1] == 9
+
+
+def test_inverting_a_comparison_of_python_vectors_swaps_ones_and_zeros(arch):
+    v = ti.Vector([1.0, 2.0, np.nan])
+    flags = ti.Vector.field(3, bool, ())
+    flags[None] = [0, 1, 0]
+
+    @ti.kernel
+    def masks() -> tuple[ivec3, ivec3]:
+        kept = v > 1
+        return ~(v > 1), ~kept
+
+    for mask in (*masks(), ~(v > 1), ~((v > 1) & (v < 3)), ~flags[None]):
+        assert mask.to_list() == [1, 0, 1]
+    assert (~ti.math.isnan(v)).to_list() == [1, 1, 0]
+    assert (~(v > 1).yx).to_list() == [0, 1]
+    assert ((v > 0) + (v > 1)).to_list() == [1, 2, 0]
+
+
+def test_entries_past_the_range_of_i64_keep_every_digit(arch):
+    entries = [2**63 + 1, 1]
+    Pair = ti.types.vector(2, ti.u64)
+    field = Pair.field(3)
+    field.fill(entries)
+    field[1] = entries
+    field[2].xy = entries
+
+    @ti.kernel
+    def same(pair: Pair) -> Pair:
+        return pair
+
+    assert field.to_numpy().tolist() == [entries] * 3
+    for made in (Pair(*entries), ti.Vector(entries), same([np.uint64(entries[0]), 1])):
+        assert made.to_list() == entries
+
+
+def test_a_narrow_type_wraps_neither_a_length_nor_a_kernels_constants(arch):
+    colour = ti.Vector([200, 150, 0], ti.u8)
+
+    @ti.kernel
+    def doubled() -> ivec3:
+        return colour + colour
+
+    assert doubled().to_list() == [400, 300, 0]
+    assert colour.norm() == 250
+    assert ivec3(50_000, 0, 0).norm() == 50_000
+    assert vec2(0).norm_inv() == np.inf
+
+
+def test_a_kernel_makes_vectors_and_rows_of_ranges(arch):
+    @ti.kernel
+    def product() -> vec2:
+        return ti.Matrix([range(3), range(1, 4)]) @ ti.Vector(range(3))
+
+    assert product().to_list() == [5, 8]
+
+
+@pytest.mark.parametrize("product", ["m.dot(m)", "m.outer_product(v)", "m @ v", "v @ m", "m @ 2"])
+def test_python_refuses_the_products_that_a_kernel_does(product):
+    with pytest.raises(ti.TaichiTypeError, match="shapes"):
+        eval(product, {"m": ti.Matrix([[1, 2], [3, 4]]), "v": ti.Vector([1, 2, 3])})
