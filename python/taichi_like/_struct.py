@@ -43,10 +43,14 @@ class Struct:
 
     def _set(self, name: str, value: Any) -> None:
         old = self._members[name]
-        if isinstance(old, Struct):
-            value = as_struct(value, old._members)
-        elif isinstance(old, Matrix) and isinstance(value, NUMBERS):
-            value = np.full(old.get_shape(), value)
+        if _core.is_building():
+            value = as_struct(value, old._members) if isinstance(old, Struct) else value
+        elif isinstance(old, Struct):
+            given, value = as_struct(value, old._members), make_struct({**old._members}, old._type)
+            for key, part in given._members.items():
+                value._set(key, part)
+        elif isinstance(old, Matrix):
+            value = _in_place_of(old, value, self._type.members.get(name) if self._type else None)
         self._members[name] = _as_member(value)
 
     def _names(self) -> Collection[str]:
@@ -69,6 +73,8 @@ class Struct:
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self._names():
             self._set(name, value)
+        elif self._type and isinstance(method := self._type.methods.get(name), property):
+            method.__set__(self, value)
         elif type(self) is Struct:
             vars(self)[name] = value
         else:  # on a field's element it would be lost
@@ -111,6 +117,14 @@ class Struct:
     ) -> "StructField":
         """A field of structs with these member types. The other arguments are `ti.field`'s."""
         return StructType(members, methods).field(*args, **options)
+
+
+def _in_place_of(old: Matrix, value: Any, kind: MatrixType | None) -> Any:
+    """A copy of the value as a member of this type. Without a type, floats stay floats."""
+    if kind is not None:
+        return kind(value)
+    new = vector_or_matrix(np.full(old.get_shape(), value) if isinstance(value, NUMBERS) else value)
+    return new * 1.0 if old.entries.dtype.kind == "f" else new
 
 
 def _bound(attribute: Any, instance: Any, owner: Any) -> Any:
@@ -195,6 +209,9 @@ class StructType:
         from taichi_like._struct_field import make_field
 
         return make_field(self, *args, **options)
+
+    def __deepcopy__(self, memo: Any) -> "StructType":
+        return self  # as a class does: a struct's copy needs no copy of its methods
 
     def __instancecheck__(self, value: Any) -> bool:
         if not isinstance(value, Struct) or list(value._names()) != list(self.members):

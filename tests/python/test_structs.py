@@ -122,3 +122,41 @@ def test_mistakes_are_explained_in_both_scopes(arch, mistake, message):
     for action in (mistake, build):
         with pytest.raises((ti.TaichiCompilationError, AttributeError), match=message):
             action()
+
+
+def test_python_assigns_a_copy_to_a_member_and_keeps_its_type(arch):
+    Scene = ti.types.struct(disc=Disc)
+    centres = vec2.field(1)
+    disc, scene, plain = Disc(), Scene(), ti.Struct(centre=[0.0, 0.0])
+    disc.centre = plain.centre = centres[0]
+    scene.disc = disc
+    centres[0] = [7, 7]
+    disc.radius = 3
+    assert disc.centre.to_list() == plain.centre.to_list() == [0, 0] and scene.disc.radius == 0
+
+    disc.centre = plain.centre = [1, 2]
+    scene.disc = {"centre": [1, 2], "radius": 1}
+    for struct in (disc, plain, scene.disc):
+        struct.centre.x = 0.5
+        assert struct.centre.to_list() == [0.5, 2]
+    assert scene.disc.reach() == pytest.approx(4.25**0.5 + 1)
+    with pytest.raises(ti.TaichiSyntaxError, match="takes 2 entries, not 3"):
+        disc.centre = [1, 2, 3]
+
+
+def test_python_sets_a_property_through_its_setter(arch):
+    @ti.dataclass
+    class Ball:
+        radius: float
+
+        @property
+        def width(self):
+            return 2 * self.radius
+
+        @width.setter
+        def width(self, value):
+            self.radius = value / 2
+
+    for ball in (Ball(1), Ball.field(shape=1)[0]):
+        ball.width = 10
+        assert (ball.radius, ball.width) == (5, 10)
