@@ -211,3 +211,18 @@ def test_narrow_integers_in_a_light_loop(arch, dtype):
     shift(n)
     assert np.array_equal(target.to_numpy()[:, 2], n - 5 + np.roll(values[:, 0], 1))
     assert "16x2" not in shift.inspect(n).assembly
+
+
+def test_min_and_max_promote_constants_and_pass_a_lone_operand_through(arch):
+    step, constant = 0.25, ti.Vector([4, 2])
+
+    @ti.kernel
+    def extremes(n: int) -> tuple[float, float, int, int, ti.math.ivec2, ti.math.ivec2]:
+        plain, static = max(1, step), ti.static(min(0, step)) + 0
+        plain += step
+        static += step
+        return plain, static, min(*[n]), max([n, 7]), min(ti.Vector([n, 1])), max(constant)
+
+    *scalars, vector, from_python = extremes(3)
+    assert scalars == [1.25, 0.25, 3, 7]
+    assert (vector.to_list(), from_python.to_list()) == ([3, 1], [4, 2])

@@ -12,6 +12,7 @@ import taichi_like as ti
 
 PROGRAM = """\
 import math
+import numpy as np
 import taichi_like as ti
 x = ti.field(float, shape=(4, 4))
 table = [1, 2]
@@ -46,6 +47,9 @@ FIRST_LINE = PROGRAM.splitlines().index("{body}") + 1
         ("a = f + x", ti.TaichiTypeError, "index it"),
         ("a = table[n]", ti.TaichiTypeError, "ti.static"),
         ("a = math.sqrt(f)", ti.TaichiTypeError, "ti's own function"),
+        ("a = np.sqrt(f)", ti.TaichiTypeError, "ti's own function"),
+        ("a = divmod(n, 2)", ti.TaichiTypeError, "'run-time value' and 'int'"),
+        ("a = super().step()", ti.TaichiCompilationError, r"write super\(TheClass, self\)"),
         ("a = [k for k in range(n)]", ti.TaichiTypeError, "known while compiling"),
         ("if v > 0: pass", ti.TaichiSyntaxError, r"use \.all\(\) or \.any\(\)"),
         ("if ti.static(n > 0): pass", ti.TaichiTypeError, "run-time value"),

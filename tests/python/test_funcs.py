@@ -194,3 +194,26 @@ def test_logic_on_a_constant_and_a_vector_gives_a_truth_for_each_entry(arch):
         return flag and v, not flag or v, 3 < flag < v
 
     assert [part.to_list() for part in run([4, 0], 1)] == [[1, 0], [1, 0], [0, 0]]
+
+
+def test_a_func_in_the_index_of_a_target_gives_the_value_at_its_return(arch):
+    counter, table = ti.field(int, ()), ti.field(int, (8, 8))
+
+    @ti.func
+    def draw():
+        counter[None] += 1
+        return counter[None]
+
+    @ti.func
+    def two_digits():
+        return vec2(10, 0) * draw() + draw()
+
+    @ti.kernel
+    def mark() -> float:
+        table[draw(), draw()] = 1
+        table[draw(), draw()] += 2
+        ti.atomic_add(table[draw(), draw()], 3)
+        return two_digits().sum()
+
+    assert mark() == 70 + 2 * 8
+    assert [table[1, 2], table[3, 4], table[5, 6]] == [1, 2, 3]

@@ -28,6 +28,16 @@ _COUNTERPARTS = {
     IndexError: TaichiIndexError,
     NameError: TaichiNameError,
 }
+_EXPR = "taichi_like._core.Expr"
+# Python's and NumPy's messages that would tell a kernel's author nothing.
+_EXPLANATIONS = {
+    f"'{_EXPR}' object cannot be interpreted as an integer": "this needs an integer that is known "
+    "while compiling, not a run-time value: use a Python constant or a ti.template() argument",
+    f"'{_EXPR}' does not support ufuncs": "NumPy cannot compute with a run-time value: use ti's "
+    "own function, such as ti.sqrt for np.sqrt",
+    "super(): __class__ cell not found": "in a kernel or a func, super() needs its arguments: "
+    "write super(TheClass, self)",
+}
 
 
 def located(error: Exception) -> Exception:
@@ -64,12 +74,10 @@ def _classify(error: Exception) -> tuple[type[Exception], str]:
         )
     kind = _COUNTERPARTS.get(type(error), TaichiCompilationError)
     cause = str(error)
-    if "'taichi_like._core.Expr' object cannot be interpreted as an integer" in cause:
-        return kind, (
-            "this needs an integer that is known while compiling, not a run-time value: use a "
-            "Python constant or a ti.template() argument"
-        )
-    return kind, f"{type(error).__name__}: {cause}"
+    for words, explanation in _EXPLANATIONS.items():
+        if words in cause:
+            return kind, explanation
+    return kind, f"{type(error).__name__}: {cause.replace(_EXPR, 'run-time value')}"
 
 
 def _show(frame: Any, node: Any) -> str:

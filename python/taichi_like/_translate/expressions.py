@@ -57,6 +57,7 @@ _STATIC_COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Is: operator.is_,
     ast.IsNot: operator.is_not,
 }
+_MAY_BE_PLACES = (ast.Call, ast.Attribute, ast.Subscript, ast.IfExp)
 _ATOMICS = {id(value) for name, value in vars(_ops).items() if name.startswith("atomic_")}
 
 
@@ -72,7 +73,8 @@ def evaluate(frame: Frame, node: Any) -> Any:
 
 def evaluate_place(frame: Frame, node: Any, kinds: tuple[type, ...] = (Expr, Struct)) -> Any:
     """Like `evaluate`, but a func that returns a variable or an element gives it, not a copy."""
-    outer, frame.kept_as_places = frame.kept_as_places, kinds
+    outer = frame.kept_as_places
+    frame.kept_as_places = kinds if type(node) in _MAY_BE_PLACES else ()
     value = evaluate(frame, node)
     frame.kept_as_places = outer
     return value
@@ -167,7 +169,7 @@ def _attribute(frame: Frame, node: ast.Attribute) -> Any:
 
 def _subscript(frame: Frame, node: ast.Subscript) -> Any:
     base = evaluate(frame, node.value)
-    key = evaluate(frame, node.slice)
+    key = evaluate_place(frame, node.slice, ())  # an index is a value, even that of a place
     if type(base) is Expr:
         return base[key]
     if isinstance(base, Indexable):
@@ -298,7 +300,7 @@ def _call(frame: Frame, node: ast.Call) -> Any:
     frame.is_static = was_static
     if type(getattr(callee, "__self__", None)) is str and callee.__name__ == "format":
         return text.format_braces(callee.__self__, args, kwargs)
-    if not was_static or is_traced(args):
+    if not was_static or is_traced(args) or callee is min or callee is max:
         callee = REPLACEMENTS.get(id(callee), callee)
     return callee(*args, **kwargs)
 

@@ -4,8 +4,11 @@ import builtins
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from taichi_like import _core, _ops
 from taichi_like._core import Expr
+from taichi_like._dtypes import INTEGERS
 from taichi_like._matrix import Matrix, Vector, traced_matrix
 from taichi_like._scope import is_traced
 from taichi_like._translate.text import print_in_kernel
@@ -22,11 +25,14 @@ def _conversion(kind: type) -> Callable[..., Any]:
 
 def _extremum(in_python: Callable[..., Any], in_kernel: Callable[..., Any]) -> Callable[..., Any]:
     def pick(*args: Any, **options: Any) -> Any:
-        if len(args) == 1 and (isinstance(args[0], list | tuple) or is_traced(args[0])):
-            args = tuple(args[0]) if is_traced(args[0]) else args
-        if is_traced(args) or (len(args) > 1 and any(isinstance(a, Matrix) for a in args)):
+        if len(args) == 1 and isinstance(args[0], list | tuple) and is_traced(args[0]):
+            args = tuple(args[0])
+        if is_traced(args) or any(isinstance(arg, Matrix) for arg in args):
             return in_kernel(*args, **options)
-        return in_python(*args, **options)
+        chosen = in_python(*args, **options)
+        # The result has the promoted type, whichever number wins.
+        has_float = any(isinstance(arg, float | np.floating) for arg in args)
+        return float(chosen) if has_float and isinstance(chosen, INTEGERS) else chosen
 
     return pick
 
