@@ -16,7 +16,6 @@ from taichi_like._interop.arguments import Loan, gradient_of
 from taichi_like._parameters import (
     Array,
     Derivative,
-    Passing,
     check_result_type,
     make_parameter,
     unpack_result,
@@ -140,6 +139,10 @@ class _Definition:
             message = f"cannot call {self.name}({names}): {error}"
         raise TaichiSyntaxError(message)
 
+    def remember(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The arguments as they are now, for the adjoint."""
+        return tuple([each.remember(arg) for each, arg in zip(self.parameters, args, strict=True)])
+
     def specialise(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         """The native kernel, its context, what packs its results, and whose `.grad` it takes."""
         context = current_context()
@@ -215,8 +218,6 @@ def kernel(fn: Callable[..., Any]) -> _core.Launcher:
     definition = _Definition(plain_function(fn, "ti.kernel"))
     passing = [(each.passing, each.shape, each.takes_gradient) for each in definition.parameters]
     launcher = _core.Launcher(definition, passing)
-    compound = (Passing.COMPOUND, Passing.STRUCT)
-    launcher._by_value = {k for k, (kind, *_) in enumerate(passing) if kind in compound}
     functools.update_wrapper(launcher, fn)
     launcher._definition = definition
     return launcher

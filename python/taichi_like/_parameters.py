@@ -1,5 +1,6 @@
 """A kernel's parameters and results: how each kind is declared, checked and converted."""
 
+import copy
 import enum
 import math
 from collections.abc import Iterator
@@ -65,6 +66,11 @@ class Parameter:
     def flatten(self, argument: Any) -> list[Any]:
         """The numbers to pass at a launch."""
         return []
+
+    def remember(self, argument: Any) -> Any:
+        """The argument for a later launch of the adjoint, safe from what the caller does to it."""
+        is_compound = self.passing in (Passing.COMPOUND, Passing.STRUCT)
+        return copy.deepcopy(argument) if is_compound else argument
 
     def _refuse(self, argument: Any, wanted: Any, hint: str = "") -> NoReturn:
         shown = repr(argument) if isinstance(argument, NUMBERS) else type(argument).__name__
@@ -138,6 +144,17 @@ class _Template(Parameter):
     def declare(self, argument: Any) -> Any:
         if isinstance(argument, Ndarray):
             self._refuse(argument, "a compile-time value", ": annotate it with ti.types.ndarray()")
+        return argument
+
+    def remember(self, argument: Any) -> Any:
+        """Containers count by value, and what they hold by identity."""
+        kind = type(argument)
+        if kind is dict:
+            return {key: self.remember(item) for key, item in argument.items()}
+        if kind is list or kind is tuple:
+            return kind(map(self.remember, argument))
+        if isinstance(argument, tuple) and hasattr(argument, "_make"):  # a named tuple
+            return argument._make(map(self.remember, argument))
         return argument
 
 

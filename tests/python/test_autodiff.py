@@ -424,3 +424,29 @@ def test_a_field_without_a_gradient_is_constant_in_the_kernel_that_writes_it(arc
             loss[None] += frozen[i] * x[i]
 
     assert gradient(loss, x, measure).tolist() == [4, 9]
+
+
+def test_a_tape_remembers_the_containers_among_template_arguments(arch):
+    x, loss = variable(np.ones(1)), ti.field(float, (), needs_grad=True)
+
+    @ti.kernel
+    def weigh(terms: ti.template()):
+        source, weights = ti.static(terms["source"], terms["weights"])
+        loss[None] += source[0] * weights[0]
+
+    terms = {"source": x, "weights": [2.0]}
+    with ti.ad.Tape(loss):
+        weigh(terms)
+        terms["weights"][0] = 5.0
+        weigh(terms)
+    assert x.grad[0] == loss[None] == 7
+
+
+def test_a_struct_field_or_a_lone_parameter_is_refused_for_what_it_is(arch):
+    structs = ti.Struct.field({"a": float}, shape=(), needs_grad=True, needs_dual=True)
+    with pytest.raises(ti.TaichiTypeError, match=r"field of numbers.*not StructField"):
+        ti.ad.check_gradients(lambda: None, structs.a, [structs])
+    with pytest.raises(ti.TaichiTypeError, match="field of numbers, not StructField"):
+        ti.ad.FwdMode(structs.a, structs).__enter__()
+    with pytest.raises(ti.TaichiTypeError, match=r"a list, as in \[x\]"):
+        ti.ad.check_gradients(lambda: None, structs.a, structs.a)

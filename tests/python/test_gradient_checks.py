@@ -57,7 +57,7 @@ def test_what_cannot_be_differentiated_names_its_line(arch):
 def test_bad_losses_and_seeds_are_explained(arch):
     x = variable([1, 2])
     for make, words in [
-        (lambda: ti.ad.Tape(3.0), "a field, an ndarray or a tensor"),
+        (lambda: ti.ad.Tape(3.0), "a field of numbers, an ndarray or a tensor"),
         (lambda: ti.ad.Tape(x), "one number"),
         (lambda: ti.ad.Tape(ti.field(float, ())), "needs_grad=True"),
         (lambda: ti.ad.FwdMode(x, x), "needs 2 numbers"),

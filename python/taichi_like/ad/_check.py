@@ -7,10 +7,11 @@ import numpy as np
 
 from taichi_like._errors import BadValueError, GradientCheckError, TaichiTypeError
 from taichi_like._field import Field, placed_fields
-from taichi_like._interop import arguments
+from taichi_like._interop.arguments import gradient_of
 from taichi_like._interop.libraries import is_tensor
 from taichi_like._ndarray import Ndarray
 from taichi_like._scope import user_location
+from taichi_like._struct_field import StructField
 from taichi_like.ad._cells import ActiveCells
 
 _DIRECTIONS = 3
@@ -18,17 +19,19 @@ _DIRECTIONS = 3
 _STEP_FACTORS = (1, 0.1, 10, 0.01)
 
 
-def gradient_of(grid: Any, role: str) -> Any:
-    """The `.grad` of a field, an ndarray or a tensor, which must have been given one."""
+def require_gradient(grid: Any, role: str) -> None:
+    """Raises unless it is a field, an ndarray or a tensor that has been given a `.grad`."""
     if is_tensor(grid):
         if not grid.requires_grad:
             raise BadValueError(
                 f"{user_location()}: {role} has no gradient: make it with requires_grad=True"
             )
-        return arguments.gradient_of(grid)
-    if not isinstance(grid, Field | Ndarray):
+        gradient_of(grid)  # which makes it
+        return
+    if not isinstance(grid, Field | Ndarray) or isinstance(grid, StructField):
         raise TaichiTypeError(
-            f"{user_location()}: {role} is a field, an ndarray or a tensor, not {type(grid)}"
+            f"{user_location()}: {role} is a field of numbers, an ndarray or a tensor, not "
+            f"{type(grid).__name__}"
         )
     gradient = grid.grad
     if gradient is None or (isinstance(gradient, Field) and gradient._snode is None):
@@ -36,7 +39,6 @@ def gradient_of(grid: Any, role: str) -> Any:
             f"{user_location()}: {role} has no gradient: make it with a float type and "
             "needs_grad=True, or call ti.root.lazy_grad()"
         )
-    return gradient
 
 
 def _read(grid: Any) -> np.ndarray:
@@ -66,9 +68,11 @@ class GradientCheck:
 
     def __init__(self, loss: Any, parameters: Sequence[Any]) -> None:
         self._loss = loss
+        if isinstance(parameters, Field | Ndarray):
+            raise TaichiTypeError(f"{user_location()}: a gradient check takes a list, as in [x]")
         self._parameters = list(parameters)
         for parameter in self._parameters:
-            gradient_of(parameter, "a parameter of a gradient check")
+            require_gradient(parameter, "a parameter of a gradient check")
         self._start: dict[int, tuple[Any, np.ndarray | ActiveCells]] = {}
         for grid in (*placed_fields(), loss, *self._parameters):
             self._remember(grid)

@@ -11,12 +11,16 @@ from taichi_like._field import Field
 from taichi_like._parameters import Derivative
 from taichi_like._runtime import current_context
 from taichi_like._scope import user_location
+from taichi_like._struct_field import StructField
 from taichi_like.ad._observer import Observer
 
 
 def _dual_of(field: Any, role: str) -> Any:
-    if not isinstance(field, Field):
-        raise TaichiTypeError(f"{user_location()}: {role} of FwdMode is a field, not {type(field)}")
+    if not isinstance(field, Field) or isinstance(field, StructField):
+        raise TaichiTypeError(
+            f"{user_location()}: {role} of FwdMode is a field of numbers, not "
+            f"{type(field).__name__}"
+        )
     if field.dual is None or field.dual._snode is None:
         raise BadValueError(
             f"{user_location()}: {role} of FwdMode has no dual: make it with a float type and "

@@ -1,19 +1,15 @@
 """Reverse mode: recording kernel calls, and running their adjoints from the last to the first."""
 
-import copy
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from taichi_like import _core
-from taichi_like._errors import BadValueError, TaichiRuntimeError, TaichiTypeError
-from taichi_like._field import Field
-from taichi_like._interop.libraries import is_tensor
-from taichi_like._ndarray import Ndarray
+from taichi_like._errors import BadValueError, TaichiRuntimeError
 from taichi_like._parameters import Derivative
 from taichi_like._runtime import current_context
 from taichi_like._scope import require_python_scope, user_location
-from taichi_like.ad._check import GradientCheck, gradient_of
+from taichi_like.ad._check import GradientCheck, require_gradient
 from taichi_like.ad._observer import Observer, fill_unobserved
 
 
@@ -55,18 +51,13 @@ class Tape(Observer):
 
     def _require_loss(self) -> None:
         loss = self.loss
-        if not isinstance(loss, Field | Ndarray) and not is_tensor(loss):
-            raise TaichiTypeError(
-                f"{user_location()}: the loss of a Tape is a field, an ndarray or a tensor, not "
-                f"{type(loss)}"
-            )
+        require_gradient(loss, "the loss of a Tape")
         shape = tuple(loss.shape) + getattr(loss, "_element", ())
         if math.prod(shape) != 1:
             raise BadValueError(
                 f"{user_location()}: the loss of a Tape is one number, not of shape {shape}: add "
                 "its elements up in a field of shape ()"
             )
-        gradient_of(loss, "the loss")
 
     def __enter__(self) -> "Tape":
         self._require_alone()
@@ -89,9 +80,7 @@ class Tape(Observer):
         if self._is_suspended:
             return launcher._launch_as(None, *args)
         result = launcher._launch_as(self._validator, *args)
-        if by_value := launcher._by_value:  # the caller may change these before the backward pass
-            args = tuple(copy.deepcopy(a) if k in by_value else a for k, a in enumerate(args))
-        self.calls.append((launcher, args))
+        self.calls.append((launcher, launcher._definition.remember(args)))
         return result
 
     def _run_as_one(self, step: Any, args: tuple[Any, ...]) -> Any:

@@ -1,6 +1,5 @@
 """A kernel as a step in a torch model."""
 
-import copy
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -96,9 +95,8 @@ class _TorchKernel:
         self._launcher._launch_as(None, *arguments)
         context.save_for_backward(*tensors.values())
         context.tensor_names = list(tensors)
-        by_value = {self._names[k] for k in self._launcher._by_value}
         context.others = {
-            name: copy.deepcopy(value) if name in by_value else value
+            name: self._parameters[name].remember(value)
             for name, value in values.items()
             if name not in tensors
         }
