@@ -1,13 +1,12 @@
 """The annotations of parameters that are not passed by value, and reading annotations."""
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
-from taichi_like._compound import MatrixType, describe
+from taichi_like._compound import MatrixType, value_type
 from taichi_like._dtypes import DataType, as_dtype, is_dtype
 from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
-from taichi_like._scope import PACKAGE_FOLDER
+from taichi_like._scope import user_frame
 from taichi_like._struct import StructType
 
 
@@ -59,7 +58,7 @@ class NdarrayType:
                 return f"takes elements of {wanted}, not of shape {element}"
             scalar = wanted._dtype if is_matrix else wanted
             if scalar is not None and dtype is not None and as_dtype(scalar) is not dtype:
-                return f"takes elements of {wanted}, not {describe(dtype, element)}"
+                return f"takes elements of {wanted}, not {value_type(dtype, element)}"
         if self.ndim is not None and self.ndim != rank:
             return f"takes an array with ndim={self.ndim}, not {rank}"
         return None
@@ -79,9 +78,7 @@ class RefType:
 def defining_scope(function: Callable[..., Any]) -> dict[str, Any]:
     """The local names that a function's postponed annotations may use. Call it when decorating."""
     texts = [text for text in function.__annotations__.values() if isinstance(text, str)]
-    frame = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
-        frame = frame.f_back
+    frame, _ = user_frame()
     if not texts or frame.f_locals is frame.f_globals:
         return {}
     scopes = [frame.f_locals]

@@ -103,6 +103,6 @@ def matrix(n: int | None = None, m: int | None = None, dtype: Any = None) -> Mat
     return MatrixType((n, m), dtype)
 
 
-def describe(dtype: DataType, shape: tuple[int, ...]) -> str:
-    """The name of a scalar, vector or matrix type."""
-    return str(MatrixType(shape, dtype) if shape else dtype)
+def value_type(dtype: DataType, shape: tuple[int, ...]) -> DataType | MatrixType:
+    """The scalar, vector or matrix type with entries of this type."""
+    return MatrixType(shape, dtype) if shape else dtype

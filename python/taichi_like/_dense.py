@@ -22,7 +22,7 @@ from taichi_like._interop.tensors import from_tensor, to_tensor
 from taichi_like._interop.views import View, device_of, refuse_view
 from taichi_like._matrix import Matrix, NotAValue, Vector, as_subscript, from_array, widen
 from taichi_like._runtime import current_context
-from taichi_like._scope import require_python_scope, user_location
+from taichi_like._scope import active_observer, require_python_scope, user_location
 
 
 def as_extents(shape: Any, what: str = "shape") -> tuple[int, ...]:
@@ -162,8 +162,10 @@ class Dense(NotAValue):
 
     def _observer(self) -> Any:
         """The Tape or FwdMode that must see a fill or a copy, if there is one."""
-        observer = _core.launch_observer()
-        return None if observer is None or observer._is_suspended else observer
+        return active_observer()
+
+    def _lowest_index(self) -> tuple[int, ...]:
+        return (0,) * len(self.shape)
 
     def _view(self) -> View:
         """Its memory, with the axes of the elements last. Raises NoViewError."""

@@ -11,7 +11,7 @@ import numpy as np
 from taichi_like import _core
 from taichi_like._activity import CellList, scalars_of
 from taichi_like._capture import discard_users
-from taichi_like._compound import MatrixType, describe
+from taichi_like._compound import MatrixType, value_type
 from taichi_like._dense import Dense, allocate, as_extents, require_valid_shape
 from taichi_like._dtypes import as_dtype
 from taichi_like._errors import (
@@ -229,6 +229,9 @@ class Field(Dense, Indexable, Placeable):
     def _observer(self) -> Any:
         return None if self._is_derivative else super()._observer()
 
+    def _lowest_index(self) -> tuple[int, ...]:
+        return self.snode._lowest_index()
+
     def _address(self, key: Any) -> _core.Expr:
         return _core.address_of(self._place(key, "field"), self._storage)
 
@@ -273,7 +276,7 @@ class Field(Dense, Indexable, Placeable):
 
     def __repr__(self) -> str:
         where = f"shape {self.shape}" if self._snode else "not placed"
-        return f"<ti.field of {describe(self.dtype, self._element)}, {where}>"
+        return f"<ti.field of {value_type(self.dtype, self._element)}, {where}>"
 
 
 class ScalarField(Field):

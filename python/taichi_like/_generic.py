@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from taichi_like import _core
 from taichi_like._annotations import NdarrayType, Template
 from taichi_like._dtypes import BY_NUMPY, INTEGERS, DataType, f64, i32, i64
 from taichi_like._errors import BadValueError, TaichiRuntimeTypeError, UnsupportedFeatureError
 from taichi_like._field import Field
 from taichi_like._kernel import kernel
 from taichi_like._ndarray import Ndarray
-from taichi_like._scope import user_location
+from taichi_like._scope import active_observer, user_location
 
 if TYPE_CHECKING:
     Grid: TypeAlias = Any
@@ -69,8 +68,7 @@ class GenericKernel:
 
 def refuse_derivatives() -> None:
     """Raises inside a Tape or a FwdMode, which would otherwise give wrong derivatives."""
-    observer = _core.launch_observer()
-    if observer is not None and not getattr(observer, "_is_suspended", False):
+    if observer := active_observer():
         raise UnsupportedFeatureError(
             f"{user_location()}: ti.linalg and ti.algorithms have no derivatives: call this "
             f"outside the {type(observer).__name__}, or under ti.ad.no_grad or ti.ad.grad_replaced"
@@ -79,7 +77,7 @@ def refuse_derivatives() -> None:
 
 def origin(grid: Any) -> int:
     """The lowest index of a grid with one axis."""
-    return (grid.snode._offset or (0,))[0] if isinstance(grid, Field) else 0
+    return grid._lowest_index()[0] if isinstance(grid, Field) else 0
 
 
 def describe_list(grid: Any, what: str) -> tuple[int, DataType, tuple[int, ...]]:

@@ -13,13 +13,8 @@ from taichi_like._errors import ArrayMismatchError, NotDifferentiableError, Taic
 from taichi_like._field import require_derivatives_placed
 from taichi_like._func import is_method, plain_function
 from taichi_like._interop.arguments import Loan, gradient_of
-from taichi_like._parameters import (
-    Array,
-    Derivative,
-    check_result_type,
-    make_parameter,
-    unpack_result,
-)
+from taichi_like._parameters import Array, Derivative, make_parameter
+from taichi_like._results import check_result_type, unpack_result
 from taichi_like._runtime import current_context, on_reset
 from taichi_like._translate.source import Source
 from taichi_like._translate.translate import translate_kernel

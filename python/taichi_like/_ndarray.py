@@ -4,7 +4,7 @@ import functools
 from typing import Any
 
 from taichi_like import _core
-from taichi_like._compound import MatrixType, describe
+from taichi_like._compound import MatrixType, value_type
 from taichi_like._dense import Dense, allocate, as_extents, require_valid_shape
 from taichi_like._dtypes import DataType, as_dtype
 from taichi_like._errors import TaichiRuntimeError, TaichiTypeError
@@ -27,7 +27,7 @@ class Ndarray(_core.ArrayBase, Dense):
     @property
     def element_type(self) -> DataType | MatrixType:
         """The scalar, vector or matrix type of an element."""
-        return MatrixType(self._element, self.dtype) if self._element else self.dtype
+        return value_type(self.dtype, self._element)
 
     def __getitem__(self, key: Any) -> Any:
         if _core.is_building():
@@ -52,7 +52,7 @@ class Ndarray(_core.ArrayBase, Dense):
         return copy
 
     def __repr__(self) -> str:
-        return f"<ti.ndarray of {describe(self.dtype, self._element)}, shape {self.shape}>"
+        return f"<ti.ndarray of {self.element_type}, shape {self.shape}>"
 
 
 class ScalarNdarray(Ndarray):

@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+from types import FrameType
 from typing import Any
 
 from taichi_like import _core
@@ -36,9 +37,21 @@ def is_traced(value: Any) -> bool:
     return kind is _core.Expr or ((kind is list or kind is tuple) and any(map(is_traced, value)))
 
 
+def active_observer() -> Any:
+    """The Tape or FwdMode that would differentiate a launch now, if there is one."""
+    observer = _core.launch_observer()
+    return None if observer is None or observer._is_suspended else observer
+
+
+def user_frame() -> tuple[FrameType, int]:
+    """The frame that called this package, and its `stacklevel` for a warning from the caller."""
+    frame, level = sys._getframe(1), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
+        frame, level = frame.f_back, level + 1
+    return frame, level
+
+
 def user_location() -> str:
     """The "file:line" from which the user called this package."""
-    frame = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
-        frame = frame.f_back
+    frame, _ = user_frame()
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"

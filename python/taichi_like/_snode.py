@@ -112,6 +112,9 @@ class SNode:
         """The number of cells along each axis that this node or one above it names."""
         return tuple(extent for _, extent in sorted(self._extents().items()))
 
+    def _lowest_index(self) -> tuple[int, ...]:
+        return self._offset or (0,) * len(self.shape)
+
     def parent(self, n: int = 1) -> "SNode | None":
         """The node n levels up; None above the root."""
         return self if n <= 0 else self._parent and self._parent.parent(n - 1)

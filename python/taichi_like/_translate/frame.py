@@ -66,14 +66,18 @@ class Translation:
 
 
 class Frame:
-    """The names, loops and result of a kernel or of one call of a func."""
+    """The names, loops and result of a kernel or of one call of a func.
+
+    A new frame is its translation's current one, until `leave`.
+    """
 
     def __init__(
         self, translation: Translation, function: Callable[..., Any], source: Source, result: Any
     ) -> None:
         translation.count_expansion()
         self.translation = translation
-        self.caller = translation.frame
+        self.caller: Frame | None = translation.frame
+        translation.frame = self
         self.function = function
         self.source = source
         self.number = _core.add_frame(source.file, source.name)
@@ -96,6 +100,12 @@ class Frame:
         _core.locate(self.number, line + self.source.line_shift)
         if self.translation.debug:
             _core.quote_source(self.source.lines[line + self.source.line_shift - 1].strip())
+
+    def leave(self) -> None:
+        """Goes back to the line of the call."""
+        assert self.caller is not None
+        self.translation.frame = self.caller
+        self.caller.locate(self.caller.line)
 
     def look_up(self, name: str) -> Any:
         """The value of a name that is not a local one."""

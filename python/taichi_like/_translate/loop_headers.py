@@ -62,7 +62,7 @@ def _begin(frame: Frame, node: Any, options: tuple[bool, int, int]) -> tuple[Any
     if isinstance(source, SNode) and (native := source._native()):
         return native.begin_cells(source._offset, *options), is_grouped
     if isinstance(source, SNode):
-        lowest = source._offset or (0,) * len(source.shape)
+        lowest = source._lowest_index()
         source = NdRange(tuple((a, a + n) for a, n in zip(lowest, source.shape, strict=True)))
     if isinstance(source, NdRange):
         return _core.begin_ndrange(source._bounds, *options), is_grouped

@@ -10,7 +10,7 @@ from taichi_like._compound import MatrixType
 from taichi_like._core import Expr
 from taichi_like._dtypes import NUMBERS, as_dtype
 from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
-from taichi_like._parameters import check_result_type, conform_result
+from taichi_like._results import check_result_type, conform_result
 from taichi_like._scope import current
 from taichi_like._struct import StructType, make_struct
 from taichi_like._translate.frame import Exit, Frame, leaves_of, map_leaves
@@ -82,19 +82,15 @@ def call_real_func(
 
 
 def _translate_body(frame: Frame, node: Any, call: _OpenCall) -> Any:
-    translation, caller = frame.translation, frame.caller
-    assert caller is not None
-    translation.frame = frame
-    translation.open_calls.append(call)
+    frame.translation.open_calls.append(call)
     frame.is_real = True
     early = frame.early_returns = EarlyReturns()
     leaves = execute(frame, node.body)
     results = early.finish()
     if frame.result_type is not None and leaves is not Exit.RETURN and not early.is_used:
         raise TaichiSyntaxError(f"{frame.source.name} has a return annotation, but returns nothing")
-    translation.open_calls.pop()
-    translation.frame = caller
-    caller.locate(caller.line)
+    frame.translation.open_calls.pop()
+    frame.leave()
     if frame.result_type is None:
         return ()
     return results if early.is_used else frame.result

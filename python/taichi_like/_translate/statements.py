@@ -16,7 +16,7 @@ from taichi_like._core import Expr
 from taichi_like._dtypes import as_dtype
 from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
 from taichi_like._iteration import LoopNest
-from taichi_like._parameters import cast_func_result, conform_result
+from taichi_like._results import cast_func_result, conform_result
 from taichi_like._struct import Struct, StructType
 from taichi_like._translate import text
 from taichi_like._translate.expressions import (

@@ -52,7 +52,6 @@ def translate_kernel(
 
 
 def _translate_body(frame: Frame, parameters: Sequence[Parameter], args: Sequence[Any]) -> None:
-    frame.translation.frame = frame
     for parameter, argument in zip(parameters, args, strict=True):
         value = parameter.declare(argument)
         if parameter.passing is Passing.STRUCT and not frame.source.is_constant(parameter.name):
@@ -75,14 +74,11 @@ def inline_func(
     result_type: Any,
 ) -> Any:
     """Translates one call of a func in place, and gives its result."""
-    translation = current.translation
-    caller = translation.frame
-    frame = translation.frame = Frame(translation, function, source, result_type)
+    frame = Frame(current.translation, function, source, result_type)
     for (name, annotation), argument in zip(parameters.items(), args, strict=True):
         pass_argument(frame, name, annotation, argument)
     result = _inline_body(frame, source.tree)
-    translation.frame = caller
-    caller.locate(caller.line)
+    frame.leave()
     return result
 
 

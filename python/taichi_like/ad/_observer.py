@@ -79,10 +79,6 @@ _COPIES = {
 }
 
 
-def _lowest_index(grid: Dense) -> tuple[int, ...]:
-    return (grid.snode._offset if isinstance(grid, Field) else ()) or (0,) * len(grid.shape)
-
-
 class Observer:
     """Fills and copies run as kernels here, so that they are differentiated too."""
 
@@ -112,6 +108,6 @@ class Observer:
         return _fill_array(target, value)
 
     def _copy(self, target: Dense, source: Dense) -> None:
-        lowest = zip(_lowest_index(target), _lowest_index(source), strict=True)
+        lowest = zip(target._lowest_index(), source._lowest_index(), strict=True)
         shift = tuple(theirs - ours for ours, theirs in lowest)
         _COPIES[isinstance(target, Field), isinstance(source, Field)](target, source, shift)

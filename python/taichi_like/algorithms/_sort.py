@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from taichi_like._compound import MatrixType
+from taichi_like._compound import value_type
 from taichi_like._dtypes import BY_NUMPY, DataType, i32, u1, u16, u32, u64
 from taichi_like._errors import BadValueError, TaichiRuntimeTypeError
 from taichi_like._func import func
@@ -220,7 +220,7 @@ def _spare(like: Any, length: int) -> Any:
     if like is None:
         return None
     _, dtype, element = describe_list(like, "the input")
-    return ndarray(MatrixType(element, dtype) if element else dtype, length)
+    return ndarray(value_type(dtype, element), length)
 
 
 def parallel_sort(keys: Any, values: Any = None) -> None:

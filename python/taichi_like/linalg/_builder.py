@@ -11,7 +11,7 @@ import numpy as np
 
 from taichi_like import _core
 from taichi_like._annotations import NdarrayType
-from taichi_like._dtypes import DataType, f32, i32, i64, u64
+from taichi_like._dtypes import BY_CODE, DataType, f32, i32, i64, u64
 from taichi_like._errors import (
     BadValueError,
     TaichiIndexError,
@@ -149,8 +149,7 @@ class _BuilderArgument:
     def __getitem__(self, key: Any) -> _Entry:
         parts = [_core.value(part) for part in (key if type(key) is tuple else (key,))]
         indices = [index for part in parts for index in (part if part._shape else (part,))]
-        floats = [_core.type_codes[name] for name in ("f16", "f32", "f64")]
-        if len(indices) != 2 or any(index._shape or index._type in floats for index in indices):
+        if len(indices) != 2 or any(i._shape or BY_CODE[i._type]._is_float for i in indices):
             raise TaichiIndexError("a builder takes two integers: a row and a column")
         return _Entry(self, *map(_as_index, indices))
 

@@ -1,7 +1,6 @@
 """The checks and conversions of arguments that matrices and solvers share."""
 
 import importlib
-import sys
 import warnings
 from collections.abc import Collection
 from typing import Any
@@ -12,7 +11,7 @@ from taichi_like._dtypes import DataType, as_dtype, f32, f64
 from taichi_like._errors import BadValueError, ShapeError
 from taichi_like._generic import GenericKernel, Grid, describe_list, origin
 from taichi_like._ndarray import Ndarray, ndarray
-from taichi_like._scope import PACKAGE_FOLDER, user_location
+from taichi_like._scope import user_frame, user_location
 
 
 def real_type(dtype: Any) -> DataType:
@@ -71,7 +70,5 @@ def scipy(module: str, purpose: str) -> Any:
 
 def warn(text: str) -> None:
     """A RuntimeWarning at the user's line. Python shows the same text only once for each line."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
-        frame, level = frame.f_back, level + 1
+    _, level = user_frame()
     warnings.warn(text, RuntimeWarning, stacklevel=level)

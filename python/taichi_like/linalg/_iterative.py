@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from taichi_like import _core
-from taichi_like._compound import MatrixType
+from taichi_like._compound import value_type
 from taichi_like._dtypes import NUMBERS
 from taichi_like._errors import BadValueError, ShapeError, TaichiRuntimeTypeError
 from taichi_like._field import Field, field
@@ -132,11 +132,6 @@ def _in_turn(*calls: Callable[[], Any]) -> Callable[[], None]:
     return step
 
 
-def _offset(grid: Any) -> tuple[int, ...]:
-    lowest = grid.snode._offset if isinstance(grid, Field) else ()
-    return tuple(lowest or (0,) * len(grid.shape))
-
-
 def _workspace(solver: str, A: Any, b: Any, x: Any, vectors: int) -> list[Any]:
     """Checks a matrix-free system, and gives a state and so many vectors like x."""
     require_python_scope(solver)
@@ -150,9 +145,10 @@ def _workspace(solver: str, A: Any, b: Any, x: Any, vectors: int) -> list[Any]:
         raise TaichiRuntimeTypeError(
             f"{user_location()}: b and x need one type, not {b.dtype} and {x.dtype}"
         )
-    if (b.shape, b._element, _offset(b)) != (x.shape, x._element, _offset(x)):
+    lowest = x._lowest_index()
+    if (b.shape, b._element, b._lowest_index()) != (x.shape, x._element, lowest):
         raise ShapeError(f"{user_location()}: b and x need one shape and offset, not {b!r}, {x!r}")
-    element = MatrixType(x._element, x.dtype) if x._element else x.dtype
+    element = value_type(x.dtype, x._element)
     kept = _workspaces.setdefault(x, [])
     if not kept:
         kept.append(_krylov.new_state())
@@ -160,7 +156,7 @@ def _workspace(solver: str, A: Any, b: Any, x: Any, vectors: int) -> list[Any]:
         if isinstance(x, Ndarray):
             kept.append(ndarray(element, x.shape))
         else:
-            kept.append(field(element, x.shape, offset=_offset(x) if any(_offset(x)) else None))
+            kept.append(field(element, x.shape, offset=lowest if any(lowest) else None))
     return kept[: vectors + 1]
 
 

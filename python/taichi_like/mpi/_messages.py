@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from taichi_like import _arch, _runtime
+from taichi_like._compound import value_type
 from taichi_like._iteration import grouped
 from taichi_like._kernel import kernel
 from taichi_like._matrix import Vector
@@ -44,7 +45,7 @@ class Message:
 
     def __init__(self, part: Part, shape: tuple[int, ...]) -> None:
         self._field = part.local
-        self._box = ndarray(part._element_type, shape)
+        self._box = ndarray(value_type(part.dtype, part._element), shape)
         self._on_gpu = _runtime.current_arch() == _arch.cuda
         is_staged = self._on_gpu and not is_cuda_aware()
         self._staged = np.empty(shape + part._element, part.dtype._numpy) if is_staged else None

@@ -3,8 +3,6 @@
 from typing import Any, NoReturn
 
 from taichi_like import _core
-from taichi_like._compound import MatrixType
-from taichi_like._dtypes import as_dtype
 from taichi_like._errors import TaichiTypeError
 from taichi_like._field import Indexable, field
 from taichi_like._struct import StructType
@@ -21,9 +19,6 @@ class Part(Indexable):
         self.local = field(dtype, shape, name=name, offset=offset)
         self.dtype = self.local.dtype
         self._element: tuple[int, ...] = self.local._element
-        self._element_type = (
-            MatrixType(self._element, self.dtype) if self._element else as_dtype(dtype)
-        )
 
     def _grid(self, name: str) -> _core.Grid:
         return self.local._grid(name)

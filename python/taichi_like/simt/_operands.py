@@ -3,7 +3,7 @@
 from typing import Any
 
 from taichi_like import _core
-from taichi_like._dtypes import INTEGERS, i32, u1
+from taichi_like._dtypes import BY_CODE, INTEGERS, i32, u1
 from taichi_like._errors import TaichiTypeError, UnsupportedFeatureError
 from taichi_like._runtime import current_context
 from taichi_like._scope import require_kernel_scope
@@ -29,6 +29,6 @@ def word(value: Any) -> _core.Expr:
     if isinstance(value, INTEGERS):
         return _core.exact_value((int(value) + 2**31) % 2**32 - 2**31, i32._code)
     operand = _core.value(value)
-    if operand._type in (_core.type_codes[name] for name in ("f16", "f32", "f64")):
+    if BY_CODE[operand._type]._is_float:
         raise TaichiTypeError(f"this takes an integer, not {operand!r}: convert it with int()")
     return _core.cast(operand, i32._code)
