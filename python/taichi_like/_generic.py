@@ -10,7 +10,12 @@ import numpy as np
 
 from taichi_like._annotations import NdarrayType, Template
 from taichi_like._dtypes import BY_NUMPY, INTEGERS, DataType, f64, i32, i64
-from taichi_like._errors import BadValueError, TaichiRuntimeTypeError, UnsupportedFeatureError
+from taichi_like._errors import (
+    ArrayMismatchError,
+    BadValueError,
+    TaichiRuntimeTypeError,
+    UnsupportedFeatureError,
+)
 from taichi_like._field import Field
 from taichi_like._kernel import kernel
 from taichi_like._ndarray import Ndarray
@@ -80,6 +85,19 @@ def origin(grid: Any) -> int:
     return grid._lowest_index()[0] if isinstance(grid, Field) else 0
 
 
+@GenericKernel
+def copy_list(source: Grid, target: Grid) -> None:
+    """Copies between grids with one axis and one length, and converts the type."""
+    for i in range(target.shape[0]):
+        target[i + origin(target)] = source[i + origin(source)]
+
+
+def require_writable(grid: Any, what: str) -> None:
+    """Raises for a read-only array, before a kernel names a parameter that the user never saw."""
+    if isinstance(grid, np.ndarray) and not grid.flags.writeable:
+        raise ArrayMismatchError(f"{user_location()}: {what} cannot be read-only: pass a copy()")
+
+
 def describe_list(grid: Any, what: str) -> tuple[int, DataType, tuple[int, ...]]:
     """The length, scalar type and element shape of a grid with one axis. It raises for others."""
     if isinstance(grid, Field | Ndarray) and len(grid.shape) == 1:
@@ -87,6 +105,7 @@ def describe_list(grid: Any, what: str) -> tuple[int, DataType, tuple[int, ...]]
     if isinstance(grid, np.ndarray) and grid.ndim == 1 and grid.dtype in BY_NUMPY:
         return checked_count(len(grid), f"the length of {what}"), BY_NUMPY[grid.dtype], ()
     given = type(grid).__name__ + (f" of shape {grid.shape}" if hasattr(grid, "shape") else "")
+    given += f" and type {grid.dtype}" if isinstance(grid, np.ndarray) else ""
     raise TaichiRuntimeTypeError(
         f"{user_location()}: {what} must be a field, an ndarray or a NumPy array of numbers with "
         f"one axis, not {given}"

@@ -49,6 +49,23 @@ def test_sorting_is_stable_for_each_type(arch, name):
     assert keys.to_numpy().tobytes() == numbers[order.to_numpy()].tobytes()
 
 
+@pytest.mark.parametrize("where", ["apart", "member", "entry"])
+def test_sorting_moves_whole_structs(arch, where):
+    numbers = np.random.default_rng(0).permutation(100)
+    Inner = ti.types.struct(at=ti.math.vec2)
+    bodies = ti.Struct.field({"name": int, "inner": Inner}, shape=100, offset=-3)
+    bodies.from_numpy({"name": numbers, "inner": {"at": numbers[:, None] * [1, -2]}})
+    keys = {
+        "apart": filled(numbers, ti.i32, offset=5),
+        "member": bodies.name,
+        "entry": bodies.inner.at.get_scalar_field(0),
+    }[where]
+    ti.algorithms.parallel_sort(keys, bodies)
+    np.testing.assert_array_equal(keys.to_numpy(), np.arange(100))
+    np.testing.assert_array_equal(bodies.name.to_numpy(), np.arange(100))
+    np.testing.assert_array_equal(bodies.inner.at.to_numpy(), np.arange(100)[:, None] * [1, -2])
+
+
 def test_sorting_fields_with_offsets_and_vector_values(arch):
     numbers = np.random.default_rng(3).permutation(5000) - 2500
     keys, values = filled(numbers, ti.i32, offset=-7), ti.Vector.field(2, float, 5000, offset=9)
@@ -186,6 +203,9 @@ def test_a_tape_differentiates_a_query_and_refuses_a_build(arch):
         ("parallel_sort([2, 1])", TypeError, "one axis, not list"),
         ("parallel_sort(vectors)", TypeError, "keys must be scalars"),
         ("parallel_sort(scalars, np.zeros(3))", ValueError, "4 keys and 3 values"),
+        ("parallel_sort(np.broadcast_to(0, 4))", ValueError, "keys cannot be read-only"),
+        ("parallel_sort(np.zeros(4, complex))", TypeError, "type complex128"),
+        ("PrefixSumExecutor(4).run(np.broadcast_to(0, 4))", ValueError, "cannot be read-only"),
         ("HashGrid(4, 0.0)", ValueError, "cell_size must be a positive"),
         ("HashGrid(4, 1.0).build(vectors)", TypeError, "vectors of 3"),
         ("HashGrid(3, 1.0, 2).build(vectors)", ValueError, "4 points do not fit"),

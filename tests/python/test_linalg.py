@@ -268,6 +268,13 @@ def test_matrix_free_solves_that_end_at_once_or_break_down(arch, solve, capsys):
     [
         ("SparseMatrixBuilder(0, 3)", ValueError, "number of rows"),
         ("SparseMatrixBuilder(3, dtype=int)", ValueError, "f32 or f64"),
+        ("SparseMatrix(2, 3, float)", TypeError, "the rest by name"),
+        ("wide.build_from_ndarray(np.array([0, 0, 1j]))", TypeError, "not complex128"),
+        (
+            "SparseCG(SparseMatrix(2), np.ones(2)).solve(np.broadcast_to(0.0, 2))",
+            ValueError,
+            "read-only",
+        ),
         ("wide + wide.transpose()", ValueError, "one shape"),
         ("wide @ wide", ValueError, "as many rows"),
         ("wide @ np.ones(2)", ValueError, "must hold 3 scalars"),
@@ -285,3 +292,8 @@ def test_bad_arguments_are_named(arch, call, error, words):
     names = {"wide": linalg.SparseMatrix(2, 3), "np": np, "f": ti.field}
     with pytest.raises(error, match=f"<string>:1: .*{words}"):
         eval(call, vars(linalg) | names)
+
+
+def test_a_matrix_does_not_pass_for_an_empty_list(arch):
+    with pytest.raises(TypeError, match="to_numpy"):
+        list(linalg.SparseMatrix(2))

@@ -13,6 +13,7 @@ from taichi_like._generic import (
     chunks_of,
     describe_list,
     origin,
+    require_writable,
 )
 from taichi_like._iteration import loop_config, ndrange
 from taichi_like._ndarray import Ndarray, ndarray
@@ -141,6 +142,7 @@ class PrefixSumExecutor:
                 f"{user_location()}: this executor sums {self._length} elements, and the input "
                 f"has {length}: make one for that length"
             )
+        require_writable(input_arr, "the input of a prefix sum")
         totals = self._totals_of(dtype)
         if self._on_gpu:
             self._run_level(input_arr, self._length, totals, 0)

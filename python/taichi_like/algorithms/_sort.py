@@ -11,13 +11,23 @@ from taichi_like._compound import value_type
 from taichi_like._dtypes import BY_NUMPY, DataType, i32, u1, u16, u32, u64
 from taichi_like._errors import BadValueError, TaichiRuntimeTypeError
 from taichi_like._func import func
-from taichi_like._generic import GenericKernel, Grid, Static, chunks_of, describe_list, origin
+from taichi_like._generic import (
+    GenericKernel,
+    Grid,
+    Static,
+    chunks_of,
+    copy_list,
+    describe_list,
+    origin,
+    require_writable,
+)
 from taichi_like._iteration import loop_config
 from taichi_like._matrix import Vector
 from taichi_like._ndarray import ndarray
 from taichi_like._ops import bit_cast, cast, select, static
 from taichi_like._runtime import current_context
 from taichi_like._scope import require_python_scope, user_location
+from taichi_like._struct_field import StructField
 from taichi_like.algorithms._scan import (
     THREADS,
     PrefixSumExecutor,
@@ -223,19 +233,56 @@ def _spare(like: Any, length: int) -> Any:
     return ndarray(value_type(dtype, element), length)
 
 
+@GenericKernel
+def _number(order: Grid) -> None:
+    for i in order:
+        order[i] = i
+
+
+@GenericKernel
+def _gather(source: Grid, order: Grid, target: Grid) -> None:
+    for i in order:
+        target[i] = source[order[i] + origin(source)]
+
+
+def _members_of(values: Any) -> list[Any]:
+    if not isinstance(values, StructField):
+        return [values]
+    return [leaf for member in values._fields.values() for leaf in _members_of(member)]
+
+
+def _sort_with_members(keys: Any, members: list[Any], length: int, bits: int) -> None:
+    """The keys may lie in one of the members, so nothing is written until all is gathered."""
+    sorted_keys, order = _spare(keys, length), ndarray(i32, length)
+    copy_list(keys, sorted_keys)
+    _number(order)
+    sort_by_low_bits(sorted_keys, order, length, bits)
+    gathered = [_spare(member, length) for member in members]
+    for member, spare in zip(members, gathered, strict=True):
+        _gather(member, order, spare)
+    for source, target in zip([sorted_keys, *gathered], [keys, *members], strict=True):
+        copy_list(source, target)
+
+
 def parallel_sort(keys: Any, values: Any = None) -> None:
     """Sorts the keys upwards, in place, and moves `values` with them. Equal keys keep their order.
 
-    Each is a field or an array with one axis. Values may be vectors or matrices.
+    Each is a field or an array with one axis. Values may be vectors, matrices or structs.
     """
     require_python_scope("parallel_sort")
     length, dtype, element = describe_list(keys, "the keys")
     if element:
         raise TaichiRuntimeTypeError(f"{user_location()}: keys must be scalars, not {keys!r}")
-    if values is not None and describe_list(values, "the values")[0] != length:
+    members = _members_of(values)
+    if values is not None and describe_list(members[0], "the values")[0] != length:
         raise BadValueError(
             f"{user_location()}: there are {length} keys and {values.shape[0]} values: give one "
             "value for each key"
         )
+    require_writable(keys, "the keys")
+    require_writable(values, "the values")
     bits = 1 if dtype is u1 else 8 * np.dtype(dtype._numpy).itemsize
-    sort_by_low_bits(keys, None if values is keys else values, length, bits)
+    if isinstance(values, StructField):
+        _sort_with_members(keys, members, length, bits)
+    else:
+        sort_by_low_bits(keys, None if values is keys else values, length, bits)

@@ -9,7 +9,7 @@ import numpy as np
 
 from taichi_like._dtypes import DataType, as_dtype, f32, f64
 from taichi_like._errors import BadValueError, ShapeError
-from taichi_like._generic import GenericKernel, Grid, describe_list, origin
+from taichi_like._generic import describe_list
 from taichi_like._ndarray import Ndarray, ndarray
 from taichi_like._scope import user_frame, user_location
 
@@ -37,17 +37,6 @@ def require_vector(vector: Any, length: int, what: str) -> None:
             f"{user_location()}: {what} must hold {length} scalars to suit the matrix, but its "
             f"shape is {(found, *element)}"
         )
-
-
-@GenericKernel
-def _copy(source: Grid, target: Grid) -> None:
-    for i in range(target.shape[0]):
-        target[i + origin(target)] = source[i + origin(source)]
-
-
-def copy_vector(source: Any, target: Any) -> None:
-    """Copies between fields and arrays of one length, and converts the type."""
-    _copy(source, target)
 
 
 def on_device(array: np.ndarray, dtype: DataType) -> Ndarray:

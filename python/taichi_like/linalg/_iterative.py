@@ -10,12 +10,12 @@ from taichi_like._compound import value_type
 from taichi_like._dtypes import NUMBERS
 from taichi_like._errors import BadValueError, ShapeError, TaichiRuntimeTypeError
 from taichi_like._field import Field, field
-from taichi_like._generic import GenericKernel, Grid, checked_count
+from taichi_like._generic import GenericKernel, Grid, checked_count, copy_list, require_writable
 from taichi_like._ndarray import Ndarray, ndarray
 from taichi_like._runtime import current_context, on_reset
 from taichi_like._scope import require_python_scope, user_location
 from taichi_like.linalg import _csr, _krylov, _slices
-from taichi_like.linalg._common import copy_vector, real_type, require_vector, warn
+from taichi_like.linalg._common import real_type, require_vector, warn
 from taichi_like.linalg._matrix import SparseMatrix, require_square
 
 # The state and the vectors beside each unknown. They are kept, as new fields mean new translations.
@@ -76,11 +76,12 @@ class SparseCG:
         matrix = self._matrix._rows[2:]
         if out is not None:
             require_vector(out, self._matrix.n, "out")
+            require_writable(out, "out")
         x, r, p, q, weights = (ndarray(self._matrix.dtype, self._matrix.n) for _ in range(5))
         state = _krylov.new_state()
-        copy_vector(self._b, r)
+        copy_list(self._b, r)
         if self._x0 is not None:
-            copy_vector(self._x0, x)
+            copy_list(self._x0, x)
             _csr.multiply_vector(*matrix, x, q)
         _invert_diagonal(*matrix, weights)
         _krylov.start(r, q, r, p, weights, state, 0.0, self._tolerance)
@@ -94,7 +95,7 @@ class SparseCG:
         self.iterations, self.residual = outcome.iterations, outcome.residual
         converged = _report("SparseCG", outcome, "symmetric positive definite")
         if out is not None:
-            copy_vector(x, out)
+            copy_list(x, out)
             return out, converged
         return x if on_gpu and isinstance(self._b, Ndarray) else x.to_numpy(), converged
 

@@ -1,26 +1,26 @@
 """Sparse matrices and their operators."""
 
 import os
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from taichi_like import _core
-from taichi_like._dtypes import INTEGERS, NUMBERS, DataType, f32, f64, i32
+from taichi_like._dtypes import BY_NUMPY, INTEGERS, NUMBERS, DataType, f32, f64, i32
 from taichi_like._errors import (
     BadValueError,
     ElementIndexError,
+    NotIterableError,
     ShapeError,
     TaichiRuntimeTypeError,
     TaichiTypeError,
 )
 from taichi_like._field import Field
-from taichi_like._generic import checked_count
+from taichi_like._generic import checked_count, copy_list
 from taichi_like._ndarray import Ndarray, ndarray
 from taichi_like._scope import user_location
 from taichi_like.linalg import _csr
 from taichi_like.linalg._common import (
-    copy_vector,
     on_device,
     one_of,
     real_type,
@@ -53,6 +53,11 @@ class SparseMatrix:
             shape = checked_shape(n, m)
             values = ndarray(real_type(dtype), 1)
             sm = _csr.Csr(shape, 0, ndarray(i32, shape[0] + 1), ndarray(i32, 1), values)
+        elif not isinstance(sm, _csr.Csr):
+            raise TaichiRuntimeTypeError(
+                f"{user_location()}: SparseMatrix takes two extents, and the rest by name, as in "
+                f"dtype=ti.f64, not {sm!r}"
+            )
         self._take(sm)
 
     def _take(self, rows: _csr.Csr) -> None:
@@ -146,7 +151,7 @@ class SparseMatrix:
         vector, result = other, ndarray(self.dtype, self.n)
         if isinstance(other, Field):
             vector = ndarray(self.dtype, self.m)
-            copy_vector(other, vector)
+            copy_list(other, vector)
         _csr.multiply_vector(*self._rows[2:], vector, result)
         return result if isinstance(other, Ndarray) else result.to_numpy()
 
@@ -175,6 +180,9 @@ class SparseMatrix:
         place, is_stored = self._find(key)
         return float(self._on_host()[2][place]) if is_stored else 0.0
 
+    def __iter__(self) -> NoReturn:
+        raise NotIterableError("Python cannot loop over a sparse matrix: use to_numpy()")
+
     def __setitem__(self, key: tuple[int, int], value: float) -> None:
         """A new entry copies the matrix, so make many with a builder."""
         place, is_stored = self._find(key)
@@ -195,6 +203,10 @@ class SparseMatrix:
                 f"{type(ndarray).__name__}"
             )
         numbers = ndarray.to_numpy() if isinstance(ndarray, Ndarray) else ndarray
+        if numbers.dtype not in BY_NUMPY:
+            raise TaichiRuntimeTypeError(
+                f"{user_location()}: build_from_ndarray takes real numbers, not {numbers.dtype}"
+            )
         if numbers.size % 3:
             raise ShapeError(f"{user_location()}: {numbers.size} numbers do not make triplets")
         table = numbers.reshape(-1, 3)
