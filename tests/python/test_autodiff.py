@@ -450,3 +450,24 @@ def test_a_struct_field_or_a_lone_parameter_is_refused_for_what_it_is(arch):
         ti.ad.FwdMode(structs.a, structs).__enter__()
     with pytest.raises(ti.TaichiTypeError, match=r"a list, as in \[x\]"):
         ti.ad.check_gradients(lambda: None, structs.a, structs.a)
+
+
+def test_a_message_between_ranks_is_refused_if_it_would_drop_a_derivative(run_program):
+    pytest.importorskip("mpi4py")
+    run_program("""
+        import pytest
+        from taichi_like import mpi
+
+        mpi.init(ti.cpu)
+        grid = mpi.Grid(4, periodic=True)
+        heat, drops = grid.field(float), mpi.Particles(grid, {"x": ti.types.vector(1, float)}, 4)
+        loss = ti.field(float, ())
+        ti.root.lazy_grad()
+        constant = grid.field(float)
+        with ti.ad.Tape(loss):
+            for move in (lambda: grid.exchange(heat), lambda: grid.accumulate(heat), drops.migrate):
+                with pytest.raises(NotImplementedError, match="do not pass between ranks"):
+                    move()
+            ti.ad.no_grad(grid.exchange)(heat)
+            grid.exchange(constant)
+    """)

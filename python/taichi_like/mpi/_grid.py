@@ -145,6 +145,8 @@ class Grid:
             raise TaichiTypeError("this takes fields that were made by this grid's field()")
         if len(set(fields)) != len(fields):
             raise TaichiTypeError("a field is given twice")
+        for field in fields:
+            field._refuse_derivatives()
 
     def _slab(self, axis: int) -> tuple[int, ...]:
         """A message's shape. It spans the halos of earlier axes, which brings the corners along."""

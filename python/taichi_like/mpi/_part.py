@@ -3,8 +3,9 @@
 from typing import Any, NoReturn
 
 from taichi_like import _core
-from taichi_like._errors import TaichiTypeError
+from taichi_like._errors import TaichiTypeError, UnsupportedFeatureError
 from taichi_like._field import Indexable, field
+from taichi_like._scope import active_observer, user_location
 from taichi_like._struct import StructType
 
 
@@ -19,6 +20,16 @@ class Part(Indexable):
         self.local = field(dtype, shape, name=name, offset=offset)
         self.dtype = self.local.dtype
         self._element: tuple[int, ...] = self.local._element
+
+    def _refuse_derivatives(self) -> None:
+        """A message carries none, so they would come out wrong without a word."""
+        observer = active_observer()
+        if observer and any(d and d._snode for d in (self.local.grad, self.local.dual)):
+            raise UnsupportedFeatureError(
+                f"{user_location()}: derivatives do not pass between ranks: move this field's "
+                f"values outside the {type(observer).__name__}, or under ti.ad.no_grad or "
+                "ti.ad.grad_replaced"
+            )
 
     def _grid(self, name: str) -> _core.Grid:
         return self.local._grid(name)

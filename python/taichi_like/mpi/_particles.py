@@ -139,6 +139,8 @@ class Particles:
         room, all ranks raise, and nothing has changed.
         """
         _core.forbid_in_capture("moving particles", "capture the kernels between migrations")
+        for part in self._fields.values():
+            part._refuse_derivatives()
         slots = np.sort(self._leavers._take(np.arange(_find_leavers(self))))
         leaving = {name: part._take(slots) for name, part in self._fields.items()}
         goals = self._route(next(iter(leaving.values())))
