@@ -225,6 +225,9 @@ class Dense(NotAValue):
             given = f"an array of {arr.dtype}" if isinstance(arr, np.ndarray) else type(arr)
             raise TaichiTypeError(f"from_numpy takes a NumPy array of real numbers, not {given}")
         self._require_shape(arr.shape, "from_numpy")
+        self._copy_from_host(arr)
+
+    def _copy_from_host(self, arr: np.ndarray) -> None:
         if self._was_viewed and self._view().overlaps(arr):
             arr = arr.copy()
         self._storage.copy_from_host(np.ascontiguousarray(arr, self.dtype._numpy))

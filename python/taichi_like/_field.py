@@ -13,7 +13,7 @@ from taichi_like._activity import CellList, scalars_of
 from taichi_like._capture import discard_users
 from taichi_like._compound import MatrixType, value_type
 from taichi_like._dense import Dense, allocate, as_extents, require_valid_shape
-from taichi_like._dtypes import as_dtype
+from taichi_like._dtypes import INTEGERS, as_dtype
 from taichi_like._errors import (
     LayoutError,
     TaichiIndexError,
@@ -340,8 +340,9 @@ class MatrixField(Field):
 
     def get_scalar_field(self, *indices: int) -> ScalarField:
         """One entry of every element, as a field that shares this one's memory."""
-        row, column = (*indices, 0)[:2]
-        if len(indices) > 2 or not (0 <= row < self.n and 0 <= column < self.m):
+        row, column = (*indices, 0, 0)[:2]
+        is_entry = len(indices) in (1, 2) and all(isinstance(i, INTEGERS) for i in indices)
+        if not (is_entry and 0 <= row < self.n and 0 <= column < self.m):
             raise TaichiIndexError(f"elements of shape {self._element} have no entry {indices}")
         return _EntryField(self, (row, column)[: self.ndim])
 
@@ -392,12 +393,10 @@ class _EntryField(ScalarField):
         self._whole[key][self._entry] = value
 
     def fill(self, val: Any) -> None:
-        if _core.is_building():
-            return super().fill(val)
-        if self._observer():
+        if _core.is_building() or self._observer():
             return super().fill(val)
         _core.forbid_in_capture("filling one entry of a matrix field", "fill it in a kernel")
-        return self.from_numpy(np.full(self.shape, val))
+        return self.from_numpy(np.full(self.shape, self._entries_of(val)[0]))
 
     def _view(self) -> View:
         return self._whole._view().entry(self._entry)
@@ -408,9 +407,7 @@ class _EntryField(ScalarField):
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._whole.__dlpack_device__()
 
-    def from_numpy(self, arr: np.ndarray) -> None:
-        if np.shape(arr) != self.shape:
-            raise ValueError(f"from_numpy needs the shape {self.shape}, not {np.shape(arr)}")
+    def _copy_from_host(self, arr: np.ndarray) -> None:
         whole = self._whole._host_copy()
         whole[self._slice] = arr
         self._whole.from_numpy(whole)
@@ -427,7 +424,7 @@ def node_for(shape: Any, order: str | None, offset: Any) -> SNode | None:
     if order is None:
         return root.dense(axes(*range(len(extents))), extents)
     letters = _AXIS_LETTERS[: len(extents)]
-    if sorted(order) != list(letters):
+    if not np.iterable(order) or sorted(order) != list(letters):
         raise TaichiSyntaxError(f"the order '{order}' must name each of the axes '{letters}' once")
     node: SNode = root
     for axis in map(letters.index, order):

@@ -144,6 +144,16 @@ def _require_small(entries: int) -> None:
         )
 
 
+def _one_type(dtype: Any) -> Any:
+    """Taichi also takes a type for each entry, if they are all the same."""
+    if not isinstance(dtype, list | tuple):
+        return dtype
+    kinds = {as_dtype(_one_type(part)) for part in dtype}
+    if len(kinds) != 1:
+        raise TaichiTypeError(f"all entries need one type, not {dtype}: use a struct field")
+    return kinds.pop()
+
+
 def _filled(shape: tuple[int, ...], dt: Any, entry: Callable[[int, int], int]) -> Any:
     columns = shape[1] if len(shape) == 2 else 1
     _require_small(shape[0] * columns)
@@ -451,7 +461,7 @@ class Matrix:
         from taichi_like._field import MatrixField
 
         is_vector = options.pop("ndim", 2) == 1 and m == 1
-        return MatrixField(dtype, (n,) if is_vector else (n, m), *args, **options)
+        return MatrixField(_one_type(dtype), (n,) if is_vector else (n, m), *args, **options)
 
     @classmethod
     def ndarray(cls, n: int, m: int, dtype: Any, shape: Any) -> "MatrixNdarray":
@@ -467,9 +477,7 @@ class Vector(Matrix):
     @classmethod
     def field(cls, n: int, dtype: Any, *args: Any, **options: Any) -> "MatrixField":  # type: ignore[override]
         """A field of vectors of n. The other arguments are those of `ti.field`."""
-        from taichi_like._field import MatrixField
-
-        return MatrixField(dtype, (n,), *args, **options)
+        return Matrix.field(n, 1, dtype, *args, **{"ndim": 1, **options})
 
     @classmethod
     def ndarray(cls, n: int, dtype: Any, shape: Any) -> "VectorNdarray":  # type: ignore[override]

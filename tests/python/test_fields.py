@@ -171,3 +171,24 @@ def test_a_shallow_copy_of_an_ndarray_shares_its_memory(arch):
     shallow[1] = [3, 4]
     assert (original[1].to_list(), deep[1].to_list()) == ([3, 4], [0, 0])
     assert (shallow.element_type.shape(), shallow.element_type.element_type()) == ([2], ti.i32)
+
+
+def test_the_field_of_one_entry_checks_its_input_like_any_other(arch):
+    vectors = ti.Vector.field(2, int, 2)
+    entry = vectors.get_scalar_field(1)
+    with pytest.raises(ti.TaichiTypeError, match="real numbers"):
+        entry.from_numpy(np.array([1j, 2]))
+    with pytest.raises(ValueError, match="cannot take shape"):
+        entry.fill([1, 2])
+    for indices in ((), (0.5,), (2,), (0, 0, 0)):
+        with pytest.raises(ti.TaichiIndexError, match="have no entry"):
+            vectors.get_scalar_field(*indices)
+    assert not vectors.to_numpy().any()
+
+
+def test_taichis_rarer_ways_to_make_a_matrix_field(arch):
+    vectors = ti.Vector.field(2, [ti.f32, float], 3, ndim=1)
+    matrices = ti.Matrix.field(1, 2, [[ti.i8, ti.i8]], 3)
+    assert (vectors.dtype, vectors.ndim, matrices.dtype) == (ti.f32, 1, ti.i8)
+    with pytest.raises(ti.TaichiTypeError, match="need one type"):
+        ti.Vector.field(2, [ti.f32, ti.i32], 3)
