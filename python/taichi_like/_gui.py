@@ -29,7 +29,10 @@ def _per_shape(value: Any, count: int, name: str) -> np.ndarray:
 
 
 def _colours(color: Any, count: int, vertices: int = 1) -> np.ndarray:
-    codes = _per_shape(color, count, "color").astype(np.int64)
+    given = arrays.as_array(color)
+    if given.shape == (3,) and count != 3 and given.max() <= 1:
+        raise ValueError(f"a colour here is 0xRRGGBB, not {color!r}: ti.rgb_to_hex makes one")
+    codes = _per_shape(given, count, "color").astype(np.int64)
     rgb = np.stack(arrays.hex_to_rgb(codes), -1)
     return np.repeat(rgb, vertices, 0) if codes.ndim else rgb
 

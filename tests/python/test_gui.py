@@ -163,3 +163,27 @@ def test_a_vtk_grid_has_a_cell_for_each_element(tmp_path):
     written = (tmp_path / "heat.vtr").read_bytes()
     assert b'WholeExtent="0 3 0 2 0 1"' in written
     assert values.tobytes("F") in written
+
+
+def test_text_at_a_place_that_is_no_number_is_left_out(gui):
+    gui.text("lost", (np.nan, 0.5))
+    gui.text("lost", (0.5, np.inf))
+    assert not rgb(gui).any()
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        ("gui.circle((0, 0), color=(1, 0, 0))", "rgb_to_hex"),
+        ("gui.text('a', (0, 0), color=(1, 0, 0))", "rgb_to_hex"),
+        ("gui.set_image(ti.Struct.field({'heat': float}, shape=(200, 100)))", "one of heat"),
+        ("gui.vector_field(np.zeros((4, 4, 2)), 0)", "arrow_spacing"),
+        ("ti.tools.imresize(np.zeros((4, 4)), 2.5)", "positive whole sizes"),
+        ("ti.tools.PLYWriter(1).add_vertex_channel('a b', 'int', [1])", "one word"),
+        ("ti.tools.VideoManager(folder, framerate=0)", "must be positive"),
+    ],
+)
+@pytest.mark.ti_archs("cpu")
+def test_a_wrong_kind_of_argument_is_named(arch, gui, tmp_path, call, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        eval(call, {"gui": gui, "ti": ti, "np": np, "folder": tmp_path})

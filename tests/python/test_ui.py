@@ -121,3 +121,24 @@ def test_two_windows_keep_their_own_scenes(window, scene, camera):
     other.destroy()
     scene.particles(np.zeros((1, 3)), 1, color=(1, 1, 1))
     assert picture(window).max((0, 1)).tolist() == [1, 0, 0]
+
+
+def test_a_slider_shows_a_value_that_is_no_number(window):
+    assert np.isnan(window.get_gui().slider_float("energy", np.nan, 0, 1))
+    picture = window.get_image_buffer_as_numpy()[..., :3]
+    assert np.isfinite(picture).all() and picture.any()
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        ("window.get_canvas().set_background_color(0xFF0000)", "hex_to_rgb"),
+        ("window.get_gui().text('a', 0xFF0000)", "hex_to_rgb"),
+        ("window.get_scene().particles(points, 0.1, index_offset=-1)", "cannot be negative"),
+        ("window.get_scene().mesh(points, vertex_count=-1)", "cannot be negative"),
+        ("window.get_scene().set_camera(None)", "takes a ti.ui.Camera"),
+    ],
+)
+def test_a_wrong_argument_is_named_by_its_call_not_by_the_frame(window, call, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        eval(call, {"window": window, "points": SQUARE})

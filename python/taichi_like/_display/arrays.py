@@ -9,11 +9,12 @@ from taichi_like._display.optional import require
 
 def as_array(data: Any) -> np.ndarray:
     """A field, an ndarray, a vector, a tensor or anything that NumPy takes."""
-    if hasattr(data, "to_numpy"):
-        return data.to_numpy()
     if hasattr(data, "detach"):
         return data.detach().cpu().numpy()
-    return np.asarray(data)
+    array = data.to_numpy() if hasattr(data, "to_numpy") else np.asarray(data)
+    if isinstance(array, dict):
+        raise TypeError(f"this takes numbers, not structs: pass one of {', '.join(array)}")
+    return array
 
 
 def as_rows(data: Any, name: str, *widths: int) -> np.ndarray:
@@ -25,6 +26,17 @@ def as_rows(data: Any, name: str, *widths: int) -> np.ndarray:
         entries = " or ".join(map(str, widths))
         raise ValueError(f"{name} must have shape (n, {entries}), not {rows.shape}")
     return rows.reshape(-1, rows.shape[-1])
+
+
+def as_colour(color: Any) -> np.ndarray:
+    """One colour's red, green and blue. An alpha is dropped."""
+    entries = as_array(color)
+    if entries.size not in (3, 4) or entries.dtype.kind not in "biuf":
+        raise ValueError(
+            f"a colour here is (red, green, blue), each in [0, 1], not {color!r}: ti.hex_to_rgb "
+            "converts 0xRRGGBB"
+        )
+    return entries.astype(np.float32).ravel()[:3]
 
 
 def one_each(values: np.ndarray, count: int, name: str) -> np.ndarray:
@@ -86,6 +98,8 @@ def arrow_lines(
 
 def sampled_arrows(vector_field: Any, spacing: int, longest: float) -> np.ndarray:
     """The lines of an arrow for every `spacing`-th vector of a 2-D field, over the unit square."""
+    if spacing < 1:
+        raise ValueError(f"arrow_spacing must be at least 1, not {spacing}")
     vectors = as_grid(vector_field, "vector_field", 2)
     origins = np.moveaxis(np.indices(vectors.shape[:2]), 0, -1) / vectors.shape[:2]
     directions = vectors * (longest / (np.linalg.norm(vectors, axis=2).max() or 1))
@@ -95,6 +109,8 @@ def sampled_arrows(vector_field: Any, spacing: int, longest: float) -> np.ndarra
 
 def hex_to_rgb(color: Any) -> tuple[Any, Any, Any]:
     """The red, green and blue of 0xRRGGBB, each in [0, 1]. It takes arrays too."""
+    if not hasattr(color, "__rshift__"):
+        raise TypeError(f"a colour here is 0xRRGGBB, not {color!r}: ti.rgb_to_hex makes one")
     return ((color >> 16) & 0xFF) / 255, ((color >> 8) & 0xFF) / 255, (color & 0xFF) / 255
 
 

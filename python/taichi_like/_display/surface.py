@@ -1,6 +1,7 @@
 """A picture to draw on. Positions are in pixels from its lower left corner."""
 
 import functools
+import math
 import operator
 from typing import Any
 
@@ -83,6 +84,8 @@ class Surface:
         return _core.raster_to_rows(self.pixels)
 
     def _blend(self, left: float, top: float, coverage: np.ndarray, colour: Any) -> None:
+        if not math.isfinite(left + top):  # like a shape at such a place, it is not drawn
+            return
         x, y = round(left), round(top) - coverage.shape[1]
         coverage = coverage[max(-x, 0) :, max(-y, 0) :]
         area = self.pixels[max(x, 0) :, max(y, 0) :, :3][: len(coverage), : coverage.shape[1]]

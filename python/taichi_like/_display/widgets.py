@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from taichi_like._display.arrays import as_colour
 from taichi_like._display.events import Input
 from taichi_like._display.surface import Surface
 
@@ -55,7 +56,7 @@ class Widgets:
 
     def button(self, text: str) -> bool:
         left, top = self._next_row()
-        width = Surface.text_width(text, _FONT) + 2 * _GAP
+        width = Surface.text_width(str(text), _FONT) + 2 * _GAP
         clicked = self._take_click(left, top, width)
         self._box(left, top, width, _ACTIVE if clicked else _WELL)
         self._label(text, left + _GAP, top)
@@ -63,7 +64,7 @@ class Widgets:
 
     def checkbox(self, text: str, value: bool) -> bool:
         left, top = self._next_row()
-        value ^= self._take_click(left, top, ROW + Surface.text_width(text, _FONT))
+        value ^= self._take_click(left, top, ROW + Surface.text_width(str(text), _FONT))
         self._box(left, top, ROW - _GAP, _WELL)
         if value:
             self._box(left + _GAP, top - _GAP, ROW - 3 * _GAP, _ACTIVE, ROW - 3 * _GAP)
@@ -114,5 +115,5 @@ class Widgets:
         self._strokes.append(partial(self._surface.box, x, y, (width, height), colour))
 
     def _label(self, text: str, left: float, top: float, colour: Any = None) -> None:
-        colour = _TEXT if colour is None else tuple(colour)
-        self._strokes.append(partial(self._surface.text, text, left, top - 1, _FONT, colour))
+        colour = _TEXT if colour is None else as_colour(colour)
+        self._strokes.append(partial(self._surface.text, str(text), left, top - 1, _FONT, colour))

@@ -6,6 +6,7 @@ import numpy as np
 
 from taichi_like._display import arrays, screen
 from taichi_like._display.optional import require
+from taichi_like._dtypes import INTEGERS
 from taichi_like._gui import GUI
 
 __all__ = ["imread", "imresize", "imshow", "imwrite"]
@@ -50,6 +51,11 @@ def imresize(img: Any, w: int, h: int | None = None) -> np.ndarray:
     """The image with `w` by `h` pixels, each the nearest old one. `h` is `w` by default."""
     image = arrays.as_array(img)
     h = w if h is None else h
+    if image.ndim < 2 or not all(isinstance(side, INTEGERS) and side > 0 for side in (w, h)):
+        raise ValueError(
+            f"imresize takes an image and positive whole sizes, not shape {image.shape}, {w!r} "
+            f"and {h!r}"
+        )
     return image[np.arange(w) * image.shape[0] // w][:, np.arange(h) * image.shape[1] // h]
 
 

@@ -38,6 +38,8 @@ class _Element:
                 f"channel '{key}' is left out: {data_type!r} is not one of {known}", stacklevel=3
             )
             return
+        if len(str(key).split()) != 1:
+            raise ValueError(f"a PLY file names a channel with one word, not {key!r}")
         values = arrays.as_array(data)
         if self.count == 0 or values.size == 0 or values.size % self.count:
             raise ValueError(

@@ -34,6 +34,8 @@ class VideoManager:
     ) -> None:
         if (width is None) != (height is None):
             raise ValueError("give both width and height, or neither")
+        if not framerate > 0:
+            raise ValueError(f"framerate must be positive, not {framerate}")
         self._folder = Path(output_dir)
         self._frames = self._folder / "frames"
         self._frames.mkdir(parents=True, exist_ok=True)

@@ -26,7 +26,7 @@ class Canvas:
         self._depth: np.ndarray | None = None
 
     def set_background_color(self, color: Any) -> None:
-        self._background = tuple(arrays.as_rows(color, "color", 3, 4)[0, :3])
+        self._background = tuple(arrays.as_colour(color))
 
     def set_image(self, img: Any) -> None:
         """Stretches an image over the window."""

@@ -32,10 +32,6 @@ class Shot:
     shapes: list[Shape] = field(default_factory=list)
 
 
-def _three(value: Any, name: str) -> np.ndarray:
-    return arrays.as_rows(value, name, 3)[0]
-
-
 def _smooth_normals(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
     """At each vertex, the sum of its triangles' normals, weighted by area."""
     a, b, c = points[triangles.T]
@@ -50,15 +46,18 @@ class Scene:
         self._shot = Shot()
 
     def set_camera(self, camera: Camera) -> None:
+        if not isinstance(camera, Camera):
+            raise TypeError(f"set_camera takes a ti.ui.Camera, not {camera!r}")
         self._shot.camera = copy.deepcopy(camera)
 
     def ambient_light(self, color: Any) -> None:
-        self._shot.ambient = tuple(_three(color, "color"))
+        self._shot.ambient = tuple(arrays.as_colour(color))
 
     def point_light(self, pos: Any, color: Any) -> None:
         if len(self._shot.lights) == MAX_LIGHTS:
             raise ValueError(f"a frame can have at most {MAX_LIGHTS} point lights")
-        self._shot.lights.append(np.stack([_three(pos, "pos"), _three(color, "color")]))
+        position = arrays.as_rows(pos, "pos", 3)[0]
+        self._shot.lights.append(np.stack([position, arrays.as_colour(color)]))
 
     def particles(
         self,

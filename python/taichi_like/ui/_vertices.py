@@ -20,7 +20,7 @@ def positions(vertices: Any, name: str = "vertices") -> np.ndarray:
 def colours(color: Any, per_vertex_color: Any, count: int) -> np.ndarray:
     """An RGB row for each vertex."""
     if per_vertex_color is None:
-        return np.broadcast_to(arrays.as_rows(color, "color", 3, 4)[0, :3], (count, 3))
+        return np.broadcast_to(arrays.as_colour(color), (count, 3))
     rows = arrays.as_rows(per_vertex_color, "per_vertex_color", 3, 4)
     return arrays.one_each(rows, count, "per_vertex_color")[:, :3].copy()
 
@@ -33,6 +33,8 @@ def radii(radius: float, per_vertex_radius: Any, count: int) -> np.ndarray:
 
 
 def part(values: np.ndarray, offset: int, count: int | None) -> np.ndarray:
+    if offset < 0 or (count is not None and count < 0):
+        raise ValueError(f"an offset and a count cannot be negative, not {offset} and {count}")
     return values[offset:][:count]
 
 
