@@ -69,7 +69,10 @@ def append(node: SNode, indices: Any, val: Any) -> _core.Expr:
     node = _node(node, "ti.append")
     fields = sorted(node._fields_below(), key=lambda field: field.snode._serial)
     fields = [field for field in fields if not field._is_derivative]
-    values = _leaves(val)
+    leaves = _leaves(val)
+    paths = [field._member_path for field in fields]
+    # The fields of a struct field take members by name, and any others in order.
+    values = [leaves[p] for p in paths] if sorted(paths) == sorted(leaves) else [*leaves.values()]
     if len(values) != len(fields) and node._kind == "dynamic":
         raise TaichiTypeError(
             f"this node holds {len(fields)} fields, but ti.append is given {len(values)} value(s): "
@@ -78,10 +81,12 @@ def append(node: SNode, indices: Any, val: Any) -> _core.Expr:
     return _append(node, _list_index(node, indices), list(zip(fields, values, strict=False)))
 
 
-def _leaves(value: Any) -> list[Any]:
+def _leaves(value: Any) -> dict[tuple[str, ...], Any]:
+    """The scalars, vectors and matrices in a value, by the names that lead to each."""
     if not isinstance(value, Struct):
-        return [value]
-    return [leaf for member in value._members.values() for leaf in _leaves(member)]
+        return {(): value}
+    members = value._members.items()
+    return {(name, *path): leaf for name, part in members for path, leaf in _leaves(part).items()}
 
 
 def _store(place: Any, value: Any) -> None:

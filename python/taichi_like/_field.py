@@ -76,6 +76,7 @@ class Field(Dense, Indexable, Placeable):
     _allocate: Callable[[], _core.Storage] | None = None
     _is_derivative = False
     _primal: "weakref.ref[Field] | None" = None  # of a derivative
+    _member_path: tuple[str, ...] = ()  # the names that lead to it in a struct field
 
     def __init__(
         self,

@@ -53,6 +53,14 @@ class StructField(Field):
         """The field of one member."""
         return self._fields[key]
 
+    def _leaves(self) -> dict[tuple[str, ...], Field]:
+        """The fields of numbers in it, by the names that lead to each."""
+        leaves: dict[tuple[str, ...], Field] = {}
+        for name, member in self._fields.items():
+            inner = member._leaves() if isinstance(member, StructField) else {(): member}
+            leaves.update({(name, *path): leaf for path, leaf in inner.items()})
+        return leaves
+
     @property
     def snode(self) -> SNode:
         """The place of its first member."""
@@ -176,6 +184,8 @@ def make_field(
     """A field of a struct type. With `ti.Layout.SOA`, each member has a block of its own."""
     members = kind.members.items()
     made = StructField({k: field(t, name=name and f"{name}.{k}") for k, t in members}, kind)
+    for path, leaf in made._leaves().items():
+        leaf._member_path = path
     made._ask_for_derivatives(needs_grad, needs_dual)
     node = node_for(shape, order, offset)
     if node is not None:

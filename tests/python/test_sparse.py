@@ -528,3 +528,17 @@ def test_gradients_flow_through_active_cells(arch):
         spread()
         measure()
     assert source.grad.to_numpy().tolist() == [2, 16, 54]
+
+
+def test_ti_append_matches_a_struct_fields_members_by_name(arch):
+    Inner = ti.types.struct(a=int, b=int)
+    items = ti.Struct.field({"count": int, "inner": Inner})
+    node = ti.root.dynamic(ti.i, 4)
+    node.place(items)
+
+    @ti.kernel
+    def add():
+        ti.append(node, [], ti.Struct(inner=ti.Struct(b=3, a=2), count=1))
+
+    add()
+    assert items[0].to_dict() == {"count": 1, "inner": {"a": 2, "b": 3}}

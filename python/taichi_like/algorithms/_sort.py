@@ -245,12 +245,6 @@ def _gather(source: Grid, order: Grid, target: Grid) -> None:
         target[i] = source[order[i] + origin(source)]
 
 
-def _members_of(values: Any) -> list[Any]:
-    if not isinstance(values, StructField):
-        return [values]
-    return [leaf for member in values._fields.values() for leaf in _members_of(member)]
-
-
 def _sort_with_members(keys: Any, members: list[Any], length: int, bits: int) -> None:
     """The keys may lie in one of the members, so nothing is written until all is gathered."""
     sorted_keys, order = _spare(keys, length), ndarray(i32, length)
@@ -273,7 +267,7 @@ def parallel_sort(keys: Any, values: Any = None) -> None:
     length, dtype, element = describe_list(keys, "the keys")
     if element:
         raise TaichiRuntimeTypeError(f"{user_location()}: keys must be scalars, not {keys!r}")
-    members = _members_of(values)
+    members = [*values._leaves().values()] if isinstance(values, StructField) else [values]
     if values is not None and describe_list(members[0], "the values")[0] != length:
         raise BadValueError(
             f"{user_location()}: there are {length} keys and {values.shape[0]} values: give one "
