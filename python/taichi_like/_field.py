@@ -11,9 +11,9 @@ import numpy as np
 from taichi_like import _core
 from taichi_like._activity import CellList, scalars_of
 from taichi_like._capture import discard_users
-from taichi_like._compound import MatrixType, describe
+from taichi_like._compound import MatrixType, value_type
 from taichi_like._dense import Dense, allocate, as_extents, require_valid_shape
-from taichi_like._dtypes import as_dtype
+from taichi_like._dtypes import INTEGERS, as_dtype
 from taichi_like._errors import (
     LayoutError,
     TaichiIndexError,
@@ -76,6 +76,7 @@ class Field(Dense, Indexable, Placeable):
     _allocate: Callable[[], _core.Storage] | None = None
     _is_derivative = False
     _primal: "weakref.ref[Field] | None" = None  # of a derivative
+    _member_path: tuple[str, ...] = ()  # the names that lead to it in a struct field
 
     def __init__(
         self,
@@ -229,6 +230,9 @@ class Field(Dense, Indexable, Placeable):
     def _observer(self) -> Any:
         return None if self._is_derivative else super()._observer()
 
+    def _lowest_index(self) -> tuple[int, ...]:
+        return self.snode._lowest_index()
+
     def _address(self, key: Any) -> _core.Expr:
         return _core.address_of(self._place(key, "field"), self._storage)
 
@@ -273,7 +277,7 @@ class Field(Dense, Indexable, Placeable):
 
     def __repr__(self) -> str:
         where = f"shape {self.shape}" if self._snode else "not placed"
-        return f"<ti.field of {describe(self.dtype, self._element)}, {where}>"
+        return f"<ti.field of {value_type(self.dtype, self._element)}, {where}>"
 
 
 class ScalarField(Field):
@@ -337,8 +341,9 @@ class MatrixField(Field):
 
     def get_scalar_field(self, *indices: int) -> ScalarField:
         """One entry of every element, as a field that shares this one's memory."""
-        row, column = (*indices, 0)[:2]
-        if len(indices) > 2 or not (0 <= row < self.n and 0 <= column < self.m):
+        row, column = (*indices, 0, 0)[:2]
+        is_entry = len(indices) in (1, 2) and all(isinstance(i, INTEGERS) for i in indices)
+        if not (is_entry and 0 <= row < self.n and 0 <= column < self.m):
             raise TaichiIndexError(f"elements of shape {self._element} have no entry {indices}")
         return _EntryField(self, (row, column)[: self.ndim])
 
@@ -389,12 +394,10 @@ class _EntryField(ScalarField):
         self._whole[key][self._entry] = value
 
     def fill(self, val: Any) -> None:
-        if _core.is_building():
-            return super().fill(val)
-        if self._observer():
+        if _core.is_building() or self._observer():
             return super().fill(val)
         _core.forbid_in_capture("filling one entry of a matrix field", "fill it in a kernel")
-        return self.from_numpy(np.full(self.shape, val))
+        return self.from_numpy(np.full(self.shape, self._entries_of(val)[0]))
 
     def _view(self) -> View:
         return self._whole._view().entry(self._entry)
@@ -405,9 +408,7 @@ class _EntryField(ScalarField):
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._whole.__dlpack_device__()
 
-    def from_numpy(self, arr: np.ndarray) -> None:
-        if np.shape(arr) != self.shape:
-            raise ValueError(f"from_numpy needs the shape {self.shape}, not {np.shape(arr)}")
+    def _copy_from_host(self, arr: np.ndarray) -> None:
         whole = self._whole._host_copy()
         whole[self._slice] = arr
         self._whole.from_numpy(whole)
@@ -424,7 +425,7 @@ def node_for(shape: Any, order: str | None, offset: Any) -> SNode | None:
     if order is None:
         return root.dense(axes(*range(len(extents))), extents)
     letters = _AXIS_LETTERS[: len(extents)]
-    if sorted(order) != list(letters):
+    if not np.iterable(order) or sorted(order) != list(letters):
         raise TaichiSyntaxError(f"the order '{order}' must name each of the axes '{letters}' once")
     node: SNode = root
     for axis in map(letters.index, order):

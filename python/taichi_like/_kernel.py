@@ -13,14 +13,8 @@ from taichi_like._errors import ArrayMismatchError, NotDifferentiableError, Taic
 from taichi_like._field import require_derivatives_placed
 from taichi_like._func import is_method, plain_function
 from taichi_like._interop.arguments import Loan, gradient_of
-from taichi_like._parameters import (
-    Array,
-    Derivative,
-    Passing,
-    check_result_type,
-    make_parameter,
-    unpack_result,
-)
+from taichi_like._parameters import Array, Derivative, make_parameter
+from taichi_like._results import check_result_type, unpack_result
 from taichi_like._runtime import current_context, on_reset
 from taichi_like._translate.source import Source
 from taichi_like._translate.translate import translate_kernel
@@ -140,6 +134,10 @@ class _Definition:
             message = f"cannot call {self.name}({names}): {error}"
         raise TaichiSyntaxError(message)
 
+    def remember(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The arguments as they are now, for the adjoint."""
+        return tuple([each.remember(arg) for each, arg in zip(self.parameters, args, strict=True)])
+
     def specialise(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         """The native kernel, its context, what packs its results, and whose `.grad` it takes."""
         context = current_context()
@@ -215,8 +213,6 @@ def kernel(fn: Callable[..., Any]) -> _core.Launcher:
     definition = _Definition(plain_function(fn, "ti.kernel"))
     passing = [(each.passing, each.shape, each.takes_gradient) for each in definition.parameters]
     launcher = _core.Launcher(definition, passing)
-    compound = (Passing.COMPOUND, Passing.STRUCT)
-    launcher._by_value = {k for k, (kind, *_) in enumerate(passing) if kind in compound}
     functools.update_wrapper(launcher, fn)
     launcher._definition = definition
     return launcher

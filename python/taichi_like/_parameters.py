@@ -1,14 +1,13 @@
-"""A kernel's parameters and results: how each kind is declared, checked and converted."""
+"""A kernel's parameters: how each kind is declared, checked and converted."""
 
+import copy
 import enum
-import math
-from collections.abc import Iterator
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from taichi_like import _core
-from taichi_like._annotations import NdarrayType, Template, is_value_type, tuple_members
+from taichi_like._annotations import NdarrayType, Template
 from taichi_like._compound import MatrixType
 from taichi_like._dtypes import BY_CODE, BY_NUMPY, INTEGERS, NUMBERS, DataType, as_dtype, is_dtype
 from taichi_like._errors import (
@@ -16,13 +15,12 @@ from taichi_like._errors import (
     CaptureError,
     TaichiRuntimeTypeError,
     TaichiSyntaxError,
-    TaichiTypeError,
 )
 from taichi_like._field import Field
 from taichi_like._interop.arguments import Loan, borrow, gradient_of
-from taichi_like._matrix import Matrix, from_array, without_bools
+from taichi_like._matrix import Matrix, widen
 from taichi_like._ndarray import ArrayArgument, Ndarray
-from taichi_like._struct import Struct, StructType, as_struct, make_struct
+from taichi_like._struct import Struct, StructType, make_struct
 
 
 class Passing(enum.IntEnum):
@@ -66,6 +64,11 @@ class Parameter:
         """The numbers to pass at a launch."""
         return []
 
+    def remember(self, argument: Any) -> Any:
+        """The argument for a later launch of the adjoint, safe from what the caller does to it."""
+        is_compound = self.passing in (Passing.COMPOUND, Passing.STRUCT)
+        return copy.deepcopy(argument) if is_compound else argument
+
     def _refuse(self, argument: Any, wanted: Any, hint: str = "") -> NoReturn:
         shown = repr(argument) if isinstance(argument, NUMBERS) else type(argument).__name__
         raise TaichiRuntimeTypeError(f"{self.title} takes {wanted}, not {shown}{hint}")
@@ -99,12 +102,12 @@ class _Matrix(Parameter):
         if not isinstance(argument, Matrix | list | tuple | np.ndarray):
             self._refuse(argument, wanted)
         try:
-            entries = np.asarray(argument)
+            entries = widen(argument)
         except ValueError:
             self._refuse(argument, wanted, " with rows of different sizes")
         if entries.shape != wanted.get_shape():
             self._refuse(argument, wanted, f" of shape {entries.shape}")
-        if entries.dtype.kind not in ("biuf" if wanted.dtype._is_float else "biu"):
+        if entries.dtype.kind not in ("iuf" if wanted.dtype._is_float else "iu"):
             self._refuse(argument, wanted, f" of {entries.dtype}")
         return entries.ravel().tolist()
 
@@ -138,6 +141,17 @@ class _Template(Parameter):
     def declare(self, argument: Any) -> Any:
         if isinstance(argument, Ndarray):
             self._refuse(argument, "a compile-time value", ": annotate it with ti.types.ndarray()")
+        return argument
+
+    def remember(self, argument: Any) -> Any:
+        """Containers count by value, and what they hold by identity."""
+        kind = type(argument)
+        if kind is dict:
+            return {key: self.remember(item) for key, item in argument.items()}
+        if kind is list or kind is tuple:
+            return kind(map(self.remember, argument))
+        if isinstance(argument, tuple) and hasattr(argument, "_make"):  # a named tuple
+            return argument._make(map(self.remember, argument))
         return argument
 
 
@@ -234,63 +248,3 @@ def make_parameter(kernel: str, name: str, annotation: Any) -> Parameter:
         f"the parameter '{name}' of {kernel} cannot be annotated with {annotation!r}: use a "
         "scalar, vector, matrix or struct type, ti.template() or ti.types.ndarray()"
     )
-
-
-def check_result_type(kernel: str, annotation: Any) -> None:
-    """Raises unless a kernel can return this type."""
-    members = tuple_members(annotation)
-    for member in members or ():
-        check_result_type(kernel, member)
-    if members is None and not is_value_type(annotation):
-        raise TaichiSyntaxError(
-            f"{kernel} cannot return {annotation!r}: use a scalar, vector, matrix or struct type, "
-            "or a tuple of them"
-        )
-
-
-def conform_result(annotation: Any, value: Any) -> Any:
-    """Converts a value to a value type, or a tuple of them, and checks its shape."""
-    members = tuple_members(annotation)
-    if members is not None:
-        if not isinstance(value, tuple | list) or len(value) != len(members):
-            raise TaichiTypeError(f"the annotation promises a tuple of {len(members)} values")
-        return tuple(map(conform_result, members, value))
-    if isinstance(annotation, StructType):
-        if not isinstance(value, Struct):
-            raise TaichiTypeError(f"the annotation promises {annotation}, not {value!r}")
-        given = as_struct(value, annotation.members)._members
-        parts = {key: conform_result(kind, given[key]) for key, kind in annotation.members.items()}
-        return make_struct(parts, annotation)
-    if isinstance(value, Struct):
-        raise TaichiTypeError(f"the annotation promises {annotation}, not a struct")
-    result = _core.value(value)
-    if is_dtype(annotation):
-        if result._shape:
-            raise TaichiTypeError(f"the annotation promises a scalar, not shape {result._shape}")
-        return _core.cast(result, as_dtype(annotation)._code)
-    if not annotation._matches(result._shape):
-        raise TaichiTypeError(f"the annotation promises {annotation}, not shape {result._shape}")
-    return result if annotation._dtype is None else _core.cast(result, annotation.dtype._code)
-
-
-def cast_func_result(annotation: Any, value: Any) -> Any:
-    """An inlined func's result. As in Taichi, only scalar types convert, whatever the shape."""
-    members = tuple_members(annotation)
-    if members is not None and isinstance(value, tuple | list) and len(value) == len(members):
-        return tuple(map(cast_func_result, members, value))
-    return _core.cast(value, as_dtype(annotation)._code) if is_dtype(annotation) else value
-
-
-def unpack_result(annotation: Any, numbers: Iterator[Any]) -> Any:
-    """The Python value of a kernel's result, from its numbers in order."""
-    members = tuple_members(annotation)
-    if members is not None:
-        return tuple(unpack_result(member, numbers) for member in members)
-    if is_dtype(annotation):
-        return next(numbers)
-    if isinstance(annotation, StructType):
-        values = {key: unpack_result(kind, numbers) for key, kind in annotation.members.items()}
-        return make_struct(values, annotation)
-    shape = annotation.get_shape()
-    entries = [next(numbers) for _ in range(math.prod(shape))]
-    return from_array(without_bools(np.array(entries, annotation.dtype._numpy)).reshape(shape))
