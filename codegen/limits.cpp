@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "codegen/analysis/values.h"
-#include "codegen/errors.h"
+#include "codegen/ir/refusal.h"
 
 namespace taichi_like::codegen {
 namespace {
@@ -13,30 +13,24 @@ using namespace ir;
 // CUDA gives a thread 512 KiB, and a Python thread's stack may be little more.
 constexpr std::int64_t kMaxLocalBytes = 480 << 10;
 
-[[noreturn]] void refuse(const Module& m, Location location, std::string_view cause) {
-  const std::string place = describe(m.signature, location);
-  throw CompileError(
-      fmt::format("{}{}kernel `{}` {}", place, place.empty() ? "" : ": ", m.signature.name, cause));
-}
-
 void check_task(const Module& m, Id task) {
   std::int64_t local_bytes = 0;
   for (Id id = task; id < m[task].ref; ++id) {
     const Instruction& at = m[id];
     if (at.op == Op::Local) local_bytes += std::int64_t{at.count} * byte_size(at.type);
     if (local_bytes > kMaxLocalBytes) {
-      refuse(m, at.location,
+      refuse(m.signature, at.location,
              fmt::format("indexes more than {} KiB of local vectors and matrices at run time. Keep "
                          "large tables in a field.",
                          kMaxLocalBytes >> 10));
     }
     if (at.op == Op::Function && has_op(m, id, Op::Local)) {
-      refuse(m, at.location,
+      refuse(m.signature, at.location,
              "has a recursive function that indexes a local of more than 16 entries at run time. "
              "Use a field for it.");
     }
     if (at.op == Op::Report && at.operand_count > abi::kMaxMessageValues) {
-      refuse(m, at.location,
+      refuse(m.signature, at.location,
              fmt::format("shows more than {} values in one message. Split it up.",
                          abi::kMaxMessageValues));
     }
@@ -50,7 +44,7 @@ void check_limits(const Module& module, const LaunchPlan& plan, const Target& ta
   const std::size_t max_words =
       (target.sm >= 70 && target.ptx >= 81 ? 32764 : 4096) / sizeof(abi::Word);
   if (target.gpu && plan.layout.size() > max_words) {
-    refuse(module, {},
+    refuse(module.signature, {},
            fmt::format("has {} words of arguments and fields, and this GPU takes {}. Pass large "
                        "values in an ndarray, or split the kernel.",
                        plan.layout.size(), max_words));

@@ -1,16 +1,33 @@
 // The builder's control flow.
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <utility>
 
 #include "codegen/errors.h"
 #include "codegen/ir/builder.h"
+#include "codegen/ir/refusal.h"
 #include "codegen/ir/verifier.h"
 
 namespace taichi_like::ir {
 
 using codegen::ensure;
 
+namespace {
+
+// Passes recurse into regions, and some take a time that grows with the depth.
+constexpr std::size_t kMaxDepth = 2000;
+
+}  // namespace
+
 Id Builder::open(Instruction instruction, Ids operands, Ids arguments_like) {
+  if (open_.size() == kMaxDepth) {
+    refuse(signature(), location_,
+           fmt::format(
+               "passes the limit of {} nested branches and loops, in which each earlier break, "
+               "continue or return counts as one. Use a run-time loop in place of a static one.",
+               kMaxDepth));
+  }
   const Id id = append(instruction, operands);
   append_markers(Op::Argument, id, arguments_like);
   open_.push_back({id, trail_.size()});

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "codegen/analysis/operands.h"
 #include "codegen/ir/fold.h"
 #include "codegen/llvm/arithmetic.h"
 #include "codegen/llvm/gpu_block.h"
@@ -130,9 +131,10 @@ void Atomics::accumulate(Id id, const Place& place) {
 
 // Computes here a value that the loop computes from things outside it.
 void Atomics::emit_invariant(Id value) {
-  if (!e_.m.contains(e_.task.loop, value)) return;
-  for (const Id operand : e_.m.operands(value)) emit_invariant(operand);
-  emit_pure(e_, value);
+  const auto is_inside = [&](Id id) { return e_.m.contains(e_.task.loop, id); };
+  for (const Id id : with_operands(e_.m, value, is_inside)) {
+    if (is_inside(id)) emit_pure(e_, id);
+  }
 }
 
 void Atomics::flush_reductions() {

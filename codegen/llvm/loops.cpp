@@ -4,6 +4,8 @@
 
 #include <vector>
 
+#include "codegen/analysis/operands.h"
+
 namespace taichi_like::codegen {
 namespace {
 
@@ -105,12 +107,15 @@ class LoopEmitter {
   // Narrows the mask by a condition's varying terms, and gives what the uniform ones say.
   Value* narrow(Id condition) {
     if (e_.variance.is_uniform(condition)) return e_.scalar(condition);
-    if (m_.op(condition) != Op::And) {
-      e_.mask = e_.lanes.both(e_.mask, e_.vector(condition));
-      return b_.getTrue();
+    Value* uniform = b_.getTrue();
+    for (const Id term : terms_of(m_, condition)) {
+      if (e_.variance.is_uniform(term)) {
+        uniform = b_.CreateAnd(e_.scalar(term), uniform);
+      } else {
+        e_.mask = e_.lanes.both(e_.mask, e_.vector(term));
+      }
     }
-    Value* first = narrow(m_.operand(condition, 0));
-    return b_.CreateAnd(first, narrow(m_.operand(condition, 1)));
+    return uniform;
   }
 
   // Whether the body runs again, under the mask that this leaves.

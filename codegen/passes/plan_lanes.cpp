@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
+#include <map>
 #include <optional>
 #include <set>
 
@@ -23,6 +24,8 @@ using namespace ir;
 
 constexpr int kMaxLanes = 32;
 constexpr std::uint32_t kMaxLocalScalars = 1024;
+constexpr std::int64_t kMaxLocalBytes = 128
+                                        << 10;  // of all together: each lane has them on the stack
 
 class Planner {
  public:
@@ -35,6 +38,10 @@ class Planner {
         interior_(module, loop),
         variance_(module, loop) {
     for (Id id = loop; id < m_[loop].ref; ++id) {
+      if (m_.op(id) == Op::And && m_.type(id) == Type::U1) {
+        spacings_[id] =
+            std::max(spacing_under(m_.operand(id, 0)), spacing_under(m_.operand(id, 1)));
+      }
       const std::int64_t spacing = m_.op(id) == Op::If ? spacing_under(m_.operand(id, 0)) : 1;
       if (spacing > 1) spaced_.emplace_back(m_.first_region(id), spacing);
     }
@@ -61,10 +68,14 @@ class Planner {
   std::optional<std::string> find_obstacle(const Plan& plan) const {
     if (options_.vector_bytes == 0) return "SIMD is turned off, or this CPU has no AVX2";
     if (plan.serial) return "it writes an array argument that overlaps another, or itself";
+    std::int64_t local_bytes = 0;
     for (Id id = loop_; id < m_[loop_].ref; ++id) {
+      if (m_.op(id) == Op::Local)
+        local_bytes += std::int64_t{m_[id].count} * byte_size(m_.type(id));
       if (m_.op(id) == Op::Report) return fmt::format("{} prints or makes a check", line(id));
       if (m_.op(id) == Op::Function) return fmt::format("{} calls a recursive function", line(id));
-      if (m_.op(id) == Op::Local && m_[id].count > kMaxLocalScalars) {
+      if (m_.op(id) == Op::Local &&
+          (m_[id].count > kMaxLocalScalars || local_bytes > kMaxLocalBytes)) {
         return fmt::format("the matrix at {} is too large to keep once for each lane", line(id));
       }
       if (m_.op(id) == Op::While && may_wait_on_atomic(id)) {
@@ -125,12 +136,9 @@ class Planner {
   // A power of two that divides the distance between any lanes where a condition holds, as in the
   // `(i + j) % 2 == colour` of a red-black sweep.
   std::int64_t spacing_under(Id condition) const {
-    const Op op = m_.op(condition);
-    if (op == Op::And && m_.type(condition) == Type::U1) {
-      return std::max(spacing_under(m_.operand(condition, 0)),
-                      spacing_under(m_.operand(condition, 1)));
-    }
-    if (op != Op::Eq || !footprint_.is_steady(condition)) return 1;
+    if (const auto known = spacings_.find(condition); known != spacings_.end())
+      return known->second;
+    if (m_.op(condition) != Op::Eq || !footprint_.is_steady(condition)) return 1;
     Id residue = m_.operand(condition, 0);
     Id colour = m_.operand(condition, 1);
     if (variance_.is_uniform(residue)) std::swap(residue, colour);
@@ -282,6 +290,7 @@ class Planner {
   Footprint footprint_;
   Interior interior_;
   Variance variance_;
+  std::map<Id, std::int64_t> spacings_;                 // under each `and`
   std::vector<std::pair<Range, std::int64_t>> spaced_;  // regions whose live lanes are apart
 };
 

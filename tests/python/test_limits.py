@@ -1,5 +1,7 @@
 """A kernel that would never finish compiling, or running, can be got out of."""
 
+import math
+
 import pytest
 
 import taichi_like as ti
@@ -18,6 +20,13 @@ def doubling(n: ti.template(), a):
     if ti.static(n == 0):
         return a
     return doubling(n - 1, a) + doubling(n - 1, a)
+
+@ti.func
+def search(a):
+    for k in ti.static(range(5000)):
+        if a == k:
+            return k
+    return -1
 
 @ti.kernel
 def run():
@@ -47,6 +56,84 @@ def test_a_limit_is_named_with_the_users_line(run_program, body, limit):
     output = run_program(PREAMBLE.format(body=body)).stdout
     assert limit in output
     assert body in output
+
+
+def test_thousands_of_early_exits_are_refused_with_their_line(run_program):
+    output = run_program(PREAMBLE.format(body="x[0] = search(x[1])")).stdout
+    assert "limit of 2000 nested branches" in output
+    assert "program.py:" in output
+
+
+ROUNDS = 60  # of steps that use a value twice, so that 2^60 ways lead through them
+
+
+def test_a_reduction_at_a_hashed_index_compiles(arch):
+    sums = ti.field(int, 64)
+
+    @ti.kernel
+    def run(seed: int):
+        for i in range(100):
+            place = seed
+            for k in ti.static(range(ROUNDS)):
+                place ^= (place >> 3) + k
+            sums[place % 64] += i
+
+    run(12345)
+    place = 12345
+    for k in range(ROUNDS):
+        place ^= (place >> 3) + k
+    assert sums[place % 64] == sums.to_numpy().sum() == 4950
+
+
+def test_conditions_that_share_their_terms_compile(arch):
+    x = ti.field(int, 100)
+
+    @ti.func
+    def is_no_square(value):
+        a, b = value >= 0, value < 90
+        for k in ti.static(range(ROUNDS)):
+            a = a & b & (value != k * k)
+            b = b & a
+        return b
+
+    @ti.kernel
+    def run():
+        for i in x:
+            value = i
+            while is_no_square(value):
+                value += 1
+            if is_no_square(i):
+                x[i] = value
+
+    run()
+    expected = [min(math.ceil(i**0.5) ** 2, 90) * (i < 90 and i**0.5 % 1 > 0) for i in range(100)]
+    assert x.to_numpy().tolist() == expected
+
+
+def test_many_local_tables_fit_a_small_stack(run_program):
+    run_program("""
+        import threading
+        ti.init(ti.cpu, cpu_max_num_threads=1)
+        x = ti.field(int, 64)
+
+        @ti.func
+        def look_up(place):
+            table = ti.Vector.zero(ti.f64, 1000)
+            table[place] = 1
+            return int(table[place * 21 % 1000])
+
+        @ti.kernel
+        def run():
+            for i in x:
+                for k in ti.static(range(50)):
+                    x[i] += look_up(i + k)
+
+        threading.stack_size(1 << 20)
+        thread = threading.Thread(target=run)
+        thread.start()
+        thread.join()
+        assert x.to_numpy().tolist() == [1] * 64
+    """)
 
 
 def test_calls_nest_deeply(arch):

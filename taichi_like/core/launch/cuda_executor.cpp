@@ -6,7 +6,7 @@
 #include <limits>
 
 #include "codegen/analysis/cooperation.h"
-#include "codegen/errors.h"
+#include "codegen/ir/refusal.h"
 #include "runtime/cuda/block_choice.h"
 #include "runtime/cuda/cuda_timer.h"
 #include "taichi_like/core/launch/executor.h"
@@ -56,10 +56,10 @@ std::uint32_t shared_bytes_of(const Variant& variant, std::size_t k,
   const ir::Id task = variant.plan.tasks[k].task;
   const std::int64_t bytes = codegen::SharedLayout(m, task).bytes;
   if (bytes == 0 || bytes <= loaded.max_shared_bytes()) return static_cast<std::uint32_t>(bytes);
-  throw codegen::CompileError(fmt::format(
-      "{}: kernel `{}` has {} bytes of shared arrays in one loop, and a block of this "
-      "GPU holds {}. Make them smaller.",
-      describe(m.signature, m[task].location), m.signature.name, bytes, loaded.max_shared_bytes()));
+  ir::refuse(m.signature, m[task].location,
+             fmt::format("has {} bytes of shared arrays in one loop, and a block of this "
+                         "GPU holds {}. Make them smaller.",
+                         bytes, loaded.max_shared_bytes()));
 }
 
 codegen::Target target_of(const Context& context) {

@@ -1,0 +1,29 @@
+#include "codegen/analysis/operands.h"
+
+#include <set>
+
+namespace taichi_like::codegen {
+
+using namespace ir;
+
+Values with_operands(const Module& m, Id value, const std::function<bool(Id)>& is_opened) {
+  std::set<Id> found{value};
+  for (Values pending{value}; !pending.empty();) {
+    const Id id = pending.back();
+    pending.pop_back();
+    if (!is_opened(id)) continue;
+    for (const Id operand : m.operands(id)) {
+      if (found.insert(operand).second) pending.push_back(operand);
+    }
+  }
+  return {found.begin(), found.end()};
+}
+
+Values terms_of(const Module& m, Id condition) {
+  const auto is_and = [&](Id id) { return m.op(id) == Op::And; };
+  Values terms = with_operands(m, condition, is_and);
+  std::erase_if(terms, is_and);
+  return terms;
+}
+
+}  // namespace taichi_like::codegen

@@ -1,0 +1,18 @@
+// Walks over what a value is made of. Operands are shared, so each is visited once, and chains are
+// long, so none of this recurses.
+#pragma once
+
+#include <functional>
+
+#include "codegen/ir/module.h"
+
+namespace taichi_like::codegen {
+
+// The value, and the operands of all those found that `is_opened` accepts, in the module's order.
+ir::Values with_operands(const ir::Module& module, ir::Id value,
+                         const std::function<bool(ir::Id)>& is_opened);
+
+// The terms of a condition that is an `and` of any depth; else the condition itself.
+ir::Values terms_of(const ir::Module& module, ir::Id condition);
+
+}  // namespace taichi_like::codegen
