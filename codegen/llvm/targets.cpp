@@ -65,10 +65,13 @@ void initialise_llvm() {
     LLVMInitializeNVPTXTarget();
     LLVMInitializeNVPTXTargetMC();
     LLVMInitializeNVPTXAsmPrinter();
-    // The schedulers are quadratic in a block's length, and out-of-order cores gain nothing from
-    // them.
     // These options are global, but this copy of LLVM is ours alone.
-    const std::array options{"taichi_like", "-enable-misched=false", "-disable-post-ra"};
+    const std::array options{
+        "taichi_like",
+        // Schedulers are quadratic in a block's length, and out-of-order cores gain nothing.
+        "-enable-misched=false", "-disable-post-ra",
+        // It can move a large frame's probing loop, which overwrites r11, to where r11 is live.
+        "-enable-shrink-wrap=false"};
     llvm::cl::ParseCommandLineOptions(options.size(), options.data());
     // Unwinding through LLVM leaks some memory, which is better than ending the user's process.
     llvm::install_fatal_error_handler(

@@ -172,3 +172,26 @@ def test_a_compile_error_shows_the_way_through_methods_and_real_funcs(arch):
         run()
     assert re.findall(r"line \d+, in (\w+):", str(caught.value)) == ["run", "probe", "bits"]
     assert len(caught.traceback) == 1
+
+
+@pytest.mark.ti_archs("cpu")
+def test_a_large_frame_is_probed_before_anything_is_computed(arch):
+    """The probing loop overwrites r11, even where that holds a value such as a row's length."""
+
+    @ti.real_func
+    def gcd(a: int, b: int) -> int:
+        if b == 0:
+            return a
+        return gcd(b, a % b)
+
+    @ti.kernel
+    def run(x: ti.types.ndarray(), n: int):
+        for i, j in ti.ndrange(5, (1, n)):
+            x[i, j] = gcd(i, j)
+
+    x = np.zeros((5, 31), np.int32)
+    run(x, 31)
+    assert np.array_equal(x[:, 1:], np.gcd.outer(range(5), range(1, 31)))
+    assert not x[:, 0].any()
+    before_probing = run.inspect(x, 31).assembly.partition("movq\t%rsp, %r11")[0]
+    assert set(re.findall(r"^\t([a-z]+)\t", before_probing, re.MULTILINE)) == {"pushq"}
