@@ -125,7 +125,7 @@ class Program(Statements):
 
     def write_first_loop(self, header):
         scope = self.open_loop(*header, "early")
-        self.emit(2, "small, large = zeros(4), zeros(20)")
+        self.emit(2, f"small, large = zeros(4), zeros({self.large})")
         scope = self.block(2, scope, ["continue"], self.pick([1, 3, 6, 9]))
         buffer = self.buffer("output")
         for name in [name for name in scope if name[0] in "vw"]:
@@ -144,18 +144,31 @@ class Program(Statements):
         self.emit(2, f"{target} = {self.value(late.dtype, scope)}")
 
     def write_later_loops(self, header):
-        """One that may or may not be fused with the first; then perhaps a sweep, in order."""
+        """One that may or may not be fused with the first; then perhaps a sweep in place."""
         self.finished.add("output")
         self.read_between("between", "table", "total")
         self.set_late(self.open_loop(*(header if self.chance(0.7) else self.header()), "between"))
-        if self.chance(0.15):
-            self.finished.add("late")
-            raw = ", ".join(f"raw_{index}" for index in self.indices)
-            self.emit(1, "loop_config(serialize=True)")
-            scope = self.open_loop(f"for {raw} in ndrange(*{self.shape}):", "")
-            self.set_late(scope)
-            self.leave(2, scope, ["break", "continue"])
-            self.set_late(scope)
+        if self.chance(0.3):
+            self.pick([self.write_serial_sweep, self.write_red_black_sweep])()
+
+    def write_serial_sweep(self):
+        self.finished.add("late")
+        raw = ", ".join(f"raw_{index}" for index in self.indices)
+        self.emit(1, "loop_config(serialize=True)")
+        scope = self.open_loop(f"for {raw} in ndrange(*{self.shape}):", "")
+        self.set_late(scope)
+        self.leave(2, scope, ["break", "continue"])
+        self.set_late(scope)
+
+    def write_red_black_sweep(self):
+        self.open_loop(*self.header())
+        *rows, last = self.indices
+        step, total = self.pick([-3, -1, 1]), " + ".join(self.indices)
+        colour = self.pick([f"({total}) % 2 == u % 2", f"({total}) & 1 == 0", f"{last} % 4 == 1"])
+        own = self.subscript(self.buffer("late"), self.indices)
+        other = self.subscript(self.buffer("late"), [*rows, f"{last} + {step}"])
+        self.emit(2, f"if 0 <= {last} + {step} < n and {colour}:")
+        self.emit(3, f"{own} = {other}")
 
     def write_kernel(self):
         arrays = [buffer for buffer in self.buffers if buffer.is_argument]

@@ -8,6 +8,7 @@ class Statements(Values):
     def __init__(self, seed):
         super().__init__(seed)
         self.lines, self.names = [], 0
+        self.large = 1024 if self.chance(0.04) else 20  # the length of a local table
         self.sum_type = self.pick([name for name in self.types if name not in ("f16", "u1")])
         odds = {
             self.accumulate: 0.7,
@@ -121,7 +122,7 @@ class Statements(Values):
         self.emit(depth, f"print({self.indices[-1]}, {self.value('i32', scope, 1)})")
 
     def look_up(self, depth, scope, exits):
-        name, size = self.pick([("small", 4), ("large", 20)])
+        name, size = self.pick([("small", 4), ("large", self.large)])
         self.emit(depth, f"{name}[{self.below(size, scope)}] += {self.value('i32', scope, 1)}")
         self.emit(depth, f"v0 = v0 + {name}[{self.below(size, scope)}]")
 

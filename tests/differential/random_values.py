@@ -19,6 +19,7 @@ class Values:
         self.fast_math = self.chance(0.5)
         self.calls = ["helper"] + ["recursive"] * self.chance(0.05)
         self.uses_library = self.chance(0.3)
+        self.odds_of_steps = self.pick([0, 0.5, 1])  # that a scatter keeps to one row
         self.buffers, self.shape, self.indices = [], (), []
         self.finished = {"input"}  # the roles that no iteration writes, so any element can be read
 
@@ -157,9 +158,12 @@ class Values:
         if buffer.role == "total":
             return [self.pick(["0", "1", "u % i32(2)"])]
         if buffer.role not in OWN_ROLES:
-            return [
+            index = [
                 f"{self.below(n - 2, scope)} + i32({self.pick([0, 1, 2])})" for n in buffer.shape
             ]
+            if len(index) == 2 and self.chance(self.odds_of_steps):
+                index[0] = self.pick(["u", "u + 1", "0"])
+            return index
         if buffer.role in self.finished and self.chance(0.5):
             return [self.nearby(*axis) for axis in enumerate(self.indices)]
         return self.indices
