@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "runtime/errors.h"
+#include "runtime/fork.h"
 #include "runtime/launch_abi.h"
 
 namespace taichi_like::runtime {
@@ -167,7 +168,8 @@ void PrivateScatter::prepare(std::span<ScatterCopy> copies) {
     copy.marks_offset = bytes + extents.mark_margin;
     bytes += round_up(extents.marks(), kPageBytes);
   }
-  if (bytes <= bytes_per_worker_) return;
+  // The parent may have been in the middle of a loop, so a forked child takes fresh memory.
+  if (bytes <= bytes_per_worker_ && generation_ == fork_generation()) return;
   bytes = round_up(static_cast<std::int64_t>(bytes), kPageBytes);
   void* memory = mmap(nullptr, bytes * used_.size(), PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -182,6 +184,7 @@ void PrivateScatter::prepare(std::span<ScatterCopy> copies) {
   if (memory_ != nullptr) munmap(memory_, bytes_per_worker_ * used_.size());
   memory_ = static_cast<std::byte*>(memory);
   bytes_per_worker_ = bytes;
+  generation_ = fork_generation();
 }
 
 std::byte* PrivateScatter::claim(int worker) {

@@ -53,6 +53,7 @@ class PrivateScatter {
   ThreadPool& threads_;
   std::byte* memory_ = nullptr;
   std::size_t bytes_per_worker_ = 0;
+  std::uint32_t generation_ = 0;  // the fork generation that mapped the memory
   std::vector<Flag> used_;
 };
 
