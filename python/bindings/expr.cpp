@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <atomic>
 #include <variant>
 
@@ -24,6 +25,8 @@ using ir::Type;
 
 // Enough for a matrix in a list; it also stops a list that holds itself.
 constexpr int kDeepestNesting = 4;
+// Of a slice: it leaves any vector, and an index cannot overflow by it.
+constexpr std::int64_t kLongestStep = std::int64_t{1} << 32;
 
 struct Expr {
   PyObject head;
@@ -118,6 +121,13 @@ Value default_literal(KernelBuilder& kernel, py::handle number, int depth) {
   return integer_literal(kernel, number, kernel.default_integer());
 }
 
+// An integer past 64 bits becomes the nearest that fits, which is as far out of any range.
+std::int64_t saturated(py::handle integer) {
+  const Py_ssize_t value = PyNumber_AsSsize_t(integer.ptr(), nullptr);
+  if (value == -1 && PyErr_Occurred()) throw py::error_already_set();
+  return value;
+}
+
 Index to_axis_index(py::handle key, std::uint32_t extent) {
   PyObject* raw = key.ptr();
   if (PySlice_Check(raw)) {
@@ -126,20 +136,20 @@ Index to_axis_index(py::handle key, std::uint32_t extent) {
       if (!value.is_none() && !PyIndex_Check(value.ptr())) {
         throw codegen::CompileError("the bounds of a slice must be compile-time integers");
       }
-      return value.is_none() ? otherwise : value.cast<std::int64_t>();
+      return value.is_none() ? otherwise : saturated(value);
     };
-    const std::int64_t step = bound("step", 1);
+    const std::int64_t step = std::clamp(bound("step", 1), -kLongestStep, kLongestStep);
     const std::int64_t stop = bound("stop", step < 0 ? -1 : std::int64_t{extent});
     std::vector<std::int64_t> list;
     if (stop < 0 && step > 0) return stop;  // refused like any other negative index
-    // An entry more than the axis has is out of range, and is refused later.
     for (std::int64_t k = bound("start", step < 0 ? extent - 1 : 0);
-         step != 0 && (step < 0 ? k > stop : k < stop) && list.size() <= extent; k += step) {
+         step != 0 && (step < 0 ? k > stop : k < stop); k += step) {
       list.push_back(k);
+      if (k < 0 || k >= extent) break;  // refused later
     }
     return list;
   }
-  if (PyLong_Check(raw)) return key.cast<std::int64_t>();
+  if (PyLong_Check(raw)) return saturated(key);
   return to_index(key);
 }
 
@@ -300,6 +310,12 @@ Value to_exact_value(py::handle object, Type type) {
     return Value::scalar(type, kernel.ir().constant({type, to_word(number, type)}));
   });
   return cast(*builder, value, type);
+}
+
+std::vector<Value> each(py::handle objects, Value (*conversion)(py::handle)) {
+  std::vector<Value> values;
+  for (const py::handle object : objects) values.push_back(conversion(object));
+  return values;
 }
 
 const Place& to_place(py::handle object) {

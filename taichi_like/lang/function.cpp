@@ -3,12 +3,6 @@
 namespace taichi_like::detail {
 namespace {
 
-ir::Values entries_of(std::span<const Value> values) {
-  ir::Values ids;
-  for (const Value& value : values) ids.insert(ids.end(), value.ids.begin(), value.ids.end());
-  return ids;
-}
-
 std::vector<ValueKind> kinds_of(std::span<const Value> values) {
   std::vector<ValueKind> kinds;
   for (const Value& value : values) kinds.emplace_back(value.type, value.shape);

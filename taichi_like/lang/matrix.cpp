@@ -31,8 +31,9 @@ Type product_type(const KernelBuilder& kernel, Type left, Type right) {
 }
 
 bool is_zero(KernelBuilder& kernel, const Value& value) {
+  if (!value.shape.is_scalar()) return false;
   const auto known = kernel.ir().module().constant(value.at(0));
-  return value.shape.is_scalar() && known && known->bits == 0;
+  return known && known->bits == 0;
 }
 
 Value plus_epsilon(KernelBuilder& kernel, const Value& value, const Value& epsilon) {
@@ -82,9 +83,9 @@ Value stack(KernelBuilder& kernel, std::span<const Value> parts) {
     }
     type = promote(type, part.type);
   }
-  Value result = concatenate(kernel, parts, type);
-  if (inner.rank == 1) result.shape = Shape::matrix(parts.size(), inner.rows);
-  return result;
+  const Shape shape =
+      inner.rank == 1 ? Shape::matrix(parts.size(), inner.rows) : Shape::vector(parts.size());
+  return {type, shape, concatenate(kernel, parts, type).ids};
 }
 
 Value concatenate(KernelBuilder& kernel, std::span<const Value> parts, Type type) {

@@ -65,8 +65,11 @@ Square Square::operator*(const Square& other) const {
 }
 
 Real Square::normalise() {
-  Real largest = entries[0].like(is_f64(entries[0]) ? 1e-307 : 1e-37);
+  // Between this and its inverse, neither factor is a denormal number, which counts as zero.
+  const double least = is_f64(entries[0]) ? 1e-307 : 1e-37;
+  Real largest = entries[0].like(least);
   for (const Real entry : entries) largest = max(largest, abs(entry));
+  largest = largest.apply(ir::Op::Min, largest.like(1 / least));
   const Real scale = 1 / largest;
   for (Real& entry : entries) entry = entry * scale;
   return largest;

@@ -26,7 +26,8 @@ struct Square {
   Value value() const;
   Square transposed() const;
   Square operator*(const Square& other) const;
-  // Scales the largest entry to 1, so that no square overflows, and gives the factor to undo it.
+  // Scales the largest entry to about 1, so that no square overflows, and gives the factor to undo
+  // it.
   Real normalise();
 };
 

@@ -75,7 +75,7 @@ Selection resolve(KernelBuilder& kernel, Shape shape, std::span<const Index> ind
       advance(*constant);
     } else if (const auto* value = std::get_if<Value>(&indices[axis])) {
       const Id position = checked_at_run_time(kernel, *value, extent, shape, clamps);
-      if (const auto known = ir.module().integer(position); known && !clamps) {
+      if (const auto known = ir.module().integer(position); known && !clamps && extent > 0) {
         advance(*known);
         continue;
       }
@@ -109,7 +109,10 @@ Id choose_among(ir::Builder& ir, ir::Ids choices, Id index) {
   return result;
 }
 
-Place narrow(ir::Builder& ir, const Place& place, Selection selection) {
+Place narrow(KernelBuilder& kernel, const Place& place, Selection selection) {
+  // No index is in range, but code written for any number of axes has such parts and skips them.
+  if (place.offsets.empty()) return zeroed_variable(kernel, place.type, selection.shape);
+  ir::Builder& ir = kernel.ir();
   Id shift = selection.shift;
   const auto has_gap = [](std::uint32_t a, std::uint32_t b) { return b != a + 1; };
   if (shift != ir::kNoId &&
@@ -149,8 +152,9 @@ Place narrow(ir::Builder& ir, const Place& place, Selection selection) {
 
 Value subscript(KernelBuilder& kernel, const Value& value, std::span<const Index> indices) {
   const Selection selection = resolve(kernel, value.shape, indices);
-  if (selection.shift != ir::kNoId && value.ids.size() > kLongestSelectChain) {
-    return load(kernel, narrow(kernel.ir(), variable(kernel, value), selection));
+  const bool suits_selects = !value.ids.empty() && value.ids.size() <= kLongestSelectChain;
+  if (selection.shift != ir::kNoId && !suits_selects) {
+    return load(kernel, narrow(kernel, variable(kernel, value), selection));
   }
   return generate(value.type, selection.shape, [&](std::uint32_t k) {
     const auto rest = ir::Ids(value.ids).subspan(selection.offsets[k]);
@@ -160,7 +164,7 @@ Value subscript(KernelBuilder& kernel, const Value& value, std::span<const Index
 }
 
 Place subscript(KernelBuilder& kernel, const Place& place, std::span<const Index> indices) {
-  return narrow(kernel.ir(), place, resolve(kernel, place.shape, indices, place.clamps));
+  return narrow(kernel, place, resolve(kernel, place.shape, indices, place.clamps));
 }
 
 std::optional<Index> swizzle(std::string_view name, Shape shape) {

@@ -6,6 +6,21 @@
 
 namespace taichi_like::detail {
 
+Shape Shape::matrix(std::uint32_t rows, std::uint32_t columns) {
+  const Shape shape{2, rows, columns};
+  if (std::uint64_t{rows} * columns > kMostEntries) {
+    type_error(
+        fmt::format("{} has more than {} entries: use a field", describe(shape), kMostEntries));
+  }
+  return shape;
+}
+
+ir::Values entries_of(std::span<const Value> values) {
+  ir::Values ids;
+  for (const Value& value : values) ids.insert(ids.end(), value.ids.begin(), value.ids.end());
+  return ids;
+}
+
 std::string describe(Shape shape) {
   if (shape.rank == 0) return "a scalar";
   if (shape.rank == 1) return fmt::format("a vector of {}", shape.rows);

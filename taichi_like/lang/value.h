@@ -2,12 +2,16 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <utility>
 
 #include "codegen/ir/module.h"
 
 namespace taichi_like::detail {
+
+// Of a vector or a matrix: far more than any kernel could compile, and a guard against overflow.
+inline constexpr std::int64_t kMostEntries = std::int64_t{1} << 20;
 
 // A vector has one column, but it is not a matrix of one column.
 struct Shape {
@@ -16,7 +20,8 @@ struct Shape {
   std::uint32_t columns = 1;
 
   static Shape vector(std::size_t size) { return {1, static_cast<std::uint32_t>(size), 1}; }
-  static Shape matrix(std::uint32_t rows, std::uint32_t columns) { return {2, rows, columns}; }
+  // Refuses more than kMostEntries.
+  static Shape matrix(std::uint32_t rows, std::uint32_t columns);
 
   std::uint32_t size() const { return rows * columns; }
   bool is_scalar() const { return rank == 0; }
@@ -44,6 +49,9 @@ Value generate(ir::Type type, Shape shape, Make&& make) {
   for (std::uint32_t k = 0; k < ids.size(); ++k) ids[k] = make(k);
   return {type, shape, std::move(ids)};
 }
+
+// The entries of all the values, in order.
+ir::Values entries_of(std::span<const Value> values);
 
 // For messages: "a scalar", "a vector of 3", "a 2x3 matrix".
 std::string describe(Shape shape);
