@@ -17,12 +17,6 @@ class SettingError : public Error {
   using Error::Error;
 };
 
-// A setting's name is not known. KeyError in Python.
-class UnknownSettingError : public SettingError {
- public:
-  using SettingError::SettingError;
-};
-
 // The arch that was asked for cannot run here.
 class ArchUnavailableError : public Error {
  public:
@@ -53,10 +47,20 @@ class CaptureError : public Error {
   using Error::Error;
 };
 
+// Only Python names settings by text, and closes contexts.
+namespace detail {
+
+// A setting's name is not known. KeyError in Python.
+class UnknownSettingError : public SettingError {
+ public:
+  using SettingError::SettingError;
+};
+
 // Something made in a context was used after that context was closed.
 class ContextClosedError : public Error {
  public:
   using Error::Error;
 };
 
+}  // namespace detail
 }  // namespace taichi_like

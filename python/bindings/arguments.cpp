@@ -139,7 +139,7 @@ void add_template(Key& key, PyObject* argument, py::handle numbering, Identities
   if (!PyType_SUPPORTS_WEAKREFS(Py_TYPE(argument)) && add_by_value(key, argument, numbering))
     return;
   add(key, Tag::kIdentity, reinterpret_cast<std::uintptr_t>(argument));
-  if (identities) identities->emplace_back(argument);
+  if (identities) identities->push_back(py::reinterpret_borrow<py::object>(argument));
 }
 
 void add_array(Key& key, const ArrayKind& kind) {

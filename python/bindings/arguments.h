@@ -42,7 +42,7 @@ class ShortList {
 using Key = ShortList<std::uint64_t, 32>;
 
 // The objects whose addresses a key holds. The key means nothing once one of them has died.
-using Identities = std::vector<pybind11::handle>;
+using Identities = std::vector<pybind11::object>;
 
 using Words = ShortList<abi::Word, 32>;
 

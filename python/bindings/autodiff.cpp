@@ -20,7 +20,6 @@ thread_local PyObject* observer = nullptr;  // owned
 py::handle launch_observer() { return observer; }
 
 void bind_autodiff(py::module_& module) {
-  using WithoutGil = py::call_guard<py::gil_scoped_release>;
   module.def("observe_launches", [](const py::object& next) {
     Py_XDECREF(std::exchange(observer, next.is_none() ? nullptr : next.inc_ref().ptr()));
   });

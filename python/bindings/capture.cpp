@@ -1,5 +1,6 @@
 #include "python/bindings/capture.h"
 
+#include "python/bindings/convert.h"
 #include "taichi_like/core/context.h"
 #include "taichi_like/core/field.h"
 #include "taichi_like/core/recording.h"
@@ -23,7 +24,6 @@ void keep_if_capturing(PyObject* array) {
 }
 
 void bind_capture(py::module_& module) {
-  using WithoutGil = py::call_guard<py::gil_scoped_release>;
   py::class_<Recording, std::shared_ptr<Recording>>(module, "Recording")
       .def(py::init(&Recording::begin))
       .def("end", &Recording::end)

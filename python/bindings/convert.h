@@ -1,7 +1,9 @@
-// Python's numbers and exceptions, to and from ours.
+// Python's numbers, shapes and text, to and from ours, and help with its C API.
 #pragma once
 
 #include <pybind11/pybind11.h>
+
+#include <string_view>
 
 #include "runtime/launch_abi.h"
 #include "taichi_like/lang/value.h"
@@ -13,14 +15,14 @@ abi::Word to_word(pybind11::handle number, ir::Type type);
 // An int or a float.
 pybind11::object from_word(abi::Word word, ir::Type type);
 
-inline constexpr std::int64_t kMostEntries = std::int64_t{1} << 20;  // of a vector or a matrix
+// A kernel's output and a file's name can hold bytes that are not UTF-8, which are replaced.
+pybind11::str decode(std::string_view text);
 
 // A shape from a tuple of up to two extents, and back.
 detail::Shape to_shape(pybind11::handle extents);
 pybind11::tuple from_shape(detail::Shape shape);
 
-// Maps the compiler's and kernels' exceptions to those of taichi_like._errors.
-void translate_language_errors();
+using WithoutGil = pybind11::call_guard<pybind11::gil_scoped_release>;
 
 // Runs the body of a raw CPython slot: gives its object, or null with the exception set.
 template <typename Body>

@@ -4,6 +4,7 @@
 #include <pybind11/pybind11.h>
 
 #include <memory>
+#include <vector>
 
 #include "python/bindings/convert.h"
 #include "taichi_like/lang/place.h"
@@ -22,6 +23,9 @@ detail::Value to_value(pybind11::handle object);
 detail::Value to_index(pybind11::handle object);
 // The same, but Python numbers go straight to `type`, without rounding to a default type first.
 detail::Value to_exact_value(pybind11::handle object, ir::Type type);
+// One of those conversions, of each item of an iterable.
+std::vector<detail::Value> each(pybind11::handle objects,
+                                detail::Value (*conversion)(pybind11::handle));
 // Throws unless the object can be assigned to.
 const detail::Place& to_place(pybind11::handle object);
 

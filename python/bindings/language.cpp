@@ -31,13 +31,6 @@ auto in_kernel(Result (*function)(KernelBuilder&, Arguments...)) {
   return [function](Arguments... arguments) { return function(current_builder(), arguments...); };
 }
 
-template <typename Convert>
-std::vector<Value> each(py::handle objects, Convert convert) {
-  std::vector<Value> values;
-  for (const py::handle object : objects) values.push_back(convert(object));
-  return values;
-}
-
 detail::Deferred deferred(py::handle callable) {
   return [callable] { return to_value(callable()); };
 }
@@ -84,11 +77,7 @@ void bind_kernels(py::module_& module) {
   module.def("add_parameter",
              [](Type type, Shape shape) { return current_builder().add_parameter(type, shape); });
   module.def("set_results", [](py::handle results) {
-    ir::Values ids;
-    for (const Value& value : each(results, to_value)) {
-      ids.insert(ids.end(), value.ids.begin(), value.ids.end());
-    }
-    current_ir().set_results(ids);
+    current_ir().set_results(entries_of(each(results, to_value)));
   });
 }
 
@@ -249,7 +238,6 @@ void bind_simt(py::module_& module) {
 }  // namespace
 
 void bind_language(py::module_& module) {
-  translate_language_errors();
   bind_expr(module);
   py::dict codes;
   for (int code = static_cast<int>(Type::U1); code <= static_cast<int>(Type::F64); ++code) {

@@ -3,6 +3,7 @@
 
 #include "python/bindings/autodiff.h"
 #include "python/bindings/capture.h"
+#include "python/bindings/errors.h"
 #include "python/bindings/foreign_arrays.h"
 #include "python/bindings/language.h"
 #include "python/bindings/launcher.h"
@@ -14,6 +15,7 @@
 
 PYBIND11_MODULE(_core, module) {
   module.doc() = "The compiler and runtime behind taichi_like. Private.";
+  taichi_like::python::bind_errors(module);
   taichi_like::python::bind_runtime(module);
   taichi_like::python::bind_storage(module);
   taichi_like::python::bind_views(module);

@@ -2,10 +2,10 @@
 
 #include <pybind11/stl.h>
 
+#include <csignal>
 #include <memory>
 
-#include <csignal>
-
+#include "python/bindings/convert.h"
 #include "taichi_like/core/context.h"
 #include "taichi_like/core/interruption.h"
 
@@ -15,11 +15,6 @@ namespace {
 namespace py = pybind11;
 using namespace py::literals;
 using detail::Context;
-
-// A kernel can print bytes that are not UTF-8.
-py::str decode(std::string_view text) {
-  return py::bytes(text.data(), text.size()).attr("decode")("utf-8", "replace");
-}
 
 // These hold no Python object, so a context can die on any thread, even after the interpreter.
 detail::Callbacks python_callbacks() {
@@ -52,35 +47,6 @@ bool take_keyboard_interrupt() noexcept {
   } catch (...) {
     return false;
   }
-}
-
-// pybind11 tries the latest registration first, so bases come before what derives from them.
-void bind_errors(py::module_& module) {
-  const auto bind = [&]<typename Exception>(const char* name, py::handle bases, const char* doc) {
-    py::object type = py::register_local_exception<Exception>(module, name, bases);
-    type.attr("__module__") = "taichi_like";
-    type.attr("__doc__") = doc;
-    return type;
-  };
-  py::register_local_exception_translator([](std::exception_ptr pending) {
-    try {
-      std::rethrow_exception(std::move(pending));
-    } catch (const UnknownSettingError& error) {
-      py::set_error(PyExc_KeyError, decode(error.what()));
-    } catch (const SettingError& error) {
-      py::set_error(PyExc_ValueError, decode(error.what()));
-    }
-  });
-  bind.operator()<ArchUnavailableError>("ArchUnavailableError", PyExc_RuntimeError,
-                                        "The arch that was asked for cannot run here.");
-  bind.operator()<OutOfMemoryError>(
-      "OutOfMemoryError",
-      py::make_tuple(py::handle(PyExc_MemoryError), py::handle(PyExc_RuntimeError)),
-      "An allocation does not fit. Existing data is intact.");
-  const py::object device_error = bind.operator()<DeviceError>(
-      "DeviceError", PyExc_RuntimeError, "The GPU's driver reported a failure.");
-  bind.operator()<DeviceLostError>("DeviceLostError", device_error,
-                                   "The GPU cannot be used again in this process.");
 }
 
 py::dict to_dict(const DeviceInfo& info) {
@@ -141,7 +107,6 @@ py::object hold_gpu(const Context& context) {
 }
 
 void bind_context(py::module_& module) {
-  using WithoutGil = py::call_guard<py::gil_scoped_release>;
   py::class_<Context, std::shared_ptr<Context>> context(module, "Context");
   context
       .def(py::init([](const detail::Options& options) {
@@ -188,7 +153,6 @@ void bind_runtime(py::module_& module) {
   detail::set_interruption_check(take_keyboard_interrupt);
   module.attr("version") = TAICHI_LIKE_VERSION;
   module.attr("llvm_version") = TAICHI_LIKE_LLVM_VERSION;
-  bind_errors(module);
   bind_context(module);
 }
 

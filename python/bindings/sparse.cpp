@@ -16,16 +16,10 @@ using detail::sparse::Kind;
 using Node = detail::SparseNode;
 using Index = std::vector<std::int64_t>;
 
-std::vector<Value> to_indices(py::handle objects) {
-  std::vector<Value> values;
-  for (const py::handle object : objects) values.push_back(to_index(object));
-  return values;
-}
-
 template <typename Result>
 auto at_index(Result (*function)(KernelBuilder&, const Node&, std::span<const Value>)) {
   return [function](const Node& node, py::handle index) {
-    return function(current_builder(), node, to_indices(index));
+    return function(current_builder(), node, each(index, to_index));
   };
 }
 
@@ -55,7 +49,7 @@ void bind_sparse(py::module_& module) {
               std::string name) {
              return node.tree->place(node.id, type, element, std::move(offset), std::move(name));
            })
-      .def("deactivate_all", &Node::deactivate_all_now, py::call_guard<py::gil_scoped_release>())
+      .def("deactivate_all", &Node::deactivate_all_now, WithoutGil())
       .def("begin_cells",
            [](const Node& node, const Index& origin, bool serial, std::uint32_t block_size,
               std::uint32_t cpu_threads) {
@@ -71,7 +65,7 @@ void bind_sparse(py::module_& module) {
       .def("deactivate", at_index(detail::deactivate))
       .def("length", at_index(detail::list_length))
       .def("append", [](const Node& node, py::handle index, py::handle fill) {
-        return append(current_builder(), node, to_indices(index),
+        return append(current_builder(), node, each(index, to_index),
                       [&](const Value& slot) { fill(wrap(slot)); });
       });
 }

@@ -76,7 +76,7 @@ Field* storage_of_ndarray(PyObject* object) {
 
 void bind_storage(py::module_& module) {
   module.attr("max_rank") = detail::kMaxRank;
-  module.attr("max_entries") = kMostEntries;
+  module.attr("max_entries") = detail::kMostEntries;
   py::class_<Field, std::shared_ptr<Field>>(module, "Storage")
       .def(py::init([](std::shared_ptr<detail::Context> context, ir::Type type, Index shape,
                        detail::Shape element, Index offset, const std::vector<std::uint32_t>& order,
@@ -122,10 +122,9 @@ void bind_storage(py::module_& module) {
              const py::gil_scoped_release release;
              field.copy_from_host(source.data());
            })
-      .def("copy_from", &Field::copy_from, py::call_guard<py::gil_scoped_release>());
+      .def("copy_from", &Field::copy_from, WithoutGil());
 
   using detail::LayoutTree;
-  using WithoutGil = py::call_guard<py::gil_scoped_release>;
   py::class_<LayoutTree>(module, "LayoutTree")
       .def(py::init<std::shared_ptr<detail::Context>, std::string>())
       .def("add_dense", &LayoutTree::add_dense, WithoutGil())

@@ -56,8 +56,8 @@ TEST_P(DeviceTest, TheManagedPoolAndTheCpuGiveHostViews) {
   if (device.info().pool == PoolKind::kDevice) GTEST_SKIP() << device.info().pool_reason;
   const auto memory = device.allocate(kMiB, "test");
   device.synchronize();
-  EXPECT_EQ(memory->host_view()[kMiB - 1], std::byte{0});
-  memory->host_view()[1] = std::byte{9};
+  EXPECT_EQ(host_pointer(memory->address()) [kMiB - 1], std::byte { 0 });
+  host_pointer(memory->address())[1] = std::byte{9};
   EXPECT_THAT(read(device, memory->address(), 3), testing::ElementsAre(0, 9, 0));
 }
 
@@ -168,7 +168,7 @@ TEST_P(ContextTest, ClosingFreesAllButLiveAllocations) {
   context->device().allocate(kMiB, "cached");
   context->scratch(16);
   context->close();
-  EXPECT_THAT(thrown<ContextClosedError>([&] { context->require_open(); }),
+  EXPECT_THAT(thrown<detail::ContextClosedError>([&] { context->require_open(); }),
               testing::HasSubstr("ti.reset()"));
   EXPECT_EQ(context->device().memory_stats().in_use_bytes, 100U);
   memory.reset();

@@ -1,0 +1,255 @@
+#include "python/bindings/call.h"
+
+#include <pybind11/stl.h>
+
+#include "python/bindings/expr.h"
+#include "python/bindings/foreign_arrays.h"
+#include "python/bindings/storage.h"
+#include "python/bindings/views.h"
+#include "taichi_like/core/context.h"
+#include "taichi_like/lang/errors.h"
+
+namespace taichi_like::python {
+namespace {
+
+namespace py = pybind11;
+
+py::tuple to_tuple(Arguments arguments) {
+  py::tuple tuple(arguments.size());
+  for (std::size_t k = 0; k < arguments.size(); ++k) tuple[k] = py::handle(arguments[k]);
+  return tuple;
+}
+
+// One call's arguments, converted.
+class Call {
+ public:
+  Call(Callee& callee, Arguments arguments, PyObject* keywords)
+      : callee_(callee), parameters_(callee.parameters), arguments_(arguments) {
+    if (is_building()) {
+      detail::syntax_error("a kernel cannot call another kernel: make the callee a @ti.func");
+    }
+    if (keywords || arguments.size() != parameters_.size()) bind(keywords);
+    Key key;
+    describe(key);
+    specialisation_ = callee.specialisations.find(key.span());
+    if (!specialisation_) specialisation_ = specialise(key);
+    for (const std::size_t k : specialisation_->gradients_used) {
+      if (!add_gradient(k)) ask(callee_, "refuse_gradient", k);
+    }
+  }
+
+  py::object launch(Substitute substitute) {
+    const std::shared_ptr<detail::Kernel> derived = derive(substitute.derivative);
+    detail::Kernel& kernel = derived ? *derived : *specialisation_->kernel;
+    const ir::Signature& signature = kernel.signature();
+    Words words;
+    for (std::size_t k = 0; k < parameters_.size(); ++k) add_words(k, signature, words);
+    check_writes(kernel);
+    ShortList<abi::Word, 16> results;
+    while (results.size() < signature.results.size()) results.add() = 0;
+    foreign_.before_launch(kernel, views_.span());
+    try {
+      const Unlocked unlocked;
+      substitute.validator
+          ? substitute.validator->launch(kernel, words.span(), views_.span(), results.span())
+          : kernel.launch(words.span(), views_.span(), results.span());
+    } catch (const detail::KernelFailure&) {
+      foreign_.after_launch(kernel);
+      throw;
+    }
+    foreign_.after_launch(kernel);
+    if (substitute.derivative == detail::Derivative::kGradient) return py::none();
+    const auto result = [&](std::size_t k) {
+      return from_word(results.span()[k], signature.results[k]);
+    };
+    if (specialisation_->pack_results.is_none())
+      return results.size() == 0 ? py::none() : result(0);
+    py::list numbers;
+    for (std::size_t k = 0; k < results.size(); ++k) numbers.append(result(k));
+    return specialisation_->pack_results(numbers);
+  }
+
+  py::object inspect(std::optional<detail::Derivative> derivative) {
+    const std::shared_ptr<detail::Kernel> derived = derive(derivative);
+    detail::Inspection inspection;
+    {
+      const Unlocked unlocked;
+      inspection = (derived ? derived : specialisation_->kernel)->inspect(views_.span());
+    }
+    py::list loops;
+    for (const auto& loop : inspection.loops) {
+      loops.append(py::make_tuple(loop.location, loop.lanes, loop.reason));
+    }
+    return ask(callee_, "report", inspection.ir, inspection.llvm_ir, inspection.assembly, loops,
+               inspection.hash);
+  }
+
+  py::set written() {
+    py::set positions;
+    for (std::size_t k = 0; k < arrays_.size(); ++k) {
+      if (specialisation_->kernel->writes_array(k)) positions.add(arrays_.span()[k].parameter);
+    }
+    return positions;
+  }
+
+ private:
+  using Unlocked = py::gil_scoped_release;
+
+  // What goes with each view.
+  struct Array {
+    std::size_t parameter;
+    ArrayKind kind;
+    bool is_read_only;
+  };
+
+  // Adds the view of an array for the k-th parameter: its argument, or that one's gradient.
+  const Array& add_view(std::size_t k, PyObject* object) {
+    detail::ArrayView& view = views_.add();
+    Array& array = arrays_.add();
+    array.parameter = k;
+    array.is_read_only = false;
+    if (describe_ndarray(object, view, array.kind)) return array;
+    const std::uint32_t element_rank = parameters_[k].shape.rank;
+    const char* fault = nullptr;
+    if (is_numpy_array(object)) {
+      fault = describe_numpy_array(object, element_rank, view, array.kind, array.is_read_only);
+    } else {
+      std::optional<Borrowed> other = borrow_tensor(object);
+      if (!other) other = foreign_.open(ask(callee_, "borrow_array", k, py::handle(object)));
+      array.is_read_only = other->is_read_only;
+      fault = foreign_.describe(*other, element_rank, views_.size() - 1, view, array.kind);
+    }
+    if (fault) ask(callee_, "refuse_array", k, py::handle(object), fault);
+    return array;
+  }
+
+  // Adds the view of an array argument's `.grad`, if it has one.
+  bool add_gradient(std::size_t k) {
+    const py::handle argument = arguments_[k];
+    const py::object gradient = storage_of_ndarray(argument.ptr())
+                                    ? py::getattr(argument, "grad", py::none())
+                                    : ask(callee_, "gradient_of_array", argument);
+    if (gradient.is_none()) return false;
+    gradients_.push_back(gradient);
+    const Array added = add_view(k, gradient.ptr());
+    const auto primal = std::ranges::find(arrays_.span(), k, &Array::parameter);
+    const auto shape = [&](std::size_t index) {
+      return std::span(views_.span()[index].shape).first(added.kind.rank);
+    };
+    if (added.is_read_only || added.kind != primal->kind ||
+        !std::ranges::equal(shape(primal - arrays_.span().begin()), shape(views_.size() - 1))) {
+      ask(callee_, "refuse_gradient", k);
+    }
+    return true;
+  }
+
+  void check_writes(const detail::Kernel& kernel) {
+    if (arrays_.size() == 0) return;
+    for (std::size_t k = 0; k < arrays_.size(); ++k) {
+      const Array& array = arrays_.span()[k];
+      if (array.is_read_only && kernel.writes_array(k)) {
+        ask(callee_, "refuse_read_only", array.parameter);
+      }
+    }
+    if (const auto overlap = find_view_of_own_field(kernel, views_.span())) {
+      ask(callee_, "refuse_view", arrays_.span()[overlap->array].parameter, overlap->field);
+    }
+  }
+
+  std::shared_ptr<detail::Kernel> derive(std::optional<detail::Derivative> derivative) {
+    if (!derivative) return nullptr;
+    std::vector<bool> has_gradient;
+    if (derivative == detail::Derivative::kGradient) {
+      const auto& used = specialisation_->gradients_used;
+      if (!used.empty()) ask(callee_, "refuse_second_order", used.front());
+      for (std::size_t k = 0; k < parameters_.size(); ++k) {
+        if (parameters_[k].passing != Passing::kArray) continue;
+        has_gradient.push_back(parameters_[k].takes_gradient && add_gradient(k));
+      }
+    }
+    const Unlocked unlocked;
+    return specialisation_->derived.get(*specialisation_->kernel, *derivative, has_gradient);
+  }
+
+  void bind(PyObject* keywords) {
+    bound_ = bind_arguments(callee_, arguments_, keywords);
+    arguments_ = {PySequence_Fast_ITEMS(bound_.ptr()), parameters_.size()};
+  }
+
+  void describe(Key& key) {
+    for (std::size_t k = 0; k < parameters_.size(); ++k) {
+      if (parameters_[k].passing == Passing::kTemplate) {
+        add_template(key, arguments_[k], callee_.specialisations.numbering(), nullptr);
+      } else if (parameters_[k].passing == Passing::kArray) {
+        add_array(key, add_view(k, arguments_[k]).kind);
+      }
+    }
+  }
+
+  std::shared_ptr<Specialisation> specialise(Key& key) {
+    Identities identities;
+    for (std::size_t k = 0; k < parameters_.size(); ++k) {
+      if (parameters_[k].passing != Passing::kTemplate) continue;
+      Key unused;
+      add_template(unused, arguments_[k], callee_.specialisations.numbering(), &identities);
+    }
+    const py::tuple parts = ask(callee_, "specialise", to_tuple(arguments_));
+    auto made = std::make_shared<Specialisation>();
+    made->kernel = parts[0].cast<std::shared_ptr<detail::Kernel>>();
+    made->context = parts[1].cast<std::shared_ptr<detail::Context>>();
+    made->pack_results = parts[2];
+    made->gradients_used = parts[3].cast<std::vector<std::size_t>>();
+    return callee_.specialisations.add(key.span(), identities, std::move(made));
+  }
+
+  void add_words(std::size_t k, const ir::Signature& signature, Words& words) {
+    const Parameter& parameter = parameters_[k];
+    if (parameter.passing == Passing::kTemplate || parameter.passing == Passing::kArray) return;
+    if (parameter.shape.size() == 0) return;
+    if (parameter.passing != Passing::kStruct &&
+        add_numbers(words, arguments_[k], signature.params.at(words.size()), parameter.shape)) {
+      return;
+    }
+    for (const py::handle number : ask(callee_, "flatten", k, py::handle(arguments_[k]))) {
+      const abi::Word word = to_word(number, signature.params.at(words.size()));
+      words.add() = word;
+    }
+  }
+
+  Callee& callee_;
+  const std::vector<Parameter>& parameters_;
+  Arguments arguments_;
+  py::object bound_;
+  std::vector<py::object> gradients_;
+  ShortList<detail::ArrayView, 8> views_;
+  ShortList<Array, 8> arrays_;
+  ForeignArrays foreign_;
+  std::shared_ptr<Specialisation> specialisation_;
+};
+
+}  // namespace
+
+py::object bind_arguments(const Callee& callee, Arguments arguments, PyObject* keywords) {
+  if (!keywords && arguments.size() == callee.parameters.size()) return to_tuple(arguments);
+  const py::tuple names = keywords ? py::reinterpret_borrow<py::tuple>(keywords) : py::tuple();
+  py::dict named;
+  for (std::size_t k = 0; k < names.size(); ++k) {
+    named[names[k]] = py::handle(arguments.data()[arguments.size() + k]);
+  }
+  return ask(callee, "bind", to_tuple(arguments), named);
+}
+
+py::object launch(Callee& callee, Arguments arguments, PyObject* keywords, Substitute substitute) {
+  return Call(callee, arguments, keywords).launch(substitute);
+}
+
+py::object inspect_launch(Callee& callee, Arguments arguments, PyObject* keywords,
+                          Substitute substitute) {
+  return Call(callee, arguments, keywords).inspect(substitute.derivative);
+}
+
+py::set written_arrays(Callee& callee, Arguments arguments, PyObject* keywords) {
+  return Call(callee, arguments, keywords).written();
+}
+
+}  // namespace taichi_like::python

@@ -1,0 +1,65 @@
+// One call of a kernel: converting its arguments, finding its specialisation, and launching that.
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "python/bindings/specialisations.h"
+#include "taichi_like/core/validator.h"
+
+namespace taichi_like::python {
+
+// Positional arguments. As in a vectorcall, the values of any keywords follow the span's end.
+using Arguments = std::span<PyObject* const>;
+
+// The numbers are those of taichi_like._parameters.Passing.
+enum class Passing : std::uint8_t { kScalar, kCompound, kTemplate, kArray, kStruct };
+
+struct Parameter {
+  Passing passing;
+  detail::Shape shape;  // of a matrix; for an array, only the rank of its elements counts
+  bool takes_gradient;  // of an array
+};
+
+// What a Launcher calls.
+struct Callee {
+  pybind11::object definition;
+  std::vector<Parameter> parameters;
+  Specialisations specialisations;
+};
+
+// What a launch runs in the kernel's place, if anything.
+struct Substitute {
+  std::optional<detail::Derivative> derivative;
+  detail::Validator* validator = nullptr;
+};
+
+// Calls a method of the definition. Its exceptions are for the user, and show no frame of ours.
+template <typename... Values>
+pybind11::object ask(const Callee& callee, const char* method, Values&&... values) {
+  try {
+    return callee.definition.attr(method)(std::forward<Values>(values)...);
+  } catch (pybind11::error_already_set& error) {
+    if (!error.matches(pybind11::module_::import("taichi_like._errors").attr("USER_ERRORS"))) throw;
+    PyException_SetTraceback(error.value().ptr(), Py_None);
+    PyErr_SetObject(error.type().ptr(), error.value().ptr());
+  }
+  throw pybind11::error_already_set();
+}
+
+// One argument for each parameter.
+pybind11::object bind_arguments(const Callee& callee, Arguments arguments, PyObject* keywords);
+
+// Runs the kernel, and gives its results.
+pybind11::object launch(Callee& callee, Arguments arguments, PyObject* keywords,
+                        Substitute substitute = {});
+// Gives the report on what such a launch would run.
+pybind11::object inspect_launch(Callee& callee, Arguments arguments, PyObject* keywords,
+                                Substitute substitute = {});
+// The positions of the array parameters that such a launch may write.
+pybind11::set written_arrays(Callee& callee, Arguments arguments, PyObject* keywords);
+
+}  // namespace taichi_like::python
