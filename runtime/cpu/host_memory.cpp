@@ -78,7 +78,6 @@ class HostMemory final : public MemorySource {
   }
 
   std::size_t free_bytes() override { return free_host_bytes(); }
-  bool host_visible() const override { return true; }
 
  private:
   std::atomic<std::size_t> mappings_ = 0;

@@ -37,8 +37,6 @@ class PlainMemory : public MemorySource {
     return free;
   }
 
-  bool host_visible() const override { return false; }
-
  protected:
   // We leave free as much as we hold, up to the headroom, so a small job fits on a crowded card.
   virtual bool has_room(std::size_t bytes) {
@@ -111,8 +109,6 @@ class ManagedMemory final : public PlainMemory {
  public:
   ManagedMemory(std::shared_ptr<CudaStream> stream, const PoolChoice& choice)
       : PlainMemory(std::move(stream), choice), oversubscribe_(choice.oversubscribe) {}
-
-  bool host_visible() const override { return true; }
 
  private:
   bool has_room(std::size_t bytes) override {

@@ -45,8 +45,6 @@ class Allocation {
   std::size_t size() const { return size_; }
   // The user's "file:line" that made it.
   const std::string& origin() const { return origin_; }
-  // The same bytes for the host, or null if it cannot touch them. On CUDA, synchronize first.
-  std::byte* host_view() const { return host_view_; }
 
  private:
   friend class MemoryPool;
@@ -54,7 +52,6 @@ class Allocation {
   std::size_t size_;
   std::string origin_;
   Block block_;
-  std::byte* host_view_ = nullptr;
   std::shared_ptr<MemoryPool> pool_;
   Allocation* previous_ = nullptr;  // the pool's list of live allocations
   Allocation* next_ = nullptr;

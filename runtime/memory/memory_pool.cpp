@@ -56,7 +56,6 @@ std::shared_ptr<Allocation> MemoryPool::allocate(std::size_t bytes, std::string 
 
   allocation->block_ = *block;
   allocation->pool_ = shared_from_this();
-  if (source_->host_visible()) allocation->host_view_ = host_pointer(block->address);
 
   const std::scoped_lock lock(bookkeeping_mutex());
   allocation->next_ = std::exchange(live_, allocation.get());

@@ -16,8 +16,8 @@
 namespace taichi_like::runtime {
 
 // A freed block is reused at once, which is safe because a device has a single queue, and the
-// source first recalls a block that was lent to another library. The lock is
-// never held across a call to the source or to the host program, so a finaliser cannot deadlock.
+// source first recalls a block that was lent to another library. The lock is never held across a
+// call to the source or to the host program, so a finaliser cannot deadlock.
 class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
  public:
   MemoryPool(std::unique_ptr<MemorySource> source, PoolChoice choice,
@@ -33,8 +33,6 @@ class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
   // Called by a dying Allocation.
   void release(Allocation& allocation) noexcept;
 
-  // The pool's kind and size.
-  const PoolChoice& choice() const { return choice_; }
   // Memory in use and reserved, with peaks.
   MemoryStats stats();
   // Gives cached blocks to the system, and waits until it has them.

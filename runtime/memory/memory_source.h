@@ -26,8 +26,6 @@ class MemorySource {
   virtual std::size_t free_bytes() = 0;
   // What the source holds from the system, if that can be more than its blocks; else 0.
   virtual std::size_t held_bytes() noexcept { return 0; }
-  // Whether the host can use the addresses.
-  virtual bool host_visible() const = 0;
 };
 
 }  // namespace taichi_like::runtime

@@ -33,7 +33,6 @@ TEST_P(GpuMemoryTest, UsesItsOwnKindOfMemoryAndZeroesIt) {
   const std::map<std::string, Kind> kinds = {
       {"stream_ordered", Kind::kPooled}, {"plain", Kind::kPlain}, {"managed", Kind::kManaged}};
   EXPECT_GE(gpu.bytes_of(kinds.at(GetParam())), 1000 + abi::kReadSlackBytes);
-  EXPECT_EQ(memory->host_view() != nullptr, GetParam() == "managed");
   std::vector<char> bytes(1000, 1);
   device.copy_to_host(bytes.data(), memory->address(), bytes.size());
   EXPECT_THAT(bytes, testing::Each(0));
@@ -131,7 +130,7 @@ TEST_F(ManagedPoolTest, AnIntegratedGpuGetsAdvisedAndPrefetchedHostViews) {
   const auto context = open();
   gpu.advice.clear();
   const auto memory = context->device().allocate(64, "test");
-  memory->host_view()[5] = std::byte{7};
+  runtime::host_pointer(memory->address())[5] = std::byte{7};
   char seen = 0;
   context->device().copy_to_host(&seen, memory->address() + 5, 1);
   EXPECT_EQ(seen, 7);

@@ -114,7 +114,7 @@ TEST_F(ProbeTest, ManagedMemoryIsNotTouchedWithoutConcurrentAccess) {
   gpu.attributes[fake_cuda::kConcurrentManagedAccess] = 0;
   const auto context = open({{"memory_pool", "managed"}});
   EXPECT_EQ(context->device().info().pool, PoolKind::kDevice);
-  EXPECT_EQ(context->device().allocate(100, "test")->host_view(), nullptr);
+  context->device().allocate(100, "test");
   EXPECT_EQ(gpu.count_calls("cuMemAdvise") + gpu.count_calls("cuMemAllocManaged"), 0U);
   EXPECT_THAT(warnings, ElementsAre(mentions("concurrent managed access")));
 }

@@ -86,11 +86,11 @@ TEST(HostMemoryTest, ASlipJustOutsideABlockHarmsNoOther) {
     const std::array blocks{device.allocate(bytes, "a"), device.allocate(bytes, "b"),
                             device.allocate(bytes, "c")};
     for (const auto& block : blocks) {
-      std::memset(block->host_view() - slip, 0xff, slip);
-      std::memset(block->host_view() + bytes, 0xff, slip);
+      std::memset(host_pointer(block->address()) - slip, 0xff, slip);
+      std::memset(host_pointer(block->address()) + bytes, 0xff, slip);
     }
     for (const auto& block : blocks) {
-      EXPECT_EQ(std::memchr(block->host_view(), 0xff, bytes), nullptr) << bytes;
+      EXPECT_EQ(std::memchr(host_pointer(block->address()), 0xff, bytes), nullptr) << bytes;
     }
   }
 }
@@ -98,7 +98,7 @@ TEST(HostMemoryTest, ASlipJustOutsideABlockHarmsNoOther) {
 TEST(HostMemoryTest, SlackIsNotResidentAndGoesWithItsBlock) {
   CpuDevice device;
   auto block = device.allocate(64 * kMiB, "a");
-  std::memset(block->host_view(), 1, block->size());
+  std::memset(host_pointer(block->address()), 1, block->size());
   const Address start = block->address() / (4 * kKiB) * (4 * kKiB);
   std::array<unsigned char, 256> pages{};
   const auto ask = [&](Address at) { return mincore(host_pointer(at), kMiB, pages.data()); };
