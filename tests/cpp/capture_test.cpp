@@ -52,6 +52,22 @@ TEST_P(CppCapture, KeepsItsKernelsAndNdarraysAlive) {
   EXPECT_EQ(total.get(0), 300);
 }
 
+TEST_P(CppCapture, HoldsAWholeTapeButIsNoPartOfOne) {
+  const auto x = Field<float, 0>(context()).with_grad();
+  const auto loss = Field<float, 0>(context()).with_grad();
+  x.fill(3);
+  const Kernel square(context(), [&] { loss() += x() * x(); });
+  const Capture step(context(), square);
+  const auto refusal = [&](auto body) { return thrown<CaptureError>([&] { tape(loss, body); }); };
+  EXPECT_THAT(refusal([&] { step.replay(); }), mentions("capture_test.cpp:", "inside tape()"));
+  EXPECT_THAT(refusal([&] { Capture(context(), square); }), mentions("inside tape()"));
+  EXPECT_THROW(forward_mode([&] { step.replay(); }), CaptureError);
+  tape(loss, [&] { no_grad([&] { step.replay(); }); });
+  EXPECT_EQ(loss.get(), 9);
+  Capture(context(), [&] { tape(loss, square); }).replay();
+  EXPECT_EQ(x.grad().get(), 6);
+}
+
 TEST_P(CppCapture, RefusalsNameTheLineAndEndTheCapture) {
   const Field<int> x(context(), 4);
   const Kernel first(context(), [&] { return Expr<int>(x[0]); });

@@ -1,29 +1,37 @@
 #include "taichi_like/api/capture.h"
 
+#include "runtime/errors.h"
 #include "taichi_like/api/impl/recorder.h"
+#include "taichi_like/api/impl/tape.h"
 #include "taichi_like/core/recording.h"
 
 namespace taichi_like {
+namespace {
+
+// A tape would miss the launches of a replay, and differentiate those that a capture never runs.
+void forbid_differentiation() {
+  if (detail::api::Tape::current() == nullptr) return;
+  throw CaptureError(
+      "a capture is neither made nor replayed inside tape() or forward_mode(): capture the whole "
+      "of that call, or use no_grad()");
+}
+
+}  // namespace
 
 void Capture::record(const Context& context, detail::api::Callback body, Where where) {
-  detail::api::require_host("a capture", where);
-  const std::string place = detail::api::describe(where);
-  try {
-    recording_ = detail::Recording::begin(context.state_, place);
-  } catch (...) {
-    detail::api::rethrow_at(place);
-  }
+  recording_ = detail::api::on_host("a capture", where, [&] {
+    forbid_differentiation();
+    return detail::Recording::begin(context.state_, detail::api::describe(where));
+  });
   body();  // if it throws, the recording dies with this object, which ends the capture
   recording_->end();
 }
 
 void Capture::replay(std::int64_t rounds, Where where) const {
-  detail::api::require_host("a replay", where);
-  try {
+  detail::api::on_host("a replay", where, [&] {
+    forbid_differentiation();
     recording_->replay(rounds);
-  } catch (...) {
-    detail::api::rethrow_at(detail::api::describe(where));
-  }
+  });
 }
 
 }  // namespace taichi_like
