@@ -34,11 +34,13 @@ auto combine(std::string_view op, const A& a, const B& b) {
   return combine_to<CommonScalar<A, B>>(op, a, b);
 }
 
-// Arithmetic on two bools would wrap around at 2, so they count as ints, as they do in C++.
+// Arithmetic on bools would wrap around at 2, so they count as ints, as they do in C++.
+template <class Scalar>
+using Counted = std::conditional_t<std::is_same_v<Scalar, bool>, int, Scalar>;
+
 template <class A, class B>
 auto arithmetic(std::string_view op, const A& a, const B& b) {
-  using Scalar =
-      std::conditional_t<std::is_same_v<CommonScalar<A, B>, bool>, int, CommonScalar<A, B>>;
+  using Scalar = Counted<CommonScalar<A, B>>;
   return wrap<Entrywise<Scalar, A, B>>(apply_binary(op, node_as<Scalar>(a), node_as<Scalar>(b)));
 }
 
@@ -51,7 +53,8 @@ auto bitwise(std::string_view op, const A& a, const B& b) {
 template <class A, class B>
 auto shift(std::string_view op, const A& a, const B& b) {
   require_integers<A, B>();
-  return wrap<Entrywise<ScalarOf<A>, A, B>>(apply_binary(op, node_of(a), node_of(b)));
+  using Scalar = Counted<ScalarOf<A>>;
+  return wrap<Entrywise<Scalar, A, B>>(apply_binary(op, node_as<Scalar>(a), node_of(b)));
 }
 
 template <class A, class B>
@@ -162,7 +165,7 @@ Expr<T> operator+(const Expr<T>& a) {
 template <class T>
 auto operator-(const Expr<T>& a) {
   using namespace detail::api;
-  using Scalar = std::conditional_t<std::is_same_v<ScalarOf<T>, bool>, int, ScalarOf<T>>;
+  using Scalar = Counted<ScalarOf<T>>;
   return wrap<Reshaped<T, Scalar>>(apply_unary("-", node_as<Scalar>(a)));
 }
 

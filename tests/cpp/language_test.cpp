@@ -38,6 +38,12 @@ TEST_P(CppLanguage, ConstantsFollowARunTimeFloatAndOtherOperandsPromote) {
   EXPECT_EQ(sum, 256);
 }
 
+TEST_P(CppLanguage, ABoolShiftsAsAnInt) {
+  const Kernel corners(context(), [](Float a, Float b) { return (a > 0) << 2 | (b > 0) << 1; });
+  EXPECT_EQ(corners(1, 1), 6);
+  EXPECT_EQ(corners(-1, 1), 2);
+}
+
 #ifdef __FLT16_MAX__
 TEST_P(CppLanguage, HalfFloatsKeepElevenBits) {
   const Field<_Float16> x(context(), 2);
