@@ -1,7 +1,5 @@
 #include "taichi_like/api/cells.h"
 
-#include <mutex>
-
 #include "taichi_like/api/impl/recorder.h"
 #include "taichi_like/core/context.h"
 #include "taichi_like/core/recording.h"
@@ -12,12 +10,6 @@ namespace taichi_like::detail::api {
 struct LayoutNode::State : SparseNode {};
 
 namespace {
-
-std::vector<Value> values_of(Recorder& recorder, std::initializer_list<Node> nodes) {
-  std::vector<Value> values;
-  for (const Node node : nodes) values.push_back(recorder.value(node));
-  return values;
-}
 
 sparse::Kind kind_of(NodeKind kind) {
   if (kind == NodeKind::kDense) return sparse::Kind::kDense;
@@ -69,7 +61,7 @@ void LayoutNode::deactivate_all(Where where) const {
 
 Node LayoutNode::act(CellAction action, std::initializer_list<Node> index) const {
   return record([&](Recorder& r, KernelBuilder& kernel) {
-    const std::vector<Value> at = values_of(r, index);
+    const std::vector<Value> at = r.values(index);
     if (action == CellAction::kTest) return r.add(is_active(kernel, *state_, at));
     if (action == CellAction::kLength) return r.add(list_length(kernel, *state_, at));
     r.settle();
@@ -80,7 +72,7 @@ Node LayoutNode::act(CellAction action, std::initializer_list<Node> index) const
 
 void LayoutNode::append(std::initializer_list<Node> index, Node& slot, Callback fill) const {
   record([&](Recorder& r, KernelBuilder& kernel) {
-    const std::vector<Value> at = values_of(r, index);
+    const std::vector<Value> at = r.values(index);
     const Where where = r.where();
     r.settle();
     slot = r.add(detail::append(kernel, *state_, at, [&](const Value& claimed) {

@@ -70,8 +70,7 @@ Node branch_value(Node condition, Callback then, Callback otherwise, const Node&
 
 void loop_over_bounds(Nodes bounds, bool parallel, Node& index, Callback body) {
   record([&](Recorder& r, KernelBuilder& kernel) {
-    std::vector<Value> values;
-    for (const Node bound : bounds) values.push_back(r.value(bound));
+    const std::vector<Value> values = r.values(bounds);
     const LoopOptions options = loop_options(r, parallel);
     const Loop loop = values.size() == 3
                           ? begin_range(kernel, values[0], values[1], values[2], options)

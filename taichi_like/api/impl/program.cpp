@@ -116,8 +116,7 @@ Program::Program(const taichi_like::Context& context, Callback record, Where whe
 
 void Program::launch(std::span<const Word> words, std::span<const ArrayArgument> arrays,
                      std::span<Word> results, Where where) const {
-  require_host("a launch", where);
-  try {
+  on_host("a launch", where, [&] {
     if (Tape* tape = Tape::current()) return state_->launch_in(*tape, words, arrays, results);
     if (arrays.empty()) return state_->kernel->launch(words, {}, results);
     std::array<ArrayView, kUsualArrays> usual;
@@ -125,23 +124,16 @@ void Program::launch(std::span<const Word> words, std::span<const ArrayArgument>
     ArrayView* views = many.empty() ? usual.data() : many.data();
     state_->view(arrays, views);
     state_->kernel->launch(words, {views, arrays.size()}, results);
-  } catch (...) {
-    rethrow_at(describe(where));
-  }
+  });
 }
 
 void Program::launch_adjoint(std::span<const Word> words, std::span<const ArrayArgument> arrays,
                              Where where) const {
-  require_host("a launch", where);
-  try {
-    state_->adjoint(words, arrays)();
-  } catch (...) {
-    rethrow_at(describe(where));
-  }
+  on_host("a launch", where, [&] { state_->adjoint(words, arrays)(); });
 }
 
 taichi_like::Inspection Program::inspect(std::span<const ArrayArgument> arrays, Where where) const {
-  try {
+  return at_place(where, [&] {
     std::vector<ArrayView> views(arrays.size());
     state_->view(arrays, views.data());
     const detail::Inspection found = state_->kernel->inspect(views);
@@ -150,9 +142,7 @@ taichi_like::Inspection Program::inspect(std::span<const ArrayArgument> arrays, 
       shown.loops.push_back({loop.location, loop.lanes, loop.reason});
     }
     return shown;
-  } catch (...) {
-    rethrow_at(describe(where));
-  }
+  });
 }
 
 }  // namespace taichi_like::detail::api

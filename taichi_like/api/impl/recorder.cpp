@@ -134,6 +134,12 @@ Value Recorder::value(Node node) {
   return loaded;
 }
 
+std::vector<Value> Recorder::values(Nodes nodes) {
+  std::vector<Value> found;
+  for (const Node node : nodes) found.push_back(value(node));
+  return found;
+}
+
 Grid Recorder::grid(Node node) { return *entry(node).grid; }
 
 Place Recorder::take_place(Node node) {

@@ -34,15 +34,21 @@ void require_host(std::string_view what, Where where);
 // Rethrows the exception in flight as a public one, with the user's place before its text.
 [[noreturn]] void rethrow_at(const std::string& place);
 
-// Runs an action of the host, and gives its errors the user's place.
+// Runs an action, and gives its errors the user's place.
 template <class Action>
-auto on_host(std::string_view what, Where where, const Action& action) {
-  require_host(what, where);
+auto at_place(Where where, const Action& action) {
   try {
     return action();
   } catch (...) {
     rethrow_at(describe(where));
   }
+}
+
+// The same for the host's work, which a kernel cannot hold.
+template <class Action>
+auto on_host(std::string_view what, Where where, const Action& action) {
+  require_host(what, where);
+  return at_place(where, action);
 }
 
 class Recorder {
@@ -71,6 +77,7 @@ class Recorder {
   Node add_reference(Place place);
 
   Value value(Node node);
+  std::vector<Value> values(Nodes nodes);
   Grid grid(Node node);
   bool is_variable(Node node) { return entry(node).is_variable; }
   // The place behind a variable, or behind a reference, whose value is then no longer wanted.

@@ -41,7 +41,7 @@ void require_count(std::size_t count, std::size_t size) {
 
 Storage::Storage(const taichi_like::Context& context, Kind element, Extents shape,
                  bool entries_apart, Where where) {
-  try {
+  at_place(where, [&] {
     Recording::forbid("making a field or an ndarray",
                       "make it before, and fill it with zeros inside");
     for (const std::int64_t extent : shape) {
@@ -55,9 +55,7 @@ Storage::Storage(const taichi_like::Context& context, Kind element, Extents shap
                                        shape_of(element), order, entries_apart);
     field_ = std::make_shared<Field>(context.state_, std::move(layout), shape_of(element),
                                      describe(where));
-  } catch (...) {
-    rethrow_at(describe(where));
-  }
+  });
 }
 
 int Storage::extent(int axis, Where where) const {

@@ -66,14 +66,12 @@ void Storage::add_derivative(bool dual, Where where) const {
   require_host("giving a field a derivative", where);
   const Derivative kind = dual ? Derivative::kDual : Derivative::kGradient;
   if (derivative_of(*field_, kind)) return;
-  try {
+  at_place(where, [&] {
     Recording::forbid("giving a field a derivative", "do that before");
     attach_derivative(*field_, kind,
                       std::make_shared<Field>(field_->context(), field_->layout(),
                                               field_->element(), describe(where)));
-  } catch (...) {
-    rethrow_at(describe(where));
-  }
+  });
 }
 
 Storage Storage::derivative(bool dual, Where where) const {
@@ -103,11 +101,7 @@ void run_tape(const Storage& loss, Callback body, TapeOptions options, Where whe
   }
   gradient.fill(&one, where);
   for (auto adjoint = tape.adjoints.rbegin(); adjoint != tape.adjoints.rend(); ++adjoint) {
-    try {
-      (*adjoint)();
-    } catch (...) {
-      rethrow_at(describe(where));
-    }
+    at_place(where, *adjoint);
   }
 }
 

@@ -12,12 +12,6 @@
 namespace taichi_like::detail::api {
 namespace {
 
-std::vector<Value> values_of(Recorder& recorder, std::initializer_list<Node> nodes) {
-  std::vector<Value> values;
-  for (const Node node : nodes) values.push_back(recorder.value(node));
-  return values;
-}
-
 // A constant index is checked now, and any other when the kernel runs.
 detail::Index index_of(Recorder& recorder, Node node) {
   Value index = recorder.value(node).entry(0);
@@ -89,14 +83,14 @@ Node apply_unary(std::string_view op, Node operand) {
 
 Node apply_binary(std::string_view op, Node left, Node right) {
   return record_value([&](Recorder& r, KernelBuilder& kernel) {
-    const auto operands = values_of(r, {left, right});
+    const auto operands = r.values(std::array{left, right});
     return binary(kernel, binary_named(op).value(), operands[0], operands[1]);
   });
 }
 
 Node apply_function(Function function, std::initializer_list<Node> operands) {
   return record_value([&](Recorder& r, KernelBuilder& kernel) {
-    const auto values = values_of(r, operands);
+    const auto values = r.values(operands);
     return evaluate(kernel, function, values.front(), values.back());
   });
 }
@@ -109,14 +103,14 @@ Node reduce_entries(std::string_view op, Node value) {
 
 Node choose(Node condition, Node if_true, Node if_false) {
   return record_value([&](Recorder& r, KernelBuilder& kernel) {
-    const auto values = values_of(r, {condition, if_true, if_false});
+    const auto values = r.values(std::array{condition, if_true, if_false});
     return select(kernel, values[0], values[1], values[2]);
   });
 }
 
 Node assemble(Kind kind, std::initializer_list<Node> parts) {
   return record_value([&](Recorder& r, KernelBuilder& kernel) {
-    return reshape(concatenate(kernel, values_of(r, parts), to_ir(kind.type)), shape_of(kind));
+    return reshape(concatenate(kernel, r.values(parts), to_ir(kind.type)), shape_of(kind));
   });
 }
 
@@ -183,7 +177,7 @@ Node slice_of(Node whole, int axis, int count, Node index) {
 
 Node element_of(Node grid, std::initializer_list<Node> indices) {
   return record([&](Recorder& r, KernelBuilder& kernel) {
-    return r.add_reference(element(kernel, r.grid(grid), values_of(r, indices)));
+    return r.add_reference(element(kernel, r.grid(grid), r.values(indices)));
   });
 }
 
@@ -231,11 +225,7 @@ Node declare_array(Kind element, int rank) {
 
 void declare_results(std::initializer_list<Node> results) {
   record([&](Recorder& r, KernelBuilder& kernel) {
-    ir::Values ids;
-    for (const Value& value : values_of(r, results)) {
-      ids.insert(ids.end(), value.ids.begin(), value.ids.end());
-    }
-    kernel.ir().set_results(ids);
+    kernel.ir().set_results(entries_of(r.values(results)));
   });
 }
 
