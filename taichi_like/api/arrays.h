@@ -55,9 +55,6 @@ class Ndarray : public detail::api::HostAccess<T, Rank> {
  private:
   explicit Ndarray(const detail::api::Storage& storage)
       : detail::api::HostAccess<T, Rank>(storage) {}
-
-  friend class View<T, Rank>;
-  friend class View<const T, Rank>;
 };
 
 // What a launch takes for an Array parameter. It owns nothing, and T may be const.
@@ -81,7 +78,8 @@ class View {
 
   // NOLINTBEGIN(google-explicit-constructor)
   // An ndarray.
-  View(const Ndarray<std::remove_const_t<T>, Rank>& array) : owner_(array.storage_.field()) {}
+  View(const Ndarray<std::remove_const_t<T>, Rank>& array)
+      : owner_(detail::api::Access::storage(array).field()) {}
 
   // A contiguous host container, such as a std::vector or a std::span.
   template <class Container>

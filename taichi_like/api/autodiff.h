@@ -27,12 +27,13 @@ TAICHI_LIKE_API void stop_gradient(Node grid);
 }  // namespace detail::api
 
 // Zeroes the loss and calls `body`. Then runs the adjoints of the kernels that this thread launched
-// meanwhile, from the last to the first, which leaves the loss's gradient in each grad().
+// meanwhile, from the last to the first, which leaves the loss's gradient in each grad(). They read
+// the memory of each View again, so it must outlive `body`.
 template <std::floating_point T, class Body>
 void tape(const detail::api::HostAccess<T, 0>& loss, Body body, TapeOptions options = {},
           detail::api::Where where = detail::api::Where::current()) {
   using namespace detail::api;
-  run_tape(storage_of(loss), Callback([&] { body(); }), options, where);
+  run_tape(Access::storage(loss), Callback([&] { body(); }), options, where);
 }
 
 // Calls `body`, whose kernels update the dual() of each field beside its values. The duals that

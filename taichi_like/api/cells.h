@@ -13,10 +13,12 @@ namespace detail::api {
 enum class NodeKind : std::uint8_t { kDense, kBitmasked, kPointer };
 enum class CellAction : std::uint8_t { kTest, kActivate, kDeactivate, kLength };
 
-// An untyped node of a layout. Copies share it.
+// An untyped node of a layout. Copies share it, and none is ever empty.
 class TAICHI_LIKE_API LayoutNode {
  public:
   LayoutNode(const taichi_like::Context& context, Where where);
+  LayoutNode(const LayoutNode&) = default;
+  LayoutNode& operator=(const LayoutNode&) = default;
 
   LayoutNode add(NodeKind kind, Extents sizes, Where where) const;
   LayoutNode add_dynamic(int axis, int limit, int chunk, Where where) const;
@@ -92,12 +94,12 @@ class Cells {
     node_.forbid_activation();
   }
 
- protected:
-  explicit Cells(detail::api::LayoutNode node) : node_(std::move(node)) {}
-  detail::api::LayoutNode node_;
-
  private:
   friend struct detail::api::Access;
+  friend class Lists<Rank - 1>;
+  explicit Cells(detail::api::LayoutNode node) : node_(std::move(node)) {}
+
+  detail::api::LayoutNode node_;
 };
 
 // A list in each cell of a node of `Rank` axes. Its fields have one axis more.

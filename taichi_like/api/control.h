@@ -10,14 +10,16 @@
 #include "taichi_like/api/expr.h"
 
 namespace taichi_like {
+namespace detail::api {
 
+namespace adl_barrier {
 // Indices of type I along each of Rank axes, from range() or ndrange().
 template <class I, int Rank, bool Stepped = false>
 struct Range {
-  std::array<detail::api::Node, 2 * Rank + Stepped> bounds;
+  std::array<Node, 2 * Rank + Stepped> bounds;
 };
-
-namespace detail::api {
+}  // namespace adl_barrier
+using adl_barrier::Range;
 
 template <class... Bounds>
 struct IndexType {

@@ -12,6 +12,8 @@ template <class T>
 class Expr;
 template <class T>
 class Ref;
+template <class T>
+class Var;
 
 namespace detail::api {
 
@@ -28,6 +30,10 @@ struct Access {
   template <class Grid>
   static Node grid(const Grid& field_or_array) {
     return field_or_array.grid();
+  }
+  template <class A>
+  static const auto& storage(const A& field_or_ndarray) {
+    return field_or_ndarray.storage_;
   }
 };
 
@@ -127,8 +133,10 @@ class Expr : public detail::api::TracedBase {
     return *this;
   }
 
- protected:
+ private:
   friend struct detail::api::Access;
+  friend class Ref<T>;
+  friend class Var<T>;
   explicit Expr(detail::api::Node node) : node_(node) {}
 
   detail::api::Node node_;
@@ -201,8 +209,8 @@ class Var : public Expr<T> {
   Entry operator()(Index row, Index column) {
     return detail::api::Access::make<Entry>(detail::api::entry<T>(this->node_, row, column, true));
   }
-  using Expr<T>::operator[];
-  using Expr<T>::operator();
+  auto operator[](Index k) const { return Expr<T>::operator[](k); }
+  auto operator()(Index row, Index column) const { return Expr<T>::operator()(row, column); }
 };
 
 template <detail::api::Operand A>

@@ -26,7 +26,7 @@ class Field : public detail::api::HostAccess<T, Rank>,
       : Host({context, detail::api::kKindOf<T>, shape.values, layout == Layout::kSoa, where}) {}
 
   // Has an element in each cell of a node. It reads as zero where that is inactive, a write
-  // activates it, and loops, fills and copies into it touch only the active cells.
+  // activates it, and loops, fills and copies from the host touch only the active cells.
   explicit Field(const Cells<Rank>& cells, detail::api::Where where = detail::api::Where::current())
       : Host(detail::api::Access::node(cells).place(detail::api::kKindOf<T>, where)) {}
 

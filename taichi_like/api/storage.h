@@ -14,9 +14,15 @@
 #include "taichi_like/api/context.h"
 #include "taichi_like/api/expr.h"
 
-namespace taichi_like::detail {
+namespace taichi_like {
+template <class T, int Rank>
+class Field;
+template <class T, int Rank>
+class Ndarray;
+namespace detail {
 class Field;
 }
+}  // namespace taichi_like
 
 namespace taichi_like::detail::api {
 
@@ -67,6 +73,8 @@ class TAICHI_LIKE_API Storage {
   std::shared_ptr<detail::Field> field_;
 };
 
+namespace adl_barrier {
+
 // How the host reaches a field or an ndarray. Bulk data is in C order, whatever the layout.
 template <class T, int Rank>
 class HostAccess {
@@ -114,8 +122,10 @@ class HostAccess {
     }
   }
 
- protected:
-  friend const Storage& storage_of(const HostAccess& access) { return access.storage_; }
+ private:
+  friend struct api::Access;
+  friend class taichi_like::Field<T, Rank>;
+  friend class taichi_like::Ndarray<T, Rank>;
   explicit HostAccess(const Storage& storage) : storage_(storage) {}
   Storage storage_;
 };
@@ -154,5 +164,9 @@ class KernelAccess {
     return Access::make<Reference>(element_of(grid, indices));
   }
 };
+
+}  // namespace adl_barrier
+using adl_barrier::HostAccess;
+using adl_barrier::KernelAccess;
 
 }  // namespace taichi_like::detail::api

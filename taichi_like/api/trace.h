@@ -47,7 +47,7 @@ enum class Function : std::uint8_t {
   kInverse,
 };
 
-// Text, or a value if `text` has no data.
+// A value, or text if `value` belongs to no kernel.
 struct Shown {
   std::string_view text;
   Node value;

@@ -137,8 +137,13 @@ struct ElementTraits<Matrix<T, Rows, Columns>> {
 template <class T>
 concept Element = requires { ElementTraits<T>::kKind; };
 
+// Holds the bases of public classes, and never a function: argument-dependent lookup searches a
+// base's namespace, and would prefer a helper of ours to a program's function of the same name.
+namespace adl_barrier {
 // The base of every run-time value.
 struct TracedBase {};
+}  // namespace adl_barrier
+using adl_barrier::TracedBase;
 
 template <class A>
 concept Traced = std::is_base_of_v<TracedBase, A>;

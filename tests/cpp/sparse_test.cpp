@@ -46,6 +46,25 @@ TEST_P(CppSparse, ListsGrowInParallel) {
   EXPECT_EQ(std::ranges::count(all, 0), 1200);
 }
 
+TEST_P(CppSparse, AFieldHasAGradient) {
+  const Cells<1> cells = Cells<1>(context()).pointer(4).dense(2);
+  const auto x = Field<float>(cells).with_grad();
+  const auto loss = Field<float, 0>(context()).with_grad();
+  x.set(3, 5);
+  tape(loss, [&] { run([&] { parallel_for(x, [&](auto i) { loss() += x[i] * x[i] + x[i]; }); }); });
+  EXPECT_THAT(x.grad().to_vector(), testing::ElementsAre(0, 0, 1, 11, 0, 0, 0, 0));
+}
+
+TEST_P(CppSparse, AHandleThatWasMovedFromStillWorks) {
+  Cells<1> cells = Cells<1>(context()).pointer(4);
+  // NOLINTBEGIN(bugprone-use-after-move, performance-move-const-arg)
+  const Field<int> x(Cells<1>(std::move(cells)));
+  x.set(1, 2);
+  cells.deactivate_all();
+  // NOLINTEND(bugprone-use-after-move, performance-move-const-arg)
+  EXPECT_EQ(x.get(1), 0);
+}
+
 TEST_P(CppSparse, ALayoutInUseTakesNoMoreFields) {
   const Cells<1> cells = Cells<1>(context()).pointer(4);
   Field<float>(cells).set(1, 2);
