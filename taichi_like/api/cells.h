@@ -97,7 +97,7 @@ class Cells {
  private:
   friend struct detail::api::Access;
   friend class Lists<Rank - 1>;
-  explicit Cells(detail::api::LayoutNode node) : node_(std::move(node)) {}
+  explicit Cells(const detail::api::LayoutNode& node) : node_(node) {}
 
   detail::api::LayoutNode node_;
 };
@@ -130,7 +130,7 @@ class Lists : public Cells<Rank + 1> {
 
  private:
   friend class Cells<Rank>;
-  explicit Lists(detail::api::LayoutNode node) : Cells<Rank + 1>(std::move(node)) {}
+  explicit Lists(const detail::api::LayoutNode& node) : Cells<Rank + 1>(node) {}
 };
 
 // Runs `body` in parallel over the active cells of a node.
