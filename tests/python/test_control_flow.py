@@ -4,6 +4,7 @@ import collections
 import math
 
 import numpy as np
+import pytest
 
 import taichi_like as ti
 
@@ -107,6 +108,20 @@ def test_ndrange_and_grouped(arch):
     out = np.zeros((4, 3), np.int32)
     assert count(out, 3) == 4
     assert out.tolist() == [[0, 0, 0], [1, 2, 3], [2, 3, 4], [0, 0, 0]]
+
+
+@pytest.mark.ti_init(default_ip=ti.i64)
+def test_the_indices_of_an_ndrange_follow_default_ip(arch):
+    @ti.kernel
+    def products(low: ti.i32) -> int:
+        total = 0
+        for i, j in ti.ndrange((low, low + 1), (70_000, 70_001)):
+            total += i * j
+            for k in ti.ndrange((low, 70_001)):
+                total += k * k
+        return total
+
+    assert products(70_000) == 2 * 70_000**2
 
 
 def test_reductions_are_seen_by_later_code(arch):

@@ -4,6 +4,7 @@ import ast
 from typing import Any
 
 from taichi_like import _core
+from taichi_like._dtypes import as_dtype, i64
 from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
 from taichi_like._field import Indexable
 from taichi_like._iteration import Grouped, LoopNest, NdRange
@@ -18,8 +19,7 @@ def begin_for(frame: Frame, node: ast.For) -> _core.Loop | LoopNest:
     names = _names(node.target)
     # A func in the bounds may hold a loop, which must not take this one's options.
     options = frame.translation.take_loop_options()
-    loop, is_grouped = _begin(frame, node.iter, options)
-    index = loop.index
+    loop, index, is_grouped = _begin(frame, node.iter, options)
     indices = [index] if is_grouped or not index._shape else list(index)
     if len(names) != len(indices):
         hint = "" if is_grouped or not index._shape else ": name each axis, or use ti.grouped"
@@ -43,34 +43,41 @@ def _names(target: Any) -> list[str]:
     return [item.id for item in targets]
 
 
-def _begin(frame: Frame, node: Any, options: tuple[bool, int, int]) -> tuple[Any, bool]:
+def _begin(frame: Frame, node: Any, options: tuple[bool, int, int]) -> tuple[Any, _core.Expr, bool]:
+    """The open loop, its index, and whether one name takes all of that index."""
     if calls(frame, node, range):
         args = evaluate_all(frame, node.args)
         if not 1 <= len(args) <= 3 or node.keywords:
             raise TaichiSyntaxError("range takes an end; a begin and an end; or those and a step")
         bounds = (0, args[0], 1) if len(args) == 1 else (*args, 1)[:3]
-        return _core.begin_range(bounds, *options), False
+        loop = _core.begin_range(bounds, *options)
+        return loop, loop.index, False
     source = evaluate(frame, node)
-    if isinstance(source, LoopNest):
-        source.begin()
-        return source, False
     is_grouped = isinstance(source, Grouped)
-    if is_grouped:
-        source = source._source
+    loop = _begin_over(source._source if is_grouped else source, is_grouped, node, options)
+    # As in Taichi, the separate indices of an ndrange follow default_ip, and no others do.
+    is_wide = isinstance(source, NdRange) and as_dtype(int) is i64
+    return loop, _core.cast(loop.index, i64._code) if is_wide else loop.index, is_grouped
+
+
+def _begin_over(source: Any, is_grouped: bool, node: Any, options: tuple[bool, int, int]) -> Any:
+    if isinstance(source, LoopNest) and not is_grouped:
+        source.begin()
+        return source
     if isinstance(source, Indexable):
         source = source._domain()
     if isinstance(source, SNode) and (native := source._native()):
-        return native.begin_cells(source._offset, *options), is_grouped
+        return native.begin_cells(source._offset, *options)
     if isinstance(source, SNode):
         lowest = source._lowest_index()
         source = NdRange(tuple((a, a + n) for a, n in zip(lowest, source.shape, strict=True)))
     if isinstance(source, NdRange):
-        return _core.begin_ndrange(source._bounds, *options), is_grouped
+        return _core.begin_ndrange(source._bounds, *options)
     if isinstance(source, Indexable):
         named = node.args[0] if type(node) is ast.Call and node.args else node
-        return _core.begin_elements(source._grid(name_of(named)), *options), is_grouped
+        return _core.begin_elements(source._grid(name_of(named)), *options)
     if isinstance(source, range) and not is_grouped:
-        return _core.begin_range((source.start, source.stop, source.step), *options), False
+        return _core.begin_range((source.start, source.stop, source.step), *options)
     if isinstance(source, Ndarray):
         raise TaichiTypeError("pass the ndarray through a ti.types.ndarray() parameter")
     raise TaichiTypeError(
