@@ -1,6 +1,7 @@
 """How much the package says. Its messages go through Python's logger "taichi_like"."""
 
 import logging
+import os
 
 from taichi_like._errors import BadValueError
 
@@ -18,10 +19,20 @@ _SEVERITIES = {
 _least_shown = logging.INFO
 
 
-def _severity(level: str) -> int:
-    if str(level).lower() not in _SEVERITIES:
-        raise BadValueError(f"the log level {level!r} is not one of {', '.join(_SEVERITIES)}")
-    return _SEVERITIES[level.lower()]
+def _severity(level: str, origin: str = "the log level ") -> int:
+    name = str(level).strip().lower()
+    name = WARN if name == "warning" else name  # as Python's logging spells it
+    if name not in _SEVERITIES:
+        raise BadValueError(f"{origin}{level!r} is not one of {', '.join(_SEVERITIES)}")
+    return _SEVERITIES[name]
+
+
+def level_from_environment() -> str | None:
+    """The level that TI_LOG_LEVEL names, unless it is unset or blank."""
+    level = os.getenv("TI_LOG_LEVEL", "").strip()
+    if level:
+        _severity(level, "TI_LOG_LEVEL=")
+    return level or None
 
 
 def set_logging_level(level: str) -> None:

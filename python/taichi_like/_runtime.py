@@ -31,7 +31,8 @@ def init(
     options.update(arch=arch, default_fp=default_fp, default_ip=default_ip)
     texts = {name: as_text(value) for name, value in options.items() if value is not None}
     level = _logging.current_level()
-    _logging.set_logging_level(texts.get("log_level") or os.getenv("TI_LOG_LEVEL") or _logging.INFO)
+    wanted = texts.get("log_level") or _logging.level_from_environment()
+    _logging.set_logging_level(wanted or _logging.INFO)
     try:
         context = _core.Context(texts)
     except BaseException:
@@ -57,7 +58,7 @@ def current_context() -> _core.Context:
     while (context := _context) is None:
         with _lock:
             if _context is None:
-                init(log_level=os.getenv("TI_LOG_LEVEL") or _logging.current_level())
+                init(log_level=_logging.level_from_environment() or _logging.current_level())
     return context
 
 

@@ -120,3 +120,16 @@ def test_the_log_level_hides_warnings_until_the_next_init(caplog, monkeypatch):
     with pytest.warns(SyntaxWarning, match="drops the fraction"):
         truncate(2.5)
     ti.reset()
+
+
+@pytest.mark.parametrize(("text", "shows_info"), [(" Warn ", False), ("WARNING", False), (" ", True)])
+def test_the_log_level_is_read_like_other_variables(monkeypatch, text, shows_info):
+    monkeypatch.setenv("TI_LOG_LEVEL", "loud")
+    with pytest.raises(ValueError, match="TI_LOG_LEVEL='loud' is not one of"):
+        ti.init(ti.cpu)
+    monkeypatch.setenv("TI_LOG_LEVEL", text)
+    ti.init(ti.cpu)
+    shown = ti.is_logging_effective(ti.INFO), ti.is_logging_effective(ti.WARN)
+    ti.set_logging_level(ti.INFO)
+    ti.reset()
+    assert shown == (shows_info, True)
