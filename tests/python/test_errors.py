@@ -179,3 +179,26 @@ def test_missing_source_is_explained(arch):
     exec("@ti.kernel\ndef hidden():\n    pass", scope)
     with pytest.raises(ti.TaichiSyntaxError, match="source of hidden cannot be found"):
         scope["hidden"]()
+
+
+@pytest.mark.parametrize("decorator", ["func", "real_func"])
+def test_an_endless_recursion_is_named_under_any_recursion_limit(run_program, decorator):
+    program = f"""
+        import sys
+        sys.setrecursionlimit(10**6)
+
+        @ti.{decorator}
+        def deeper(level: ti.template(), n: int):
+            if n > 0:
+                deeper(level + 1, n - 1)
+
+        @ti.kernel
+        def run():
+            deeper(0, 3)
+
+        try:
+            run()
+        except ti.TaichiCompilationError as error:
+            print(error)
+    """
+    assert "the limit of 1000 levels" in run_program(program).stdout

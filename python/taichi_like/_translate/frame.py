@@ -17,6 +17,8 @@ from taichi_like._translate.source import Source, cells_of
 _UNBOUND = object()
 
 _MOST_EXPANSIONS = 200_000
+# Python's recursion limit comes first, unless a program has raised it beyond what the stack holds.
+_MOST_NESTED_CALLS = 1000
 
 
 class Exit(enum.Enum):
@@ -77,6 +79,12 @@ class Frame:
         translation.count_expansion()
         self.translation = translation
         self.caller: Frame | None = translation.frame
+        self.nesting: int = self.caller.nesting + 1 if self.caller else 0
+        if self.nesting > _MOST_NESTED_CALLS:
+            raise TaichiSyntaxError(
+                f"calls pass the limit of {_MOST_NESTED_CALLS} levels: funcs are inlined, so a "
+                "recursion must end while compiling"
+            )
         translation.frame = self
         self.function = function
         self.source = source
