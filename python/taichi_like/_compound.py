@@ -8,7 +8,7 @@ import numpy as np
 from taichi_like import _core
 from taichi_like._dtypes import DataType, as_dtype, is_dtype
 from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
-from taichi_like._matrix import vector_or_matrix, widen
+from taichi_like._matrix import require_small, vector_or_matrix, widen
 
 
 class MatrixType:
@@ -49,6 +49,9 @@ class MatrixType:
 
         As in Taichi, one run-time value that already has the shape keeps its own scalar type.
         """
+        if None in self._shape:
+            raise TaichiTypeError(f"{self} has no fixed shape, so it cannot make a value")
+        require_small(math.prod(self._shape))
         if _core.is_building():
             if len(parts) == 1 and type(parts[0]) is _core.Expr and parts[0]._shape == self._shape:
                 return _core.value(parts[0])

@@ -32,8 +32,12 @@ def traced_matrix(arr: Any, dt: Any = None) -> _core.Expr:
 
 def _without_ranges(values: Any) -> Any:
     if type(values) is list or type(values) is tuple:
+        require_small(sum(len(part) for part in values if type(part) is range))
         return [list(part) if type(part) is range else part for part in values]
-    return list(values) if type(values) is range else values
+    if type(values) is range:
+        require_small(len(values))
+        return list(values)
+    return values
 
 
 def from_array(array: Any) -> Any:
@@ -136,7 +140,8 @@ def as_subscript(key: Any) -> Any:
     return tuple(key) if isinstance(key, Matrix | list) else key
 
 
-def _require_small(entries: int) -> None:
+def require_small(entries: int) -> None:
+    """Raises if a vector or a matrix cannot have so many entries. Call it before making them."""
     if entries > _core.max_entries:
         raise TaichiTypeError(
             f"a vector or a matrix has at most {_core.max_entries} entries, not {entries}: use a "
@@ -156,7 +161,7 @@ def _one_type(dtype: Any) -> Any:
 
 def _filled(shape: tuple[int, ...], dt: Any, entry: Callable[[int, int], int]) -> Any:
     columns = shape[1] if len(shape) == 2 else 1
-    _require_small(shape[0] * columns)
+    require_small(shape[0] * columns)
     entries = [entry(row, column) for row in range(shape[0]) for column in range(columns)]
     if _core.is_building():
         return _core.reshape(_core.exact_value(entries, as_dtype(dt)._code), shape)
@@ -429,7 +434,7 @@ class Matrix:
     def unit(n: int, i: Any, dt: Any = None) -> Any:
         """The vector of n entries whose entry i is 1."""
         dt = int if dt is None else dt
-        _require_small(n)
+        require_small(n)
         if is_traced(i):
             return _core.cast(_core.value(list(range(n))) == i, as_dtype(dt)._code)
         if not 0 <= i < n:
@@ -439,7 +444,7 @@ class Matrix:
     @staticmethod
     def diag(dim: int, val: Any) -> Any:
         """The dim x dim matrix with `val` along its diagonal."""
-        _require_small(dim * dim)
+        require_small(dim * dim)
         return _core.diagonal(dim, val) if _core.is_building() else Matrix(np.diag([val] * dim))
 
     @staticmethod

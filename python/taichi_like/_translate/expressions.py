@@ -4,6 +4,7 @@ Each handler takes `frame` and `node` under those names: that is how an error fi
 """
 
 import ast
+import itertools
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -85,10 +86,20 @@ def evaluate_all(frame: Frame, nodes: list[Any]) -> list[Any]:
     values = []
     for node in nodes:
         if type(node) is ast.Starred:
-            values.extend(evaluate(frame, node.value))
+            values.extend(_listed(evaluate(frame, node.value)))
         else:
             values.append(evaluate(frame, node))
     return values
+
+
+def _listed(values: Any) -> list[Any]:
+    """The items of an iterable, which may be vast or endless."""
+    items = list(itertools.islice(values, _core.max_entries + 1))
+    if len(items) > _core.max_entries:
+        raise TaichiSyntaxError(
+            f"a kernel can unpack at most {_core.max_entries} values: use a run-time loop"
+        )
+    return items
 
 
 def calls(frame: Frame, node: Any, function: Callable[..., Any]) -> bool:
@@ -119,7 +130,7 @@ def unpack(target: Any, value: Any) -> Iterator[tuple[Any, Any]]:
     is_matrix = isinstance(value, Expr | Matrix)
     if (len(value.get_shape()) != 1) if is_matrix else not hasattr(value, "__iter__"):
         raise TaichiSyntaxError(f"only a tuple, a list or a vector can be unpacked, not {value!r}")
-    parts = list(value)
+    parts = _listed(value)
     if len(parts) != len(target.elts):
         raise TaichiSyntaxError(f"{len(parts)} values cannot go to {len(target.elts)} targets")
     for item, part in zip(target.elts, parts, strict=True):
