@@ -260,3 +260,20 @@ def test_formats_follow_the_type(arch, capsys):
 
     show(0.25, 255)
     assert capsys.readouterr().out == "2.500000000000e-01 0.2 0ff {at: [1, 255], size: 0.500000}\n"
+
+
+def test_every_way_to_text_shows_a_run_time_value(arch, capsys):
+    @ti.kernel
+    def show(n: int):
+        point = ti.Struct(x=n)
+        print("n=" + str(n), repr([n]), format(n, "03d"), str(1.5), sep=None, end=None)
+        print({"n": n}, {"n": 1}, f"{point!r}", "{!s}".format(point), "%s" % point)  # noqa: UP031, UP032
+        print("<%s>" % f"{n}", f"{str(n)!s}")  # noqa: UP031
+
+    show(7)
+    ti.sync()
+    assert capsys.readouterr().out.splitlines() == [
+        "n=7 [7] 007 1.5",
+        "{n: 7} {'n': 1} {x: 7} {x: 7} {x: 7}",
+        "<7> 7",
+    ]

@@ -122,7 +122,9 @@ def test_the_log_level_hides_warnings_until_the_next_init(caplog, monkeypatch):
     ti.reset()
 
 
-@pytest.mark.parametrize(("text", "shows_info"), [(" Warn ", False), ("WARNING", False), (" ", True)])
+@pytest.mark.parametrize(
+    ("text", "shows_info"), [(" Warn ", False), ("WARNING", False), (" ", True)]
+)
 def test_the_log_level_is_read_like_other_variables(monkeypatch, text, shows_info):
     monkeypatch.setenv("TI_LOG_LEVEL", "loud")
     with pytest.raises(ValueError, match="TI_LOG_LEVEL='loud' is not one of"):

@@ -69,6 +69,7 @@ FIRST_LINE = PROGRAM.splitlines().index("{body}") + 1
         ("a = ti.types.vector(dtype=float)(f)", ti.TaichiTypeError, "no fixed shape"),
         ("a = [*range(10**12)]", ti.TaichiSyntaxError, "at most 1048576 values"),
         ("a, b = iter(int, 1)", ti.TaichiSyntaxError, "at most 1048576 values"),
+        ("print('%(n)d' % {'n': n})", ti.TaichiSyntaxError, "by position"),
         ("a, b = v", ti.TaichiSyntaxError, "3 values cannot go to 2"),
         ("for i in x: pass", ti.TaichiSyntaxError, "ti.grouped"),
         ("for i in range(n):\n    break", ti.TaichiSyntaxError, "serialize=True"),

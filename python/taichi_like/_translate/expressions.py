@@ -378,12 +378,10 @@ def _joined_string(frame: Frame, node: ast.JoinedStr) -> Any:
     for piece in node.values:
         if isinstance(piece, ast.FormattedValue):
             value = evaluate(frame, piece.value)
-            if piece.conversion != -1 and not is_traced(value):
-                value = {"r": repr, "s": str, "a": ascii}[chr(piece.conversion)](value)
             spec = evaluate(frame, piece.format_spec) if piece.format_spec else ""
             if type(spec) is not str:
                 raise TaichiSyntaxError("a format must be known while compiling")
-            parts.extend(text.formatted(value, spec))
+            parts.extend(text.field_of_f_string(value, piece.conversion, spec))
         else:
             parts.append(evaluate(frame, piece))
     return text.join(parts)

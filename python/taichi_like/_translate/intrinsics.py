@@ -11,7 +11,7 @@ from taichi_like._core import Expr
 from taichi_like._dtypes import INTEGERS
 from taichi_like._matrix import Matrix, Vector, traced_matrix
 from taichi_like._scope import is_traced
-from taichi_like._translate.text import print_in_kernel
+from taichi_like._translate.text import conversion_to_text, print_in_kernel
 
 
 def _conversion(kind: type) -> Callable[..., Any]:
@@ -63,6 +63,9 @@ REPLACEMENTS: dict[int, Callable[..., Any]] = {
     id(all): _quantifier(all),
     id(any): _quantifier(any),
     id(round): _round,
+    id(str): conversion_to_text(str),
+    id(repr): conversion_to_text(repr),
+    id(format): conversion_to_text(format),
     id(builtins.print): print_in_kernel,
     id(Matrix): traced_matrix,
     id(Vector): traced_matrix,

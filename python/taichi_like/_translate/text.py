@@ -3,7 +3,7 @@
 import dataclasses
 import re
 import string
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from taichi_like import _core
@@ -11,8 +11,8 @@ from taichi_like._core import Expr
 from taichi_like._dtypes import BY_CODE, INTEGERS, NUMBERS
 from taichi_like._errors import TaichiSyntaxError
 from taichi_like._matrix import Matrix
-from taichi_like._scope import is_traced
 from taichi_like._struct import Struct
+from taichi_like._translate.frame import leaves_of
 
 _PERCENT_FIELD = re.compile(r"%([-+ #0-9.]*[hlL]*[a-zA-Z%])")
 # Formats that Python refuses, or reads otherwise.
@@ -46,9 +46,10 @@ def shown(value: Any, spec: str = "") -> Iterator[Any]:
             yield ", " * (position > 0)
             yield from shown(item, spec)
         yield "]"
-    elif isinstance(value, Struct):
+    elif isinstance(value, Struct) or (isinstance(value, dict) and _is_run_time(value)):
+        members = value._members if isinstance(value, Struct) else value
         yield "{"
-        for position, (name, member) in enumerate(value._members.items()):
+        for position, (name, member) in enumerate(members.items()):
             yield f"{', ' * (position > 0)}{name}: "
             yield from shown(member, spec)
         yield "}"
@@ -56,18 +57,41 @@ def shown(value: Any, spec: str = "") -> Iterator[Any]:
         yield str(value)
 
 
+def _is_run_time(value: Any) -> bool:
+    """Whether Python's own text for the value would hold a placeholder for a number."""
+    return any(isinstance(leaf, Expr | Text) for leaf in leaves_of(value))
+
+
 def formatted(value: Any, spec: str) -> Iterator[Any]:
     """The parts for one field of a format. Python formats its own values."""
     is_printf = isinstance(value, NUMBERS) and _PRINTF_ONLY.search(spec)
-    if is_printf or is_traced(value) or isinstance(value, Text | Matrix | Struct):
+    if is_printf or _is_run_time(value) or isinstance(value, Matrix | Struct):
         yield from shown(value, spec)
     else:
         yield format(value, spec)
 
 
+def field_of_f_string(value: Any, conversion: int, spec: str) -> Iterator[Any]:
+    """The parts for `{value!conversion:spec}`, with the conversion as the parser gives it."""
+    if conversion != -1 and not _is_run_time(value):
+        value = {"r": repr, "s": str, "a": ascii}[chr(conversion)](value)
+    return formatted(value, spec)
+
+
 def join(parts: list[Any]) -> Any:
     """A plain string if no part is a run-time value."""
     return "".join(parts) if all(type(part) is str for part in parts) else Text(parts)
+
+
+def conversion_to_text(in_python: Callable[..., str]) -> Callable[..., Any]:
+    """`str`, `repr` or `format`, for run-time values too."""
+
+    def convert(*args: Any, **options: Any) -> Any:
+        if args and _is_run_time(args[0]):
+            return join([*shown(*args)])
+        return in_python(*args, **options)
+
+    return convert
 
 
 def format_braces(template: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -87,7 +111,7 @@ def format_braces(template: str, args: list[Any], kwargs: dict[str, Any]) -> Any
         except LookupError:
             raise TaichiSyntaxError(f"format() is given no value for {{{name}}}") from None
         unused.discard(str(key))
-        if not is_traced(value):
+        if not _is_run_time(value):
             value = formatter.convert_field(value, conversion)
         parts.extend(formatted(value, spec or ""))
     if unused:
@@ -97,8 +121,10 @@ def format_braces(template: str, args: list[Any], kwargs: dict[str, Any]) -> Any
 
 def format_percent(template: str, values: Any) -> Any:
     """`template % values`."""
-    if not is_traced(values):
+    if not _is_run_time(values):
         return template % values
+    if "%(" in template and isinstance(values, dict):
+        raise TaichiSyntaxError("a '%' format takes run-time values by position: use an f-string")
     remaining = list(values) if type(values) is tuple else [values]
     pieces = _PERCENT_FIELD.split(template)
     if sum(spec != "%" for spec in pieces[1::2]) != len(remaining):
@@ -107,7 +133,7 @@ def format_percent(template: str, values: Any) -> Any:
     for spec, literal in zip(pieces[1::2], pieces[2::2], strict=True):
         if spec == "%":
             parts.append("%")
-        elif is_traced(value := remaining.pop(0)):
+        elif _is_run_time(value := remaining.pop(0)):
             parts.extend(shown(value, _for_type(spec, value)))
         else:
             parts.append(f"%{spec}" % (value,))
@@ -121,10 +147,13 @@ def _for_type(spec: str, value: Any) -> str:
     return "" if spec == "s" else spec.rstrip("di") if is_unsigned else spec
 
 
-def print_in_kernel(*values: Any, sep: str = " ", end: str = "\n", flush: bool = False) -> None:
+def print_in_kernel(
+    *values: Any, sep: str | None = None, end: str | None = None, flush: bool = False
+) -> None:
     """Python's `print`, when the kernel runs."""
+    sep = " " if sep is None else sep
     parts: list[Any] = []
     for position, value in enumerate(values):
         parts.append(sep * (position > 0))
         parts.extend(shown(value))
-    _core.print([*parts, end])
+    _core.print([*parts, "\n" if end is None else end])
