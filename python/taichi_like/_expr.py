@@ -5,6 +5,7 @@ from typing import Any
 from taichi_like import _core
 from taichi_like._core import Expr
 from taichi_like._dtypes import as_dtype, u1
+from taichi_like._matrix import promoted_with
 
 
 class _Methods:
@@ -32,7 +33,7 @@ class _Methods:
         return _core.determinant(self)
 
     def inverse(self: Any) -> Expr:
-        return _core.inverse(self)
+        return _core.inverse(promoted_with(self, 1.0))
 
     def sum(self: Any) -> Expr:
         return _core.reduce("+", self)
@@ -52,14 +53,14 @@ class _Methods:
     def norm_sqr(self: Any) -> Expr:
         return _core.norm_squared(self)
 
-    def norm(self: Any, eps: Any = 0) -> Expr:
+    def norm(self: Any, eps: Any = 0.0) -> Expr:
         return _core.norm(self, eps)
 
-    def norm_inv(self: Any, eps: Any = 0) -> Expr:
+    def norm_inv(self: Any, eps: Any = 0.0) -> Expr:
         return _core.inverse_norm(self, eps)
 
-    def normalized(self: Any, eps: Any = 0) -> Expr:
-        return _core.normalized(self, eps)
+    def normalized(self: Any, eps: Any = 0.0) -> Expr:
+        return _core.normalized(promoted_with(self, 1.0), eps)
 
     def dot(self: Any, other: Any) -> Expr:
         return _core.dot(self, other)

@@ -30,6 +30,13 @@ def traced_matrix(arr: Any, dt: Any = None) -> _core.Expr:
     return value
 
 
+def promoted_with(value: Any, literal: float) -> _core.Expr:
+    """The run-time value in the type that arithmetic with this Python number would give it."""
+    value = _core.value(value)
+    pair = _core.value([_core.exact_value(0, value._type), literal])
+    return _core.cast(value, pair._type)
+
+
 def _without_ranges(values: Any) -> Any:
     if type(values) is list or type(values) is tuple:
         require_small(sum(len(part) for part in values if type(part) is range))
@@ -445,7 +452,9 @@ class Matrix:
     def diag(dim: int, val: Any) -> Any:
         """The dim x dim matrix with `val` along its diagonal."""
         require_small(dim * dim)
-        return _core.diagonal(dim, val) if _core.is_building() else Matrix(np.diag([val] * dim))
+        if _core.is_building():
+            return _core.diagonal(dim, promoted_with(val, 0))
+        return Matrix(np.diag([val] * dim))
 
     @staticmethod
     def rows(rows: Sequence[Any]) -> Any:

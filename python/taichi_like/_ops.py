@@ -12,7 +12,7 @@ from taichi_like import _core
 from taichi_like._core import Expr
 from taichi_like._dtypes import BY_CODE, INTEGERS, NUMBERS, as_dtype
 from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
-from taichi_like._matrix import Matrix, from_array, widen
+from taichi_like._matrix import Matrix, from_array, promoted_with, widen
 from taichi_like._scope import is_traced, require_kernel_scope
 
 
@@ -173,14 +173,14 @@ def select(cond: Any, x1: Any, x2: Any) -> Any:
 
 
 def zero(x: Any) -> Expr:
-    """Zeros in the type and shape of x."""
-    value = _core.value(x)
+    """Zeros in the shape of x, and in the type of `x + 0`."""
+    value = promoted_with(x, 0)
     return _core.reshape(_core.exact_value(0, value._type), value._shape)
 
 
 def one(x: Any) -> Expr:
-    """Ones in the type and shape of x."""
-    value = _core.value(x)
+    """Ones in the shape of x, and in the type of `x + 0`."""
+    value = promoted_with(x, 0)
     return _core.reshape(_core.exact_value(1, value._type), value._shape)
 
 

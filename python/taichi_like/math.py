@@ -8,6 +8,7 @@ from taichi_like._compound import vector as _vector
 from taichi_like._core import is_building as _is_building
 from taichi_like._dtypes import uint as _uint
 from taichi_like._matrix import Matrix as _Matrix
+from taichi_like._matrix import promoted_with as _promoted_with
 from taichi_like._matrix import traced_matrix as _traced_matrix
 from taichi_like._matrix import vector_or_matrix as _vector_or_matrix
 from taichi_like._ops import (
@@ -54,8 +55,10 @@ mat2, mat3, mat4 = (_matrix(size, size, float) for size in (2, 3, 4))
 
 
 def _of(*entries: Any) -> Any:
-    """A vector or a matrix in its entries' own type."""
-    return _traced_matrix(entries) if _is_building() else _vector_or_matrix(entries)
+    """A vector or a matrix of floats, in its entries' own type if that is wider than `float`."""
+    if _is_building():
+        return _promoted_with(_traced_matrix(entries), 1.0)
+    return _vector_or_matrix(entries) * 1.0
 
 
 def mix(x: Any, y: Any, a: Any) -> Any:
@@ -96,7 +99,7 @@ def log2(x: Any) -> Any:
 
 def degrees(x: Any) -> Any:
     """Converts radians to degrees."""
-    return x * 180 / pi
+    return x * 180.0 / pi
 
 
 def radians(x: Any) -> Any:

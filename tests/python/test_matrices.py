@@ -256,3 +256,38 @@ def test_a_kernel_makes_vectors_and_rows_of_ranges(arch):
 def test_python_refuses_the_products_that_a_kernel_does(product):
     with pytest.raises(ti.TaichiTypeError, match="shapes"):
         eval(product, {"m": ti.Matrix([[1, 2], [3, 4]]), "v": ti.Vector([1, 2, 3])})
+
+
+def test_makers_widen_a_narrow_integer_as_a_literal_does(arch):
+    @ti.kernel
+    def run(pixel: ti.u8) -> tuple[int, int, int]:
+        total = ti.zero(pixel)
+        for _ in range(3):
+            total += pixel
+        return total, ti.one(pixel) * pixel * pixel, ti.Matrix.diag(2, pixel).trace()
+
+    assert run(200) == (600, 40_000, 400)
+
+
+def test_lengths_and_inverses_are_at_least_in_the_default_type(arch):
+    @ti.kernel
+    def run(small: ti.f16) -> tuple[float, float, float, float]:
+        v = ti.Vector([small, small])
+        return v.norm(), v.norm_inv(), v.normalized().x, ti.Matrix.diag(2, small).inverse()[0, 0]
+
+    # The determinant's reciprocal is beyond f16, and the roots need more digits than it has.
+    small, root = 2.0**-9, 2**0.5
+    assert run(small) == pytest.approx((small * root, 1 / (small * root), 1 / root, 512), 1e-6)
+
+
+def test_complex_functions_give_floats_for_any_argument(arch):
+    @ti.kernel
+    def run(z: ti.math.ivec2, half: ti.f16) -> tuple[vec2, vec2, float]:
+        square = ti.math.cmul(z, z)
+        square /= 4
+        return square, ti.math.cconj(ti.Vector([half, half])) * half, ti.math.degrees(half)
+
+    square, large, degrees = run([3, 1], 400)
+    assert (square.to_list(), large.to_list()) == ([2, 1.5], [160_000, -160_000])
+    assert degrees == pytest.approx(np.degrees(400))
+    assert ti.math.cconj(ti.Vector([3, 1])).to_numpy().dtype == np.float64
