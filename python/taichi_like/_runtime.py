@@ -7,6 +7,7 @@ from typing import Any
 
 from taichi_like import _core, _logging
 from taichi_like._arch import Arch, arch_named
+from taichi_like._scope import require_python_scope
 
 _context: _core.Context | None = None
 _reset_hooks: list[Callable[[], None]] = []
@@ -28,6 +29,7 @@ def init(
     any option that is not given, and TI_ARCH overrides `arch`. If `init` raises, the previous
     context stays as it was.
     """
+    require_python_scope("ti.init")
     options.update(arch=arch, default_fp=default_fp, default_ip=default_ip)
     texts = {name: as_text(value) for name, value in options.items() if value is not None}
     level = _logging.current_level()
@@ -43,6 +45,7 @@ def init(
 
 def reset() -> None:
     """Ends the current context. Fields and ndarrays made in it raise when used."""
+    require_python_scope("ti.reset")
     _replace_context(None)
 
 

@@ -80,6 +80,8 @@ FIRST_LINE = PROGRAM.splitlines().index("{body}") + 1
         ("a = sometimes(n)", ti.TaichiSyntaxError, "without returning"),
         ("faulty(n, f, v)", ti.TaichiSyntaxError, "make the callee a @ti.func"),
         ("x.to_numpy()", ti.TaichiSyntaxError, "call it from Python"),
+        ("ti.init()", ti.TaichiSyntaxError, "ti.init cannot run inside a kernel"),
+        ("ti.reset()", ti.TaichiSyntaxError, "ti.reset cannot run inside a kernel"),
         ("import os", ti.TaichiSyntaxError, r"statement \(Import\)"),
         ("a = forever(n)", ti.TaichiCompilationError, "recursion must end"),
         ("a = 1 / 0", ti.TaichiCompilationError, "ZeroDivisionError"),
