@@ -266,7 +266,7 @@ def test_every_way_to_text_shows_a_run_time_value(arch, capsys):
     @ti.kernel
     def show(n: int):
         point = ti.Struct(x=n)
-        print("n=" + str(n), repr([n]), format(n, "03d"), str(1.5), sep=None, end=None)
+        print("n=" + str(n), str([n]), format(n, "03d"), str(1.5), sep=None, end=None)
         print({"n": n}, {"n": 1}, f"{point!r}", "{!s}".format(point), "%s" % point)  # noqa: UP031, UP032
         print("<%s>" % f"{n}", f"{str(n)!s}")  # noqa: UP031
 

@@ -64,7 +64,6 @@ REPLACEMENTS: dict[int, Callable[..., Any]] = {
     id(any): _quantifier(any),
     id(round): _round,
     id(str): conversion_to_text(str),
-    id(repr): conversion_to_text(repr),
     id(format): conversion_to_text(format),
     id(builtins.print): print_in_kernel,
     id(Matrix): traced_matrix,

@@ -84,7 +84,7 @@ def join(parts: list[Any]) -> Any:
 
 
 def conversion_to_text(in_python: Callable[..., str]) -> Callable[..., Any]:
-    """`str`, `repr` or `format`, for run-time values too."""
+    """`str` or `format`, for run-time values too."""
 
     def convert(*args: Any, **options: Any) -> Any:
         if args and _is_run_time(args[0]):
