@@ -7,6 +7,7 @@ from typing import Any
 
 from taichi_like import _core, _logging
 from taichi_like._arch import Arch, arch_named
+from taichi_like._scope import require_python_scope
 
 _context: _core.Context | None = None
 _reset_hooks: list[Callable[[], None]] = []
@@ -28,10 +29,12 @@ def init(
     any option that is not given, and TI_ARCH overrides `arch`. If `init` raises, the previous
     context stays as it was.
     """
+    require_python_scope("ti.init")
     options.update(arch=arch, default_fp=default_fp, default_ip=default_ip)
     texts = {name: as_text(value) for name, value in options.items() if value is not None}
     level = _logging.current_level()
-    _logging.set_logging_level(texts.get("log_level") or os.getenv("TI_LOG_LEVEL") or _logging.INFO)
+    wanted = texts.get("log_level") or _logging.level_from_environment()
+    _logging.set_logging_level(wanted or _logging.INFO)
     try:
         context = _core.Context(texts)
     except BaseException:
@@ -42,6 +45,7 @@ def init(
 
 def reset() -> None:
     """Ends the current context. Fields and ndarrays made in it raise when used."""
+    require_python_scope("ti.reset")
     _replace_context(None)
 
 
@@ -57,7 +61,7 @@ def current_context() -> _core.Context:
     while (context := _context) is None:
         with _lock:
             if _context is None:
-                init(log_level=os.getenv("TI_LOG_LEVEL") or _logging.current_level())
+                init(log_level=_logging.level_from_environment() or _logging.current_level())
     return context
 
 

@@ -4,6 +4,7 @@ import collections
 import math
 
 import numpy as np
+import pytest
 
 import taichi_like as ti
 
@@ -107,6 +108,20 @@ def test_ndrange_and_grouped(arch):
     out = np.zeros((4, 3), np.int32)
     assert count(out, 3) == 4
     assert out.tolist() == [[0, 0, 0], [1, 2, 3], [2, 3, 4], [0, 0, 0]]
+
+
+@pytest.mark.ti_init(default_ip=ti.i64)
+def test_the_indices_of_an_ndrange_follow_default_ip(arch):
+    @ti.kernel
+    def products(low: ti.i32) -> int:
+        total = 0
+        for i, j in ti.ndrange((low, low + 1), (70_000, 70_001)):
+            total += i * j
+            for k in ti.ndrange((low, 70_001)):
+                total += k * k
+        return total
+
+    assert products(70_000) == 2 * 70_000**2
 
 
 def test_reductions_are_seen_by_later_code(arch):
@@ -245,3 +260,20 @@ def test_formats_follow_the_type(arch, capsys):
 
     show(0.25, 255)
     assert capsys.readouterr().out == "2.500000000000e-01 0.2 0ff {at: [1, 255], size: 0.500000}\n"
+
+
+def test_every_way_to_text_shows_a_run_time_value(arch, capsys):
+    @ti.kernel
+    def show(n: int):
+        point = ti.Struct(x=n)
+        print("n=" + str(n), str([n]), format(n, "03d"), str(1.5), sep=None, end=None)
+        print({"n": n}, {"n": 1}, f"{point!r}", "{!s}".format(point), "%s" % point)  # noqa: UP031, UP032
+        print("<%s>" % f"{n}", f"{str(n)!s}")  # noqa: UP031
+
+    show(7)
+    ti.sync()
+    assert capsys.readouterr().out.splitlines() == [
+        "n=7 [7] 007 1.5",
+        "{n: 7} {'n': 1} {x: 7} {x: 7} {x: 7}",
+        "<7> 7",
+    ]

@@ -63,6 +63,13 @@ FIRST_LINE = PROGRAM.splitlines().index("{body}") + 1
         ("if n: a = 1\nb = a", ti.TaichiNameError, "declare it earlier"),
         ("n = 1", ti.TaichiSyntaxError, "read-only"),
         ("a = v.w", ti.TaichiSyntaxError, "its entries are 'xyz'"),
+        ("a = ti.Vector(range(10**12))", ti.TaichiTypeError, "at most 1048576 entries"),
+        ("a = ti.Matrix([range(10**12)])", ti.TaichiTypeError, "at most 1048576 entries"),
+        ("a = ti.types.vector(10**9, float)(f)", ti.TaichiTypeError, "at most 1048576 entries"),
+        ("a = ti.types.vector(dtype=float)(f)", ti.TaichiTypeError, "no fixed shape"),
+        ("a = [*range(10**12)]", ti.TaichiSyntaxError, "at most 1048576 values"),
+        ("a, b = iter(int, 1)", ti.TaichiSyntaxError, "at most 1048576 values"),
+        ("print('%(n)d' % {'n': n})", ti.TaichiSyntaxError, "by position"),
         ("a, b = v", ti.TaichiSyntaxError, "3 values cannot go to 2"),
         ("for i in x: pass", ti.TaichiSyntaxError, "ti.grouped"),
         ("for i in range(n):\n    break", ti.TaichiSyntaxError, "serialize=True"),
@@ -73,6 +80,8 @@ FIRST_LINE = PROGRAM.splitlines().index("{body}") + 1
         ("a = sometimes(n)", ti.TaichiSyntaxError, "without returning"),
         ("faulty(n, f, v)", ti.TaichiSyntaxError, "make the callee a @ti.func"),
         ("x.to_numpy()", ti.TaichiSyntaxError, "call it from Python"),
+        ("ti.init()", ti.TaichiSyntaxError, "ti.init cannot run inside a kernel"),
+        ("ti.reset()", ti.TaichiSyntaxError, "ti.reset cannot run inside a kernel"),
         ("import os", ti.TaichiSyntaxError, r"statement \(Import\)"),
         ("a = forever(n)", ti.TaichiCompilationError, "recursion must end"),
         ("a = 1 / 0", ti.TaichiCompilationError, "ZeroDivisionError"),
@@ -179,3 +188,26 @@ def test_missing_source_is_explained(arch):
     exec("@ti.kernel\ndef hidden():\n    pass", scope)
     with pytest.raises(ti.TaichiSyntaxError, match="source of hidden cannot be found"):
         scope["hidden"]()
+
+
+@pytest.mark.parametrize("decorator", ["func", "real_func"])
+def test_an_endless_recursion_is_named_under_any_recursion_limit(run_program, decorator):
+    program = f"""
+        import sys
+        sys.setrecursionlimit(10**6)
+
+        @ti.{decorator}
+        def deeper(level: ti.template(), n: int):
+            if n > 0:
+                deeper(level + 1, n - 1)
+
+        @ti.kernel
+        def run():
+            deeper(0, 3)
+
+        try:
+            run()
+        except ti.TaichiCompilationError as error:
+            print(error)
+    """
+    assert "the limit of 1000 levels" in run_program(program).stdout
