@@ -16,7 +16,7 @@ using codegen::ensure;
 namespace {
 
 // Passes recurse into regions, and some take a time that grows with the depth.
-constexpr std::size_t kMaxDepth = 2000;
+constexpr std::size_t kMaxDepth = 4000;
 
 }  // namespace
 

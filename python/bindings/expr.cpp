@@ -258,7 +258,11 @@ PyObject* power(PyObject* base, PyObject* exponent, PyObject* modulus) {
 PyObject* multiply_matrices(PyObject* left, PyObject* right) {
   return guarded([&] {
     const Value first = to_value(left);
-    return wrap(matmul(*builder, first, to_value(right)));
+    const Value second = to_value(right);
+    // As in Taichi, only a dot product sums narrow integers in their own type.
+    const bool is_dot = first.shape.rank == 1 && second.shape.rank == 1;
+    return wrap(
+        matmul(*builder, first, second, is_dot ? ir::Type::U1 : builder->default_integer()));
   });
 }
 

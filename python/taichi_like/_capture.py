@@ -8,7 +8,7 @@ from typing import Any
 from taichi_like import _core
 from taichi_like._errors import BadValueError, CaptureError
 from taichi_like._runtime import current_context, on_reset
-from taichi_like._scope import require_python_scope, user_location
+from taichi_like._scope import active_observer, require_python_scope, user_location
 
 # Each live recording, with the other libraries' arrays that its launches point into, by their ids.
 _recordings: weakref.WeakKeyDictionary[_core.Recording, dict[int, Any]] = (
@@ -24,6 +24,7 @@ class Capture:
 
     def __enter__(self) -> "Capture":
         require_python_scope("ti.capture")
+        _require_unobserved("a capture")
         if self._recording is not None:
             raise CaptureError(
                 f"{user_location()}: a capture records only one block: call ti.capture() again"
@@ -48,6 +49,7 @@ class Capture:
     def replay(self, n: int = 1) -> None:
         """Runs the recorded launches `n` times. On a GPU it queues them, as a launch does."""
         require_python_scope("replay")
+        _require_unobserved("a replay")
         if self._recording is None:
             raise CaptureError(
                 f"{user_location()}: nothing is recorded yet: write `with ti.capture() as step:`"
@@ -57,6 +59,15 @@ class Capture:
                 f"{user_location()}: replay takes a whole number of rounds, 0 or more, not {n!r}"
             )
         self._recording.replay(operator.index(n))
+
+
+def _require_unobserved(what: str) -> None:
+    if (observer := active_observer()) is not None:
+        kind = type(observer).__name__
+        raise CaptureError(
+            f"{user_location()}: {what} inside the {kind} of {observer._origin} would not be "
+            f"differentiated: launch the kernels themselves, or capture the whole {kind}"
+        )
 
 
 def capture() -> Capture:

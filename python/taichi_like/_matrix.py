@@ -451,6 +451,8 @@ class Matrix:
     @staticmethod
     def diag(dim: int, val: Any) -> Any:
         """The dim x dim matrix with `val` along its diagonal."""
+        if dim < 0:
+            raise TaichiTypeError(f"a matrix cannot have {dim} rows")
         require_small(dim * dim)
         if _core.is_building():
             return _core.diagonal(dim, promoted_with(val, 0))

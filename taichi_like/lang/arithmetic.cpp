@@ -40,17 +40,11 @@ constexpr std::array kUnaryRules{
     Rule{"rsqrt", Op::Rsqrt, Accepts::kAnyAsFloat},
     Rule{"exp", Op::Exp, Accepts::kAnyAsFloat},
     Rule{"log", Op::Log, Accepts::kAnyAsFloat},
-    Rule{"sin", Op::Sin, Accepts::kFloats},
-    Rule{"cos", Op::Cos, Accepts::kFloats},
-    Rule{"tan", Op::Tan, Accepts::kFloats},
-    Rule{"asin", Op::Asin, Accepts::kFloats},
-    Rule{"acos", Op::Acos, Accepts::kFloats},
-    Rule{"tanh", Op::Tanh, Accepts::kFloats},
     Rule{"sign", Op::Nop, Accepts::kAnyAsFloat},
     Rule{"isnan", Op::Nop, Accepts::kAnyAsFloat},
     Rule{"isinf", Op::Nop, Accepts::kAnyAsFloat},
 };
-static_assert(kUnaryRules.size() == static_cast<std::size_t>(Unary::kIsInf) + 1);
+static_assert(kUnaryRules.size() == static_cast<std::size_t>(Unary::kLibrary));
 
 constexpr std::array kBinaryRules{
     Rule{"+", Op::Add, Accepts::kAny},        Rule{"-", Op::Sub, Accepts::kAny},
@@ -74,6 +68,13 @@ std::optional<Enum> named(const Rules& rules, std::string_view text) {
   const auto found = std::ranges::find(rules, text, &Rule::name);
   if (found == rules.end()) return std::nullopt;
   return static_cast<Enum>(found - rules.begin());
+}
+
+Rule rule_of(Unary unary) {
+  const auto position = static_cast<std::size_t>(unary);
+  if (unary < Unary::kLibrary) return kUnaryRules[position];
+  const auto op = static_cast<Op>(position - kUnaryRules.size());
+  return {ir::info(op).name, op, Accepts::kFloats};
 }
 
 // The type in which an operand enters the operation.
@@ -162,7 +163,12 @@ Id with_tie_rule(ir::Builder& ir, Op op, Id first, Id second, Id combined) {
 
 }  // namespace
 
-std::optional<Unary> unary_named(std::string_view text) { return named<Unary>(kUnaryRules, text); }
+std::optional<Unary> unary_named(std::string_view text) {
+  if (const auto listed = named<Unary>(kUnaryRules, text)) return listed;
+  const auto op = ir::op_named(text);
+  if (!op || ir::info(*op).math1 == nullptr) return std::nullopt;
+  return static_cast<Unary>(kUnaryRules.size() + static_cast<std::size_t>(*op));
+}
 
 std::optional<Binary> binary_named(std::string_view text) {
   return named<Binary>(kBinaryRules, text);
@@ -170,7 +176,7 @@ std::optional<Binary> binary_named(std::string_view text) {
 
 Value unary(KernelBuilder& kernel, Unary op, const Value& operand) {
   ir::Builder& ir = kernel.ir();
-  const Rule& rule = kUnaryRules[static_cast<std::size_t>(op)];
+  const Rule rule = rule_of(op);
   const Type type = admit(kernel, rule, operand);
   const auto each = [&](Type result, auto&& apply) {
     return generate(result, operand.shape,

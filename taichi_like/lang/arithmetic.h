@@ -13,7 +13,8 @@ namespace taichi_like::detail {
 // clang-format off
 enum class Unary : std::uint8_t {
   kNegate, kAbs, kBitNot, kLogicalNot, kPopCount, kLeadingZeros, kFloor, kCeil, kRound, kSqrt,
-  kRsqrt, kExp, kLog, kSin, kCos, kTan, kAsin, kAcos, kTanh, kSign, kIsNan, kIsInf,
+  kRsqrt, kExp, kLog, kSign, kIsNan, kIsInf,
+  kLibrary,  // plus the opcode of any other function of the math library; see unary_named
 };
 
 enum class Binary : std::uint8_t {

@@ -142,7 +142,7 @@ Value transpose(const Value& matrix) {
                   [&](std::uint32_t k) { return matrix.at(k % rows, k / rows); });
 }
 
-Value matmul(KernelBuilder& kernel, const Value& left, const Value& right) {
+Value matmul(KernelBuilder& kernel, const Value& left, const Value& right, Type least_sum) {
   const bool left_is_row = left.shape.rank == 1;
   const std::uint32_t depth = left_is_row ? left.shape.rows : left.shape.columns;
   if (left.shape.is_scalar() || right.shape.is_scalar()) {
@@ -164,10 +164,12 @@ Value matmul(KernelBuilder& kernel, const Value& left, const Value& right) {
   const Type type = product_type(kernel, left.type, right.type);
   const Value a = cast(kernel, left, type);
   const Value b = cast(kernel, right, type);
-  return generate(type, shape, [&](std::uint32_t k) {
+  const Type sum_type = promote(type, least_sum);
+  return generate(sum_type, shape, [&](std::uint32_t k) {
     Id sum = ir::kNoId;
     for (std::uint32_t d = 0; d < depth; ++d) {
-      const Id term = ir.binary(Op::Mul, a.ids[k / columns * depth + d], b.at(d, k % columns));
+      const Id term = ir.cast(
+          sum_type, ir.binary(Op::Mul, a.ids[k / columns * depth + d], b.at(d, k % columns)));
       sum = d == 0 ? term : ir.binary(Op::Add, sum, term);
     }
     return sum;

@@ -21,8 +21,10 @@ Value reduce(KernelBuilder& kernel, Binary op, const Value& value);
 Value trace(KernelBuilder& kernel, const Value& matrix);
 Value transpose(const Value& matrix);
 
-// The product `@`. A vector acts as a row on the left and as a column on the right.
-Value matmul(KernelBuilder& kernel, const Value& left, const Value& right);
+// A vector acts as a row on the left and as a column on the right. The sums have the entries' type,
+// promoted with `least_sum`.
+Value matmul(KernelBuilder& kernel, const Value& left, const Value& right,
+             ir::Type least_sum = ir::Type::U1);
 Value dot(KernelBuilder& kernel, const Value& left, const Value& right);
 // A scalar for vectors of 2, a vector for vectors of 3.
 Value cross(KernelBuilder& kernel, const Value& left, const Value& right);

@@ -362,6 +362,29 @@ def test_a_whole_tape_can_be_captured(arch):
     assert x.to_numpy().tolist() == [3 / 8, -4 / 8]
 
 
+@pytest.mark.parametrize("mode", ["reverse", "forward"])
+def test_captures_and_replays_cannot_escape_differentiation(arch, mode):
+    x, loss = (
+        ti.field(float, (), needs_grad=True, needs_dual=True),
+        ti.field(float, (), needs_grad=True, needs_dual=True),
+    )
+    x[None] = 3
+
+    @ti.kernel
+    def energy():
+        loss[None] += x[None] ** 2
+
+    with ti.capture() as step:
+        energy()
+    with ti.ad.Tape(loss) if mode == "reverse" else ti.ad.FwdMode(loss, x):
+        with pytest.raises(ti.CaptureError, match="a replay inside .* capture the whole"):
+            step.replay()
+        with pytest.raises(ti.CaptureError, match="a capture inside"), ti.capture():
+            energy()
+        energy()
+    assert (x.grad if mode == "reverse" else loss.dual)[None] == 6
+
+
 def test_forward_mode_keeps_results_prints_and_random_numbers(arch, capfd):
     def run(mode):
         ti.init(arch, default_fp=ti.f64, enable_fallback=False)

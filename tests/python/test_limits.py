@@ -60,7 +60,7 @@ def test_a_limit_is_named_with_the_users_line(run_program, body, limit):
 
 def test_thousands_of_early_exits_are_refused_with_their_line(run_program):
     output = run_program(PREAMBLE.format(body="x[0] = search(x[1])")).stdout
-    assert "limit of 2000 nested branches" in output
+    assert "limit of 4000 nested branches" in output
     assert "program.py:" in output
 
 

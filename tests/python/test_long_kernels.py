@@ -68,3 +68,9 @@ def test_a_failure_leaves_every_piece(arch):
         run()
     np.testing.assert_array_equal(x.to_numpy(), np.arange(steps) < steps - 100)
     assert_is_in_pieces(run)
+
+
+def test_a_sum_of_more_terms_than_python_nests_calls(run_program):
+    terms = " + ".join(f"{k} * a" for k in range(900))
+    source = f"@ti.kernel\ndef run(a: int) -> int:\n    return {terms}\nprint(run(2))"
+    assert run_program(source).stdout.split() == [str(899 * 900)]

@@ -291,3 +291,12 @@ def test_complex_functions_give_floats_for_any_argument(arch):
     assert (square.to_list(), large.to_list()) == ([2, 1.5], [160_000, -160_000])
     assert degrees == pytest.approx(np.degrees(400))
     assert ti.math.cconj(ti.Vector([3, 1])).to_numpy().dtype == np.float64
+
+
+def test_a_product_sums_narrow_integers_in_the_default_type(arch):
+    @ti.kernel
+    def run(a: ti.i8) -> ti.types.vector(4, ti.i32):
+        m, v = ti.Matrix([[a, a], [a, a]]), ti.Vector([a, a])
+        return [(m @ m)[0, 1], (m @ v)[0], (v @ m)[1], v.dot(v)]
+
+    assert run(11).to_list() == [242, 242, 242, 242 - 256]

@@ -11,7 +11,7 @@ namespace {
 
 TEST(PrivateScatterTest, AChildForkedInTheMiddleOfALoopInheritsNoSums) {
   ThreadPool threads(1);
-  PrivateScatter scatter(threads);
+  PrivateScatter scatter(threads, threads.size());
   std::array<int, 4> target{};
   std::array copies{ScatterCopy{.scalar = ScatterCopy::Scalar::kInt32,
                                 .shape = {4},

@@ -206,7 +206,14 @@ def _slice(frame: Frame, node: ast.Slice) -> slice:
 
 
 def _binary(frame: Frame, node: ast.BinOp) -> Any:
-    return BINARY_OPERATORS[type(node.op)](evaluate(frame, node.left), evaluate(frame, node.right))
+    # Generated code has sums of more terms than Python allows nested calls.
+    chain = [node]
+    while type(chain[-1].left) is ast.BinOp:
+        chain.append(chain[-1].left)
+    value = evaluate(frame, chain[-1].left)
+    for node in reversed(chain):  # an error's place is read from this name
+        value = BINARY_OPERATORS[type(node.op)](value, evaluate(frame, node.right))
+    return value
 
 
 def _unary(frame: Frame, node: ast.UnaryOp) -> Any:
