@@ -153,6 +153,7 @@ def test_calls_nest_deeply(arch):
 DEPTH = 80
 LONG_LOOP = """
 import os, signal, threading
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
 ti.init(cpu_max_num_threads={threads})
 bins = ti.field(ti.i32, 64)
 
