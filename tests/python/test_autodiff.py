@@ -377,7 +377,7 @@ def test_captures_and_replays_cannot_escape_differentiation(arch, mode):
     with ti.capture() as step:
         energy()
     with ti.ad.Tape(loss) if mode == "reverse" else ti.ad.FwdMode(loss, x):
-        with pytest.raises(ti.CaptureError, match="a replay inside .* capture the whole"):
+        with pytest.raises(ti.CaptureError, match=r"a replay inside .* capture the whole"):
             step.replay()
         with pytest.raises(ti.CaptureError, match="a capture inside"), ti.capture():
             energy()
