@@ -16,6 +16,17 @@ if "PYTHONPATH" in os.environ:
     os.environ["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, folders))
 
 
+def suits_the_emulator(item):
+    on_cuda = hasattr(item, "callspec") and item.callspec.params.get("arch") == "cuda"
+    return on_cuda and not item.get_closest_marker("heavy")
+
+
+def pytest_collection_modifyitems(items):
+    if "emulate" not in os.environ.get("FAKE_CUDA", ""):
+        return
+    items[:] = [item for item in items if suits_the_emulator(item)]
+
+
 @pytest.fixture
 def run_program(tmp_path):
     """Runs source in a new interpreter, with keywords as variables. It must exit with 0."""

@@ -1,9 +1,14 @@
+file(GLOB emulator_sources CONFIGURE_DEPENDS ptx/*.cpp)
+add_library(ptx_emulator OBJECT ${emulator_sources})
+taichi_like_configure(ptx_emulator)
+target_compile_options(ptx_emulator PRIVATE -frounding-math)
+
 # Builds a stand-in for libcuda.so.1 in its own folder under fake_cuda/.
 function(add_fake_driver target folder)
   add_library(${target} SHARED library/gpu.cpp library/device_calls.cpp library/memory_calls.cpp
-              library/graph_calls.cpp ${ARGN})
+              library/graph_calls.cpp library/kernels.cpp ${ARGN})
   taichi_like_configure(${target})
-  target_compile_options(${target} PRIVATE -O0)
+  target_link_libraries(${target} PRIVATE ptx_emulator)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/fake_cuda/${folder})
 endfunction()

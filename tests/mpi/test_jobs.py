@@ -41,6 +41,7 @@ def name_of(arch):
     return "cuda" if arch == ti.cuda else "cpu"
 
 
+@pytest.mark.heavy
 def test_any_number_of_ranks_gives_one_answer(arch, tmp_path):
     counts = (1, 2, 3, 4) if arch == ti.cpu else (1, 2)
     for ranks in counts:

@@ -59,6 +59,7 @@ def test_a_sweep_that_must_stay_in_order_does(arch):
 
 
 @pytest.mark.ti_archs("cuda")
+@pytest.mark.heavy
 def test_an_explicit_block_size_stays(arch):
     x = ti.field(float, 1 << 24)
 
@@ -73,6 +74,7 @@ def test_an_explicit_block_size_stays(arch):
     assert "kept the default" in reasons(step)[0]
 
 
+@pytest.mark.heavy
 def test_a_capture_tunes_during_its_replays(arch):
     x = ti.field(int, SIZE)
 
@@ -88,6 +90,7 @@ def test_a_capture_tunes_during_its_replays(arch):
     assert "not finished" not in reasons(step)[0]
 
 
+@pytest.mark.heavy
 def test_the_winner_is_remembered_and_a_damaged_one_is_not(arch, tmp_path):
     def reason_after(launches, autotune=True):
         ti.init(arch, autotune=autotune, offline_cache=True, offline_cache_file_path=tmp_path)

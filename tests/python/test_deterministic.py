@@ -138,7 +138,10 @@ TARGETS = {
 }
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(
+    "target",
+    [pytest.param(name, marks=[pytest.mark.heavy] * ("large" in name)) for name in TARGETS],
+)
 @pytest.mark.parametrize("reach", [1, 1000])
 def test_each_kind_of_target_gets_the_same_bits_for_any_threads(start, target, reach):
     values = np.random.default_rng(3).normal(size=8 * COUNT).astype(np.float32)

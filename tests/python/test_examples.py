@@ -111,6 +111,7 @@ def test_sph_densities_match_all_pairs_and_forces_keep_momentum(arch, load):
     np.testing.assert_allclose(velocity.mean(axis=0), [0, -30 * water.dt * sph.GRAVITY], atol=1e-4)
 
 
+@pytest.mark.heavy
 def test_cloth_falls_freely_and_then_rests_on_the_ball_unstretched(arch, load):
     module = load("cloth")
     cloth = module.Cloth(16)
@@ -158,6 +159,7 @@ def run_example(name, *arguments, folder, **variables):
 @pytest.mark.parametrize(
     "name", ["fractal", "heat", "nbody", "mpm2d", "mpm3d", "sph", "cloth", "sparse_mpm"]
 )
+@pytest.mark.heavy
 def test_with_no_display_a_picture_is_written(arch, tmp_path, name):
     output = run_example(name, "--arch", "cuda" if arch == ti.cuda else "cpu", folder=tmp_path)
     path = tmp_path / f"{name}.png"
@@ -172,6 +174,7 @@ def test_with_a_display_frames_play_in_a_window(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.heavy
 def test_the_walker_keeps_the_access_rules_and_learns(arch, load):
     pytest.importorskip("tqdm")
     walker = load("soft_walker").Walker(steps=300)
@@ -181,6 +184,7 @@ def test_the_walker_keeps_the_access_rules_and_learns(arch, load):
     assert losses[-1] < 0.9 * losses[0]
 
 
+@pytest.mark.heavy
 def test_the_drums_shape_is_recovered(arch, load, tmp_path):
     pytest.importorskip("tqdm")
     waves, training = load("wave_recovery"), load("training")

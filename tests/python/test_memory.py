@@ -60,6 +60,7 @@ def test_running_out_names_the_lines_and_the_program_goes_on(arch):
     assert small[5] == 78
 
 
+@pytest.mark.heavy
 def test_fields_in_reference_cycles_run_1000_rounds_under_a_cap(arch, run_program):
     run_program(
         """

@@ -319,6 +319,7 @@ def total_of(line: ti.template()) -> float:
     return total
 
 
+@pytest.mark.heavy
 def test_memory_follows_the_active_cells_and_freed_blocks_return_zeroed(arch):
     x, blocks = huge_line()
     in_use = set()

@@ -3,10 +3,9 @@
 #include <unistd.h>
 
 #include <cstdio>
-#include <cstring>
 #include <string_view>
 
-#include "tests/fake_cuda/library/gpu.h"
+#include "tests/fake_cuda/library/kernels.h"
 
 using namespace fake_cuda;
 
@@ -23,7 +22,8 @@ void destroy_context() {
   state.abandoned_objects += state.streams.size() + state.modules.size() + state.pools.size() +
                              state.memory.size() + state.events.size() + state.graphs.size() +
                              state.executable_graphs.size();
-  state.streams = state.modules = state.pools = state.events = {};
+  state.streams = state.pools = state.events = {};
+  state.modules = {};
   state.graphs = state.executable_graphs = {};
   while (!state.memory.empty()) unmap_memory(state.memory.begin()->first);
   trim_pool();
@@ -157,17 +157,26 @@ int cuModuleLoadDataEx(void** module, const void* image, unsigned count, const i
                        void** values) {
   const Call call(__func__, Needs::kContext);
   if (call.result()) return call.result();
-  const std::string_view ptx = static_cast<const char*>(image);
-  const std::size_t at = ptx.find(".version ");
-  if (at == std::string_view::npos) {
+  const auto refuse = [&](const char* reason) {
     if (count == 2 && options[0] == 5 && options[1] == 6) {
-      std::snprintf(static_cast<char*>(values[0]), reinterpret_cast<std::size_t>(values[1]),
-                    "line 1: missing .version");
+      std::snprintf(static_cast<char*>(values[0]), reinterpret_cast<std::size_t>(values[1]), "%s",
+                    reason);
     }
     return 218;
+  };
+  const std::string_view text = static_cast<const char*>(image);
+  const std::size_t at = text.find(".version ");
+  if (at == std::string_view::npos) return refuse("line 1: missing .version");
+  if ((text[at + 9] - '0') * 10 + (text[at + 11] - '0') > newest_ptx()) return 222;
+  Module loaded;
+  try {
+    if (gpu().emulates || text.find(".entry probe(") != std::string_view::npos) {
+      loaded.code = std::make_shared<ptx::Program>(ptx::parse(text));
+    }
+  } catch (const ptx::Fault& fault) {
+    return refuse(fault.what());
   }
-  if ((ptx[at + 9] - '0') * 10 + (ptx[at + 11] - '0') > newest_ptx()) return 222;
-  gpu().modules.insert(*module = new_handle());
+  gpu().modules[*module = new_handle()] = loaded;
   return 0;
 }
 
@@ -179,7 +188,9 @@ int cuModuleUnload(void* module) {
 int cuModuleGetFunction(const void** function, void* module, const char* name) {
   const Call call(__func__, Needs::kContext);
   if (!gpu().modules.contains(module)) return call.misuse("no such module", 400);
-  if (!call.result()) *function = &*gpu().functions.insert(name).first;
+  Module& loaded = gpu().modules[module];
+  if (loaded.code && !loaded.code->kernels.contains(name)) return 500;
+  if (!call.result()) *function = &(loaded.functions[name] = {name, loaded.code});
   return call.result();
 }
 
@@ -194,25 +205,19 @@ int cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, void* /*function*/,
   return call.result();
 }
 
-// Only the runtime's trial kernel has an effect.
-int cuLaunchKernel(const void* function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-                   unsigned block_x, unsigned block_y, unsigned block_z, unsigned /*shared_bytes*/,
+int cuLaunchKernel(const Function* function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                   unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                    void* stream, void** parameters, void** /*extra*/) {
   const Call call(__func__, Needs::kContext);
   if (call.result()) return call.result();
   if (!gpu().streams.contains(stream)) return call.misuse("no such stream", 400);
-  if (grid_x * grid_y * grid_z == 0) return call.misuse("an empty grid");
-  if (block_x * block_y * block_z > 1024) return 1;
-
-  gpu().busy = true;
-  const auto& name = *static_cast<const std::string*>(function);
-  if (name == "probe" && gpu().kernels_run) {
-    const auto* words = static_cast<const std::uint64_t*>(parameters[0]);
-    std::memcpy(resolve(words[0], sizeof words[1]), &words[1], sizeof words[1]);
-  } else if (name != "probe" && !gpu().faulting_kernel.empty() &&
-             (gpu().faulting_kernel == "*" || name == gpu().faulting_kernel)) {
-    gpu().pending_fault = 700;
+  if (grid_x == 0) return call.misuse("an empty grid");
+  if (grid_y * grid_z * block_y * block_z != 1) return call.misuse("more than one axis");
+  if (block_x > 1024) return 1;
+  if (function->code && block_x > function->code->kernels.at(function->name).max_threads) {
+    return call.misuse("more threads than the kernel allows");
   }
+  run_kernel(prepare_launch(*function, grid_x, block_x, shared_bytes, parameters));
   return 0;
 }
 

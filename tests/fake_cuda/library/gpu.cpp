@@ -24,6 +24,11 @@ void configure(Gpu& state, const std::string& name, const std::string& value) {
   if (name == "fail") {
     const std::size_t colon = value.find(':');
     state.failing[value.substr(0, colon)] = std::stoi(value.substr(colon + 1));
+  } else if (name == "emulate") {
+    state.emulates = true;
+    state.attributes[kComputeMajor] = std::stoi(value) / 10;
+    state.attributes[kComputeMinor] = std::stoi(value) % 10;
+    state.attributes[kMultiprocessors] = 1;
   } else if (name == "faulting_kernel") {
     state.faulting_kernel = value;
   } else if (name == "driver_version") {
@@ -80,7 +85,7 @@ Call::Call(const char* symbol, Needs needs)
 int Call::decide(Needs needs) const {
   Gpu& state = gpu();
   const bool chosen = std::ssize(state.calls) == state.failing_call;
-  state.calls.push_back(symbol_);
+  if (!state.emulates) state.calls.push_back(symbol_);
   if (state.initialized_by != 0 && state.initialized_by != getpid()) {
     return misuse("called in a forked child", 3);
   }

@@ -1,6 +1,6 @@
 // The state of a fake NVIDIA driver, which fails on demand and records every misuse of it.
 // C++ tests edit the state directly. Other programs set FAKE_CUDA, such as "fail=cuInit:100"; for
-// them, a misuse is printed and aborts.
+// them, a misuse is printed and aborts. With "emulate=90" it is a small sm_90 card that runs PTX.
 #pragma once
 
 #include <sys/types.h>
@@ -9,10 +9,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <set>
 #include <string>
 #include <vector>
+
+#include "tests/fake_cuda/ptx/program.h"
 
 #define FAKE_CUDA_EXPORT __attribute__((visibility("default")))
 
@@ -23,8 +26,10 @@ using Address = std::uint64_t;
 inline constexpr std::size_t kMiB = std::size_t{1} << 20;
 
 // Numbers from NVIDIA's documentation, written apart from the runtime's own.
+inline constexpr int kMultiprocessors = 16;
 inline constexpr int kIntegrated = 18;
 inline constexpr int kComputeMajor = 75;
+inline constexpr int kComputeMinor = 76;
 inline constexpr int kManagedMemory = 83;
 inline constexpr int kConcurrentManagedAccess = 89;
 inline constexpr int kMemoryPools = 115;
@@ -37,8 +42,24 @@ struct Memory {
   bool resident;  // counts against the free VRAM; managed memory does only once prefetched
 };
 
+struct Function {
+  std::string name;
+  std::shared_ptr<ptx::Program> code;  // without it, a launch does nothing
+};
+
+struct Module {
+  std::shared_ptr<ptx::Program> code;
+  std::map<std::string, Function> functions;
+};
+
+struct KernelLaunch {
+  Function function;
+  unsigned grid, block, shared_bytes;
+  std::vector<std::vector<std::byte>> parameters;
+};
+
 struct Graph {
-  std::vector<std::string> kernels;
+  std::vector<KernelLaunch> kernels;
   void* last_node = nullptr;
 };
 
@@ -50,16 +71,17 @@ struct Gpu {
   std::size_t foreign_bytes = 0;  // held by other processes
   std::map<int, int> attributes = {{1, 1024},
                                    {8, 49152},
-                                   {16, 80},
+                                   {kMultiprocessors, 80},
                                    {39, 2048},
                                    {41, 1},
-                                   {76, 6},
+                                   {kComputeMinor, 6},
                                    {97, 101376},
                                    {kComputeMajor, 8},
                                    {kManagedMemory, 1},
                                    {kMemoryPools, 1},
                                    {kConcurrentManagedAccess, 1}};
   bool kernels_run = true;
+  bool emulates = false;  // every kernel, and not the runtime's trial kernel alone
 
   // Failures to inject.
   std::map<std::string, int> failing;  // every call of a symbol, with this result
@@ -68,7 +90,8 @@ struct Gpu {
   std::string faulting_kernel;  // faults at the next wait; "*" is any but the probe
 
   // What has happened.
-  std::vector<std::string> calls;
+  std::vector<std::string> calls;  // empty when emulating, where they can be millions
+  std::uint32_t launches = 0;
   std::vector<std::string> misuses;
   std::vector<int> advice;
   bool abort_on_misuse = false;
@@ -80,9 +103,9 @@ struct Gpu {
 
   // What the program holds.
   int context_references = 0;
-  std::set<void*> streams, modules, pools, events;
+  std::set<void*> streams, pools, events;
+  std::map<void*, Module> modules;
   std::map<void*, Graph> graphs, executable_graphs;
-  std::set<std::string> functions;
   std::map<Address, Memory> memory;
   std::size_t pool_reserved_bytes = 0;
   std::size_t abandoned_objects = 0;  // still held when the context went

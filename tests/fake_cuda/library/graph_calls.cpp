@@ -1,13 +1,15 @@
 // Graphs and events. As elsewhere, a call that releases something does so even when it fails.
-#include "tests/fake_cuda/library/gpu.h"
+#include "tests/fake_cuda/library/kernels.h"
 
 using namespace fake_cuda;
 
 namespace {
 
 struct KernelNode {
-  const std::string* function;
-  std::array<unsigned, 3> grid;
+  const Function* function;
+  std::array<unsigned, 3> grid, block;
+  unsigned shared_bytes;
+  void** parameters;
 };
 
 }  // namespace
@@ -37,7 +39,8 @@ int cuGraphAddKernelNode(void** node, void* graph, void* const* before, std::siz
     return call.misuse("the node does not wait for the one before it");
   }
   if (kernel->grid[0] == 0) return call.misuse("an empty grid");
-  outline.kernels.push_back(*kernel->function);
+  outline.kernels.push_back(prepare_launch(*kernel->function, kernel->grid[0], kernel->block[0],
+                                           kernel->shared_bytes, kernel->parameters));
   *node = outline.last_node = new_handle();
   return 0;
 }
@@ -62,9 +65,7 @@ int cuGraphLaunch(void* executable, void* stream) {
   if (!gpu().streams.contains(stream)) return call.misuse("no such stream", 400);
   if (call.result()) return call.result();
   gpu().busy = true;
-  for (const std::string& name : gpu().executable_graphs[executable].kernels) {
-    if (gpu().faulting_kernel == "*" || name == gpu().faulting_kernel) gpu().pending_fault = 700;
-  }
+  for (const KernelLaunch& launch : gpu().executable_graphs[executable].kernels) run_kernel(launch);
   return 0;
 }
 

@@ -87,6 +87,14 @@ int cuMemcpyHtoDAsync_v2(Address target, const void* source, std::size_t bytes, 
   return copy_bytes(call, resolve(target, bytes), source, bytes);
 }
 
+int cuMemcpyDtoH_v2(void* target, Address source, std::size_t bytes) {
+  return cuMemcpyDtoHAsync_v2(target, source, bytes, nullptr);
+}
+
+int cuMemcpyHtoD_v2(Address target, const void* source, std::size_t bytes) {
+  return cuMemcpyHtoDAsync_v2(target, source, bytes, nullptr);
+}
+
 int cuMemcpyDtoDAsync_v2(Address target, Address source, std::size_t bytes, void* /*stream*/) {
   const Call call(__func__, Needs::kContext);
   return copy_bytes(call, resolve(target, bytes), resolve(source, bytes), bytes);
