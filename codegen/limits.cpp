@@ -4,6 +4,7 @@
 
 #include "codegen/analysis/values.h"
 #include "codegen/ir/refusal.h"
+#include "codegen/ir/simt.h"
 
 namespace taichi_like::codegen {
 namespace {
@@ -13,7 +14,12 @@ using namespace ir;
 // CUDA gives a thread 512 KiB, and a Python thread's stack may be little more.
 constexpr std::int64_t kMaxLocalBytes = 480 << 10;
 
-void check_task(const Module& m, Id task) {
+bool is_warp_match(const Instruction& at) {
+  const auto kind = static_cast<SimtKind>(at.imm);
+  return at.op == Op::Simt && (kind == SimtKind::MatchAny || kind == SimtKind::MatchAll);
+}
+
+void check_task(const Module& m, Id task, const Target& target) {
   std::int64_t local_bytes = 0;
   for (Id id = task; id < m[task].ref; ++id) {
     const Instruction& at = m[id];
@@ -34,13 +40,18 @@ void check_task(const Module& m, Id task) {
              fmt::format("shows more than {} values in one message. Split it up.",
                          abi::kMaxMessageValues));
     }
+    if (is_warp_match(at) && target.sm < 70) {
+      refuse(m.signature, at.location,
+             "uses warp.match_any or warp.match_all, which need a GPU of compute capability 7.0. "
+             "Compare the lanes with shuffles or ballots.");
+    }
   }
 }
 
 }  // namespace
 
 void check_limits(const Module& module, const LaunchPlan& plan, const Target& target) {
-  for (const TaskLaunch& task : plan.tasks) check_task(module, task.task);
+  for (const TaskLaunch& task : plan.tasks) check_task(module, task.task, target);
   const std::size_t max_words =
       (target.sm >= 70 && target.ptx >= 81 ? 32764 : 4096) / sizeof(abi::Word);
   if (target.gpu && plan.layout.size() > max_words) {

@@ -14,7 +14,7 @@ ALL = 0xFFFFFFFF
 def test_warp_operations(arch):
     numbers = np.random.default_rng(0).integers(0, 4, (4, 32), np.int32)
     numbers[1], numbers[2] = 0, 3
-    got = ti.Vector.field(12, ti.f64, (4, 32))
+    got = ti.Vector.field(10, ti.f64, (4, 32))
 
     @ti.kernel
     def exchange(numbers: ti.types.ndarray()):
@@ -25,8 +25,6 @@ def test_warp_operations(arch):
                 warp.any_nonzero(ALL, x * 0.1),
                 warp.unique(ALL, x),
                 ti.cast(warp.ballot(x), ti.u32),
-                warp.match_any(ALL, x),
-                warp.match_all(ALL, x),
                 warp.shfl_sync_i32(ALL, x, 31 - lane),
                 warp.shfl_up_f32(ALL, x + 0.5, 3),
                 warp.shfl_down_i32(ALL, -x, 3),
@@ -34,22 +32,43 @@ def test_warp_operations(arch):
                 block.thread_idx(),
                 ti.global_thread_idx(),
             ]
-            for k in ti.static(range(12)):
+            for k in ti.static(range(10)):
                 got[w, lane][k] = results[k]
 
     exchange(numbers)
     lanes = np.arange(32)
     for w, x in enumerate(numbers):
         votes = [x.all(), x.any(), x.all() or not x.any(), (x != 0) @ 2**lanes]
-        matches = [(x[:, None] == x) @ 2**lanes, ALL * int((x == x[0]).all())]
         moved = [x[::-1], np.r_[x[:3], x[:-3]] + 0.5, -np.r_[x[3:], x[-3:]], x[lanes ^ 5]]
-        expected = np.broadcast_arrays(*votes, *matches, *moved, *[32 * w + lanes] * 2)
+        expected = np.broadcast_arrays(*votes, *moved, *[32 * w + lanes] * 2)
         np.testing.assert_array_equal(got.to_numpy()[w].T, expected)
+
+
+@on_cuda
+def test_warp_matches_work_or_name_the_card_that_they_need(arch):
+    numbers = np.random.default_rng(0).integers(0, 4, (2, 32), np.int32)
+    numbers[1] = 3
+    got = ti.Vector.field(2, ti.u32, (2, 32))
+
+    @ti.kernel
+    def match(x: ti.types.ndarray()):
+        for at in ti.grouped(x):
+            got[at] = warp.match_any(ALL, x[at]), warp.match_all(ALL, x[at])
+
+    if ti.device_info().compute_capability < (7, 0):
+        with pytest.raises(ti.TaichiCompilationError, match=r"match_any.*capability 7\.0"):
+            match(numbers)
+        return
+    match(numbers)
+    for x, (same, agreed) in zip(numbers, got.to_numpy().transpose(0, 2, 1), strict=True):
+        np.testing.assert_array_equal(same, (x[:, None] == x) @ 2 ** np.arange(32))
+        np.testing.assert_array_equal(agreed, ALL * int((x == x[0]).all()))
 
 
 @on_cuda
 @pytest.mark.parametrize("options", [{}, {"autotune": True}, {"debug": True}])
 @pytest.mark.parametrize("bound_is_in_memory", [False, True])
+@pytest.mark.heavy
 def test_blocks_reverse_their_items_though_the_last_is_partly_filled(
     arch, bound_is_in_memory, options
 ):
