@@ -34,6 +34,8 @@ constexpr Word random_key(Word count) {
 
 // Generated code may read, never write, this far past the end of memory that a Device allocated.
 inline constexpr std::size_t kReadSlackBytes = 64;
+// On the CPU it may read this far on both sides, so that dead lanes load along with live ones.
+inline constexpr std::size_t kLaneSlackBytes = 1024;
 
 // Runs units [begin, end) of a task. `private_copies` is the calling worker's scatter memory.
 // Returns the number of units in the whole task, so an empty range asks for just that.

@@ -145,4 +145,26 @@ std::vector<Values> Footprint::disjoint_groups(Ids accesses) const {
   return groups;
 }
 
+bool is_always_valid(const Module& m, Id loop, const Access& access) {
+  const Buffer& buffer = m.buffer(access.buffer);
+  const auto is_in_range = [&](std::size_t axis) {
+    const Id index = access.indices[axis];
+    if (m.op(index) != Op::Const && (m.op(index) != Op::Argument || m[index].ref != loop))
+      return false;
+    if (buffer.kind == BufferKind::Field) {
+      return (buffer.origin.empty() || buffer.origin[axis] == 0) &&
+             upper_bound(m, index).value_or(buffer.shape[axis]) < buffer.shape[axis];
+    }
+    if (m.op(index) == Op::Const) return false;
+    const Ids bounds = m.operands(loop).subspan(std::size_t{2} * (index - loop - 1));
+    const Instruction& end = m[bounds[1]];
+    return m.integer(bounds[0]) >= 0 && end.op == Op::Extent && end.ref == access.buffer &&
+           end.imm == axis;
+  };
+  for (std::size_t axis = 0; axis < access.indices.size(); ++axis) {
+    if (!is_in_range(axis)) return false;
+  }
+  return true;
+}
+
 }  // namespace taichi_like::codegen

@@ -54,4 +54,7 @@ class Footprint {
   std::vector<Trend> trends_;  // of the instructions inside the loop
 };
 
+// Whether an access' element exists in every iteration of a parallel loop, whatever is tested.
+bool is_always_valid(const ir::Module& module, ir::Id loop, const ir::Access& access);
+
 }  // namespace taichi_like::codegen

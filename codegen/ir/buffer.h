@@ -52,7 +52,7 @@ struct Buffer {
   // Set by the compiler, from the memory of a launch.
   bool strided = false;     // not contiguous in C order
   bool large = false;       // needs 64-bit offsets
-  bool padded = true;       // abi::kReadSlackBytes past the end can be read
+  bool padded = true;       // the slack that launch_abi.h promises can be read
   bool aligned = false;     // starts at a multiple of kAlignedBytes
   bool may_alias = false;   // overlaps another buffer
   bool uncopyable = false;  // too large for a private copy in each thread

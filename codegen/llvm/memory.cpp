@@ -5,6 +5,7 @@
 
 #include "codegen/llvm/shuffles.h"
 #include "codegen/llvm/windows.h"
+#include "runtime/launch_abi.h"
 
 namespace taichi_like::codegen {
 
@@ -106,7 +107,10 @@ ValueList Place::lane_addresses(Value* mask) const {
     return addresses;
   }
   Value* offsets = e_->vector(offset_);
-  if (mask != nullptr) {
+  // Dead lanes can read the buffer's first element, which saves the search for a live one.
+  if (mask != nullptr && e_->m.op(access_) == Op::Load && displacement_ == 0) {
+    offsets = lanes.choose(mask, offsets, llvm::Constant::getNullValue(offsets->getType()));
+  } else if (mask != nullptr) {
     Value* live = b.CreateExtractElement(offsets, lanes.first_live(mask));
     offsets = lanes.choose(mask, offsets, lanes.splat(live));
   }
@@ -136,6 +140,14 @@ ValueList Place::operands(bool as_scalars) const {
 
 // Whether the lanes' scalars lie close enough together to move in whole vectors.
 bool Place::is_dense() const { return stride_ >= count_ && stride_ <= kRow; }
+
+// Whether a dense span can be read whole: some lane is live, and the others are near it.
+bool Place::ignores_mask() const {
+  const Buffer& buffer = e_->m.buffer(buffer_);
+  const std::size_t bytes = e_->lanes.width() * stride_.value_or(1) * byte_size(buffer.type);
+  return buffer.padded && bytes <= abi::kLaneSlackBytes &&
+         (buffer.kind == BufferKind::Field || buffer.kind == BufferKind::Array);
+}
 
 bool Place::masks_cheaply() const {
   return e_->lanes.has_mask_registers() || type_->getScalarSizeInBits() >= 32;
@@ -178,6 +190,15 @@ ValueList Place::load_dense(Value* mask) const {
   llvm::Type* type = llvm::FixedVectorType::get(type_, width * stride);
   // The gap behind the last lane may lie past the end of the buffer.
   const bool whole = mask == nullptr && (stride == count_ || e_->m.buffer(buffer_).padded);
+  if (whole && stride == 3 && !e_->lanes.has_mask_registers() &&
+      type_->getScalarSizeInBits() == 32) {
+    ValueList quads;
+    for (int first = 0; first < width * stride; first += kRow)
+      quads.push_back(load_row(displaced(address(), first), kRow));
+    ValueList columns = triples_to_columns(b, quads);
+    columns.resize(count_);
+    return columns;
+  }
   Value* span =
       whole ? load_row(address(), width * stride)
             : e_->tag(b.CreateMaskedLoad(type, address(), natural_alignment(type_), widened_mask(),
@@ -256,6 +277,7 @@ ValueList Place::load() const {
   if (is_uniform()) return load_scalars();
   if (e_->unit.target.gpu) return access_each_lane({});
   if (!is_dense()) return load_scattered();
+  if (ignores_mask()) return load_dense(nullptr);
   if (masks_cheaply()) return load_dense(e_->mask);
   if (stride_ != count_) return load_rows();
   if (e_->mask == nullptr) return load_dense(nullptr);

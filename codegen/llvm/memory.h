@@ -29,7 +29,7 @@ class Place {
   Value* address() const;
   // The address in a lane that is known at run time.
   Value* address_in(Value* lane) const;
-  // The address in each lane; one that is dead under `mask` gets that of a live one.
+  // The address in each lane; one that is dead under `mask` gets a valid one.
   ValueList lane_addresses(Value* mask) const;
 
   Value* displaced(Value* address, std::int64_t scalars) const;
@@ -49,6 +49,7 @@ class Place {
 
   Value* address_at(Value* offset) const;
   bool is_dense() const;
+  bool ignores_mask() const;
   bool masks_cheaply() const;
   Value* widened_mask() const;
   ValueList load_scalars() const;

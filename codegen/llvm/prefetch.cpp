@@ -12,21 +12,24 @@ namespace {
 
 constexpr std::int64_t kLineBytes = 64;
 constexpr std::int64_t kAheadBytes = 2048;
-constexpr std::int64_t kMinLines = 2;
 constexpr std::int64_t kMaxLines = 16;
 constexpr std::int64_t kCachedBytes = 2 << 20;  // a smaller field is probably at hand
+// With one line to a vector, prefetching slows a short loop by a third if the data is at hand.
+constexpr std::int64_t kSurelyUncachedBytes = 32 << 20;
 
+// Half a line counts as one.
 std::int64_t lines_per_vector(const Emission& e, Id access) {
-  return e.variance.stride(e.m.operand(access, 0)).value_or(0) * byte_size(e.m.type(access)) *
-         e.lanes.width() / kLineBytes;
+  const std::int64_t stride = e.variance.stride(e.m.operand(access, 0)).value_or(0);
+  return ((stride * byte_size(e.m.type(access)) * e.lanes.width()) + (kLineBytes / 2)) / kLineBytes;
 }
 
 bool streams(const Emission& e, Id access) {
   const Buffer& buffer = e.m.buffer(e.m[access].ref);
   const std::int64_t lines = lines_per_vector(e, access);
-  return kMinLines <= lines && lines <= kMaxLines &&
-         (buffer.kind == BufferKind::Array ||
-          span_of(buffer) * byte_size(buffer.type) > kCachedBytes);
+  if (lines <= 0 || lines > kMaxLines) return false;
+  if (buffer.kind == BufferKind::Array) return lines > 1;
+  return span_of(buffer) * byte_size(buffer.type) >
+         (lines > 1 ? kCachedBytes : kSurelyUncachedBytes);
 }
 
 }  // namespace
@@ -40,6 +43,8 @@ Prefetcher::Prefetcher(Emission& e) : e_(e) {
     Id& leader = leaders_.try_emplace(m[id].ref, id).first->second;
     if (m.integer(m.operand(id, 1)) > m.integer(m.operand(leader, 1))) leader = id;
   }
+  // A store that passes the cache must not find its line there.
+  std::erase_if(leaders_, [&](const auto& entry) { return e.outgrows_cache(entry.first); });
 }
 
 void Prefetcher::before(Id access) const {

@@ -1,5 +1,5 @@
 // Asks early for the memory that later vectors of a CPU loop will walk through. The hardware does
-// not keep up where a vector spans several cache lines and the body is long.
+// not keep up with a walk through main memory, or with vectors that span several cache lines.
 #pragma once
 
 #include <map>

@@ -10,23 +10,25 @@ namespace {
 
 constexpr int kQuad = 4;
 
-// Transposes each aligned group of four entries across four vectors: eight in-lane shuffles.
+// One shuffle within each group of four entries: 0 to 3 name those of `x`, and 4 to 7 those of `y`.
+Value* mix(llvm::IRBuilder<>& b, Value* x, Value* y, std::array<int, kQuad> pattern) {
+  const int length = length_of(x);
+  llvm::SmallVector<int, 32> mask;
+  for (int k = 0; k < length; ++k) {
+    const int from = pattern[k % kQuad];
+    mask.push_back((k / kQuad * kQuad) + (from % kQuad) + (from < kQuad ? 0 : length));
+  }
+  return b.CreateShuffleVector(x, y, mask);
+}
+
+// Transposes each aligned group of four entries across four vectors.
 ValueList transpose_quads(llvm::IRBuilder<>& b, const ValueList& v) {
-  const int length = length_of(v[0]);
-  const auto mix = [&](Value* x, Value* y, std::array<int, kQuad> pattern) {
-    llvm::SmallVector<int, 32> mask;
-    for (int k = 0; k < length; ++k) {
-      const int from = pattern[k % kQuad];
-      mask.push_back((k / kQuad * kQuad) + (from % kQuad) + (from < kQuad ? 0 : length));
-    }
-    return b.CreateShuffleVector(x, y, mask);
-  };
-  Value* low01 = mix(v[0], v[1], {0, 4, 1, 5});
-  Value* low23 = mix(v[2], v[3], {0, 4, 1, 5});
-  Value* high01 = mix(v[0], v[1], {2, 6, 3, 7});
-  Value* high23 = mix(v[2], v[3], {2, 6, 3, 7});
-  return {mix(low01, low23, {0, 1, 4, 5}), mix(low01, low23, {2, 3, 6, 7}),
-          mix(high01, high23, {0, 1, 4, 5}), mix(high01, high23, {2, 3, 6, 7})};
+  Value* low01 = mix(b, v[0], v[1], {0, 4, 1, 5});
+  Value* low23 = mix(b, v[2], v[3], {0, 4, 1, 5});
+  Value* high01 = mix(b, v[0], v[1], {2, 6, 3, 7});
+  Value* high23 = mix(b, v[2], v[3], {2, 6, 3, 7});
+  return {mix(b, low01, low23, {0, 1, 4, 5}), mix(b, low01, low23, {2, 3, 6, 7}),
+          mix(b, high01, high23, {0, 1, 4, 5}), mix(b, high01, high23, {2, 3, 6, 7})};
 }
 
 }  // namespace
@@ -91,6 +93,18 @@ ValueList rows_to_columns(llvm::IRBuilder<>& b, const ValueList& rows) {
   columns = transpose_quads(b, columns);
   columns.resize(entries);
   return columns;
+}
+
+ValueList triples_to_columns(llvm::IRBuilder<>& b, const ValueList& quads) {
+  std::array<ValueList, 3> thirds;
+  for (std::size_t k = 0; k < quads.size(); ++k) thirds[k % 3].push_back(quads[k]);
+  Value* xyzx = concatenate(b, thirds[0]);
+  Value* yzxy = concatenate(b, thirds[1]);
+  Value* zxyz = concatenate(b, thirds[2]);
+  Value* yzyz = mix(b, xyzx, yzxy, {1, 2, 4, 5});
+  Value* xyxy = mix(b, yzxy, zxyz, {2, 3, 5, 6});
+  return {mix(b, xyzx, xyxy, {0, 3, 4, 6}), mix(b, yzyz, xyxy, {0, 2, 5, 7}),
+          mix(b, yzyz, zxyz, {1, 3, 4, 7})};
 }
 
 ValueList columns_to_rows(llvm::IRBuilder<>& b, llvm::ArrayRef<Value*> columns) {

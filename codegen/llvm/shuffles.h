@@ -20,6 +20,9 @@ Value* interleave(llvm::IRBuilder<>& b, llvm::ArrayRef<Value*> columns);
 // Transposes one short vector for each lane, of 1 to 4 entries, and back.
 ValueList rows_to_columns(llvm::IRBuilder<>& b, const ValueList& rows);
 ValueList columns_to_rows(llvm::IRBuilder<>& b, llvm::ArrayRef<Value*> columns);
+// The three columns of x0 y0 z0 x1 ..., which comes four scalars at a time. No shuffle crosses the
+// halves of an AVX2 register.
+ValueList triples_to_columns(llvm::IRBuilder<>& b, const ValueList& quads);
 
 // Applies a function that takes vectors of exactly `length` entries to longer or shorter ones.
 Value* in_pieces(llvm::IRBuilder<>& b, const ValueList& operands, int length,

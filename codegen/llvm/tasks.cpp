@@ -92,6 +92,7 @@ class CpuLoop {
         rest = b_.CreateUDiv(rest, extents_[axis]);
       }
       set_index(e_, 0, rest);
+      if (per_row_ == b_.getInt64(1)) return run_row(b_.getInt64(0), per_row_);
       Value* skipped = b_.CreateMul(row, per_row_);
       Value* from = b_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, b_.CreateSub(begin, skipped),
                                              b_.getInt64(0));

@@ -6,7 +6,6 @@
 #include "codegen/analysis/cooperation.h"
 #include "codegen/analysis/footprint.h"
 #include "codegen/analysis/values.h"
-#include "codegen/ir/bounds.h"
 #include "codegen/ir/rewriter.h"
 #include "codegen/passes/passes.h"
 
@@ -48,29 +47,10 @@ class HoldElements : public Rewriter {
     return false;
   }
 
-  // The element is read before anything has tested its index.
-  bool is_in_range(Id loop, const Access& access, std::uint32_t axis) const {
-    const Id index = access.indices[axis];
-    const Buffer& buffer = in.buffer(access.buffer);
-    if (in.op(index) != Op::Const && (in.op(index) != Op::Argument || in[index].ref != loop))
-      return false;
-    if (buffer.kind == BufferKind::Field) {
-      return (buffer.origin.empty() || buffer.origin[axis] == 0) &&
-             upper_bound(in, index).value_or(buffer.shape[axis]) < buffer.shape[axis];
-    }
-    if (in.op(index) == Op::Const) return false;
-    const Ids bounds = in.operands(loop).subspan(std::size_t{2} * (index - loop - 1));
-    const Instruction& end = in[bounds[1]];
-    return in.integer(bounds[0]) >= 0 && end.op == Op::Extent && end.ref == access.buffer &&
-           end.imm == axis;
-  }
-
   bool is_one_valid_element(Id loop, Ids accesses) const {
     const Access first = in.access(accesses.front());
-    for (std::uint32_t axis = 0; axis < first.indices.size(); ++axis) {
-      if (!is_in_range(loop, first, axis)) return false;
-    }
-    return in.buffer(first.buffer).components <= kMaxComponents &&
+    return is_always_valid(in, loop, first) &&
+           in.buffer(first.buffer).components <= kMaxComponents &&
            std::ranges::all_of(accesses, [&](Id id) {
              return in.op(id) != Op::Atomic &&
                     std::ranges::equal(in.access(id).indices, first.indices);

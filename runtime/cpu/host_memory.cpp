@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "runtime/cpu/host_resources.h"
+#include "runtime/launch_abi.h"
 #include "runtime/memory/byte_size.h"
 
 namespace taichi_like::runtime {
@@ -32,7 +33,9 @@ std::size_t mapping_bytes(std::size_t block_bytes) {
 // Programs written for Taichi often touch a row or a plane just outside a field, which is harmless
 // there. So each block has unused room on both sides; around a mapping it costs only addresses.
 std::size_t slack_bytes(std::size_t block_bytes) {
-  if (block_bytes < kSmallestMapping) return round_up(block_bytes / 4, kAllocationAlignment);
+  if (block_bytes < kSmallestMapping) {
+    return round_up(block_bytes / 4, kAllocationAlignment) + abi::kLaneSlackBytes;
+  }
   return round_up(std::max(block_bytes / 16, kSmallestMappedSlack), kPageBytes);
 }
 

@@ -1,5 +1,8 @@
 """What SIMD lanes and threads must not change, and what `inspect` says about them."""
 
+import ctypes
+import mmap
+
 import numpy as np
 import pytest
 
@@ -220,6 +223,32 @@ def test_only_a_live_lane_stores_to_a_shared_place(arch):
     find(4099, 4099)
     assert found[None] == 4098
     assert flags.to_numpy().nonzero()[0].tolist() == list(range(0, 4099, 3))
+
+
+@on_cpu
+@pytest.mark.parametrize("components", [1, 2, 3, 4])
+def test_dead_lanes_stay_inside_an_array_and_leave_no_trace(arch, components):
+    page = mmap.PAGESIZE
+    fenced = np.frombuffer(mmap.mmap(-1, 3 * page), np.float32).reshape(3, -1)
+    for fence in fenced[::2]:
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(fence.ctypes.data), page, 0) == 0
+    element = ti.types.vector(components, ti.f32)
+    field = element.field(5)
+
+    @ti.kernel
+    def gather(array: ti.types.ndarray(element, 1), shift: int) -> float:
+        total = 0.0
+        for i in range(64):
+            if 0 <= i - shift < 5:
+                total += (array[i - shift] + field[i - shift] + array[(i - shift) ** 2 % 5]).sum()
+        return total
+
+    fenced[1] = np.nan
+    field.fill(2)
+    for scalars in (fenced[1, : 5 * components], fenced[1, -5 * components :]):
+        scalars[:] = 1
+        for shift in range(40):
+            assert gather(scalars.reshape(5, components), shift) == 20 * components
 
 
 def test_a_reduction_that_no_iteration_reaches_touches_nothing(arch):
