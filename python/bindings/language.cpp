@@ -40,7 +40,7 @@ detail::Text to_text(py::handle parts) {
   detail::Text text;
   for (const py::handle part : parts) {
     if (py::isinstance<py::str>(part)) {
-      text.emplace_back(part.cast<std::string>());
+      text.emplace_back(part.attr("encode")("utf-8", "backslashreplace").cast<std::string>());
     } else {
       const auto [value, format] = part.cast<std::pair<Value, std::string>>();
       text.emplace_back(detail::Printed{value, format});

@@ -24,7 +24,7 @@ from taichi_like._errors import (
 )
 from taichi_like._interop.views import View
 from taichi_like._runtime import current_context
-from taichi_like._scope import current, require_kernel_scope, user_location
+from taichi_like._scope import current, printable, require_kernel_scope, user_location
 from taichi_like._snode import Placeable, SNode, axes, root
 from taichi_like._struct import StructType
 
@@ -240,7 +240,9 @@ class Field(Dense, Indexable, Placeable):
         grids = current.translation.grids
         grid = grids.get(self._storage)
         if grid is None:
-            grid = grids[self._storage] = _core.use_field(self._storage, self._name or name)
+            grid = grids[self._storage] = _core.use_field(
+                self._storage, printable(self._name or name)
+            )
         return grid
 
     def _subscript(self, key: Any, name: str) -> Any:

@@ -36,7 +36,7 @@ def init(
     wanted = texts.get("log_level") or _logging.level_from_environment()
     _logging.set_logging_level(wanted or _logging.INFO)
     try:
-        context = _core.Context(texts)
+        context = _core.Context({name: os.fsencode(text) for name, text in texts.items()})
     except BaseException:
         _logging.set_logging_level(level)
         raise

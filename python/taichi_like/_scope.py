@@ -51,7 +51,12 @@ def user_frame() -> tuple[FrameType, int]:
     return frame, level
 
 
+def printable(text: str) -> str:
+    """Escapes what UTF-8 cannot hold, such as the stray bytes that a file's name may have."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def user_location() -> str:
     """The "file:line" from which the user called this package."""
     frame, _ = user_frame()
-    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+    return f"{printable(frame.f_code.co_filename)}:{frame.f_lineno}"

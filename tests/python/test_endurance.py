@@ -1,5 +1,8 @@
 """Long runs leave memory flat, and awkward text stays text."""
 
+import os
+import runpy
+
 import pytest
 
 import taichi_like as ti
@@ -69,3 +72,22 @@ def test_awkward_names_and_prints(arch, capfd, tmp_path, text):
         kernel(2)
     assert text in str(failure.value)
     assert [path.name for path in tmp_path.iterdir()] == ["é %s 'x"]
+
+
+def test_a_program_runs_in_a_folder_whose_name_is_not_utf8(tmp_path, capfd):
+    folder = tmp_path / os.fsdecode(b"caf\xe9")
+    folder.mkdir()
+    program = folder / "program.py"
+    program.write_text("""import taichi_like as ti
+ti.init(ti.cpu, debug=True, offline_cache=True, offline_cache_file_path=folder)
+x, y = ti.field(int, 2, name=folder.name), ti.ndarray(int, 2)
+@ti.kernel
+def show(i: int):
+    print(folder.name, x[i])
+""")
+    show = runpy.run_path(str(program), {"folder": folder})["show"]
+    show(1)
+    assert capfd.readouterr().out == "caf\\udce9 0\n"
+    with pytest.raises(AssertionError, match=r"caf.udce9/program\.py"):
+        show(2)
+    assert len(list(folder.iterdir())) > 1

@@ -11,6 +11,7 @@ from taichi_like._dtypes import NUMBERS
 from taichi_like._errors import TaichiNameError, TaichiSyntaxError
 from taichi_like._iteration import LoopNest
 from taichi_like._matrix import Matrix
+from taichi_like._scope import printable
 from taichi_like._struct import Struct, make_struct
 from taichi_like._translate.source import Source, cells_of
 
@@ -88,7 +89,7 @@ class Frame:
         translation.frame = self
         self.function = function
         self.source = source
-        self.number = _core.add_frame(source.file, source.name)
+        self.number = _core.add_frame(printable(source.file), source.name)
         self.line = 0
         self.names: dict[str, Any] = {}
         self.loops: list[OpenLoop] = []
