@@ -253,6 +253,46 @@ def test_a_tape_keeps_the_arguments_as_they_were(arch):
     assert model.x.grad.to_numpy().tolist() == [6, 7]
 
 
+def test_new_values_of_a_fill_in_a_tape_compile_nothing_and_can_be_captured(arch, tmp_path):
+    ti.init(arch, offline_cache=True, offline_cache_file_path=tmp_path)
+    weights, x, loss = (ti.field(float, shape, needs_grad=True) for shape in (3, (), ()))
+
+    @ti.kernel
+    def add():
+        for i in weights:
+            loss[None] += weights[i] * x[None]
+
+    def differentiate(value):
+        with ti.ad.Tape(loss):
+            weights.fill(value)
+            add()
+
+    differentiate(1)
+    compiled = set(tmp_path.iterdir())
+    differentiate(2.5)
+    assert (x.grad[None], set(tmp_path.iterdir())) == (7.5, compiled)
+    with ti.capture() as step:
+        differentiate(4)
+    step.replay(2)
+    assert x.grad[None] == 12
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value"),
+    [(ti.u1, 1), (ti.i8, -3.5), (ti.u64, 2**63 + 1), (ti.f16, 0.5), (ti.f64, 0.1)],
+)
+def test_a_captured_tape_fills_each_type_exactly(arch, dtype, value):
+    loss = variable(0)
+    elements = [dtype, ti.types.vector(2, dtype), ti.types.matrix(2, 3, dtype)]
+    targets = [make(element, 3) for element in elements for make in (ti.field, ti.ndarray)]
+    with ti.capture() as step, ti.ad.Tape(loss):
+        for target in targets:
+            target.fill(value)
+    step.replay(1)
+    stored = value if dtype in (ti.f16, ti.f64) else int(value)
+    assert [set(target.to_numpy().ravel().tolist()) for target in targets] == [{stored}] * 6
+
+
 def test_fills_and_copies_in_a_tape_are_differentiated(arch):
     x, loss = variable([1, 2]), variable(0)
     work = ti.field(float, 2, offset=5, needs_grad=True)

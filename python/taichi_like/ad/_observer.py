@@ -1,9 +1,14 @@
 """What Tape and FwdMode share: inside them, this thread's kernel calls come here."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from taichi_like import _core
 from taichi_like._annotations import NdarrayType, Template
+from taichi_like._compound import value_type
 from taichi_like._dense import Dense
 from taichi_like._errors import TaichiRuntimeError
 from taichi_like._field import Field
@@ -11,20 +16,23 @@ from taichi_like._func import func
 from taichi_like._iteration import grouped
 from taichi_like._kernel import kernel
 from taichi_like._matrix import Vector
-from taichi_like._ndarray import Ndarray
 from taichi_like._ops import static
 from taichi_like._scope import require_python_scope, user_location
 
 
-@kernel
-def _fill_field(target: Template, value: Template) -> None:
-    target.fill(value)  # type: ignore[attr-defined]
+@functools.cache
+def _filler(is_field: bool, dtype: Any, element: tuple[int, ...]) -> Callable[[Any, Any], None]:
+    """The value is an argument, so that a new one compiles nothing."""
+    kind: Any = value_type(dtype, element)
 
+    def fill_field(target: Template, value: kind) -> None:
+        target.fill(value)  # type: ignore[attr-defined]
 
-@kernel
-def _fill_array(target: NdarrayType, value: NdarrayType) -> None:
-    for index in grouped(target):
-        target[index] = value[None]  # type: ignore[index]
+    def fill_array(target: NdarrayType, value: kind) -> None:
+        for index in grouped(target):
+            target[index] = value  # type: ignore[index]
+
+    return kernel(fill_field if is_field else fill_array)
 
 
 @kernel
@@ -99,13 +107,13 @@ class Observer:
 
     def _fill(self, target: Any, entries: list[Any]) -> None:
         element = target._element
-        if isinstance(target, Field):
-            columns = element[-1] if element else 1
-            rows = [entries[k : k + columns] for k in range(0, len(entries), columns)]
-            return _fill_field(target, (entries[0], entries, rows)[len(element)])
-        value = Ndarray(target.dtype, element, ())
-        value._storage.fill(entries)
-        return _fill_array(target, value)
+        # A fill drops a fraction, where an argument refuses it.
+        if convert := {"b": bool, "i": int, "u": int}.get(np.dtype(target.dtype._numpy).kind):
+            entries = [convert(entry) for entry in entries]
+        columns = element[-1] if element else 1
+        rows = [entries[k : k + columns] for k in range(0, len(entries), columns)]
+        fill = _filler(isinstance(target, Field), target.dtype, element)
+        fill(target, (entries[0], entries, rows)[len(element)])
 
     def _copy(self, target: Dense, source: Dense) -> None:
         lowest = zip(target._lowest_index(), source._lowest_index(), strict=True)
