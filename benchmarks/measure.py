@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import math
 import re
 import statistics
 import time
@@ -12,6 +13,7 @@ from workloads import Case
 
 MOST_SAMPLES = 15
 FEWEST_SAMPLES = 3
+TURNS = 3  # that each peer takes, so that a busy spell of the machine cannot fall on one alone
 
 
 def timed(run: Callable[[], object], sync: Callable[[], None], repeats: int = 1) -> float:
@@ -23,16 +25,20 @@ def timed(run: Callable[[], object], sync: Callable[[], None], repeats: int = 1)
     return (time.perf_counter() - start) / repeats
 
 
-def median_seconds(case: Case, sync: Callable[[], None], budget: float, most_runs: int) -> float:
-    """Spends about `budget` seconds. Short runs are repeated to fill a sample."""
-    repeats, most_repeats = 1, max(1, most_runs // (MOST_SAMPLES + 2))
+def median_seconds(
+    case: Case, sync: Callable[[], None], budget: float, most_runs: int, turns: int = 1
+) -> float:
+    """Spends about `budget` seconds in `turns` calls. Short runs are repeated to fill a sample."""
+    repeats, most_repeats = 1, max(1, most_runs // (MOST_SAMPLES + 2 * turns))
     once = timed(case.run, sync)
     while once * repeats < budget / MOST_SAMPLES / 2 and repeats < most_repeats:
         repeats = min(2 * repeats, most_repeats)
         once = timed(case.run, sync, repeats)
     samples = [once] if once > budget / 2 else []  # so long a run has warmed itself up
     count = min(max(round(budget / (once * repeats)), FEWEST_SAMPLES), MOST_SAMPLES)
-    samples += [timed(case.run, sync, repeats) for _ in range(count - len(samples))]
+    samples += [
+        timed(case.run, sync, repeats) for _ in range(math.ceil(count / turns) - len(samples))
+    ]
     return statistics.median(samples) / case.batch
 
 

@@ -1,12 +1,15 @@
 """The order of a run. Processes start and compile side by side, then wait, and are timed alone."""
 
+import itertools
+import statistics
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from measure import free_device_bytes, kernel_bytes
+from measure import TURNS, free_device_bytes, kernel_bytes
 from peers import PEERS
 from records import Record
 from worker import Worker
@@ -14,6 +17,7 @@ from workloads import WORKLOADS, Expected, Size
 
 MOST_WAITING = {"cpu": 64, "cuda": 28}  # processes; each CUDA context takes device memory
 PROCESS_BYTES = 500 * 2**20
+SETTLING_SECONDS = 0.02  # for the last peer's threads to stop spinning
 QUIET_START = "mpm_step"  # its start-up has a target, so fewer processes start beside it
 
 Outcome = TypeVar("Outcome")
@@ -101,11 +105,20 @@ class Schedule:
         worker, record.warm_seconds, _ = self._start(record)
         worker.end()
 
-    def _run_batch(self, batch: list[Record]) -> None:
-        workers = self._side_by_side(self._start_cold, batch)
+    def _time_in_turns(self, workers: list[Worker]) -> None:
+        times: dict[Worker, list[float]] = {worker: [] for worker in workers}
+        for worker in workers * TURNS:
+            time.sleep(SETTLING_SECONDS)
+            if not worker.record.failure and (seconds := worker.time(self.budget)):
+                times[worker].append(seconds)
         for worker in workers:
             if not worker.record.failure:
-                worker.record.seconds = worker.time(self.budget)
+                worker.record.seconds = statistics.median(times[worker])
+
+    def _run_batch(self, batch: list[Record]) -> None:
+        workers = self._side_by_side(self._start_cold, batch)
+        for _, rivals in itertools.groupby(workers, lambda w: (w.record.workload, w.record.scale)):
+            self._time_in_turns(list(rivals))
         self.on_progress()
         gauged = [w for w in workers if w.record.arch == "cuda" and self._is_detailed(w.record)]
         for worker in gauged:

@@ -7,7 +7,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from measure import HostPeak, median_seconds, timed
+from measure import TURNS, HostPeak, median_seconds, timed
 from peers import load
 from records import Record
 from workloads import WORKLOADS, Expected
@@ -40,7 +40,7 @@ def serve(record: Record, expected: Expected, folder: Path, pipe: Connection) ->
     del data
     pipe.send((first_call, host_bytes, expected.error(case.result())))
     while (budget := pipe.recv()) is not None:
-        pipe.send(median_seconds(case, module.sync, budget, workload.most_runs))
+        pipe.send(median_seconds(case, module.sync, budget, workload.most_runs, TURNS))
 
 
 class Worker:
