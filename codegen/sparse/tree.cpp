@@ -13,6 +13,10 @@ namespace {
 
 constexpr std::int64_t kMaxIndex = std::numeric_limits<std::int32_t>::max();
 constexpr std::int64_t kMaxBlockCells = kMaxIndex / (kFirstBlock + 1);
+// Below 2^31, there is room for a last chunk, and for appends to overshoot.
+constexpr std::int64_t kMaxListCells = 2'000'000'000;
+// Taichi's programs ask for chunks of millions, but a pool starts with four of them.
+constexpr std::int64_t kMaxWantedChunk = 1 << 14;
 
 void require(bool holds, const std::string& rule) {
   if (!holds) throw std::invalid_argument(rule);
@@ -50,13 +54,15 @@ NodeId Tree::add(Kind kind, NodeId parent, const Sizes& sizes) {
 // Chunks of at least the limit's square root keep each list's table of them short.
 NodeId Tree::add_dynamic(NodeId parent, std::uint32_t axis, std::int64_t limit,
                          std::int64_t chunk) {
-  require(0 < limit && limit <= kMaxIndex / 2, "a dynamic node holds from 1 to 2^30 - 1 cells");
+  require(0 < limit && limit <= kMaxListCells,
+          "a dynamic node holds from 1 to 2,000,000,000 cells");
   require(chunk >= 0, "the chunks of a dynamic node must have a positive size");
   const Sizes above = extents(parent);
   require(std::ranges::all_of(above, [&](const auto& used) { return used.first < axis; }),
           "a dynamic node needs an axis of its own, after those of the nodes above it");
   const auto least = std::bit_ceil(static_cast<std::uint64_t>(std::sqrt(limit)));
-  chunk = std::min({std::max(chunk, static_cast<std::int64_t>(least)), limit, kMaxBlockCells});
+  chunk =
+      std::min(std::max(std::min(chunk, kMaxWantedChunk), static_cast<std::int64_t>(least)), limit);
   const NodeId chunks = append({.kind = Kind::kPointer,
                                 .parent = parent,
                                 .sizes = {{axis, (limit + chunk - 1) / chunk}},

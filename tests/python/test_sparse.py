@@ -543,3 +543,22 @@ def test_ti_append_matches_a_struct_fields_members_by_name(arch):
 
     add()
     assert items[0].to_dict() == {"count": 1, "inner": {"a": 2, "b": 3}}
+
+
+@pytest.mark.parametrize("limit", [2**30, 2 * 10**9])
+def test_a_vast_list_with_vast_chunks_costs_what_it_holds(arch, limit):
+    x = ti.Vector.field(3, float)
+    ti.root.dynamic(ti.i, limit, 2**23).place(x)
+
+    @ti.kernel
+    def seed_and_sum() -> float:
+        for p in range(70000):
+            x[p] = [1, p % 2, 0]
+        total = 0.0
+        for p in x:
+            total += x[p].sum()
+        return total
+
+    assert seed_and_sum() == 105000
+    assert x.shape == (limit,)
+    assert ti.memory_stats().in_use_bytes < 32 << 20
