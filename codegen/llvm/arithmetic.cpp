@@ -1,5 +1,6 @@
 #include "codegen/llvm/arithmetic.h"
 
+#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/IntrinsicsX86.h>
 
@@ -40,7 +41,18 @@ Value* truncated_quotient(Emission& e, Type type, Value* x, Value* divisor, bool
     return sign ? b.CreateSIToFP(v, wide) : b.CreateUIToFP(v, wide);
   };
   Value* dividend = widen(x);
-  Value* quotient = b.CreateFDiv(dividend, widen(divisor));
+  Value* quotient = nullptr;
+  if (Value* shared = llvm::getSplatValue(divisor)) {
+    // Half a step away from zero, the dividend is further from any multiple than rounding reaches.
+    Value* half = float_like(dividend, 0.5);
+    if (sign) half = b.CreateCopySign(half, dividend);
+    Value* real =
+        sign ? b.CreateSIToFP(shared, b.getDoubleTy()) : b.CreateUIToFP(shared, b.getDoubleTy());
+    Value* inverse = b.CreateFDiv(float_like(real, 1), real);
+    quotient = b.CreateFMul(b.CreateFAdd(dividend, half), e.lanes.splat(inverse));
+  } else {
+    quotient = b.CreateFDiv(dividend, widen(divisor));
+  }
   return sign ? b.CreateFPToSI(quotient, x->getType()) : b.CreateFPToUI(quotient, x->getType());
 }
 
@@ -55,10 +67,12 @@ Value* divide(Emission& e, Op op, Type type, Value* x, Value* y,
   }
   // Dividing by 0, or the lowest integer by -1, would trap: even in a dead lane.
   Value* zero = integer_like(x, 0);
-  Value* by_zero = b.CreateICmpEQ(y, zero);
-  Value* traps =
-      is_signed(type) ? b.CreateOr(by_zero, b.CreateICmpEQ(y, integer_like(x, -1))) : by_zero;
-  Value* divisor = b.CreateSelect(traps, integer_like(x, 1), y);
+  Value* shared = y->getType()->isVectorTy() ? llvm::getSplatValue(y) : nullptr;
+  Value* tested = shared != nullptr ? shared : y;
+  Value* traps = b.CreateIsNull(tested);
+  if (is_signed(type)) traps = b.CreateOr(traps, b.CreateICmpEQ(tested, integer_like(tested, -1)));
+  Value* divisor = b.CreateSelect(traps, integer_like(tested, 1), tested);
+  if (shared != nullptr) divisor = e.lanes.splat(divisor);
   Value* quotient = truncated_quotient(e, type, x, divisor, known.has_value());
   Value* remainder = b.CreateSub(x, b.CreateMul(quotient, divisor));
   if (floors) {
