@@ -13,6 +13,7 @@
 #include "codegen/llvm/optimiser.h"
 #include "codegen/llvm/outliner.h"
 #include "codegen/llvm/setup.h"
+#include "codegen/llvm/store_masks.h"
 #include "codegen/llvm/tasks.h"
 
 namespace taichi_like::codegen {
@@ -62,6 +63,7 @@ class Backend::Machine {
     if (llvm::verifyModule(*module, &stream)) internal_error(faults);
     const bool has_library = target_.gpu && link_libdevice(*module, source.signature.fast_math);
     optimise(*module, *machine_, has_library);
+    if (!target_.gpu) hide_store_masks(*module);
     return module;
   }
 

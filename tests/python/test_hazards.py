@@ -187,3 +187,39 @@ def test_constants_too_small_for_f32_are_zero(arch):
         return 1e-40, 1e-37, ti.f64(1e-40)
 
     assert tiny() == (0, np.float32(1e-37), 1e-40)
+
+
+@pytest.mark.parametrize("row", [17, 33, 65])
+@pytest.mark.parametrize(("wide", "narrow"), [(ti.i32, ti.u8), (ti.i32, ti.i16), (ti.i64, ti.i32)])
+def test_a_narrowed_store_in_a_rows_last_lane_leaves_the_next_elements(arch, wide, narrow, row):
+    source, target = ti.field(wide, row), ti.field(narrow, row + 4)
+    source.from_numpy(np.arange(row, dtype=np.int32))
+    target.fill(9)
+
+    @ti.kernel
+    def narrow_down():
+        for i in range(row):
+            target[i] = ti.cast(source[i] * source[i] >> 6, narrow)
+
+    narrow_down()
+    assert target.to_numpy().tolist() == [i * i >> 6 for i in range(row)] + [9] * 4
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.int32, np.uint32])
+def test_division_by_one_number_in_all_lanes_is_exact_near_its_multiples(arch, dtype):
+    low, high = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+
+    @ti.kernel
+    def divide(x: ti.types.ndarray(), by: ti.types.ndarray(), results: ti.types.ndarray()):
+        for i in x:
+            results[0, i] = x[i] // by[0]
+            results[1, i] = x[i] % by[0]
+
+    divisors = [1, 3, 7, 49, 103, -3, -49, high // 3, high - 1, high, low + 1, low]
+    for by in (d for d in divisors if low <= d <= high and d != 0):
+        factors = [*range(-9, 10), high // by, high // by - 1, low // by, low // by + 1]
+        near = {k * by + step for k in factors for step in (-1, 0, 1)} | {low, high}
+        x = sorted(value for value in near if low <= value <= high)
+        results = np.zeros((2, len(x)), dtype)
+        divide(np.array(x, dtype), np.array([by], dtype), results)
+        assert results.tolist() == [[value // by for value in x], [value % by for value in x]]
