@@ -60,7 +60,6 @@ std::vector<bool> written_buffers(const Module& m, Id owner) {
 }
 
 double estimate_cost(const Module& m, Range region) {
-  constexpr std::int64_t kUnknownTrips = 1000;
   double cost = 0;
   for (Id id = region.begin; id < region.end; id = m.next(id)) {
     const Op op = m.op(id);

@@ -44,6 +44,7 @@ bool has_op(const ir::Module& module, ir::Id owner, ir::Op op);
 std::vector<bool> written_buffers(const ir::Module& module, ir::Id owner);
 
 // The work of one run through a region, in additions. A loop of unknown length counts as long.
+inline constexpr std::int64_t kUnknownTrips = 1000;
 double estimate_cost(const ir::Module& module, ir::Range region);
 
 // Whether a region can run where it was not asked for, at no more than this cost.

@@ -43,11 +43,43 @@ Emission::Emission(const Unit& unit, const TaskLaunch& task, llvm::Function* fun
   b.setFastMathFlags(flags);
 }
 
+Emission::Emission(Emission& whole, Value* lane)
+    : unit(whole.unit),
+      m(whole.m),
+      task(whole.task),
+      b(new_block(whole.b, "alone")),
+      lanes(b, 1, whole.lanes.has_mask_registers()),
+      variance(m, kNoId),
+      finish(whole.finish),
+      function_(whole.function_),
+      whole_(&whole),
+      lane_(lane),
+      lane_entry_(whole.b.CreateBr(b.GetInsertBlock())),
+      scalars_(m.size()),
+      bases_(whole.bases_),
+      written_(whole.written_) {
+  b.setFastMathFlags(whole.b.getFastMathFlags());
+}
+
+Value* Emission::own_part(Value* value, Type type) {
+  if (!value->getType()->isVectorTy()) return value;
+  llvm::IRBuilder<> entry(lane_entry_);
+  Value* part = entry.CreateExtractElement(value, lane_);
+  return type == Type::U1 ? entry.CreateIsNotNull(part) : part;
+}
+
+Value* Emission::inherit(Id id) {
+  if (m.op(id) != Op::Local) return own_part(whole_->shaped_like(id, id), m.type(id));
+  return llvm::IRBuilder<>(lane_entry_)
+      .CreateInBoundsGEP(lanes.memory_type(m.type(id)), whole_->scalar(id), lane_);
+}
+
 Value* Emission::scalar(Id id) {
   if (const auto found = variables_.find(id); found != variables_.end()) {
     return b.CreateLoad(found->second->getAllocatedType(), found->second);
   }
   if (scalars_[id] != nullptr) return scalars_[id];
+  if (whole_ != nullptr) return scalars_[id] = inherit(id);
   ensure(is_ambient(m.op(id)), "a value is used before it is emitted");
   if (const auto constant = m.constant(id)) return scalars_[id] = lanes.constant(*constant);
   Value* stored = word(unit.plan.layout.word_of(m, id), lanes.memory_type(m.type(id)));

@@ -27,6 +27,13 @@ class Emission {
  public:
   // `function` is empty, and takes the argument block first.
   Emission(const Unit& unit, const TaskLaunch& task, llvm::Function* function);
+  // Scalar code for one lane of `whole`, from where that stands. It sees the values made so far.
+  Emission(Emission& whole, Value* lane);
+
+  // What that lane has of a value of the whole.
+  Value* own_part(Value* value, ir::Type type);
+  // The entries of a local are so many scalars apart.
+  int local_spacing() const { return (whole_ != nullptr ? whole_->lanes : lanes).width(); }
 
   // A uniform value, or what the first lane, live or not, has of one with a constant stride.
   Value* scalar(ir::Id id);
@@ -80,9 +87,13 @@ class Emission {
 
  private:
   llvm::IRBuilder<> at_entry() const;
+  Value* inherit(ir::Id id);
   void annotate(llvm::Instruction& access, ir::BufferId buffer);
 
   llvm::Function* function_;
+  Emission* whole_ = nullptr;
+  Value* lane_ = nullptr;
+  llvm::Instruction* lane_entry_ = nullptr;  // the lane's parts are taken before this
   std::vector<Value*> scalars_;
   std::vector<Value*> vectors_;
   std::map<ir::Id, llvm::AllocaInst*> variables_;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "codegen/analysis/operands.h"
+#include "codegen/llvm/stragglers.h"
 
 namespace taichi_like::codegen {
 namespace {
@@ -30,23 +31,39 @@ class LoopEmitter {
     }
   }
 
-  void run() {
+  void run(const LoopState& start) {
     Value* const outer = e_.mask;
-    open_phis();
+    open_phis(start);
     b_.CreateBr(head_);
     b_.SetInsertPoint(head_);
     define_arguments();
     if (!counted_) regions_.emit(m_.first_region(loop_));
-    const ValueList results = set_results_aside();
+    ValueList results = set_results_aside();
     Value* goes_on = decide();
     llvm::BasicBlock* body = new_block(b_, "body");
     llvm::BasicBlock* after = new_block(b_, "left");
+    llvm::BasicBlock* decided = b_.GetInsertBlock();
     b_.CreateCondBr(goes_on, body, after);
 
     b_.SetInsertPoint(body);
     regions_.emit(counted_ ? m_.first_region(loop_) : m_.second_region(loop_));
-    close_phis(results);
-    b_.CreateBr(head_);
+    const LoopState following = close_phis(results);
+    if (const int most = diverges_ ? most_stragglers(e_, loop_) : 0; most > 0) {
+      llvm::BasicBlock* few = new_block(b_, "few");
+      Value* live = b_.CreateUnaryIntrinsic(llvm::Intrinsic::ctpop, e_.lanes.packed(e_.mask));
+      b_.CreateCondBr(b_.CreateICmpULE(live, b_.getInt32(most)), few, head_);
+      b_.SetInsertPoint(few);
+      const ValueList finished = finish_stragglers(e_, loop_, following, results);
+      b_.CreateBr(after);
+      for (std::size_t k = 0; k < results.size(); ++k) {
+        llvm::PHINode* phi = llvm::PHINode::Create(results[k]->getType(), 2, "", after);
+        phi->addIncoming(results[k], decided);
+        next(phi, finished[k]);
+        results[k] = phi;
+      }
+    } else {
+      b_.CreateBr(head_);
+    }
 
     b_.SetInsertPoint(after);
     e_.mask = outer;
@@ -72,9 +89,9 @@ class LoopEmitter {
            following.offset == 1;
   }
 
-  void open_phis() {
+  void open_phis(const LoopState& start) {
     const Lanes& lanes = e_.lanes;
-    const ValueList inits = e_.shaped_for(m_.inits(loop_), first_carried_);
+    const ValueList& inits = start.carried;
     for (std::size_t k = 0; k < inits.size(); ++k) {
       carried_.push_back(carry(inits[k]));
       if (!diverges_) continue;
@@ -84,7 +101,7 @@ class LoopEmitter {
     if (counted_) {
       const Id index = Module::argument(loop_, 0);
       const Id begin = m_.operand(loop_, 0);
-      counters_.push_back(carry(e_.shaped_like(index, begin)));
+      counters_.push_back(carry(start.index));
       if (e_.variance.stride(index).value_or(0) != 0) counters_.push_back(carry(e_.scalar(begin)));
     }
     if (diverges_) e_.mask = live_ = carry(e_.mask == nullptr ? lanes.all_lanes() : e_.mask);
@@ -133,7 +150,7 @@ class LoopEmitter {
     return diverges_ ? b_.CreateAnd(e_.lanes.any(e_.mask), uniform) : uniform;
   }
 
-  void close_phis(const ValueList& results) {
+  LoopState close_phis(const ValueList& results) {
     const ValueList nexts = e_.shaped_for(m_.operands(m_[loop_].ref), first_carried_);
     for (std::size_t k = 0; k < nexts.size(); ++k) next(carried_[k], nexts[k]);
     for (std::size_t k = 0; k < kept_.size(); ++k) {
@@ -151,6 +168,7 @@ class LoopEmitter {
       next(counter, b_.CreateAdd(now, one, "", /*HasNUW=*/false, /*HasNSW=*/!diverges_));
     }
     if (diverges_) next(live_, e_.mask);
+    return {nexts, counted_ ? counters_.front()->getIncomingValue(1) : nullptr};
   }
 
   Emission& e_;
@@ -173,7 +191,15 @@ class LoopEmitter {
 }  // namespace
 
 void emit_loop(Emission& e, RegionEmitter& regions, Id loop) {
-  LoopEmitter(e, regions, loop).run();
+  const Module& m = e.m;
+  LoopState start{e.shaped_for(m.inits(loop), Module::argument(loop, m.rank(loop)))};
+  if (m.op(loop) == Op::For)
+    start.index = e.shaped_like(Module::argument(loop, 0), m.operand(loop, 0));
+  resume_loop(e, regions, loop, start);
+}
+
+void resume_loop(Emission& e, RegionEmitter& regions, Id loop, const LoopState& state) {
+  LoopEmitter(e, regions, loop).run(state);
 }
 
 }  // namespace taichi_like::codegen

@@ -406,7 +406,7 @@ void emit_local(Emission& e, Id id) {
   wanted = b.CreateZExtOrTrunc(wanted, wanted->getType()->getWithNewBitWidth(32));
   Value* last = llvm::ConstantInt::get(wanted->getType(), count - 1);
   Value* position = b.CreateBinaryIntrinsic(llvm::Intrinsic::umin, wanted, last);
-  position = b.CreateMul(position, llvm::ConstantInt::get(wanted->getType(), lanes.width()));
+  position = b.CreateMul(position, llvm::ConstantInt::get(wanted->getType(), e.local_spacing()));
   if (!uniform) position = b.CreateAdd(position, lanes.iota(b.getInt32Ty()));
   Value* address = b.CreateInBoundsGEP(scalar, e.scalar(local), position);
   Value* old = uniform ? static_cast<Value*>(b.CreateAlignedLoad(entry, address, align))

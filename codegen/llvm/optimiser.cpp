@@ -18,6 +18,10 @@ constexpr const char* kGpuPasses =
     "function(sroa,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>,"
     "loop-mssa(loop-rotate,licm),loop(indvars),loop-unroll<O3>,sroa,early-cse<memssa>,"
     "instcombine<no-verify-fixpoint>,adce,simplifycfg)";
+// GVN also carries an element from one round to the next, as in a running sum.
+constexpr const char* kVectorLoopPasses =
+    "instcombine<no-verify-fixpoint>,gvn,loop-mssa(licm),loop(indvars),loop-vectorize,"
+    "loop-load-elim,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm),adce";
 constexpr const char* kLibraryPasses = "nvvm-reflect,always-inline,globaldce,";
 
 }  // namespace
@@ -39,6 +43,13 @@ void optimise(llvm::Module& module, llvm::TargetMachine& machine, bool has_libra
   llvm::ModulePassManager passes;
   check(builder.parsePassPipeline(passes, pipeline));
   passes.run(module, modules);
+
+  llvm::FunctionPassManager loop_passes;
+  for (llvm::Function& function : module) {
+    if (!function.hasFnAttribute(kVectorLoopsAttribute)) continue;
+    if (loop_passes.isEmpty()) check(builder.parsePassPipeline(loop_passes, kVectorLoopPasses));
+    loop_passes.run(function, functions);
+  }
 }
 
 }  // namespace taichi_like::codegen

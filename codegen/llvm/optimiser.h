@@ -6,6 +6,9 @@
 
 namespace taichi_like::codegen {
 
+// Marks a scalar function whose inner loops LLVM should try to vectorise.
+inline constexpr const char* kVectorLoopsAttribute = "vector-loops";
+
 // `has_library` says that libdevice functions were linked in.
 void optimise(llvm::Module& module, llvm::TargetMachine& machine, bool has_library);
 

@@ -6,6 +6,8 @@
 #include <string>
 
 #include "codegen/analysis/cooperation.h"
+#include "codegen/analysis/locality.h"
+#include "codegen/llvm/optimiser.h"
 #include "codegen/llvm/random_key.h"
 #include "codegen/llvm/regions.h"
 #include "codegen/llvm/simt.h"
@@ -18,6 +20,8 @@ using namespace ir;
 // A shorter body is emitted twice, for full vectors and for the last of a row. A longer one would
 // take too long to compile, and spends little of its time on masks.
 constexpr Id kMaxDuplicatedBody = 200;
+// LLVM's loop passes take much longer than the usual ones.
+constexpr Id kMaxTaskWithVectorLoops = 1500;
 
 llvm::Function* declare(const Unit& unit, std::size_t index, llvm::FunctionType* type) {
   auto* function = llvm::Function::Create(type, llvm::GlobalValue::ExternalLinkage,
@@ -199,6 +203,11 @@ void emit_cpu_task(const Unit& unit, std::size_t index) {
   function->addFnAttr("reciprocal-estimates", "none");
 
   Emission e(unit, unit.plan.tasks[index], function);
+  const Id task = e.task.task;
+  if (e.lanes.width() == 1 && unit.target.vector_bytes > 0 &&
+      e.m[task].ref - task <= kMaxTaskWithVectorLoops && has_walking_loop(e.m, task)) {
+    function->addFnAttr(kVectorLoopsAttribute);
+  }
   RegionEmitter regions(e);
   emit_prologue(e, regions);
   Value* units = e.b.getInt64(0);

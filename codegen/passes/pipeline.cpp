@@ -34,9 +34,9 @@ ir::Module lower(ir::Module m, std::span<const ArrayTraits> arrays, const PassOp
   ir::verify(m);
   if (!arrays.empty()) m = bind_arrays(m, arrays);
   m = normalise(std::move(m), options.check_bounds);
-  m = fuse_loops(unroll_loops(m, options));
+  m = fuse_loops(collapse_loops(unroll_loops(m, options)));
   if (options.canonical) m = order_canonically(drop_dead_code(m));
-  m = drop_dead_code(forward_memory(split_tasks(m)));
+  m = order_axes(drop_dead_code(forward_memory(split_tasks(m))));
 
   // Decide how each access and each loop is to run, while indices are still logical.
   if (has(m, ir::Op::Atomic)) {

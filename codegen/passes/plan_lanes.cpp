@@ -4,17 +4,17 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
-#include <cstdlib>
 #include <map>
 #include <optional>
-#include <set>
 
 #include "codegen/analysis/cooperation.h"
 #include "codegen/analysis/footprint.h"
+#include "codegen/analysis/hazards.h"
 #include "codegen/analysis/interior.h"
+#include "codegen/analysis/locality.h"
 #include "codegen/analysis/values.h"
 #include "codegen/analysis/variance.h"
+#include "codegen/passes/guard_lanes.h"
 #include "codegen/passes/passes.h"
 
 namespace taichi_like::codegen {
@@ -22,7 +22,6 @@ namespace {
 
 using namespace ir;
 
-constexpr int kMaxLanes = 32;
 constexpr std::uint32_t kMaxLocalScalars = 1024;
 constexpr std::int64_t kMaxLocalBytes = 128
                                         << 10;  // of all together: each lane has them on the stack
@@ -36,16 +35,7 @@ class Planner {
         options_(options),
         footprint_(module, loop),
         interior_(module, loop),
-        variance_(module, loop) {
-    for (Id id = loop; id < m_[loop].ref; ++id) {
-      if (m_.op(id) == Op::And && m_.type(id) == Type::U1) {
-        spacings_[id] =
-            std::max(spacing_under(m_.operand(id, 0)), spacing_under(m_.operand(id, 1)));
-      }
-      const std::int64_t spacing = m_.op(id) == Op::If ? spacing_under(m_.operand(id, 0)) : 1;
-      if (spacing > 1) spaced_.emplace_back(m_.first_region(id), spacing);
-    }
-  }
+        variance_(module, loop) {}
 
   Plan run() {
     Plan plan;
@@ -56,13 +46,31 @@ class Planner {
     }
     if (const auto obstacle = find_obstacle(plan)) {
       plan.reason = *obstacle;
-    } else {
-      choose_width(plan);
+      return plan;
+    }
+    const Hazards hazards(m_, loop_, footprint_, variance_);
+    plan.reason = hazards.description().value_or("");
+    if (hazards.description() && (hazards.guards().empty() || has_private_copy())) return plan;
+    const Plan scalar = plan;
+    choose_width(plan);
+    if (hazards.description() && plan.lanes > 1) {
+      guard_ = {hazards.guards(), scalar};
+      guard_->otherwise.reason = "only in the other launches: " + scalar.reason;
+      plan.reason = "in launches that read and write at different indices, " + plan.reason;
     }
     return plan;
   }
 
+  const std::optional<LaneGuard>& guard() const { return guard_; }
+
  private:
+  // Such a copy belongs to one task.
+  bool has_private_copy() const {
+    return std::ranges::any_of(footprint_.accesses(), [&](const auto& entry) {
+      return m_.buffer(entry.first).kind == BufferKind::Private;
+    });
+  }
+
   std::string line(Id id) const { return fmt::format("line {}", m_[id].location.line); }
 
   std::optional<std::string> find_obstacle(const Plan& plan) const {
@@ -83,11 +91,6 @@ class Planner {
                            line(id));
       }
     }
-    for (const auto& [buffer, accesses] : footprint_.accesses()) {
-      for (const Values& group : footprint_.disjoint_groups(accesses)) {
-        if (const auto hazard = find_hazard(m_.buffer(buffer), group)) return hazard;
-      }
-    }
     return std::nullopt;
   }
 
@@ -98,94 +101,6 @@ class Planner {
     return false;
   }
 
-  // One access of each form, so that an unrolled loop does not make the search quadratic.
-  Values distinct(Ids accesses) const {
-    std::set<Values> seen;
-    Values kept;
-    for (const Id id : accesses) {
-      const Access access = m_.access(id);
-      Values key(access.indices.begin(), access.indices.end());
-      key.insert(key.end(), {access.component, access.count, static_cast<Id>(m_.op(id))});
-      if (seen.insert(std::move(key)).second) kept.push_back(id);
-    }
-    return kept;
-  }
-
-  std::optional<std::string> find_hazard(const Buffer& buffer, Ids all) const {
-    const auto is_atomic = [&](Id id) { return m_.op(id) == Op::Atomic; };
-    if (buffer.kind == BufferKind::Private || std::ranges::all_of(all, is_atomic)) return {};
-    const Values accesses = distinct(all);
-    for (const Id write : footprint_.writes(accesses)) {
-      for (const Id other : accesses) {
-        if (other == write || (is_atomic(write) && is_atomic(other))) continue;
-        const Meeting meeting = lanes_meet(write, other);
-        // Which of two unrelated stores wins is a race in any case.
-        const bool both_store = m_.op(write) == Op::Store && m_.op(other) == Op::Store;
-        if (meeting == Meeting::Never || (both_store && meeting == Meeting::Maybe)) continue;
-        return fmt::format("{} may {} {} where {} writes it in a neighbouring iteration",
-                           line(other), m_.op(other) == Op::Load ? "read" : "write",
-                           buffer.name.empty() ? "a variable" : fmt::format("`{}`", buffer.name),
-                           line(write));
-      }
-    }
-    return std::nullopt;
-  }
-
-  enum class Meeting : std::uint8_t { Never, Maybe, Likely };
-
-  // A power of two that divides the distance between any lanes where a condition holds, as in the
-  // `(i + j) % 2 == colour` of a red-black sweep.
-  std::int64_t spacing_under(Id condition) const {
-    if (const auto known = spacings_.find(condition); known != spacings_.end())
-      return known->second;
-    if (m_.op(condition) != Op::Eq || !footprint_.is_steady(condition)) return 1;
-    Id residue = m_.operand(condition, 0);
-    Id colour = m_.operand(condition, 1);
-    if (variance_.is_uniform(residue)) std::swap(residue, colour);
-    const bool masks = m_.op(residue) == Op::And;
-    if (!variance_.is_uniform(colour) || (!masks && m_.op(residue) != Op::Mod)) return 1;
-    const std::int64_t period =
-        std::min<std::int64_t>(m_.integer(m_.operand(residue, 1)).value_or(0), kMaxLanes + 1) +
-        (masks ? 1 : 0);
-    const auto stride = variance_.stride(m_.operand(residue, 0));
-    return period > 0 && std::has_single_bit(static_cast<std::uint64_t>(period)) &&
-                   stride.value_or(0) % 2 != 0
-               ? period
-               : 1;
-  }
-
-  // The same for the lanes that make both accesses.
-  std::int64_t live_spacing(Id a, Id b) const {
-    std::int64_t spacing = 1;
-    for (const auto& [side, step] : spaced_) {
-      if (side.begin <= std::min(a, b) && std::max(a, b) < side.end)
-        spacing = std::max(spacing, step);
-    }
-    return spacing;
-  }
-
-  // Whether two different lanes can reach one scalar through these accesses.
-  Meeting lanes_meet(Id a, Id b) const {
-    if (footprint_.are_disjoint(a, b)) return Meeting::Never;
-    Meeting meeting = Meeting::Likely;
-    for (std::size_t axis = 0; axis < m_.access(a).indices.size(); ++axis) {
-      const Shifted i = peel(m_, m_.access(a).indices[axis]);
-      const Shifted j = peel(m_, m_.access(b).indices[axis]);
-      const bool comparable = i.root == j.root && (i.root == kNoId || footprint_.is_steady(i.root));
-      const auto stride = i.root == kNoId ? 0 : variance_.stride(i.root);
-      if (!comparable || !stride) {
-        meeting = Meeting::Maybe;
-        continue;
-      }
-      const std::int64_t gap = i.offset - j.offset;
-      const bool apart = *stride == 0 ? gap != 0
-                                      : gap == 0 || gap % (*stride * live_spacing(a, b)) != 0 ||
-                                            std::abs(gap / *stride) >= kMaxLanes;
-      if (apart) return Meeting::Never;
-    }
-    return meeting;
-  }
-
   struct Census {
     int narrow = 0;      // varying values of up to 32 bits
     int wide = 0;        // varying f64 values
@@ -194,10 +109,13 @@ class Planner {
   };
 
   bool is_scattered(Id access) const {
-    const auto is_affine = [&](Id index) {
-      return variance_.stride(index) || interior_.is_position(index);
-    };
-    return !std::ranges::all_of(m_.access(access).indices, is_affine);
+    const Ids indices = m_.access(access).indices;
+    for (std::uint32_t axis = 0; axis < indices.size(); ++axis) {
+      const auto stride = variance_.stride(indices[axis]);
+      if (!stride && !interior_.is_position(indices[axis])) return true;
+      if (stride != 0 && is_far_axis(m_.buffer(m_[access].ref), axis)) return true;
+    }
+    return false;
   }
 
   Census take_census(Id loop) const {
@@ -235,6 +153,25 @@ class Planner {
     return loses();
   }
 
+  // Whether most of the work is in inner loops along rows, which lanes would have to gather from.
+  bool walks_rows() const {
+    double walking = 0;
+    for (Id id = loop_ + 1; id < m_[loop_].ref; ++id) {
+      if (!is_row_walk(m_, id) || take_census(id).by_lane == 0) continue;
+      walking += estimate_cost(m_, {id, m_.next(id)}) * rounds_around(id);
+    }
+    return 2 * walking > estimate_cost(m_, m_.first_region(loop_));
+  }
+
+  double rounds_around(Id inner) const {
+    double rounds = 1;
+    for (Id id = loop_ + 1; id < inner; ++id) {
+      if (is_loop(m_.op(id)) && m_.contains(id, inner))
+        rounds *= static_cast<double>(constant_trips(m_, id).value_or(kUnknownTrips));
+    }
+    return rounds;
+  }
+
   // A short inner loop on few values waits on its own results, so a second vector is nearly free.
   bool is_latency_bound() const {
     constexpr std::uint32_t kMaxCarried = 5;
@@ -252,6 +189,10 @@ class Planner {
 
   void choose_width(Plan& plan) const {
     const Census census = take_census(loop_);
+    if (walks_rows()) {
+      plan.reason = "its inner loops walk along rows, so vectors run along those instead";
+      return;
+    }
     if (mostly_scatters(census)) {
       plan.reason = "its work is mostly scattered accesses, which lanes would make one by one";
       return;
@@ -290,8 +231,7 @@ class Planner {
   Footprint footprint_;
   Interior interior_;
   Variance variance_;
-  std::map<Id, std::int64_t> spacings_;                 // under each `and`
-  std::vector<std::pair<Range, std::int64_t>> spaced_;  // regions whose live lanes are apart
+  std::optional<LaneGuard> guard_;
 };
 
 // A thread that only moves a few scalars has too few loads in flight to fill the memory's pipe.
@@ -325,16 +265,26 @@ Plan plan_for_gpu(const Module& m, Id loop) {
 
 Module plan_lanes(Module module, const PassOptions& options) {
   const Uses uses(module);
+  std::map<Id, LaneGuard> guards;
   for (const Id task : module.tasks()) {
     const Id loop = module.loop_of(task);
     if (loop == kNoId) continue;
     Plan& plan = module.signature.plans[module[task].imm];
     const bool orders_sums = plan.serial;
-    plan = options.gpu ? plan_for_gpu(module, loop) : Planner(module, loop, uses, options).run();
-    plan.serial |= orders_sums;
-    if (orders_sums) plan.reason += "; one thread keeps its float sums in order";
+    const auto keep_order = [&](Plan& kept) {
+      kept.serial |= orders_sums;
+      if (orders_sums) kept.reason += "; one thread keeps its float sums in order";
+    };
+    if (options.gpu) {
+      plan = plan_for_gpu(module, loop);
+    } else {
+      Planner planner(module, loop, uses, options);
+      plan = planner.run();
+      if (const auto& guard = planner.guard()) keep_order((guards[task] = *guard).otherwise);
+    }
+    keep_order(plan);
   }
-  return module;
+  return guards.empty() ? module : guard_lanes(module, guards);
 }
 
 }  // namespace taichi_like::codegen

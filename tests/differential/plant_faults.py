@@ -30,6 +30,11 @@ FAULTS = {
         "if (mask == nullptr && stride_ == count_) return store_span(span);",
         "if (stride_ == count_ || !(mask || stride_)) return store_span(span);",
     ),
+    "only the first of a loop's last lanes is finished": (
+        "stragglers.cpp",
+        "b.CreateAnd(left, b.CreateSub(left, b.getInt32(1)))",
+        "b.CreateAnd(left, b.getInt32(0))",
+    ),
     "a reduction counts dead lanes": (
         "atomics.cpp",
         "e_.lanes.choose(e_.mask, values[k], nothing)",

@@ -25,8 +25,7 @@ class Program(Statements):
 
     def __init__(self, seed):
         super().__init__(seed)
-        outer = self.pick([(), (), (), (), (2,), (3,), (5,), (8,), (2, 2), (2, 3)])
-        self.shape = (*outer, self.pick(ROWS if outer else LINES))
+        self.shape = self.choose_shape()
         self.indices = [f"i{axis}" for axis in range(len(self.shape))]
         self.storages = ["field", *self.random.sample(DENSE + ARGUMENTS, 3)]
         self.storages += [self.pick(SPARSE)] * self.chance(0.12)
@@ -39,6 +38,10 @@ class Program(Statements):
         self.write_funcs()
         self.write_kernel()
         self.source = "\n".join(self.lines) + "\n"
+
+    def choose_shape(self):
+        outer = self.pick([(), (), (), (), (2,), (3,), (5,), (8,), (2, 2), (2, 3)])
+        return (*outer, self.pick(ROWS if outer else LINES))
 
     def add_buffers(self):
         for role in [

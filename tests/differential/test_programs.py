@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 from buffers import ALIASES, ARGUMENTS, DENSE, NUMPY_TYPES, SPARSE, initial_data
 from random_kernels import Program
+from random_nests import program_of
 from reference import run_in_python
 from shrinking import shrink
 
@@ -78,7 +79,7 @@ def variants(arch, seed):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_program(arch, seed):
-    program = Program(seed)
+    program = program_of(seed)
     expected = expected_outcome(program, seed)
     for settings in variants(arch, seed):
         if wrong := differences(program, seed, settings, expected):

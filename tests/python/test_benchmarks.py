@@ -20,6 +20,7 @@ import taichi_programs
 import targets
 from records import Record, Results
 from taichi_programs.differentiable_mpm import Simulation
+from taichi_programs.idioms import IDIOMS
 from worker import Worker
 from workloads import SUITE, WORKLOADS
 
@@ -108,3 +109,12 @@ def test_the_differentiable_mpm_has_the_gradient_of_finite_differences(arch):
     (error,) = ti.ad.check_gradients(simulation.forward, simulation.loss, [simulation.activation])
     assert error < 1e-5
     assert simulation.activation.grad.to_numpy().any()
+
+
+@pytest.mark.parametrize("side", [40, 68])
+@pytest.mark.parametrize("name", IDIOMS)
+def test_an_idiom_matches_numpy(arch, name, side):
+    run, output, expected = IDIOMS[name](side)
+    for _ in range(2):
+        run()
+        assert np.abs(output.to_numpy() - expected).max() <= 1e-4 * np.abs(expected).max()

@@ -1,0 +1,179 @@
+#include "codegen/analysis/hazards.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+
+#include "codegen/analysis/cooperation.h"
+
+namespace taichi_like::codegen {
+
+using namespace ir;
+
+namespace {
+
+constexpr std::size_t kMaxGuards = 16;
+
+}  // namespace
+
+Hazards::Hazards(const Module& module, Id loop, const Footprint& footprint,
+                 const Variance& variance)
+    : m_(module), loop_(loop), footprint_(footprint), variance_(variance) {
+  for (Id id = loop; id < m_[loop].ref; ++id) {
+    if (m_.op(id) == Op::And && m_.type(id) == Type::U1) {
+      spacings_[id] = std::max(spacing_under(m_.operand(id, 0)), spacing_under(m_.operand(id, 1)));
+    }
+    const std::int64_t spacing = m_.op(id) == Op::If ? spacing_under(m_.operand(id, 0)) : 1;
+    if (spacing > 1) spaced_.emplace_back(m_.first_region(id), spacing);
+  }
+  const auto is_known = [&](Id id) { return is_known_beforehand(id); };
+  const auto is_constant = [&](Id id) { return m_.constant(id).has_value(); };
+  for (Id id = loop + 1; id < m_[loop].ref; ++id) {
+    // A steady value that is loaded comes from a buffer that the loop does not write.
+    const Id load = m_[id].ref;
+    const bool is_entry = m_.op(id) == Op::Result && m_.op(load) == Op::Load &&
+                          footprint_.is_steady(id) &&
+                          std::ranges::all_of(m_.operands(load), is_constant) &&
+                          is_always_valid(m_, loop, m_.access(load));
+    known_beforehand_.push_back(
+        is_entry || (is_pure(m_.op(id)) && std::ranges::all_of(m_.operands(id), is_known)));
+  }
+  for (const auto& [buffer, accesses] : footprint_.accesses()) {
+    for (const Values& group : footprint_.disjoint_groups(accesses)) {
+      if (guard_all(m_.buffer(buffer), group)) continue;
+      guards_.clear();
+      return;
+    }
+  }
+}
+
+bool Hazards::is_known_beforehand(Id value) const {
+  return !m_.contains(loop_, value) || known_beforehand_[value - loop_ - 1];
+}
+
+// Describes the hazards among these accesses. False if one is found that no guard removes.
+bool Hazards::guard_all(const Buffer& buffer, Ids all) {
+  const auto is_atomic = [&](Id id) { return m_.op(id) == Op::Atomic; };
+  if (buffer.kind == BufferKind::Private || std::ranges::all_of(all, is_atomic)) return true;
+  const Values accesses = distinct(all);
+  for (const Id write : footprint_.writes(accesses)) {
+    for (const Id other : accesses) {
+      if (other == write || (is_atomic(write) && is_atomic(other))) continue;
+      const Meeting meeting = lanes_meet(write, other);
+      // Which of two unrelated stores wins is a race in any case.
+      const bool both_store = m_.op(write) == Op::Store && m_.op(other) == Op::Store;
+      if (meeting == Meeting::Never || (both_store && meeting == Meeting::Maybe)) continue;
+      const bool is_guarded = guard(write, other);
+      if (is_guarded && description_) continue;
+      description_ =
+          fmt::format("line {} may {} {} where line {} writes it in a neighbouring iteration",
+                      m_[other].location.line, m_.op(other) == Op::Load ? "read" : "write",
+                      buffer.name.empty() ? "a variable" : fmt::format("`{}`", buffer.name),
+                      m_[write].location.line);
+      if (!is_guarded) return false;
+    }
+  }
+  return true;
+}
+
+bool Hazards::guard(Id a, Id b) {
+  for (std::size_t axis = 0; axis < m_.access(a).indices.size(); ++axis) {
+    const Id i = m_.access(a).indices[axis];
+    const Id j = m_.access(b).indices[axis];
+    if (i == j || !is_known_beforehand(i) || !is_known_beforehand(j) ||
+        (m_.constant(i) && m_.constant(j))) {
+      continue;
+    }
+    guards_.emplace(std::min(i, j), std::max(i, j));
+    return guards_.size() <= kMaxGuards;
+  }
+  return false;
+}
+
+// One access of each form, so that an unrolled loop does not make the search quadratic.
+Values Hazards::distinct(Ids accesses) const {
+  std::set<Values> seen;
+  Values kept;
+  for (const Id id : accesses) {
+    const Access access = m_.access(id);
+    Values key(access.indices.begin(), access.indices.end());
+    key.insert(key.end(), {access.component, access.count, static_cast<Id>(m_.op(id))});
+    if (seen.insert(std::move(key)).second) kept.push_back(id);
+  }
+  return kept;
+}
+
+// A power of two that divides the distance between any lanes where a condition holds, as in the
+// `(i + j) % 2 == colour` of a red-black sweep.
+std::int64_t Hazards::spacing_under(Id condition) const {
+  if (const auto known = spacings_.find(condition); known != spacings_.end()) return known->second;
+  if (m_.op(condition) != Op::Eq || !footprint_.is_steady(condition)) return 1;
+  Id residue = m_.operand(condition, 0);
+  Id colour = m_.operand(condition, 1);
+  if (variance_.is_uniform(residue)) std::swap(residue, colour);
+  const bool masks = m_.op(residue) == Op::And;
+  if (!variance_.is_uniform(colour) || (!masks && m_.op(residue) != Op::Mod)) return 1;
+  const std::int64_t period =
+      std::min<std::int64_t>(m_.integer(m_.operand(residue, 1)).value_or(0), kMaxLanes + 1) +
+      (masks ? 1 : 0);
+  const auto stride = variance_.stride(m_.operand(residue, 0));
+  return period > 0 && std::has_single_bit(static_cast<std::uint64_t>(period)) &&
+                 stride.value_or(0) % 2 != 0
+             ? period
+             : 1;
+}
+
+// The same for the lanes that make both accesses.
+std::int64_t Hazards::live_spacing(Id a, Id b) const {
+  std::int64_t spacing = 1;
+  for (const auto& [side, step] : spaced_) {
+    if (side.begin <= std::min(a, b) && std::max(a, b) < side.end)
+      spacing = std::max(spacing, step);
+  }
+  return spacing;
+}
+
+// Whether two different lanes can reach one scalar through these accesses.
+Hazards::Meeting Hazards::lanes_meet(Id a, Id b) const {
+  if (footprint_.are_disjoint(a, b)) return Meeting::Never;
+  Meeting meeting = Meeting::Likely;
+  for (std::size_t axis = 0; axis < m_.access(a).indices.size(); ++axis) {
+    const Shifted i = peel(m_, m_.access(a).indices[axis]);
+    const Shifted j = peel(m_, m_.access(b).indices[axis]);
+    const bool comparable = i.root == j.root && (i.root == kNoId || footprint_.is_steady(i.root));
+    const auto stride = i.root == kNoId ? 0 : variance_.stride(i.root);
+    if (!comparable || !stride) {
+      meeting = Meeting::Maybe;
+      continue;
+    }
+    const std::int64_t gap = i.offset - j.offset;
+    const bool apart = *stride == 0 ? gap != 0
+                                    : gap == 0 || gap % (*stride * live_spacing(a, b)) != 0 ||
+                                          std::abs(gap / *stride) >= kMaxLanes;
+    if (apart) return Meeting::Never;
+  }
+  return meeting;
+}
+
+bool hides_its_order(const Module& m, Id loop, const Uses& uses) {
+  if (has_op(m, loop, Op::Report) || is_cooperative(m, loop)) return false;
+  const Footprint footprint(m, loop);
+  for (const auto& [buffer, accesses] : footprint.accesses()) {
+    if (m.buffer(buffer).may_alias && !footprint.writes(accesses).empty()) return false;
+    for (const Values& group : footprint.disjoint_groups(accesses)) {
+      const auto adds_blindly = [&](Id id) {
+        return m.op(id) == Op::Atomic && m[id].combine == m[group.front()].combine &&
+               !uses.any_result_used(id);
+      };
+      if (!footprint.writes(group).empty() && !std::ranges::all_of(group, adds_blindly) &&
+          !footprint.is_owned(group)) {
+        return false;
+      }
+    }
+  }
+  return true;
+}
+
+}  // namespace taichi_like::codegen

@@ -1,0 +1,133 @@
+#include "codegen/analysis/locality.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <limits>
+
+#include "codegen/analysis/values.h"
+#include "codegen/analysis/variance.h"
+
+namespace taichi_like::codegen {
+
+using namespace ir;
+
+namespace {
+
+using Axes = std::uint64_t;  // one bit for each of a loop's
+
+constexpr std::int64_t kNearScalars = 4;
+constexpr int kInnerRounds = 8;
+constexpr Id kMaxWalkLength = 300;
+
+bool may_walk(const Module& m, Id loop) {
+  return m.op(loop) == Op::For && m[loop].ref - loop <= kMaxWalkLength &&
+         constant_trips(m, loop).value_or(kLongAxis) >= kLongAxis && !has_op(m, loop, Op::For) &&
+         !has_op(m, loop, Op::While);
+}
+
+bool stays_or_walks(const Module& m, const Variance& along, Id id) {
+  const Access access = m.access(id);
+  const Buffer& buffer = m.buffer(access.buffer);
+  for (std::uint32_t axis = 0; axis < access.indices.size(); ++axis) {
+    const auto stride = along.stride(access.indices[axis]);
+    if (stride != 0 && (!stride || std::abs(*stride) > 1 || is_far_axis(buffer, axis)))
+      return false;
+  }
+  return !buffer.strided && buffer.digits.size() <= buffer.rank &&
+         along.is_uniform(access.component);
+}
+
+// Whether the carried values only accumulate, perhaps under tests that do not depend on them.
+bool carries_only_reductions(const Module& m, Id loop) {
+  std::vector<bool> partial(m[loop].ref - loop);
+  const auto is_partial = [&](Id id) { return m.contains(loop, id) && partial[id - loop]; };
+  for (std::size_t k = 0; k < m[loop].count; ++k) {
+    if (is_float(m.type(Module::argument(loop, k + 1))) && !m.signature.fast_math) return false;
+    partial[Module::argument(loop, k + 1) - loop] = true;
+  }
+  for (Id id = loop + 1; id < m[loop].ref; ++id) {
+    const Op op = m.op(id);
+    const Ids operands = m.operands(id);
+    if (op == Op::Result && m.op(m[id].ref) == Op::If) {
+      const Id yield = m.first_region(m[id].ref).end;
+      partial[id - loop] = is_partial(m.operand(yield, id - m.result(m[id].ref, 0)));
+    }
+    const auto count = std::ranges::count_if(operands, is_partial);
+    if (count == 0 || op == Op::Yield) continue;
+    const bool combines = op == Op::Add || op == Op::Mul || op == Op::Min || op == Op::Max ||
+                          op == Op::And || op == Op::Or || op == Op::Xor ||
+                          (op == Op::Sub && is_partial(operands[0]));
+    const bool chooses = op == Op::Select && !is_partial(operands[0]);
+    if (!(combines && count == 1) && !(chooses && count == 2)) return false;
+    partial[id - loop] = true;
+  }
+  return std::ranges::all_of(m.operands(m[loop].ref), is_partial);
+}
+
+}  // namespace
+
+bool is_far_axis(const Buffer& buffer, std::uint32_t axis) {
+  if (buffer.kind == BufferKind::Array) return !buffer.strided && axis + 1 < buffer.rank;
+  std::int64_t least = std::numeric_limits<std::int64_t>::max();
+  std::int64_t own = least;
+  for (const Digit& digit : buffer.digits) {
+    if (digit.extent == 1) continue;
+    least = std::min(least, digit.stride);
+    if (digit.axis == axis) own = std::min(own, digit.stride);
+  }
+  return own > std::max(least, kNearScalars) && !buffer.digits.empty();
+}
+
+std::vector<std::int64_t> jumps_by_axis(const Module& m, Id loop) {
+  std::vector<Axes> followed(m[loop].ref - loop);
+  const auto axes_of = [&](Id id) { return m.contains(loop, id) ? followed[id - loop] : 0; };
+  std::vector<std::int64_t> jumps(m.rank(loop));
+  Id inner_end = loop;
+  for (Id id = loop + 1; id < m[loop].ref; ++id) {
+    const Op op = m.op(id);
+    Axes& axes = followed[id - loop];
+    for (const Id operand : m.operands(id)) axes |= axes_of(operand);
+    if (op == Op::Argument || op == Op::Result)
+      axes = m[id].ref == loop ? Axes{1} << (id - loop - 1) : axes_of(m[id].ref);
+    if (is_loop(op)) inner_end = std::max(inner_end, m[id].ref);
+    if (!is_access(op)) continue;
+    const Access access = m.access(id);
+    Axes far = 0;
+    for (std::uint32_t k = 0; k < access.indices.size(); ++k) {
+      if (is_far_axis(m.buffer(access.buffer), k)) far |= axes_of(access.indices[k]);
+    }
+    const int weight = (op == Op::Load ? 1 : 2) * (id < inner_end ? kInnerRounds : 1);
+    for (std::size_t axis = 0; axis < jumps.size(); ++axis)
+      jumps[axis] += ((far >> axis) & 1) != 0 ? weight : 0;
+  }
+  return jumps;
+}
+
+bool is_row_walk(const Module& m, Id loop) {
+  if (!may_walk(m, loop) || !carries_only_reductions(m, loop)) return false;
+  const Variance along(m, loop);
+  for (Id id = loop + 1; id < m[loop].ref; ++id) {
+    const Op op = m.op(id);
+    const bool is_plain = op == Op::Load || op == Op::Store
+                              ? stays_or_walks(m, along, id)
+                              : (is_pure(op) && !is_library_call(op)) || op == Op::If ||
+                                    info(op).form == Form::Marker;
+    if (!is_plain) return false;
+  }
+  return true;
+}
+
+bool has_walking_loop(const Module& m, Id task) {
+  for (Id loop = task; loop < m[task].ref; ++loop) {
+    if (!may_walk(m, loop)) continue;
+    const Variance along(m, loop);
+    for (Id id = loop + 1; id < m[loop].ref; ++id) {
+      if (m.op(id) != Op::Load && m.op(id) != Op::Store) continue;
+      const std::int64_t stride = along.stride(m.operand(id, 0)).value_or(0);
+      if (stride != 0 && std::abs(stride) <= kNearScalars) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace taichi_like::codegen

@@ -1,0 +1,88 @@
+#include "codegen/llvm/stragglers.h"
+
+#include <algorithm>
+#include <vector>
+
+namespace taichi_like::codegen {
+
+using namespace ir;
+
+namespace {
+
+// A longer loop would take too long to compile twice.
+constexpr Id kMaxLength = 600;
+
+// How many lanes' scalar work one instruction is worth as a vector.
+double lanes_worth(const Emission& e, Id id) {
+  const Op op = e.m.op(id);
+  const double width = e.lanes.width();
+  const double registers = std::max(1.0, width * 4 / e.unit.target.vector_bytes);
+  if (op == Op::Load || op == Op::Store) return e.variance.stride(e.m.operand(id, 0)) ? 1 : width;
+  if (op == Op::Get || op == Op::Set) return e.variance.is_uniform(e.m.operand(id, 1)) ? 1 : width;
+  if (!is_pure(op) || e.variance.is_uniform(id)) return 1;
+  const bool divides = op == Op::Div || op == Op::Rem || op == Op::FloorDiv || op == Op::Mod;
+  if (divides && is_integer(e.m.type(id)) && !e.m.constant(e.m.operand(id, 1)))
+    return bit_width(e.m.type(id)) > 32 ? width : width / 4;
+  return registers;
+}
+
+}  // namespace
+
+int most_stragglers(const Emission& e, Id loop) {
+  const Module& m = e.m;
+  if (e.unit.target.gpu || m[loop].ref - loop > kMaxLength) return 0;
+  double scalar = 0;
+  double vector = 0;
+  for (Id id = loop + 1; id < m[loop].ref; ++id) {
+    const Op op = m.op(id);
+    // The vector library rounds otherwise, and the rest have state for a whole vector.
+    if (is_library_call(op) || op == Op::Atomic || op == Op::Local || op == Op::Every) return 0;
+    scalar += info(op).cost;
+    vector += info(op).cost * lanes_worth(e, id);
+  }
+  const int most = std::min(static_cast<int>(vector / std::max(scalar, 1.0)), e.lanes.width() / 4);
+  return most > std::max(1, e.lanes.width() * 4 / e.unit.target.vector_bytes) ? most : 0;
+}
+
+ValueList finish_stragglers(Emission& e, Id loop, const LoopState& state, ValueList results) {
+  llvm::IRBuilder<>& b = e.b;
+  llvm::BasicBlock* before = b.GetInsertBlock();
+  llvm::BasicBlock* next_lane = new_block(b, "straggler");
+  Value* live = e.lanes.packed(e.mask);
+  b.CreateBr(next_lane);
+
+  b.SetInsertPoint(next_lane);
+  const auto carry = [&](Value* initial) {
+    llvm::PHINode* phi = b.CreatePHI(initial->getType(), 2);
+    phi->addIncoming(initial, before);
+    return phi;
+  };
+  llvm::PHINode* left = carry(live);
+  std::vector<llvm::PHINode*> kept;
+  for (Value* result : results) kept.push_back(carry(result));
+  Value* lane = b.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, left, b.getTrue());
+
+  Emission alone(e, lane);
+  LoopState start;
+  for (Value* value : state.carried)
+    start.carried.push_back(alone.own_part(
+        value, e.m.type(Module::argument(loop, e.m.rank(loop) + start.carried.size()))));
+  if (state.index != nullptr) start.index = alone.own_part(state.index, Type::I32);
+  RegionEmitter regions(alone);
+  resume_loop(alone, regions, loop, start);
+
+  b.SetInsertPoint(alone.b.GetInsertBlock());
+  Value* is_own = b.CreateICmpEQ(e.lanes.iota(b.getInt32Ty()), e.lanes.splat(lane));
+  for (std::size_t k = 0; k < results.size(); ++k) {
+    results[k] = b.CreateSelect(is_own, e.lanes.splat(alone.scalar(e.m.result(loop, k))), kept[k]);
+    kept[k]->addIncoming(results[k], b.GetInsertBlock());
+  }
+  Value* rest = b.CreateAnd(left, b.CreateSub(left, b.getInt32(1)));
+  left->addIncoming(rest, b.GetInsertBlock());
+  llvm::BasicBlock* done = new_block(b, "gathered");
+  b.CreateCondBr(b.CreateIsNull(rest), done, next_lane);
+  b.SetInsertPoint(done);
+  return results;
+}
+
+}  // namespace taichi_like::codegen

@@ -1,0 +1,93 @@
+"""Random programs whose loops are nested, reversed, walk along rows, or use a double buffer."""
+
+from buffers import FLOATS
+from random_kernels import Program
+
+LONG_AXES = [16, 17, 19, 24, 32, 33]
+
+
+class Nest(Program):
+    """Bodies are short, as only simple loops are reordered or left to LLVM's vectoriser."""
+
+    def choose_shape(self):
+        outer = self.pick([(2,), (5,), (17,), (18,), (16,), (2, 3), (17, 2)])
+        return (*outer, self.pick(LONG_AXES + [3, 70, 131] * (len(outer) == 1)))
+
+    def header(self):
+        """One header for each group of axes. Only the first is parallel."""
+        end = self.pick(["n", self.shape[-1], self.shape[-1], "n - u"])
+        bounds = [f"0, {length}" for length in self.shape[:-1]]
+        bounds.append(f"{self.pick([0, 0, 1, 'u'])}, {end}")
+        axes = list(zip(self.indices, bounds, strict=True))
+        if self.chance(0.4):
+            self.random.shuffle(axes)
+        cut = self.pick([1, 1, len(axes) - 1, len(axes)])
+        groups = [axes[:cut], *([axis] for axis in axes[cut:])]
+        return [self.header_of(group) for group in groups], ""
+
+    def header_of(self, axes):
+        names = ", ".join(f"raw_{index}" for index, _ in axes)
+        if len(axes) == 1:
+            return f"for {names} in range({axes[0][1]}):"
+        return f"for {names} in ndrange({', '.join(f'({bounds})' for _, bounds in axes)}):"
+
+    def open_loop(self, header, shift, *names):
+        if isinstance(header, str):
+            return super().open_loop(header, shift, *names)
+        # Inner headers step in by one space, so that the body's depth stays the same.
+        self.lines += ["    " + " " * k + text for k, text in enumerate(header[:-1])]
+        return super().open_loop(" " * (len(header) - 1) + header[-1], shift, *names)
+
+    def write_first_loop(self, header):
+        scope = self.open_loop(*header, "early")
+        self.effects = [effect for effect in self.effects if effect != self.look_up]
+        self.block(2, scope, ["continue"], self.pick([0, 1, 2]))
+        self.store(2, scope, [])
+
+    def write_later_loops(self, header):
+        super().write_later_loops(header)
+        self.finished.discard("late")
+        self.pick([self.write_row_walk, self.write_double_buffer])()
+
+    def write_row_walk(self):
+        *rows, last = self.indices
+        late, dtype = self.buffer("late"), self.pick(["i32", "f32", self.sum_type])
+        axes = [(index, f"0, {length}") for index, length in zip(rows, self.shape, strict=False)]
+        self.emit(1, self.header_of(axes))
+        for index in rows:
+            self.emit(2, f"{index} = i32(raw_{index})")
+        self.emit(2, f"partial = {dtype}(1)")
+        self.emit(
+            2, f"for raw in range({self.pick([0, 'u'])}, {self.pick(['n', self.shape[-1]])}):"
+        )
+        self.emit(3, f"{last} = i32(raw)")
+        scope = dict.fromkeys(["n", *self.indices], "i32")
+        source = self.buffer("input", "output")
+        entry = self.subscript(source, self.indices) + self.component(source, {"n": "i32"})
+        self.emit(3, f"term = {self.convert(dtype, entry, source.dtype)}")
+        scope["term"] = dtype
+        term = self.value(dtype, scope, 1)
+        term = self.clamp(dtype, term) if dtype in FLOATS else term
+        if self.chance(0.3):
+            target = self.subscript(late, self.indices) + self.component(late, {"n": "i32"})
+            self.emit(3, f"{target} = {self.convert(late.dtype, 'term', dtype)}")
+        self.emit(3, f"if {self.pick(['True', self.condition(scope, 0)])}:")
+        forms = ["partial + {}", "partial - {}", "greater(partial, {})", "lesser({}, partial)"]
+        self.emit(4, f"partial = {self.pick(forms).format(term)}")
+        target = self.subscript(late, [*rows, "0"]) + self.component(late, {"n": "i32"})
+        self.emit(2, f"{target} = {self.convert(late.dtype, 'partial', dtype)}")
+
+    def write_double_buffer(self):
+        """Two rows of one buffer, which only the launch tells apart."""
+        *rows, last = self.indices
+        late, step = self.buffer("late"), self.pick([-3, -1, 1])
+        old, new = self.pick([("u % 2", "1 - u % 2"), ("(u + 1) % 2", "(u & 1)"), ("0", "u - 2")])
+        rest = ["1"] * (len(rows) - 1)
+        self.emit(1, f"for {last} in range({self.pick(['n', self.shape[-1]])}):")
+        self.emit(2, f"if 0 <= {last} + {step} < n:")
+        source = self.subscript(late, [old, *rest, f"{last} + {step}"])
+        self.emit(3, f"{self.subscript(late, [new, *rest, last])} = {source}")
+
+
+def program_of(seed):
+    return (Nest if seed % 4 == 3 else Program)(seed)

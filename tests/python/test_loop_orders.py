@@ -1,0 +1,157 @@
+"""Loops that the compiler joins, reorders or hands to vectors along rows, and those it must not."""
+
+import numpy as np
+import pytest
+
+import taichi_like as ti
+
+with open("/proc/cpuinfo") as cpuinfo:
+    needs_simd = pytest.mark.skipif("avx2" not in cpuinfo.read(), reason="this CPU has no AVX2")
+on_cpu = pytest.mark.ti_archs("cpu")
+
+
+def numbered(*shape):
+    field = ti.field(int, shape)
+    field.from_numpy(np.arange(np.prod(shape), dtype=np.int32).reshape(shape))
+    return field
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(20, 35), (0, 35), (20, 0), (20, -2)])
+def test_a_nest_with_bounds_from_arguments(arch, rows, columns):
+    x, scale = numbered(20, 35), numbered(20)
+
+    @ti.kernel
+    def multiply(m: int, n: int):
+        for i in range(m):
+            factor = scale[i] + 1
+            for j in range(1, n):
+                x[i, j] *= factor
+
+    expected = x.to_numpy()
+    expected[:rows, 1 : max(columns, 0)] *= np.arange(1, rows + 1)[:, None]
+    multiply(rows, columns)
+    np.testing.assert_array_equal(x.to_numpy(), expected)
+
+
+def test_rounds_of_an_inner_loop_that_depend_on_each_other_stay_in_order(arch):
+    sums, last, first = numbered(20, 35), ti.field(int, 20), numbered(20, 35)
+
+    @ti.kernel
+    def run():
+        for i in range(20):
+            for j in range(1, 35):
+                sums[i, j] += sums[i, j - 1]
+        for i in range(19):
+            for j in range(35):
+                last[i] = j
+        for i in range(18):
+            before = first[i, 0]
+            for j in range(35):
+                first[i, j] = before + 1
+
+    run()
+    start = np.arange(700).reshape(20, 35)
+    np.testing.assert_array_equal(sums.to_numpy(), start.cumsum(axis=1))
+    assert last.to_numpy().tolist() == [34] * 19 + [0]
+    assert (first.to_numpy()[:18] == start[:18, :1] + 1).all()
+
+
+@on_cpu
+def test_a_small_loop_that_shows_its_order_keeps_it(arch):
+    x, tickets, count = numbered(18, 18), numbered(18, 18), ti.field(int, ())
+
+    @ti.kernel
+    def run():
+        for j, i in ti.ndrange(17, 17):
+            x[i, j + 1] = x[i + 1, j]
+        for j, i in ti.ndrange(18, 18):
+            tickets[i, j] = ti.atomic_add(count[None], 1)
+
+    expected = x.to_numpy()
+    for j in range(17):
+        for i in range(17):
+            expected[i, j + 1] = expected[i + 1, j]
+    run()
+    np.testing.assert_array_equal(x.to_numpy(), expected)
+    np.testing.assert_array_equal(tickets.to_numpy(), np.arange(324).reshape(18, 18).T)
+
+
+@on_cpu
+@needs_simd
+@pytest.mark.parametrize(("old", "new"), [(0, 1), (1, 0), (1, 1)])
+def test_a_double_buffer_has_lanes_unless_both_halves_are_one(arch, old, new):
+    both, current = numbered(2, 100), ti.field(int, ())
+    current[None] = old
+
+    @ti.kernel
+    def shift(target: int) -> int:
+        total = 0
+        for i in range(1, 100):
+            both[target, i] = both[current[None], i - 1] + 2
+            total += 1
+        return total
+
+    expected = both.to_numpy()
+    for i in range(1, 100):
+        expected[new, i] = expected[old, i - 1] + 2
+    assert shift(new) == 99
+    np.testing.assert_array_equal(both.to_numpy(), expected)
+    usual, otherwise = shift.inspect(new).loops
+    assert usual.lanes > 1
+    assert otherwise.lanes == 1
+    assert "neighbouring iteration" in otherwise.reason
+
+
+@on_cpu
+@needs_simd
+def test_a_sum_along_a_row_takes_whole_vectors_of_it(arch):
+    x, sums = numbered(64, 300), ti.field(int, 64)
+
+    @ti.kernel
+    def add_odd():
+        for i in sums:
+            total = 0
+            for j in range(300):
+                if x[i, j] & 1:
+                    total += x[i, j]
+            sums[i] = total
+
+    add_odd()
+    np.testing.assert_array_equal(sums.to_numpy(), x.to_numpy()[:, 1::2].sum(axis=1))
+    report = add_odd.inspect()
+    assert "walk along rows" in report.loops[0].reason
+    assert "llvm.vector.reduce.add" in report.llvm_ir
+
+
+@pytest.mark.parametrize("dtype", [ti.i32, ti.u8, ti.f64])
+def test_the_last_lanes_of_a_walk_finish_with_their_own_state(arch, dtype):
+    length = 203
+    after = np.arange(length, dtype=np.int32) - 1
+    after[np.random.default_rng(0).random(length) < 0.1] = -1
+    links, results = ti.field(int, length), ti.Vector.field(4, int, length)
+    links.from_numpy(after)
+
+    @ti.kernel
+    def walk():
+        for i in links:
+            seen = ti.Vector.zero(dtype, 20)
+            at, steps, is_odd = i * 37 % length, 0, False
+            while links[at] >= 0:
+                seen[at % 20] += ti.cast(1, dtype)
+                at = links[at]
+                steps += 1
+                is_odd = not is_odd
+            total = 0
+            for k in range(at, at + steps):
+                total += links[links[k + 1] + 1]
+            results[i] = [steps, is_odd, int(seen[i % 20]), total]
+
+    walk()
+    for i, result in enumerate(results.to_numpy().tolist()):
+        at, visited = i * 37 % length, []
+        while after[at] >= 0:
+            visited.append(at % 20)
+            at = after[at]
+        steps = len(visited)
+        total = after[after[at + 1 : at + steps + 1] + 1].sum()
+        assert result == [steps, steps % 2, visited.count(i % 20), total]
