@@ -1,4 +1,4 @@
-"""Random programs whose loops are nested, reversed, walk along rows, or use a double buffer."""
+"""Random programs whose loops are nested, reversed, walk along rows, or end lane by lane."""
 
 from buffers import FLOATS
 from random_kernels import Program
@@ -48,6 +48,33 @@ class Nest(Program):
         super().write_later_loops(header)
         self.finished.discard("late")
         self.pick([self.write_row_walk, self.write_double_buffer])()
+        if self.chance(0.6):
+            self.write_long_tail()
+
+    def write_long_tail(self):
+        """A loop of gathers that most lanes leave early, so that the last ones go on alone."""
+        scope = self.open_loop(*super().header())
+        dtype, table = self.pick(self.types), self.buffer("table")
+        self.emit(2, f"large, v1 = zeros({self.large}), {self.value(dtype, scope, 1)}")
+        scope["v1"] = dtype
+        rounds = f"i32(14) // ({self.below(11, scope)} + i32(1))"
+        self.emit(2, f"for raw in range({self.pick(['0', self.below(2, scope)])}, {rounds}):")
+        self.emit(3, "k = i32(raw)")
+        inner = scope | {"k": "i32"}
+        for _ in range(3):
+            entry = self.subscript(table, [f"(v0 + k) % i32({table.shape[0]})"])
+            entry += self.component(table, {"k": "i32"})
+            self.emit(3, f"v0 = v0 + {self.convert('i32', entry, table.dtype)}")
+        self.emit(3, f"v1 = {self.value(dtype, inner, 1)}")
+        if self.chance(0.4):
+            self.leave(3, inner, ["break", "continue"])
+        if self.chance(0.4):
+            self.emit(3, f"large[{self.below(self.large, inner)}] += v0")
+        self.emit(2, f"v0 = v0 + large[{self.below(self.large, scope)}]")
+        late = self.buffer("late")
+        total = f"v0 + {self.convert('i32', 'v1', dtype)}"
+        target = self.element(late, scope) + self.component(late, scope)
+        self.emit(2, f"{target} = {self.convert(late.dtype, f'({total})', 'i32')}")
 
     def write_row_walk(self):
         *rows, last = self.indices
