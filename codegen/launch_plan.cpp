@@ -26,12 +26,20 @@ constexpr std::uint32_t kMaxBlockSize = 1024;
 // Taichi's default, which a loop can observe once its threads work together.
 constexpr std::uint32_t kCooperativeBlock = 128;
 
+// How many vectors hold those iterations. The last one of each row may be nearly empty.
+std::int64_t ordered_vectors(const Module& m, const Plan& plan, Id loop) {
+  if (m.rank(loop) == 1) return kOrderedIterations / plan.lanes;
+  const std::int64_t row = std::clamp<std::int64_t>(
+      constant_extent(m, loop, m.rank(loop) - 1).value_or(1), 1, kOrderedIterations);
+  return (kOrderedIterations + row - 1) / row * ((row + plan.lanes - 1) / plan.lanes);
+}
+
 void plan_for_cpu(const Module& m, const LoopTuning& tuning, TaskLaunch& launch) {
   const Plan& plan = m.plan(launch.task);
   const double cost = std::max(estimate_cost(m, m.first_region(launch.loop)), 1.0);
   const int shift = plan.ordered ? 0 : tuning.grain_shift;
   launch.grain = static_cast<std::int64_t>(std::ceil(std::ldexp(kChunkCost / cost, shift)));
-  if (plan.ordered) launch.grain = std::max(launch.grain, kOrderedIterations / plan.lanes);
+  if (plan.ordered) launch.grain = std::max(launch.grain, ordered_vectors(m, plan, launch.loop));
   if (plan.serial) launch.grain = std::numeric_limits<std::int64_t>::max() / 2;
   for (Id id = launch.loop; id < m[launch.loop].ref; ++id) {
     const bool scatters = m.op(id) == Op::Atomic && !m.buffer(m[id].ref).targets.empty();

@@ -84,6 +84,7 @@ struct Plan {
   bool ordered = false;  // iterations may depend on each other, so short loops stay on one thread
   bool serial = false;   // and so does this one, however long
   bool flatten = false;  // lanes run across rows
+  bool turns = false;    // lanes take turns at what depends on memory that the loop writes
   std::string reason;    // for the number of lanes
 
   bool operator==(const Plan&) const = default;

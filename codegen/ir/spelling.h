@@ -28,8 +28,10 @@ inline constexpr std::array<Flag<Buffer>, 7> kBufferFlags{{{"strided", &Buffer::
                                                            {"may_alias", &Buffer::may_alias},
                                                            {"uncopyable", &Buffer::uncopyable},
                                                            {"flat", &Buffer::flat}}};
-inline constexpr std::array<Flag<Plan>, 3> kPlanFlags{
-    {{"ordered", &Plan::ordered}, {"serial", &Plan::serial}, {"flatten", &Plan::flatten}}};
+inline constexpr std::array<Flag<Plan>, 4> kPlanFlags{{{"ordered", &Plan::ordered},
+                                                       {"serial", &Plan::serial},
+                                                       {"flatten", &Plan::flatten},
+                                                       {"turns", &Plan::turns}}};
 
 struct List {
   std::string_view word;

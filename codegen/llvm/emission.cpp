@@ -68,10 +68,27 @@ Value* Emission::own_part(Value* value, Type type) {
   return type == Type::U1 ? entry.CreateIsNotNull(part) : part;
 }
 
+void Emission::hand_on(Id id) {
+  Value* value = lanes.to_memory(m.type(id), shaped_like(id, id));
+  b.CreateStore(value, handed_on_[id] = allocate(value->getType()));
+}
+
 Value* Emission::inherit(Id id) {
-  if (m.op(id) != Op::Local) return own_part(whole_->shaped_like(id, id), m.type(id));
-  return llvm::IRBuilder<>(lane_entry_)
-      .CreateInBoundsGEP(lanes.memory_type(m.type(id)), whole_->scalar(id), lane_);
+  const Type type = m.type(id);
+  if (const auto found = whole_->handed_on_.find(id); found != whole_->handed_on_.end()) {
+    llvm::Type* stored = lanes.memory_type(type);
+    Value* address = found->second;
+    if (!whole_->variance.is_uniform(id)) address = b.CreateInBoundsGEP(stored, address, lane_);
+    return lanes.from_memory(type, b.CreateLoad(stored, address));
+  }
+  llvm::IRBuilder<> entry(lane_entry_);
+  Value*& part = scalars_[id];
+  if (m.op(id) == Op::Local)
+    return part = entry.CreateInBoundsGEP(lanes.memory_type(type), whole_->scalar(id), lane_);
+  if (m.op(id) == Op::Argument && m[id].ref == task.loop && !whole_->variance.is_uniform(id))
+    return part = entry.CreateAdd(whole_->scalar(id),
+                                  entry.CreateZExt(lane_, lanes.scalar_type(type)));
+  return part = own_part(whole_->shaped_like(id, id), type);
 }
 
 Value* Emission::scalar(Id id) {
@@ -79,7 +96,7 @@ Value* Emission::scalar(Id id) {
     return b.CreateLoad(found->second->getAllocatedType(), found->second);
   }
   if (scalars_[id] != nullptr) return scalars_[id];
-  if (whole_ != nullptr) return scalars_[id] = inherit(id);
+  if (whole_ != nullptr) return inherit(id);
   ensure(is_ambient(m.op(id)), "a value is used before it is emitted");
   if (const auto constant = m.constant(id)) return scalars_[id] = lanes.constant(*constant);
   Value* stored = word(unit.plan.layout.word_of(m, id), lanes.memory_type(m.type(id)));

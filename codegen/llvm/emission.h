@@ -32,6 +32,8 @@ class Emission {
 
   // What that lane has of a value of the whole.
   Value* own_part(Value* value, ir::Type type);
+  // Keeps a value for single lanes to read, even outside the branch that made it.
+  void hand_on(ir::Id id);
   // The entries of a local are so many scalars apart.
   int local_spacing() const { return (whole_ != nullptr ? whole_->lanes : lanes).width(); }
 
@@ -97,6 +99,7 @@ class Emission {
   std::vector<Value*> scalars_;
   std::vector<Value*> vectors_;
   std::map<ir::Id, llvm::AllocaInst*> variables_;
+  std::map<ir::Id, llvm::AllocaInst*> handed_on_;
   std::map<ir::BufferId, Value*> bases_;
   std::map<int, Patterns> patterns_;
   std::vector<bool> written_;  // by buffer

@@ -22,7 +22,15 @@ constexpr double kSpeculationCost = 24;
 }  // namespace
 
 void RegionEmitter::emit(Range range) {
-  for (Id id = range.begin; id < range.end; id = e_.m.next(id)) emit_instruction(id);
+  for (Id id = range.begin; id < range.end; id = e_.m.next(id)) {
+    choose_ ? choose_(id, [&] { emit_instruction(id); }) : emit_instruction(id);
+  }
+}
+
+void RegionEmitter::emit_chosen(Range range, Chooser choose) {
+  choose_ = choose;
+  emit(range);
+  choose_ = nullptr;
 }
 
 void RegionEmitter::finish() {

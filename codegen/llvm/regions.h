@@ -16,6 +16,9 @@ class RegionEmitter {
       : e_(e), atomics_(e), tables_(e), prefetcher_(e), warp_stores_(e), recursion_(e) {}
 
   void emit(ir::Range range);
+  // The same, but `choose` gets each instruction at any depth, with a function that emits it.
+  using Chooser = llvm::function_ref<void(ir::Id, llvm::function_ref<void()>)>;
+  void emit_chosen(ir::Range range, Chooser choose);
   // Ends the thread's work, and leaves the builder where it should return.
   void finish();
 
@@ -29,6 +32,7 @@ class RegionEmitter {
   void emit_if(ir::Id id);
 
   Emission& e_;
+  Chooser choose_;
   Atomics atomics_;
   BlockTables tables_;
   Prefetcher prefetcher_;

@@ -11,6 +11,7 @@
 #include "codegen/llvm/random_key.h"
 #include "codegen/llvm/regions.h"
 #include "codegen/llvm/simt.h"
+#include "codegen/llvm/turns.h"
 
 namespace taichi_like::codegen {
 namespace {
@@ -129,6 +130,7 @@ class CpuLoop {
     Value* distance = b_.CreateNSWMul(unit, width_);
     set_index(e_, extents_.size() - 1, distance);
     e_.mask = masked ? tail_mask(e_, b_.CreateSub(extents_.back(), distance)) : nullptr;
+    if (e_.m.plan(e_.task.task).turns) return emit_in_turns(e_, regions_);
     regions_.emit(e_.m.first_region(e_.task.loop));
   }
 

@@ -12,6 +12,7 @@
 #include "codegen/analysis/hazards.h"
 #include "codegen/analysis/interior.h"
 #include "codegen/analysis/locality.h"
+#include "codegen/analysis/turns.h"
 #include "codegen/analysis/values.h"
 #include "codegen/analysis/variance.h"
 #include "codegen/passes/guard_lanes.h"
@@ -50,7 +51,10 @@ class Planner {
     }
     const Hazards hazards(m_, loop_, footprint_, variance_);
     plan.reason = hazards.description().value_or("");
-    if (hazards.description() && (hazards.guards().empty() || has_private_copy())) return plan;
+    if (hazards.description() && (hazards.guards().empty() || has_private_copy())) {
+      consider_turns(plan);
+      return plan;
+    }
     const Plan scalar = plan;
     choose_width(plan);
     if (hazards.description() && plan.lanes > 1) {
@@ -64,6 +68,19 @@ class Planner {
   const std::optional<LaneGuard>& guard() const { return guard_; }
 
  private:
+  void consider_turns(Plan& plan) const {
+    constexpr double kLeastSaving = 0.25;
+    const Census census = take_census(loop_);
+    const int lanes = options_.vector_bytes / (census.wide > census.narrow ? 8 : 4);
+    if (constant_extent(m_, loop_, m_.rank(loop_) - 1).value_or(lanes) < lanes ||
+        !Turns::can_split(m_, loop_) || Turns(m_, loop_, variance_).saving() < kLeastSaving) {
+      return;
+    }
+    plan.lanes = lanes;
+    plan.turns = true;
+    plan.reason = "lanes share the arithmetic that they can, then take turns: " + plan.reason;
+  }
+
   // Such a copy belongs to one task.
   bool has_private_copy() const {
     return std::ranges::any_of(footprint_.accesses(), [&](const auto& entry) {

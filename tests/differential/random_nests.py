@@ -9,6 +9,10 @@ LONG_AXES = [16, 17, 19, 24, 32, 33]
 class Nest(Program):
     """Bodies are short, as only simple loops are reordered or left to LLVM's vectoriser."""
 
+    def __init__(self, seed, on_cpu):
+        self.on_cpu = on_cpu
+        super().__init__(seed)
+
     def choose_shape(self):
         outer = self.pick([(2,), (5,), (17,), (18,), (16,), (2, 3), (17, 2)])
         return (*outer, self.pick(LONG_AXES + [3, 70, 131] * (len(outer) == 1)))
@@ -50,6 +54,35 @@ class Nest(Program):
         self.pick([self.write_row_walk, self.write_double_buffer])()
         if self.chance(0.6):
             self.write_long_tail()
+        if self.on_cpu and self.chance(0.6):
+            self.write_sweep_in_place()
+
+    def write_sweep_in_place(self):
+        """A race on a GPU, but the CPU runs so short a loop in order."""
+        bounds = [*["0, 2"] * (len(self.shape) - 1), f"{self.pick([0, 1])}, n"]
+        scope = self.open_loop(self.header_of(list(zip(self.indices, bounds, strict=True))), "")
+        self.calls = []
+        for _ in range(self.pick([2, 4, 6])):
+            self.declare(2, scope, [])
+        for _ in range(self.pick([1, 2, 3])):
+            self.finished.discard("late")
+            self.emit(2, f"if {self.condition(scope)}:")
+            inner = dict(scope)
+            self.declare(3, inner, [])
+            self.assign(3, inner, [])
+            self.finished.add("late")
+            self.assign(3, inner, [])
+            if self.chance(0.3):
+                self.leave(3, inner, ["continue"])
+        late = self.buffer("late")
+        self.finished.discard("late")
+        beside = [*self.indices[:-1], self.nearby(len(self.shape) - 1, self.indices[-1])]
+        source = self.subscript(late, beside) + self.component(late, scope)
+        terms = [self.convert("i32", source, late.dtype)]
+        terms += [self.convert("i32", name, scope[name]) for name in scope if name[0] == "v"]
+        target = self.element(late, scope) + self.component(late, scope)
+        total = f"({' + '.join(reversed(terms))})"
+        self.emit(2, f"{target} = {self.convert(late.dtype, total, 'i32')}")
 
     def write_long_tail(self):
         """A loop of gathers that most lanes leave early, so that the last ones go on alone."""
@@ -116,5 +149,5 @@ class Nest(Program):
         self.emit(3, f"{self.subscript(late, [new, *rest, last])} = {source}")
 
 
-def program_of(seed):
-    return (Nest if seed % 4 == 3 else Program)(seed)
+def program_of(seed, on_cpu):
+    return Nest(seed, on_cpu) if seed % 4 == 3 else Program(seed)

@@ -79,7 +79,7 @@ def variants(arch, seed):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_program(arch, seed):
-    program = program_of(seed)
+    program = program_of(seed, arch == ti.cpu)
     expected = expected_outcome(program, seed)
     for settings in variants(arch, seed):
         if wrong := differences(program, seed, settings, expected):

@@ -155,3 +155,31 @@ def test_the_last_lanes_of_a_walk_finish_with_their_own_state(arch, dtype):
         steps = len(visited)
         total = after[after[at + 1 : at + steps + 1] + 1].sum()
         assert result == [steps, steps % 2, visited.count(i % 20), total]
+
+
+@on_cpu
+@needs_simd
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("shape", [(1, 500), (20, 25), (30, 17), (8, 64)])
+def test_a_sweep_in_place_shares_its_arithmetic_and_keeps_its_order(arch, shape, threads):
+    ti.init(arch, cpu_max_num_threads=threads, default_fp=ti.f64)
+    weights, heights = numbered(*shape), ti.field(float, shape)
+
+    @ti.kernel
+    def relax():
+        for i, j in heights:
+            total = 1.0
+            for di, dj in ti.static([(0, -1), (-1, 0), (0, 1)]):
+                if i + di >= 0 and 0 <= j + dj < shape[1]:
+                    total += ti.sin(weights[i + di, j + dj] / 7) / 3 * heights[i + di, j + dj]
+            heights[i, j] = total
+
+    expected = np.zeros((shape[0] + 1, shape[1] + 2))
+    share = np.pad(np.sin(weights.to_numpy() / 7) / 3, [(1, 0), (1, 1)])
+    for _ in range(2):
+        relax()
+        for i, j in np.ndindex(shape):
+            around = [i + 1, i, i + 1], [j, j + 1, j + 2]
+            expected[i + 1, j + 1] = 1 + share[around] @ expected[around]
+    np.testing.assert_allclose(heights.to_numpy(), expected[1:, 1:-1], rtol=1e-12)
+    assert "take turns" in relax.inspect().loops[0].reason
