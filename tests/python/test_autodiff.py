@@ -293,6 +293,17 @@ def test_a_captured_tape_fills_each_type_exactly(arch, dtype, value):
     assert [set(target.to_numpy().ravel().tolist()) for target in targets] == [{stored}] * 6
 
 
+@pytest.mark.parametrize("dtype", [ti.i8, ti.u8, ti.i32, ti.u32, ti.i64, ti.u64])
+def test_a_fill_in_a_tape_converts_floats_as_a_plain_one_does(arch, dtype):
+    loss, plain, taped = variable(0), ti.field(dtype, 2), ti.field(dtype, 2)
+    for value in (-1e20, -3.5, 300.5, np.nan, np.float32(np.inf), 2**40 + 5, 1e20):
+        plain.fill(value)
+        with ti.ad.Tape(loss):
+            taped.fill(value)
+        assert taped[1] == plain[1], value
+    assert taped[1] == np.iinfo(taped.to_numpy().dtype).max
+
+
 def test_fills_and_copies_in_a_tape_are_differentiated(arch):
     x, loss = variable([1, 2]), variable(0)
     work = ti.field(float, 2, offset=5, needs_grad=True)

@@ -10,6 +10,7 @@ from taichi_like import _core
 from taichi_like._annotations import NdarrayType, Template
 from taichi_like._compound import value_type
 from taichi_like._dense import Dense
+from taichi_like._dtypes import INTEGERS
 from taichi_like._errors import TaichiRuntimeError
 from taichi_like._field import Field
 from taichi_like._func import func
@@ -33,6 +34,16 @@ def _filler(is_field: bool, dtype: Any, element: tuple[int, ...]) -> Callable[[A
             target[index] = value  # type: ignore[index]
 
     return kernel(fill_field if is_field else fill_array)
+
+
+def _as_integer(number: Any, dtype: np.dtype) -> int:
+    """What a plain fill makes of a number. An integer argument would refuse a float."""
+    if dtype.kind == "b":
+        return bool(number)
+    if isinstance(number, INTEGERS):
+        return int(number)
+    lowest = np.iinfo(dtype if dtype.kind == "i" else np.int64).min  # unsigned types wrap below 0
+    return 0 if np.isnan(number) else int(min(max(float(number), lowest), np.iinfo(dtype).max))
 
 
 @kernel
@@ -107,9 +118,8 @@ class Observer:
 
     def _fill(self, target: Any, entries: list[Any]) -> None:
         element = target._element
-        # A fill drops a fraction, where an argument refuses it.
-        if convert := {"b": bool, "i": int, "u": int}.get(np.dtype(target.dtype._numpy).kind):
-            entries = [convert(entry) for entry in entries]
+        if not target.dtype._is_float:
+            entries = [_as_integer(entry, target.dtype._numpy) for entry in entries]
         columns = element[-1] if element else 1
         rows = [entries[k : k + columns] for k in range(0, len(entries), columns)]
         fill = _filler(isinstance(target, Field), target.dtype, element)
