@@ -110,6 +110,24 @@ def test_ndrange_and_grouped(arch):
     assert out.tolist() == [[0, 0, 0], [1, 2, 3], [2, 3, 4], [0, 0, 0]]
 
 
+def test_the_indices_of_an_ndrange_hide_other_variables(arch):
+    visits = ti.field(int, 8)
+
+    @ti.kernel
+    def visit(last: int):
+        for i in range(2):
+            j = 5
+            for i, j in ti.ndrange(i + 1, 3):  # noqa: B020
+                visits[i] += j
+            for last in ti.grouped(ti.ndrange((6, 7))):
+                visits[last] += 1
+            visits[i + 2] = j
+            visits[last] += 10
+
+    visit(7)
+    assert visits.to_numpy().tolist() == [6, 3, 5, 5, 0, 0, 2, 20]
+
+
 @pytest.mark.ti_init(default_ip=ti.i64)
 def test_the_indices_of_an_ndrange_follow_default_ip(arch):
     @ti.kernel

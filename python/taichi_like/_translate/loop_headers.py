@@ -19,15 +19,18 @@ def begin_for(frame: Frame, node: ast.For) -> _core.Loop | LoopNest:
     names = _names(node.target)
     # A func in the bounds may hold a loop, which must not take this one's options.
     options = frame.translation.take_loop_options()
-    loop, index, is_grouped = _begin(frame, node.iter, options)
+    loop, index, source = _begin(frame, node.iter, options)
+    is_grouped = isinstance(source, Grouped)
     indices = [index] if is_grouped or not index._shape else list(index)
     if len(names) != len(indices):
         hint = "" if is_grouped or not index._shape else ": name each axis, or use ti.grouped"
         raise TaichiSyntaxError(
             f"this loop gives {len(indices)} value(s) in each iteration, not {len(names)}{hint}"
         )
+    # As in Taichi, only an ndrange's indices may hide other variables.
+    may_hide = isinstance(source._source if is_grouped else source, NdRange)
     for name, value in zip(names, indices, strict=True):
-        if name in frame.names and name != "_":
+        if name != "_" and (names.count(name) > 1 or (name in frame.names and not may_hide)):
             raise TaichiSyntaxError(f"the name '{name}' is in use: give the loop's index another")
         if frame.source.is_assigned(name):
             frame.declare(name, value)
@@ -43,21 +46,21 @@ def _names(target: Any) -> list[str]:
     return [item.id for item in targets]
 
 
-def _begin(frame: Frame, node: Any, options: tuple[bool, int, int]) -> tuple[Any, _core.Expr, bool]:
-    """The open loop, its index, and whether one name takes all of that index."""
+def _begin(frame: Frame, node: Any, options: tuple[bool, int, int]) -> tuple[Any, _core.Expr, Any]:
+    """The open loop, its index, and what it runs over unless that is a range."""
     if calls(frame, node, range):
         args = evaluate_all(frame, node.args)
         if not 1 <= len(args) <= 3 or node.keywords:
             raise TaichiSyntaxError("range takes an end; a begin and an end; or those and a step")
         bounds = (0, args[0], 1) if len(args) == 1 else (*args, 1)[:3]
         loop = _core.begin_range(bounds, *options)
-        return loop, loop.index, False
+        return loop, loop.index, None
     source = evaluate(frame, node)
     is_grouped = isinstance(source, Grouped)
     loop = _begin_over(source._source if is_grouped else source, is_grouped, node, options)
     # As in Taichi, the separate indices of an ndrange follow default_ip, and no others do.
     is_wide = isinstance(source, NdRange) and as_dtype(int) is i64
-    return loop, _core.cast(loop.index, i64._code) if is_wide else loop.index, is_grouped
+    return loop, _core.cast(loop.index, i64._code) if is_wide else loop.index, source
 
 
 def _begin_over(source: Any, is_grouped: bool, node: Any, options: tuple[bool, int, int]) -> Any:
