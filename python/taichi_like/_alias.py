@@ -61,3 +61,4 @@ def install_as_taichi() -> None:
     if not any(isinstance(finder, _Alias) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Alias())
     sys.modules[_THEIRS] = sys.modules[_OURS]
+    importlib.import_module(f"{_OURS}._inner_paths").install()

@@ -14,13 +14,12 @@ from taichi_like._matrix import require_small, vector_or_matrix, widen
 class MatrixType:
     """An annotation, a constructor and a maker of fields. A part that is None matches anything."""
 
-    def __init__(self, shape: tuple[Any, ...], dtype: Any) -> None:
+    def __init__(self, n: Any, m: Any, ndim: int, dtype: Any) -> None:
         if dtype is not None and not is_dtype(dtype):
             raise TaichiTypeError(f"expected a scalar type such as ti.f32, not {dtype!r}")
-        self._shape = shape
+        self._shape = (n, m)[:ndim]
         self._dtype = dtype
-        self.ndim = len(shape)
-        self.n, self.m = (*shape, 1)[:2]
+        self.n, self.m, self.ndim = n, m, ndim
 
     @property
     def dtype(self) -> DataType:
@@ -90,6 +89,13 @@ class MatrixType:
     to_string = __repr__
 
 
+class VectorType(MatrixType):
+    """The type of vectors."""
+
+    def __init__(self, n: Any, dtype: Any) -> None:
+        super().__init__(n, 1, 1, dtype)
+
+
 def _flatten(part: Any) -> list[Any]:
     if isinstance(part, list | tuple):
         return [entry for item in part for entry in _flatten(item)]
@@ -98,14 +104,16 @@ def _flatten(part: Any) -> list[Any]:
 
 def vector(n: int | None = None, dtype: Any = None) -> MatrixType:
     """The type of vectors of n entries."""
-    return MatrixType((n,), dtype)
+    return VectorType(n, dtype)
 
 
 def matrix(n: int | None = None, m: int | None = None, dtype: Any = None) -> MatrixType:
     """The type of n x m matrices."""
-    return MatrixType((n, m), dtype)
+    return MatrixType(n, m, 2, dtype)
 
 
 def value_type(dtype: DataType, shape: tuple[int, ...]) -> DataType | MatrixType:
     """The scalar, vector or matrix type with entries of this type."""
-    return MatrixType(shape, dtype) if shape else dtype
+    if len(shape) == 2:
+        return matrix(shape[0], shape[1], dtype)
+    return vector(shape[0], dtype) if shape else dtype

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from taichi_like import _core
-from taichi_like._compound import MatrixType
+from taichi_like._compound import vector
 from taichi_like._dtypes import NUMBERS, as_dtype, f32, f64, i32, u32, u64
 from taichi_like._errors import BadValueError, TaichiRuntimeTypeError, TaichiTypeError
 from taichi_like._field import field
@@ -62,7 +62,7 @@ class HashGrid:
         self._starts = field(i32, self._slots + 1)  # of each slot's points, and their number
         self._ranks = field(i32, self.capacity)  # of each point in its slot
         self._ids = field(i32, self.capacity)
-        self._points = field(MatrixType((self.dim,), self.dtype), self.capacity)
+        self._points = field(vector(self.dim, self.dtype), self.capacity)
         self._sums = PrefixSumExecutor(self._slots + 1)
 
     def build(self, points: Any, count: int | None = None) -> None:
