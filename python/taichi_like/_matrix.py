@@ -95,11 +95,14 @@ def _widen_integers(array: np.ndarray) -> np.ndarray:
 
 
 def _traceable(method: Callable[..., Any]) -> Callable[..., Any]:
-    """Hands the call to the kernel when an argument is known only at run time."""
+    """Hands the call to the kernel when an argument is known only at run time.
+
+    That may be `self`, as in `ti.Matrix.trace(m)`.
+    """
 
     @functools.wraps(method)
     def call(self: "Matrix", *args: Any, **kwargs: Any) -> Any:
-        if is_traced((*args, *kwargs.values())):
+        if is_traced((self, *args, *kwargs.values())):
             return getattr(_core.value(self), method.__name__)(*args, **kwargs)
         return method(self, *args, **kwargs)
 
@@ -334,19 +337,23 @@ class Matrix:
             _core.store(self, val)
         self[...] = val
 
+    @_traceable
     def transpose(self) -> Any:
         """The matrix with its rows as columns."""
         return from_array(self._typed_entries().T.copy())
 
+    @_traceable
     def trace(self) -> Any:
         """The sum of the diagonal."""
         return self._square("trace").trace().item()
 
+    @_traceable
     def determinant(self) -> Any:
         """The determinant of a square matrix."""
         value = float(np.linalg.det(self._square("determinant")))
         return value if self.entries.dtype.kind == "f" else round(value)
 
+    @_traceable
     def inverse(self) -> Any:
         """The inverse of a square matrix."""
         return from_array(np.linalg.inv(self._square("inverse")))
@@ -356,26 +363,32 @@ class Matrix:
             raise TaichiTypeError(f"{what} takes a square matrix, not shape {self.get_shape()}")
         return widen(self.entries)
 
+    @_traceable
     def sum(self) -> Any:
         """The sum of the entries."""
         return self.entries.sum().item()
 
+    @_traceable
     def min(self) -> Any:
         """The least entry."""
         return self.entries.min().item()
 
+    @_traceable
     def max(self) -> Any:
         """The greatest entry."""
         return self.entries.max().item()
 
+    @_traceable
     def any(self) -> bool:
         """Whether some entry is not zero."""
         return bool(self.entries.any())
 
+    @_traceable
     def all(self) -> bool:
         """Whether no entry is zero."""
         return bool(self.entries.all())
 
+    @_traceable
     def norm_sqr(self) -> Any:
         """The sum of the entries' squares."""
         return (_widen_integers(self.entries) ** 2).sum().item()

@@ -300,3 +300,23 @@ def test_a_product_sums_narrow_integers_in_the_default_type(arch):
         return [(m @ m)[0, 1], (m @ v)[0], (v @ m)[1], v.dot(v)]
 
     assert run(11).to_list() == [242, 242, 242, 242 - 256]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("transpose", [[4, 0], [2, 1]]),
+        ("inverse", [[0.25, -0.5], [0, 1]]),
+        *{"trace": 5, "determinant": 4, "sum": 7, "min": 0, "max": 4, "norm_sqr": 21}.items(),
+        *{"any": 1, "all": 0, "norm": 21**0.5}.items(),
+    ],
+)
+def test_a_method_can_be_called_through_the_class(arch, name, expected):
+    method, result = getattr(ti.Matrix, name), ti.Matrix.field(2, 2, float, ())
+
+    @ti.kernel
+    def apply(m: ti.math.mat2):
+        result[None] = method(m)
+
+    apply([[4, 2], [0, 1]])
+    assert np.allclose(result.to_numpy(), expected)
