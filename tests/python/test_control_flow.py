@@ -295,3 +295,30 @@ def test_every_way_to_text_shows_a_run_time_value(arch, capsys):
         "{n: 7} {'n': 1} {x: 7} {x: 7} {x: 7}",
         "<7> 7",
     ]
+
+
+@pytest.mark.parametrize(("mode", "expected"), [(0, [1, 1, 1]), (1, [0, 2, 4]), (2, [3, 3, 0])])
+def test_loops_stay_parallel_in_a_branch_that_python_values_choose(arch, mode, expected):
+    x = ti.field(int, 3)
+
+    @ti.func
+    def spread():
+        for i in x:
+            x[i] = 2 * i
+
+    @ti.kernel
+    def choose():
+        if mode == 0:
+            for i in range(3):
+                x[i] = 1
+        elif mode < 2 and x.shape[0] > 1:
+            spread()
+        else:
+            for i, _ in ti.ndrange(3, 1):
+                if i == 2:
+                    break
+                x[i] = 3
+
+    choose()
+    assert x.to_numpy().tolist() == expected
+    assert len(choose.inspect().loops) == (mode < 2)

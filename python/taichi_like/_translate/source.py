@@ -121,6 +121,18 @@ def _statements(body: list[Any]) -> Iterator[ast.stmt]:
             yield from _statements(node.body + node.orelse)
 
 
+def exits_of(body: list[Any]) -> set[type]:
+    """Which of `break`, `continue` and `return` can leave these statements."""
+    exits: set[type] = set()
+    for node in body:
+        if isinstance(node, _BLOCKS):
+            inner = exits_of(node.body + node.orelse)
+            exits |= inner if type(node) is ast.If else inner & {ast.Return}
+        elif isinstance(node, ast.Break | ast.Continue | ast.Return):
+            exits.add(type(node))
+    return exits
+
+
 def _roots(node: ast.AST) -> Iterator[str]:
     """The variables that an expression may refer to, rather than copy."""
     if type(node) is ast.Name:

@@ -13,7 +13,7 @@ from taichi_like import _core, _ops
 from taichi_like._annotations import is_value_type
 from taichi_like._compound import MatrixType
 from taichi_like._core import Expr
-from taichi_like._dtypes import as_dtype
+from taichi_like._dtypes import NUMBERS, as_dtype
 from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
 from taichi_like._iteration import LoopNest
 from taichi_like._results import cast_func_result, conform_result
@@ -31,6 +31,7 @@ from taichi_like._translate.expressions import (
 )
 from taichi_like._translate.frame import Exit, Frame, OpenLoop, leaves_of, snapshot
 from taichi_like._translate.loop_headers import begin_for
+from taichi_like._translate.source import exits_of
 
 _ATOMIC_UPDATES = {
     ast.Add: _core.atomic_operator("+"),
@@ -142,6 +143,8 @@ def _if(frame: Frame, node: ast.If) -> Exit | None:
     test = evaluate(frame, node.test)
     if calls(frame, node.test, _ops.static):
         return execute(frame, node.body if test else node.orelse)
+    if isinstance(test, NUMBERS) and not exits_of(node.body + node.orelse):
+        return _known_branch(frame, node.body if test else node.orelse)
     _core.begin_if(test)
     frame.depth += 1
     first, second = execute(frame, node.body), None
@@ -151,6 +154,13 @@ def _if(frame: Frame, node: ast.If) -> Exit | None:
     frame.depth -= 1
     _core.end_if()
     return Exit.RETURN if first is second is Exit.RETURN else None
+
+
+def _known_branch(frame: Frame, body: list[ast.stmt]) -> None:
+    """As in Taichi, a branch that Python values choose leaves its loops parallel."""
+    frame.translation.known_branches += 1
+    execute(frame, body)
+    frame.translation.known_branches -= 1
 
 
 def _loop_body(frame: Frame, native: _core.Loop | LoopNest, body: list[ast.stmt]) -> OpenLoop:
@@ -167,6 +177,8 @@ def _for(frame: Frame, node: ast.For) -> Exit | None:
         raise TaichiSyntaxError("a loop in a kernel cannot have an 'else'")
     if calls(frame, node.iter, _ops.static):
         return _unroll(frame, node)
+    if frame.translation.known_branches and ast.Break in exits_of(node.body):
+        frame.translation.next_loop_is_serial = True
     mark = frame.open_scope()
     _loop_body(frame, begin_for(frame, node), node.body)
     frame.close_scope(mark)
