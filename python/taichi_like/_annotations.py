@@ -16,6 +16,9 @@ class Template:
     A kernel is compiled for each such argument. A func takes it by reference.
     """
 
+    def __init__(self, tensor: Any = None, dim: Any = None) -> None:
+        """As in Taichi, the arguments have no effect."""
+
 
 class NdarrayType:
     """Marks a parameter that takes an ndarray or any DLPack array, of `dtype` and `ndim` if given.
@@ -34,11 +37,10 @@ class NdarrayType:
         needs_grad: bool | None = None,
         boundary: str = "unsafe",
     ) -> None:
-        if (element_dim, element_shape, field_dim) != (None, None, None):
-            raise ValueError(
-                "element_dim, element_shape and field_dim are gone: give a vector or matrix type "
-                "as dtype, and the number of other axes as ndim"
-            )
+        if field_dim is not None:
+            raise ValueError("field_dim is gone: give the number of axes as ndim")
+        if element_dim is not None or element_shape is not None:
+            dtype = _with_element(dtype, element_dim, element_shape)
         if boundary not in ("unsafe", "clamp"):
             raise ValueError(f"boundary is 'unsafe' or 'clamp', not {boundary!r}")
         if not (dtype is None or is_dtype(dtype) or isinstance(dtype, MatrixType)):
@@ -62,6 +64,17 @@ class NdarrayType:
         if self.ndim is not None and self.ndim != rank:
             return f"takes an array with ndim={self.ndim}, not {rank}"
         return None
+
+
+def _with_element(dtype: Any, rank: Any, shape: Any) -> Any:
+    """The type that the older `element_dim` or `element_shape` stands for."""
+    shape = (None,) * rank if shape is None else tuple(shape)
+    if isinstance(dtype, MatrixType) or len(shape) > 2 or rank not in (None, len(shape)):
+        raise ValueError(
+            "element_dim and element_shape must agree on at most two axes, and need a scalar "
+            "dtype: give only a vector or matrix type as dtype"
+        )
+    return value_type(dtype, shape)
 
 
 class RefType:

@@ -1,11 +1,11 @@
 """The scalar types."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from taichi_like import _core
-from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
+from taichi_like._errors import TaichiSyntaxError, TaichiTypeError, unsupported
 from taichi_like._runtime import context_if_started, current_context
 
 INTEGERS = (int, np.integer, np.bool_)
@@ -79,9 +79,22 @@ class uint:
     """Stands for the unsigned type that is as wide as `int`."""
 
 
+class UnbuiltType:
+    """A type of a feature that is not built. Programs declare many that they never use."""
+
+    def __init__(self, feature: str) -> None:
+        self._feature = feature
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise unsupported(self._feature)
+
+    def __repr__(self) -> str:
+        return self._feature
+
+
 def is_dtype(candidate: Any) -> bool:
-    """Whether `as_dtype` accepts it."""
-    return type(candidate) is DataType or any(
+    """Whether it stands for a scalar type."""
+    return type(candidate) in (DataType, UnbuiltType) or any(
         candidate is kind for kind in (float, int, bool, uint)
     )
 
@@ -98,6 +111,8 @@ def as_dtype(dtype: Any) -> DataType:
         return u64 if current_context().default_ip_bits == 64 else u32
     if dtype is bool:
         return u1
+    if type(dtype) is UnbuiltType:
+        dtype()
     raise TaichiTypeError(f"expected a scalar type such as ti.f32, float or int, not {dtype!r}")
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from taichi_like import _core
 from taichi_like._core import Expr
-from taichi_like._dtypes import as_dtype, u1
+from taichi_like._dtypes import BY_CODE, DataType, as_dtype, u1
 from taichi_like._matrix import promoted_with
 
 
@@ -13,6 +13,9 @@ class _Methods:
 
     def get_shape(self: Any) -> tuple[int, ...]:
         return self._shape
+
+    def element_type(self: Any) -> DataType:
+        return BY_CODE[self._type]
 
     def to_list(self: Any) -> list[Any]:
         return [list(part) if part._shape else part for part in self]

@@ -1,7 +1,8 @@
 """The names of Taichi's that are not built yet. Each exists, and raises when it is used."""
 
-from typing import Any, NoReturn
+from typing import Any
 
+from taichi_like._dtypes import UnbuiltType
 from taichi_like._errors import unsupported
 from taichi_like.lang.impl import current_cfg
 
@@ -22,8 +23,11 @@ class Unsupported:
         self._name = name
         self._feature = feature
 
-    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise unsupported(f"{self._feature} ({self._name})")
+    def __call__(self, *args: Any, **kwargs: Any) -> UnbuiltType:
+        feature = f"{self._feature} ({self._name})"
+        if self._name.startswith("ti.types."):
+            return UnbuiltType(feature)
+        raise unsupported(feature)
 
     def __getattr__(self, name: str) -> "Unsupported":
         if name.startswith("_"):

@@ -226,3 +226,11 @@ def test_min_and_max_promote_constants_and_pass_a_lone_operand_through(arch):
     *scalars, vector, from_python = extremes(3)
     assert scalars == [1.25, 0.25, 3, 7]
     assert (vector.to_list(), from_python.to_list()) == ([3, 1], [4, 2])
+
+
+def test_numpys_names_for_the_operators_take_run_time_values(arch):
+    @ti.kernel
+    def mixed(a: float, n: int) -> float:
+        return np.abs(a) + np.power(a, 2) + np.square(n) + np.mod(-7, n) + np.divide(n, np.abs(-8))
+
+    assert mixed(-1.5, 4) == 1.5 + 2.25 + 16 + 1 + 0.5

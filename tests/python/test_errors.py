@@ -211,3 +211,23 @@ def test_an_endless_recursion_is_named_under_any_recursion_limit(run_program, de
             print(error)
     """
     assert "the limit of 1000 levels" in run_program(program).stdout
+
+
+def test_the_types_of_unbuilt_features_raise_only_when_used(arch):
+    bit = ti.types.quant.int(1, False)
+    flags = ti.types.struct(alive=bit, sides=ti.types.vector(2, bit))
+    pack = ti.types.argpack(mass=float)
+
+    @ti.kernel
+    def paint(picture: ti.types.rw_texture(num_dimensions=2, fmt=ti.Format.r32f)):
+        pass
+
+    for use, feature in [
+        (lambda: ti.field(bit), "quantised types"),
+        (lambda: flags.field(shape=2), "quantised types"),
+        (lambda: pack(mass=1), "argument packs"),
+        (lambda: paint(None), "textures"),
+        (lambda: paint(1), "textures"),
+    ]:
+        with pytest.raises(NotImplementedError, match=feature):
+            use()

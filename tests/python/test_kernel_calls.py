@@ -213,3 +213,17 @@ def test_programs_for_taichi_run_unchanged(run_program):
         """
     )
     assert result.stdout == "27.0\n"
+
+
+@pytest.mark.parametrize("element", [{"element_dim": 1}, {"element_shape": (2,), "dtype": ti.f32}])
+def test_the_older_annotations_of_arrays_and_templates(arch, element):
+    @ti.kernel
+    def swap(pairs: ti.types.ndarray(**element), factor: ti.template(dim=0)):
+        for i in pairs:
+            pairs[i] = pairs[i].yx * factor
+
+    pairs = np.float32([[1, 2], [3, 4]])
+    swap(pairs, 10)
+    assert pairs.tolist() == [[20, 10], [40, 30]]
+    with pytest.raises(ValueError, match="must agree"):
+        ti.types.ndarray(element_dim=2, element_shape=(3,))

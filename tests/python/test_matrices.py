@@ -320,3 +320,11 @@ def test_a_method_can_be_called_through_the_class(arch, name, expected):
 
     apply([[4, 2], [0, 1]])
     assert np.allclose(result.to_numpy(), expected)
+
+
+def test_a_run_time_vector_tells_its_scalar_type(arch):
+    @ti.kernel
+    def like(v: ti.math.ivec2) -> float:
+        return ti.cast(2.75, v.element_type()) + ti.cast(0.25, (v / 2).element_type())
+
+    assert like([1, 2]) == 2.25

@@ -160,3 +160,18 @@ def test_python_sets_a_property_through_its_setter(arch):
     for ball in (Ball(1), Ball.field(shape=1)[0]):
         ball.width = 10
         assert (ball.radius, ball.width) == (5, 10)
+
+
+def test_a_funcs_parameter_of_a_struct_type_takes_a_whole_field_too(arch):
+    discs = Disc.field(shape=2)
+    discs[1].radius = 3
+
+    @ti.func
+    def radius_of(many: Disc, i):
+        return many[i].radius
+
+    @ti.kernel
+    def second() -> float:
+        return radius_of(discs, 1)
+
+    assert second() == 3

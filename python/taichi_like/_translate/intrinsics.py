@@ -1,6 +1,7 @@
 """The Python callables that mean something else inside a kernel."""
 
 import builtins
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -53,6 +54,29 @@ def _round(number: Any, *digits: Any) -> Any:
     return _ops.round(number) if is_ours and not digits else round(number, *digits)
 
 
+def _arithmetic(in_numpy: Callable[..., Any], in_kernel: Callable[..., Any]) -> Callable[..., Any]:
+    def apply(*args: Any, **options: Any) -> Any:
+        if options or not is_traced(args):
+            return in_numpy(*args, **options)
+        return in_kernel(*args)
+
+    return apply
+
+
+# In Taichi these work on run-time values, because NumPy falls back to their operators.
+_NUMPY_ARITHMETIC: dict[Any, Callable[..., Any]] = {
+    np.abs: operator.abs,
+    np.negative: operator.neg,
+    np.square: lambda x: x * x,
+    np.add: operator.add,
+    np.subtract: operator.sub,
+    np.multiply: operator.mul,
+    np.divide: operator.truediv,
+    np.floor_divide: operator.floordiv,
+    np.mod: operator.mod,
+    np.power: operator.pow,
+}
+
 # By identity, as not every callable can be hashed.
 REPLACEMENTS: dict[int, Callable[..., Any]] = {
     id(int): _conversion(int),
@@ -68,4 +92,5 @@ REPLACEMENTS: dict[int, Callable[..., Any]] = {
     id(builtins.print): print_in_kernel,
     id(Matrix): traced_matrix,
     id(Vector): traced_matrix,
+    **{id(theirs): _arithmetic(theirs, ours) for theirs, ours in _NUMPY_ARITHMETIC.items()},
 }

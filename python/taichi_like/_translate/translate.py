@@ -13,7 +13,7 @@ from taichi_like._expr import add_methods
 from taichi_like._ndarray import ArrayArgument
 from taichi_like._parameters import Parameter, Passing
 from taichi_like._scope import current
-from taichi_like._struct import Struct, StructType
+from taichi_like._struct import Struct
 from taichi_like._translate.diagnostics import located
 from taichi_like._translate.frame import Exit, Frame, Translation, copy_to_variables, leaves_of
 from taichi_like._translate.returns import EarlyReturns
@@ -110,10 +110,6 @@ def pass_argument(frame: Frame, name: str, annotation: Any, argument: Any) -> No
         if not annotation._matches(value._shape):
             _refuse(frame, name, f"takes {annotation}, not {value!r}", TaichiSyntaxError)
         frame.declare(name, value)
-    elif isinstance(annotation, StructType):
-        if not isinstance(argument, Struct):
-            _refuse(frame, name, f"takes {annotation}, not {argument!r}")
-        frame.declare(name, argument)
     elif isinstance(annotation, NdarrayType):
         if not isinstance(argument, ArrayArgument):
             _refuse(frame, name, f"takes an array parameter of the kernel, not {argument!r}")
