@@ -46,6 +46,8 @@ class MatrixType:
     def __call__(self, *parts: Any) -> Any:
         """Joins numbers, lists, vectors and matrices, row by row. One scalar fills all entries.
 
+        In Python, a text is read as a number.
+
         As in Taichi, one run-time value that already has the shape keeps its own scalar type.
         """
         if None in self._shape:
@@ -99,7 +101,7 @@ class VectorType(MatrixType):
 def _flatten(part: Any) -> list[Any]:
     if isinstance(part, list | tuple):
         return [entry for item in part for entry in _flatten(item)]
-    return np.ravel(part).tolist()
+    return [float(x) if type(x) is str else x for x in np.ravel(part).tolist()]
 
 
 def vector(n: int | None = None, dtype: Any = None) -> MatrixType:

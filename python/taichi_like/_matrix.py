@@ -79,9 +79,17 @@ def _holds_only_naturals(values: Any) -> bool:
     return isinstance(values, INTEGERS) and bool(values >= 0)
 
 
+def _is_other_float(item: Any) -> bool:
+    """Whether it is a Fraction, a number of SymPy's, or the like. A vast integer is not."""
+    is_vast = type(item) is int and abs(item) >= 2**63
+    return hasattr(item, "__float__") and type(item) is not _core.Expr and not is_vast
+
+
 def widen(values: Any) -> np.ndarray:
     """A new array in the types of Python's numbers, so that arithmetic on it is Python's."""
     array = np.array(None if _holds_grid(values) else values)  # callers refuse objects
+    if array.dtype.kind == "O" and all(map(_is_other_float, array.flat)):
+        return array.astype(np.float64)
     if array.dtype.kind == "f":
         if _holds_only_naturals(values):  # NumPy rounds a mix of u64 and i64 to floats
             return np.array(values, np.uint64)

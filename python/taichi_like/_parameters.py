@@ -2,6 +2,7 @@
 
 import copy
 import enum
+from collections.abc import Mapping, Set, Sized
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -99,10 +100,11 @@ class _Matrix(Parameter):
 
     def flatten(self, argument: Any) -> list[Any]:
         wanted = self.annotation
-        if not isinstance(argument, Matrix | list | tuple | np.ndarray):
+        is_foreign = not isinstance(argument, Matrix | list | tuple | np.ndarray)
+        if is_foreign and (not isinstance(argument, Sized) or isinstance(argument, Set | Mapping)):
             self._refuse(argument, wanted)
         try:
-            entries = widen(argument)
+            entries = widen(_nested_lists(argument) if is_foreign else argument)
         except ValueError:
             self._refuse(argument, wanted, " with rows of different sizes")
         if entries.shape != wanted.get_shape():
@@ -110,6 +112,13 @@ class _Matrix(Parameter):
         if entries.dtype.kind not in ("iuf" if wanted.dtype._is_float else "iu"):
             self._refuse(argument, wanted, f" of {entries.dtype}")
         return entries.ravel().tolist()
+
+
+def _nested_lists(sequence: Any) -> list[Any]:
+    """Another library's vector or matrix by its indices, which NumPy's view of it can transpose."""
+    if hasattr(sequence, "tolist"):
+        return sequence.tolist()
+    return [list(part) if isinstance(part, Sized) else part for part in sequence]
 
 
 class _Struct(Parameter):

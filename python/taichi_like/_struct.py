@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+import warnings
 from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -12,6 +13,7 @@ from taichi_like._compound import MatrixType
 from taichi_like._dtypes import NUMBERS, as_dtype, is_dtype, peek_dtype
 from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
 from taichi_like._matrix import Matrix, vector_or_matrix
+from taichi_like._scope import user_frame
 
 if TYPE_CHECKING:
     from taichi_like._struct_field import StructField
@@ -77,8 +79,9 @@ class Struct:
             method.__set__(self, value)
         elif type(self) is Struct:
             vars(self)[name] = value
-        else:  # on a field's element it would be lost
-            raise AttributeError(self._no_such(name))
+        else:  # a field's element has nowhere to keep it
+            text = f"{self._no_such(name)}. The value is dropped"
+            warnings.warn(text, RuntimeWarning, stacklevel=user_frame()[1])
 
     def _no_such(self, name: str) -> str:
         return f"the struct has no member '{name}': its members are {', '.join(self._names())}"
@@ -244,7 +247,7 @@ def _convert(kind: Any, value: Any) -> Any:
         converted = _core.cast(value, as_dtype(kind)._code)
         if not converted._shape:
             return converted
-    elif isinstance(value, NUMBERS):
+    elif isinstance(value, str) or (hasattr(value, "__float__") and np.ndim(value) == 0):
         return float(value) if peek_dtype(kind)._is_float else int(value)
     raise TaichiTypeError(f"a member of type {peek_dtype(kind)} takes a scalar, not {value!r}")
 

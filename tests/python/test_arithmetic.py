@@ -234,3 +234,14 @@ def test_numpys_names_for_the_operators_take_run_time_values(arch):
         return np.abs(a) + np.power(a, 2) + np.square(n) + np.mod(-7, n) + np.divide(n, np.abs(-8))
 
     assert mixed(-1.5, 4) == 1.5 + 2.25 + 16 + 1 + 0.5
+
+
+def test_adding_to_a_truth_value_keeps_it_true(arch):
+    @ti.kernel
+    def either(a: int, b: int) -> bool:
+        found = False
+        found += a > 0
+        found += b
+        return found
+
+    assert [either(a, b) for a in (0, 1) for b in (0, 2)] == [0, 1, 1, 1]

@@ -1,5 +1,7 @@
 """Calling kernels: arguments, results, specialisation, threads and inspection."""
 
+import array
+import collections
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -227,3 +229,15 @@ def test_the_older_annotations_of_arrays_and_templates(arch, element):
     assert pairs.tolist() == [[20, 10], [40, 30]]
     with pytest.raises(ValueError, match="must agree"):
         ti.types.ndarray(element_dim=2, element_shape=(3,))
+
+
+def test_any_sequence_can_be_a_vector_or_a_matrix(arch):
+    @ti.kernel
+    def last(m: ti.math.mat2, v: ti.math.vec2) -> float:
+        return (m @ v).y
+
+    rows = collections.deque([range(1, 3), range(3, 5)])
+    assert last(rows, array.array("f", [10, 0.5])) == 32
+    for wrong in ({0: 1, 1: 2}, {1, 2}, "12", range(3)):
+        with pytest.raises(ti.TaichiRuntimeTypeError, match="'v' of last takes vector"):
+            last(rows, wrong)
