@@ -246,7 +246,8 @@ class Field(Dense, Indexable, Placeable):
         return grid
 
     def _subscript(self, key: Any, name: str) -> Any:
-        if self.parent()._kind == "dynamic" and len(scalars_of(key)) == len(self.shape) - 1:
+        node: Any = self.snode.parent()  # a struct's member may be named `parent`
+        if node._kind == "dynamic" and len(scalars_of(key)) == len(self.shape) - 1:
             return CellList(self, scalars_of(key))
         return self._place(key, name)
 

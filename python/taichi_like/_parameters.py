@@ -118,7 +118,7 @@ def _nested_lists(sequence: Any) -> list[Any]:
     """Another library's vector or matrix by its indices, which NumPy's view of it can transpose."""
     if hasattr(sequence, "tolist"):
         return sequence.tolist()
-    return [list(part) if isinstance(part, Sized) else part for part in sequence]
+    return [list(part) if np.iterable(part) else part for part in sequence]
 
 
 class _Struct(Parameter):

@@ -21,6 +21,15 @@ if TYPE_CHECKING:
 _METHODS_KEY = "__struct_methods"  # among members, it gives a dict of methods
 
 
+class _OfClassOnly(classmethod):
+    """Leaves its name free for an instance's members."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        if instance is not None:
+            raise AttributeError
+        return super().__get__(None, owner)
+
+
 class Struct:
     """Named scalars, vectors, matrices and structs: `ti.Struct(a=1, b=[2, 3])`, or from a dict.
 
@@ -28,7 +37,7 @@ class Struct:
     """
 
     _members: dict[str, Any]
-    _type: "StructType | None"
+    _struct_type: "StructType | None"
 
     def __init__(self, members: Any = None, /, **named: Any) -> None:
         if isinstance(members, Struct):
@@ -38,34 +47,39 @@ class Struct:
         given = dict(members or named)
         methods = given.pop(_METHODS_KEY, None)
         values = {name: _as_member(value) for name, value in given.items()}
-        vars(self).update(_members=values, _type=methods and StructType({}, methods))
+        vars(self).update(_members=values, _struct_type=methods and StructType({}, methods))
 
-    def _get(self, name: str) -> Any:
+    def _get_member(self, name: str) -> Any:
         return self._members[name]
 
-    def _set(self, name: str, value: Any) -> None:
+    def _set_member(self, name: str, value: Any) -> None:
         old = self._members[name]
         if _core.is_building():
             value = as_struct(value, old._members) if isinstance(old, Struct) else value
         elif isinstance(old, Struct):
-            given, value = as_struct(value, old._members), make_struct({**old._members}, old._type)
+            given, value = (
+                as_struct(value, old._members),
+                make_struct({**old._members}, old._struct_type),
+            )
             for key, part in given._members.items():
-                value._set(key, part)
+                value._set_member(key, part)
         elif isinstance(old, Matrix):
-            value = _in_place_of(old, value, self._type.members.get(name) if self._type else None)
+            value = _in_place_of(
+                old, value, self._struct_type.members.get(name) if self._struct_type else None
+            )
         self._members[name] = _as_member(value)
 
-    def _names(self) -> Collection[str]:
+    def _member_names(self) -> Collection[str]:
         return self._members.keys()
 
     def __getattr__(self, name: str) -> Any:
-        if "_type" not in vars(self):  # copy and pickle ask before they fill it
+        if "_struct_type" not in vars(self):  # copy and pickle ask before they fill it
             raise AttributeError(name)
-        if name in self._names():
-            return self._get(name)
-        methods = self._type.methods if self._type else {}
+        if name in self._member_names():
+            return self._get_member(name)
+        methods = self._struct_type.methods if self._struct_type else {}
         if name in methods:
-            return _bound(methods[name], self, self._type)
+            return _bound(methods[name], self, self._struct_type)
         if name in ("keys", "items", "entries", "methods"):
             members = self._members
             views = {"keys": list(members), "items": members.items(), "entries": members}
@@ -73,9 +87,11 @@ class Struct:
         raise AttributeError(self._no_such(name))
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in self._names():
-            self._set(name, value)
-        elif self._type and isinstance(method := self._type.methods.get(name), property):
+        if name in self._member_names():
+            self._set_member(name, value)
+        elif self._struct_type and isinstance(
+            method := self._struct_type.methods.get(name), property
+        ):
             method.__set__(self, value)
         elif type(self) is Struct:
             vars(self)[name] = value
@@ -84,28 +100,29 @@ class Struct:
             warnings.warn(text, RuntimeWarning, stacklevel=user_frame()[1])
 
     def _no_such(self, name: str) -> str:
-        return f"the struct has no member '{name}': its members are {', '.join(self._names())}"
+        return (
+            f"the struct has no member '{name}': its members are {', '.join(self._member_names())}"
+        )
 
     def __getitem__(self, name: str) -> Any:
-        if name not in self._names():
+        if name not in self._member_names():
             raise KeyError(self._no_such(name))
-        return self._get(name)
+        return self._get_member(name)
 
     def __setitem__(self, name: str, value: Any) -> None:
-        if name not in self._names():
+        if name not in self._member_names():
             raise KeyError(self._no_such(name))
-        self._set(name, value)
+        self._set_member(name, value)
 
     def __len__(self) -> int:
-        return len(self._names())
+        return len(self._member_names())
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._members.values())
 
     def _as_operand(self) -> NoReturn:
-        raise TaichiTypeError(
-            f"a whole struct is not a number: use one of its members ({', '.join(self._names())})"
-        )
+        names = ", ".join(self._member_names())
+        raise TaichiTypeError(f"a whole struct is not a number: use one of its members ({names})")
 
     def to_dict(self) -> dict[str, Any]:
         """The members, with lists for vectors and matrices and dicts for structs."""
@@ -114,9 +131,9 @@ class Struct:
     def __repr__(self) -> str:
         return str(self.to_dict())
 
-    @classmethod
+    @_OfClassOnly
     def field(
-        cls, members: dict[str, Any], methods: Any = None, *args: Any, **options: Any
+        cls: Any, members: dict[str, Any], methods: Any = None, *args: Any, **options: Any
     ) -> "StructField":
         """A field of structs with these member types. The other arguments are `ti.field`'s."""
         return StructType(members, methods).field(*args, **options)
@@ -148,14 +165,14 @@ def _as_member(value: Any) -> Any:
         return vector_or_matrix(value) if isinstance(value, list | tuple | np.ndarray) else value
     if isinstance(value, Struct):
         copies = {name: _as_member(member) for name, member in value._members.items()}
-        return make_struct(copies, value._type)
+        return make_struct(copies, value._struct_type)
     return _core.value(value)
 
 
 def make_struct(members: dict[str, Any], kind: "StructType | None") -> Struct:
     """A struct of these very objects, with the methods of `kind`."""
     made = object.__new__(Struct)
-    vars(made).update(_members=members, _type=kind)
+    vars(made).update(_members=members, _struct_type=kind)
     return made
 
 
@@ -165,7 +182,7 @@ def as_struct(value: Any, names: Collection[str]) -> Struct:
     if not isinstance(given, dict) or set(given) != set(names):
         shown = f"one with {', '.join(given)}" if isinstance(given, dict) else repr(value)
         raise TaichiTypeError(f"expected a struct with the members {', '.join(names)}, not {shown}")
-    return make_struct(given, getattr(value, "_type", None))
+    return make_struct(given, getattr(value, "_struct_type", None))
 
 
 class StructType:
@@ -217,7 +234,7 @@ class StructType:
         return self  # as a class does: a struct's copy needs no copy of its methods
 
     def __instancecheck__(self, value: Any) -> bool:
-        if not isinstance(value, Struct) or list(value._names()) != list(self.members):
+        if not isinstance(value, Struct) or list(value._member_names()) != list(self.members):
             return False
         return all(_suits(kind, value[name]) for name, kind in self.members.items())
 

@@ -16,23 +16,25 @@ class _StructView(Struct):
     """One element of a struct field, from Python: members are read and written where they lie."""
 
     def __init__(self, owner: "StructField", index: tuple[int, ...]) -> None:
-        vars(self).update(_owner=owner, _index=index, _type=owner._type)
+        vars(self).update(
+            _struct_field=owner, _element_index=index, _struct_type=owner._struct_type
+        )
 
     @property
     def _members(self) -> dict[str, Any]:  # type: ignore[override]
-        return {name: self._get(name) for name in self._names()}
+        return {name: self._get_member(name) for name in self._member_names()}
 
-    def _names(self) -> Collection[str]:
-        return self._owner._fields.keys()
+    def _member_names(self) -> Collection[str]:
+        return self._struct_field._member_fields.keys()
 
-    def _get(self, name: str) -> Any:
-        return self._owner._fields[name][self._index]
+    def _get_member(self, name: str) -> Any:
+        return self._struct_field._member_fields[name][self._element_index]
 
-    def _set(self, name: str, value: Any) -> None:
-        self._owner._fields[name][self._index] = value
+    def _set_member(self, name: str, value: Any) -> None:
+        self._struct_field._member_fields[name][self._element_index] = value
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return make_struct, (self._members, self._type)
+        return make_struct, (self._members, self._struct_type)
 
 
 class StructField(Field):
@@ -41,22 +43,22 @@ class StructField(Field):
     def __init__(self, fields: dict[str, Any], kind: StructType) -> None:
         if not fields:
             raise TaichiTypeError("a field of structs needs at least one member")
-        self._fields = fields
-        self._type = kind
-        self._first: Field = next(iter(fields.values()))
-        vars(self).update(keys=list(fields), field_dict=fields, dtype=self._first.dtype)
-        # A member named like an attribute of every field is reached with get_member_field.
-        taken = set(dir(Field)) - {"append", "length", "deactivate"}
+        self._member_fields = fields
+        self._struct_type = kind
+        self._first_member: Field = next(iter(fields.values()))
+        vars(self).update(keys=list(fields), field_dict=fields, dtype=self._first_member.dtype)
+        # A member named like any other attribute of every field is reached with get_member_field.
+        taken = set(dir(Field)) - {"append", "deactivate", "dual", "grad", "length", "parent"}
         vars(self).update({name: f for name, f in fields.items() if name not in taken})
 
     def get_member_field(self, key: str) -> Any:
         """The field of one member."""
-        return self._fields[key]
+        return self._member_fields[key]
 
     def _leaves(self) -> dict[tuple[str, ...], Field]:
         """The fields of numbers in it, by the names that lead to each."""
         leaves: dict[tuple[str, ...], Field] = {}
-        for name, member in self._fields.items():
+        for name, member in self._member_fields.items():
             inner = member._leaves() if isinstance(member, StructField) else {(): member}
             leaves.update({(name, *path): leaf for path, leaf in inner.items()})
         return leaves
@@ -64,72 +66,77 @@ class StructField(Field):
     @property
     def snode(self) -> SNode:
         """The place of its first member."""
-        return self._first.snode
+        return self._first_member.snode
 
     def _put(self, node: SNode, offset: Any, shares_memory: bool = True) -> None:
-        for member in self._fields.values():
+        for member in self._member_fields.values():
             member._put(node, offset, shares_memory)
 
     def _put_derivative(self, name: str) -> None:
-        for member in self._fields.values():
+        for member in self._member_fields.values():
             member._put_derivative(name)
 
     def _ask_for_derivatives(self, *wanted: bool) -> None:
-        for member in self._fields.values():
+        for member in self._member_fields.values():
             member._ask_for_derivatives(*wanted)
 
     def _derivative(self, name: str) -> Any:
-        parts = {key: getattr(member, name) for key, member in self._fields.items()}
+        parts = {
+            key: member._derivative(name) if type(member) is StructField else getattr(member, name)
+            for key, member in self._member_fields.items()
+        }
         parts = {key: part for key, part in parts.items() if part is not None}
-        return StructField(parts, self._type) if parts else None
+        return StructField(parts, self._struct_type) if parts else None
 
     def _grid(self, name: str) -> _core.Grid:
-        return self._first._grid(f"{name}.{next(iter(self._fields))}")
+        return self._first_member._grid(f"{name}.{next(iter(self._member_fields))}")
 
     def _index(self, key: Any) -> tuple[int, ...]:
-        return self._first._index(key)
+        return self._first_member._index(key)
 
     def _address(self, key: Any) -> _core.Expr:
-        return self._first._address(key)
+        return self._first_member._address(key)
 
     def _place(self, key: Any, name: str) -> Struct:
-        places = {n: member._place(key, f"{name}.{n}") for n, member in self._fields.items()}
-        return make_struct(places, self._type)
+        places = {n: member._place(key, f"{name}.{n}") for n, member in self._member_fields.items()}
+        return make_struct(places, self._struct_type)
 
     def __getitem__(self, key: Any) -> Any:
         if _core.is_building():
             return self._subscript(key, "field")
-        self._first[key]  # raises now if the index is out of range
+        self._first_member[key]  # raises now if the index is out of range
         return _StructView(self, self._index(key))
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        for name, member in as_struct(value, self._fields)._members.items():
-            self._fields[name][key] = member
+        for name, member in as_struct(value, self._member_fields)._members.items():
+            self._member_fields[name][key] = member
 
     def __iter__(self) -> NoReturn:
         raise NotIterableError("only a kernel's `for` can loop over a field: use to_numpy()")
 
     def fill(self, val: Any) -> None:
         """Sets every element to a struct, or every entry of every member to a scalar."""
-        parts = as_struct(val, self._fields) if isinstance(val, Struct | dict) else None
-        for name, member in self._fields.items():
+        parts = as_struct(val, self._member_fields) if isinstance(val, Struct | dict) else None
+        for name, member in self._member_fields.items():
             member.fill(val if parts is None else parts[name])
 
     def to_numpy(self, *, copy: bool | None = True) -> dict[str, Any]:  # type: ignore[override]
         """A copy or a view of each member, by name."""
-        return {name: member.to_numpy(copy=copy) for name, member in self._fields.items()}
+        return {name: member.to_numpy(copy=copy) for name, member in self._member_fields.items()}
 
     def to_torch(self, device: Any = None, *, copy: bool | None = True) -> dict[str, Any]:
         """A copy or a view of each member, by name."""
-        return {name: member.to_torch(device, copy=copy) for name, member in self._fields.items()}
+        return {
+            name: member.to_torch(device, copy=copy) for name, member in self._member_fields.items()
+        }
 
     def from_torch(self, array_dict: Any) -> None:
         """Copies in a tensor for each member, from a dict."""
-        if not isinstance(array_dict, dict) or not self._fields.keys() <= array_dict.keys():
+        if not isinstance(array_dict, dict) or not self._member_fields.keys() <= array_dict.keys():
             raise TaichiTypeError(
-                f"from_torch needs a dict of tensors for {', '.join(self._fields)}"
+                f"from_torch needs a dict of tensors for {', '.join(self._member_fields)}"
             )
-        for name, member in self._fields.items():
+        for name, member in self._member_fields.items():
             member.from_torch(array_dict[name])
 
     def _view(self) -> NoReturn:
@@ -141,24 +148,29 @@ class StructField(Field):
     _packed_copy = _host_copy
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return self._first.__dlpack_device__()
+        return self._first_member.__dlpack_device__()
 
     def from_numpy(self, array_dict: Any) -> None:
         """Copies in an array for each member, from a dict or a structured array."""
         names = getattr(getattr(array_dict, "dtype", None), "names", None) or array_dict
-        if not isinstance(names, dict | tuple) or not set(self._fields) <= set(names):
+        if not isinstance(names, dict | tuple) or not set(self._member_fields) <= set(names):
             raise TaichiTypeError(
-                f"from_numpy needs a dict of arrays for {', '.join(self._fields)}"
+                f"from_numpy needs a dict of arrays for {', '.join(self._member_fields)}"
             )
-        for name, member in self._fields.items():
+        for name, member in self._member_fields.items():
             member.from_numpy(array_dict[name])
 
     def copy_from(self, other: Any) -> None:
         """Copies all elements from a struct field with the same members and shape."""
-        if not isinstance(other, StructField) or other._fields.keys() != self._fields.keys():
-            raise TaichiTypeError(f"copy_from needs a struct field with {', '.join(self._fields)}")
-        for name, member in self._fields.items():
-            member.copy_from(other._fields[name])
+        if (
+            not isinstance(other, StructField)
+            or other._member_fields.keys() != self._member_fields.keys()
+        ):
+            raise TaichiTypeError(
+                f"copy_from needs a struct field with {', '.join(self._member_fields)}"
+            )
+        for name, member in self._member_fields.items():
+            member.copy_from(other._member_fields[name])
 
     @functools.cached_property
     def _element(self) -> NoReturn:  # type: ignore[override]
@@ -168,7 +180,7 @@ class StructField(Field):
         return repr(self) if _core.is_building() else str(self.to_numpy())
 
     def __repr__(self) -> str:
-        return f"<ti.field of {self._type}>"
+        return f"<ti.field of {self._struct_type}>"
 
 
 def make_field(

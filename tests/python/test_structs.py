@@ -193,3 +193,22 @@ def test_other_libraries_numbers_and_texts_are_converted(arch):
     discs.radius[0] = half
     assert discs.centre.to_numpy().tolist() == [[1.5, -2], [0.5, 1]]
     assert discs.radius.to_numpy().tolist() == [0.5, 0.75]
+
+
+@pytest.mark.parametrize(
+    "name", ["parent", "grad", "field", "_type", "_owner", "_first", "_fields", "_get", "_names"]
+)
+def test_a_member_can_have_a_name_that_structs_or_fields_use(arch, name):
+    node = ti.types.struct(mass=float, **{name: int})
+    nodes = node.field()
+    ti.root.dynamic(ti.i, 8).place(nodes)
+
+    @ti.kernel
+    def extend(first: node) -> int:
+        nodes.append(first)
+        copy = nodes[0]
+        return getattr(copy, name) + getattr(nodes, name)[0]
+
+    assert extend(node(**{name: 3})) == 6
+    setattr(nodes[0], name, 5)
+    assert getattr(nodes[0], name) == getattr(nodes, name)[0] == 5

@@ -179,7 +179,7 @@ def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
     if kind is dict:
         return {key: map_leaves(function, item) for key, item in value.items()}
     if isinstance(value, Struct):
-        return make_struct(map_leaves(function, value._members), value._type)
+        return make_struct(map_leaves(function, value._members), value._struct_type)
     return function(value)
 
 

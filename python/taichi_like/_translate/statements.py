@@ -146,7 +146,8 @@ def _if(frame: Frame, node: ast.If) -> Exit | None:
     if calls(frame, node.test, _ops.static):
         return execute(frame, node.body if test else node.orelse)
     if isinstance(test, NUMBERS) and not exits_of(node.body + node.orelse):
-        return _known_branch(frame, node.body if test else node.orelse)
+        _known_branch(frame, node.body if test else node.orelse)
+        return None
     _core.begin_if(test)
     frame.depth += 1
     first, second = execute(frame, node.body), None
@@ -235,7 +236,7 @@ def _break_or_continue(frame: Frame, node: ast.Break | ast.Continue) -> Exit:
 
 
 def _require_same_struct(annotation: Any, value: Any) -> None:
-    kind = value._type if isinstance(value, Struct) else None
+    kind = value._struct_type if isinstance(value, Struct) else None
     if kind is None or not kind.members or not isinstance(annotation, StructType):
         return
     wanted, given = ([*map(repr, leaves_of(each()))] for each in (annotation, kind))
