@@ -2,6 +2,8 @@
 
 import functools
 
+import numpy as np
+
 import taichi_like as ti
 from taichi_like.math import ivec2, vec2
 
@@ -217,3 +219,20 @@ def test_a_func_in_the_index_of_a_target_gives_the_value_at_its_return(arch):
 
     assert mark() == 70 + 2 * 8
     assert [table[1, 2], table[3, 4], table[5, 6]] == [1, 2, 3]
+
+
+def test_an_array_without_axes_is_a_number(arch):
+    limit = np.where(True, 2.5, 0)
+
+    @ti.func
+    def doubled(value):
+        value *= 2
+        return value
+
+    @ti.kernel
+    def total() -> float:
+        first, second = limit, 1
+        first += second
+        return first + doubled(limit)
+
+    assert total() == 8.5

@@ -241,3 +241,14 @@ def test_any_sequence_can_be_a_vector_or_a_matrix(arch):
     for wrong in ({0: 1, 1: 2}, {1, 2}, "12", range(3)):
         with pytest.raises(ti.TaichiRuntimeTypeError, match="'v' of last takes vector"):
             last(rows, wrong)
+
+
+def test_a_kernel_changes_the_entries_of_its_own_copy_of_a_vector(arch):
+    @ti.kernel
+    def lifted(point: ti.math.vec3) -> ti.math.vec3:
+        point.y += 1
+        point[2] = 0
+        return point
+
+    start = ti.math.vec3(1, 2, 3)
+    assert (lifted(start).to_list(), start.to_list()) == ([1, 3, 0], [1, 2, 3])

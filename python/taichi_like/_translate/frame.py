@@ -5,6 +5,8 @@ import enum
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from taichi_like import _core
 from taichi_like._core import Expr
 from taichi_like._dtypes import NUMBERS
@@ -192,6 +194,8 @@ def leaves_of(value: Any) -> list[Any]:
 
 def is_numeric(value: Any) -> bool:
     """Whether the value is a scalar, a vector or a matrix, of either scope."""
+    if type(value) is np.ndarray:
+        return value.ndim == 0  # what np.where and the like make of numbers
     return type(value) is Expr or isinstance(value, (*NUMBERS, Matrix))
 
 

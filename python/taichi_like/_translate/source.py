@@ -109,6 +109,15 @@ class Source:
         """Whether a statement changes the variable."""
         return name in self._assigned
 
+    def is_assigned_in_part(self, name: str) -> bool:
+        """Whether a statement changes an entry of the variable."""
+        return self.is_assigned(name) and any(
+            isinstance(node, ast.Subscript | ast.Attribute)
+            and type(node.ctx) is ast.Store
+            and name in _roots(node)
+            for node in ast.walk(self.tree)
+        )
+
     def is_constant(self, name: str) -> bool:
         """Whether nothing at all can change the variable."""
         return name not in self._assigned and name not in self._lent

@@ -53,10 +53,12 @@ def translate_kernel(
 
 def _translate_body(frame: Frame, parameters: Sequence[Parameter], args: Sequence[Any]) -> None:
     for parameter, argument in zip(parameters, args, strict=True):
-        value = parameter.declare(argument)
-        if parameter.passing is Passing.STRUCT and not frame.source.is_constant(parameter.name):
+        name, value = parameter.name, parameter.declare(argument)
+        if parameter.passing is Passing.STRUCT and not frame.source.is_constant(name):
             value = copy_to_variables(value)  # as in Taichi, its members can be changed
-        frame.bind(parameter.name, value)
+        if parameter.passing is Passing.COMPOUND and frame.source.is_assigned_in_part(name):
+            value = copy_to_variables(value)
+        frame.bind(name, value)
     node = frame.source.tree
     frame.locate(node.lineno)
     execute(frame, node.body)
