@@ -20,7 +20,7 @@ from taichi_like._errors import (
 from taichi_like._interop.libraries import DeviceKind
 from taichi_like._interop.tensors import from_tensor, to_tensor
 from taichi_like._interop.views import View, device_of, refuse_view
-from taichi_like._matrix import Matrix, NotAValue, Vector, as_subscript, from_array, widen
+from taichi_like._matrix import Matrix, NotAValue, Vector, as_subscript, cropped, from_array, widen
 from taichi_like._runtime import current_context
 from taichi_like._scope import active_observer, require_python_scope, user_location
 
@@ -133,6 +133,7 @@ class Dense(NotAValue):
             raise TaichiTypeError(f"an element cannot be given the value {value!r}")
         if array.ndim == 0:
             return self._entries_of(array.item())
+        array = cropped(array, self._element)
         if array.shape != self._element and (*array.shape, 1) != self._element:
             raise ShapeError(f"an element of shape {self._element} cannot take shape {array.shape}")
         return array.ravel().tolist()

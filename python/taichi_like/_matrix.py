@@ -11,7 +11,7 @@ import numpy as np
 from taichi_like import _core
 from taichi_like._dtypes import INTEGERS, NUMBERS, as_dtype, peek_dtype, u1
 from taichi_like._errors import TaichiRuntimeError, TaichiSyntaxError, TaichiTypeError
-from taichi_like._scope import is_traced
+from taichi_like._scope import is_traced, warn_user
 
 if TYPE_CHECKING:
     from taichi_like._field import MatrixField
@@ -95,6 +95,14 @@ def widen(values: Any) -> np.ndarray:
             return np.array(values, np.uint64)
         return array.astype(np.float64, copy=False)
     return _widen_integers(array)
+
+
+def cropped(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The array cut to the shape, if it is larger. Taichi does that too, but without a warning."""
+    if array.shape == shape or array.ndim != len(shape) or np.less(array.shape, shape).any():
+        return array
+    warn_user(f"only the shape {shape} fits, so the rest of the shape {array.shape} is dropped")
+    return array[tuple(map(slice, shape))]
 
 
 def _widen_integers(array: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ from taichi_like._errors import (
 )
 from taichi_like._field import Field
 from taichi_like._interop.arguments import Loan, borrow, gradient_of
-from taichi_like._matrix import Matrix, widen
+from taichi_like._matrix import Matrix, cropped, widen
 from taichi_like._ndarray import ArrayArgument, Ndarray
 from taichi_like._struct import Struct, StructType, make_struct
 
@@ -107,6 +107,7 @@ class _Matrix(Parameter):
             entries = widen(_nested_lists(argument) if is_foreign else argument)
         except ValueError:
             self._refuse(argument, wanted, " with rows of different sizes")
+        entries = cropped(entries, self.shape)
         if entries.shape != wanted.get_shape():
             self._refuse(argument, wanted, f" of shape {entries.shape}")
         if entries.dtype.kind not in ("iuf" if wanted.dtype._is_float else "iu"):

@@ -2,7 +2,6 @@
 
 import inspect
 import sys
-import warnings
 from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -13,7 +12,7 @@ from taichi_like._compound import MatrixType
 from taichi_like._dtypes import NUMBERS, as_dtype, is_dtype, peek_dtype
 from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
 from taichi_like._matrix import Matrix, vector_or_matrix
-from taichi_like._scope import user_frame
+from taichi_like._scope import warn_user
 
 if TYPE_CHECKING:
     from taichi_like._struct_field import StructField
@@ -96,8 +95,7 @@ class Struct:
         elif type(self) is Struct:
             vars(self)[name] = value
         else:  # a field's element has nowhere to keep it
-            text = f"{self._no_such(name)}. The value is dropped"
-            warnings.warn(text, RuntimeWarning, stacklevel=user_frame()[1])
+            warn_user(f"{self._no_such(name)}. The value is dropped")
 
     def _no_such(self, name: str) -> str:
         return (

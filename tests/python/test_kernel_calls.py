@@ -149,7 +149,7 @@ def test_inspect_shows_the_code_without_running_it(arch):
     ("arguments", "words"),
     [
         ((1.5, [1, 2], np.zeros(2)), r"'n' of take takes i32, not 1.5"),
-        ((1, [1, 2, 3], np.zeros(2)), r"'v' of take takes vector\(2, i32\), not list of shape"),
+        ((1, [1], np.zeros(2)), r"'v' of take takes vector\(2, i32\), not list of shape"),
         ((1, [1, 2.5], np.zeros(2)), "of float64"),
         ((1, [1, 2], [0.0]), "or an array with __dlpack__, not list"),
         ((1, [1, 2], np.zeros((2, 2))), "ndim=1, not 2"),
@@ -238,7 +238,7 @@ def test_any_sequence_can_be_a_vector_or_a_matrix(arch):
 
     rows = collections.deque([range(1, 3), range(3, 5)])
     assert last(rows, array.array("f", [10, 0.5])) == 32
-    for wrong in ({0: 1, 1: 2}, {1, 2}, "12", range(3)):
+    for wrong in ({0: 1, 1: 2}, {1, 2}, "12", range(1)):
         with pytest.raises(ti.TaichiRuntimeTypeError, match="'v' of last takes vector"):
             last(rows, wrong)
 

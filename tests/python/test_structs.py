@@ -141,8 +141,8 @@ def test_python_assigns_a_copy_to_a_member_and_keeps_its_type(arch):
         struct.centre.x = 0.5
         assert struct.centre.to_list() == [0.5, 2]
     assert scene.disc.reach() == pytest.approx(4.25**0.5 + 1)
-    with pytest.raises(ti.TaichiSyntaxError, match="takes 2 entries, not 3"):
-        disc.centre = [1, 2, 3]
+    with pytest.raises(ti.TaichiSyntaxError, match="takes 2 entries, not 0"):
+        disc.centre = []
 
 
 def test_python_sets_a_property_through_its_setter(arch):
