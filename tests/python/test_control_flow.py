@@ -322,3 +322,13 @@ def test_loops_stay_parallel_in_a_branch_that_python_values_choose(arch, mode, e
     choose()
     assert x.to_numpy().tolist() == expected
     assert len(choose.inspect().loops) == (mode < 2)
+
+
+def test_a_side_that_never_runs_may_name_a_missing_entry(arch):
+    weights = ti.Vector([10, 100])
+
+    @ti.kernel
+    def padded(flat: ti.math.vec2) -> ti.math.vec3:
+        return ti.Vector([flat[k] * weights[k] if k < 2 else -1 for k in range(3)])
+
+    assert padded([1, 2]).to_list() == [10, 200, -1]

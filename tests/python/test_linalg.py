@@ -297,3 +297,12 @@ def test_bad_arguments_are_named(arch, call, error, words):
 def test_a_matrix_does_not_pass_for_an_empty_list(arch):
     with pytest.raises(TypeError, match="to_numpy"):
         list(linalg.SparseMatrix(2))
+
+
+def test_a_column_counts_as_a_vector(arch):
+    builder = linalg.SparseMatrixBuilder(2, 2, 4)
+    add_entries(builder, np.array([[0, 0], [1, 1]]), np.array([2.0, 4.0]))
+    matrix, column = builder.build(), np.array([[8.0], [4.0]])
+    solver = linalg.SparseSolver()
+    solver.compute(matrix)
+    assert np.allclose(solver.solve(column), [4, 1]) and (matrix @ column).tolist() == [16, 16]

@@ -13,7 +13,7 @@ import numpy as np
 
 from taichi_like import _core, _ops
 from taichi_like._core import Expr
-from taichi_like._dtypes import NUMBERS
+from taichi_like._dtypes import INTEGERS, NUMBERS
 from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
 from taichi_like._field import Indexable
 from taichi_like._matrix import Matrix
@@ -181,6 +181,8 @@ def _attribute(frame: Frame, node: ast.Attribute) -> Any:
 def _subscript(frame: Frame, node: ast.Subscript) -> Any:
     base = evaluate(frame, node.value)
     key = evaluate_place(frame, node.slice, ())  # an index is a value, even that of a place
+    if frame.translation.ruled_out and isinstance(base, Expr | Matrix):
+        key = _within(base.get_shape(), key)
     if type(base) is Expr:
         return base[key]
     if isinstance(base, Indexable):
@@ -193,6 +195,15 @@ def _subscript(frame: Frame, node: ast.Subscript) -> Any:
             "with ti.static(range(...)), or keep the data in a ti.Vector or a field"
         )
     return base[key]
+
+
+def _within(shape: tuple[int, ...], key: Any) -> Any:
+    """A subscript that never runs, as in `v[2] if dim == 3 else 0`, may be out of range."""
+    indices = key if type(key) is tuple else (key,)
+    if len(indices) != len(shape):
+        return key
+    pairs = zip(indices, shape, strict=True)
+    return tuple(0 if isinstance(i, INTEGERS) and not 0 <= i < n else i for i, n in pairs)
 
 
 def _is_irregular(matrix: Matrix, key: Any) -> bool:
@@ -285,7 +296,9 @@ def _known_conditional(frame: Frame, node: ast.IfExp, test: bool) -> Any:
 def _ruled_out(frame: Frame, handler: Callable[..., Any], *args: Any) -> Any:
     """Translates an operand that never runs. Zeros stand for its run-time values."""
     _core.begin_if(False)
+    frame.translation.ruled_out += 1
     value = _lazily(frame, handler, *args)
+    frame.translation.ruled_out -= 1
     _core.end_if()
     return map_leaves(lambda leaf: _zero_like(leaf) if type(leaf) is Expr else leaf, value)
 

@@ -29,6 +29,12 @@ def one_of(value: Any, choices: Collection[str], what: str) -> str:
     return value
 
 
+def without_column(vector: Any) -> Any:
+    """A NumPy array of one column as a vector; anything else as it is."""
+    is_column = isinstance(vector, np.ndarray) and vector.shape[1:] == (1,)
+    return np.asarray(vector)[:, 0] if is_column else vector
+
+
 def require_vector(vector: Any, length: int, what: str) -> None:
     """Raises unless it is a field or an array of so many scalars."""
     found, _, element = describe_list(vector, what)

@@ -9,7 +9,15 @@ from taichi_like._errors import TaichiRuntimeError
 from taichi_like._generic import refuse_derivatives
 from taichi_like._ndarray import Ndarray
 from taichi_like._scope import user_location
-from taichi_like.linalg._common import on_device, one_of, real_type, require_vector, scipy, warn
+from taichi_like.linalg._common import (
+    on_device,
+    one_of,
+    real_type,
+    require_vector,
+    scipy,
+    warn,
+    without_column,
+)
 from taichi_like.linalg._matrix import SparseMatrix, require_square
 
 _ORDERINGS = {"AMD": "MMD_AT_PLUS_A", "COLAMD": "COLAMD"}
@@ -91,6 +99,7 @@ class SparseSolver:
         refuse_derivatives()
         if self._factors is None:
             raise TaichiRuntimeError(f"{user_location()}: cannot solve, as {self._failure}")
+        b = without_column(b)
         require_vector(b, self._factors.shape[0], "the right side")
         if self._failure is not None:
             warn(f"{self._failure}, so the solution may be far off")

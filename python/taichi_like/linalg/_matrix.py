@@ -26,6 +26,7 @@ from taichi_like.linalg._common import (
     real_type,
     require_vector,
     scipy,
+    without_column,
 )
 
 STORAGE_FORMATS = ("col_major", "row_major")
@@ -147,6 +148,7 @@ class SparseMatrix:
                     f"left, but the shapes are {self.shape} and {other.shape}"
                 )
             return SparseMatrix(sm=_csr.product(self._rows, other._rows, self._type_with(other)))
+        other = without_column(other)
         require_vector(other, self.m, "the right side of '@'")
         vector, result = other, ndarray(self.dtype, self.n)
         if isinstance(other, Field):
