@@ -67,8 +67,8 @@ def mix(x: Any, y: Any, a: Any) -> Any:
 
 
 def clamp(x: Any, xmin: Any, xmax: Any) -> Any:
-    """x, limited to [xmin, xmax]."""
-    return max(xmin, min(xmax, x))
+    """x, limited to [xmin, xmax]. If the bounds cross, `xmax` wins."""
+    return min(xmax, max(xmin, x))
 
 
 def step(edge: Any, x: Any) -> Any:

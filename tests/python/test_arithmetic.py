@@ -245,3 +245,13 @@ def test_adding_to_a_truth_value_keeps_it_true(arch):
         return found
 
     assert [either(a, b) for a in (0, 1) for b in (0, 2)] == [0, 1, 1, 1]
+
+
+def test_the_upper_bound_of_a_clamp_wins(arch):
+    @ti.kernel
+    def clamped(x: float, low: float, high: float) -> float:
+        return ti.math.clamp(x, low, high)
+
+    for clamp in (clamped, ti.math.clamp):
+        assert [clamp(x, 1, 2) for x in (0, 1.5, 3, np.nan)] == [1, 1.5, 2, 1]
+        assert clamp(0, 1, 0.25) == 0.25  # programs that give the bounds first rely on it
