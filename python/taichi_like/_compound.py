@@ -8,19 +8,18 @@ import numpy as np
 from taichi_like import _core
 from taichi_like._dtypes import DataType, as_dtype, is_dtype
 from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
-from taichi_like._matrix import require_small, vector_or_matrix, widen
+from taichi_like._matrix import cropped, require_small, vector_or_matrix, widen
 
 
 class MatrixType:
     """An annotation, a constructor and a maker of fields. A part that is None matches anything."""
 
-    def __init__(self, shape: tuple[Any, ...], dtype: Any) -> None:
+    def __init__(self, n: Any, m: Any, ndim: int, dtype: Any) -> None:
         if dtype is not None and not is_dtype(dtype):
             raise TaichiTypeError(f"expected a scalar type such as ti.f32, not {dtype!r}")
-        self._shape = shape
+        self._shape = (n, m)[:ndim]
         self._dtype = dtype
-        self.ndim = len(shape)
-        self.n, self.m = (*shape, 1)[:2]
+        self.n, self.m, self.ndim = n, m, ndim
 
     @property
     def dtype(self) -> DataType:
@@ -47,6 +46,8 @@ class MatrixType:
     def __call__(self, *parts: Any) -> Any:
         """Joins numbers, lists, vectors and matrices, row by row. One scalar fills all entries.
 
+        In Python, a text is read as a number.
+
         As in Taichi, one run-time value that already has the shape keeps its own scalar type.
         """
         if None in self._shape:
@@ -64,8 +65,9 @@ class MatrixType:
         entries = [entry for part in parts for entry in _flatten(part)]
         if len(entries) == 1:
             entries *= math.prod(self._shape)
-        self._require_size(len(entries))
-        return vector_or_matrix(widen(entries).reshape(self._shape), self._dtype)
+        array = cropped(widen(entries), self._shape)
+        self._require_size(array.size)
+        return vector_or_matrix(array.reshape(self._shape), self._dtype)
 
     def _require_size(self, size: int) -> None:
         if size != math.prod(self._shape):
@@ -90,22 +92,31 @@ class MatrixType:
     to_string = __repr__
 
 
+class VectorType(MatrixType):
+    """The type of vectors."""
+
+    def __init__(self, n: Any, dtype: Any) -> None:
+        super().__init__(n, 1, 1, dtype)
+
+
 def _flatten(part: Any) -> list[Any]:
     if isinstance(part, list | tuple):
         return [entry for item in part for entry in _flatten(item)]
-    return np.ravel(part).tolist()
+    return [float(x) if type(x) is str else x for x in np.ravel(part).tolist()]
 
 
 def vector(n: int | None = None, dtype: Any = None) -> MatrixType:
     """The type of vectors of n entries."""
-    return MatrixType((n,), dtype)
+    return VectorType(n, dtype)
 
 
 def matrix(n: int | None = None, m: int | None = None, dtype: Any = None) -> MatrixType:
     """The type of n x m matrices."""
-    return MatrixType((n, m), dtype)
+    return MatrixType(n, m, 2, dtype)
 
 
 def value_type(dtype: DataType, shape: tuple[int, ...]) -> DataType | MatrixType:
     """The scalar, vector or matrix type with entries of this type."""
-    return MatrixType(shape, dtype) if shape else dtype
+    if len(shape) == 2:
+        return matrix(shape[0], shape[1], dtype)
+    return vector(shape[0], dtype) if shape else dtype

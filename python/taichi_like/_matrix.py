@@ -11,7 +11,7 @@ import numpy as np
 from taichi_like import _core
 from taichi_like._dtypes import INTEGERS, NUMBERS, as_dtype, peek_dtype, u1
 from taichi_like._errors import TaichiRuntimeError, TaichiSyntaxError, TaichiTypeError
-from taichi_like._scope import is_traced
+from taichi_like._scope import is_traced, warn_user
 
 if TYPE_CHECKING:
     from taichi_like._field import MatrixField
@@ -79,14 +79,30 @@ def _holds_only_naturals(values: Any) -> bool:
     return isinstance(values, INTEGERS) and bool(values >= 0)
 
 
+def _is_other_float(item: Any) -> bool:
+    """Whether it is a Fraction, a number of SymPy's, or the like. A vast integer is not."""
+    is_vast = type(item) is int and abs(item) >= 2**63
+    return hasattr(item, "__float__") and type(item) is not _core.Expr and not is_vast
+
+
 def widen(values: Any) -> np.ndarray:
     """A new array in the types of Python's numbers, so that arithmetic on it is Python's."""
     array = np.array(None if _holds_grid(values) else values)  # callers refuse objects
+    if array.dtype.kind == "O" and all(map(_is_other_float, array.flat)):
+        return array.astype(np.float64)
     if array.dtype.kind == "f":
         if _holds_only_naturals(values):  # NumPy rounds a mix of u64 and i64 to floats
             return np.array(values, np.uint64)
         return array.astype(np.float64, copy=False)
     return _widen_integers(array)
+
+
+def cropped(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The array cut to the shape, if it is larger. Taichi does that too, but without a warning."""
+    if array.shape == shape or array.ndim != len(shape) or np.less(array.shape, shape).any():
+        return array
+    warn_user(f"only the shape {shape} fits, so the rest of the shape {array.shape} is dropped")
+    return array[tuple(map(slice, shape))]
 
 
 def _widen_integers(array: np.ndarray) -> np.ndarray:
@@ -95,11 +111,14 @@ def _widen_integers(array: np.ndarray) -> np.ndarray:
 
 
 def _traceable(method: Callable[..., Any]) -> Callable[..., Any]:
-    """Hands the call to the kernel when an argument is known only at run time."""
+    """Hands the call to the kernel when an argument is known only at run time.
+
+    That may be `self`, as in `ti.Matrix.trace(m)`.
+    """
 
     @functools.wraps(method)
     def call(self: "Matrix", *args: Any, **kwargs: Any) -> Any:
-        if is_traced((*args, *kwargs.values())):
+        if is_traced((self, *args, *kwargs.values())):
             return getattr(_core.value(self), method.__name__)(*args, **kwargs)
         return method(self, *args, **kwargs)
 
@@ -334,19 +353,23 @@ class Matrix:
             _core.store(self, val)
         self[...] = val
 
+    @_traceable
     def transpose(self) -> Any:
         """The matrix with its rows as columns."""
         return from_array(self._typed_entries().T.copy())
 
+    @_traceable
     def trace(self) -> Any:
         """The sum of the diagonal."""
         return self._square("trace").trace().item()
 
+    @_traceable
     def determinant(self) -> Any:
         """The determinant of a square matrix."""
         value = float(np.linalg.det(self._square("determinant")))
         return value if self.entries.dtype.kind == "f" else round(value)
 
+    @_traceable
     def inverse(self) -> Any:
         """The inverse of a square matrix."""
         return from_array(np.linalg.inv(self._square("inverse")))
@@ -356,26 +379,32 @@ class Matrix:
             raise TaichiTypeError(f"{what} takes a square matrix, not shape {self.get_shape()}")
         return widen(self.entries)
 
+    @_traceable
     def sum(self) -> Any:
         """The sum of the entries."""
         return self.entries.sum().item()
 
+    @_traceable
     def min(self) -> Any:
         """The least entry."""
         return self.entries.min().item()
 
+    @_traceable
     def max(self) -> Any:
         """The greatest entry."""
         return self.entries.max().item()
 
+    @_traceable
     def any(self) -> bool:
         """Whether some entry is not zero."""
         return bool(self.entries.any())
 
+    @_traceable
     def all(self) -> bool:
         """Whether no entry is zero."""
         return bool(self.entries.all())
 
+    @_traceable
     def norm_sqr(self) -> Any:
         """The sum of the entries' squares."""
         return (_widen_integers(self.entries) ** 2).sum().item()

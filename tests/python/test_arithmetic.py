@@ -226,3 +226,32 @@ def test_min_and_max_promote_constants_and_pass_a_lone_operand_through(arch):
     *scalars, vector, from_python = extremes(3)
     assert scalars == [1.25, 0.25, 3, 7]
     assert (vector.to_list(), from_python.to_list()) == ([3, 1], [4, 2])
+
+
+def test_numpys_names_for_the_operators_take_run_time_values(arch):
+    @ti.kernel
+    def mixed(a: float, n: int) -> float:
+        return np.abs(a) + np.power(a, 2) + np.square(n) + np.mod(-7, n) + np.divide(n, np.abs(-8))
+
+    assert mixed(-1.5, 4) == 1.5 + 2.25 + 16 + 1 + 0.5
+
+
+def test_adding_to_a_truth_value_keeps_it_true(arch):
+    @ti.kernel
+    def either(a: int, b: int) -> bool:
+        found = False
+        found += a > 0
+        found += b
+        return found
+
+    assert [either(a, b) for a in (0, 1) for b in (0, 2)] == [0, 1, 1, 1]
+
+
+def test_the_upper_bound_of_a_clamp_wins(arch):
+    @ti.kernel
+    def clamped(x: float, low: float, high: float) -> float:
+        return ti.math.clamp(x, low, high)
+
+    for clamp in (clamped, ti.math.clamp):
+        assert [clamp(x, 1, 2) for x in (0, 1.5, 3, np.nan)] == [1, 1.5, 2, 1]
+        assert clamp(0, 1, 0.25) == 0.25  # programs that give the bounds first rely on it

@@ -110,6 +110,24 @@ def test_ndrange_and_grouped(arch):
     assert out.tolist() == [[0, 0, 0], [1, 2, 3], [2, 3, 4], [0, 0, 0]]
 
 
+def test_the_indices_of_an_ndrange_hide_other_variables(arch):
+    visits = ti.field(int, 8)
+
+    @ti.kernel
+    def visit(last: int):
+        for i in range(2):
+            j = 5
+            for i, j in ti.ndrange(i + 1, 3):  # noqa: B020
+                visits[i] += j
+            for last in ti.grouped(ti.ndrange((6, 7))):
+                visits[last] += 1
+            visits[i + 2] = j
+            visits[last] += 10
+
+    visit(7)
+    assert visits.to_numpy().tolist() == [6, 3, 5, 5, 0, 0, 2, 20]
+
+
 @pytest.mark.ti_init(default_ip=ti.i64)
 def test_the_indices_of_an_ndrange_follow_default_ip(arch):
     @ti.kernel
@@ -277,3 +295,40 @@ def test_every_way_to_text_shows_a_run_time_value(arch, capsys):
         "{n: 7} {'n': 1} {x: 7} {x: 7} {x: 7}",
         "<7> 7",
     ]
+
+
+@pytest.mark.parametrize(("mode", "expected"), [(0, [1, 1, 1]), (1, [0, 2, 4]), (2, [3, 3, 0])])
+def test_loops_stay_parallel_in_a_branch_that_python_values_choose(arch, mode, expected):
+    x = ti.field(int, 3)
+
+    @ti.func
+    def spread():
+        for i in x:
+            x[i] = 2 * i
+
+    @ti.kernel
+    def choose():
+        if mode == 0:
+            for i in range(3):
+                x[i] = 1
+        elif mode < 2 and x.shape[0] > 1:
+            spread()
+        else:
+            for i, _ in ti.ndrange(3, 1):
+                if i == 2:
+                    break
+                x[i] = 3
+
+    choose()
+    assert x.to_numpy().tolist() == expected
+    assert len(choose.inspect().loops) == (mode < 2)
+
+
+def test_a_side_that_never_runs_may_name_a_missing_entry(arch):
+    weights = ti.Vector([10, 100])
+
+    @ti.kernel
+    def padded(flat: ti.math.vec2) -> ti.math.vec3:
+        return ti.Vector([flat[k] * weights[k] if k < 2 else -1 for k in range(3)])
+
+    assert padded([1, 2]).to_list() == [10, 200, -1]

@@ -1,5 +1,7 @@
 """Calling kernels: arguments, results, specialisation, threads and inspection."""
 
+import array
+import collections
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -147,7 +149,7 @@ def test_inspect_shows_the_code_without_running_it(arch):
     ("arguments", "words"),
     [
         ((1.5, [1, 2], np.zeros(2)), r"'n' of take takes i32, not 1.5"),
-        ((1, [1, 2, 3], np.zeros(2)), r"'v' of take takes vector\(2, i32\), not list of shape"),
+        ((1, [1], np.zeros(2)), r"'v' of take takes vector\(2, i32\), not list of shape"),
         ((1, [1, 2.5], np.zeros(2)), "of float64"),
         ((1, [1, 2], [0.0]), "or an array with __dlpack__, not list"),
         ((1, [1, 2], np.zeros((2, 2))), "ndim=1, not 2"),
@@ -213,3 +215,40 @@ def test_programs_for_taichi_run_unchanged(run_program):
         """
     )
     assert result.stdout == "27.0\n"
+
+
+@pytest.mark.parametrize("element", [{"element_dim": 1}, {"element_shape": (2,), "dtype": ti.f32}])
+def test_the_older_annotations_of_arrays_and_templates(arch, element):
+    @ti.kernel
+    def swap(pairs: ti.types.ndarray(**element), factor: ti.template(dim=0)):
+        for i in pairs:
+            pairs[i] = pairs[i].yx * factor
+
+    pairs = np.float32([[1, 2], [3, 4]])
+    swap(pairs, 10)
+    assert pairs.tolist() == [[20, 10], [40, 30]]
+    with pytest.raises(ValueError, match="must agree"):
+        ti.types.ndarray(element_dim=2, element_shape=(3,))
+
+
+def test_any_sequence_can_be_a_vector_or_a_matrix(arch):
+    @ti.kernel
+    def last(m: ti.math.mat2, v: ti.math.vec2) -> float:
+        return (m @ v).y
+
+    rows = collections.deque([range(1, 3), range(3, 5)])
+    assert last(rows, array.array("f", [10, 0.5])) == 32
+    for wrong in ({0: 1, 1: 2}, {1, 2}, "12", range(1)):
+        with pytest.raises(ti.TaichiRuntimeTypeError, match="'v' of last takes vector"):
+            last(rows, wrong)
+
+
+def test_a_kernel_changes_the_entries_of_its_own_copy_of_a_vector(arch):
+    @ti.kernel
+    def lifted(point: ti.math.vec3) -> ti.math.vec3:
+        point.y += 1
+        point[2] = 0
+        return point
+
+    start = ti.math.vec3(1, 2, 3)
+    assert (lifted(start).to_list(), start.to_list()) == ([1, 3, 0], [1, 2, 3])

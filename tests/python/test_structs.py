@@ -1,4 +1,5 @@
 import copy
+import fractions
 
 import numpy as np
 import pytest
@@ -140,8 +141,8 @@ def test_python_assigns_a_copy_to_a_member_and_keeps_its_type(arch):
         struct.centre.x = 0.5
         assert struct.centre.to_list() == [0.5, 2]
     assert scene.disc.reach() == pytest.approx(4.25**0.5 + 1)
-    with pytest.raises(ti.TaichiSyntaxError, match="takes 2 entries, not 3"):
-        disc.centre = [1, 2, 3]
+    with pytest.raises(ti.TaichiSyntaxError, match="takes 2 entries, not 0"):
+        disc.centre = []
 
 
 def test_python_sets_a_property_through_its_setter(arch):
@@ -160,3 +161,54 @@ def test_python_sets_a_property_through_its_setter(arch):
     for ball in (Ball(1), Ball.field(shape=1)[0]):
         ball.width = 10
         assert (ball.radius, ball.width) == (5, 10)
+
+
+def test_a_funcs_parameter_of_a_struct_type_takes_a_whole_field_too(arch):
+    discs = Disc.field(shape=2)
+    discs[1].radius = 3
+
+    @ti.func
+    def radius_of(many: Disc, i):
+        return many[i].radius
+
+    @ti.kernel
+    def second() -> float:
+        return radius_of(discs, 1)
+
+    assert second() == 3
+
+
+def test_setting_an_unknown_member_of_an_element_warns(arch):
+    discs = Disc.field(shape=1)
+    with pytest.warns(RuntimeWarning, match="no member 'size'") as caught:
+        discs[0].size = 2
+    assert caught[0].filename == __file__ and discs[0].radius == 0
+
+
+def test_other_libraries_numbers_and_texts_are_converted(arch):
+    half, discs = fractions.Fraction(1, 2), Disc.field(shape=2)
+    discs[0] = Disc(centre=ti.math.vec2(["1.5", "-2"]), radius=np.array(3))
+    discs[1] = Disc(centre=[half, 1], radius="0.25")
+    discs[1].radius += half
+    discs.radius[0] = half
+    assert discs.centre.to_numpy().tolist() == [[1.5, -2], [0.5, 1]]
+    assert discs.radius.to_numpy().tolist() == [0.5, 0.75]
+
+
+@pytest.mark.parametrize(
+    "name", ["parent", "grad", "field", "_type", "_owner", "_first", "_fields", "_get", "_names"]
+)
+def test_a_member_can_have_a_name_that_structs_or_fields_use(arch, name):
+    node = ti.types.struct(mass=float, **{name: int})
+    nodes = node.field()
+    ti.root.dynamic(ti.i, 8).place(nodes)
+
+    @ti.kernel
+    def extend(first: node) -> int:
+        nodes.append(first)
+        copy = nodes[0]
+        return getattr(copy, name) + getattr(nodes, name)[0]
+
+    assert extend(node(**{name: 3})) == 6
+    setattr(nodes[0], name, 5)
+    assert getattr(nodes[0], name) == getattr(nodes, name)[0] == 5

@@ -5,6 +5,8 @@ import enum
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from taichi_like import _core
 from taichi_like._core import Expr
 from taichi_like._dtypes import NUMBERS
@@ -49,6 +51,8 @@ class Translation:
         self.frame: Frame | None = None
         self.next_loop_is_serial = False
         self.next_block_size = self.next_cpu_threads = 0
+        self.known_branches = 0  # the open ones, of `if`s whose tests are Python values
+        self.ruled_out = 0  # the open operands that never run
         self.open_calls: list[Any] = []  # of real funcs
         self._expansions = 0
 
@@ -178,7 +182,7 @@ def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
     if kind is dict:
         return {key: map_leaves(function, item) for key, item in value.items()}
     if isinstance(value, Struct):
-        return make_struct(map_leaves(function, value._members), value._type)
+        return make_struct(map_leaves(function, value._members), value._struct_type)
     return function(value)
 
 
@@ -191,6 +195,8 @@ def leaves_of(value: Any) -> list[Any]:
 
 def is_numeric(value: Any) -> bool:
     """Whether the value is a scalar, a vector or a matrix, of either scope."""
+    if type(value) is np.ndarray:
+        return value.ndim == 0  # what np.where and the like make of numbers
     return type(value) is Expr or isinstance(value, (*NUMBERS, Matrix))
 
 

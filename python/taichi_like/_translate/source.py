@@ -109,6 +109,15 @@ class Source:
         """Whether a statement changes the variable."""
         return name in self._assigned
 
+    def is_assigned_in_part(self, name: str) -> bool:
+        """Whether a statement changes an entry of the variable."""
+        return self.is_assigned(name) and any(
+            isinstance(node, ast.Subscript | ast.Attribute)
+            and type(node.ctx) is ast.Store
+            and name in _roots(node)
+            for node in ast.walk(self.tree)
+        )
+
     def is_constant(self, name: str) -> bool:
         """Whether nothing at all can change the variable."""
         return name not in self._assigned and name not in self._lent
@@ -119,6 +128,18 @@ def _statements(body: list[Any]) -> Iterator[ast.stmt]:
         yield node
         if isinstance(node, _BLOCKS):
             yield from _statements(node.body + node.orelse)
+
+
+def exits_of(body: list[Any]) -> set[type]:
+    """Which of `break`, `continue` and `return` can leave these statements."""
+    exits: set[type] = set()
+    for node in body:
+        if isinstance(node, _BLOCKS):
+            inner = exits_of(node.body + node.orelse)
+            exits |= inner if type(node) is ast.If else inner & {ast.Return}
+        elif isinstance(node, ast.Break | ast.Continue | ast.Return):
+            exits.add(type(node))
+    return exits
 
 
 def _roots(node: ast.AST) -> Iterator[str]:
