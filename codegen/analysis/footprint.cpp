@@ -155,6 +155,8 @@ bool is_always_valid(const Module& m, Id loop, const Access& access) {
       return (buffer.origin.empty() || buffer.origin[axis] == 0) &&
              upper_bound(m, index).value_or(buffer.shape[axis]) < buffer.shape[axis];
     }
+    if (buffer.short_row != 0 && axis + 1 == buffer.rank)
+      return upper_bound(m, index).value_or(buffer.short_row) < buffer.short_row;
     if (m.op(index) == Op::Const) return false;
     const Ids bounds = m.operands(loop).subspan(std::size_t{2} * (index - loop - 1));
     const Instruction& end = m[bounds[1]];

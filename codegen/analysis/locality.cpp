@@ -21,8 +21,7 @@ constexpr Id kMaxWalkLength = 300;
 
 bool may_walk(const Module& m, Id loop) {
   return m.op(loop) == Op::For && m[loop].ref - loop <= kMaxWalkLength &&
-         constant_trips(m, loop).value_or(kLongAxis) >= kLongAxis && !has_op(m, loop, Op::For) &&
-         !has_op(m, loop, Op::While);
+         is_long_axis(m, loop, 0) && !has_op(m, loop, Op::For) && !has_op(m, loop, Op::While);
 }
 
 bool stays_or_walks(const Module& m, const Variance& along, Id id) {
@@ -35,6 +34,31 @@ bool stays_or_walks(const Module& m, const Variance& along, Id id) {
   }
   return !buffer.strided && buffer.digits.size() <= buffer.rank &&
          along.is_uniform(access.component);
+}
+
+bool has_vector_instruction(const Module& m, Id id) {
+  const Op op = m.op(id);
+  const bool divides = op == Op::Div || op == Op::Rem || op == Op::FloorDiv || op == Op::Mod;
+  return is_pure(op) && !is_library_call(op) &&
+         !(divides && is_integer(m.type(id)) && !m.constant(m.operand(id, 1)));
+}
+
+// As in b[i, j] = f(b[i, j - 1]), or in a sum that is kept in memory.
+bool reads_an_earlier_round(const Module& m, Id loop, Id load) {
+  const Ids read = m.access(load).indices;
+  for (Id id = loop + 1; id < m[loop].ref; ++id) {
+    if (m.op(id) != Op::Store || m[id].ref != m[load].ref) continue;
+    const Ids stored = m.access(id).indices;
+    const auto is_apart = [&](Id a, Id b) {
+      return a != b && !m.contains(loop, a) && !m.contains(loop, b);
+    };
+    const auto moves = [&](Id index) { return m.contains(loop, index); };
+    bool other_row = false;
+    for (std::size_t k = 0; k < read.size(); ++k) other_row |= is_apart(read[k], stored[k]);
+    if (!other_row && !(std::ranges::equal(read, stored) && std::ranges::any_of(read, moves)))
+      return true;
+  }
+  return false;
 }
 
 // Whether the carried values only accumulate, perhaps under tests that do not depend on them.
@@ -67,7 +91,10 @@ bool carries_only_reductions(const Module& m, Id loop) {
 }  // namespace
 
 bool is_far_axis(const Buffer& buffer, std::uint32_t axis) {
-  if (buffer.kind == BufferKind::Array) return !buffer.strided && axis + 1 < buffer.rank;
+  if (buffer.kind == BufferKind::Array) {
+    const std::int64_t row = std::int64_t{buffer.short_row} * buffer.components;
+    return !buffer.strided && axis + (0 < row && row <= kNearScalars ? 2 : 1) < buffer.rank;
+  }
   std::int64_t least = std::numeric_limits<std::int64_t>::max();
   std::int64_t own = least;
   for (const Digit& digit : buffer.digits) {
@@ -76,6 +103,21 @@ bool is_far_axis(const Buffer& buffer, std::uint32_t axis) {
     if (digit.axis == axis) own = std::min(own, digit.stride);
   }
   return own > std::max(least, kNearScalars) && !buffer.digits.empty();
+}
+
+bool is_long_axis(const Module& m, Id loop, std::size_t axis) {
+  if (const auto extent = constant_extent(m, loop, axis)) return *extent >= kLongAxis;
+  for (Id id = loop + 1; id < m[loop].ref; ++id) {
+    if (!is_access(m.op(id))) continue;
+    const Access access = m.access(id);
+    const Buffer& buffer = m.buffer(access.buffer);
+    for (std::size_t k = 0; k < access.indices.size() && !buffer.flat; ++k) {
+      const bool is_short = buffer.shape.empty() ? buffer.short_row != 0 && k + 1 == buffer.rank
+                                                 : buffer.shape[k] < kLongAxis;
+      if (is_short && peel(m, access.indices[k]).root == Module::argument(loop, axis)) return false;
+    }
+  }
+  return true;
 }
 
 std::vector<std::int64_t> jumps_by_axis(const Module& m, Id loop) {
@@ -105,16 +147,29 @@ std::vector<std::int64_t> jumps_by_axis(const Module& m, Id loop) {
 
 bool is_row_walk(const Module& m, Id loop) {
   if (!may_walk(m, loop) || !carries_only_reductions(m, loop)) return false;
+  // Each reduction ends with a sum across lanes, which few rounds do not repay.
+  if (constant_trips(m, loop).value_or(kUnknownTrips) < kLongAxis * (1 + m[loop].count))
+    return false;
   const Variance along(m, loop);
+  const std::vector<bool> written = written_buffers(m, loop);
   for (Id id = loop + 1; id < m[loop].ref; ++id) {
     const Op op = m.op(id);
-    const bool is_plain = op == Op::Load || op == Op::Store
-                              ? stays_or_walks(m, along, id)
-                              : (is_pure(op) && !is_library_call(op)) || op == Op::If ||
-                                    info(op).form == Form::Marker;
+    if (op == Op::Load && written[m[id].ref] && reads_an_earlier_round(m, loop, id)) return false;
+    const bool is_plain =
+        op == Op::Load || op == Op::Store
+            ? stays_or_walks(m, along, id)
+            : has_vector_instruction(m, id) || op == Op::If || info(op).form == Form::Marker;
     if (!is_plain) return false;
   }
   return true;
+}
+
+bool suits_loop_passes(const Module& m, Id task) {
+  constexpr Id kMaxLength = 1500;
+  constexpr int kMaxLoops = 10;
+  const auto inside = std::span(m.instructions).subspan(task, m[task].ref - task);
+  return inside.size() <= kMaxLength &&
+         std::ranges::count(inside, Op::For, &Instruction::op) <= kMaxLoops;
 }
 
 bool has_walking_loop(const Module& m, Id task) {

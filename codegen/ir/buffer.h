@@ -50,13 +50,14 @@ struct Buffer {
   Type index_type = Type::I32;  // of its extents; I64 where one may pass 2^31
 
   // Set by the compiler, from the memory of a launch.
-  bool strided = false;     // not contiguous in C order
-  bool large = false;       // needs 64-bit offsets
-  bool padded = true;       // the slack that launch_abi.h promises can be read
-  bool aligned = false;     // starts at a multiple of kAlignedBytes
-  bool may_alias = false;   // overlaps another buffer
-  bool uncopyable = false;  // too large for a private copy in each thread
-  bool flat = false;        // layouts are lowered: accesses give an offset and a displacement
+  bool strided = false;         // not contiguous in C order
+  bool large = false;           // needs 64-bit offsets
+  bool padded = true;           // the slack that launch_abi.h promises can be read
+  bool aligned = false;         // starts at a multiple of kAlignedBytes
+  bool may_alias = false;       // overlaps another buffer
+  bool uncopyable = false;      // too large for a private copy in each thread
+  bool flat = false;            // layouts are lowered: accesses give an offset and a displacement
+  std::uint32_t short_row = 0;  // an array's last extent, if the code is for that one alone
   std::int64_t scratch_offset = 0;  // bytes
 
   // A private scatter copy has one cell for each element of its targets, with their components side

@@ -109,6 +109,8 @@ Id Builder::param(std::uint32_t index) {
 Id Builder::extent(BufferId buffer, std::uint32_t axis) {
   ensure(buffer < signature().buffers.size() && axis < module_.buffer(buffer).rank, "no such axis");
   const Buffer& target = module_.buffer(buffer);
+  if (target.short_row != 0 && axis + 1 == target.rank)
+    return integer(target.index_type, target.short_row);
   if (target.kind == BufferKind::Array) return ambient(Op::Extent, target.index_type, buffer, axis);
   ensure(target.shape.size() == target.rank, "only fields and arrays have extents");
   return integer(std::in_range<std::int32_t>(target.shape[axis]) ? Type::I32 : Type::I64,

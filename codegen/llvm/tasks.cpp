@@ -21,8 +21,6 @@ using namespace ir;
 // A shorter body is emitted twice, for full vectors and for the last of a row. A longer one would
 // take too long to compile, and spends little of its time on masks.
 constexpr Id kMaxDuplicatedBody = 200;
-// LLVM's loop passes take much longer than the usual ones.
-constexpr Id kMaxTaskWithVectorLoops = 1500;
 
 llvm::Function* declare(const Unit& unit, std::size_t index, llvm::FunctionType* type) {
   auto* function = llvm::Function::Create(type, llvm::GlobalValue::ExternalLinkage,
@@ -206,8 +204,8 @@ void emit_cpu_task(const Unit& unit, std::size_t index) {
 
   Emission e(unit, unit.plan.tasks[index], function);
   const Id task = e.task.task;
-  if (e.lanes.width() == 1 && unit.target.vector_bytes > 0 &&
-      e.m[task].ref - task <= kMaxTaskWithVectorLoops && has_walking_loop(e.m, task)) {
+  if (e.lanes.width() == 1 && unit.target.vector_bytes > 0 && suits_loop_passes(e.m, task) &&
+      has_walking_loop(e.m, task)) {
     function->addFnAttr(kVectorLoopsAttribute);
   }
   RegionEmitter regions(e);

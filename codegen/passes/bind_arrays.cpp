@@ -28,6 +28,7 @@ class BindArrays : public Rewriter {
       buffer.aligned = traits.aligned;
       buffer.may_alias = traits.may_alias;
       buffer.uncopyable = traits.uncopyable;
+      buffer.short_row = traits.short_row;
       if (traits.same_as >= 0) canonical_[id] = seen.at(traits.same_as);
       seen.push_back(id);
     }

@@ -66,8 +66,7 @@ Id sole_inner_loop(const Module& m, Id loop) {
     inner = m.next(inner);
   }
   if (m.op(inner) != Op::For || m[inner].count != 0 || m.rank(inner) != 1 ||
-      m.type(m.operand(inner, 0)) != m.type(m.operand(loop, 0)) ||
-      constant_trips(m, inner).value_or(kLongAxis) < kLongAxis ||
+      m.type(m.operand(inner, 0)) != m.type(m.operand(loop, 0)) || !is_long_axis(m, inner, 0) ||
       estimate_cost(m, {body.begin, inner}) > kMaxPreambleCost) {
     return kNoId;
   }

@@ -34,7 +34,7 @@ class OrderAxes : public Rewriter {
     const std::vector<std::int64_t> jumps = jumps_by_axis(in, loop);
     std::size_t best = jumps.size() - 1;
     for (std::size_t axis = best; axis-- > 0;) {
-      const bool is_long = constant_extent(in, loop, axis).value_or(kLongAxis) >= kLongAxis;
+      const bool is_long = is_long_axis(in, loop, axis);
       if (is_long && jumps[axis] < jumps[best] && 2 * jumps[axis] <= jumps.back()) best = axis;
     }
     return best;

@@ -17,7 +17,8 @@ struct ArrayTraits {
   bool aligned = false;
   bool may_alias = false;
   bool uncopyable = false;
-  std::int16_t same_as = -1;  // an earlier array that is exactly this one
+  std::uint8_t short_row = 0;  // the last extent, as in (n, 3), if it is too short for a vector
+  std::int16_t same_as = -1;   // an earlier array that is exactly this one
 
   bool operator==(const ArrayTraits&) const = default;
 };

@@ -156,37 +156,48 @@ class Planner {
     return census;
   }
 
-  // An inner loop of unknown length, such as one over a sparse matrix's row, counts several times.
+  // Inner loops count several times. One of unknown length, as over a sparse matrix's row, may also
+  // be very short.
   bool mostly_scatters(Census census) const {
-    constexpr int kRounds = 8;
-    const auto loses = [&] { return census.vectorised < 2 * census.by_lane; };
-    if (loses()) return true;
-    for (Id id = loop_ + 1; id < m_[loop_].ref; ++id) {
-      if (m_.op(id) != Op::For || constant_trips(m_, id)) continue;
-      const Census inner = take_census(id);
-      census.vectorised += kRounds * inner.vectorised;
-      census.by_lane += kRounds * inner.by_lane;
-    }
-    return loses();
+    constexpr std::int64_t kRounds = 8;
+    const auto add_loops = [&](bool of_known_length) {
+      for (Id id = loop_ + 1; id < m_[loop_].ref; ++id) {
+        if (m_.op(id) != Op::For || constant_trips(m_, id).has_value() != of_known_length) continue;
+        const auto rounds =
+            static_cast<int>(std::min(constant_trips(m_, id).value_or(kRounds), kRounds));
+        const Census inner = take_census(id);
+        census.vectorised += rounds * inner.vectorised;
+        census.by_lane += rounds * inner.by_lane;
+      }
+      return census.vectorised < 2 * census.by_lane;
+    };
+    return add_loops(true) || add_loops(false);
   }
 
   // Whether most of the work is in inner loops along rows, which lanes would have to gather from.
   bool walks_rows() const {
-    double walking = 0;
-    for (Id id = loop_ + 1; id < m_[loop_].ref; ++id) {
-      if (!is_row_walk(m_, id) || take_census(id).by_lane == 0) continue;
-      walking += estimate_cost(m_, {id, m_.next(id)}) * rounds_around(id);
-    }
-    return 2 * walking > estimate_cost(m_, m_.first_region(loop_));
+    return suits_loop_passes(m_, loop_) && excess_of_walks(m_.first_region(loop_)) > 0;
   }
 
-  double rounds_around(Id inner) const {
-    double rounds = 1;
-    for (Id id = loop_ + 1; id < inner; ++id) {
-      if (is_loop(m_.op(id)) && m_.contains(id, inner))
-        rounds *= static_cast<double>(constant_trips(m_, id).value_or(kUnknownTrips));
+  // The cost of those loops, less that of the rest, which would lose its lanes.
+  double excess_of_walks(Range range) const {
+    constexpr std::int64_t kLikelyTrips = 32;
+    constexpr double kScalarPenalty = 3;
+    double excess = 0;
+    for (Id id = range.begin; id < range.end; id = m_.next(id)) {
+      const Op op = m_.op(id);
+      if (!is_region(op)) {
+        excess -= kScalarPenalty * info(op).cost;
+        continue;
+      }
+      const bool walks = is_row_walk(m_, id) && take_census(id).by_lane > 0;
+      double inside =
+          walks ? estimate_cost(m_, m_.first_region(id)) : excess_of_walks(m_.first_region(id));
+      if (op != Op::For) inside += excess_of_walks(m_.second_region(id));
+      excess += inside * static_cast<double>(
+                             is_loop(op) ? constant_trips(m_, id).value_or(kLikelyTrips) : 1);
     }
-    return rounds;
+    return excess;
   }
 
   // A short inner loop on few values waits on its own results, so a second vector is nearly free.

@@ -101,7 +101,7 @@ auto pow(const A& base, const B& exponent) {
 // x, limited to [low, high].
 template <class T, detail::api::Operand Low, detail::api::Operand High>
 auto clamp(const Expr<T>& x, const Low& low, const High& high) {
-  return taichi_like::max(low, taichi_like::min(high, x));
+  return taichi_like::min(high, taichi_like::max(low, x));
 }
 
 // Picks entry by entry between two values that are both computed.

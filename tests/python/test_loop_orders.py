@@ -183,3 +183,23 @@ def test_a_sweep_in_place_shares_its_arithmetic_and_keeps_its_order(arch, shape,
             expected[i + 1, j + 1] = 1 + share[around] @ expected[around]
     np.testing.assert_allclose(heights.to_numpy(), expected[1:, 1:-1], rtol=1e-12)
     assert "take turns" in relax.inspect().loops[0].reason
+
+
+def test_arrays_with_short_rows_of_each_length_share_one_kernel(arch):
+    @ti.kernel
+    def centre(x: ti.types.ndarray(), sums: ti.types.ndarray()) -> int:
+        for i in range(x.shape[0]):
+            total = 0
+            for k in range(x.shape[1]):
+                total += x[i, k]
+            sums[i] = total
+        for i, k in x:
+            x[i, k] -= sums[i]
+        return x.shape[1]
+
+    for row in [3, 1, 0, 15, 16, 3, 4, 259]:
+        for x in (np.zeros((37, row), np.int32), np.zeros((row, 37), np.int32).T):
+            x[...] = np.arange(x.size).reshape(x.shape)
+            expected = x - x.sum(axis=1, keepdims=True)
+            assert centre(x, np.zeros(37, np.int32)) == row
+            np.testing.assert_array_equal(x, expected)

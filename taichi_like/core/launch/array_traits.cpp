@@ -6,6 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "codegen/analysis/locality.h"
+
 namespace taichi_like::detail {
 namespace {
 
@@ -74,6 +76,8 @@ codegen::ArrayTraits traits_alone(const ir::Buffer& buffer, const ArrayView& vie
     scalars *= extent;
   });
   traits.strided &= scalars != 0;
+  if (buffer.rank > 1 && view.shape[buffer.rank - 1] < codegen::kLongAxis)
+    traits.short_row = static_cast<std::uint8_t>(view.shape[buffer.rank - 1]);
   traits.large = scalars >= ir::kSmallSpan;
   traits.may_alias = written && traits.strided && overlaps_itself(buffer, view);
   if (options.gpu) {
