@@ -245,6 +245,31 @@ def pairs_once(n: int) -> Idiom:
 
 
 @idiom
+def neighbour_lists(n: int) -> Idiom:
+    count, rng = 16 * n, np.random.default_rng(0)
+    table, lengths = rng.integers(0, count, (count, 48), np.int32), rng.integers(10, 48, count)
+    near, length, x = (
+        field_of(table),
+        field_of(lengths.astype(np.int32)),
+        field_of(noise(count, 3), 1),
+    )
+    force = ti.Vector.field(3, float, count)
+
+    @ti.kernel
+    def run():
+        for i in x:
+            total = ti.Vector([0.0, 0.0, 0.0])
+            for k in range(length[i]):
+                d = x[near[i, k]] - x[i]
+                total += d * (1 - d.norm()) ** 2
+            force[i] = total
+
+    d = noise(count, 3)[table] - noise(count, 3)[:, None]
+    weights = (1 - np.linalg.norm(d, axis=2)) ** 2 * (np.arange(48) < lengths[:, None])
+    return Idiom(run, force, (d * weights[..., None]).sum(axis=1))
+
+
+@idiom
 def trial_division(n: int) -> Idiom:
     is_prime = ti.field(int, n * n)
 

@@ -213,7 +213,11 @@ ValueList Place::load_dense(Value* mask) const {
 }
 
 ValueList Place::load_rows() const {
-  if (count_ == 1 && e_->lanes.has_mask_registers() && type_->getScalarSizeInBits() >= 32) {
+  // AMD's gather is slower than single loads, if those have their addresses for nothing.
+  const bool steps =
+      stride_ && e_->mask == nullptr && e_->unit.target.processor.starts_with("znver");
+  if (count_ == 1 && !steps && e_->lanes.has_mask_registers() &&
+      type_->getScalarSizeInBits() >= 32) {
     llvm::Type* type = e_->lanes.vector_of(type_);
     Value* addresses =
         e_->b.CreateGEP(type_, displaced(e_->base(buffer_), displacement_), e_->vector(offset_));

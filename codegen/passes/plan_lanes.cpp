@@ -122,15 +122,22 @@ class Planner {
     int narrow = 0;      // varying values of up to 32 bits
     int wide = 0;        // varying f64 values
     int vectorised = 0;  // cost of the work that lanes share
+    int far = 0;         // accesses whose lanes are in different rows
     int by_lane = 0;     // accesses that each lane makes on its own
   };
 
   bool is_scattered(Id access) const {
+    const auto is_affine = [&](Id index) {
+      return variance_.stride(index) || interior_.is_position(index);
+    };
+    return !std::ranges::all_of(m_.access(access).indices, is_affine);
+  }
+
+  bool crosses_rows(Id access) const {
     const Ids indices = m_.access(access).indices;
     for (std::uint32_t axis = 0; axis < indices.size(); ++axis) {
-      const auto stride = variance_.stride(indices[axis]);
-      if (!stride && !interior_.is_position(indices[axis])) return true;
-      if (stride != 0 && is_far_axis(m_.buffer(m_[access].ref), axis)) return true;
+      if (!variance_.is_uniform(indices[axis]) && is_far_axis(m_.buffer(m_[access].ref), axis))
+        return true;
     }
     return false;
   }
@@ -141,7 +148,10 @@ class Planner {
       const Instruction& at = m_[id];
       if (is_access(at.op)) {
         const bool serialised = at.op == Op::Atomic && at.strategy != Strategy::Register;
-        if (is_scattered(id) || (serialised && !variance_.all_uniform(m_.access(id).indices))) {
+        const bool is_far = !is_scattered(id) && crosses_rows(id);
+        census.far += is_far ? 1 : 0;
+        if (is_far || is_scattered(id) ||
+            (serialised && !variance_.all_uniform(m_.access(id).indices))) {
           ++census.by_lane;
         } else {
           census.vectorised += info(Op::Load).cost;
@@ -228,7 +238,9 @@ class Planner {
     const bool doubles = census.wide > census.narrow;
     const int native = options_.vector_bytes / (doubles ? 8 : 4);
     const std::int64_t row = constant_extent(m_, loop_, m_.rank(loop_) - 1).value_or(1 << 20);
-    const bool two_vectors = is_latency_bound() && row >= 8 * std::int64_t{native};
+    // Twice as many rows would compete for the same sets of the cache.
+    const bool two_vectors =
+        census.far == 0 && is_latency_bound() && row >= 8 * std::int64_t{native};
     plan.lanes = two_vectors ? 2 * native : native;
     plan.reason = fmt::format("iterations are independent, and {} {}-bit values fill a vector{}",
                               native, doubles ? 64 : 32,
