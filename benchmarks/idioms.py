@@ -43,6 +43,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     options = parser.parse_args()
 
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its threads spin on after NumPy's answer
     peers = list(filter(is_installed, ("taichi_like", "taichi")))
     turns: dict[str, list[dict[str, float]]] = {peer: [] for peer in peers}
     for peer in peers * TURNS:
