@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <limits>
 
+#include "codegen/analysis/operands.h"
 #include "codegen/analysis/values.h"
 #include "codegen/analysis/variance.h"
 
@@ -173,16 +174,30 @@ bool suits_loop_passes(const Module& m, Id task) {
 }
 
 bool has_walking_loop(const Module& m, Id task) {
+  bool walks = false;
   for (Id loop = task; loop < m[task].ref; ++loop) {
-    if (!may_walk(m, loop)) continue;
+    if ((m.op(loop) != Op::For && m.op(loop) != Op::While) || has_op(m, loop, Op::For) ||
+        has_op(m, loop, Op::While)) {
+      continue;
+    }
     const Variance along(m, loop);
+    const auto is_inside = [&](Id id) { return m.contains(loop, id); };
+    const auto is_carried = [&](Id id) {
+      return m.op(id) == Op::Argument && m[id].ref == loop && id - loop > m.rank(loop);
+    };
     for (Id id = loop + 1; id < m[loop].ref; ++id) {
-      if (m.op(id) != Op::Load && m.op(id) != Op::Store) continue;
-      const std::int64_t stride = along.stride(m.operand(id, 0)).value_or(0);
-      if (stride != 0 && std::abs(stride) <= kNearScalars) return true;
+      const Op op = m.op(id);
+      if (!is_access(op) && op != Op::Get && op != Op::Set) continue;
+      const Id offset = m.operand(id, is_access(op) ? 0 : 1);
+      const auto stride = along.stride(offset);
+      // LLVM 22 can take an index that wraps, as (j + 3) % 64 does, for one that does not.
+      if (!stride || std::ranges::any_of(with_operands(m, offset, is_inside), is_carried))
+        return false;
+      walks |=
+          is_access(op) && *stride != 0 && std::abs(*stride) <= kNearScalars && may_walk(m, loop);
     }
   }
-  return false;
+  return walks;
 }
 
 }  // namespace taichi_like::codegen

@@ -27,7 +27,8 @@ bool is_row_walk(const ir::Module& module, ir::Id loop);
 // Whether a task is short, and has few loops. LLVM's loop passes are quadratic in their number.
 bool suits_loop_passes(const ir::Module& module, ir::Id task);
 
-// Whether some short For in a task walks along memory, once layouts are lowered.
+// Whether some short For in a task walks along memory, and every innermost loop takes even steps.
+// Layouts must be lowered.
 bool has_walking_loop(const ir::Module& module, ir::Id task);
 
 }  // namespace taichi_like::codegen

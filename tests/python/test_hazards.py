@@ -223,3 +223,20 @@ def test_division_by_one_number_in_all_lanes_is_exact_near_its_multiples(arch, d
         results = np.zeros((2, len(x)), dtype)
         divide(np.array(x, dtype), np.array([by], dtype), results)
         assert results.tolist() == [[value // by for value in x], [value % by for value in x]]
+
+
+@pytest.mark.parametrize("dtype", [ti.i16, ti.f32])
+@pytest.mark.parametrize("shift", [3, 62, 67])
+def test_an_index_that_wraps_in_a_serial_loop(arch, dtype, shift):
+    source, target = ti.field(dtype, (5, 64)), ti.field(dtype, (5, 64))
+    values = np.arange(320, dtype=np.int16).reshape(5, 64)
+    source.from_numpy(values)
+
+    @ti.kernel
+    def roll():
+        ti.loop_config(serialize=True)
+        for i, j in ti.ndrange(5, 64):
+            target[i, (j + shift) % 64] = source[i, j]
+
+    roll()
+    np.testing.assert_array_equal(target.to_numpy(), np.roll(values, shift, axis=1))
