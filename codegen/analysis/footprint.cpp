@@ -169,4 +169,10 @@ bool is_always_valid(const Module& m, Id loop, const Access& access) {
   return true;
 }
 
+bool loads_a_fixed_place(const Module& m, Id loop, Id id) {
+  const auto is_constant = [&](Id operand) { return m.constant(operand).has_value(); };
+  return m.op(id) == Op::Load && std::ranges::all_of(m.operands(id), is_constant) &&
+         is_always_valid(m, loop, m.access(id));
+}
+
 }  // namespace taichi_like::codegen

@@ -57,4 +57,7 @@ class Footprint {
 // Whether an access' element exists in every iteration of a parallel loop, whatever is tested.
 bool is_always_valid(const ir::Module& module, ir::Id loop, const ir::Access& access);
 
+// Whether this is a load from a constant place that exists, as in a lattice's list of directions.
+bool loads_a_fixed_place(const ir::Module& module, ir::Id loop, ir::Id id);
+
 }  // namespace taichi_like::codegen

@@ -29,14 +29,10 @@ Hazards::Hazards(const Module& module, Id loop, const Footprint& footprint,
     if (spacing > 1) spaced_.emplace_back(m_.first_region(id), spacing);
   }
   const auto is_known = [&](Id id) { return is_known_beforehand(id); };
-  const auto is_constant = [&](Id id) { return m_.constant(id).has_value(); };
   for (Id id = loop + 1; id < m_[loop].ref; ++id) {
     // A steady value that is loaded comes from a buffer that the loop does not write.
-    const Id load = m_[id].ref;
-    const bool is_entry = m_.op(id) == Op::Result && m_.op(load) == Op::Load &&
-                          footprint_.is_steady(id) &&
-                          std::ranges::all_of(m_.operands(load), is_constant) &&
-                          is_always_valid(m_, loop, m_.access(load));
+    const bool is_entry = m_.op(id) == Op::Result && footprint_.is_steady(id) &&
+                          loads_a_fixed_place(m_, loop, m_[id].ref);
     known_beforehand_.push_back(
         is_entry || (is_pure(m_.op(id)) && std::ranges::all_of(m_.operands(id), is_known)));
   }

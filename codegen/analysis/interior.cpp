@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "codegen/analysis/footprint.h"
 #include "codegen/analysis/values.h"
 #include "codegen/ir/bounds.h"
 
@@ -30,19 +31,11 @@ Interior::Role Interior::role(Id id) const {
   return m_.contains(loop_, id) ? roles_[id - loop_ - 1] : Role{Kind::Invariant};
 }
 
-// A constant place in a field that the loop only reads, such as a lattice's list of directions.
+// A fixed place in a field that the loop only reads.
 bool Interior::is_table_entry(Id load) const {
-  const Access access = m_.access(load);
-  const Buffer& buffer = m_.buffer(access.buffer);
-  if (buffer.kind != BufferKind::Field || !buffer.origin.empty() || buffer.may_alias ||
-      written_[access.buffer] || !m_.constant(access.component)) {
-    return false;
-  }
-  for (std::size_t axis = 0; axis < buffer.rank; ++axis) {
-    const std::int64_t index = m_.integer(access.indices[axis]).value_or(-1);
-    if (index < 0 || index >= buffer.shape[axis]) return false;
-  }
-  return true;
+  if (!loads_a_fixed_place(m_, loop_, load)) return false;
+  const Buffer& buffer = m_.buffer(m_[load].ref);
+  return buffer.kind == BufferKind::Field && !buffer.may_alias && !written_[m_[load].ref];
 }
 
 Interior::Role Interior::infer(Id id) {
@@ -50,9 +43,7 @@ Interior::Role Interior::infer(Id id) {
   if (at.op == Op::Argument && at.ref == loop_ && at.type == Type::I32) {
     return {Kind::Position, id - loop_ - 1};
   }
-  if (at.op == Op::Result && m_.op(at.ref) == Op::Load && is_table_entry(at.ref)) {
-    return {Kind::Invariant};
-  }
+  if (at.op == Op::Result && is_table_entry(at.ref)) return {Kind::Invariant};
   if (!is_pure(at.op)) return {};
   const auto is_invariant = [&](Id operand) { return role(operand).kind == Kind::Invariant; };
   if (std::ranges::all_of(m_.operands(id), is_invariant)) return {Kind::Invariant};

@@ -106,15 +106,12 @@ Value* in_integer_registers(llvm::IRBuilder<>& b, Value* bits) {
   llvm::InlineAsm* move =
       llvm::InlineAsm::get(llvm::FunctionType::get(type, {type}, false),
                            fmt::format("mov.b{} $0, $1;", width), registers, false);
-  const auto moved = [&](Value* scalar) {
-    llvm::CallInst* call = b.CreateCall(move, {scalar});
+  const auto moved = [&](const ValueList& scalar) {
+    llvm::CallInst* call = b.CreateCall(move, scalar);
     call->setDoesNotAccessMemory();
     return call;
   };
-  if (!bits->getType()->isVectorTy()) return moved(bits);
-  ValueList lanes;
-  for (int k = 0; k < length_of(bits); ++k) lanes.push_back(moved(b.CreateExtractElement(bits, k)));
-  return vector_from(b, lanes);
+  return bits->getType()->isVectorTy() ? lane_by_lane(b, {bits}, moved) : moved({bits});
 }
 
 Value* integer_operation(Emission& e, Op op, Type type, Value* x, Value* y) {

@@ -42,13 +42,8 @@ Value* call_for_lanes(Emission& e, const std::string& name, Type type, ValueList
     return in_pieces(e.b, operands, length,
                      [&](const ValueList& piece) { return call(e, symbol, piece); });
   }
-  ValueList results;
-  for (int lane = 0; lane < e.lanes.width(); ++lane) {
-    ValueList scalars;
-    for (Value* operand : operands) scalars.push_back(e.b.CreateExtractElement(operand, lane));
-    results.push_back(call(e, name, scalars));
-  }
-  return vector_from(e.b, results);
+  return lane_by_lane(e.b, operands,
+                      [&](const ValueList& scalars) { return call(e, name, scalars); });
 }
 
 }  // namespace

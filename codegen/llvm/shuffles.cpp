@@ -139,4 +139,15 @@ Value* in_pieces(llvm::IRBuilder<>& b, const ValueList& operands, int length,
   return slice(b, concatenate(b, results), 0, total);
 }
 
+Value* lane_by_lane(llvm::IRBuilder<>& b, const ValueList& operands,
+                    llvm::function_ref<Value*(const ValueList&)> apply) {
+  ValueList results;
+  for (int lane = 0; lane < length_of(operands[0]); ++lane) {
+    ValueList scalars;
+    for (Value* operand : operands) scalars.push_back(b.CreateExtractElement(operand, lane));
+    results.push_back(apply(scalars));
+  }
+  return vector_from(b, results);
+}
+
 }  // namespace taichi_like::codegen
