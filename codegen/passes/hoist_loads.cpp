@@ -1,6 +1,7 @@
 // Loads an iteration's own element once, where inner loops or many ifs would each load and
 // transpose it. The load stays under any test that they all share.
 #include <algorithm>
+#include <iterator>
 #include <map>
 #include <tuple>
 
@@ -51,14 +52,22 @@ class HoistLoads : public Rewriter {
   }
 
   // The instruction with the first load, in the innermost region that holds all and is no loop's.
-  Id first_holder(Range range, Ids loads) const {
-    Id holder = range.begin;
-    while (in.next(holder) <= loads.front()) holder = in.next(holder);
+  Id first_holder(Range range, Ids loads) {
+    const Id holder = *std::prev(std::ranges::upper_bound(members_of(range), loads.front()));
     if (in.op(holder) != Op::If) return holder;
     for (const Range side : {in.first_region(holder), in.second_region(holder)}) {
       if (side.begin <= loads.front() && loads.back() < side.end) return first_holder(side, loads);
     }
     return holder;
+  }
+
+  // Kept, since a walk for each load of an unrolled loop would be quadratic.
+  const Values& members_of(Range range) {
+    Values& members = members_[range.begin];
+    if (members.empty()) {
+      for (Id id = range.begin; id < range.end; id = in.next(id)) members.push_back(id);
+    }
+    return members;
   }
 
   void rewrite(Id id) override {
@@ -71,6 +80,7 @@ class HoistLoads : public Rewriter {
     if (!is_replaced_[id]) copy(id);
   }
 
+  std::map<Id, Values> members_;       // of each region, by its start
   std::multimap<Id, Values> hoisted_;  // equal loads, by the instruction that they go before
   std::vector<bool> is_replaced_ = std::vector<bool>(in.size());
 };
