@@ -98,6 +98,43 @@ def inlined_funcs(n: int) -> Kernel:
     return run
 
 
+def sums(n: int) -> Kernel:
+    x, totals = ti.field(ti.f32, ELEMENTS), ti.field(ti.f32, n)
+
+    @ti.kernel
+    def run():
+        for i in x:
+            for k in ti.static(range(n)):
+                totals[k] += x[i] * k
+
+    return run
+
+
+def scatters(n: int) -> Kernel:
+    x, grid = ti.field(ti.f32, ELEMENTS), ti.field(ti.f32, n + ELEMENTS)
+
+    @ti.kernel
+    def run():
+        for i in x:
+            for k in ti.static(range(n)):
+                grid[int(x[i]) + k] += x[i] * k
+
+    return run
+
+
+def differentiated_products(n: int) -> Kernel:
+    x = ti.field(ti.f32, (n + 1, ELEMENTS), needs_grad=True)
+    y = ti.field(ti.f32, (n, ELEMENTS), needs_grad=True)
+
+    @ti.kernel
+    def run():
+        for i in range(ELEMENTS):
+            for k in ti.static(range(n)):
+                y[k, i] = x[k, i] * x[k + 1, i]
+
+    return run.grad
+
+
 LENGTHS = {
     arithmetic_steps: 2000,
     loads_and_stores: 300,
@@ -105,4 +142,7 @@ LENGTHS = {
     inner_loops: 100,
     parallel_loops: 30,
     inlined_funcs: 100,
+    sums: 200,
+    scatters: 200,
+    differentiated_products: 300,
 }

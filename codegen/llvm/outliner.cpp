@@ -2,14 +2,21 @@
 #include "codegen/llvm/outliner.h"
 
 #include <llvm/ADT/DenseMap.h>
+#include <llvm/ADT/DepthFirstIterator.h>
 #include <llvm/ADT/PostOrderIterator.h>
+#include <llvm/ADT/SetVector.h>
 #include <llvm/Analysis/LoopInfo.h>
 #include <llvm/IR/Dominators.h>
+#include <llvm/IR/InstIterator.h>
 #include <llvm/IR/Instructions.h>
 #include <llvm/Transforms/Utils/CodeExtractor.h>
 #include <llvm/Transforms/Utils/Local.h>
 
+#include <cstdlib>
+#include <utility>
 #include <vector>
+
+#include "codegen/llvm/frame.h"
 
 namespace taichi_like::codegen {
 namespace {
@@ -43,27 +50,49 @@ void keep_loops_rolled(llvm::Function& function) {
   for (llvm::Loop* loop : loops.getLoopsInPreorder()) loop->setLoopAlreadyUnrolled();
 }
 
-class Outliner {
+class Cuts {
  public:
-  explicit Outliner(llvm::Function& function) : function_(function), cache_(function) {}
+  explicit Cuts(llvm::Function& function) {
+    const llvm::DominatorTree tree(function);
+    const llvm::LoopInfo loops(tree);
+    llvm::DenseMap<const llvm::DomTreeNode*, std::size_t> dominated;
+    for (const llvm::DomTreeNode* node : llvm::post_order(tree.getRootNode())) {
+      if (node == tree.getRootNode()) break;
+      llvm::BasicBlock* block = node->getBlock();
+      const std::size_t total = dominated.lookup(node) + length(block);
+      if (total >= kPiece && !is_short(loops.getLoopFor(block))) {
+        starts_.insert(block);
+      } else {
+        dominated[node->getIDom()] += total;
+      }
+    }
+    for (const llvm::DomTreeNode* node : llvm::depth_first(tree.getRootNode())) {
+      llvm::BasicBlock* block = node->getBlock();
+      const Piece above =
+          node->getIDom() == nullptr ? Piece{} : pieces_[node->getIDom()->getBlock()];
+      pieces_[block] = starts_.contains(block) ? Piece{block, above.depth + 1} : above;
+    }
+  }
 
-  // Whether there was a piece to cut off.
-  bool outline_last_piece() {
-    const llvm::DominatorTree tree(function_);
-    llvm::BasicBlock* first = find_cut(tree);
-    if (first == nullptr) return false;
-    llvm::SmallVector<llvm::BasicBlock*> blocks;
-    tree.getDescendants(first, blocks);
-    llvm::Function* piece = llvm::CodeExtractor(blocks).extractCodeRegion(cache_);
-    if (piece == nullptr) return false;
-    piece->setName(kPieceName);
-    piece->addFnAttr(llvm::Attribute::NoInline);
-    piece->setConvergent();  // it may hold a GPU barrier
-    piece->removeFnAttr("nvvm.maxntid");
-    return true;
+  // The first block of each piece, with a piece ahead of the one that calls it.
+  llvm::ArrayRef<llvm::BasicBlock*> starts() const { return starts_.getArrayRef(); }
+
+  // Null in what stays of the function.
+  llvm::BasicBlock* start_of(const llvm::BasicBlock* block) const {
+    return pieces_.lookup(block).start;
+  }
+
+  // Whether a whole piece lies between two blocks.
+  bool are_apart(const llvm::BasicBlock* a, const llvm::BasicBlock* b) const {
+    return std::abs(pieces_.lookup(a).depth - pieces_.lookup(b).depth) > 1;
   }
 
  private:
+  struct Piece {
+    llvm::BasicBlock* start = nullptr;
+    int depth = 0;  // in calls
+  };
+
   std::size_t length(const llvm::BasicBlock* block) {
     const auto [entry, is_new] = lengths_.try_emplace(block);
     if (is_new) entry->second = block->size();
@@ -80,39 +109,85 @@ class Outliner {
     });
   }
 
-  llvm::BasicBlock* find_cut(const llvm::DominatorTree& tree) {
-    const llvm::LoopInfo loops(tree);
-    llvm::DenseMap<const llvm::DomTreeNode*, std::size_t> dominated;
-    for (const llvm::DomTreeNode* node : llvm::post_order(tree.getRootNode())) {
-      if (node == tree.getRootNode()) break;
-      llvm::BasicBlock* block = node->getBlock();
-      const std::size_t total = dominated.lookup(node) + length(block);
-      if (total >= kPiece && !is_short(loops.getLoopFor(block))) return block;
-      dominated[node->getIDom()] += total;
-    }
-    return nullptr;
-  }
-
-  llvm::Function& function_;
-  llvm::CodeExtractorAnalysisCache cache_;
+  llvm::SetVector<llvm::BasicBlock*> starts_;
+  llvm::DenseMap<const llvm::BasicBlock*, Piece> pieces_;
   llvm::DenseMap<const llvm::BasicBlock*, std::size_t> lengths_;
 };
+
+// As arguments, they would be passed through every piece on their way, which is quadratic in time
+// and in stack.
+void spare_the_pieces_far_values(llvm::Function& function) {
+  split_long_blocks(function);
+  const Cuts cuts(function);
+  move_far_values_to_frame(function, [&](const llvm::BasicBlock* a, const llvm::BasicBlock* b) {
+    return cuts.are_apart(a, b);
+  });
+}
+
+// LLVM visits every use of a piece's input, wherever it is. So each piece uses a copy of its own,
+// which the optimiser drops.
+void copy_inputs(llvm::Function& function, const Cuts& cuts) {
+  std::vector<llvm::Use*> crossings;
+  for (llvm::Instruction& user : llvm::instructions(function)) {
+    if (llvm::isa<llvm::PHINode>(user)) continue;
+    for (llvm::Use& use : user.operands()) {
+      const auto* made = llvm::dyn_cast<llvm::Instruction>(use);
+      // There is no cast of an aggregate.
+      if (made != nullptr && made->getType()->isSingleValueType() &&
+          cuts.start_of(made->getParent()) != cuts.start_of(user.getParent()))
+        crossings.push_back(&use);
+    }
+  }
+  llvm::DenseMap<std::pair<llvm::Value*, llvm::BasicBlock*>, llvm::Value*> copies;
+  for (llvm::Use* use : crossings) {
+    llvm::Value* value = use->get();
+    llvm::BasicBlock* start =
+        cuts.start_of(llvm::cast<llvm::Instruction>(use->getUser())->getParent());
+    llvm::Value*& copy = copies[{value, start}];
+    if (copy == nullptr)
+      copy = new llvm::BitCastInst(value, value->getType(), "", start->getFirstInsertionPt());
+    use->set(copy);
+  }
+}
+
+// LLVM gives such an argument too little room in PTX. Only light loops have lanes on the GPU.
+bool has_gpu_masks(llvm::Function& function) {
+  return function.getParent()->getTargetTriple().isNVPTX() &&
+         llvm::any_of(llvm::instructions(function), [](const llvm::Instruction& at) {
+           return at.getType()->isVectorTy() && at.getType()->isIntOrIntVectorTy(1);
+         });
+}
+
+void outline_pieces(llvm::Function& function) {
+  split_long_blocks(function);
+  const Cuts cuts(function);
+  copy_inputs(function, cuts);
+  const llvm::CodeExtractorAnalysisCache cache(function);
+  for (llvm::BasicBlock* start : cuts.starts()) {
+    llvm::SmallVector<llvm::BasicBlock*> blocks;
+    llvm::DominatorTree(function).getDescendants(start, blocks);
+    llvm::Function* piece = llvm::CodeExtractor(blocks).extractCodeRegion(cache);
+    if (piece == nullptr) continue;
+    piece->setName(kPieceName);
+    piece->addFnAttr(llvm::Attribute::NoInline);
+    piece->setConvergent();  // it may hold a GPU barrier
+    piece->removeFnAttr("nvvm.maxntid");
+  }
+}
 
 }  // namespace
 
 void outline_long_functions(llvm::Module& module) {
   std::vector<llvm::Function*> long_functions;
   for (llvm::Function& function : module) {
-    if (function.getInstructionCount() > kLongFunction) long_functions.push_back(&function);
+    if (function.getInstructionCount() > kLongFunction && !has_gpu_masks(function))
+      long_functions.push_back(&function);
   }
   for (llvm::Function* function : long_functions) {
     llvm::removeUnreachableBlocks(*function);  // they would be other ways into a piece
     keep_loops_rolled(*function);
-    split_long_blocks(*function);
-    Outliner outliner(*function);
-    // Each cut leaves a call behind, so a piece of very many inputs might never shrink the rest.
-    std::size_t cuts = function->getInstructionCount() / kPiece;
-    while (cuts > 0 && outliner.outline_last_piece()) --cuts;
+    spare_the_pieces_far_values(*function);
+    outline_pieces(*function);
   }
 }
 
