@@ -4,6 +4,8 @@
 #include <llvm/IR/Module.h>
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 #include "codegen/analysis/operands.h"
 #include "codegen/ir/fold.h"
@@ -92,10 +94,9 @@ Value* Atomics::across_warp(Id id, Value* value) const {
 }
 
 // The block's first thread gets the total, and all others the identity.
-Value* Atomics::across_block(Id id, Value* value) const {
+Value* Atomics::across_block(Id id, Value* value, Value* totals) const {
   llvm::IRBuilder<>& b = e_.b;
   const std::uint32_t warps = e_.task.block_size / kWarpSize;
-  Value* totals = shared_array(e_, value->getType(), warps);
   Value* thread = thread_in_block(b);
   Value* lane = b.CreateURem(thread, b.getInt32(kWarpSize));
   Value* warp_total = across_warp(id, value);
@@ -139,11 +140,19 @@ void Atomics::emit_invariant(Id value) {
 
 void Atomics::flush_reductions() {
   llvm::IRBuilder<>& b = e_.b;
+  // Two arrays serve any number of reductions in turn: a barrier lies between the reads of one and
+  // its next writes.
+  std::array<Value*, 2> warp_totals{};
   for (const Reduction& reduction : reductions_) {
     const Id id = reduction.atomic;
     Value* total =
         across_lanes(id, b.CreateLoad(reduction.partial->getAllocatedType(), reduction.partial));
-    if (e_.unit.target.gpu) total = across_block(id, total);
+    if (e_.unit.target.gpu) {
+      std::swap(warp_totals[0], warp_totals[1]);
+      if (warp_totals[0] == nullptr)
+        warp_totals[0] = shared_array(e_, b.getInt64Ty(), e_.task.block_size / kWarpSize);
+      total = across_block(id, total, warp_totals[0]);
+    }
     // If no iteration got to the update, its address need not be valid.
     when(b, b.CreateICmpNE(as_integer(b, total), as_integer(b, identity(id))), [&] {
       emit_invariant(e_.m.operand(id, 0));

@@ -30,7 +30,7 @@ class Atomics {
   Value* combine(ir::Id id, Value* left, Value* right) const;
   Value* across_lanes(ir::Id id, Value* vector) const;
   Value* across_warp(ir::Id id, Value* value) const;
-  Value* across_block(ir::Id id, Value* value) const;
+  Value* across_block(ir::Id id, Value* value, Value* totals) const;
   void emit_invariant(ir::Id value);
 
   void accumulate(ir::Id id, const Place& place);

@@ -94,6 +94,74 @@ def test_pieces_that_want_many_registers_fit_any_block(arch, block):
     assert_is_in_pieces(run)
 
 
+def most_arguments(kernel):
+    heads = re.findall(r"^define internal.*", kernel.inspect().llvm_ir, re.MULTILINE)
+    return max(head.count(",") + 1 for head in heads)
+
+
+def test_values_and_truths_that_outlive_many_pieces(arch):
+    steps = 1500
+    x = ti.field(ti.f32, (steps, COUNT), needs_grad=True)
+    y = ti.field(ti.f32, (steps, COUNT), needs_grad=True)
+    values = np.random.default_rng(0).integers(-4, 5, x.shape).astype(np.float32)
+    x.from_numpy(values)
+
+    @ti.kernel
+    def run():
+        for i in range(COUNT):
+            for k in ti.static(range(steps)):
+                y[k, i] = ti.select(x[k, i] > 0, x[k, i] * x[k, i], x[k, i])
+
+    y.grad.fill(1)
+    run.grad()
+    np.testing.assert_array_equal(x.grad.to_numpy(), np.where(values > 0, 2 * values, 1))
+    assert most_arguments(run.grad) < steps / 2
+
+
+def test_a_long_loop_that_swaps_many_variables(arch):
+    count, rounds, steps = 128, 3, 6000
+    x, trips = ti.field(ti.u32, (count, COUNT)), ti.field(ti.i32, COUNT)
+    start = np.arange(count * COUNT, dtype=np.uint32).reshape(x.shape)
+    x.from_numpy(start)
+    trips.from_numpy(np.arange(COUNT, dtype=np.int32) % rounds)
+
+    @ti.kernel
+    def run():
+        for i in range(COUNT):
+            v = ti.Vector([x[k, i] for k in ti.static(range(count))])
+            for _ in range(trips[i]):
+                for step in ti.static(range(steps)):
+                    v[0] = v[0] * 3 + step
+                v = ti.Vector([v[(k + 1) % v.n] for k in ti.static(range(v.n))])
+            for k in ti.static(range(v.n)):
+                x[k, i] = v[k]
+
+    run()
+    for done in range(rounds):
+        following = start.copy()
+        for step in range(steps):
+            following[0] = following[0] * 3 + step
+        start = np.where(done < trips.to_numpy(), np.roll(following, -1, axis=0), start)
+    np.testing.assert_array_equal(x.to_numpy(), start)
+    assert_is_in_pieces(run)
+
+
+def test_hundreds_of_sums_share_the_gpu_s_shared_memory(arch):
+    count = 220
+    sums = ti.field(ti.f64, count)
+
+    @ti.kernel
+    def run():
+        ti.loop_config(block_dim=1024)
+        for i in range(1100):
+            for k in ti.static(range(count)):
+                sums[k] += i * (k + 1)
+
+    run()
+    np.testing.assert_array_equal(sums.to_numpy(), 1099 * 550 * np.arange(1, count + 1))
+    assert run.inspect().llvm_ir.count("addrspace(3) global") <= 2
+
+
 def test_a_sum_of_more_terms_than_python_nests_calls(run_program):
     terms = " + ".join(f"{k} * a" for k in range(900))
     source = f"@ti.kernel\ndef run(a: int) -> int:\n    return {terms}\nprint(run(2))"
