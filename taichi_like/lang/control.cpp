@@ -137,6 +137,11 @@ void end_if(KernelBuilder& kernel) {
   kernel.ir().end_if();
 }
 
+std::optional<bool> known_truth(KernelBuilder& kernel, const Value& condition) {
+  const auto truth = kernel.known(test_of(kernel, condition));
+  return truth ? std::optional(truth->bits != 0) : std::nullopt;
+}
+
 Value conditional(KernelBuilder& kernel, const Value& condition, const Deferred& if_true,
                   const Deferred& if_false) {
   ir::Builder& ir = kernel.ir();

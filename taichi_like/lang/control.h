@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 
 #include "taichi_like/lang/kernel_builder.h"
@@ -12,6 +13,8 @@ namespace taichi_like::detail {
 void begin_if(KernelBuilder& kernel, const Value& condition);
 void begin_else(KernelBuilder& kernel);
 void end_if(KernelBuilder& kernel);
+// Whether a condition holds, if constants decide it outside all run-time branches and loops.
+std::optional<bool> known_truth(KernelBuilder& kernel, const Value& condition);
 
 // Builds a value in a region that runs only if it is needed.
 using Deferred = std::function<Value()>;

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "codegen/ir/builder.h"
 #include "taichi_like/core/field.h"
 #include "taichi_like/core/kernel.h"
+#include "taichi_like/lang/known_values.h"
 #include "taichi_like/lang/value.h"
 
 namespace taichi_like::detail {
@@ -47,6 +49,11 @@ class KernelBuilder {
   // An f32 too small to be normal is zero, like the results of a kernel's arithmetic.
   Value real(ir::Type type, double value);
 
+  // What a value is sure to be, when asked at the top level.
+  std::optional<ir::Constant> known(ir::Id value) {
+    return ir_.at_top_level() ? known_values_.of(ir_.module(), value) : std::nullopt;
+  }
+
   // Declares the next parameters, one for each entry.
   Value add_parameter(ir::Type type, Shape shape);
   // Declares the next array argument. `large` allows extents past 2^31.
@@ -80,6 +87,7 @@ class KernelBuilder {
  private:
   std::shared_ptr<Context> context_;
   ir::Builder ir_;
+  KnownValues known_values_;
   ir::Type default_float_;
   ir::Type default_integer_;
   bool debug_;

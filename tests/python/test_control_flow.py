@@ -297,6 +297,67 @@ def test_every_way_to_text_shows_a_run_time_value(arch, capsys):
     ]
 
 
+def test_loops_stay_parallel_in_a_branch_that_constant_variables_choose(arch):
+    x = ti.field(int, 3)
+
+    @ti.func
+    def add(mode, weights):
+        if mode == 1 and weights[1] > 0.5:
+            for i in x:
+                x[i] += 1
+        else:
+            for i in x:
+                x[i] += 10
+
+    @ti.kernel
+    def choose():
+        mode = 0
+        weights = ti.Vector([0.0, 0.25])
+        add(mode, weights)
+        mode = mode + 1
+        add(mode, weights)
+        weights[1] *= 4
+        add(mode, weights)
+
+    choose()
+    assert x.to_numpy().tolist() == [21, 21, 21]
+
+
+@pytest.mark.parametrize("given", [0, 1])
+def test_a_variable_that_may_have_changed_is_no_constant(arch, given):
+    @ti.func
+    def set_unless(target: ti.template(), stops):
+        if target == 0:
+            pass
+        if stops:
+            return
+        target = 1
+
+    @ti.kernel
+    def changes(n: int) -> ti.types.vector(6, int):
+        in_branch, in_loop, in_func, updated, carried = 0, 0, 0, 0, 0
+        entries, seen = ti.Vector([0, 0]), ti.Vector([0] * 6)
+        if n:
+            in_branch = 1
+        for _ in range(n):
+            in_loop = 1
+        set_unless(in_func, not n)
+        updated += n
+        entries[n] = 1
+        rounds = 0
+        while rounds <= n:
+            if carried:
+                seen[5] = 1
+            carried = 1
+            rounds += 1
+        for k, changed in ti.static(enumerate([in_branch, in_loop, in_func, updated, entries[1]])):
+            if changed:
+                seen[k] = 1
+        return seen
+
+    assert changes(given).to_list() == [given] * 6
+
+
 @pytest.mark.parametrize(("mode", "expected"), [(0, [1, 1, 1]), (1, [0, 2, 4]), (2, [3, 3, 0])])
 def test_loops_stay_parallel_in_a_branch_that_python_values_choose(arch, mode, expected):
     x = ti.field(int, 3)

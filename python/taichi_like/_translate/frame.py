@@ -51,7 +51,7 @@ class Translation:
         self.frame: Frame | None = None
         self.next_loop_is_serial = False
         self.next_block_size = self.next_cpu_threads = 0
-        self.known_branches = 0  # the open ones, of `if`s whose tests are Python values
+        self.known_branches = 0  # the open ones, of `if`s that constants decide
         self.ruled_out = 0  # the open operands that never run
         self.open_calls: list[Any] = []  # of real funcs
         self._expansions = 0

@@ -145,8 +145,12 @@ def _if(frame: Frame, node: ast.If) -> Exit | None:
     test = evaluate(frame, node.test)
     if calls(frame, node.test, _ops.static):
         return execute(frame, node.body if test else node.orelse)
-    if isinstance(test, NUMBERS) and not exits_of(node.body + node.orelse):
-        _known_branch(frame, node.body if test else node.orelse)
+    truth = bool(test) if isinstance(test, NUMBERS) else None
+    if truth is None:
+        test = _core.value(test)
+        truth = _core.known_truth(test)
+    if truth is not None and not exits_of(node.body + node.orelse):
+        _known_branch(frame, node.body if truth else node.orelse)
         return None
     _core.begin_if(test)
     frame.depth += 1
@@ -160,7 +164,7 @@ def _if(frame: Frame, node: ast.If) -> Exit | None:
 
 
 def _known_branch(frame: Frame, body: list[ast.stmt]) -> None:
-    """As in Taichi, a branch that Python values choose leaves its loops parallel."""
+    """As in Taichi, a branch that constants choose leaves its loops parallel."""
     frame.translation.known_branches += 1
     execute(frame, body)
     frame.translation.known_branches -= 1
