@@ -9,6 +9,7 @@
 
 #include "codegen/analysis/cooperation.h"
 #include "codegen/analysis/values.h"
+#include "codegen/analysis/variance.h"
 #include "codegen/ir/fold.h"
 
 namespace taichi_like::codegen {
@@ -49,6 +50,20 @@ void plan_for_cpu(const Module& m, const LoopTuning& tuning, TaskLaunch& launch)
   }
 }
 
+// Whether its inner loops reach memory only to read what all threads read, as over all pairs.
+bool only_broadcasts(const Module& m, Id loop) {
+  const Variance variance(m, loop);
+  bool reads = false;
+  Id inner_end = loop;
+  for (Id id = loop + 1; id < m[loop].ref; ++id) {
+    if (is_loop(m.op(id))) inner_end = std::max(inner_end, m[id].ref);
+    if (id > inner_end || !is_access(m.op(id))) continue;
+    if (m.op(id) != Op::Load || !variance.all_uniform(m.operands(id))) return false;
+    reads = true;
+  }
+  return reads;
+}
+
 void plan_for_gpu(const Module& m, const ArgumentLayout& layout, const LoopTuning& tuning,
                   TaskLaunch& launch) {
   constexpr Id kLongBody = 300;  // long bodies need many registers, which small blocks share better
@@ -68,6 +83,7 @@ void plan_for_gpu(const Module& m, const ArgumentLayout& layout, const LoopTunin
       m.type(m.operand(launch.loop, 0)) == Type::I64 || launch.block_size < 4;
   launch.strides = launch.reduces || !launch.trips || may_outgrow_grid;
   launch.any_block = wanted == 0 && !launch.reduces && m.plan(launch.task).lanes == 1;
+  launch.spreads_thinly = launch.any_block && !only_broadcasts(m, launch.loop);
   if (launch.reduces || !launch.trips) launch.waves = tuning.waves;
 }
 

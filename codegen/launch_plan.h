@@ -71,9 +71,10 @@ struct TaskLaunch {
   std::int64_t block_iterations = 1;
   std::optional<TripCount> trips;
   bool reduces = false;
-  bool strides = false;    // threads take several iterations each, so any grid will do
-  bool any_block = false;  // the code works in smaller blocks too, so a launch may choose
-  int waves = 1;           // how many times a striding loop's grid fills the device
+  bool strides = false;         // threads take several iterations each, so any grid will do
+  bool any_block = false;       // the code works in smaller blocks too, so a launch may choose
+  bool spreads_thinly = false;  // a short loop gains from blocks of a single warp
+  int waves = 1;                // how many times a striding loop's grid fills the device
 };
 
 struct LaunchPlan {

@@ -172,6 +172,7 @@ void outline_pieces(llvm::Function& function) {
     piece->addFnAttr(llvm::Attribute::NoInline);
     piece->setConvergent();  // it may hold a GPU barrier
     piece->removeFnAttr("nvvm.maxntid");
+    piece->removeFnAttr("nvvm.minctasm");
   }
 }
 

@@ -1,5 +1,5 @@
-// Loads an iteration's own element once, where inner loops or many ifs would each load and
-// transpose it. The load stays under any test that they all share.
+// Loads an iteration's own element once, where inner loops or many ifs would each load it, and
+// on the CPU transpose it. The load stays under any test that they all share.
 #include <algorithm>
 #include <iterator>
 #include <map>
@@ -21,10 +21,10 @@ constexpr std::size_t kManyLoads = 4;
 
 class HoistLoads : public Rewriter {
  public:
-  explicit HoistLoads(const Module& module) : Rewriter(module) {
+  HoistLoads(const Module& module, bool gpu) : Rewriter(module) {
     for (const Id task : in.tasks()) {
       const Id loop = in.loop_of(task);
-      if (in.plan(task).lanes > 1) plan(loop, written_buffers(in, task));
+      if (loop != kNoId && (gpu || in.plan(task).lanes > 1)) plan(loop, written_buffers(in, task));
     }
   }
 
@@ -34,7 +34,7 @@ class HoistLoads : public Rewriter {
   void plan(Id loop, const std::vector<bool>& written) {
     std::map<std::tuple<BufferId, Values, Id, std::uint32_t>, Values> alike;
     for (Id id = loop; id < in[loop].ref; ++id) {
-      if (in.op(id) != Op::Load || written[in[id].ref]) continue;
+      if (in.op(id) != Op::Load || written[in[id].ref] || in.buffer(in[id].ref).may_alias) continue;
       const Access load = in.access(id);
       if (load.count <= kMaxScalars && in.constant(load.component) &&
           is_always_valid(in, loop, load)) {
@@ -87,8 +87,8 @@ class HoistLoads : public Rewriter {
 
 }  // namespace
 
-Module hoist_loads(const Module& module) {
-  HoistLoads pass(module);
+Module hoist_loads(const Module& module, const PassOptions& options) {
+  HoistLoads pass(module, options.gpu);
   return pass.has_work() ? pass.run() : module;
 }
 

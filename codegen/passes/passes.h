@@ -55,7 +55,7 @@ ir::Module privatise_scatters(const ir::Module& module, const PassOptions& optio
 ir::Module serialise_sums(const ir::Module& module);
 ir::Module hold_elements(const ir::Module& module);
 ir::Module plan_lanes(ir::Module module, const PassOptions& options);
-ir::Module hoist_loads(const ir::Module& module);
+ir::Module hoist_loads(const ir::Module& module, const PassOptions& options);
 ir::Module split_interiors(const ir::Module& module);
 ir::Module flatten_loops(const ir::Module& module);
 ir::Module lower_layouts(const ir::Module& module);

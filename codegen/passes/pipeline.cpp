@@ -46,7 +46,8 @@ ir::Module lower(ir::Module m, std::span<const ArrayTraits> arrays, const PassOp
   }
   m = plan_lanes(hold_elements(m), options);
   m = tune_lanes(std::move(m), options, tuning);
-  if (!options.gpu) m = split_interiors(hoist_loads(m));
+  m = hoist_loads(m, options);
+  if (!options.gpu) m = split_interiors(m);
 
   m = drop_dead_code(lower_layouts(flatten_loops(m)));
   if (options.vector_atomics && has(m, ir::Op::Atomic)) m = join_atomics(m);

@@ -21,8 +21,10 @@ std::uint32_t block_for_occupancy(std::uint32_t largest,
   return best;
 }
 
-std::uint32_t block_for_spread(std::uint32_t block, std::int64_t iterations, int multiprocessors) {
-  while (block > kWarpSize && iterations < std::int64_t{block} * multiprocessors) block /= 2;
+std::uint32_t block_for_spread(std::uint32_t block, std::int64_t iterations, int multiprocessors,
+                               bool thinly) {
+  const std::uint32_t least = thinly ? kWarpSize : 4 * kWarpSize;
+  while (block > least && iterations < std::int64_t{block} * multiprocessors) block /= 2;
   return block;
 }
 

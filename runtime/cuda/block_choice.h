@@ -11,7 +11,9 @@ namespace taichi_like::runtime {
 std::uint32_t block_for_occupancy(std::uint32_t largest,
                                   const std::function<int(std::uint32_t)>& resident_blocks);
 
-// Halves `block`, down to a warp, while a short loop would leave multiprocessors idle.
-std::uint32_t block_for_spread(std::uint32_t block, std::int64_t iterations, int multiprocessors);
+// Halves `block` while a short loop would leave multiprocessors idle: down to one warp if `thinly`,
+// else to a warp for each of a multiprocessor's four schedulers.
+std::uint32_t block_for_spread(std::uint32_t block, std::int64_t iterations, int multiprocessors,
+                               bool thinly);
 
 }  // namespace taichi_like::runtime

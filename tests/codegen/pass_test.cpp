@@ -62,7 +62,7 @@ const std::map<std::string, std::function<Module(const Module&)>>& passes() {
       {"serialise_sums", serialise_sums},
       {"plan_lanes", [](const Module& m) { return plan_lanes(m, kAvx2); }},
       {"hold_elements", hold_elements},
-      {"hoist_loads", hoist_loads},
+      {"hoist_loads", [](const Module& m) { return hoist_loads(m, kAvx2); }},
       {"split_interiors", split_interiors},
       {"flatten_loops", flatten_loops},
       {"lower_layouts", lower_layouts},

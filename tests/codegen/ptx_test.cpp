@@ -41,6 +41,30 @@ std::string ptx_of(const Module& source, const Target& target) {
   return Backend(target).compile(module, LaunchPlan(module, true));
 }
 
+bool spreads_thinly(const char* index) {
+  const Module module = lower(parse(fmt::format(R"(
+@0 = field f32 shape(600)
+@1 = field f32 shape(64)
+parallel (%i = 0 to 64) {{
+  for (%j = 0 to 500) {{
+    %k = add %i, %j
+    %x = load @0[{}]
+    %y = load @1[%i]
+    %sum = add %x, %y
+    store @1[%i], %sum
+  }}
+}}
+)",
+                                                index)),
+                              {}, {.gpu = true});
+  return LaunchPlan(module, true).tasks.front().spreads_thinly;
+}
+
+TEST(CudaLaunch, ThreadsThatAllReadTheSameStayTogether) {
+  EXPECT_FALSE(spreads_thinly("%j"));
+  EXPECT_TRUE(spreads_thinly("%k"));
+}
+
 // Each kind of atomic on one type: as a reduction, a scatter, and with its result used.
 Module every_atomic(Type type) {
   std::string buffers = "@0 = field i32 shape(1000)\n";

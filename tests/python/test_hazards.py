@@ -240,3 +240,15 @@ def test_an_index_that_wraps_in_a_serial_loop(arch, dtype, shift):
 
     roll()
     np.testing.assert_array_equal(target.to_numpy(), np.roll(values, shift, axis=1))
+
+
+def test_a_load_stays_in_its_loop_if_another_argument_may_write_it(arch):
+    @ti.kernel
+    def double(source: ti.types.ndarray(), target: ti.types.ndarray(), rounds: int):
+        for i in range(source.shape[0]):
+            for _ in range(rounds):
+                target[i] = 2 * source[i]
+
+    values = np.ones((40, 2), np.int32)
+    double(values[:, 0], values.reshape(-1)[::2].view(np.uint32), 5)
+    assert values.tolist() == [[32, 1]] * 40

@@ -21,9 +21,10 @@ TEST(BlockChoice, ShrinksOnlyWhereClearlyMoreThreadsFit) {
 }
 
 TEST(BlockChoice, SpreadsShortLoopsOverTheMultiprocessors) {
-  EXPECT_EQ(block_for_spread(256, 1 << 20, 132), 256U);
-  EXPECT_EQ(block_for_spread(256, 10000, 132), 64U);
-  EXPECT_EQ(block_for_spread(256, 0, 132), 32U);
+  EXPECT_EQ(block_for_spread(256, 1 << 20, 132, true), 256U);
+  EXPECT_EQ(block_for_spread(256, 10000, 132, true), 64U);
+  EXPECT_EQ(block_for_spread(256, 0, 132, true), 32U);
+  EXPECT_EQ(block_for_spread(256, 512, 132, false), 128U);
 }
 
 }  // namespace
