@@ -191,6 +191,8 @@ void bind_control(py::module_& module) {
   });
   module.def("begin_if", in_kernel(detail::begin_if));
   module.def("known_truth", in_kernel(detail::known_truth));
+  module.def("enter_scope", [] { current_builder().enter_scope(); });
+  module.def("leave_scope", [] { current_builder().leave_scope(); });
   module.def("begin_else", in_kernel(detail::begin_else));
   module.def("end_if", in_kernel(detail::end_if));
   module.def("conditional", [](const Value& condition, py::handle if_true, py::handle if_false) {

@@ -65,13 +65,23 @@ const FieldBinding* KernelBuilder::binding_of(ir::BufferId buffer) const {
 }
 
 void KernelBuilder::enter_region() {
-  open_regions_.push_back(static_cast<std::uint32_t>(regions_.size()));
-  regions_.push_back({ir_.module().size(), ir::kNoId});
+  enter_scope();
+  open_regions_.push_back(open_scopes_.back());
 }
 
 void KernelBuilder::leave_region() {
-  regions_[open_regions_.back()].end = ir_.module().size();
   open_regions_.pop_back();
+  leave_scope();
+}
+
+void KernelBuilder::enter_scope() {
+  open_scopes_.push_back(static_cast<std::uint32_t>(scopes_.size()));
+  scopes_.push_back({ir_.module().size(), ir::kNoId});
+}
+
+void KernelBuilder::leave_scope() {
+  scopes_[open_scopes_.back()].end = ir_.module().size();
+  open_scopes_.pop_back();
 }
 
 std::shared_ptr<Kernel> KernelBuilder::finish() {
@@ -79,7 +89,7 @@ std::shared_ptr<Kernel> KernelBuilder::finish() {
   ir::Module module = ir_.finish();
   std::vector<codegen::StoppedLoads> stopped;
   stopped.reserve(stops_.size());
-  for (const auto& [buffer, region] : stops_) stopped.push_back({buffer, regions_[region]});
+  for (const auto& [buffer, scope] : stops_) stopped.push_back({buffer, scopes_[scope]});
   if (!stopped.empty()) module = codegen::stop_gradients(module, stopped);
   return std::make_shared<Kernel>(context_, std::move(module), std::move(bindings_));
 }

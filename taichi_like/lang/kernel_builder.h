@@ -74,12 +74,15 @@ class KernelBuilder {
   // Run-time branches and loops are numbered, so that a front end can refuse a value that has
   // outlived the one that made it.
   std::uint32_t region() const { return open_regions_.back(); }
-  bool is_open(std::uint32_t region) const { return regions_[region].end == ir::kNoId; }
+  bool is_open(std::uint32_t region) const { return scopes_[region].end == ir::kNoId; }
   void enter_region();
   void leave_region();
 
-  // No derivative flows through this buffer's loads anywhere in the open region.
-  void stop_gradient(ir::BufferId buffer) { stops_.emplace_back(buffer, region()); }
+  // A scope is a region, or the side of a branch that was chosen while compiling.
+  void enter_scope();
+  void leave_scope();
+  // No derivative flows through this buffer's loads anywhere in the open scope.
+  void stop_gradient(ir::BufferId buffer) { stops_.emplace_back(buffer, open_scopes_.back()); }
 
   // Ends the building.
   std::shared_ptr<Kernel> finish();
@@ -98,7 +101,8 @@ class KernelBuilder {
   std::vector<Warning> warnings_;
   std::string quoted_source_;
   std::vector<std::uint32_t> open_regions_{0};
-  std::vector<ir::Range> regions_{{0, ir::kNoId}};  // their instructions; an open one has no end
+  std::vector<std::uint32_t> open_scopes_{0};
+  std::vector<ir::Range> scopes_{{0, ir::kNoId}};  // their instructions; an open one has no end
   std::vector<std::pair<ir::BufferId, std::uint32_t>> stops_;
 };
 

@@ -327,6 +327,25 @@ def test_fills_and_copies_in_a_tape_are_differentiated(arch):
     assert (loss[None], x.grad.to_numpy().tolist()) == (pytest.approx(51.2, rel=1e-12), [3, 3])
 
 
+def test_stop_grad_stays_in_a_branch_that_constants_choose(arch):
+    x, loss = ti.field(float, (), needs_grad=True), ti.field(float, (), needs_grad=True)
+    x[None] = 3
+
+    @ti.kernel
+    def run():
+        on = 1
+        if on:
+            ti.stop_grad(x)
+            loss[None] += x[None]
+        if True:
+            ti.stop_grad(x)
+        loss[None] += x[None] ** 2
+
+    with ti.ad.Tape(loss):
+        run()
+    assert (loss[None], x.grad[None]) == (12, 6)
+
+
 def test_stop_grad_covers_its_whole_block_and_no_other(arch):
     x, loss = variable([2]), variable(0)
 

@@ -323,6 +323,32 @@ def test_loops_stay_parallel_in_a_branch_that_constant_variables_choose(arch):
     assert x.to_numpy().tolist() == [21, 21, 21]
 
 
+def test_only_a_plain_test_of_a_constant_makes_a_range_parallel(arch):
+    x = ti.field(int, 5000)
+
+    @ti.func
+    def number(mode: int):
+        if mode != -1:
+            for i in range(x.shape[0]):
+                x[i] = i
+
+    @ti.kernel
+    def plain():
+        number(1)
+
+    @ti.kernel
+    def compound():
+        mode = 1
+        if mode == 0 or mode == 1:
+            for i in range(1, x.shape[0]):
+                x[i] += x[i - 1]
+
+    assert (len(plain.inspect().loops), len(compound.inspect().loops)) == (1, 0)
+    plain()
+    compound()
+    assert x[4999] == sum(range(5000))
+
+
 @pytest.mark.parametrize("given", [0, 1])
 def test_a_variable_that_may_have_changed_is_no_constant(arch, given):
     @ti.func

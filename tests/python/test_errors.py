@@ -203,11 +203,11 @@ def test_an_endless_recursion_is_named_under_any_recursion_limit(run_program, de
                 deeper(level + 1, n - 1)
 
         @ti.kernel
-        def run():
-            deeper(0, 3)
+        def run(n: int):
+            deeper(0, n)
 
         try:
-            run()
+            run(3)
         except ti.TaichiCompilationError as error:
             print(error)
     """

@@ -52,6 +52,7 @@ class Translation:
         self.next_loop_is_serial = False
         self.next_block_size = self.next_cpu_threads = 0
         self.known_branches = 0  # the open ones, of `if`s that constants decide
+        self.serial_branches = 0  # those of them whose loops over ranges stay serial
         self.ruled_out = 0  # the open operands that never run
         self.open_calls: list[Any] = []  # of real funcs
         self._expansions = 0
@@ -96,6 +97,7 @@ class Frame:
         self.number = _core.add_frame(printable(source.file), source.name)
         self.line = 0
         self.names: dict[str, Any] = {}
+        self.constants: dict[str, Expr] = {}  # the variables that keep the number they were given
         self.loops: list[OpenLoop] = []
         self.depth = 0  # of run-time branches and loops
         self.is_static = False  # inside ti.static(...)
@@ -162,12 +164,17 @@ class Frame:
         self._shadowed.append((name, self.names.get(name, _UNBOUND)))
         self.names[name] = value
 
+    def bind_constant(self, name: str, value: Expr) -> None:
+        """The same for a variable that was given a Python number, and is never changed."""
+        self.bind(name, value)
+        self.constants[name] = value
+
     def declare(self, name: str, value: Any) -> None:
         """Makes a variable that starts as a copy of the value."""
         # A constant that stays one lets `x ** n` unroll. For other values, proving that they are
         # never changed costs more than the variable, which the compiler removes anyway.
         if isinstance(value, NUMBERS) and self.source.is_constant(name):
-            self.bind(name, _core.value(value))
+            self.bind_constant(name, _core.value(value))
         else:
             self.bind(name, copy_to_variables(value))
 

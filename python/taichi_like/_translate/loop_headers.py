@@ -48,16 +48,19 @@ def _names(target: Any) -> list[str]:
 
 def _begin(frame: Frame, node: Any, options: tuple[bool, int, int]) -> tuple[Any, _core.Expr, Any]:
     """The open loop, its index, and what it runs over unless that is a range."""
+    range_options = (True, 0, 0) if frame.translation.serial_branches else options
     if calls(frame, node, range):
         args = evaluate_all(frame, node.args)
         if not 1 <= len(args) <= 3 or node.keywords:
             raise TaichiSyntaxError("range takes an end; a begin and an end; or those and a step")
         bounds = (0, args[0], 1) if len(args) == 1 else (*args, 1)[:3]
-        loop = _core.begin_range(bounds, *options)
+        loop = _core.begin_range(bounds, *range_options)
         return loop, loop.index, None
     source = evaluate(frame, node)
     is_grouped = isinstance(source, Grouped)
-    loop = _begin_over(source._source if is_grouped else source, is_grouped, node, options)
+    domain = source._source if is_grouped else source
+    is_range = isinstance(domain, NdRange | range)
+    loop = _begin_over(domain, is_grouped, node, range_options if is_range else options)
     # As in Taichi, the separate indices of an ndrange follow default_ip, and no others do.
     is_wide = isinstance(source, NdRange) and as_dtype(int) is i64
     return loop, _core.cast(loop.index, i64._code) if is_wide else loop.index, source

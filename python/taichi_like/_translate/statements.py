@@ -13,7 +13,7 @@ from taichi_like import _core, _ops
 from taichi_like._annotations import is_value_type
 from taichi_like._compound import MatrixType
 from taichi_like._core import Expr
-from taichi_like._dtypes import NUMBERS, as_dtype, u1
+from taichi_like._dtypes import as_dtype, u1
 from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
 from taichi_like._iteration import LoopNest
 from taichi_like._results import cast_func_result, conform_result
@@ -30,6 +30,7 @@ from taichi_like._translate.expressions import (
     unpack,
 )
 from taichi_like._translate.frame import Exit, Frame, OpenLoop, leaves_of, snapshot
+from taichi_like._translate.known_tests import Decision, decide
 from taichi_like._translate.loop_headers import begin_for
 from taichi_like._translate.source import exits_of
 
@@ -145,12 +146,9 @@ def _if(frame: Frame, node: ast.If) -> Exit | None:
     test = evaluate(frame, node.test)
     if calls(frame, node.test, _ops.static):
         return execute(frame, node.body if test else node.orelse)
-    truth = bool(test) if isinstance(test, NUMBERS) else None
-    if truth is None:
-        test = _core.value(test)
-        truth = _core.known_truth(test)
-    if truth is not None and not exits_of(node.body + node.orelse):
-        _known_branch(frame, node.body if truth else node.orelse)
+    decision = decide(frame, node.test, test)
+    if decision is not None and not exits_of(node.body + node.orelse):
+        _known_branch(frame, node.body if decision.holds else node.orelse, decision)
         return None
     _core.begin_if(test)
     frame.depth += 1
@@ -163,11 +161,16 @@ def _if(frame: Frame, node: ast.If) -> Exit | None:
     return Exit.RETURN if first is second is Exit.RETURN else None
 
 
-def _known_branch(frame: Frame, body: list[ast.stmt]) -> None:
-    """As in Taichi, a branch that constants choose leaves its loops parallel."""
-    frame.translation.known_branches += 1
+def _known_branch(frame: Frame, body: list[ast.stmt], decision: Decision) -> None:
+    """Translates the one side that runs, in which loops stay at the top level."""
+    translation = frame.translation
+    translation.known_branches += 1
+    translation.serial_branches += not decision.is_parallel
+    _core.enter_scope()
     execute(frame, body)
-    frame.translation.known_branches -= 1
+    _core.leave_scope()
+    translation.serial_branches -= not decision.is_parallel
+    translation.known_branches -= 1
 
 
 def _loop_body(frame: Frame, native: _core.Loop | LoopNest, body: list[ast.stmt]) -> OpenLoop:

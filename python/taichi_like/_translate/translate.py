@@ -105,8 +105,10 @@ def pass_argument(frame: Frame, name: str, annotation: Any, argument: Any) -> No
         frame.bind(name, copy_to_variables(argument) if _is_temporary(argument) else argument)
     elif is_dtype(annotation):
         value = _core.cast(argument, as_dtype(annotation)._code)
-        is_constant = isinstance(argument, NUMBERS) and frame.source.is_constant(name)
-        frame.bind(name, value if is_constant else _core.variable(value))
+        if isinstance(argument, NUMBERS) and frame.source.is_constant(name):
+            frame.bind_constant(name, value)
+        else:
+            frame.bind(name, _core.variable(value))
     elif isinstance(annotation, MatrixType):
         value = _core.value(argument)
         if not annotation._matches(value._shape):
