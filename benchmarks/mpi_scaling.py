@@ -85,7 +85,9 @@ def report(rows: list[dict[str, float]]) -> None:
     most = [row for row in rows if row["ranks"] == rows[-1]["ranks"]]
     side, step, swap = (np.array([row[key] for row in most]) for key in ("side", "step", "swap"))
     per_cell = float(np.sum(step - swap) / np.sum(side**2))
-    per_byte, per_message = np.polyfit(4 * side, swap / 4, 1)
+    # Noise can outweigh so few bytes.
+    per_byte = max(np.polyfit(4 * side, swap / 4, 1)[0], 0)
+    per_message = np.mean(swap / 4 - per_byte * 4 * side)
     print(f"\nc = {per_cell * 1e9:.2f} ns, a = {per_message * 1e6:.1f} us", end=", ")
     print(f"b = {per_byte * 1e9:.2f} ns")
     for length in SIDES:

@@ -17,19 +17,24 @@ constexpr std::int64_t kMaxTrips = 27;
 constexpr std::int64_t kMaxUnrolledSize = 3000;
 constexpr std::int64_t kMaxStreamingSize = 120;
 constexpr std::int64_t kStep = 4;
+// With few threads, nothing else hides the wait for each round's loads, and registers are to spare.
+constexpr std::int64_t kFewIterations = 1 << 14;
+constexpr std::int64_t kLongStep = 16;
 
 class UnrollLoops : public Rewriter {
  public:
   UnrollLoops(const Module& module, bool gpu) : Rewriter(module), gpu_(gpu) {
     for (Id id = 0; id < in.size(); id = in.next(id)) {
-      if (in.op(id) == Op::Parallel && !has_op(in, id, Op::Function)) study(in.first_region(id));
+      if (in.op(id) != Op::Parallel || has_op(in, id, Op::Function)) continue;
+      has_few_threads_ = constant_trips(in, id).value_or(kFewIterations + 1) <= kFewIterations;
+      study(in.first_region(id));
     }
   }
 
   bool has_work() const { return !ways_.empty(); }
 
  private:
-  enum class Way : std::uint8_t { Whole, InSteps };
+  enum class Way : std::uint8_t { Whole, InSteps, InLongSteps };
   struct Extent {
     std::int64_t size = 0;  // in instructions, once unrolled
     bool loops = false;     // some loop remains
@@ -58,7 +63,9 @@ class UnrollLoops : public Rewriter {
       return {trips * first.size};
     }
     if (gpu_ && !first.loops && first.size <= kMaxStreamingSize && streams(id)) {
-      ways_[id] = Way::InSteps;
+      const bool is_long = has_few_threads_ && trips >= 8 * kLongStep &&
+                           in.integer(in.operand(id, 0)).value_or(1) % kLongStep == 0;
+      ways_[id] = is_long ? Way::InLongSteps : Way::InSteps;
     }
     return {first.size, true};
   }
@@ -115,15 +122,17 @@ class UnrollLoops : public Rewriter {
       }
       return bind_results(id, carried);
     }
-    const Id step = out.integer(type, kStep);
+    const std::int64_t length = way->second == Way::InSteps ? kStep : kLongStep;
+    const Id step = out.integer(type, length);
     const Id end = out.binary(Op::Max, map(in.operand(id, 1)), out.integer(type, begin));
     const Id steps = out.binary(Op::FloorDiv, end, step);
-    carried = rounds(id, out.integer(type, begin / kStep), steps, kStep, carried);
+    carried = rounds(id, out.integer(type, begin / length), steps, length, carried);
     const Id rest = out.binary(Op::Mul, steps, step);
     bind_results(id, rest == end ? carried : rounds(id, rest, end, 1, carried));
   }
 
   bool gpu_;
+  bool has_few_threads_ = false;  // in the parallel loop that is being studied
   std::map<Id, Way> ways_;
 };
 

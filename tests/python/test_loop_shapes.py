@@ -214,3 +214,24 @@ def test_stores_past_the_cache_arrive_in_aligned_and_unaligned_rows(arch):
 
     run()
     assert np.array_equal(x.to_numpy().ravel(), np.arange(4099 * 8200, dtype=np.int32))
+
+
+@pytest.mark.parametrize(("begin", "end"), [(0, 128), (16, 203), (4, 160)])
+def test_few_threads_walk_a_long_row_in_order(arch, begin, end):
+    x, out = ti.Vector.field(3, ti.u32, end), ti.field(ti.u32, 5)
+    values = np.arange(3 * end, dtype=np.uint32).reshape(end, 3)
+    x.from_numpy(values)
+
+    @ti.kernel
+    def run():
+        for i in out:
+            digest = ti.u32(i)
+            for j in range(begin, end):
+                digest = digest * 31 + (x[j].x ^ x[j].z)
+            out[i] = digest
+
+    run()
+    expected = np.arange(5, dtype=np.uint32)
+    for row in values[begin:]:
+        expected = expected * 31 + (row[0] ^ row[2])
+    np.testing.assert_array_equal(out.to_numpy(), expected)
