@@ -1,18 +1,15 @@
-"""Reverse mode, forward mode and finite differences must agree on random kernels.
-
-DIFFERENTIAL_PROGRAMS sets how many are tried.
-"""
+"""Reverse mode, forward mode and finite differences must agree on random kernels."""
 
 import linecache
-import os
 
 import numpy as np
 import pytest
+from seeds import chosen_seeds
 from smooth_kernels import SIZE, SmoothKernel
 
 import taichi_like as ti
 
-SEEDS = range(int(os.environ.get("DIFFERENTIAL_PROGRAMS", "24")))
+SEEDS = chosen_seeds(24)
 CPU_VARIANTS = [{}, {"cpu_simd": "off"}, {"cpu_max_num_threads": 1}, {"fast_math": False}]
 
 

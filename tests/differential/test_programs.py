@@ -1,11 +1,7 @@
-"""Random kernels must give what plain Python gives, on every arch, width and thread count.
-
-DIFFERENTIAL_PROGRAMS is how many are tried, or their seeds as first:end.
-"""
+"""Random kernels must give what plain Python gives, on every arch, width and thread count."""
 
 import contextlib
 import io
-import os
 import random
 import re
 from pathlib import Path
@@ -17,13 +13,14 @@ from buffers import ALIASES, ARGUMENTS, DENSE, NUMPY_TYPES, SPARSE, initial_data
 from random_kernels import Program
 from random_nests import program_of
 from reference import run_in_python
+from seeds import chosen_seeds
 from shrinking import shrink
 
 import taichi_like as ti
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-SEEDS = range(*map(int, os.environ.get("DIFFERENTIAL_PROGRAMS", "100").split(":")))
+SEEDS = chosen_seeds(100)
 WIDTHS = ["auto", "off", *["avx2"] * ("avx512vl" in Path("/proc/cpuinfo").read_text())]
 THREADS = [1, 2, 3, 5]
 UNIFORM = 3
