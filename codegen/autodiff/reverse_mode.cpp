@@ -308,6 +308,16 @@ Module detach_constants(const Module& module, const BufferPairs& gradients) {
 
 }  // namespace
 
+std::vector<BufferId> extremum_targets(const Module& module) {
+  std::set<BufferId> targets;
+  for (const Instruction& at : module.instructions) {
+    const bool is_extremum =
+        at.op == Op::Atomic && (at.combine == Op::Min || at.combine == Op::Max);
+    if (is_extremum && is_float(module.buffer(at.ref).type)) targets.insert(at.ref);
+  }
+  return {targets.begin(), targets.end()};
+}
+
 Module reverse_mode(const Module& module, BufferPairs gradients,
                     const std::function<void(std::string_view)>& warn) {
   if (!has_any_pair(gradients)) {
@@ -319,6 +329,10 @@ Module reverse_mode(const Module& module, BufferPairs gradients,
   Module primal = drop_dead_code(
       forward_memory_but_updates(normalise_for_derivatives(detach_constants(module, gradients))));
   std::vector<BufferId> cleared = add_scratch_derivatives(primal, gradients);
+  // Scratch buffers are among the targets now: the adjoint takes their extrema again itself.
+  for (const BufferId target : extremum_targets(primal)) {
+    if (gradients[target] != kNoBuffer) primal.signature.fast_math = false;
+  }
   ReverseMode pass(primal, gradients, std::move(cleared));
   Module adjoint = pass.tidy(pass.run());
   if (warn) std::ranges::for_each(find_overwrites(primal, adjoint), warn);

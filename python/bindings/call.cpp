@@ -40,7 +40,7 @@ class Call {
 
   py::object launch(Substitute substitute) {
     const std::shared_ptr<detail::Kernel> derived = derive(substitute.derivative);
-    detail::Kernel& kernel = derived ? *derived : *specialisation_->kernel;
+    detail::Kernel& kernel = derived ? *derived : primal();
     const ir::Signature& signature = kernel.signature();
     Words words;
     for (std::size_t k = 0; k < parameters_.size(); ++k) add_words(k, signature, words);
@@ -71,10 +71,11 @@ class Call {
 
   py::object inspect(std::optional<detail::Derivative> derivative) {
     const std::shared_ptr<detail::Kernel> derived = derive(derivative);
+    const detail::Kernel& kernel = derived ? *derived : primal();
     detail::Inspection inspection;
     {
       const Unlocked unlocked;
-      inspection = (derived ? derived : specialisation_->kernel)->inspect(views_.span());
+      inspection = kernel.inspect(views_.span());
     }
     py::list loops;
     for (const auto& loop : inspection.loops) {
@@ -154,6 +155,24 @@ class Call {
     if (const auto overlap = find_view_of_own_field(kernel, views_.span())) {
       ask(callee_, "refuse_view", arrays_.span()[overlap->array].parameter, overlap->field);
     }
+  }
+
+  // A torch tensor may be given its gradient after the launch.
+  bool may_have_gradient(std::size_t array) {
+    const std::size_t k = arrays_.span()[array].parameter;
+    const py::handle argument = arguments_[k];
+    return parameters_[k].takes_gradient && (py::hasattr(argument, "requires_grad") ||
+                                             !py::getattr(argument, "grad", py::none()).is_none());
+  }
+
+  detail::Kernel& primal() {
+    detail::Kernel& kernel = *specialisation_->kernel;
+    const detail::ExtremumTargets& targets = kernel.extremum_targets();
+    if (targets.empty()) return kernel;
+    const bool in_array =
+        std::ranges::any_of(targets.arrays, [&](std::size_t k) { return may_have_gradient(k); });
+    const Unlocked unlocked;
+    return specialisation_->derived.primal(kernel, in_array);
   }
 
   std::shared_ptr<detail::Kernel> derive(std::optional<detail::Derivative> derivative) {

@@ -17,6 +17,13 @@ std::vector<std::int64_t> origin_of(const ir::Buffer& layout) {
   return layout.origin.empty() ? std::vector<std::int64_t>(layout.rank) : layout.origin;
 }
 
+// Needs the launch mutex.
+bool has_gradient_of_field_extremum(const Kernel& kernel) {
+  return std::ranges::any_of(kernel.extremum_targets().fields, [&](std::size_t k) {
+    return (*kernel.fields()[k].derivatives)[Derivative::kGradient] != nullptr;
+  });
+}
+
 std::shared_ptr<Kernel> derive(const Kernel& kernel, Derivative kind,
                                const std::vector<bool>& has_gradient,
                                const std::vector<std::shared_ptr<Field>>& derivatives) {
@@ -109,7 +116,7 @@ void PairedModule::pair_array(std::size_t k, ir::Type type, std::string_view suf
 
 std::shared_ptr<Kernel> PairedModule::bind(const Kernel& original, ir::Module transformed) {
   return std::make_shared<Kernel>(original.context().shared_from_this(), std::move(transformed),
-                                  std::move(fields));
+                                  std::move(fields), original.rounding());
 }
 
 std::shared_ptr<Kernel> DerivedKernels::get(const Kernel& kernel, Derivative kind,
@@ -129,8 +136,27 @@ std::shared_ptr<Kernel> DerivedKernels::get(const Kernel& kernel, Derivative kin
   Entry entry{kind, has_gradient};
   for (const FieldBinding& field : kernel.fields())
     entry.derivatives.push_back(derivative_of(field));
-  entry.kernel = derive(kernel, kind, has_gradient, entry.derivatives);
+  const auto is_paired = [&](std::size_t k) { return k < has_gradient.size() && has_gradient[k]; };
+  const bool seeks_winner = kind == Derivative::kGradient &&
+                            (has_gradient_of_field_extremum(kernel) ||
+                             std::ranges::any_of(kernel.extremum_targets().arrays, is_paired));
+  entry.kernel =
+      derive(seeks_winner ? repeatable(kernel) : kernel, kind, has_gradient, entry.derivatives);
   return entries_.emplace_back(std::move(entry)).kernel;
+}
+
+Kernel& DerivedKernels::primal(Kernel& kernel, bool in_array) {
+  if (kernel.extremum_targets().empty()) return kernel;
+  const std::scoped_lock lock(kernel.context().launch_mutex());
+  return in_array || has_gradient_of_field_extremum(kernel) ? repeatable(kernel) : kernel;
+}
+
+Kernel& DerivedKernels::repeatable(const Kernel& kernel) {
+  if (!repeatable_) {
+    repeatable_ = std::make_shared<Kernel>(kernel.context().shared_from_this(), kernel.module(),
+                                           kernel.fields(), Rounding::kRepeatable);
+  }
+  return *repeatable_;
 }
 
 }  // namespace taichi_like::detail

@@ -54,6 +54,9 @@ class DerivedKernels {
   // Throws codegen::NotDifferentiable.
   std::shared_ptr<Kernel> get(const Kernel& kernel, Derivative kind,
                               const std::vector<bool>& has_gradient);
+  // What to launch for the kernel itself: a twin that rounds as its adjoint does, if it takes an
+  // extremum that has a gradient. `in_array` tells whether that may hold for one of its arrays.
+  Kernel& primal(Kernel& kernel, bool in_array);
 
  private:
   struct Entry {
@@ -63,7 +66,10 @@ class DerivedKernels {
     std::shared_ptr<Kernel> kernel;
   };
 
+  Kernel& repeatable(const Kernel& kernel);
+
   std::vector<Entry> entries_;
+  std::shared_ptr<Kernel> repeatable_;
 };
 
 }  // namespace taichi_like::detail

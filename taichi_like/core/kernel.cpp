@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include "codegen/autodiff/autodiff.h"
 #include "codegen/errors.h"
 #include "codegen/ir/printer.h"
 #include "taichi_like/core/launch/autotuner.h"
@@ -50,6 +51,18 @@ void fill_arguments(const Variant& variant, std::span<const abi::Word> params,
   }
 }
 
+ExtremumTargets find_extremum_targets(const ir::Module& module) {
+  ExtremumTargets targets;
+  for (const ir::BufferId id : codegen::extremum_targets(module)) {
+    const ir::BufferKind kind = module.buffer(id).kind;
+    const std::size_t position =
+        std::ranges::count(std::span(module.signature.buffers).first(id), kind, &ir::Buffer::kind);
+    if (kind == ir::BufferKind::Field) targets.fields.push_back(position);
+    if (kind == ir::BufferKind::Array) targets.arrays.push_back(position);
+  }
+  return targets;
+}
+
 // What runs for one kind of array arguments: one variant, or whichever the autotuner picks.
 struct Choice {
   std::vector<codegen::ArrayTraits> traits;
@@ -70,6 +83,8 @@ struct Kernel::State {
   std::shared_ptr<Context> context;
   ir::Module module;
   std::vector<FieldBinding> fields;
+  Rounding rounding;
+  ExtremumTargets extremum_targets;
   std::vector<ArrayParameter> parameters;
   bool draws = false;  // random numbers
   std::vector<std::unique_ptr<Choice>> choices;
@@ -87,14 +102,15 @@ struct Kernel::State {
     const Settings& settings = context->settings();
     const bool is_sparse = std::ranges::any_of(
         fields, [](const FieldBinding& field) { return field.tree != nullptr; });
-    if (!is_sparse && !settings.deterministic) return;
+    const bool has_exact_sums = settings.deterministic || rounding == Rounding::kRepeatable;
+    if (!is_sparse && !has_exact_sums) return;
     if (settings.deterministic) warn_of_races(*context, module, fields);
     original = {module, fields};
     // Indices are checked now, while they are still the user's.
     module = codegen::normalise(std::move(module), settings.debug || settings.check_out_of_bound);
     const auto first_sparse = static_cast<ir::BufferId>(module.signature.buffers.size());
     if (is_sparse) sparse.emplace(module, fields);
-    if (settings.deterministic) exact.emplace(*context, module, fields, first_sparse);
+    if (has_exact_sums) exact.emplace(*context, module, fields, first_sparse);
   }
 
   std::unique_ptr<Variant> lower(codegen::PassOptions options,
@@ -206,10 +222,12 @@ struct Kernel::State {
 };
 
 Kernel::Kernel(std::shared_ptr<Context> context, ir::Module module,
-               std::vector<FieldBinding> fields)
+               std::vector<FieldBinding> fields, Rounding rounding)
     : state_(std::make_unique<State>(
-          State{std::move(context), std::move(module), std::move(fields)})) {
+          State{std::move(context), std::move(module), std::move(fields), rounding})) {
   ir::Module& m = state_->module;
+  if (rounding == Rounding::kRepeatable) m.signature.fast_math = false;
+  state_->extremum_targets = find_extremum_targets(m);
   state_->add_hidden_memory();
   std::vector<bool> written(m.signature.buffers.size());
   for (const ir::Instruction& at : m.instructions) {
@@ -310,6 +328,8 @@ bool Kernel::uses(const runtime::Allocation& memory) const {
       state_->fields, [&](const FieldBinding& field) { return field.memory.get() == &memory; });
 }
 
+const ExtremumTargets& Kernel::extremum_targets() const { return state_->extremum_targets; }
+
 const ir::Module& Kernel::module() const {
   return state_->original ? state_->original->module : state_->module;
 }
@@ -317,6 +337,8 @@ const ir::Module& Kernel::module() const {
 const std::vector<FieldBinding>& Kernel::fields() const {
   return state_->original ? state_->original->fields : state_->fields;
 }
+
+Rounding Kernel::rounding() const { return state_->rounding; }
 
 const ir::Signature& Kernel::signature() const { return module().signature; }
 

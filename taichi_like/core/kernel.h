@@ -83,10 +83,23 @@ struct PreparedLaunch {
   bool is_final = false;  // the autotuner will not replace the variant
 };
 
+// kRepeatable gives a value the same bits in every kernel that computes it: it takes no fast math,
+// and a parallel loop's sums into variables are exact.
+enum class Rounding : std::uint8_t { kAsSettings, kRepeatable };
+
+// What takes an atomic minimum or maximum of floats, by position among the fields or the arrays.
+struct ExtremumTargets {
+  std::vector<std::size_t> fields;
+  std::vector<std::size_t> arrays;
+
+  bool empty() const { return fields.empty() && arrays.empty(); }
+};
+
 class Kernel : public std::enable_shared_from_this<Kernel> {
  public:
   // `fields` has an entry for each Field buffer of the module, in order.
-  Kernel(std::shared_ptr<Context> context, ir::Module module, std::vector<FieldBinding> fields);
+  Kernel(std::shared_ptr<Context> context, ir::Module module, std::vector<FieldBinding> fields,
+         Rounding rounding = Rounding::kAsSettings);
   ~Kernel();
   Kernel(const Kernel&) = delete;
   Kernel& operator=(const Kernel&) = delete;
@@ -109,9 +122,11 @@ class Kernel : public std::enable_shared_from_this<Kernel> {
   bool writes_array(std::size_t k) const;
   // Whether one of its fields lies in this memory.
   bool uses(const runtime::Allocation& memory) const;
+  const ExtremumTargets& extremum_targets() const;
   // What it was made from.
   const ir::Module& module() const;
   const std::vector<FieldBinding>& fields() const;
+  Rounding rounding() const;
   const ir::Signature& signature() const;
   Context& context() const;
 

@@ -61,6 +61,18 @@ TEST_P(CppAutodiff, NdarraysOutliveTheirHandlesInATape) {
   EXPECT_THAT(x.grad().to_vector(), ElementsAre(4, 32));
 }
 
+TEST_P(CppAutodiff, AMaximumRoundsAsItsAdjointOnceItHasAGradient) {
+  const auto x = variable({1, 3, 2});
+  const Field<double, 0> top(context());
+  const Kernel largest(context(),
+                       [&] { parallel_for(x, [&](auto i) { atomic_max(top(), x[i] * x[i]); }); });
+  largest();
+  EXPECT_THAT(largest.inspect().ir, testing::Not(HasSubstr("strict_math")));
+  tape(top.with_grad(), [&] { largest(); });
+  EXPECT_THAT(largest.inspect().ir, HasSubstr("strict_math"));
+  EXPECT_THAT(x.grad().to_vector(), ElementsAre(0, 6, 0));
+}
+
 TEST_P(CppAutodiff, GradientsCanBeStoppedAndReplaced) {
   const auto x = variable({2});
   const auto loss = scalar();

@@ -201,6 +201,22 @@ def test_a_torch_function_takes_a_method_and_one_tensor_twice(own_device):
     assert result.item() == 15 and x.grad.tolist() == [0, 6, 12]
 
 
+def test_a_torch_function_finds_the_winner_among_row_sums(own_device):
+    @ti.kernel
+    def largest_row(table: ti.types.ndarray(), top: ti.types.ndarray()):
+        for i in range(table.shape[0]):
+            total = 0.0
+            for j in range(table.shape[1]):
+                total += table[i, j]
+            ti.atomic_max(top[None], total)
+
+    for seed in range(4):
+        values = torch.rand(8, 1000, generator=torch.Generator().manual_seed(seed))
+        table = values.to(own_device).requires_grad_()
+        ti.ad.torch_function(largest_row, top=()).apply(table).backward()
+        assert table.grad.sum() == 1000 and table.grad[values.sum(1).argmax()].all()
+
+
 def test_a_torch_function_refuses_what_torch_could_not_follow(arch):
     x = torch.ones(3, requires_grad=True)
     with pytest.raises(ValueError, match="output 'y' is not one of its array parameters"):

@@ -1,6 +1,7 @@
 // Records a kernel, and checks the arrays of its launches.
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <stdexcept>
 #include <utility>
 
@@ -72,6 +73,14 @@ struct Program::State {
     }
   }
 
+  detail::Kernel& primal(std::span<const ArrayArgument> arrays) {
+    const auto has_gradient = [&](std::size_t k) {
+      return arrays[k].owner && derivative_of(*arrays[k].owner, Derivative::kGradient);
+    };
+    return derived.primal(*kernel,
+                          std::ranges::any_of(kernel->extremum_targets().arrays, has_gradient));
+  }
+
   // The adjoint's launch. It keeps its ndarrays alive, since a tape may outlast their handles.
   std::function<void()> adjoint(std::span<const Word> words,
                                 std::span<const ArrayArgument> arrays) {
@@ -102,8 +111,8 @@ struct Program::State {
       return derived.get(*kernel, Derivative::kDual, {})->launch(words, views, results);
     }
     std::function<void()> backward = adjoint(words, arrays);
-    tape.validator ? tape.validator->launch(*kernel, words, views, results)
-                   : kernel->launch(words, views, results);
+    tape.validator ? tape.validator->launch(primal(arrays), words, views, results)
+                   : primal(arrays).launch(words, views, results);
     tape.adjoints.push_back(std::move(backward));
   }
 };
@@ -118,12 +127,12 @@ void Program::launch(std::span<const Word> words, std::span<const ArrayArgument>
                      std::span<Word> results, Where where) const {
   on_host("a launch", where, [&] {
     if (Tape* tape = Tape::current()) return state_->launch_in(*tape, words, arrays, results);
-    if (arrays.empty()) return state_->kernel->launch(words, {}, results);
+    if (arrays.empty()) return state_->primal(arrays).launch(words, {}, results);
     std::array<ArrayView, kUsualArrays> usual;
     std::vector<ArrayView> many(arrays.size() > kUsualArrays ? arrays.size() : 0);
     ArrayView* views = many.empty() ? usual.data() : many.data();
     state_->view(arrays, views);
-    state_->kernel->launch(words, {views, arrays.size()}, results);
+    state_->primal(arrays).launch(words, {views, arrays.size()}, results);
   });
 }
 
@@ -136,7 +145,7 @@ taichi_like::Inspection Program::inspect(std::span<const ArrayArgument> arrays, 
   return at_place(where, [&] {
     std::vector<ArrayView> views(arrays.size());
     state_->view(arrays, views.data());
-    const detail::Inspection found = state_->kernel->inspect(views);
+    const detail::Inspection found = state_->primal(arrays).inspect(views);
     taichi_like::Inspection shown{found.ir, found.hash, found.llvm_ir, found.assembly, {}};
     for (const auto& loop : found.loops) {
       shown.loops.push_back({loop.location, loop.lanes, loop.reason});

@@ -79,15 +79,20 @@ std::vector<bool> depends_on_buffers(const ir::Module& m, ir::BufferId first) {
 ExactSums::ExactSums(Context& context, ir::Module& module, std::vector<FieldBinding>& fields,
                      ir::BufferId first_sparse)
     : context_(context) {
-  Warnings(context, module)
-      .add_each(Kind::WatchedSum,
-                "it adds floats to a shared array, or to memory that its loop also reads or sets; "
-                "add into a field of its own");
+  const bool is_deterministic = context.settings().deterministic;
+  if (is_deterministic) {
+    Warnings(context, module)
+        .add_each(
+            Kind::WatchedSum,
+            "it adds floats to a shared array, or to memory that its loop also reads or sets; "
+            "add into a field of its own");
+  }
   std::map<ir::BufferId, ir::BufferId> accumulators;
   // A fixed order is far cheaper, and CPU threads can keep one in their private copies. But a lone
   // scalar has none, and a loop over a sparse layout follows the order of activation.
   const std::vector<bool> is_sparse = depends_on_buffers(module, first_sparse);
   const auto is_wanted = [&](ir::Id loop, const ir::Buffer& target) {
+    if (!is_deterministic) return target.kind == ir::BufferKind::Scratch;
     return context.cpu() == nullptr || target.rank == 0 || is_sparse[loop];
   };
   module = codegen::sum_exactly(module, is_wanted, accumulators);

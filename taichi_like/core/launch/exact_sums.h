@@ -17,7 +17,8 @@ class ExactSums {
   using Memory = std::vector<std::shared_ptr<runtime::Allocation>>;
 
   // Rewrites a normalised module, and adds the fields that this takes. Its buffers from
-  // `first_sparse` on are those that stand for its sparse layouts.
+  // `first_sparse` on are those that stand for its sparse layouts. Without `deterministic`, only
+  // sums into variables are rewritten.
   ExactSums(Context& context, ir::Module& module, std::vector<FieldBinding>& fields,
             ir::BufferId first_sparse);
 

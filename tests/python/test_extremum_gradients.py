@@ -1,0 +1,121 @@
+"""An adjoint must find the winner of an atomic minimum or maximum, however its value rounds."""
+
+import numpy as np
+import pytest
+from gradients import gradient, variable
+
+import taichi_like as ti
+
+SHAPE = (8, 1000)
+
+
+def rows(seed):
+    return np.random.default_rng(seed).uniform(-1, 1, SHAPE).astype(np.float32)
+
+
+def ones_in_row(row):
+    expected = np.zeros(SHAPE)
+    expected[row] = 1
+    return expected
+
+
+@ti.func
+def row_sum(table, i):
+    total = 0.0
+    for j in range(SHAPE[1]):
+        total += table[i, j]
+    return total
+
+
+@ti.kernel
+def largest_row(table: ti.types.ndarray(), top: ti.types.ndarray()):
+    for i in range(SHAPE[0]):
+        total = 0.0
+        for j in range(SHAPE[1]):
+            total += table[i, j]
+        ti.atomic_max(top[0], total)
+
+
+@pytest.mark.parametrize("validation", [False, True])
+def test_the_least_row_sum_in_a_field(arch, validation):
+    table, least = variable(rows(0)), variable(0)
+
+    @ti.kernel
+    def least_row():
+        for i in range(SHAPE[0]):
+            ti.atomic_min(least[None], row_sum(table, i))
+
+    for seed in range(4):
+        table.from_numpy(rows(seed))
+        found = gradient(least, table, least_row, validation=validation)
+        np.testing.assert_array_equal(found, ones_in_row(rows(seed).sum(1).argmin()))
+
+
+def test_the_largest_row_sums_in_a_sparse_field(arch):
+    table, loss = variable(rows(0)), variable(0)
+    tops = ti.field(float)
+    ti.root.pointer(ti.i, 2).dense(ti.i, 2).place(tops, tops.grad)
+
+    @ti.kernel
+    def largest_of_each_pair():
+        for i in range(SHAPE[0]):
+            ti.atomic_max(tops[i // 2], 100 + row_sum(table, i))
+        for k in range(4):
+            loss[None] += tops[k]
+
+    winners = rows(0).sum(1).reshape(4, 2).argmax(1) + np.arange(0, 8, 2)
+    np.testing.assert_array_equal(gradient(loss, table, largest_of_each_pair), ones_in_row(winners))
+
+
+def test_the_largest_row_sum_in_a_variable(arch):
+    table, loss = variable(rows(0)), variable(0)
+
+    @ti.kernel
+    def norm():
+        top = -1e9
+        for i in range(SHAPE[0]):
+            ti.atomic_max(top, row_sum(table, i))
+        loss[None] = top
+
+    for seed in range(4):
+        table.from_numpy(rows(seed))
+        found = gradient(loss, table, norm)
+        np.testing.assert_array_equal(found, ones_in_row(rows(seed).sum(1).argmax()))
+
+
+def test_the_largest_row_sum_in_an_ndarray_without_a_tape(arch):
+    for seed in range(4):
+        table, top = (ti.ndarray(float, shape, needs_grad=True) for shape in (SHAPE, 1))
+        table.from_numpy(rows(seed))
+        largest_row(table, top)
+        top.grad.fill(1)
+        largest_row.grad(table, top)
+        expected = ones_in_row(rows(seed).sum(1).argmax())
+        np.testing.assert_array_equal(table.grad.to_numpy(), expected)
+
+
+@pytest.mark.heavy
+def test_a_maximum_that_depends_on_a_parallel_sum(arch):
+    values = np.random.default_rng(0).uniform(1, 2, 2**20).astype(np.float32)
+    values[0] = 3
+    x, top = variable(values), variable(0)
+
+    @ti.kernel
+    def largest_share():
+        total = 0.0
+        for i in x:
+            total += x[i]
+        for i in x:
+            ti.atomic_max(top[None], x[i] / total)
+
+    total = values.sum(dtype=float)
+    expected = np.full(values.shape, -values.max() / total**2)
+    expected[0] += 1 / total
+    for _ in range(20):
+        np.testing.assert_allclose(gradient(top, x, largest_share), expected, rtol=1e-4)
+
+
+def test_an_extremum_without_a_gradient_keeps_fast_math(arch):
+    table, plain = ti.ndarray(float, SHAPE, needs_grad=True), ti.ndarray(float, 1)
+    assert "strict_math" not in largest_row.inspect(table, plain).ir
+    assert "strict_math" in largest_row.inspect(table, ti.ndarray(float, 1, needs_grad=True)).ir
