@@ -6,6 +6,10 @@
 
 namespace taichi_like::ir {
 
+std::size_t Signature::position_in_kind(BufferId id) const {
+  return std::ranges::count(std::span(buffers).first(id), buffers[id].kind, &Buffer::kind);
+}
+
 std::optional<Constant> Module::constant(Id id) const {
   if (op(id) != Op::Const) return std::nullopt;
   return Constant{type(id), instructions[id].imm};

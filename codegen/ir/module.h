@@ -100,6 +100,9 @@ struct Signature {
   std::vector<Frame> frames;
   std::vector<Plan> plans;
   bool fast_math = true;
+
+  // How many buffers of its kind come before this one.
+  std::size_t position_in_kind(BufferId id) const;
 };
 
 struct Module {

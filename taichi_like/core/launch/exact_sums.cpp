@@ -110,19 +110,15 @@ ExactSums::ExactSums(Context& context, ir::Module& module, std::vector<FieldBind
   }
 }
 
-std::size_t ExactSums::position_of(ir::BufferId array) const {
-  return std::ranges::count(std::span(signature_.buffers).first(array), ir::BufferKind::Array,
-                            &ir::Buffer::kind);
-}
-
 ExactSums::Memory ExactSums::append_arrays(std::vector<ArrayView>& arrays) const {
   Memory memory;
   for (const ir::BufferId id : large_targets_) {
     const ir::Buffer& target = signature_.buffers[id];
     std::int64_t count = codegen::limbs_for(target.type) * target.components;
     for (std::size_t axis = 0; axis < target.rank; ++axis) {
-      count *= target.kind == ir::BufferKind::Array ? arrays[position_of(id)].shape[axis]
-                                                    : target.shape[axis];
+      count *= target.kind == ir::BufferKind::Array
+                   ? arrays[signature_.position_in_kind(id)].shape[axis]
+                   : target.shape[axis];
     }
     memory.push_back(context_.device().allocate_uninitialized(
         std::max<std::int64_t>(count, 1) * sizeof(std::int64_t),
@@ -139,7 +135,7 @@ ExactSums::Memory ExactSums::append_arrays(std::vector<ArrayView>& arrays) const
 void ExactSums::require_apart(std::span<const codegen::ArrayTraits> arrays) const {
   for (const ir::BufferId id : large_targets_) {
     if (signature_.buffers[id].kind != ir::BufferKind::Array) continue;
-    const std::size_t k = position_of(id);
+    const std::size_t k = signature_.position_in_kind(id);
     if (arrays[k].may_alias || arrays[k].same_as >= 0 ||
         std::ranges::count(arrays, static_cast<std::int16_t>(k), &codegen::ArrayTraits::same_as) !=
             0) {

@@ -29,8 +29,6 @@ class ExactSums {
   void require_apart(std::span<const codegen::ArrayTraits> arrays) const;
 
  private:
-  std::size_t position_of(ir::BufferId array) const;
-
   Context& context_;
   std::vector<ir::BufferId> large_targets_;  // whose accumulators are arrays, in their order
   ir::Signature signature_;
