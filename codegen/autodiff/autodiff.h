@@ -29,8 +29,10 @@ class NotDifferentiable : public CompileError {
 ir::Module reverse_mode(const ir::Module& module, BufferPairs gradients,
                         const std::function<void(std::string_view)>& warn = {});
 
-// The buffers that take an atomic minimum or maximum of floats. An adjoint finds the winner by
-// computing the values again and comparing them with the result, so both must round alike.
+// An atomic minimum or maximum of floats. An adjoint finds its winner by computing the values again
+// and comparing them with the result, so both must round alike.
+bool is_float_extremum(const ir::Module& module, const ir::Instruction& at);
+// The buffers that take one.
 std::vector<ir::BufferId> extremum_targets(const ir::Module& module);
 
 // Does what the kernel does, and carries a derivative along with each value.

@@ -308,12 +308,15 @@ Module detach_constants(const Module& module, const BufferPairs& gradients) {
 
 }  // namespace
 
+bool is_float_extremum(const Module& module, const Instruction& at) {
+  return at.op == Op::Atomic && (at.combine == Op::Min || at.combine == Op::Max) &&
+         is_float(module.buffer(at.ref).type);
+}
+
 std::vector<BufferId> extremum_targets(const Module& module) {
   std::set<BufferId> targets;
   for (const Instruction& at : module.instructions) {
-    const bool is_extremum =
-        at.op == Op::Atomic && (at.combine == Op::Min || at.combine == Op::Max);
-    if (is_extremum && is_float(module.buffer(at.ref).type)) targets.insert(at.ref);
+    if (is_float_extremum(module, at)) targets.insert(at.ref);
   }
   return {targets.begin(), targets.end()};
 }

@@ -159,10 +159,14 @@ class Call {
 
   // A torch tensor may be given its gradient after the launch.
   bool may_have_gradient(std::size_t array) {
+    // Interned, so that a missing attribute costs no exception at each launch.
+    static const py::handle kRequiresGrad = PyUnicode_InternFromString("requires_grad");
+    static const py::handle kGrad = PyUnicode_InternFromString("grad");
     const std::size_t k = arrays_.span()[array].parameter;
     const py::handle argument = arguments_[k];
-    return parameters_[k].takes_gradient && (py::hasattr(argument, "requires_grad") ||
-                                             !py::getattr(argument, "grad", py::none()).is_none());
+    if (!parameters_[k].takes_gradient) return false;
+    return py::hasattr(argument, kRequiresGrad) ||
+           (py::hasattr(argument, kGrad) && !py::getattr(argument, kGrad).is_none());
   }
 
   detail::Kernel& primal() {

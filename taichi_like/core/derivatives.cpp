@@ -24,6 +24,19 @@ bool has_gradient_of_field_extremum(const Kernel& kernel) {
   });
 }
 
+void warn_of_late_gradient(const Kernel& kernel) {
+  const ir::Module& module = kernel.module();
+  const auto extremum = std::ranges::find_if(module.instructions, [&](const ir::Instruction& at) {
+    return codegen::is_float_extremum(module, at) &&
+           module.buffer(at.ref).kind != ir::BufferKind::Scratch;
+  });
+  kernel.context().warn(fmt::format(
+      "{}: kernel `{}` took this atomic minimum or maximum while its target had no gradient, so "
+      "the adjoint may round differently and miss the winner. Give the target its gradient first, "
+      "and launch the kernel again",
+      ir::describe(module.signature, extremum->location), module.signature.name));
+}
+
 std::shared_ptr<Kernel> derive(const Kernel& kernel, Derivative kind,
                                const std::vector<bool>& has_gradient,
                                const std::vector<std::shared_ptr<Field>>& derivatives) {
@@ -140,6 +153,7 @@ std::shared_ptr<Kernel> DerivedKernels::get(const Kernel& kernel, Derivative kin
   const bool seeks_winner = kind == Derivative::kGradient &&
                             (has_gradient_of_field_extremum(kernel) ||
                              std::ranges::any_of(kernel.extremum_targets().arrays, is_paired));
+  if (seeks_winner && kernel.has_run() && !repeatable_) warn_of_late_gradient(kernel);
   entry.kernel =
       derive(seeks_winner ? repeatable(kernel) : kernel, kind, has_gradient, entry.derivatives);
   return entries_.emplace_back(std::move(entry)).kernel;

@@ -55,8 +55,7 @@ ExtremumTargets find_extremum_targets(const ir::Module& module) {
   ExtremumTargets targets;
   for (const ir::BufferId id : codegen::extremum_targets(module)) {
     const ir::BufferKind kind = module.buffer(id).kind;
-    const std::size_t position =
-        std::ranges::count(std::span(module.signature.buffers).first(id), kind, &ir::Buffer::kind);
+    const std::size_t position = module.signature.position_in_kind(id);
     if (kind == ir::BufferKind::Field) targets.fields.push_back(position);
     if (kind == ir::BufferKind::Array) targets.arrays.push_back(position);
   }
@@ -87,6 +86,7 @@ struct Kernel::State {
   ExtremumTargets extremum_targets;
   std::vector<ArrayParameter> parameters;
   bool draws = false;  // random numbers
+  bool has_run = false;
   std::vector<std::unique_ptr<Choice>> choices;
   std::optional<SparseMemory> sparse;  // its columns follow the kernel's own arrays
   std::optional<ExactSums> exact;      // and its accumulators follow those
@@ -258,6 +258,7 @@ void Kernel::launch(std::span<const abi::Word> params, std::span<const ArrayView
   Context& context = *state_->context;
   std::unique_lock lock(context.launch_mutex());
   context.require_open();
+  state_->has_run = true;
   abi::Word random_key = 0;
   if (state_->draws) {
     random_key = abi::random_key(context.random_counter());
@@ -286,6 +287,7 @@ void Kernel::launch(std::span<const abi::Word> params, std::span<const ArrayView
 PreparedLaunch Kernel::prepare(std::span<const abi::Word> params,
                                std::span<const ArrayView> arrays) {
   state_->context->require_open();
+  state_->has_run = true;
   Executor& executor = Executor::of(*state_->context);
   const State::AllArrays all = state_->with_hidden(arrays);
   arrays = all.views;
@@ -318,6 +320,8 @@ Inspection Kernel::inspect(std::span<const ArrayView> arrays) const {
   }
   return inspection;
 }
+
+bool Kernel::has_run() const { return state_->has_run; }
 
 bool Kernel::has_moving_memory() const { return state_->sparse || state_->hidden_arrays() != 0; }
 

@@ -116,6 +116,8 @@ class Kernel : public std::enable_shared_from_this<Kernel> {
   // Shows what a launch with these arrays would run.
   Inspection inspect(std::span<const ArrayView> arrays) const;
 
+  // Whether it was ever launched, or prepared for a replay. Needs the launch mutex.
+  bool has_run() const;
   // Whether it needs memory that lies elsewhere at each launch: sparse pools, or exact sums.
   bool has_moving_memory() const;
   // Whether the kernel may write its k-th array.

@@ -1,5 +1,7 @@
 """An adjoint must find the winner of an atomic minimum or maximum, however its value rounds."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from gradients import gradient, variable
@@ -119,3 +121,47 @@ def test_an_extremum_without_a_gradient_keeps_fast_math(arch):
     table, plain = ti.ndarray(float, SHAPE, needs_grad=True), ti.ndarray(float, 1)
     assert "strict_math" not in largest_row.inspect(table, plain).ir
     assert "strict_math" in largest_row.inspect(table, ti.ndarray(float, 1, needs_grad=True)).ir
+
+
+def test_an_array_parameter_that_declines_gradients_keeps_fast_math(arch):
+    @ti.kernel
+    def largest(x: ti.types.ndarray(), top: ti.types.ndarray(needs_grad=False)):
+        for i in x:
+            ti.atomic_max(top[0], x[i])
+
+    x, top = (ti.ndarray(float, 4, needs_grad=True) for _ in range(2))
+    assert "strict_math" not in largest.inspect(x, top).ir
+
+
+@pytest.mark.parametrize("launches_again", [False, True])
+def test_a_gradient_that_comes_after_the_launch_is_warned_of(arch, caplog, launches_again):
+    table, top = ti.ndarray(float, SHAPE, needs_grad=True), ti.ndarray(float, 1)
+    table.from_numpy(rows(0))
+    largest_row(table, top)
+    top.grad = ti.ndarray(float, 1)
+    top.grad.fill(1)
+    if launches_again:
+        top.fill(0)
+        largest_row(table, top)
+    largest_row.grad(table, top)
+    if launches_again:
+        assert "miss the winner" not in caplog.text
+        np.testing.assert_array_equal(table.grad.to_numpy(), ones_in_row(rows(0).sum(1).argmax()))
+    else:
+        source = Path(__file__).read_text().splitlines()
+        line = 1 + source.index("        ti.atomic_max(top[0], total)")
+        assert f":{line}: kernel `largest_row` took this atomic minimum or maximum" in caplog.text
+
+
+def test_a_field_that_gets_its_gradient_after_the_launch_is_warned_of(arch, caplog):
+    table, least = variable(rows(0)), ti.field(float, ())
+
+    @ti.kernel
+    def least_row():
+        for i in range(SHAPE[0]):
+            ti.atomic_min(least[None], row_sum(table, i))
+
+    least_row()
+    ti.root.lazy_grad()
+    least_row.grad()
+    assert "Give the target its gradient first" in caplog.text

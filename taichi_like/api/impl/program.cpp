@@ -110,9 +110,10 @@ struct Program::State {
     if (tape.kind == Derivative::kDual) {
       return derived.get(*kernel, Derivative::kDual, {})->launch(words, views, results);
     }
+    detail::Kernel& forward = primal(arrays);  // first, or the adjoint would warn of older launches
     std::function<void()> backward = adjoint(words, arrays);
-    tape.validator ? tape.validator->launch(primal(arrays), words, views, results)
-                   : primal(arrays).launch(words, views, results);
+    tape.validator ? tape.validator->launch(forward, words, views, results)
+                   : forward.launch(words, views, results);
     tape.adjoints.push_back(std::move(backward));
   }
 };
