@@ -12,7 +12,7 @@ from taichi_like._dense import as_extents
 from taichi_like._errors import ShapeError, TaichiTypeError
 from taichi_like._iteration import NdRange
 from taichi_like._scope import is_traced
-from taichi_like.mpi._messages import Message
+from taichi_like.mpi._messages import Face
 from taichi_like.mpi._part import Part
 from taichi_like.mpi._world import MPI, gather_objects, size
 
@@ -137,7 +137,7 @@ class Grid:
         self._require_own(fields)
         for axis, side, field in itertools.product(range(len(self.shape)), (0, 1), fields):
             if self.halo:
-                field._message(axis, side, "out").pack(self._corner(axis, side, True), clears=True)
+                field._face(axis, side).pack(inwards=True)
 
     def _require_own(self, fields: Sequence[Any]) -> None:
         _core.forbid_in_capture("a message between ranks", "capture the kernels between messages")
@@ -166,19 +166,19 @@ class Grid:
         neighbours = self._comm.Shift(axis, 1)
         sides = [side for side in (0, 1) if neighbours[side] != MPI.PROC_NULL]
         for field, side in itertools.product(fields, (0, 1) if inwards else sides):
-            field._message(axis, side, "out").pack(self._corner(axis, side, inwards), inwards)
+            field._face(axis, side).pack(inwards)
         if not sides:
             return
         _runtime.sync()  # MPI knows nothing of the GPU's queue
+        faces = [(field._face(axis, side), side) for field in fields for side in sides]
         requests: list[Any] = []
         # Messages with one tag keep their order, so only the direction needs one.
-        for field, side in itertools.product(fields, sides):
-            coming, going = (field._message(axis, side, way).memory for way in ("in", "out"))
-            requests.append(self._comm.Irecv(coming, neighbours[side], 1 - side))
-            requests.append(self._comm.Isend(going, neighbours[side], side))
+        for face, side in faces:
+            requests.append(self._comm.Irecv(face.coming.message, neighbours[side], 1 - side))
+            requests.append(self._comm.Isend(face.going.message, neighbours[side], side))
         MPI.Request.Waitall(requests)
-        for field, side in itertools.product(fields, sides):
-            field._message(axis, side, "in").unpack(self._corner(axis, side, not inwards), inwards)
+        for face, _ in faces:
+            face.unpack(inwards)
 
 
 class BlockField(Part):
@@ -191,16 +191,17 @@ class BlockField(Part):
         super().__init__(dtype, extents, [low - grid.halo for low in grid.low], name)
         self.shape = grid.shape
         self._owner = grid
-        self._messages: dict[tuple[int, int, str], Message] = {}
+        self._faces: dict[tuple[int, int], Face] = {}
         self._owned = tuple(slice(grid.halo, extent - grid.halo) for extent in extents)
 
     def _domain(self) -> NdRange:
         return self._owner.ndrange(*self.shape)
 
-    def _message(self, axis: int, side: int, way: str) -> Message:
-        if (axis, side, way) not in self._messages:
-            self._messages[axis, side, way] = Message(self, self._owner._slab(axis))
-        return self._messages[axis, side, way]
+    def _face(self, axis: int, side: int) -> Face:
+        if (axis, side) not in self._faces:
+            owned, halo = (self._owner._corner(axis, side, in_halo) for in_halo in (False, True))
+            self._faces[axis, side] = Face(self, self._owner._slab(axis), owned, halo)
+        return self._faces[axis, side]
 
     def _local_values(self) -> np.ndarray:
         return self.local.to_numpy().reshape(self.local.shape + self._element)

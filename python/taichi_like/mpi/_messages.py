@@ -1,6 +1,6 @@
 """Boxes of a field's elements on their way between ranks."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -40,33 +40,44 @@ def _unpack(target: template(), corner: _Corner, box: array(), adds: template())
             target[at + corner[: at.n]] = box[at]
 
 
-class Message:
+class _Box:
     """Room for a box of elements, on the device, and on the host too if MPI needs that."""
 
     def __init__(self, part: Part, shape: tuple[int, ...]) -> None:
-        self._field = part.local
-        self._box = ndarray(value_type(part.dtype, part._element), shape)
-        self._on_gpu = _runtime.current_arch() == _arch.cuda
-        is_staged = self._on_gpu and not is_cuda_aware()
-        self._staged = np.empty(shape + part._element, part.dtype._numpy) if is_staged else None
-        storage = self._box._storage
+        self.array = ndarray(value_type(part.dtype, part._element), shape)
+        is_staged = _runtime.current_arch() == _arch.cuda and not is_cuda_aware()
+        self.staged = np.empty(shape + part._element, part.dtype._numpy) if is_staged else None
+        storage = self.array._storage
         memory = (
-            self._staged if is_staged else MPI.buffer.fromaddress(storage.address, storage.nbytes)
+            self.staged if is_staged else MPI.buffer.fromaddress(storage.address, storage.nbytes)
         )
-        self.memory = [memory, MPI.BYTE]
-
-    def pack(self, corner: tuple[int, ...], clears: bool) -> None:
-        """Copies the box out of the field, and leaves zeros there if it `clears`."""
-        _pack(self._field, _padded(corner), self._box, clears)
-        if self._staged is not None:
-            self._box._storage.copy_to_host(self._staged)
-
-    def unpack(self, corner: tuple[int, ...], adds: bool) -> None:
-        """Copies or adds what has arrived to the field."""
-        if self._staged is not None:
-            self._box._storage.copy_from_host(self._staged)
-        _unpack(self._field, _padded(corner), self._box, adds)
+        self.message = [memory, MPI.BYTE]
 
 
-def _padded(corner: tuple[int, ...]) -> Any:
-    return Vector([*corner, 0, 0][:3])
+class Face:
+    """One side of a field's block: a box of owned cells, and the box of halo beside it.
+
+    An exchange packs the first and unpacks into the second. `inwards` is the other way, for sums.
+    """
+
+    def __init__(
+        self, part: Part, shape: tuple[int, ...], owned: Sequence[int], halo: Sequence[int]
+    ) -> None:
+        self._field = part.local
+        # Made once, since making a vector takes longer than the launch that it is for.
+        self._owned, self._halo = (Vector([*corner, 0, 0][:3]) for corner in (owned, halo))
+        self.going, self.coming = _Box(part, shape), _Box(part, shape)
+
+    def pack(self, inwards: bool) -> None:
+        """Fills `going`. A halo is left zero."""
+        box = self.going
+        _pack(self._field, self._halo if inwards else self._owned, box.array, inwards)
+        if box.staged is not None:
+            box.array._storage.copy_to_host(box.staged)
+
+    def unpack(self, inwards: bool) -> None:
+        """Copies `coming` to the halo, or adds it to the owned cells."""
+        box = self.coming
+        if box.staged is not None:
+            box.array._storage.copy_from_host(box.staged)
+        _unpack(self._field, self._owned if inwards else self._halo, box.array, inwards)
