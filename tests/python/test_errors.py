@@ -214,7 +214,8 @@ def test_an_endless_recursion_is_named_under_any_recursion_limit(run_program, de
     message = run_program(program).stdout
     assert "recursion must end while compiling" in message
     # Python 3.12 has a fixed limit of its own on calls through C, which may come first.
-    assert "the limit of 1000 levels" in message or sys.version_info[:2] == (3, 12)
+    is_pythons = sys.version_info[:2] == (3, 12) and "Python's recursion limit" in message
+    assert is_pythons or "the limit of 1000 levels" in message
 
 
 def test_the_types_of_unbuilt_features_raise_only_when_used(arch):

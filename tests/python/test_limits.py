@@ -46,7 +46,7 @@ x[0] = 1
         ("for i, j in ti.static(ti.ndrange(10**9, 10**9)): pass", "200000 unrolled"),
         ("x[0] = len([k for k in range(10**12)])", "200000 unrolled"),
         ("x[0] = doubling(60, 1)", "200000 unrolled"),
-        ("x[0] = endless(1)", "a recursion must end"),
+        ("x[0] = endless(1)", "Python's recursion limit"),
         ("x[0] = ti.Matrix.zero(float, 10**5, 10**5)[0, 0]", "at most 1048576 entries"),
         ("x[0] = ti.Matrix.diag(10**5, 1.0)[0, 0]", "at most 1048576 entries"),
         ("m = ti.Matrix.one(float, 300, 300) * x[0]; x[1] = (m @ m)[0, 0]", "2000000 operations"),
@@ -62,6 +62,32 @@ def test_thousands_of_early_exits_are_refused_with_their_line(run_program):
     output = run_program(PREAMBLE.format(body="x[0] = search(x[1])")).stdout
     assert "limit of 4000 nested branches" in output
     assert "program.py:" in output
+
+
+def test_a_deep_recursion_that_ends_is_told_a_remedy_that_works(run_program):
+    program = """
+        import sys
+
+        @ti.func
+        def count(n: ti.template()):
+            if ti.static(n == 0):
+                return 0
+            return count(n - 1) + 1
+
+        @ti.kernel
+        def run() -> int:
+            return count(150)
+
+        try:
+            run()
+        except ti.TaichiCompilationError as error:
+            print(error)
+        sys.setrecursionlimit(5000)
+        print(run())
+    """
+    *_, cause, result = run_program(program).stdout.splitlines()
+    assert "sys.setrecursionlimit" in cause
+    assert result == "150"
 
 
 ROUNDS = 60  # of steps that use a value twice, so that 2^60 ways lead through them

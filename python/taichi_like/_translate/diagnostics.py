@@ -69,8 +69,9 @@ def _classify(error: Exception) -> tuple[type[Exception], str]:
         return type(error), str(error)
     if isinstance(error, RecursionError):
         return TaichiCompilationError, (
-            "funcs are inlined, so a recursion must end while compiling: test its depth with "
-            "ti.static on a ti.template() argument, or use a loop"
+            "calls pass Python's recursion limit: funcs are inlined, so a recursion must end while "
+            "compiling. Test its depth with ti.static on a ti.template() argument, or use a loop. "
+            "If it does end, raise the limit with sys.setrecursionlimit"
         )
     kind = _COUNTERPARTS.get(type(error), TaichiCompilationError)
     cause = str(error)
