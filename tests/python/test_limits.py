@@ -1,6 +1,7 @@
 """A kernel that would never finish compiling, or running, can be got out of."""
 
 import math
+import sys
 
 import pytest
 
@@ -46,7 +47,10 @@ x[0] = 1
         ("for i, j in ti.static(ti.ndrange(10**9, 10**9)): pass", "200000 unrolled"),
         ("x[0] = len([k for k in range(10**12)])", "200000 unrolled"),
         ("x[0] = doubling(60, 1)", "200000 unrolled"),
-        ("x[0] = endless(1)", "Python's recursion limit"),
+        (
+            "x[0] = endless(1)",
+            "Python's recursion limit: funcs are inlined, so a recursion must end",
+        ),
         ("x[0] = ti.Matrix.zero(float, 10**5, 10**5)[0, 0]", "at most 1048576 entries"),
         ("x[0] = ti.Matrix.diag(10**5, 1.0)[0, 0]", "at most 1048576 entries"),
         ("m = ti.Matrix.one(float, 300, 300) * x[0]; x[1] = (m @ m)[0, 0]", "2000000 operations"),
@@ -62,32 +66,6 @@ def test_thousands_of_early_exits_are_refused_with_their_line(run_program):
     output = run_program(PREAMBLE.format(body="x[0] = search(x[1])")).stdout
     assert "limit of 4000 nested branches" in output
     assert "program.py:" in output
-
-
-def test_a_deep_recursion_that_ends_is_told_a_remedy_that_works(run_program):
-    program = """
-        import sys
-
-        @ti.func
-        def count(n: ti.template()):
-            if ti.static(n == 0):
-                return 0
-            return count(n - 1) + 1
-
-        @ti.kernel
-        def run() -> int:
-            return count(150)
-
-        try:
-            run()
-        except ti.TaichiCompilationError as error:
-            print(error)
-        sys.setrecursionlimit(5000)
-        print(run())
-    """
-    *_, cause, result = run_program(program).stdout.splitlines()
-    assert "sys.setrecursionlimit" in cause
-    assert result == "150"
 
 
 ROUNDS = 60  # of steps that use a value twice, so that 2^60 ways lead through them
@@ -162,18 +140,35 @@ def test_many_local_tables_fit_a_small_stack(run_program):
     """)
 
 
-def test_calls_nest_deeply(arch):
-    @ti.func
-    def nested(depth: ti.template()):
-        if ti.static(depth == 0):
-            return 0
-        return nested(depth - 1) + 1
+@ti.func
+def nested(depth: ti.template()):
+    if ti.static(depth == 0):
+        return 0
+    return nested(depth - 1) + 1
 
+
+def test_calls_nest_deeply(arch):
     @ti.kernel
     def run() -> int:
         return nested(DEPTH)
 
     assert run() == DEPTH
+
+
+def test_a_deep_recursion_that_ends_is_told_a_remedy_that_works(arch):
+    @ti.kernel
+    def run() -> int:
+        return nested(150)
+
+    with pytest.raises(ti.TaichiCompilationError) as raised:
+        run()
+    assert "sys.setrecursionlimit" in str(raised.value).splitlines()[-1]
+    usual = sys.getrecursionlimit()
+    sys.setrecursionlimit(5000)
+    try:
+        assert run() == 150
+    finally:
+        sys.setrecursionlimit(usual)
 
 
 DEPTH = 80
