@@ -24,10 +24,8 @@ class ValidateAccesses : public Rewriter {
     copy(id);
     // An extremum is read again to find its winner, so nothing may be added to it. Its mark is
     // negative.
-    const bool is_extremum = in[id].combine == Op::Min || in[id].combine == Op::Max;
-    if ((in.op(id) != Op::Load && !(is_extremum && is_float(in.type(id)))) ||
-        !watched_[access.buffer])
-      return;
+    const bool is_extremum = is_float_extremum(in, in[id]);
+    if ((in.op(id) != Op::Load && !is_extremum) || !watched_[access.buffer]) return;
     const int site = site_of_(in[id].location);
     const Values sites(access.count, out.integer(Type::I32, is_extremum ? -site : site));
     const Values indices = map(access.indices);

@@ -1,5 +1,6 @@
 #include "python/bindings/arguments.h"
 
+#include <pybind11/gil_safe_call_once.h>
 #include <pybind11/numpy.h>
 
 #include <bit>
@@ -40,7 +41,9 @@ class RecursionGuard {
 // NumPy's -0 equals its 0, but a kernel can tell them apart.
 bool is_negative_numpy_float(PyObject* argument) {
   if (!PyObject_CheckBuffer(argument)) return false;  // which spares most values the import
-  return py::isinstance(argument, py::module_::import("numpy").attr("floating")) &&
+  PYBIND11_CONSTINIT static py::gil_safe_call_once_and_store<py::object> floating;
+  floating.call_once_and_store_result([] { return py::module_::import("numpy").attr("floating"); });
+  return py::isinstance(argument, floating.get_stored()) &&
          std::signbit(PyFloat_AsDouble(argument));
 }
 

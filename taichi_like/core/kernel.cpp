@@ -11,6 +11,7 @@
 #include "codegen/errors.h"
 #include "codegen/ir/printer.h"
 #include "taichi_like/core/launch/autotuner.h"
+#include "taichi_like/core/launch/determinism_warnings.h"
 #include "taichi_like/core/launch/exact_sums.h"
 #include "taichi_like/core/launch/executor.h"
 #include "taichi_like/core/launch/sparse_memory.h"
@@ -110,6 +111,7 @@ struct Kernel::State {
     module = codegen::normalise(std::move(module), settings.debug || settings.check_out_of_bound);
     const auto first_sparse = static_cast<ir::BufferId>(module.signature.buffers.size());
     if (is_sparse) sparse.emplace(module, fields);
+    if (settings.deterministic) warn_of_inexact_sums(*context, module);
     if (has_exact_sums) exact.emplace(*context, module, fields, first_sparse);
   }
 

@@ -94,8 +94,10 @@ class Frame:
         translation.frame = self
         self.function = function
         self.source = source
-        self._is_builtin = source.file.startswith(PACKAGE_FOLDER)
-        self.number = _core.add_frame(printable(source.file), source.name)
+        # The package's own funcs report their work at the line that calls them.
+        self._reporter = self.caller if source.file.startswith(PACKAGE_FOLDER) else None
+        if not self._reporter:
+            self._number = _core.add_frame(printable(source.file), source.name)
         self.line = 0
         self.names: dict[str, Any] = {}
         self.constants: dict[str, Expr] = {}  # the variables that keep the number they were given
@@ -113,9 +115,9 @@ class Frame:
     def locate(self, line: int) -> None:
         """Has the next instructions come from this line of the parsed tree."""
         self.line = line
-        if self.caller and self._is_builtin:  # its work is reported at the line that calls it
-            return self.caller.locate(self.caller.line)
-        _core.locate(self.number, line + self.source.line_shift)
+        if self._reporter:
+            return self._reporter.locate(self._reporter.line)
+        _core.locate(self._number, line + self.source.line_shift)
         if self.translation.debug:
             _core.quote_source(self.source.lines[line + self.source.line_shift - 1].strip())
 

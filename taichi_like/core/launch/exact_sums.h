@@ -1,4 +1,4 @@
-// What `deterministic` does to a kernel: its float sums, their memory, and warnings for the rest.
+// Makes a kernel's float sums the same in any order, and owns the memory that this takes.
 #pragma once
 
 #include <map>
@@ -33,9 +33,5 @@ class ExactSums {
   std::vector<ir::BufferId> large_targets_;  // whose accumulators are arrays, in their order
   ir::Signature signature_;
 };
-
-// Warns of each line, in a front end's module, whose outcome still depends on the threads' order.
-void warn_of_races(const Context& context, const ir::Module& module,
-                   std::span<const FieldBinding> fields);
 
 }  // namespace taichi_like::detail
