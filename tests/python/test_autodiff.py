@@ -3,6 +3,7 @@
 import gc
 import re
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -582,3 +583,27 @@ def test_the_fraction_of_frexp_has_a_derivative(arch, dtype):
     with ti.ad.FwdMode(loss, x, seed=[1, 0, 0, 0, 0]):
         fractions()
     assert loss.dual[None] == slopes[0]
+
+
+def test_a_tape_never_clears_another_threads_gradients(arch):
+    x, y, x_loss, y_loss = (ti.field(float, (), needs_grad=True) for _ in range(4))
+    x[None], y[None] = 2, 3
+
+    @ti.kernel
+    def square(value: ti.template(), loss: ti.template()):
+        loss[None] += value[None] ** 2
+
+    def differentiate_y(clears):
+        with ti.ad.Tape(y_loss, clear_gradients=clears):
+            square(y, y_loss)
+
+    def overlap(first_clears, second_clears):
+        with ti.ad.Tape(x_loss, clear_gradients=first_clears), ThreadPoolExecutor() as pool:
+            square(x, x_loss)
+            pool.submit(differentiate_y, second_clears).result()
+
+    for clears in (True, False), (False, True):
+        with pytest.raises(ti.TaichiRuntimeError, match="another thread's Tape"):
+            overlap(*clears)
+    overlap(False, False)
+    assert (x.grad[None], y.grad[None]) == (4, 6)

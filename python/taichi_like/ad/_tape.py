@@ -1,16 +1,28 @@
 """Reverse mode: recording kernel calls, and running their adjoints from the last to the first."""
 
 import math
+import threading
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from taichi_like import _core
 from taichi_like._errors import BadValueError, TaichiRuntimeError
 from taichi_like._parameters import Derivative
-from taichi_like._runtime import current_context
+from taichi_like._runtime import current_context, on_reset
 from taichi_like._scope import require_python_scope, user_location
 from taichi_like.ad._check import GradientCheck, require_gradient
 from taichi_like.ad._observer import Observer, fill_unobserved
+
+# Each tape between its start and the end of its backward pass, with its thread.
+_open_tapes: "weakref.WeakKeyDictionary[Tape, int]" = weakref.WeakKeyDictionary()
+_opening = threading.Lock()
+
+
+@on_reset
+def _forget_tapes() -> None:
+    with _opening:
+        _open_tapes.clear()
 
 
 def clear_all_gradients() -> None:
@@ -59,12 +71,38 @@ class Tape(Observer):
                 "its elements up in a field of shape ()"
             )
 
+    def _open(self) -> None:
+        """Keeps a tape from clearing the gradients that another thread's is computing."""
+        own_thread = threading.get_ident()
+        with _opening:
+            for other, thread in _open_tapes.items():
+                if thread != own_thread and (self.clear_gradients or other.clear_gradients):
+                    raise TaichiRuntimeError(
+                        f"{user_location()}: another thread's Tape, of {other._origin}, is open, "
+                        "and one would clear the other's gradients: give both "
+                        "clear_gradients=False, or run them in turn"
+                    )
+            _open_tapes[self] = own_thread
+
+    def _close(self) -> None:
+        with _opening:
+            _open_tapes.pop(self, None)
+
     def __enter__(self) -> "Tape":
         self._require_alone()
         if self._is_spent:
             raise TaichiRuntimeError(f"{user_location()}: a Tape records once: make another")
         self._require_loss()
+        self._open()
         self._is_spent = True
+        try:
+            self._start()
+        except BaseException:
+            self._close()
+            raise
+        return self
+
+    def _start(self) -> None:
         if self.clear_gradients:
             clear_all_gradients()
         fill_unobserved(self.loss, 0)
@@ -72,7 +110,6 @@ class Tape(Observer):
             self._check = GradientCheck(self.loss, self.grad_check)
         self._validator = _core.Validator() if self.validation else None
         _core.observe_launches(self)
-        return self
 
     def __call__(self, launcher: _core.Launcher, args: tuple[Any, ...]) -> Any:
         if self._check is not None:
@@ -99,8 +136,13 @@ class Tape(Observer):
         _core.observe_launches(None)
         self._validator = None
         check, self._check = self._check, None
-        if kind is not None:
-            return
+        try:
+            if kind is None:
+                self._run_backwards(check)
+        finally:
+            self._close()
+
+    def _run_backwards(self, check: GradientCheck | None) -> None:
         fill_unobserved(self.loss.grad, 1)
         for step, args in reversed(self.calls):
             if type(step) is _core.Launcher:
