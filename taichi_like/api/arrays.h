@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <iterator>
+#include <memory>
 #include <type_traits>
 
 #include "taichi_like/api/storage.h"
@@ -57,7 +58,8 @@ class Ndarray : public detail::api::HostAccess<T, Rank> {
       : detail::api::HostAccess<T, Rank>(storage) {}
 };
 
-// What a launch takes for an Array parameter. It owns nothing, and T may be const.
+// What a launch takes for an Array parameter. T may be const. It keeps an ndarray alive, but not
+// the program's own memory.
 template <class T, int Rank>
 class View {
   using PerAxis = detail::api::PerAxis<Rank>;
@@ -97,6 +99,10 @@ class View {
         strides_(other.strides_) {}
   // NOLINTEND(google-explicit-constructor)
 
+  // A move copies, so that no view is ever left empty.
+  View(const View&) = default;
+  View& operator=(const View&) = default;
+
  private:
   using Numbers = std::array<std::int64_t, Rank>;
   friend class View<const T, Rank>;
@@ -118,7 +124,7 @@ class View {
 
   T* data_ = nullptr;
   bool on_host_ = true;
-  const detail::Field* owner_ = nullptr;
+  std::shared_ptr<const detail::Field> owner_;
   Numbers shape_{};
   Numbers strides_{};
 };

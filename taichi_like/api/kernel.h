@@ -95,7 +95,8 @@ struct Passing<View<T, Rank>> {
     return Access::make<Array<T, Rank>>(declare_array(kKindOf<std::remove_const_t<T>>, Rank));
   }
   static void pack(const View<T, Rank>& view, Word*& /*words*/, ArrayArgument*& arrays) {
-    *arrays++ = {view.data_, view.on_host_, view.owner_, view.shape_.data(), view.strides_.data()};
+    *arrays++ = {view.data_, view.on_host_, view.owner_.get(), view.shape_.data(),
+                 view.strides_.data()};
   }
 };
 

@@ -1,6 +1,7 @@
 // Operators and atomic updates. Only scalars broadcast, and operands meet in their common type.
 #pragma once
 
+#include <limits>
 #include <string_view>
 #include <type_traits>
 #include <utility>
@@ -102,6 +103,34 @@ auto update(std::string_view op, const std::remove_cvref_t<Target>& target, cons
   return wrap<T>(update_atomically(op, node_of(target), assigned<T>(value)));
 }
 
+// An update converts its operand to the target's type first. These refuse where that would show.
+template <class T, class A>
+constexpr void require_countable() {
+  static_assert(!std::is_same_v<ScalarOf<T>, bool>,
+                "a sum in a bool would wrap around at 2: use |=, or count in an int");
+}
+
+template <class T, class A>
+constexpr void require_bits() {
+  require_integers<T>();
+  static_assert(!std::is_same_v<ScalarOf<T>, bool> || std::is_same_v<ScalarOf<A>, bool>,
+                "a bool's bit meets only another bool: compare the value");
+}
+
+template <class T, class A>
+constexpr void require_ordered() {
+  using Target = std::numeric_limits<ScalarOf<T>>;
+  using Given = std::numeric_limits<ScalarOf<A>>;
+  constexpr bool kFits =
+      (Target::digits >= Given::digits) && (Target::is_signed || !Given::is_signed);
+  static_assert(kFits || !Traced<A> || !Target::is_integer || !Given::is_integer,
+                "the value may not fit its target, and would wrap before it is compared: clamp "
+                "it, and cast it to the target's type");
+}
+
+template <class T, class A>
+constexpr void require_nothing() {}
+
 template <class Target, class A>
 void replace(const std::remove_cvref_t<Target>& target, const A& value) {
   require_assignable<Target>();
@@ -184,24 +213,22 @@ auto operator!(const Expr<T>& a) {
 }
 
 // Defines `name(target, value)`, an atomic update that gives the old value.
-#define TAICHI_LIKE_ATOMIC(name, op, takes_floats)                  \
-  template <class Target, class A>                                  \
-    requires detail::api::Update<Target, A>                         \
-  auto name(Target&& target, const A& value) {                      \
-    if constexpr (!(takes_floats)) {                                \
-      detail::api::require_integers<std::remove_cvref_t<Target>>(); \
-    }                                                               \
-    return detail::api::update<Target>(op, target, value);          \
+#define TAICHI_LIKE_ATOMIC(name, op, check)                \
+  template <class Target, class A>                         \
+    requires detail::api::Update<Target, A>                \
+  auto name(Target&& target, const A& value) {             \
+    detail::api::check<std::remove_cvref_t<Target>, A>();  \
+    return detail::api::update<Target>(op, target, value); \
   }
 
-TAICHI_LIKE_ATOMIC(atomic_add, "+", true)
-TAICHI_LIKE_ATOMIC(atomic_sub, "-", true)
-TAICHI_LIKE_ATOMIC(atomic_mul, "*", true)
-TAICHI_LIKE_ATOMIC(atomic_min, "min", true)
-TAICHI_LIKE_ATOMIC(atomic_max, "max", true)
-TAICHI_LIKE_ATOMIC(atomic_and, "&", false)
-TAICHI_LIKE_ATOMIC(atomic_or, "|", false)
-TAICHI_LIKE_ATOMIC(atomic_xor, "^", false)
+TAICHI_LIKE_ATOMIC(atomic_add, "+", require_countable)
+TAICHI_LIKE_ATOMIC(atomic_sub, "-", require_countable)
+TAICHI_LIKE_ATOMIC(atomic_mul, "*", require_nothing)
+TAICHI_LIKE_ATOMIC(atomic_min, "min", require_ordered)
+TAICHI_LIKE_ATOMIC(atomic_max, "max", require_ordered)
+TAICHI_LIKE_ATOMIC(atomic_and, "&", require_bits)
+TAICHI_LIKE_ATOMIC(atomic_or, "|", require_bits)
+TAICHI_LIKE_ATOMIC(atomic_xor, "^", require_bits)
 
 #undef TAICHI_LIKE_ATOMIC
 
@@ -227,5 +254,20 @@ TAICHI_LIKE_COMPOUND(operator<<=, detail::api::replace<Target>(target, (target <
 TAICHI_LIKE_COMPOUND(operator>>=, detail::api::replace<Target>(target, (target >> value)))
 
 #undef TAICHI_LIKE_COMPOUND
+
+// Defines a statement that adds 1 or takes it away. For the old value, call atomic_add.
+#define TAICHI_LIKE_STEP(name, atomic, ...)               \
+  template <class Target>                                 \
+    requires detail::api::Update<Target, int>             \
+  void name(Target&& target __VA_OPT__(, ) __VA_ARGS__) { \
+    atomic(std::forward<Target>(target), 1);              \
+  }
+
+TAICHI_LIKE_STEP(operator++, atomic_add)
+TAICHI_LIKE_STEP(operator++, atomic_add, int)
+TAICHI_LIKE_STEP(operator--, atomic_sub)
+TAICHI_LIKE_STEP(operator--, atomic_sub, int)
+
+#undef TAICHI_LIKE_STEP
 
 }  // namespace taichi_like

@@ -67,7 +67,7 @@ class TAICHI_LIKE_API Storage {
   void* data() const;
   // The storage as a field of the kernel being built.
   Node grid() const;
-  const detail::Field* field() const { return field_.get(); }
+  const std::shared_ptr<detail::Field>& field() const { return field_; }
 
  private:
   std::shared_ptr<detail::Field> field_;

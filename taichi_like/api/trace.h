@@ -60,7 +60,7 @@ TAICHI_LIKE_API void locate(Where where);
 
 // ---- Values. An `op` is spelt as in Python: "+", "sqrt".
 TAICHI_LIKE_API Node constant(Kind kind, const void* entries);
-// The present value of a variable; any other node as it is.
+// The value of a variable or of an element, which cannot be assigned; any other node as it is.
 TAICHI_LIKE_API Node snapshot(Node node);
 // Converts each entry; a scalar fills the shape.
 TAICHI_LIKE_API Node convert(Node value, Kind kind);

@@ -178,10 +178,19 @@ constexpr bool outranks() {
   return sizeof(T) != sizeof(U) ? sizeof(T) > sizeof(U) : !std::is_signed_v<T>;
 }
 
+// Narrow integers stay narrow, unless that would lose a sign which C++ keeps.
+template <class T, class U>
+struct PairPromotion {
+  using Higher = std::conditional_t<outranks<T, U>(), T, U>;
+  static constexpr bool kLosesSign = (sizeof(Higher) < sizeof(int)) && std::is_unsigned_v<Higher> &&
+                                     (std::is_signed_v<T> || std::is_signed_v<U>);
+  using type = std::conditional_t<kLosesSign, int, Higher>;
+};
+
 template <class T, class... Rest>
 struct Promotion : std::type_identity<T> {};
 template <class T, class U, class... Rest>
-struct Promotion<T, U, Rest...> : Promotion<std::conditional_t<outranks<T, U>(), T, U>, Rest...> {};
+struct Promotion<T, U, Rest...> : Promotion<typename PairPromotion<T, U>::type, Rest...> {};
 
 template <class... A>
 struct Meeting {

@@ -1,4 +1,7 @@
 // Automatic differentiation.
+#include <functional>
+#include <future>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -113,6 +116,58 @@ TEST_P(CppAutodiff, MistakesAreExplained) {
               HasSubstr("copy with a kernel"));
   tape(loss, [&] { read(); });
   EXPECT_EQ(x.grad().get(0), 4);
+}
+
+TEST_P(CppAutodiff, ValidationSeesFillsAndCopies) {
+  const auto x = Ndarray<double>(context(), 1).with_grad();
+  const Ndarray<double> constant(context(), 1);
+  const auto loss = scalar();
+  const Kernel square(context(), [&](Array<const double> v) { loss() += v[0] * v[0]; });
+  const std::vector<std::function<void()>> overwrites{
+      [&] { x.fill(3); }, [&] { x.copy_from(constant); }, [&] { x.copy_from(std::vector{3.0}); }};
+  constant.fill(3);
+  for (const auto& overwrite : overwrites) {
+    const auto before = [&] {
+      overwrite();
+      square(x);
+    };
+    tape(loss, before, {.validation = true});
+    EXPECT_EQ(loss.get(), 9);
+    const auto after = [&] {
+      square(x);
+      overwrite();
+    };
+    EXPECT_THAT(thrown<AssertionError>([&] { tape(loss, after, {.validation = true}); }),
+                testing::ContainsRegex("overwritten at .*autodiff_test.cpp"));
+  }
+}
+
+TEST_P(CppAutodiff, ATapeNeverClearsAnotherThreadsGradients) {
+  const auto x = variable({2});
+  const auto y = variable({3});
+  const auto x_loss = scalar();
+  const auto y_loss = scalar();
+  const Kernel square_x(context(), [&] { x_loss() += x[0] * x[0]; });
+  const Kernel square_y(context(), [&] { y_loss() += y[0] * y[0]; });
+  const auto overlap = [&](TapeOptions first, TapeOptions second) {
+    const auto other = [&] { tape(y_loss, [&] { square_y(); }, second); };
+    const auto body = [&] {
+      square_x();
+      std::async(std::launch::async, other).get();
+    };
+    tape(x_loss, body, first);
+  };
+  const TapeOptions keeps{.clear_gradients = false};
+  EXPECT_THAT(thrown<ArgumentError>([&] { overlap({}, keeps); }), HasSubstr("another thread"));
+  EXPECT_THAT(thrown<ArgumentError>([&] { overlap(keeps, {}); }), HasSubstr("another thread"));
+  overlap(keeps, keeps);
+  EXPECT_EQ(x.grad().get(0), 4);
+  EXPECT_EQ(y.grad().get(0), 6);
+}
+
+TEST_P(CppAutodiff, AReplacedGradientKeepsItsOwnException) {
+  const auto step = [] { grad_replaced([] {}, [] { throw std::out_of_range("mine"); }); };
+  EXPECT_EQ(thrown<std::out_of_range>([&] { tape(scalar(), step); }), "mine");
 }
 
 }  // namespace

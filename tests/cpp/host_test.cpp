@@ -265,5 +265,16 @@ TEST_P(CppMisuse, DebugModeReportsTheLineThatFailed) {
   EXPECT_NO_THROW(run([](const Expr<int>& i) { assert_(i); }, 0));
 }
 
+TEST_P(CppMemory, AViewKeepsItsNdarrayAlive) {
+  const View<const float> view = Ndarray<float>(context(), 5);
+  const Ndarray<float> later(context(), 7);
+  EXPECT_EQ(run([](Array<const float> values) { return values.shape(0); }, view), 5);
+}
+
+TEST_P(CppMisuse, AKernelMakesNoField) {
+  EXPECT_THAT(thrown<KernelError>([&] { run([&] { const Field<int> scratch(context(), 1); }); }),
+              testing::HasSubstr("move it out of the lambda"));
+}
+
 }  // namespace
 }  // namespace taichi_like

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tests/cpp/api_test.h"
+#include "tests/support/thrown.h"
 
 namespace taichi_like {
 namespace {
@@ -296,6 +297,60 @@ TEST_P(CppLanguage, ASignatureGivesAGenericLambdaItsTypes) {
   const Kernel<double(std::int8_t, std::uint64_t)> add(
       context(), [](auto small, auto large) { return cast<double>(large) + small; });
   EXPECT_EQ(add(-3, std::uint64_t{1} << 40), 0x1p40 - 3);
+}
+
+TEST_P(CppLanguage, ANamedElementKeepsItsValueWhenItIsReturnedOrCopied) {
+  const Field<ivec2> x(context(), 1);
+  const auto exchange = [&](const ivec2& value) {
+    auto old = x[0];
+    x[0] = value;
+    return old;
+  };
+  const auto pass = [](auto value) {
+    return value;
+  };  // NOLINT(performance-unnecessary-value-param)
+  x.set(0, {1, 2});
+  EXPECT_EQ(run([&](Int k) { return Expr<int>(exchange({3, 4})[k]); }, 1), 2);
+  const ivec2 seen = run([&] {
+    const auto old = x[0];
+    const auto second = pass(old)[1];
+    x[0] = ivec2{5, 6};
+    return vec(old[0], second);
+  });
+  EXPECT_EQ(seen, (ivec2{3, 4}));
+  const auto add_to_a_copy = [&] {
+    const auto old = x[0];
+    pass(old) += 1;
+  };
+  EXPECT_THAT(thrown<KernelError>([&] { run(add_to_a_copy); }), testing::HasSubstr("a copy"));
+  // The branch loads x[0] before its entry is chosen.
+  run([&](Int k) { x[0][if_(k > 0, [] { return 1; }, [] { return 0; })] = 9; }, 1);
+  EXPECT_EQ(x.get(0), (ivec2{5, 9}));
+}
+
+TEST_P(CppLanguage, NarrowIntegersOfMixedSignsMeetAsInts) {
+  const auto compare = [](const Expr<std::int8_t>& a, const Expr<std::uint8_t>& b,
+                          const Expr<std::uint16_t>& c) {
+    return std::tuple(a < b, a == b, a / b, min(a, c));
+  };
+  EXPECT_EQ(run(compare, std::int8_t{-1}, std::uint8_t{255}, std::uint16_t{7}),
+            std::tuple(true, false, 0, -1));
+}
+
+TEST_P(CppLanguage, IncrementsAreAtomic) {
+  const Field<int> counts(context(), 2);
+  const int total = run([&] {
+    Var<int> sum;
+    parallel_for(1000, [&](auto) {
+      counts[0]++;
+      --counts[1];
+      ++sum;
+    });
+    sum--;
+    return sum;
+  });
+  EXPECT_EQ(total, 999);
+  EXPECT_THAT(counts.to_vector(), ElementsAre(1000, -1000));
 }
 
 }  // namespace

@@ -72,5 +72,33 @@ TEST_P(CppSparse, ALayoutInUseTakesNoMoreFields) {
               testing::HasSubstr("already in use"));
 }
 
+TEST_P(CppSparse, ASerialLoopVisitsOnlyActiveCells) {
+  const Lists<0> list = Cells<0>(context()).dynamic(1000);
+  const Field<int> members(list);
+  run([&] {
+    serial_for(3, [&](auto i) { list.append([&](auto slot) { members[slot] = i + 1; }); });
+  });
+  const int digits = run([&] {
+    Var<int> number;
+    serial_for(members, [&](auto i) {
+      members[i] *= 2;
+      number = 10 * number + members[i];
+    });
+    return number;
+  });
+  EXPECT_EQ(digits, 246);
+  EXPECT_EQ(run([&] { return list.length(); }), 3);
+  const auto nested = [&] { parallel_for(2, [&](auto) { serial_for(members, [](auto) {}); }); };
+  EXPECT_THAT(thrown<KernelError>([&] { run(nested); }), testing::HasSubstr("test is_active"));
+}
+
+TEST_P(CppSparse, ACopyFromAnotherContextActivatesItsTarget) {
+  const Field<ivec2> target(Cells<1>(context()).pointer(3));
+  const Field<ivec2> source(Context({.arch = Arch::kCpu}), 3);
+  source.fill({3, 4});
+  target.copy_from(source);
+  EXPECT_THAT(target.to_vector(), testing::Each(ivec2{3, 4}));
+}
+
 }  // namespace
 }  // namespace taichi_like

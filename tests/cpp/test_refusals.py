@@ -15,6 +15,8 @@ extern Expr<vec2> v2;
 extern Expr<vec3> v3;
 extern Expr<mat2> m2;
 extern Var<int> count;
+extern Var<bool> flag;
+extern Var<unsigned char> level;
 """
 
 REFUSALS = {
@@ -32,6 +34,9 @@ REFUSALS = {
     "auto element = points[i]; element = 0;": "a named element is a copy",
     "constants[i] += 1;": "only a Var or an element",
     "count = f;": "write cast<int>(value)",
+    "flag += 1;": "would wrap around at 2",
+    "flag &= i;": "meets only another bool",
+    "atomic_min(level, i);": "would wrap before it is compared",
     "points[i] = v3;": "shape is not that of its target",
     "v2 + v3;": "the operands' shapes differ",
     "m2 * v3;": "as many columns on the left",

@@ -29,9 +29,9 @@ std::conjunction<std::is_same<Found, ti::Expr<T>>...> are(Found...);
 EXPECT_ELEMENT(bool, f == 1, f != 1, f < 1, f <= 1, f > 1, f >= 1, !i, i&& b, i || b, b& b, b | b,
                b ^ b, isnan(f), isinf(f));
 EXPECT_ELEMENT(std::uint8_t, byte + byte, -byte, byte << 1, byte >> i, pow(byte, i));
-EXPECT_ELEMENT(int, b + b, -b, b << 1, byte + 1, i - 1, i * 2, i / 2, i % 2, i & 1, floor_div(i, 2),
-               mod(i, 2), popcount(i), countl_zero(i), sum(iv > 0), min(iv), max(iv),
-               ti::cast<int>(f), ti::bit_cast<int>(f));
+EXPECT_ELEMENT(int, byte + std::int8_t{1}, b + b, -b, b << 1, byte + 1, i - 1, i * 2, i / 2, i % 2,
+               i & 1, floor_div(i, 2), mod(i, 2), popcount(i), countl_zero(i), sum(iv > 0), min(iv),
+               max(iv), ti::cast<int>(f), ti::bit_cast<int>(f));
 EXPECT_ELEMENT(int, atomic_add(counts[i], 1), atomic_sub(counts[i], 1), atomic_mul(counts[i], 1),
                atomic_min(counts[i], 1), atomic_max(counts[i], 1), atomic_and(counts[i], 1),
                atomic_or(counts[i], 1), atomic_xor(counts[i], 1));

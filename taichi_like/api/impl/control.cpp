@@ -82,8 +82,16 @@ void loop_over_bounds(Nodes bounds, bool parallel, Node& index, Callback body) {
 void loop_over_grid(Node grid, bool parallel, Node& index, Callback body) {
   record([&](Recorder& r, KernelBuilder& kernel) {
     const LoopOptions options = loop_options(r, parallel);
-    const Loop loop = parallel ? begin_elements(kernel, r.grid(grid), options)
-                               : begin_ndrange(kernel, bounds_of(kernel, r.grid(grid)), options);
+    const FieldBinding* field = kernel.binding_of(r.grid(grid).buffer);
+    const bool is_sparse = field != nullptr && field->tree != nullptr;
+    if (is_sparse && !kernel.ir().at_top_level()) {
+      r.refuse(
+          "a loop over a sparse field cannot stand inside a run-time loop or branch: loop over a "
+          "range of indices, and test is_active or a list's length");
+    }
+    const Loop loop = parallel || is_sparse
+                          ? begin_elements(kernel, r.grid(grid), options)
+                          : begin_ndrange(kernel, bounds_of(kernel, r.grid(grid)), options);
     r.run_counted_loop(loop, index, body);
   });
 }

@@ -114,7 +114,7 @@ struct Program::State {
     std::function<void()> backward = adjoint(words, arrays);
     tape.validator ? tape.validator->launch(forward, words, views, results)
                    : forward.launch(words, views, results);
-    tape.adjoints.push_back(std::move(backward));
+    tape.add_adjoint(std::move(backward));
   }
 };
 

@@ -105,8 +105,8 @@ Node Recorder::add_variable(Place place) {
   return append({.place = std::move(place), .is_variable = true});
 }
 
-Node Recorder::add_reference(Place place) {
-  const Node node = append({.place = std::move(place)});
+Node Recorder::add_reference(Place place, std::optional<Value> kept) {
+  const Node node = append({.value = std::move(kept), .place = std::move(place)});
   waiting_.push_back(node.index);
   return node;
 }
@@ -144,6 +144,9 @@ Grid Recorder::grid(Node node) { return *entry(node).grid; }
 
 Place Recorder::take_place(Node node) {
   const Entry& found = entry(node);
+  if (!found.place) {
+    refuse("a copy of an element cannot be assigned: assign to x[i] itself, or declare a Var");
+  }
   std::erase(waiting_, node.index);
   return *found.place;
 }

@@ -74,13 +74,17 @@ class Recorder {
   // A variable is read afresh at each use.
   Node add_variable(Place place);
   // A reference keeps the value that its place has now, but is loaded only if it may be needed.
-  Node add_reference(Place place);
+  // Part of a reference that was loaded already gets its part of that value, as `kept`.
+  Node add_reference(Place place, std::optional<Value> kept = {});
 
   Value value(Node node);
   std::vector<Value> values(Nodes nodes);
   Grid grid(Node node);
   bool is_variable(Node node) { return entry(node).is_variable; }
+  bool has_place(Node node) { return entry(node).place.has_value(); }
+  std::optional<Value> kept_value(Node node) { return entry(node).value; }
   // The place behind a variable, or behind a reference, whose value is then no longer wanted.
+  // Throws KernelError for a copy of a reference.
   Place take_place(Node node);
   // Loads the references that are still waiting. It comes before each write and each region's edge.
   void settle();

@@ -37,11 +37,24 @@ void require_count(std::size_t count, std::size_t size) {
       fmt::format("a copy needs room for exactly {} elements, but {} are given", size, count));
 }
 
+void copy_between_contexts(Field& target, Field& source) {
+  Recording::forbid("a copy between two contexts", "copy before the capture, or between replays");
+  std::vector<std::byte> staged(source.packed_bytes());
+  source.copy_to_host(staged.data());
+  if (!target.is_sparse()) return target.copy_from_host(staged.data());
+  // A copy from the host would leave out the inactive cells.
+  const ir::Buffer& layout = target.layout();
+  Field dense(target.context(), packed_layout(layout.type, layout.shape, target.element()),
+              target.element(), "copy_from");
+  dense.copy_from_host(staged.data());
+  target.copy_from(dense);
+}
+
 }  // namespace
 
 Storage::Storage(const taichi_like::Context& context, Kind element, Extents shape,
                  bool entries_apart, Where where) {
-  at_place(where, [&] {
+  on_host("making a field or an ndarray", where, [&] {
     Recording::forbid("making a field or an ndarray",
                       "make it before, and fill it with zeros inside");
     for (const std::int64_t extent : shape) {
@@ -87,6 +100,7 @@ void Storage::write(Extents index, const void* element, Where where) const {
 
 void Storage::fill(const void* element, Where where) const {
   on_host("filling an Ndarray", where, [&] {
+    validate_overwrite(field_, where);
     field_->fill(words_of(*field_, element));
     note_overwritten(*field_);
   });
@@ -102,6 +116,7 @@ void Storage::copy_to(void* elements, std::size_t count, Where where) const {
 void Storage::copy_from(const void* elements, std::size_t count, Where where) const {
   on_host("a copy", where, [&] {
     require_count(count, size());
+    validate_overwrite(field_, where);
     field_->copy_from_host(elements);
   });
 }
@@ -115,10 +130,9 @@ void Storage::copy_from(const Storage& source, Where where) const {
                                               fmt::join(field_->layout().shape, ", ")));
     }
     forbid_differentiated_copy(*field_, from);
-    if (from.context() == field_->context()) return field_->copy_from(from);
-    std::vector<std::byte> staged(from.packed_bytes());
-    from.copy_to_host(staged.data());
-    field_->copy_from_host(staged.data());
+    if (&from != field_.get()) validate_overwrite(field_, where);
+    from.context() == field_->context() ? field_->copy_from(from)
+                                        : copy_between_contexts(*field_, from);
   });
 }
 

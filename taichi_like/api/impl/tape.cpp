@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <mutex>
 #include <stdexcept>
+#include <thread>
 #include <utility>
 
 #include "taichi_like/api/autodiff.h"
@@ -28,6 +30,38 @@ class Activation {
   Tape* outer_;
 };
 
+// Keeps a tape from clearing the gradients that another thread's is computing.
+class OpenTape {
+ public:
+  OpenTape(const Context& context, bool clears, Where where) : context_(&context), clears_(clears) {
+    const std::scoped_lock lock(mutex);
+    if (std::ranges::any_of(all, [&](const OpenTape* other) { return conflicts_with(*other); })) {
+      throw ArgumentError(fmt::format(
+          "{}: another thread's tape is open in this context, and one would clear the other's "
+          "gradients: give both {{.clear_gradients = false}}, or each thread a context",
+          describe(where)));
+    }
+    all.push_back(this);
+  }
+  ~OpenTape() {
+    const std::scoped_lock lock(mutex);
+    std::erase(all, this);
+  }
+  OpenTape(const OpenTape&) = delete;
+  OpenTape& operator=(const OpenTape&) = delete;
+
+ private:
+  bool conflicts_with(const OpenTape& other) const {
+    return context_ == other.context_ && thread_ != other.thread_ && (clears_ || other.clears_);
+  }
+
+  static inline std::mutex mutex;
+  static inline std::vector<const OpenTape*> all;
+  const Context* context_;
+  bool clears_;
+  std::thread::id thread_ = std::this_thread::get_id();
+};
+
 void require_alone(Where where) {
   require_host("differentiation", where);
   if (active == nullptr) return;
@@ -44,16 +78,32 @@ void fill_with(Field& field, double value) {
 
 Tape* Tape::current() { return active; }
 
+void Tape::add_adjoint(std::function<void()> adjoint) {
+  adjoints.emplace_back([at = where, adjoint = std::move(adjoint)] { at_place(at, adjoint); });
+}
+
 std::shared_ptr<Field> derivative_of(const Field& field, Derivative kind) {
   const std::scoped_lock lock(field.context()->launch_mutex());
   return (*field.binding().derivatives)[kind];
+}
+
+void validate_overwrite(const std::shared_ptr<Field>& field, Where where) {
+  if (active == nullptr || !active->validator) return;
+  // The validator sees only kernels, so one writes the same elements first.
+  Recorder recorder(field->context(), where);
+  KernelBuilder& kernel = recorder.builder();
+  const Grid grid = recorder.grid(Storage(field).grid());
+  const Loop loop = begin_elements(kernel, grid, {});
+  store(kernel, element(kernel, grid, {&loop.index, 1}), kernel.integer(ir::Type::I32, 0));
+  end_loop(kernel);
+  active->validator->launch(*recorder.finish(), {}, {}, {});
 }
 
 void note_overwritten(const Field& field) {
   const auto derivative = active == nullptr ? nullptr : derivative_of(field, active->kind);
   if (!derivative) return;
   if (active->kind == Derivative::kDual) return fill_with(*derivative, 0);
-  active->adjoints.emplace_back([derivative] { fill_with(*derivative, 0); });
+  active->add_adjoint([derivative] { fill_with(*derivative, 0); });
 }
 
 void forbid_differentiated_copy(const Field& target, const Field& source) {
@@ -91,9 +141,11 @@ void run_tape(const Storage& loss, Callback body, TapeOptions options, Where whe
   };
   const abi::Word zero = number(0);
   const abi::Word one = number(1);
+  Context& context = *loss.field()->context();
+  const OpenTape open(context, options.clear_gradients, where);
   loss.fill(&zero, where);
-  if (options.clear_gradients) clear_derivatives(*loss.field()->context(), Derivative::kGradient);
-  Tape tape;
+  if (options.clear_gradients) clear_derivatives(context, Derivative::kGradient);
+  Tape tape{.where = where};
   if (options.validation) tape.validator.emplace();
   {
     const Activation activation(&tape);
@@ -101,7 +153,7 @@ void run_tape(const Storage& loss, Callback body, TapeOptions options, Where whe
   }
   gradient.fill(&one, where);
   for (auto adjoint = tape.adjoints.rbegin(); adjoint != tape.adjoints.rend(); ++adjoint) {
-    at_place(where, *adjoint);
+    (*adjoint)();
   }
 }
 

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "taichi_like/api/types.h"
 #include "taichi_like/core/validator.h"
 
 namespace taichi_like::detail::api {
@@ -13,11 +14,17 @@ struct Tape {
   // Null outside them, and inside a step that is not differentiated.
   static Tape* current();
 
+  // For a step of the library's own, whose errors get the tape's line.
+  void add_adjoint(std::function<void()> adjoint);
+
   Derivative kind = Derivative::kGradient;
+  Where where;
   std::optional<Validator> validator;
   std::vector<std::function<void()>> adjoints;  // in the order of their kernels
 };
 
+// Comes before a host's write to all of a field, which a validating tape may refuse.
+void validate_overwrite(const std::shared_ptr<Field>& field, Where where);
 // For a host's write that gives all of a field constant values.
 void note_overwritten(const Field& field);
 // Throws std::invalid_argument if a derivative would have to flow through a host's copy.

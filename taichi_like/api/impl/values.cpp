@@ -59,8 +59,8 @@ Node constant(Kind kind, const void* entries) {
 }
 
 Node snapshot(Node node) {
-  Recorder& recorder = Recorder::current();
-  return recorder.is_variable(node) ? recorder.add(recorder.value(node)) : node;
+  return record(
+      [&](Recorder& r, KernelBuilder&) { return r.has_place(node) ? r.add(r.value(node)) : node; });
 }
 
 Node convert(Node value, Kind kind) {
@@ -157,10 +157,12 @@ Node entry_of(Node whole, std::initializer_list<Node> indices, bool assignable) 
   return record([&](Recorder& r, KernelBuilder& kernel) {
     std::vector<detail::Index> at;
     for (const Node index : indices) at.push_back(index_of(r, index));
-    if (assignable || r.is_variable(whole)) {
-      return r.add_reference(subscript(kernel, r.take_place(whole), at));
+    if (!r.is_variable(whole) && !(assignable && r.has_place(whole))) {
+      return r.add(subscript(kernel, r.value(whole), at));
     }
-    return r.add(subscript(kernel, r.value(whole), at));
+    std::optional<Value> kept = r.kept_value(whole);
+    if (kept) kept = subscript(kernel, *kept, at);
+    return r.add_reference(subscript(kernel, r.take_place(whole), at), std::move(kept));
   });
 }
 
