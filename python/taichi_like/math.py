@@ -238,7 +238,8 @@ def clog(z: Any) -> Any:
 
 def cpow(z: Any, n: Any) -> Any:
     """The principal value of a complex number to a real power."""
-    return _select(z.norm_sqr() > 0, z.norm_sqr() ** (0.5 * n) * vdir(n * atan2(z[1], z[0])), 0.0)
+    is_zero = (z[0] == 0) & (z[1] == 0)
+    return _select(is_zero, 0.0, z.norm_sqr() ** (0.5 * n) * vdir(n * atan2(z[1], z[0])))
 
 
 def csqrt(z: Any) -> Any:

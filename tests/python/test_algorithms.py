@@ -216,3 +216,28 @@ def test_bad_arguments_are_named(arch, call, error, words):
     names = {"scalars": ti.field(int, 4), "vectors": ti.Vector.field(2, float, 4), "np": np}
     with pytest.raises(error, match=f"<string>:1: .*{words}"):
         eval(call, vars(ti.algorithms) | names)
+
+
+def test_each_adjoint_queries_the_grid_that_its_kernel_saw(arch):
+    near = ti.Vector.field(1, float, 2, needs_grad=True)
+    far = ti.Vector.field(1, float, 2, needs_grad=True)
+    loss = ti.field(float, (), needs_grad=True)
+    near[1], far[1] = [0.5], [5]
+    grid = ti.algorithms.HashGrid(2, 1.0, 1)
+    build = ti.ad.no_grad(grid.build)
+
+    @ti.kernel
+    def add_energy(x: ti.template()):
+        for i in x:
+            for j in grid.query(x[i]):
+                loss[None] += (x[i] - x[j]).norm_sqr()
+
+    with ti.ad.Tape(loss, validation=True):
+        for points in near, far, near, far:
+            build(points)
+            add_energy(points)
+    assert near.grad.to_numpy().ravel().tolist() == [-4, 4]
+    assert not far.grad.to_numpy().any()
+    loss[None] = 0
+    add_energy(near)  # in the last grid, where only the point at 0 is close
+    assert loss[None] == 0.25

@@ -288,3 +288,13 @@ def test_the_upper_bound_of_a_clamp_wins(arch):
     for clamp in (clamped, ti.math.clamp):
         assert [clamp(x, 1, 2) for x in (0, 1.5, 3, np.nan)] == [1, 1.5, 2, 1]
         assert clamp(0, 1, 0.25) == 0.25  # programs that give the bounds first rely on it
+
+
+def test_a_complex_power_is_zero_only_at_zero(arch):
+    @ti.kernel
+    def power(z: ti.math.vec2, n: float) -> ti.math.vec2:
+        return ti.math.cpow(z, n)
+
+    assert np.isnan(power([np.nan, 1], 0.5).to_numpy()).all()
+    assert power([1e-25, 0], 0).to_list() == [1, 0]
+    assert power([0, 0], -1).to_list() == [0, 0]

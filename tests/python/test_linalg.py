@@ -1,5 +1,6 @@
 """Sparse matrices and solvers against dense NumPy."""
 
+import copy
 import sys
 
 import numpy as np
@@ -306,3 +307,32 @@ def test_a_column_counts_as_a_vector(arch):
     solver = linalg.SparseSolver()
     solver.compute(matrix)
     assert np.allclose(solver.solve(column), [4, 1]) and (matrix @ column).tolist() == [16, 16]
+
+
+@pytest.mark.parametrize("solve", [linalg.MatrixFreeCG, linalg.MatrixFreeBICGSTAB])
+def test_an_operator_may_skip_other_cells_in_each_solve(arch, solve):
+    x, b = ti.field(ti.f32, 6), ti.field(ti.f32, 6)
+
+    @ti.kernel
+    def scale(v: ti.template(), product: ti.template()):
+        for i in v:
+            if b[i] != 0:
+                product[i] = (i + 1) * v[i]
+
+    for mask in np.ones(6, "f4"), np.repeat([1, 0], 3).astype("f4"):
+        b.from_numpy(mask)
+        x.fill(0)
+        assert solve(linalg.LinearOperator(scale), b, x, tol=1e-4)
+        np.testing.assert_allclose(x.to_numpy(), mask / np.arange(1, 7), rtol=1e-3)
+
+
+def test_a_zero_right_side_is_solved_from_any_guess(arch):
+    solver = linalg.SparseCG(sparse(np.diag([1.0, 2, 3]) + 0.1), np.zeros(3), np.ones(3))
+    x, converged = solver.solve()
+    assert converged and not x.any() and solver.iterations == 0
+
+
+def test_a_copy_of_a_matrix_has_its_own_entries(arch):
+    original = sparse(np.eye(2))
+    copy.copy(original)[0, 0] = 5
+    assert (original @ np.ones(2)).tolist() == [1, 1]

@@ -116,6 +116,9 @@ class Observer:
             )
         self._origin = user_location()
 
+    def _preserve(self, *fields: Field) -> None:
+        """Comes before a step with no derivative replaces fields that earlier kernels may read."""
+
     def _fill(self, target: Any, entries: list[Any]) -> None:
         element = target._element
         if not target.dtype._is_float:

@@ -8,11 +8,13 @@ from typing import Any
 
 from taichi_like import _core
 from taichi_like._errors import BadValueError, TaichiRuntimeError
+from taichi_like._field import Field
 from taichi_like._parameters import Derivative
 from taichi_like._runtime import current_context, on_reset
 from taichi_like._scope import require_python_scope, user_location
 from taichi_like.ad._check import GradientCheck, require_gradient
 from taichi_like.ad._observer import Observer, fill_unobserved
+from taichi_like.ad._snapshot import Snapshot
 
 # Each tape between its start and the end of its backward pass, with its thread.
 _open_tapes: "weakref.WeakKeyDictionary[Tape, int]" = weakref.WeakKeyDictionary()
@@ -54,6 +56,7 @@ class Tape(Observer):
         self._validator: _core.Validator | None = None
         self._check: GradientCheck | None = None
         self._is_spent = False
+        self._snapshots: list[tuple[int, Snapshot]] = []  # each after so many calls
 
     @property
     def modes(self) -> list[str]:
@@ -132,6 +135,13 @@ class Tape(Observer):
         self.calls.append((step, args))
         return result
 
+    def _preserve(self, *fields: Field) -> None:
+        if self._is_suspended and self.calls:
+            _core.forbid_in_capture(
+                "a build after a tape's first kernel", "build first, or do not capture this tape"
+            )
+            self._snapshots.append((len(self.calls), Snapshot(fields)))
+
     def __exit__(self, kind: type | None, *details: Any) -> None:
         _core.observe_launches(None)
         self._validator = None
@@ -144,11 +154,16 @@ class Tape(Observer):
 
     def _run_backwards(self, check: GradientCheck | None) -> None:
         fill_unobserved(self.loss.grad, 1)
-        for step, args in reversed(self.calls):
+        earlier, self._snapshots = self._snapshots, []
+        latest = Snapshot({id(f): f for _, kept in earlier for f in kept.fields}.values())
+        for number, (step, args) in reversed(list(enumerate(self.calls))):
+            while earlier and earlier[-1][0] > number:
+                earlier.pop()[1].restore()
             if type(step) is _core.Launcher:
                 step._launch_as(Derivative.GRAD, *args)
             else:
                 step.grad(*args)
+        latest.restore()
         if check is not None:
             check.run(self._replay)
 

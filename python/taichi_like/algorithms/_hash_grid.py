@@ -86,6 +86,8 @@ class HashGrid:
                 f"{user_location()}: {count} points do not fit a hash grid of capacity "
                 f"{self.capacity}: make a larger one"
             )
+        if (observer := _core.launch_observer()) is not None:
+            observer._preserve(self._starts, self._ids, self._points)
         _count_points(self, points, count)
         self._sums.run(self._starts)
         _place_points(self, points, count)

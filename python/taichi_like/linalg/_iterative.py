@@ -82,6 +82,7 @@ class SparseCG:
         copy_list(self._b, r)
         if self._x0 is not None:
             copy_list(self._x0, x)
+            _krylov.clear_guess_if_trivial(r, x, state)
             _csr.multiply_vector(*matrix, x, q)
         _invert_diagonal(*matrix, weights)
         _krylov.start(r, q, r, p, weights, state, 0.0, self._tolerance)
@@ -101,7 +102,7 @@ class SparseCG:
 
 
 class LinearOperator:
-    """A matrix that is given by a kernel `matvec(x, Ax)`, which sets all of Ax."""
+    """A matrix that is given by a kernel `matvec(x, Ax)`, which sets Ax."""
 
     def __init__(self, matvec_kernel: Callable[[Any, Any], Any]) -> None:
         if not callable(matvec_kernel):
@@ -179,6 +180,7 @@ def MatrixFreeCG(
     """
     state, r, p, q = _workspace("MatrixFreeCG", A, b, x, 3)
     _krylov.load(x, p)
+    q.fill(0)  # an operator may skip cells, such as those outside a fluid
     A.matvec(p, q)
     _krylov.start(b, q, r, p, None, state, _checked_tolerance(tol, "tol"), 0.0)
     step = _in_turn(
@@ -196,6 +198,8 @@ def MatrixFreeBICGSTAB(
     """Like MatrixFreeCG, for an A that need not be symmetric."""
     state, r, p, v, t, first = _workspace("MatrixFreeBICGSTAB", A, b, x, 5)
     _krylov.load(x, p)
+    v.fill(0)
+    t.fill(0)
     A.matvec(p, v)
     _krylov.start(b, v, r, p, None, state, _checked_tolerance(tol, "tol"), 0.0)
     _krylov.load(r, first)

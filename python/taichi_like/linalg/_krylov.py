@@ -82,6 +82,16 @@ def load(source: Grid, target: Grid) -> None:
 
 
 @GenericKernel
+def clear_guess_if_trivial(b: Grid, x: Grid, s: Grid) -> None:
+    """With b = 0, only x = 0 itself meets a relative tolerance. `s` is a new state."""
+    for i in b:
+        s[GOAL] += cast(b[i] != 0, f64)
+    for i in x:
+        if s[GOAL] == 0:
+            x[i] = 0
+
+
+@GenericKernel
 def start(
     b: Grid, ax: Grid, r: Grid, p: Grid, weights: Grid, s: Grid, absolute: float, relative: float
 ) -> None:

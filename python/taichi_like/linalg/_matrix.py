@@ -136,6 +136,9 @@ class SparseMatrix:
 
     __rmul__ = __mul__
 
+    def __copy__(self) -> "SparseMatrix":
+        return self * 1
+
     def __neg__(self) -> "SparseMatrix":
         return self * -1
 
