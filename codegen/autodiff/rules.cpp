@@ -57,6 +57,7 @@ Id times_partial(Builder& out, Op op, Ids operands, Id result, std::size_t k, Id
     case Op::Sub:    return first ? seed : (-g).id;
     case Op::Mul:    return (g * (first ? b : a)).id;
     case Op::Div:    return of_quotient(b, r, first, g).id;
+    case Op::Mod:    return first ? seed : (g * -Real{&out, out.binary(Op::FloorDiv, a.id, b.id)}).id;
     case Op::Fmod:   return first ? seed : steep((r - a) / b);
     case Op::Abs:    return where(a < 0, -g, unless_zero(a, g)).id;
     case Op::Min:    return chosen(a < b, first, g).id;

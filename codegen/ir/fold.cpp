@@ -14,6 +14,7 @@ namespace {
 double float_arithmetic(Op op, Type type, double a, double b) {
   if (info(op).math1) return info(op).math1(a);
   if (info(op).math2) return info(op).math2(a, b);
+  const auto rounded = [&](double x) { return Constant::of_float(type, x).as_float(); };
   // clang-format off
   switch (op) {
     case Op::Neg:      return -a;
@@ -27,7 +28,8 @@ double float_arithmetic(Op op, Type type, double a, double b) {
     case Op::Sub:      return a - b;
     case Op::Mul:      return a * b;
     case Op::Div:      return a / b;
-    case Op::FloorDiv: return std::floor(Constant::of_float(type, a / b).as_float());
+    case Op::FloorDiv: return std::floor(rounded(a / b));
+    case Op::Mod:      return a - rounded(std::floor(rounded(a / b)) * b);
     case Op::Min:      return std::fmin(a, b);
     case Op::Max:      return std::fmax(a, b);
     default:           codegen::internal_error("no float folding for this opcode");

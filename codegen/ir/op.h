@@ -56,7 +56,7 @@ enum class Domain : std::uint8_t { Any, Number, Integer, Float };
   X(Div,      "div",       Binary,  Number,  8,  nullptr)  \
   X(Rem,      "rem",       Binary,  Integer, 10, nullptr)  \
   X(FloorDiv, "floordiv",  Binary,  Number,  10, nullptr)  \
-  X(Mod,      "mod",       Binary,  Integer, 10, nullptr)  \
+  X(Mod,      "mod",       Binary,  Number,  10, nullptr)  \
   X(Min,      "min",       Binary,  Any,     1,  nullptr)  \
   X(Max,      "max",       Binary,  Any,     1,  nullptr)  \
   X(And,      "and",       Binary,  Integer, 1,  nullptr)  \

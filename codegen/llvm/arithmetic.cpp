@@ -173,11 +173,16 @@ Value* rsqrt(Emission& e, Type type, Value* x) {
 Value* float_operation(Emission& e, Op op, Type type, Value* x, Value* y) {
   llvm::IRBuilder<>& b = e.b;
   const llvm::IRBuilderBase::FastMathFlagGuard restore(b);
-  if (op == Op::FloorDiv) {
-    b.clearFastMathFlags();  // an error of one ulp here is an error of one in the result
+  if (op == Op::FloorDiv || op == Op::Mod) {
+    // An error of one ulp in the quotient is an error of one in its floor. And a fused product
+    // would leave a remainder of the wrong sign wherever the quotient was rounded up.
+    b.clearFastMathFlags();
   } else if (e.unit.target.gpu && e.m.signature.fast_math && type == Type::F32) {
     b.getFastMathFlags().setApproxFunc();
   }
+  const auto quotient = [&] {
+    return b.CreateUnaryIntrinsic(intrinsic::floor, b.CreateFDiv(x, y));
+  };
   // clang-format off
   switch (op) {
     case Op::Neg:      return b.CreateFNeg(x);
@@ -191,7 +196,8 @@ Value* float_operation(Emission& e, Op op, Type type, Value* x, Value* y) {
     case Op::Sub:      return b.CreateFSub(x, y);
     case Op::Mul:      return b.CreateFMul(x, y);
     case Op::Div:      return b.CreateFDiv(x, y);
-    case Op::FloorDiv: return b.CreateUnaryIntrinsic(intrinsic::floor, b.CreateFDiv(x, y));
+    case Op::FloorDiv: return quotient();
+    case Op::Mod:      return b.CreateFSub(x, b.CreateFMul(quotient(), y));
     case Op::Min:      return b.CreateBinaryIntrinsic(intrinsic::minnum, x, y);
     case Op::Max:      return b.CreateBinaryIntrinsic(intrinsic::maxnum, x, y);
     case Op::Eq:       return b.CreateFCmpOEQ(x, y);

@@ -118,6 +118,9 @@ class Lists : public Cells<Rank + 1> {
   void clear(const I&... index) const {
     this->node_.act(Action::kDeactivate, {detail::api::node_of(index)...});
   }
+  // A list's cells cannot be deactivated one by one: call clear.
+  template <class... I>
+  void deactivate(const I&...) const = delete;
   // Adds a cell, unless the list is full, and gives its slot to `fill`, which writes the fields.
   template <class Fill, detail::api::Operand... I>
   Expr<int> append(Fill fill, const I&... index) const {

@@ -105,31 +105,34 @@ auto update(std::string_view op, const std::remove_cvref_t<Target>& target, cons
 
 // An update converts its operand to the target's type first. These refuse where that would show.
 template <class T, class A>
-constexpr void require_countable() {
+constexpr void require_countable(const A&) {
   static_assert(!std::is_same_v<ScalarOf<T>, bool>,
                 "a sum in a bool would wrap around at 2: use |=, or count in an int");
 }
 
 template <class T, class A>
-constexpr void require_bits() {
+constexpr void require_bits(const A&) {
   require_integers<T>();
   static_assert(!std::is_same_v<ScalarOf<T>, bool> || std::is_same_v<ScalarOf<A>, bool>,
                 "a bool's bit meets only another bool: compare the value");
 }
 
 template <class T, class A>
-constexpr void require_ordered() {
+void require_ordered(const A& value) {
   using Target = std::numeric_limits<ScalarOf<T>>;
   using Given = std::numeric_limits<ScalarOf<A>>;
   constexpr bool kFits =
       (Target::digits >= Given::digits) && (Target::is_signed || !Given::is_signed);
-  static_assert(kFits || !Traced<A> || !Target::is_integer || !Given::is_integer,
-                "the value may not fit its target, and would wrap before it is compared: clamp "
-                "it, and cast it to the target's type");
+  if constexpr (!kFits && Target::is_integer && Given::is_integer) {
+    static_assert(!Traced<A>,
+                  "the value may not fit its target, and would wrap before it is compared: clamp "
+                  "it, and cast it to the target's type");
+    require_in_range(node_of(value), kKindOf<T>.type);
+  }
 }
 
 template <class T, class A>
-constexpr void require_nothing() {}
+constexpr void require_nothing(const A&) {}
 
 template <class Target, class A>
 void replace(const std::remove_cvref_t<Target>& target, const A& value) {
@@ -213,12 +216,12 @@ auto operator!(const Expr<T>& a) {
 }
 
 // Defines `name(target, value)`, an atomic update that gives the old value.
-#define TAICHI_LIKE_ATOMIC(name, op, check)                \
-  template <class Target, class A>                         \
-    requires detail::api::Update<Target, A>                \
-  auto name(Target&& target, const A& value) {             \
-    detail::api::check<std::remove_cvref_t<Target>, A>();  \
-    return detail::api::update<Target>(op, target, value); \
+#define TAICHI_LIKE_ATOMIC(name, op, check)                 \
+  template <class Target, class A>                          \
+    requires detail::api::Update<Target, A>                 \
+  auto name(Target&& target, const A& value) {              \
+    detail::api::check<std::remove_cvref_t<Target>>(value); \
+    return detail::api::update<Target>(op, target, value);  \
   }
 
 TAICHI_LIKE_ATOMIC(atomic_add, "+", require_countable)

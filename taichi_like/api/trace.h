@@ -64,6 +64,8 @@ TAICHI_LIKE_API Node constant(Kind kind, const void* entries);
 TAICHI_LIKE_API Node snapshot(Node node);
 // Converts each entry; a scalar fills the shape.
 TAICHI_LIKE_API Node convert(Node value, Kind kind);
+// Throws KernelError unless the type holds each entry of this integer constant.
+TAICHI_LIKE_API void require_in_range(Node constant, Type type);
 TAICHI_LIKE_API Node reinterpret(Node value, Type type);
 TAICHI_LIKE_API Node apply_unary(std::string_view op, Node operand);
 TAICHI_LIKE_API Node apply_binary(std::string_view op, Node left, Node right);

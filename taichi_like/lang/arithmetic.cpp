@@ -130,10 +130,6 @@ Id sign(ir::Builder& ir, Id value) {
 Id combine(ir::Builder& ir, Binary op, Op instruction, Id left, Id right) {
   const Type type = ir.type(left);
   if (op == Binary::kGreater || op == Binary::kGreaterEqual) std::swap(left, right);
-  if (ir::is_float(type) && op == Binary::kModulo) {
-    const Id multiple = ir.binary(Op::Mul, ir.binary(Op::FloorDiv, left, right), right);
-    return ir.binary(Op::Sub, left, multiple);
-  }
   if (ir::is_float(type) && op == Binary::kRawModulo) return ir.binary(Op::Fmod, left, right);
   if (op == Binary::kLogicalShiftRight && ir::is_signed(type)) {
     const Type bits = unsigned_like(type);

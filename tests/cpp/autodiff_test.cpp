@@ -170,5 +170,27 @@ TEST_P(CppAutodiff, AReplacedGradientKeepsItsOwnException) {
   EXPECT_EQ(thrown<std::out_of_range>([&] { tape(scalar(), step); }), "mine");
 }
 
+TEST_P(CppAutodiff, TheHostsDataIsAnInputAtFirstAndAConstantLater) {
+  const auto x = variable({0, 0});
+  const auto y = variable({0, 0});
+  const auto loss = scalar();
+  const Kernel square(context(), [&] { parallel_for(x, [&](auto i) { y[i] = x[i] * x[i]; }); });
+  const Kernel add_up(context(), [&] { parallel_for(y, [&](auto i) { loss() += y[i]; }); });
+  const auto simulate = [&](const std::function<void()>& between) {
+    y.fill(0);
+    x.copy_from(std::vector{3.0, 4.0});
+    square();
+    between();
+    add_up();
+  };
+  tape(loss, [&] { simulate([&] { y.set(0, 1); }); });
+  EXPECT_THAT(x.grad().to_vector(), ElementsAre(0, 8));
+  tape(loss, [&] { simulate([&] { y.copy_from(std::vector{1.0, 1.0}); }); });
+  EXPECT_THAT(x.grad().to_vector(), ElementsAre(0, 0));
+  x.dual().fill(1);
+  forward_mode([&] { simulate([&] { y.set(0, 1); }); });
+  EXPECT_EQ(loss.dual().get(), 8);
+}
+
 }  // namespace
 }  // namespace taichi_like

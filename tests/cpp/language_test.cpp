@@ -353,5 +353,15 @@ TEST_P(CppLanguage, IncrementsAreAtomic) {
   EXPECT_THAT(counts.to_vector(), ElementsAre(1000, -1000));
 }
 
+TEST_P(CppLanguage, AnAtomicExtremumRefusesAConstantThatWouldWrap) {
+  const Field<std::uint8_t, 0> level(context());
+  run([&] { atomic_max(level(), 255); });
+  EXPECT_EQ(level.get(), 255);
+  for (const int limit : {256, -1}) {
+    EXPECT_THAT(thrown<KernelError>([&] { run([&] { atomic_min(level(), limit); }); }),
+                testing::HasSubstr("does not fit"));
+  }
+}
+
 }  // namespace
 }  // namespace taichi_like

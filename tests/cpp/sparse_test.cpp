@@ -100,5 +100,16 @@ TEST_P(CppSparse, ACopyFromAnotherContextActivatesItsTarget) {
   EXPECT_THAT(target.to_vector(), testing::Each(ivec2{3, 4}));
 }
 
+TEST_P(CppSparse, ASerialLoopOverDenseBlocksGoesByIndexAnywhere) {
+  const Field<int, 2> x(Cells<2>(context()).dense({1, 2}).dense({2, 2}));
+  run([&] {
+    serial_for(1, [&](auto) {
+      Var<int> count;
+      serial_for(x, [&](auto index) { x[index] = atomic_add(count, 1); });
+    });
+  });
+  EXPECT_THAT(x.to_vector(), testing::ElementsAre(0, 1, 2, 3, 4, 5, 6, 7));
+}
+
 }  // namespace
 }  // namespace taichi_like

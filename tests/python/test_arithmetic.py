@@ -298,3 +298,17 @@ def test_a_complex_power_is_zero_only_at_zero(arch):
     assert np.isnan(power([np.nan, 1], 0.5).to_numpy()).all()
     assert power([1e-25, 0], 0).to_list() == [1, 0]
     assert power([0, 0], -1).to_list() == [0, 0]
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_fast_math_fuses_no_step_of_a_float_remainder(arch, dtype):
+    @ti.kernel
+    def wrap(a: ti.types.ndarray(), b: ti.types.ndarray(), out: ti.types.ndarray()):
+        for i in a:
+            out[i] = a[i] % b[i]
+
+    b = np.resize([0.1, -0.1, 3, 0.7], 400).astype(dtype)
+    a = np.arange(-200, 200).astype(dtype) * b
+    out = np.empty_like(a)
+    wrap(a, b, out)
+    np.testing.assert_array_equal(out, a - np.floor(a / b) * b)

@@ -1,5 +1,6 @@
 // Records loops, branches and messages through the builder that both front ends share.
 #include "taichi_like/api/impl/recorder.h"
+#include "taichi_like/core/sparse_tree.h"
 #include "taichi_like/lang/matrix.h"
 #include "taichi_like/lang/messages.h"
 
@@ -24,6 +25,15 @@ std::vector<Value> bounds_of(KernelBuilder& kernel, const Grid& grid) {
     bounds.push_back(Value::scalar(ir::Type::I32, kernel.ir().extent(grid.buffer, axis)));
   }
   return bounds;
+}
+
+bool has_inactive_cells(const FieldBinding* field) {
+  if (field == nullptr || field->tree == nullptr) return false;
+  const sparse::Tree& tree = field->tree->layout();
+  for (sparse::NodeId id = tree[field->node].parent; id != sparse::kRoot; id = tree[id].parent) {
+    if (tree[id].kind != sparse::Kind::kDense) return true;
+  }
+  return false;
 }
 
 Text text_of(Recorder& recorder, std::initializer_list<Shown> parts) {
@@ -82,8 +92,7 @@ void loop_over_bounds(Nodes bounds, bool parallel, Node& index, Callback body) {
 void loop_over_grid(Node grid, bool parallel, Node& index, Callback body) {
   record([&](Recorder& r, KernelBuilder& kernel) {
     const LoopOptions options = loop_options(r, parallel);
-    const FieldBinding* field = kernel.binding_of(r.grid(grid).buffer);
-    const bool is_sparse = field != nullptr && field->tree != nullptr;
+    const bool is_sparse = has_inactive_cells(kernel.binding_of(r.grid(grid).buffer));
     if (is_sparse && !kernel.ir().at_top_level()) {
       r.refuse(
           "a loop over a sparse field cannot stand inside a run-time loop or branch: loop over a "

@@ -107,6 +107,10 @@ struct Program::State {
                  std::span<Word> results) {
     std::vector<ArrayView> views(arrays.size());
     view(arrays, views.data());
+    for (const FieldBinding& field : kernel->fields()) tape.used.insert(field.derivatives);
+    for (const ArrayArgument& array : arrays) {
+      if (array.owner) tape.used.insert(array.owner->binding().derivatives);
+    }
     if (tape.kind == Derivative::kDual) {
       return derived.get(*kernel, Derivative::kDual, {})->launch(words, views, results);
     }

@@ -94,8 +94,11 @@ void Storage::read(Extents index, void* element, Where where) const {
 }
 
 void Storage::write(Extents index, const void* element, Where where) const {
-  on_host("set()", where,
-          [&] { field_->write({index.begin(), index.end()}, 0, words_of(*field_, element)); });
+  on_host("set()", where, [&] {
+    std::vector<std::int64_t> at(index.begin(), index.end());
+    field_->write(at, 0, words_of(*field_, element));
+    note_loaded(*field_, std::move(at));
+  });
 }
 
 void Storage::fill(const void* element, Where where) const {
@@ -116,8 +119,11 @@ void Storage::copy_to(void* elements, std::size_t count, Where where) const {
 void Storage::copy_from(const void* elements, std::size_t count, Where where) const {
   on_host("a copy", where, [&] {
     require_count(count, size());
-    validate_overwrite(field_, where);
+    const bool is_own_memory =
+        !field_->is_sparse() && runtime::address_of(elements) == field_->address();
+    if (!is_own_memory) validate_overwrite(field_, where);
     field_->copy_from_host(elements);
+    if (!is_own_memory) note_loaded(*field_);
   });
 }
 

@@ -74,6 +74,14 @@ void fill_with(Field& field, double value) {
   field.fill(std::vector<abi::Word>(field.element().size(), word));
 }
 
+// Zeroes part of a field's dual now, or of its gradient when the backward pass gets here.
+void cut_derivative(const Field& field, const std::function<void(Field&)>& zero) {
+  const auto derivative = active == nullptr ? nullptr : derivative_of(field, active->kind);
+  if (!derivative) return;
+  if (active->kind == Derivative::kDual) return zero(*derivative);
+  active->add_adjoint([derivative, zero] { zero(*derivative); });
+}
+
 }  // namespace
 
 Tape* Tape::current() { return active; }
@@ -100,10 +108,15 @@ void validate_overwrite(const std::shared_ptr<Field>& field, Where where) {
 }
 
 void note_overwritten(const Field& field) {
-  const auto derivative = active == nullptr ? nullptr : derivative_of(field, active->kind);
-  if (!derivative) return;
-  if (active->kind == Derivative::kDual) return fill_with(*derivative, 0);
-  active->add_adjoint([derivative] { fill_with(*derivative, 0); });
+  cut_derivative(field, [](Field& derivative) { fill_with(derivative, 0); });
+}
+
+void note_loaded(const Field& field, std::optional<std::vector<std::int64_t>> index) {
+  if (active == nullptr || !active->used.contains(field.binding().derivatives)) return;
+  if (!index) return note_overwritten(field);
+  cut_derivative(field, [at = std::move(*index)](Field& derivative) {
+    derivative.write(at, 0, std::vector<abi::Word>(derivative.element().size()));
+  });
 }
 
 void forbid_differentiated_copy(const Field& target, const Field& source) {

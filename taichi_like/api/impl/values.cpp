@@ -69,6 +69,23 @@ Node convert(Node value, Kind kind) {
   });
 }
 
+void require_in_range(Node constant, Type type) {
+  record([&](Recorder& r, KernelBuilder& kernel) {
+    const Value given = r.value(constant);
+    const Value converted = cast(kernel, given, to_ir(type));
+    const auto number = [&](ir::Id id) {
+      const ir::Constant known = kernel.ir().module().constant(id).value();
+      const bool is_signed = ir::is_signed(known.type);
+      return is_signed ? std::to_string(known.as_int()) : std::to_string(known.bits);
+    };
+    for (std::size_t k = 0; k < given.ids.size(); ++k) {
+      if (number(given.ids[k]) == number(converted.ids[k])) continue;
+      r.refuse(fmt::format("{} does not fit its target, and would be compared as {}: clamp it",
+                           number(given.ids[k]), number(converted.ids[k])));
+    }
+  });
+}
+
 Node reinterpret(Node value, Type type) {
   return record_value([&](Recorder& r, KernelBuilder& kernel) {
     return bit_cast(kernel, r.value(value), to_ir(type));
