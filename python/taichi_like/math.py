@@ -3,9 +3,9 @@
 from math import e, inf, nan, pi
 from typing import Any
 
+from taichi_like import _core
 from taichi_like._compound import matrix as _matrix
 from taichi_like._compound import vector as _vector
-from taichi_like._core import is_building as _is_building
 from taichi_like._dtypes import uint as _uint
 from taichi_like._matrix import Matrix as _Matrix
 from taichi_like._matrix import promoted_with as _promoted_with
@@ -56,7 +56,7 @@ mat2, mat3, mat4 = (_matrix(size, size, float) for size in (2, 3, 4))
 
 def _of(*entries: Any) -> Any:
     """A vector or a matrix of floats, in its entries' own type if that is wider than `float`."""
-    if _is_building():
+    if _core.is_building():
         return _promoted_with(_traced_matrix(entries), 1.0)
     return _vector_or_matrix(entries) * 1.0
 
@@ -89,7 +89,10 @@ def fract(x: Any) -> Any:
 
 def mod(x: Any, y: Any) -> Any:
     """x - y * floor(x / y)."""
-    return x - y * floor(x / y)
+    quotient = x / y
+    if isinstance(quotient, _core.Expr):  # `%` is the same formula, which fast math leaves alone
+        return _core.cast(x, quotient._type) % y
+    return x - y * floor(quotient)
 
 
 def log2(x: Any) -> Any:

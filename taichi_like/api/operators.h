@@ -118,7 +118,7 @@ constexpr void require_bits(const A&) {
 }
 
 template <class T, class A>
-void require_ordered(const A& value) {
+constexpr void require_ordered(const A& value) {
   using Target = std::numeric_limits<ScalarOf<T>>;
   using Given = std::numeric_limits<ScalarOf<A>>;
   constexpr bool kFits =

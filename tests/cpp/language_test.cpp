@@ -306,9 +306,8 @@ TEST_P(CppLanguage, ANamedElementKeepsItsValueWhenItIsReturnedOrCopied) {
     x[0] = value;
     return old;
   };
-  const auto pass = [](auto value) {
-    return value;
-  };  // NOLINT(performance-unnecessary-value-param)
+  // NOLINTNEXTLINE(performance-unnecessary-value-param)
+  const auto pass = [](auto value) { return value; };
   x.set(0, {1, 2});
   EXPECT_EQ(run([&](Int k) { return Expr<int>(exchange({3, 4})[k]); }, 1), 2);
   const ivec2 seen = run([&] {

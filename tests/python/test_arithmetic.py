@@ -301,11 +301,12 @@ def test_a_complex_power_is_zero_only_at_zero(arch):
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
-def test_fast_math_fuses_no_step_of_a_float_remainder(arch, dtype):
+@pytest.mark.parametrize("is_operator", [True, False])
+def test_fast_math_fuses_no_step_of_a_float_remainder(arch, dtype, is_operator):
     @ti.kernel
     def wrap(a: ti.types.ndarray(), b: ti.types.ndarray(), out: ti.types.ndarray()):
         for i in a:
-            out[i] = a[i] % b[i]
+            out[i] = a[i] % b[i] if ti.static(is_operator) else ti.math.mod(a[i], b[i])
 
     b = np.resize([0.1, -0.1, 3, 0.7], 400).astype(dtype)
     a = np.arange(-200, 200).astype(dtype) * b
