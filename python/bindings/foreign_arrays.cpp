@@ -212,6 +212,11 @@ void ForeignArrays::hand_back(const detail::Kernel& kernel) {
 
 void bind_foreign_arrays(py::module_& module) {
   module.def("know_tensors", know_tensors);
+  module.def("dlpack_address", [](const py::object& capsule) {
+    const dlpack::Tensor tensor = read_capsule(capsule).tensor;
+    const bool is_empty = std::ranges::count(std::span(tensor.shape, tensor.axes), 0) != 0;
+    return is_empty ? 0 : runtime::address_of(tensor.data) + tensor.byte_offset;
+  });
   module.def("read_dlpack", [](const py::object& capsule) {
     const dlpack::Tensor tensor = read_capsule(capsule).tensor;
     py::tuple shape(tensor.axes);

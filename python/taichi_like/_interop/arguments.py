@@ -13,6 +13,7 @@ from taichi_like._interop.libraries import (
     Stream,
     is_immutable,
     is_tensor,
+    lends_its_memory,
     stream_of,
 )
 from taichi_like._runtime import current_context
@@ -32,13 +33,12 @@ def borrow(array: Any) -> Loan:
         array = _plain_tensor(array)
     kind, gpu = array.__dlpack_device__()
     if kind not in (DeviceKind.CUDA, DeviceKind.MANAGED):
-        loan = Loan(_export(array), None, is_immutable(array))
+        loan = _lend(array, None)
         keep_array(loan)
         return loan
     stream = stream_of(array, gpu)
     # The driver orders our streams with the legacy one, whichever context runs the kernel.
-    capsule = _export(array, stream=NO_STREAM if stream else LEGACY_STREAM)
-    loan = Loan(capsule, stream.handle if stream else None, is_immutable(array))
+    loan = _lend(array, stream, stream=NO_STREAM if stream else LEGACY_STREAM)
     if _core.current_recording() is not None:
         _keep_for_replays(loan, stream, gpu)
     return loan
@@ -46,17 +46,26 @@ def borrow(array: Any) -> Loan:
 
 def gradient_of(array: Any) -> Any:
     """An array's `.grad`, or None. A tensor that requires one is given zeros, as in Taichi."""
-    if not is_tensor(array) or not array.requires_grad:
+    if not is_tensor(array):
         return getattr(array, "grad", None)
-    if array.is_leaf:
-        gradient = array.grad
-    else:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # that torch itself fills in only those of leaves
-            gradient = array.grad
-    if gradient is None:
-        gradient = array.grad = sys.modules["torch"].zeros_like(array)
+    torch = sys.modules["torch"]
+    stored = torch.Tensor.grad  # a subclass's own property may give a copy
+    with _as_plain_tensors():
+        if array.is_leaf:
+            gradient = stored.__get__(array)
+        else:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # that torch itself fills in only those of leaves
+                gradient = stored.__get__(array)
+        if gradient is None and array.requires_grad:
+            gradient = torch.zeros_like(array)
+            stored.__set__(array, gradient)
     return gradient
+
+
+def _as_plain_tensors() -> Any:
+    """A block in which no subclass can intercept torch's functions."""
+    return sys.modules["torch"]._C.DisableTorchFunction()
 
 
 def _plain_tensor(tensor: Any) -> Any:
@@ -66,7 +75,25 @@ def _plain_tensor(tensor: Any) -> Any:
         raise BufferError("its memory holds the negated values: pass its resolve_neg()")
     if tensor.requires_grad and tensor.is_leaf:
         gradient_of(tensor)
-    return tensor.detach()
+    # A subclass's detach() may give a copy, and a kernel's writes would be lost with it.
+    with _as_plain_tensors():
+        alias = tensor_type.detach(tensor)
+        if type(alias) is not tensor_type:
+            raise BufferError(
+                "its class handles torch's operations itself, so its values may lie anywhere: "
+                "pass the plain tensor that it wraps"
+            )
+    return alias
+
+
+def _lend(array: Any, own_stream: Stream | None, /, **options: Any) -> Loan:
+    capsule = _export(array, **options)
+    is_read_only = is_immutable(array)
+    if not is_read_only and not lends_its_memory(array):
+        # An export that is a copy need not say so, but a second one then lies elsewhere.
+        again = _export(array, **options)
+        is_read_only = _core.dlpack_address(again) != _core.dlpack_address(capsule)
+    return Loan(capsule, own_stream.handle if own_stream else None, is_read_only)
 
 
 def _export(array: Any, **options: Any) -> Any:

@@ -36,6 +36,12 @@ def is_immutable(array: Any) -> bool:
     return jax is not None and isinstance(array, jax.Array)
 
 
+def lends_its_memory(array: Any) -> bool:
+    """Whether its export is known never to be a copy."""
+    cupy = sys.modules.get("cupy")
+    return is_tensor(array) or (cupy is not None and type(array) is cupy.ndarray)
+
+
 def stream_of(array: Any, gpu: int) -> Stream | None:
     """The stream in which the array's library now queues its work, if it tells."""
     if is_tensor(array):
