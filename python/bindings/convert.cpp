@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
+
 #include "taichi_like/lang/errors.h"
 
 namespace taichi_like::python {
@@ -21,6 +23,40 @@ abi::Word to_word(py::handle number, ir::Type type) {
   const double value = PyFloat_AsDouble(object);
   if (value == -1 && PyErr_Occurred()) throw py::error_already_set();
   return ir::Constant::of_float(type, value).bits;
+}
+
+std::optional<abi::Word> fitting_word(py::handle number, ir::Type type) {
+  PyObject* object = number.ptr();
+  if (type == ir::Type::U1) return to_word(number, type);
+  if (ir::is_integer(type) && PyLong_Check(object)) {
+    const bool is_signed = ir::is_signed(type);
+    const abi::Word bits =
+        is_signed ? PyLong_AsLongLong(object) : PyLong_AsUnsignedLongLong(object);
+    if (bits == ~abi::Word{0} && PyErr_Occurred()) {
+      PyErr_Clear();
+      return std::nullopt;
+    }
+    const auto kept = ir::Constant::of_bits(type, bits);
+    const abi::Word restored = is_signed ? kept.as_int() : kept.bits;
+    return restored == bits ? std::optional(kept.bits) : std::nullopt;
+  }
+  if (ir::is_integer(type) && PyIndex_Check(object)) {
+    if (PyObject* index = PyNumber_Index(object)) return fitting_word(checked(index), type);
+    PyErr_Clear();
+  }
+  const double value = PyFloat_AsDouble(object);
+  if (value == -1 && PyErr_Occurred()) {
+    if (!PyErr_ExceptionMatches(PyExc_OverflowError)) throw py::error_already_set();
+    PyErr_Clear();
+    return std::nullopt;
+  }
+  if (ir::is_integer(type)) {
+    if (!std::isfinite(value)) return std::nullopt;
+    return fitting_word(checked(PyLong_FromDouble(value)), type);
+  }
+  const auto rounded = ir::Constant::of_float(type, value);
+  if (std::isinf(rounded.as_float()) && !std::isinf(value)) return std::nullopt;
+  return rounded.bits;
 }
 
 py::object from_word(abi::Word word, ir::Type type) {

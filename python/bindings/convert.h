@@ -3,6 +3,7 @@
 
 #include <pybind11/pybind11.h>
 
+#include <optional>
 #include <string_view>
 
 #include "runtime/launch_abi.h"
@@ -12,6 +13,9 @@ namespace taichi_like::python {
 
 // Converts any Python or NumPy number. Integers wrap; a float is truncated for an integer type.
 abi::Word to_word(pybind11::handle number, ir::Type type);
+// The same, or nothing if an integer type cannot hold the whole part, or a finite number would
+// become infinite. Any number is a truth value.
+std::optional<abi::Word> fitting_word(pybind11::handle number, ir::Type type);
 // An int or a float.
 pybind11::object from_word(abi::Word word, ir::Type type);
 

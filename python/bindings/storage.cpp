@@ -77,6 +77,12 @@ Field* storage_of_ndarray(PyObject* object) {
 void bind_storage(py::module_& module) {
   module.attr("max_rank") = detail::kMaxRank;
   module.attr("max_entries") = detail::kMostEntries;
+  module.def("first_misfit", [](py::handle numbers, ir::Type type) -> py::object {
+    for (const py::handle number : numbers) {
+      if (!fitting_word(number, type)) return py::reinterpret_borrow<py::object>(number);
+    }
+    return py::none();
+  });
   py::class_<Field, std::shared_ptr<Field>>(module, "Storage")
       .def(py::init([](std::shared_ptr<detail::Context> context, ir::Type type, Index shape,
                        detail::Shape element, Index offset, const std::vector<std::uint32_t>& order,

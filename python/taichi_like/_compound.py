@@ -8,7 +8,7 @@ import numpy as np
 from taichi_like import _core
 from taichi_like._dtypes import DataType, as_dtype, is_dtype
 from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
-from taichi_like._matrix import cropped, require_small, vector_or_matrix, widen
+from taichi_like._matrix import require_small, vector_or_matrix, widen
 
 
 class MatrixType:
@@ -65,7 +65,7 @@ class MatrixType:
         entries = [entry for part in parts for entry in _flatten(part)]
         if len(entries) == 1:
             entries *= math.prod(self._shape)
-        array = cropped(widen(entries), self._shape)
+        array = widen(entries)
         self._require_size(array.size)
         return vector_or_matrix(array.reshape(self._shape), self._dtype)
 

@@ -17,10 +17,11 @@ from taichi_like._errors import (
     ShapeError,
     TaichiTypeError,
 )
+from taichi_like._fitting import converted, require_fit
 from taichi_like._interop.libraries import DeviceKind
-from taichi_like._interop.tensors import from_tensor, to_tensor
+from taichi_like._interop.tensors import checked_tensor, copy_in, to_tensor
 from taichi_like._interop.views import View, device_of, refuse_view
-from taichi_like._matrix import Matrix, NotAValue, Vector, as_subscript, cropped, from_array, widen
+from taichi_like._matrix import Matrix, NotAValue, Vector, as_subscript, from_array, widen
 from taichi_like._runtime import current_context
 from taichi_like._scope import active_observer, require_python_scope, user_location
 
@@ -85,6 +86,7 @@ class _ElementView(Matrix):
         shape = self._owner._element
         positions = np.arange(math.prod(shape)).reshape(shape)[as_subscript(key)]
         numbers = np.broadcast_to(widen(value), positions.shape).ravel().tolist()
+        require_fit(numbers, self._owner.dtype, "an element")
         for position, number in zip(positions.ravel().tolist(), numbers, strict=True):
             self._owner._storage.write(self._index, position, (number,))
 
@@ -127,16 +129,18 @@ class Dense(NotAValue):
     def _entries_of(self, value: Any) -> list[Any]:
         """One number for each entry of an element."""
         if isinstance(value, NUMBERS):
+            require_fit((value,), self.dtype, "an element")
             return [value] * math.prod(self._element)
         array = widen(value)
         if array.dtype.kind not in "iuf":
             raise TaichiTypeError(f"an element cannot be given the value {value!r}")
         if array.ndim == 0:
             return self._entries_of(array.item())
-        array = cropped(array, self._element)
         if array.shape != self._element and (*array.shape, 1) != self._element:
             raise ShapeError(f"an element of shape {self._element} cannot take shape {array.shape}")
-        return array.ravel().tolist()
+        numbers = array.ravel().tolist()
+        require_fit(numbers, self.dtype, "an element")
+        return numbers
 
     def __getitem__(self, key: Any) -> Any:
         index = self._index(key)
@@ -221,12 +225,16 @@ class Dense(NotAValue):
 
     def from_numpy(self, arr: np.ndarray) -> None:
         """Copies in an array of the shape that `to_numpy` gives, and converts its type."""
+        self._copy_from_host(self._from_array(arr))
+
+    def _from_array(self, arr: np.ndarray) -> np.ndarray:
+        """The array in this type. Raises if `from_numpy` cannot take it."""
         require_python_scope("from_numpy")
         if not isinstance(arr, np.ndarray) or arr.dtype.kind not in "biuf":
             given = f"an array of {arr.dtype}" if isinstance(arr, np.ndarray) else type(arr)
             raise TaichiTypeError(f"from_numpy takes a NumPy array of real numbers, not {given}")
         self._require_shape(arr.shape, "from_numpy")
-        self._copy_from_host(arr)
+        return converted(np.asarray(arr), self.dtype, "from_numpy")
 
     def _copy_from_host(self, arr: np.ndarray) -> None:
         if self._was_viewed and self._view().overlaps(arr):
@@ -241,7 +249,7 @@ class Dense(NotAValue):
     def from_torch(self, arr: Any) -> None:
         """Copies in a tensor, from any device, and converts its type."""
         require_python_scope("from_torch")
-        from_tensor(self, arr)
+        copy_in(self, checked_tensor(self, arr))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return Dense.to_numpy(self, dtype, copy=copy)
@@ -291,6 +299,10 @@ class Dense(NotAValue):
 
     def copy_from(self, other: "Dense") -> None:
         """Copies all elements from another of the same shape, and converts their type."""
+        self._require_copy(other)
+        self._copy(other)
+
+    def _require_copy(self, other: "Dense") -> None:
         require_python_scope("copy_from")
         if not isinstance(other, Dense):
             raise TaichiTypeError(f"copy_from takes a field or an ndarray, not {type(other)}")
@@ -299,16 +311,25 @@ class Dense(NotAValue):
                 f"copy_from needs the shape {self.shape} with elements of shape {self._element}, "
                 f"not {other.shape} with {other._element}"
             )
+        if not np.can_cast(other.dtype._numpy, self.dtype._numpy) and not self._observer():
+            self._forbid_converting_in_capture()
+            converted(other._host_copy(), self.dtype, "copy_from")
+
+    @staticmethod
+    def _forbid_converting_in_capture() -> None:
+        _core.forbid_in_capture(
+            "a copy_from that changes the type, or involves one entry of a matrix field,",
+            "copy with a kernel",
+        )
+
+    def _copy(self, other: "Dense") -> None:
         if observer := self._observer():
             self._activate_all()
             observer._copy(self, other)
         elif other.dtype is self.dtype and self._owns_storage() and other._owns_storage():
             self._storage.copy_from(other._storage)
         else:
-            _core.forbid_in_capture(
-                "a copy_from that changes the type, or involves one entry of a matrix field,",
-                "copy with a kernel",
-            )
+            self._forbid_converting_in_capture()
             self._activate_all()
             self.from_numpy(other.to_numpy())
 

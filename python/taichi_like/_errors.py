@@ -45,6 +45,14 @@ class BadValueError(TaichiRuntimeError, ValueError):
     """A function of the package is given a value that it cannot take."""
 
 
+class OutOfRangeError(BadValueError, OverflowError):
+    """A number from Python does not fit the type that takes it."""
+
+
+class UnknownMemberError(TaichiRuntimeError, AttributeError):
+    """Python code sets a member that a struct does not have."""
+
+
 class NoViewError(BadValueError, BufferError):
     """A field or an ndarray cannot be shared with another library without a copy."""
 

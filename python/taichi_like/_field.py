@@ -23,7 +23,6 @@ from taichi_like._errors import (
     UnplacedError,
 )
 from taichi_like._interop.views import View
-from taichi_like._matrix import cropped
 from taichi_like._runtime import current_context
 from taichi_like._scope import current, printable, require_kernel_scope, user_location
 from taichi_like._snode import Placeable, SNode, axes, root
@@ -338,11 +337,6 @@ class MatrixField(Field):
     ) -> Any:
         """A copy or a view, of the shape that `to_numpy` gives."""
         return super().to_torch(device, copy=copy).reshape(self._outer_shape(keep_dims))
-
-    def from_numpy(self, arr: np.ndarray) -> None:
-        """Copies in an array of the shape that `to_numpy` gives, and converts its type."""
-        is_array = isinstance(arr, np.ndarray)
-        super().from_numpy(cropped(arr, self.shape + self._element) if is_array else arr)
 
     def _require_shape(self, shape: tuple[int, ...], what: str) -> None:
         if self.ndim != 1 or shape not in ((*self.shape, self.n, 1), (*self.shape, 1, self.n)):

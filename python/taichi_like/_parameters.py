@@ -18,8 +18,9 @@ from taichi_like._errors import (
     TaichiSyntaxError,
 )
 from taichi_like._field import Field
+from taichi_like._fitting import require_fit
 from taichi_like._interop.arguments import Loan, borrow, gradient_of
-from taichi_like._matrix import Matrix, cropped, widen
+from taichi_like._matrix import Matrix, widen
 from taichi_like._ndarray import ArrayArgument, Ndarray
 from taichi_like._struct import Struct, StructType, make_struct
 
@@ -85,6 +86,7 @@ class _Scalar(Parameter):
         dtype = as_dtype(self.annotation)
         if not isinstance(argument, NUMBERS if dtype._is_float else INTEGERS):
             self._refuse(argument, dtype, ": use int()" if isinstance(argument, NUMBERS) else "")
+        require_fit([argument], dtype, self.title)
         return [argument]
 
 
@@ -107,12 +109,13 @@ class _Matrix(Parameter):
             entries = widen(_nested_lists(argument) if is_foreign else argument)
         except ValueError:
             self._refuse(argument, wanted, " with rows of different sizes")
-        entries = cropped(entries, self.shape)
         if entries.shape != wanted.get_shape():
             self._refuse(argument, wanted, f" of shape {entries.shape}")
         if entries.dtype.kind not in ("iuf" if wanted.dtype._is_float else "iu"):
             self._refuse(argument, wanted, f" of {entries.dtype}")
-        return entries.ravel().tolist()
+        numbers = entries.ravel().tolist()
+        require_fit(numbers, wanted.dtype, self.title)
+        return numbers
 
 
 def _nested_lists(sequence: Any) -> list[Any]:

@@ -10,9 +10,9 @@ import numpy as np
 from taichi_like import _core
 from taichi_like._compound import MatrixType
 from taichi_like._dtypes import NUMBERS, as_dtype, is_dtype, peek_dtype
-from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
+from taichi_like._errors import TaichiSyntaxError, TaichiTypeError, UnknownMemberError
 from taichi_like._matrix import Matrix, vector_or_matrix
-from taichi_like._scope import warn_user
+from taichi_like._scope import user_location
 
 if TYPE_CHECKING:
     from taichi_like._struct_field import StructField
@@ -95,7 +95,7 @@ class Struct:
         elif type(self) is Struct:
             vars(self)[name] = value
         else:  # a field's element has nowhere to keep it
-            warn_user(f"{self._no_such(name)}. The value is dropped")
+            raise UnknownMemberError(f"{user_location()}: {self._no_such(name)}")
 
     def _no_such(self, name: str) -> str:
         return (

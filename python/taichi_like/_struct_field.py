@@ -1,13 +1,15 @@
 """Fields of structs: one field for each member."""
 
 import functools
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any, NoReturn
 
 from taichi_like import _core
 from taichi_like._errors import NotIterableError, TaichiTypeError
 from taichi_like._field import Field, Layout, field, node_for
+from taichi_like._interop.tensors import checked_tensor, copy_in
 from taichi_like._interop.views import refuse_view
+from taichi_like._scope import require_python_scope
 from taichi_like._snode import SNode
 from taichi_like._struct import Struct, StructType, as_struct, make_struct
 
@@ -108,17 +110,34 @@ class StructField(Field):
         return _StructView(self, self._index(key))
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        for name, member in as_struct(value, self._member_fields)._members.items():
-            self._member_fields[name][key] = member
+        parts = self._parts(value, lambda whole, names: as_struct(whole, names)._members)
+        for leaf, part in parts:
+            leaf._entries_of(part)
+        for leaf, part in parts:
+            leaf[key] = part
+
+    def _parts(self, whole: Any, split: Callable[[Any, Any], Any]) -> list[tuple[Field, Any]]:
+        """Each field of numbers with its part of `whole`, so that all can be checked first.
+
+        `split(whole, names)` gives the parts of one level by name.
+        """
+        parts = split(whole, self._member_fields)
+        pairs: list[tuple[Field, Any]] = []
+        for name, member in self._member_fields.items():
+            is_nested = isinstance(member, StructField)
+            pairs += member._parts(parts[name], split) if is_nested else [(member, parts[name])]
+        return pairs
 
     def __iter__(self) -> NoReturn:
         raise NotIterableError("only a kernel's `for` can loop over a field: use to_numpy()")
 
     def fill(self, val: Any) -> None:
         """Sets every element to a struct, or every entry of every member to a scalar."""
-        parts = as_struct(val, self._member_fields) if isinstance(val, Struct | dict) else None
-        for name, member in self._member_fields.items():
-            member.fill(val if parts is None else parts[name])
+        parts = self._parts(val, _split_filling)
+        for leaf, part in () if _core.is_building() else parts:
+            leaf._entries_of(part)
+        for leaf, part in parts:
+            leaf.fill(part)
 
     def to_numpy(self, *, copy: bool | None = True) -> dict[str, Any]:  # type: ignore[override]
         """A copy or a view of each member, by name."""
@@ -132,12 +151,10 @@ class StructField(Field):
 
     def from_torch(self, array_dict: Any) -> None:
         """Copies in a tensor for each member, from a dict."""
-        if not isinstance(array_dict, dict) or not self._member_fields.keys() <= array_dict.keys():
-            raise TaichiTypeError(
-                f"from_torch needs a dict of tensors for {', '.join(self._member_fields)}"
-            )
-        for name, member in self._member_fields.items():
-            member.from_torch(array_dict[name])
+        require_python_scope("from_torch")
+        parts = self._parts(array_dict, functools.partial(_split_arrays, "from_torch"))
+        for leaf, tensor in [(leaf, checked_tensor(leaf, part)) for leaf, part in parts]:
+            copy_in(leaf, tensor)
 
     def _view(self) -> NoReturn:
         refuse_view("an array has one type, and a struct several", "take each member on its own")
@@ -152,25 +169,17 @@ class StructField(Field):
 
     def from_numpy(self, array_dict: Any) -> None:
         """Copies in an array for each member, from a dict or a structured array."""
-        names = getattr(getattr(array_dict, "dtype", None), "names", None) or array_dict
-        if not isinstance(names, dict | tuple) or not set(self._member_fields) <= set(names):
-            raise TaichiTypeError(
-                f"from_numpy needs a dict of arrays for {', '.join(self._member_fields)}"
-            )
-        for name, member in self._member_fields.items():
-            member.from_numpy(array_dict[name])
+        parts = self._parts(array_dict, functools.partial(_split_arrays, "from_numpy"))
+        for leaf, array in [(leaf, leaf._from_array(part)) for leaf, part in parts]:
+            leaf._copy_from_host(array)
 
     def copy_from(self, other: Any) -> None:
         """Copies all elements from a struct field with the same members and shape."""
-        if (
-            not isinstance(other, StructField)
-            or other._member_fields.keys() != self._member_fields.keys()
-        ):
-            raise TaichiTypeError(
-                f"copy_from needs a struct field with {', '.join(self._member_fields)}"
-            )
-        for name, member in self._member_fields.items():
-            member.copy_from(other._member_fields[name])
+        parts = self._parts(other, _split_field)
+        for leaf, part in parts:
+            leaf._require_copy(part)
+        for leaf, part in parts:
+            leaf._copy(part)
 
     @functools.cached_property
     def _element(self) -> NoReturn:  # type: ignore[override]
@@ -181,6 +190,26 @@ class StructField(Field):
 
     def __repr__(self) -> str:
         return f"<ti.field of {self._struct_type}>"
+
+
+def _split_filling(value: Any, names: Collection[str]) -> Any:
+    is_struct = isinstance(value, Struct | dict)
+    return as_struct(value, names)._members if is_struct else dict.fromkeys(names, value)
+
+
+def _split_arrays(what: str, arrays: Any, names: Collection[str]) -> Any:
+    given = getattr(getattr(arrays, "dtype", None), "names", None) or arrays
+    if not isinstance(given, dict | tuple) or set(given) != set(names):
+        shown = f", not for {', '.join(map(str, given))}" if isinstance(given, dict | tuple) else ""
+        kind = "tensors" if what == "from_torch" else "arrays"
+        raise TaichiTypeError(f"{what} needs a dict of {kind} for {', '.join(names)}{shown}")
+    return arrays
+
+
+def _split_field(other: Any, names: Collection[str]) -> Any:
+    if not isinstance(other, StructField) or set(other._member_fields) != set(names):
+        raise TaichiTypeError(f"copy_from needs a struct field with {', '.join(names)}")
+    return other._member_fields
 
 
 def make_field(

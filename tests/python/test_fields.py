@@ -194,24 +194,6 @@ def test_taichis_rarer_ways_to_make_a_matrix_field(arch):
         ti.Vector.field(2, [ti.f32, ti.i32], 3)
 
 
-def test_what_is_too_large_for_vectors_is_cut_with_a_warning(arch):
-    points = ti.Vector.field(2, int, 3)
-
-    @ti.kernel
-    def set_last(point: ti.math.ivec2):
-        points[2] = point
-
-    with pytest.warns(RuntimeWarning, match=r"shape \(3, 2\) fits.* \(4, 3\) is dropped") as caught:
-        points.from_numpy(np.arange(12).reshape(4, 3))
-    assert points.to_numpy().tolist() == [[0, 1], [3, 4], [6, 7]]
-    assert caught[0].filename == __file__
-    with pytest.warns(RuntimeWarning, match="is dropped") as caught:
-        points[0] = ti.math.ivec2(1, 2, 3)
-        points[1] = [4, 5, 6]
-        set_last([7, 8, 9])
-    assert (points.to_numpy().tolist(), len(caught)) == ([[1, 2], [4, 5], [7, 8]], 3)
-
-
 @pytest.mark.parametrize("layout", ["packed", "by columns", "sparse"])
 @pytest.mark.parametrize("element", [(70,), (30, 50)])
 def test_wide_elements_are_filled_and_copied(arch, layout, element):

@@ -178,13 +178,6 @@ def test_a_funcs_parameter_of_a_struct_type_takes_a_whole_field_too(arch):
     assert second() == 3
 
 
-def test_setting_an_unknown_member_of_an_element_warns(arch):
-    discs = Disc.field(shape=1)
-    with pytest.warns(RuntimeWarning, match="no member 'size'") as caught:
-        discs[0].size = 2
-    assert caught[0].filename == __file__ and discs[0].radius == 0
-
-
 def test_other_libraries_numbers_and_texts_are_converted(arch):
     half, discs = fractions.Fraction(1, 2), Disc.field(shape=2)
     discs[0] = Disc(centre=ti.math.vec2(["1.5", "-2"]), radius=np.array(3))

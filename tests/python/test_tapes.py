@@ -74,12 +74,14 @@ def test_a_captured_tape_fills_each_type_exactly(arch, dtype, value):
 @pytest.mark.parametrize("dtype", [ti.i8, ti.u8, ti.i32, ti.u32, ti.i64, ti.u64])
 def test_a_fill_in_a_tape_converts_floats_as_a_plain_one_does(arch, dtype):
     loss, plain, taped = variable(0), ti.field(dtype, 2), ti.field(dtype, 2)
-    for value in (-1e20, -3.5, 300.5, np.nan, np.float32(np.inf), 2**40 + 5, 1e20):
+    for value in (-0.5, np.float32(3.5), 127.9):
         plain.fill(value)
         with ti.ad.Tape(loss):
             taped.fill(value)
         assert taped[1] == plain[1], value
-    assert taped[1] == np.iinfo(taped.to_numpy().dtype).max
+    with pytest.raises(OverflowError, match="does not fit"), ti.ad.Tape(loss):
+        taped.fill(1e20)
+    assert taped[1] == 127
 
 
 def test_fills_and_copies_in_a_tape_are_differentiated(arch):

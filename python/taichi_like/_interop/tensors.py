@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from taichi_like import _core
 from taichi_like._errors import NoViewError, TaichiTypeError
+from taichi_like._fitting import require_fit
 from taichi_like._interop.libraries import DeviceKind, is_tensor
 from taichi_like._interop.views import refuse_view
 
@@ -44,8 +45,8 @@ def to_tensor(grid: "Dense", device: Any, copy: bool | None) -> Any:
     return view.to(wanted, copy=True, memory_format=torch.contiguous_format)
 
 
-def from_tensor(grid: "Dense", tensor: Any) -> None:
-    """Copies a tensor in, and converts its type."""
+def checked_tensor(grid: "Dense", tensor: Any) -> Any:
+    """The tensor in the grid's shape. Raises if the grid cannot take it."""
     if not is_tensor(tensor) or tensor.is_complex():
         given = f"a tensor of {tensor.dtype}" if is_tensor(tensor) else type(tensor)
         raise TaichiTypeError(f"from_torch takes a tensor of real numbers, not {given}")
@@ -53,6 +54,20 @@ def from_tensor(grid: "Dense", tensor: Any) -> None:
     _core.forbid_in_capture("from_torch", "call it before the replay, or copy with a kernel")
     grid._require_shape(tuple(tensor.shape), "from_torch")
     tensor = tensor.detach().to_dense().reshape(grid.shape + grid._element)
+    own = getattr(torch, grid.dtype._numpy.name, None)
+    if tensor.dtype not in (own, torch.bool):
+        # torch has no minimum for its narrowest floats and its wider unsigned integers.
+        has_extremes = tensor.element_size() > 1 and tensor.is_signed()
+        numbers = tensor if has_extremes else tensor.double()
+        if grid.dtype._is_float and numbers.is_floating_point():
+            numbers = numbers.nan_to_num(0.0, 0.0, 0.0)
+        require_fit((numbers.min().item(), numbers.max().item()), grid.dtype, "from_torch")
+    return tensor
+
+
+def copy_in(grid: "Dense", tensor: Any) -> None:
+    """Copies in what `checked_tensor` gave, and converts its type."""
+    torch = import_torch("from_torch")
     if tensor.is_cuda and grid.__dlpack_device__()[0] == DeviceKind.CUDA:
         try:
             return _copy_into(torch.from_dlpack(grid._view()), tensor)

@@ -4,13 +4,11 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from taichi_like import _core
 from taichi_like._annotations import NdarrayType, Template
 from taichi_like._compound import value_type
 from taichi_like._dense import Dense
-from taichi_like._dtypes import INTEGERS
+from taichi_like._dtypes import u1
 from taichi_like._errors import TaichiRuntimeError
 from taichi_like._field import Field
 from taichi_like._func import func
@@ -34,16 +32,6 @@ def _filler(is_field: bool, dtype: Any, element: tuple[int, ...]) -> Callable[[A
             target[index] = value  # type: ignore[index]
 
     return kernel(fill_field if is_field else fill_array)
-
-
-def _as_integer(number: Any, dtype: np.dtype) -> int:
-    """What a plain fill makes of a number. An integer argument would refuse a float."""
-    if dtype.kind == "b":
-        return bool(number)
-    if isinstance(number, INTEGERS):
-        return int(number)
-    lowest = np.iinfo(dtype if dtype.kind == "i" else np.int64).min  # unsigned types wrap below 0
-    return 0 if np.isnan(number) else int(min(max(float(number), lowest), np.iinfo(dtype).max))
 
 
 @kernel
@@ -121,8 +109,8 @@ class Observer:
 
     def _fill(self, target: Any, entries: list[Any]) -> None:
         element = target._element
-        if not target.dtype._is_float:
-            entries = [_as_integer(entry, target.dtype._numpy) for entry in entries]
+        if not target.dtype._is_float:  # an integer argument would refuse a float
+            entries = [*map(bool if target.dtype is u1 else int, entries)]
         columns = element[-1] if element else 1
         rows = [entries[k : k + columns] for k in range(0, len(entries), columns)]
         fill = _filler(isinstance(target, Field), target.dtype, element)
