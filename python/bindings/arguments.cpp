@@ -108,18 +108,20 @@ py::object as_lists(PyObject* argument) {
 bool add_numbers(Words& words, PyObject* argument, Type type, detail::Shape shape) {
   if (shape.is_scalar()) {
     if (!is_plain_number(argument, type)) return false;
-    words.add() = to_word(argument, type);
-    return true;
+    const std::optional<abi::Word> word = fitting_word(argument, type);
+    if (word) words.add() = *word;
+    return word.has_value();
   }
   const py::object lists = as_lists(argument);
-  ShortList<PyObject*, kMostQuickEntries> numbers;
+  ShortList<abi::Word, kMostQuickEntries> numbers;
   for (PyObject*& row : items_of(lists.ptr(), shape.rows)) {
     for (PyObject* entry : shape.rank == 2 ? items_of(row, shape.columns) : std::span(&row, 1)) {
-      if (is_plain_number(entry, type)) numbers.add() = entry;
+      if (!is_plain_number(entry, type)) return false;
+      if (const auto word = fitting_word(entry, type)) numbers.add() = *word;
     }
   }
   if (numbers.size() != shape.size()) return false;
-  for (PyObject* number : numbers.span()) words.add() = to_word(number, type);
+  for (const abi::Word word : numbers.span()) words.add() = word;
   return true;
 }
 
@@ -134,7 +136,8 @@ void add_template(Key& key, PyObject* argument, py::handle numbering, Identities
   } else if (PyTuple_Check(argument) || PyList_CheckExact(argument)) {
     const RecursionGuard guard;
     add(key, Tag::kSequence, PySequence_Fast_GET_SIZE(argument));
-    add_template(key, reinterpret_cast<PyObject*>(Py_TYPE(argument)), numbering, identities);
+    add(key, Tag::kIdentity, reinterpret_cast<std::uintptr_t>(Py_TYPE(argument)));
+    if (identities) identities->push_back(py::type::of(py::handle(argument)));
     for (const py::handle item : py::handle(argument)) {
       add_template(key, item.ptr(), numbering, identities);
     }
@@ -150,8 +153,9 @@ void add_template(Key& key, PyObject* argument, py::handle numbering, Identities
   }
   if (!PyType_SUPPORTS_WEAKREFS(Py_TYPE(argument)) && add_by_value(key, argument, numbering))
     return;
-  add(key, Tag::kIdentity, reinterpret_cast<std::uintptr_t>(argument));
-  if (identities) identities->push_back(py::reinterpret_borrow<py::object>(argument));
+  if (!identities) return add(key, Tag::kIdentity, reinterpret_cast<std::uintptr_t>(argument));
+  add(key, Tag::kIdentity, reinterpret_cast<std::uintptr_t>(Py_TYPE(argument)));
+  identities->push_back(py::reinterpret_borrow<py::object>(argument));
 }
 
 void add_array(Key& key, const ArrayKind& kind) {

@@ -27,6 +27,7 @@ class ShortList {
     if (size_++ == kInline) spilled_.assign(inline_, inline_ + kInline);
     return spilled_.emplace_back();
   }
+  void clear() { size_ = 0; }
   std::span<T> span() { return {size_ <= kInline ? inline_ : spilled_.data(), size_}; }
   std::size_t size() const { return size_; }
 
@@ -47,11 +48,12 @@ using Identities = std::vector<pybind11::object>;
 using Words = ShortList<abi::Word, 32>;
 
 // Adds a number, or the entries of a vector or a matrix. False, with nothing added, unless the
-// argument plainly has this shape and suits this type.
+// argument plainly has this shape and fits this type.
 bool add_numbers(Words& words, PyObject* argument, ir::Type type, detail::Shape shape);
 
 // Adds a template argument: numbers, strings and containers by value, other objects by identity.
-// `numbering` is a dict that numbers the hashable values seen so far.
+// `numbering` is a dict that numbers the hashable values seen so far. With `identities`, those
+// objects go there, and the key gets only their types.
 void add_template(Key& key, PyObject* argument, pybind11::handle numbering, Identities* identities);
 
 // What a specialisation knows of an array.

@@ -8,6 +8,7 @@
 #include "python/bindings/storage.h"
 #include "python/bindings/views.h"
 #include "taichi_like/core/context.h"
+#include "taichi_like/core/recording.h"
 #include "taichi_like/lang/errors.h"
 
 namespace taichi_like::python {
@@ -24,7 +25,7 @@ py::tuple to_tuple(Arguments arguments) {
 // One call's arguments, converted.
 class Call {
  public:
-  Call(Callee& callee, Arguments arguments, PyObject* keywords)
+  Call(Callee& callee, Arguments arguments, PyObject* keywords, const Version* version = nullptr)
       : callee_(callee), parameters_(callee.parameters), arguments_(arguments) {
     if (is_building()) {
       detail::syntax_error("a kernel cannot call another kernel: make the callee a @ti.func");
@@ -32,8 +33,13 @@ class Call {
     if (keywords || arguments.size() != parameters_.size()) bind(keywords);
     Key key;
     describe(key);
-    specialisation_ = callee.specialisations.find(key.span());
-    if (!specialisation_) specialisation_ = specialise(key);
+    if (version) {
+      adopt(*version);
+    } else {
+      specialisation_ = callee.specialisations.find(key.span(), arguments_, hidden_);
+      if (!specialisation_) specialisation_ = specialise(key);
+    }
+    own_arrays_ = arrays_.size();
     for (const std::size_t k : specialisation_->gradients_used) {
       if (!add_gradient(k)) ask(callee_, "refuse_gradient", k);
     }
@@ -45,6 +51,7 @@ class Call {
     const ir::Signature& signature = kernel.signature();
     Words words;
     for (std::size_t k = 0; k < parameters_.size(); ++k) add_words(k, signature, words);
+    for (const abi::Word word : hidden_.span()) words.add() = word;
     check_writes(kernel);
     ShortList<abi::Word, 16> results;
     while (results.size() < signature.results.size()) results.add() = 0;
@@ -59,6 +66,9 @@ class Call {
       throw;
     }
     foreign_.after_launch(kernel);
+    if (!specialisation_->guards.empty() && detail::Recording::current()) {
+      ask(callee_, "note_captured", version(), to_tuple(arguments_));
+    }
     if (substitute.derivative == detail::Derivative::kGradient) return py::none();
     const auto result = [&](std::size_t k) {
       return from_word(results.span()[k], signature.results[k]);
@@ -84,6 +94,12 @@ class Call {
     }
     return ask(callee_, "report", inspection.ir, inspection.llvm_ir, inspection.assembly, loops,
                inspection.hash);
+  }
+
+  py::object version() {
+    Version made{specialisation_, {hidden_.span().begin(), hidden_.span().end()}, {}};
+    for (const Array& array : arrays_.span().first(own_arrays_)) made.arrays.push_back(array.kind);
+    return py::cast(std::move(made));
   }
 
   py::set written() {
@@ -208,20 +224,39 @@ class Call {
     }
   }
 
+  void adopt(const Version& version) {
+    if (!std::ranges::equal(version.arrays, arrays_.span(), {}, {}, &Array::kind)) {
+      ask(callee_, "refuse_reshaped");
+    }
+    specialisation_ = version.specialisation;
+    for (const abi::Word word : version.hidden) hidden_.add() = word;
+  }
+
   std::shared_ptr<Specialisation> specialise(Key& key) {
-    Identities identities;
+    Specialisations& known = callee_.specialisations;
+    NewCall call;
     for (std::size_t k = 0; k < parameters_.size(); ++k) {
       if (parameters_[k].passing != Passing::kTemplate) continue;
-      Key unused;
-      add_template(unused, arguments_[k], callee_.specialisations.numbering(), &identities);
+      add_template(call.key_by_type, arguments_[k], known.numbering(), &call.identities);
     }
-    const py::tuple parts = ask(callee_, "specialise", to_tuple(arguments_));
+    for (const Array& array : arrays_.span()) add_array(call.key_by_type, array.kind);
+    if (auto shared = known.share(key.span(), call, arguments_, hidden_)) return shared;
+
+    const py::object built = ask(callee_, "specialise", to_tuple(arguments_));
     auto made = std::make_shared<Specialisation>();
-    made->kernel = parts[0].cast<std::shared_ptr<detail::Kernel>>();
-    made->context = parts[1].cast<std::shared_ptr<detail::Context>>();
-    made->pack_results = parts[2];
-    made->gradients_used = parts[3].cast<std::vector<std::size_t>>();
-    return callee_.specialisations.add(key.span(), identities, std::move(made));
+    made->kernel = built.attr("kernel").cast<std::shared_ptr<detail::Kernel>>();
+    made->context = built.attr("context").cast<std::shared_ptr<detail::Context>>();
+    made->guards = Guards(built.attr("guards"));
+    made->pack_results = built.attr("pack_results");
+    made->gradients_used = built.attr("gradients_used").cast<std::vector<std::size_t>>();
+    // This launch takes the values that the translation saw, even if a thread has changed them.
+    const auto& types = made->kernel->signature().params;
+    const py::list hidden = built.attr("hidden");
+    for (std::size_t k = 0; k < hidden.size(); ++k) {
+      hidden_.add() = to_word(hidden[k], types[types.size() - hidden.size() + k]);
+    }
+    known.add(key.span(), call, made);
+    return made;
   }
 
   void add_words(std::size_t k, const ir::Signature& signature, Words& words) {
@@ -245,6 +280,8 @@ class Call {
   std::vector<py::object> gradients_;
   ShortList<detail::ArrayView, 8> views_;
   ShortList<Array, 8> arrays_;
+  std::size_t own_arrays_ = 0;  // gradients follow them
+  Words hidden_;
   ForeignArrays foreign_;
   std::shared_ptr<Specialisation> specialisation_;
 };
@@ -262,12 +299,16 @@ py::object bind_arguments(const Callee& callee, Arguments arguments, PyObject* k
 }
 
 py::object launch(Callee& callee, Arguments arguments, PyObject* keywords, Substitute substitute) {
-  return Call(callee, arguments, keywords).launch(substitute);
+  return Call(callee, arguments, keywords, substitute.version).launch(substitute);
 }
 
 py::object inspect_launch(Callee& callee, Arguments arguments, PyObject* keywords,
                           Substitute substitute) {
-  return Call(callee, arguments, keywords).inspect(substitute.derivative);
+  return Call(callee, arguments, keywords, substitute.version).inspect(substitute.derivative);
+}
+
+py::object current_version(Callee& callee, Arguments arguments, PyObject* keywords) {
+  return Call(callee, arguments, keywords).version();
 }
 
 py::set written_arrays(Callee& callee, Arguments arguments, PyObject* keywords) {

@@ -31,8 +31,16 @@ struct Callee {
   Specialisations specialisations;
 };
 
+// A kernel with the Python values that it read at one moment, for launches after they have changed.
+struct Version {
+  std::shared_ptr<Specialisation> specialisation;
+  std::vector<abi::Word> hidden;
+  std::vector<ArrayKind> arrays;
+};
+
 // What a launch runs in the kernel's place, if anything.
 struct Substitute {
+  const Version* version = nullptr;
   std::optional<detail::Derivative> derivative;
   detail::Validator* validator = nullptr;
 };
@@ -59,6 +67,8 @@ pybind11::object launch(Callee& callee, Arguments arguments, PyObject* keywords,
 // Gives the report on what such a launch would run.
 pybind11::object inspect_launch(Callee& callee, Arguments arguments, PyObject* keywords,
                                 Substitute substitute = {});
+// The Version that a launch would run now.
+pybind11::object current_version(Callee& callee, Arguments arguments, PyObject* keywords);
 // The positions of the array parameters that such a launch may write.
 pybind11::set written_arrays(Callee& callee, Arguments arguments, PyObject* keywords);
 

@@ -26,7 +26,7 @@ void keep_if_capturing(PyObject* array) {
 void bind_capture(py::module_& module) {
   py::class_<Recording, std::shared_ptr<Recording>>(module, "Recording")
       .def(py::init(&Recording::begin))
-      .def("end", &Recording::end)
+      .def("end", &Recording::end, WithoutGil())
       .def(
           "replay",
           [](Recording& self, std::int64_t rounds) { self.replay(rounds, raise_pending_signals); },

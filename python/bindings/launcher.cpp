@@ -22,6 +22,12 @@ struct Launcher {
   Callee* callee;
 };
 
+// The Python values of a Version, without the kernel and the memory that it holds.
+struct Watch {
+  Guards guards;
+  std::vector<abi::Word> hidden;
+};
+
 Launcher& as_launcher(PyObject* object) { return *reinterpret_cast<Launcher*>(object); }
 Callee& callee_of(PyObject* object) { return *as_launcher(object).callee; }
 
@@ -35,20 +41,21 @@ PyObject* call(PyObject* self, PyObject* const* arguments, std::size_t count, Py
   });
 }
 
-// (substitute, *args, **kwargs), where the substitute is None, a Derivative or a Validator.
+// (substitute, version, *args, **kwargs), where the substitute is None, a Derivative or a
+// Validator, and the version is None or a Version.
 template <auto kAction>
 PyObject* call_as(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
                   PyObject* keywords) {
   return guarded([&] {
-    codegen::ensure(count > 0, "the substitute comes first");
+    codegen::ensure(count > 1, "the substitute and the version come first");
     const py::handle first = arguments[0];
-    Substitute substitute;
+    Substitute substitute{py::handle(arguments[1]).cast<const Version*>()};
     if (PyLong_Check(first.ptr())) {
       substitute.derivative = static_cast<detail::Derivative>(first.cast<int>());
     } else {
       substitute.validator = first.cast<detail::Validator*>();
     }
-    return kAction(callee_of(self), Arguments(arguments + 1, count - 1), keywords, substitute);
+    return kAction(callee_of(self), Arguments(arguments + 2, count - 2), keywords, substitute);
   });
 }
 
@@ -68,6 +75,12 @@ PyObject* written(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
                   PyObject* keywords) {
   const Arguments positional(arguments, count);
   return guarded([&] { return written_arrays(callee_of(self), positional, keywords); });
+}
+
+PyObject* version(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
+                  PyObject* keywords) {
+  const Arguments positional(arguments, count);
+  return guarded([&] { return current_version(callee_of(self), positional, keywords); });
 }
 
 // Launcher(definition, [(passing, shape, takes_gradient), ...])
@@ -134,7 +147,9 @@ void bind_launcher(py::module_& module) {
           "inspect", inspect,
           "Compiles the kernel for these arguments, and shows the result without running it."),
       fast_method("_launch_as", call_as<launch>),
-      fast_method("_inspect_as", call_as<inspect_launch>), fast_method("_written", written),
+      fast_method("_inspect_as", call_as<inspect_launch>),
+      fast_method("_written", written),
+      fast_method("_version", version),
       PyMethodDef{}};
   std::array slots{PyType_Slot{Py_tp_new, reinterpret_cast<void*>(create)},
                    PyType_Slot{Py_tp_dealloc, reinterpret_cast<void*>(destroy)},
@@ -150,6 +165,22 @@ void bind_launcher(py::module_& module) {
                        Py_TPFLAGS_METHOD_DESCRIPTOR | Py_TPFLAGS_IMMUTABLETYPE,
                    slots.data()};
   module.attr("Launcher") = checked(PyType_FromSpec(&spec));
+  py::class_<Watch>(module, "Watch").def("compare", [](const Watch& self, const py::tuple& given) {
+    return self.guards.compare({PySequence_Fast_ITEMS(given.ptr()), given.size()}, self.hidden);
+  });
+  py::class_<Version>(module, "Version").def("watch", [](const Version& self) {
+    return Watch{self.specialisation->guards, self.hidden};
+  });
+  // A parameter is valid in every region, unlike the Expr that one use makes of it.
+  module.def("add_hidden_parameter", [](ir::Type type) {
+    current_builder().ir().add_param(type);
+    return current_builder().ir().signature().params.size() - 1;
+  });
+  module.def("parameter_at", [](std::uint32_t position) {
+    ir::Builder& builder = current_builder().ir();
+    const ir::Id parameter = builder.param(position);
+    return detail::Value::scalar(builder.type(parameter), parameter);
+  });
   module.def("forget_specialisations", Specialisations::forget_all);
   module.def("forget_users", Specialisations::forget_users);
 }

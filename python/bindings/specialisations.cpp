@@ -11,10 +11,20 @@ namespace {
 
 namespace py = pybind11;
 
+// Far more than a ring of buffers needs. Beyond it, the least recently used is dropped.
+constexpr std::size_t kMostUnderOneKey = 128;
+// These outlive their template arguments, for equal objects to share.
+constexpr std::size_t kMostShared = 8;
+
 // Never destroyed: launchers can die after static destructors have run.
 std::unordered_set<Specialisations*>& all_live() {
   static auto* live = new std::unordered_set<Specialisations*>;
   return *live;
+}
+
+std::uint64_t next_use() {
+  static std::uint64_t uses = 0;  // guarded by the GIL
+  return ++uses;
 }
 
 }  // namespace
@@ -23,47 +33,123 @@ Specialisations::Specialisations() { all_live().insert(this); }
 
 Specialisations::~Specialisations() { all_live().erase(this); }
 
-std::shared_ptr<Specialisation> Specialisations::find(std::span<const std::uint64_t> key) const {
-  const auto found = table_->find(key);
-  return found != table_->end() && found->second->context->is_open() ? found->second : nullptr;
+std::shared_ptr<Specialisation> Specialisations::Holder::use(Arguments arguments, Words& hidden) {
+  std::shared_ptr<Specialisation> found = held;
+  if (!found || !found->context->is_open()) return nullptr;
+  const std::uint64_t earlier_use = std::exchange(last_use, next_use());
+  if (found->guards.empty() || found->guards.hold(arguments, hidden)) return found;
+  last_use = earlier_use;
+  return nullptr;
 }
 
-std::shared_ptr<Specialisation> Specialisations::add(std::span<const std::uint64_t> key,
-                                                     const Identities& identities,
-                                                     std::shared_ptr<Specialisation> made) {
-  const std::vector<std::uint64_t> words(key.begin(), key.end());
-  const py::cpp_function forget([words, weak = std::weak_ptr(table_)](py::handle /*reference*/) {
-    if (const auto live = weak.lock()) const auto dropped = live->extract(words);
-  });
-  for (const py::object& object : identities) {
-    made->watches.push_back(
-        PyType_SUPPORTS_WEAKREFS(Py_TYPE(object.ptr())) ? py::weakref(object, forget) : object);
+std::shared_ptr<Specialisation> Specialisations::find(KeyWords key, Arguments arguments,
+                                                      Words& hidden) const {
+  const auto place = table_->find(key);
+  if (place == table_->end()) return nullptr;
+  // Guards can run Python code, which can change the table.
+  const std::shared_ptr<Entry> entry = place->second;
+  std::vector<Candidate>& candidates = entry->candidates;
+  const std::size_t latest = entry->latest;
+  const std::size_t expected = candidates[latest].successor;
+  for (std::size_t tries = 0; tries <= candidates.size(); ++tries) {
+    const std::size_t k = tries == 0 ? expected : tries - 1;
+    if (tries != 0 && k == expected) continue;
+    if (auto found = std::shared_ptr(candidates[k].holder)->use(arguments, hidden)) {
+      entry->latest = candidates[latest].successor = k;
+      return found;
+    }
   }
-  std::shared_ptr<Specialisation>& entry = (*table_)[words];
-  if (!entry || !entry->context->is_open()) std::swap(entry, made);
-  return entry;
+  return nullptr;
+}
+
+std::shared_ptr<Specialisation> Specialisations::share(KeyWords key, NewCall& call,
+                                                       Arguments arguments, Words& hidden) {
+  for (const std::shared_ptr<Holder>& holder : std::vector(newest_.begin(), newest_.end())) {
+    if (!std::ranges::equal(holder->key_by_type, call.key_by_type.span())) continue;
+    if (auto found = holder->use(arguments, hidden)) {
+      enter(key, call.identities, holder);
+      return found;
+    }
+  }
+  return nullptr;
+}
+
+void Specialisations::add(KeyWords key, NewCall& call, std::shared_ptr<Specialisation> made) {
+  const auto holder = std::make_shared<Holder>();
+  const py::cpp_function empty([weak = std::weak_ptr(holder)](py::handle /*reference*/) {
+    if (const auto live = weak.lock()) const auto dropped = std::move(live->held);
+  });
+  std::unordered_set<PyObject*> watched;
+  for (const py::object& reference : made->guards.weak_references()) {
+    const py::object object = reference();
+    if (object.is_none()) return;
+    if (watched.insert(object.ptr()).second) holder->watches.push_back(py::weakref(object, empty));
+  }
+  holder->held = std::move(made);
+  holder->key_by_type.assign(call.key_by_type.span().begin(), call.key_by_type.span().end());
+  holder->last_use = next_use();
+  enter(key, call.identities, holder);
+  if (call.identities.empty()) return;
+  newest_.push_front(holder);
+  if (newest_.size() <= kMostShared) return;
+  const std::shared_ptr<Holder> dropped = std::move(newest_.back());
+  newest_.pop_back();
+}
+
+// Candidates are replaced in place and never removed, so positions stay valid.
+void Specialisations::enter(KeyWords key, const Identities& identities,
+                            std::shared_ptr<Holder> holder) {
+  const std::vector<std::uint64_t> words(key.begin(), key.end());
+  auto entry = std::make_shared<Entry>();
+  if (const auto known = table_->find(key); known != table_->end()) {
+    entry = known->second;
+  } else {
+    const py::cpp_function forget([words, weak = std::weak_ptr(table_)](py::handle /*reference*/) {
+      if (const auto live = weak.lock()) const auto dropped = live->extract(words);
+    });
+    for (const py::object& object : identities) {
+      entry->watches.push_back(
+          PyType_SUPPORTS_WEAKREFS(Py_TYPE(object.ptr())) ? py::weakref(object, forget) : object);
+    }
+    table_->emplace(words, entry);
+  }
+  std::vector<Candidate>& candidates = entry->candidates;
+  auto stalest = std::ranges::min_element(candidates, {}, [](const Candidate& candidate) {
+    return candidate.holder->held ? candidate.holder->last_use : 0;
+  });
+  if (candidates.empty() || (stalest->holder->held && candidates.size() < kMostUnderOneKey)) {
+    stalest = candidates.emplace(candidates.end());
+  }
+  const auto position = static_cast<std::size_t>(stalest - candidates.begin());
+  std::swap(stalest->holder, holder);
+  stalest->successor = position;
+  entry->latest = candidates[entry->latest].successor = position;
 }
 
 void Specialisations::forget_all() {
   std::vector<Table> dropped;
+  std::vector<std::deque<std::shared_ptr<Holder>>> newest;
   std::vector<py::dict> numberings;
   for (Specialisations* kept : all_live()) {
     dropped.push_back(std::exchange(*kept->table_, {}));
+    newest.push_back(std::exchange(kept->newest_, {}));
     numberings.push_back(kept->numbering_);
   }
   for (py::dict& numbering : numberings) numbering.clear();
 }
 
 void Specialisations::forget_users(const detail::Field& field) {
-  std::vector<Table::node_type> dropped;
-  for (Specialisations* kept : all_live()) {
-    Table& table = *kept->table_;
-    for (auto next = table.begin(); next != table.end();) {
-      const auto entry = next++;
-      if (entry->second->kernel->uses(*field.binding().memory)) {
-        dropped.push_back(table.extract(entry));
-      }
+  std::vector<std::shared_ptr<Specialisation>> dropped;
+  const auto forget = [&](Holder& holder) {
+    if (holder.held && holder.held->kernel->uses(*field.binding().memory)) {
+      dropped.push_back(std::move(holder.held));
     }
+  };
+  for (Specialisations* kept : all_live()) {
+    for (const auto& [key, entry] : *kept->table_) {
+      for (const Candidate& candidate : entry->candidates) forget(*candidate.holder);
+    }
+    for (const std::shared_ptr<Holder>& holder : kept->newest_) forget(*holder);
   }
 }
 

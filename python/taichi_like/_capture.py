@@ -2,11 +2,12 @@
 
 import operator
 import weakref
+from collections.abc import Iterable
 from types import TracebackType
-from typing import Any
+from typing import Any, NamedTuple
 
 from taichi_like import _core
-from taichi_like._errors import BadValueError, CaptureError
+from taichi_like._errors import USER_ERRORS, BadValueError, CaptureError
 from taichi_like._runtime import current_context, on_reset
 from taichi_like._scope import active_observer, require_python_scope, user_location
 
@@ -16,11 +17,31 @@ _recordings: weakref.WeakKeyDictionary[_core.Recording, dict[int, Any]] = (
 )
 
 
+class _Launch(NamedTuple):
+    """A recorded launch, with the Python values that its kernel read."""
+
+    launcher: Any
+    watch: _core.Watch
+    args: tuple[Any, ...]
+
+    def describe(self, name: str) -> str:
+        return f"`{name}`, which the kernel {self.launcher.__name__} reads,"
+
+
+# For each recording whose block is running: the first launch of each kernel on the same objects.
+_first_launches: weakref.WeakKeyDictionary[_core.Recording, dict[Any, _Launch]] = (
+    weakref.WeakKeyDictionary()
+)
+
+
 class Capture:
     """The launches of one `with ti.capture()` block."""
 
     def __init__(self) -> None:
         self._recording: _core.Recording | None = None
+        self._watched: list[_Launch] = []  # with the values at the end of the block
+        self._left_changed = ""  # what the block does not leave as it found it
+        self._rounds = 0
 
     def __enter__(self) -> "Capture":
         require_python_scope("ti.capture")
@@ -31,6 +52,7 @@ class Capture:
             )
         self._recording = _core.Recording(current_context(), user_location())
         _recordings[self._recording] = {}
+        _first_launches[self._recording] = {}
         return self
 
     def __exit__(
@@ -40,11 +62,45 @@ class Capture:
         traceback: TracebackType | None,
     ) -> None:
         assert self._recording is not None
+        launches = _first_launches.pop(self._recording).values()
         try:
             if kind is not None:
                 self._recording.discard(f"its block ended with {kind.__name__}")
         finally:
             self._recording.end()
+        if kind is None:
+            self._watch(launches)
+
+    def _watch(self, launches: Iterable[_Launch]) -> None:
+        restored: set[str] = set()
+        for launch in launches:
+            verdicts = launch.watch.compare(launch.args)
+            # A later launch may see a buffer that the block swaps, and then swaps back.
+            changed = [name for name, holds in verdicts.items() if not (holds or name in restored)]
+            if changed and not self._left_changed:
+                self._left_changed = launch.describe(changed[0])
+            restored.update(name for name, holds in verdicts.items() if holds)
+            if not all(verdicts.values()):
+                try:
+                    launch = launch._replace(watch=launch.launcher._version(*launch.args).watch())
+                except USER_ERRORS:
+                    continue  # what the kernel read is gone, and so cannot change again
+            self._watched.append(launch)
+
+    def _require_unchanged(self, rounds: int) -> None:
+        if self._left_changed and self._rounds + rounds > 1:
+            raise CaptureError(
+                f"{user_location()}: {self._left_changed} is changed by the captured block, and a "
+                "replay cannot repeat that: keep it in a field, or capture enough steps to bring "
+                "it back"
+            )
+        for launch in self._watched:
+            for name, holds in launch.watch.compare(launch.args).items():
+                if not holds:
+                    raise CaptureError(
+                        f"{user_location()}: {launch.describe(name)} has changed since the "
+                        "capture: capture the step again, or keep what changes in a field"
+                    )
 
     def replay(self, n: int = 1) -> None:
         """Runs the recorded launches `n` times. On a GPU it queues them, as a launch does."""
@@ -58,7 +114,11 @@ class Capture:
             raise BadValueError(
                 f"{user_location()}: replay takes a whole number of rounds, 0 or more, not {n!r}"
             )
-        self._recording.replay(operator.index(n))
+        rounds = operator.index(n)
+        self._recording.replay(0)  # which raises if the recording is of no use
+        self._require_unchanged(rounds)
+        self._rounds += rounds
+        self._recording.replay(rounds)
 
 
 def _require_unobserved(what: str) -> None:
@@ -83,6 +143,14 @@ def keep_array(array: Any) -> None:
     """Keeps another library's array for as long as this thread's recording, if it has one."""
     if (recording := _core.current_recording()) is not None:
         _recordings[recording][id(array)] = array
+
+
+def watch_launch(key: Any, launcher: Any, version: _core.Version, args: tuple[Any, ...]) -> None:
+    """Has this thread's recording refuse a replay once the values that a kernel read change."""
+    recording = _core.current_recording()
+    assert recording is not None
+    if key not in _first_launches[recording]:
+        _first_launches[recording][key] = _Launch(launcher, version.watch(), args)
 
 
 def discard_users(storage: _core.Storage, origin: str) -> None:

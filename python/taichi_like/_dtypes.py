@@ -7,6 +7,7 @@ import numpy as np
 from taichi_like import _core
 from taichi_like._errors import TaichiSyntaxError, TaichiTypeError, unsupported
 from taichi_like._runtime import context_if_started, current_context
+from taichi_like._varying import Varying
 
 INTEGERS = (int, np.integer, np.bool_)
 NUMBERS = (*INTEGERS, float, np.floating)
@@ -27,6 +28,12 @@ class DataType:
         (value,) = values
         if not _core.is_building():
             raise TaichiSyntaxError(f"ti.{self}(...) works only inside a @ti.kernel or a @ti.func")
+        if type(value) is Varying and value.is_scalar:
+            value = (
+                value.as_type(self)
+                if self._is_float != isinstance(value.value, INTEGERS)
+                else value
+            )
         if isinstance(value, NUMBERS):
             return self._literal(value)
         value = _core.value(value)

@@ -3,12 +3,13 @@
 import functools
 import inspect
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from taichi_like import _core
 from taichi_like._annotations import Template, defining_scope, resolve
 from taichi_like._errors import TaichiSyntaxError
+from taichi_like._scope import current
 from taichi_like._translate.real_funcs import call_real_func
 from taichi_like._translate.source import Source
 from taichi_like._translate.translate import inline_func
@@ -43,6 +44,7 @@ class Func:
         self._source = Source.of(function)
         self._scope = defining_scope(function)
         self._in_python = in_python
+        self._is_temporary = _core.is_building()  # made by Python code that a kernel calls
         if function.__code__.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
             raise TaichiSyntaxError(f"the func {function.__name__} cannot take *args or **kwargs")
 
@@ -66,12 +68,19 @@ class Func:
                 f"the func {function.__name__} can be called only from a kernel or another func: "
                 "make it a @ti.kernel or a @ti.pyfunc to call it from Python"
             )
+        return current.translation.reads.pinned(self._call_in_kernel(args, kwargs))
+
+    def _call_in_kernel(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        function, reads = self._function, current.translation.reads
         parameters, result_type = self._annotations
+        if not self._is_temporary:
+            reads.root(function, function.__name__, owner=function)
         if kwargs or len(args) != len(parameters):
+            reads.items(reads.stored(function, "__defaults__") or ())
             args = self._bind(args, kwargs)
         return self._translate_call(function, self._source, parameters, args, result_type)
 
-    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+    def _bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         signature = inspect.signature(self._function)
         try:
             bound = signature.bind(*args, **kwargs)

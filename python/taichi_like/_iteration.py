@@ -11,6 +11,7 @@ from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
 from taichi_like._matrix import Matrix, from_array
 from taichi_like._ops import require_integer
 from taichi_like._scope import current, is_traced, require_kernel_scope
+from taichi_like._varying import present
 
 _MOST_THREADS = 1024
 
@@ -72,14 +73,16 @@ def _product(axes: list[range]) -> Iterator[tuple[int, ...]]:
 
 
 def _begin_and_end(axis: Any) -> tuple[Any, ...]:
-    is_pair = isinstance(axis, list | tuple | Matrix) or (type(axis) is Expr and axis._shape)
+    is_pair = isinstance(present(axis), list | tuple | Matrix) or (
+        type(axis) is Expr and axis._shape
+    )
     bounds = tuple(axis) if is_pair else (0, axis)
     if len(bounds) != 2:
         raise TaichiSyntaxError(
             f"an axis of an ndrange is an end or a pair (begin, end), not {len(bounds)} values"
         )
     for bound in bounds:
-        if not isinstance(bound, (Expr, *INTEGERS)):
+        if not isinstance(present(bound), (Expr, *INTEGERS)):
             raise TaichiTypeError(f"the bounds of an ndrange must be integers, not {bound!r}")
     return bounds
 

@@ -3,25 +3,33 @@
 import dataclasses
 import functools
 import inspect
+import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from taichi_like import _core
 from taichi_like._annotations import Template, defining_scope, resolve
+from taichi_like._capture import watch_launch
 from taichi_like._dtypes import is_dtype
 from taichi_like._errors import ArrayMismatchError, NotDifferentiableError, TaichiSyntaxError
 from taichi_like._field import require_derivatives_placed
 from taichi_like._func import is_method, plain_function
 from taichi_like._interop.arguments import Loan, gradient_of
-from taichi_like._parameters import Array, Derivative, make_parameter
+from taichi_like._parameters import Array, Derivative, Passing, make_parameter
 from taichi_like._results import check_result_type, unpack_result
 from taichi_like._runtime import current_context, on_reset
+from taichi_like._translate.attempts import translate_with_guards
+from taichi_like._translate.guards import Step
+from taichi_like._translate.history import History
 from taichi_like._translate.source import Source
 from taichi_like._translate.translate import translate_kernel
 
 _Class = TypeVar("_Class", bound=type)
 
+_histories: "weakref.WeakKeyDictionary[_Definition, History]" = weakref.WeakKeyDictionary()
+
 on_reset(_core.forget_specialisations)
+on_reset(_histories.clear)
 
 
 class LoopReport(NamedTuple):
@@ -86,15 +94,28 @@ class _Adjoint:
         self._owner = owner
 
     def __call__(self, *args: Any, **kwargs: Any) -> None:
-        self._launcher._launch_as(Derivative.GRAD, *self._owner, *args, **kwargs)
+        self._launcher._launch_as(Derivative.GRAD, None, *self._owner, *args, **kwargs)
 
     def inspect(self, *args: Any, **kwargs: Any) -> Inspection:
         """Compiles the adjoint for these arguments, and shows the result without running it."""
-        return self._launcher._inspect_as(Derivative.GRAD, *self._owner, *args, **kwargs)
+        return self._launcher._inspect_as(Derivative.GRAD, None, *self._owner, *args, **kwargs)
+
+
+class _Specialisation(NamedTuple):
+    """A translation, as the launcher takes it."""
+
+    kernel: _core.Kernel
+    context: _core.Context
+    guards: list[Step]
+    hidden: list[Any]  # the present values of the arguments that the guards add
+    pack_results: Callable[[list[Any]], Any] | None
+    gradients_used: list[int]  # the positions of the arrays whose `.grad` it takes
 
 
 class _Definition:
     """A kernel's function and parameters. The launcher calls these methods by name."""
+
+    launcher: "weakref.ref[_core.Launcher]"
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
@@ -138,19 +159,41 @@ class _Definition:
         """The arguments as they are now, for the adjoint."""
         return tuple([each.remember(arg) for each, arg in zip(self.parameters, args, strict=True)])
 
-    def specialise(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
-        """The native kernel, its context, what packs its results, and whose `.grad` it takes."""
+    def specialise(self, args: tuple[Any, ...]) -> "_Specialisation":
+        """Translates the kernel for these arguments, and for the Python values as they are now."""
         context = current_context()
         require_derivatives_placed()
         args = tuple(each.examine(arg) for each, arg in zip(self.parameters, args, strict=True))
-        built, gradients = translate_kernel(
-            context, self.function, self.source, self.parameters, args, self.result_type
+        translate = functools.partial(
+            translate_kernel,
+            context,
+            self.function,
+            self.source,
+            self.parameters,
+            args,
+            self.result_type,
         )
-        positions = [list(self.signature.parameters).index(name) for name in gradients]
+        if (history := _histories.get(self)) is None:
+            history = _histories[self] = History(self.name)
+        built, translation, guards = translate_with_guards(translate, history)
         result_type = self.result_type
-        if result_type is None or is_dtype(result_type):
-            return built, context, None, positions
-        return built, context, lambda numbers: unpack_result(result_type, iter(numbers)), positions
+        is_one_number = result_type is None or is_dtype(result_type)
+        return _Specialisation(
+            built,
+            context,
+            guards,
+            translation.reads.hidden,
+            None if is_one_number else lambda numbers: unpack_result(result_type, iter(numbers)),
+            [list(self.signature.parameters).index(name) for name in translation.gradients_used],
+        )
+
+    def note_captured(self, version: _core.Version, args: tuple[Any, ...]) -> None:
+        templates = [
+            id(arg)
+            for each, arg in zip(self.parameters, args, strict=True)
+            if each.passing is Passing.TEMPLATE
+        ]
+        watch_launch((id(self), *templates), self.launcher(), version, self.remember(args))
 
     def flatten(self, position: int, argument: Any) -> list[Any]:
         return self.parameters[position].flatten(argument)
@@ -179,7 +222,13 @@ class _Definition:
     def refuse_read_only(self, position: int) -> NoReturn:
         raise ArrayMismatchError(
             f"{self.parameters[position].title} is written by the kernel, but its array is "
-            "read-only: pass a writable copy()"
+            "read-only, or its library lends only a copy of it: pass a writable array"
+        )
+
+    def refuse_reshaped(self) -> NoReturn:
+        raise ArrayMismatchError(
+            f"an array of the kernel {self.name} has changed its type or its number of axes since "
+            "the forward launch: leave it as it is until the adjoint has run"
         )
 
     def report(
@@ -215,6 +264,7 @@ def kernel(fn: Callable[..., Any]) -> _core.Launcher:
     launcher = _core.Launcher(definition, passing)
     functools.update_wrapper(launcher, fn)
     launcher._definition = definition
+    definition.launcher = weakref.ref(launcher)
     return launcher
 
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <stdexcept>
@@ -11,6 +12,7 @@
 #include <vector>
 
 #include "taichi_like/core/field.h"
+#include "taichi_like/core/launch/array_traits.h"
 #include "taichi_like/core/launch/graph_replay.h"
 
 namespace taichi_like::detail {
@@ -28,9 +30,44 @@ struct RecordedLaunch {
   std::vector<ArrayView> arrays;
 };
 
+// An array in the program's own memory, as a launch found it. Nothing runs during a capture, so
+// whatever changes it is the host's work.
+struct HostArray {
+  ir::Buffer buffer;
+  ArrayView view;
+  std::string kernel;
+  std::uint64_t checksum = current_checksum();
+
+  bool has_changed() const { return checksum != current_checksum(); }
+  std::uint64_t current_checksum() const {
+    return checksum_from(0, static_cast<const char*>(view.data), 0);
+  }
+
+  // It skips what lies between the scalars, which may be another array's.
+  std::uint64_t checksum_from(std::uint32_t axis, const char* first, std::uint64_t sum) const {
+    const std::int64_t size = ir::byte_size(buffer.type);
+    const auto add = [&](const char* bytes, std::int64_t count) {
+      sum = abi::random_key(sum ^ std::hash<std::string_view>()(std::string_view(bytes, count)));
+    };
+    if (axis == buffer.rank) {
+      for (std::uint32_t k = 0; k < buffer.components; ++k) {
+        add(first + component_offset(buffer, view, k) * size, size);
+      }
+    } else if (axis + 1 == buffer.rank && buffer.components == 1 && view.strides[axis] == 1) {
+      add(first, view.shape[axis] * size);
+    } else {
+      for (std::int64_t k = 0; k < view.shape[axis]; ++k) {
+        sum = checksum_from(axis + 1, first + k * view.strides[axis] * size, sum);
+      }
+    }
+    return sum;
+  }
+};
+
 }  // namespace
 
 struct Recording::Contents {
+  std::map<std::pair<runtime::Address, runtime::Address>, HostArray> host_arrays;  // by their bytes
   std::vector<RecordedLaunch> launches;
   std::vector<std::shared_ptr<runtime::Allocation>> ndarrays;
   bool may_be_graph = false;
@@ -123,6 +160,19 @@ void Recording::add(std::shared_ptr<Kernel> kernel, std::span<const abi::Word> p
     refuse_kernel("is given an array in the host's memory", "pass it an ndarray instead");
 
   kernel->prepare(params, arrays);  // so that a compile error shows at the line of this launch
+  auto next = arrays.begin();
+  for (const ir::Buffer& buffer : kernel->signature().buffers) {
+    if (buffer.kind != ir::BufferKind::Array) continue;
+    const ArrayView& view = *next++;
+    if (!view.on_host || view.owner != nullptr) continue;
+    const ByteRange range = range_of(buffer, view);
+    const std::pair bytes(range.begin, range.end);
+    if (const auto known = held->host_arrays.find(bytes); known == held->host_arrays.end()) {
+      held->host_arrays.emplace(bytes, HostArray{buffer, view, kernel->signature().name});
+    } else if (known->second.has_changed()) {
+      refuse_refill(known->second.kernel);
+    }
+  }
   RecordedLaunch launch{
       std::move(kernel), {params.begin(), params.end()}, {arrays.begin(), arrays.end()}};
   for (ArrayView& array : launch.arrays) {
@@ -130,6 +180,25 @@ void Recording::add(std::shared_ptr<Kernel> kernel, std::span<const abi::Word> p
     if (owner != nullptr) held->ndarrays.push_back(owner->binding().memory);
   }
   held->launches.push_back(std::move(launch));
+}
+
+void Recording::refuse_refill(const std::string& kernel) {
+  const std::string action =
+      fmt::format("a change to an array after the kernel {} was given it", kernel);
+  discard("an array changed inside its block");
+  refuse(action,
+         "nothing runs until the replay, which would see only the last contents. Give each launch "
+         "an array of its own, or refill it between replays");
+}
+
+void Recording::end() {
+  is_capturing_ = false;
+  const std::scoped_lock lock(context_->launch_mutex());
+  const std::shared_ptr<Contents> held = contents_;
+  if (!held) return;
+  for (const auto& [bytes, array] : std::exchange(held->host_arrays, {})) {
+    if (array.has_changed()) refuse_refill(array.kernel);
+  }
 }
 
 void Recording::replay(std::int64_t rounds, const std::function<void()>& poll) {

@@ -31,7 +31,8 @@ class Recording {
   // Keeps the kernel and its ndarrays alive. Other arrays are the caller's to keep.
   void add(std::shared_ptr<Kernel> kernel, std::span<const abi::Word> params,
            std::span<const ArrayView> arrays);
-  void end() { is_capturing_ = false; }
+  // Throws if the host has changed an array since a launch took it: a replay would miss that.
+  void end();
 
   // Runs everything `rounds` times. Between rounds, now and then, it calls `poll`, which may throw.
   void replay(std::int64_t rounds, const std::function<void()>& poll = {});
@@ -46,6 +47,7 @@ class Recording {
 
   [[noreturn]] void refuse(std::string_view action, std::string_view remedy) const;
   std::shared_ptr<Contents> contents() const;
+  [[noreturn]] void refuse_refill(const std::string& kernel);
 
   const std::shared_ptr<Context> context_;
   const std::string origin_;

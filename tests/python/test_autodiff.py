@@ -223,12 +223,12 @@ def test_a_field_that_only_a_kernel_holds_keeps_its_gradient(arch):
 
     @ti.kernel
     def through():
-        holder[0][None] = 3 * x[None]
+        middle = ti.static(holder.pop())
+        middle[None] = 3 * x[None]
         for _ in range(1):
-            loss[None] += holder[0][None]
+            loss[None] += middle[None]
 
     through()
-    holder.clear()
     gc.collect()
     assert gradient(loss, x, through) == 3
 

@@ -76,7 +76,7 @@ FIRST_LINE = PROGRAM.splitlines().index("{body}") + 1
         ("for i in range(n):\n    break", ti.TaichiSyntaxError, "serialize=True"),
         ("if n:\n    for i, j in x: pass", ti.TaichiSyntaxError, "top of the kernel"),
         ("for i in ti.static(table):\n    if n: break", ti.TaichiSyntaxError, "unrolled"),
-        ("if n: kept.append(f + 1)\na = kept[0]", ti.TaichiSyntaxError, "that has ended"),
+        ("if n: ti.static(kept.append(f + 1))\na = kept[0]", ti.TaichiSyntaxError, "has ended"),
         ("return n", ti.TaichiSyntaxError, "needs an annotation"),
         ("a = sometimes(n)", ti.TaichiSyntaxError, "without returning"),
         ("faulty(n, f, v)", ti.TaichiSyntaxError, "make the callee a @ti.func"),

@@ -252,3 +252,52 @@ def test_a_numpy_input_may_be_reused_before_the_backward_pass(arch, own_device):
         loss = loss + function.apply(x, picks).sum()
     loss.backward()
     assert x.grad.tolist() == [2, 4, 6, 8]
+
+
+class CopiesWhenDetached(torch.Tensor):
+    def detach(self):
+        return super().detach().clone()
+
+
+class CopiesEveryResult(torch.Tensor):
+    @classmethod
+    def __torch_function__(cls, function, types, args=(), kwargs=None):
+        result = super().__torch_function__(function, types, args, kwargs)
+        with torch._C.DisableTorchFunction():
+            return result.clone() if isinstance(result, torch.Tensor) else result
+
+
+@pytest.mark.parametrize("subclass", [CopiesWhenDetached, CopiesEveryResult])
+def test_a_subclass_and_its_gradient_are_written_in_place(arch, device, subclass):
+    memory = torch.ones(3, device=device)
+    tensor, loss = memory.as_subclass(subclass), ti.ndarray(ti.f32, (), needs_grad=True)
+    double(tensor)
+    double(tensor)
+    assert memory.tolist() == [4, 4, 4]
+    with torch._C.DisableTorchFunction():
+        tensor.requires_grad_()
+    with ti.ad.Tape(loss):
+        sum_squares(tensor, loss)
+    assert tensor.grad.tolist() == [8, 8, 8]
+
+
+def test_a_tensor_that_does_not_fit_is_refused(arch, device):
+    counts, halves = ti.field(ti.i32, 2), ti.field(ti.f16, 2)
+    for field, values in [(counts, [1, 2**31]), (counts, [1, torch.nan]), (halves, [1, 1e5])]:
+        with pytest.raises(OverflowError, match="from_torch is given"):
+            field.from_torch(torch.tensor(values, device=device))
+        assert not field.to_numpy().any()
+    halves.from_torch(torch.tensor([1, torch.inf], device=device))
+    assert halves.to_numpy().tolist() == [1, np.inf]
+
+
+def test_a_kernel_sees_changes_to_a_tensor_that_it_reads_while_compiling(arch):
+    table = torch.zeros(3)
+
+    @ti.kernel
+    def read() -> float:
+        return table[1].item() + table[2]
+
+    for number in range(4):
+        table += 1
+        assert read() == 2 * (number + 1)

@@ -1,5 +1,8 @@
 """Expressions. Python values stay Python values until they meet a run-time one.
 
+A handler's result may be a Python object that is not yet guarded as a whole, or hold a Varying
+(see reads.py). `evaluate` leaves neither, and so is always safe; the others guard less.
+
 Each handler takes `frame` and `node` under those names: that is how an error finds its place.
 """
 
@@ -21,7 +24,17 @@ from taichi_like._scope import is_traced
 from taichi_like._struct import Struct, as_struct
 from taichi_like._translate import text
 from taichi_like._translate.frame import Frame, leaves_of, map_leaves
-from taichi_like._translate.intrinsics import REPLACEMENTS
+from taichi_like._translate.python_code import (
+    are_identical,
+    attribute_of,
+    call,
+    contains,
+    is_func,
+    item_of,
+    items_of,
+    operate,
+)
+from taichi_like._varying import Varying, present
 
 BINARY_OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
@@ -42,7 +55,6 @@ _UNARY_OPERATORS: dict[type, Callable[[Any], Any]] = {
     ast.UAdd: operator.pos,
     ast.USub: operator.neg,
     ast.Invert: operator.invert,
-    ast.Not: lambda a: _ops.logical_not(a) if isinstance(a, Expr | Matrix) else not a,
 }
 _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Eq: operator.eq,
@@ -52,18 +64,12 @@ _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
 }
-_STATIC_COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
-    ast.In: lambda a, b: a in b,
-    ast.NotIn: lambda a, b: a not in b,
-    ast.Is: operator.is_,
-    ast.IsNot: operator.is_not,
-}
 _MAY_BE_PLACES = (ast.Call, ast.Attribute, ast.Subscript, ast.IfExp)
 _ATOMICS = {id(value) for name, value in vars(_ops).items() if name.startswith("atomic_")}
 
 
-def evaluate(frame: Frame, node: Any) -> Any:
-    """The value of an expression: a Python object, or an Expr."""
+def peek(frame: Frame, node: Any) -> Any:
+    """The value of an expression, to be looked into, named or handed to a func."""
     kind = type(node)
     if kind is ast.Name:
         return frame.names[node.id] if node.id in frame.names else frame.look_up(node.id)
@@ -72,23 +78,43 @@ def evaluate(frame: Frame, node: Any) -> Any:
     return _HANDLERS.get(kind, _unsupported)(frame, node)
 
 
+def evaluate(frame: Frame, node: Any) -> Any:
+    """The value of an expression: a Python object, or an Expr."""
+    value = peek(frame, node)
+    return value if type(value) is Expr else frame.translation.reads.pinned(value)
+
+
+def evaluate_data(frame: Frame, node: Any) -> Any:
+    """The value of an expression, to be copied or computed with. It may hold a Varying."""
+    value = peek(frame, node)
+    return value if type(value) is Expr else frame.translation.reads.expanded(value)
+
+
+def evaluate_test(frame: Frame, node: Any) -> Any:
+    """Like `evaluate`, but of a changing number only its truth is guarded."""
+    value = peek(frame, node)
+    if type(value) is Varying and value.is_scalar:
+        return bool(value)
+    return frame.translation.reads.pinned(value)
+
+
 def evaluate_place(frame: Frame, node: Any, kinds: tuple[type, ...] = (Expr, Struct)) -> Any:
-    """Like `evaluate`, but a func that returns a variable or an element gives it, not a copy."""
+    """Like `evaluate_data`, but a func that returns a variable or an element gives that itself."""
     outer = frame.kept_as_places
     frame.kept_as_places = kinds if type(node) in _MAY_BE_PLACES else ()
-    value = evaluate(frame, node)
+    value = peek(frame, node)
     frame.kept_as_places = outer
-    return value
+    return value if type(value) is Expr else frame.translation.reads.expanded(value)
 
 
-def evaluate_all(frame: Frame, nodes: list[Any]) -> list[Any]:
-    """The values of a list of expressions, with starred ones spread out."""
+def peek_all(frame: Frame, nodes: list[Any]) -> list[Any]:
+    """The same as `peek` for a list of expressions, with starred ones spread out."""
     values = []
     for node in nodes:
         if type(node) is ast.Starred:
-            values.extend(_listed(evaluate(frame, node.value)))
+            values.extend(_listed(items_of(frame, peek(frame, node.value))))
         else:
-            values.append(evaluate(frame, node))
+            values.append(peek(frame, node))
     return values
 
 
@@ -108,7 +134,7 @@ def calls(frame: Frame, node: Any, function: Callable[..., Any]) -> bool:
         return False
     callee = node.func
     is_named = type(callee) is ast.Attribute and callee.attr == function.__name__
-    return (is_named or type(callee) is ast.Name) and evaluate(frame, callee) is function
+    return (is_named or type(callee) is ast.Name) and peek(frame, callee) is function
 
 
 def name_of(node: Any) -> str:
@@ -139,6 +165,8 @@ def unpack(target: Any, value: Any) -> Iterator[tuple[Any, Any]]:
 
 def bind_pattern(frame: Frame, node: Any, value: Any) -> None:
     """Has each name in a pattern stand for its part of the value itself."""
+    if type(node) is not ast.Name:
+        value = frame.translation.reads.operand(value)
     for target, part in unpack(node, value):
         if type(target) is not ast.Name:
             raise TaichiSyntaxError("only plain names can stand for compile-time values")
@@ -175,26 +203,34 @@ def _unsupported(frame: Frame, node: Any) -> Any:
 
 
 def _attribute(frame: Frame, node: ast.Attribute) -> Any:
-    return getattr(evaluate(frame, node.value), node.attr)
+    owner = peek(frame, node.value)
+    if type(owner) is Expr:
+        return getattr(owner, node.attr)
+    return attribute_of(frame, owner, node.attr)
 
 
 def _subscript(frame: Frame, node: ast.Subscript) -> Any:
-    base = evaluate(frame, node.value)
+    base, reads = peek(frame, node.value), frame.translation.reads
     key = evaluate_place(frame, node.slice, ())  # an index is a value, even that of a place
-    if frame.translation.ruled_out and isinstance(base, Expr | Matrix):
-        key = _within(base.get_shape(), key)
-    if type(base) is Expr:
-        return base[key]
     if isinstance(base, Indexable):
         return base._subscript(key, name_of(node.value))
     if isinstance(base, Matrix):
-        return _core.value(base)[key] if _is_irregular(base, key) else base[key]
-    if is_traced(key) and type(base).__module__ in ("builtins", "numpy"):
+        base = reads.expanded(base)
+    plain = present(base) if type(base) is Varying else base
+    if isinstance(plain, Expr | Matrix):
+        if frame.translation.ruled_out:
+            key = _within(base.get_shape(), reads.pinned(key))
+        if not isinstance(plain, Matrix):
+            return base[key]
+        if _is_irregular(plain, present(key)):
+            return _core.value(base)[key]
+        return base[key] if is_traced(key) else item_of(frame, base, key)
+    if is_traced(key) and type(plain).__module__ in ("builtins", "numpy"):
         raise TaichiTypeError(
-            f"a Python {type(base).__name__} needs an index that is known while compiling: loop "
+            f"a Python {type(plain).__name__} needs an index that is known while compiling: loop "
             "with ti.static(range(...)), or keep the data in a ti.Vector or a field"
         )
-    return base[key]
+    return item_of(frame, base, key)
 
 
 def _within(shape: tuple[int, ...], key: Any) -> Any:
@@ -221,18 +257,21 @@ def _binary(frame: Frame, node: ast.BinOp) -> Any:
     chain = [node]
     while type(chain[-1].left) is ast.BinOp:
         chain.append(chain[-1].left)
-    value = evaluate(frame, chain[-1].left)
+    value = peek(frame, chain[-1].left)
     for node in reversed(chain):  # an error's place is read from this name
-        value = BINARY_OPERATORS[type(node.op)](value, evaluate(frame, node.right))
+        value = operate(frame, BINARY_OPERATORS[type(node.op)], value, peek(frame, node.right))
     return value
 
 
 def _unary(frame: Frame, node: ast.UnaryOp) -> Any:
-    return _UNARY_OPERATORS[type(node.op)](evaluate(frame, node.operand))
+    if type(node.op) is ast.Not:
+        operand = evaluate_test(frame, node.operand)
+        return _ops.logical_not(operand) if isinstance(operand, Expr | Matrix) else not operand
+    return operate(frame, _UNARY_OPERATORS[type(node.op)], peek(frame, node.operand))
 
 
 def _compare(frame: Frame, node: ast.Compare) -> Any:
-    return _compare_from(frame, node, 0, evaluate(frame, node.left))
+    return _compare_from(frame, node, 0, peek(frame, node.left))
 
 
 def _compare_from(frame: Frame, node: ast.Compare, first: int, left: Any) -> Any:
@@ -240,8 +279,13 @@ def _compare_from(frame: Frame, node: ast.Compare, first: int, left: Any) -> Any
     op = type(node.ops[first])
     if op not in _COMPARISONS and not frame.is_static:
         raise TaichiSyntaxError("'in' and 'is' work only inside ti.static(...)")
-    right = evaluate(frame, node.comparators[first])
-    holds = (_COMPARISONS.get(op) or _STATIC_COMPARISONS[op])(left, right)
+    right = peek(frame, node.comparators[first])
+    if op in _COMPARISONS:
+        holds = operate(frame, _COMPARISONS[op], left, right)
+    elif op is ast.Is or op is ast.IsNot:
+        holds = are_identical(frame, left, right) == (op is ast.Is)
+    else:
+        holds = contains(frame, right, left) == (op is ast.In)
     rest = node.comparators[first + 1 :]
     if not rest or (holds is False and frame.is_static):
         return holds
@@ -256,7 +300,9 @@ def _compare_from(frame: Frame, node: ast.Compare, first: int, left: Any) -> Any
 
 
 def _boolean(frame: Frame, node: ast.BoolOp, first: int = 0) -> Any:
-    left = evaluate(frame, node.values[first])
+    left = frame.translation.reads.operand(peek(frame, node.values[first]))
+    if type(left) is Varying and not left.is_scalar:
+        left = left.pin()
     if first == len(node.values) - 1:
         return left
     is_and = type(node.op) is ast.And
@@ -272,23 +318,25 @@ def _boolean(frame: Frame, node: ast.BoolOp, first: int = 0) -> Any:
 
 
 def _conditional(frame: Frame, node: ast.IfExp) -> Any:
-    test = evaluate(frame, node.test)
+    test = evaluate_test(frame, node.test)
     if frame.is_static or calls(frame, node.test, _ops.static):
-        return evaluate(frame, node.body if test else node.orelse)
+        return peek(frame, node.body if test else node.orelse)
     if test is None or isinstance(test, (*NUMBERS, str)):
         return _known_conditional(frame, node, bool(test))
     return _core.conditional(
         test,
-        lambda: _lazily(frame, evaluate, node.body),
-        lambda: _lazily(frame, evaluate, node.orelse),
+        lambda: _lazily(frame, evaluate_data, node.body),
+        lambda: _lazily(frame, evaluate_data, node.orelse),
     )
 
 
 def _known_conditional(frame: Frame, node: ast.IfExp, test: bool) -> Any:
     """A choice between Python values is Python's. Otherwise the other side still gives its type."""
-    chosen = _lazily(frame, evaluate, node.body if test else node.orelse)
-    other = _ruled_out(frame, evaluate, node.orelse if test else node.body)
-    if not any(isinstance(leaf, Expr | Matrix) for leaf in leaves_of((chosen, other))):
+    mark = frame.open_scope()
+    chosen = evaluate_data(frame, node.body if test else node.orelse)
+    frame.close_scope(mark)
+    other = _ruled_out(frame, evaluate_data, node.orelse if test else node.body)
+    if not any(isinstance(present(leaf), Expr | Matrix) for leaf in leaves_of((chosen, other))):
         return chosen
     return _core.conditional(True, lambda: chosen, lambda: other)
 
@@ -310,7 +358,9 @@ def _zero_like(value: Expr) -> Expr:
 def _lazily(frame: Frame, handler: Callable[..., Any], *args: Any) -> Any:
     """Translates an operand that may not run, in a scope of its own."""
     mark = frame.open_scope()
+    frame.regions.append(frame.region("branch"))
     value = handler(frame, *args)
+    frame.regions.pop()
     frame.close_scope(mark)
     return value
 
@@ -321,38 +371,38 @@ def _call(frame: Frame, node: ast.Call) -> Any:
     if callee is _ops.static or callee is _ops.static_assert or callee is _ops.static_print:
         frame.is_static = True
     if id(callee) in _ATOMICS and node.args and type(node.args[0]) is not ast.Starred:
-        args = [evaluate_place(frame, node.args[0]), *evaluate_all(frame, node.args[1:])]
+        args = [evaluate_place(frame, node.args[0]), *peek_all(frame, node.args[1:])]
     else:
-        args = evaluate_all(frame, node.args)
+        args = peek_all(frame, node.args)
     kwargs: dict[str, Any] = {}
     for keyword in node.keywords:
-        value = evaluate(frame, keyword.value)
-        kwargs.update(value if keyword.arg is None else {keyword.arg: value})
+        if keyword.arg is None:
+            kwargs.update(frame.translation.reads.operand(peek(frame, keyword.value)))
+        else:
+            kwargs[keyword.arg] = peek(frame, keyword.value)
     frame.is_static = was_static
-    if type(getattr(callee, "__self__", None)) is str and callee.__name__ == "format":
-        return text.format_braces(callee.__self__, args, kwargs)
-    if not was_static or is_traced(args) or callee is min or callee is max:
-        callee = REPLACEMENTS.get(id(callee), callee)
-    return callee(*args, **kwargs)
+    if is_func(callee):  # directly, since Python's recursion limit bounds the depth of calls
+        return callee._call_in_kernel(args, kwargs)
+    return call(frame, callee, args, kwargs)
 
 
 def _named(frame: Frame, node: ast.NamedExpr) -> Any:
-    assign_name(frame, node.target.id, evaluate(frame, node.value))
+    assign_name(frame, node.target.id, evaluate_data(frame, node.value))
     return frame.names[node.target.id]
 
 
 def _list(frame: Frame, node: ast.List) -> list[Any]:
-    return evaluate_all(frame, node.elts)
+    return peek_all(frame, node.elts)
 
 
 def _tuple(frame: Frame, node: ast.Tuple) -> tuple[Any, ...]:
-    return tuple(evaluate_all(frame, node.elts))
+    return tuple(peek_all(frame, node.elts))
 
 
 def _set(frame: Frame, node: ast.Set) -> set[Any]:
     if not frame.is_static:
         raise TaichiSyntaxError("a set works only inside ti.static(...): use a list or a tuple")
-    return set(evaluate_all(frame, node.elts))
+    return set(frame.translation.reads.pinned(peek_all(frame, node.elts)))
 
 
 def _dict(frame: Frame, node: ast.Dict) -> dict[Any, Any]:
@@ -361,7 +411,7 @@ def _dict(frame: Frame, node: ast.Dict) -> dict[Any, Any]:
         if key is None:
             entries.update(evaluate(frame, value))
         else:
-            entries[evaluate(frame, key)] = evaluate(frame, value)
+            entries[evaluate(frame, key)] = peek(frame, value)
     return entries
 
 
@@ -370,12 +420,12 @@ def _iterations(frame: Frame, clauses: list[ast.comprehension]) -> Iterator[None
     if not clauses:
         yield
         return
-    for item in evaluate(frame, clauses[0].iter):
+    for item in items_of(frame, peek(frame, clauses[0].iter)):
         frame.translation.count_expansion()
         mark = frame.open_scope()
         bind_pattern(frame, clauses[0].target, item)
         was_static, frame.is_static = frame.is_static, True
-        is_kept = all(_ops.static(evaluate(frame, test)) for test in clauses[0].ifs)
+        is_kept = all(_ops.static(evaluate_test(frame, test)) for test in clauses[0].ifs)
         frame.is_static = was_static
         if is_kept:
             yield from _iterations(frame, clauses[1:])
@@ -383,12 +433,12 @@ def _iterations(frame: Frame, clauses: list[ast.comprehension]) -> Iterator[None
 
 
 def _list_comprehension(frame: Frame, node: ast.ListComp) -> list[Any]:
-    return [evaluate(frame, node.elt) for _ in _iterations(frame, node.generators)]
+    return [peek(frame, node.elt) for _ in _iterations(frame, node.generators)]
 
 
 def _dict_comprehension(frame: Frame, node: ast.DictComp) -> dict[Any, Any]:
     return {
-        evaluate(frame, node.key): evaluate(frame, node.value)
+        evaluate(frame, node.key): peek(frame, node.value)
         for _ in _iterations(frame, node.generators)
     }
 
@@ -397,10 +447,13 @@ def _joined_string(frame: Frame, node: ast.JoinedStr) -> Any:
     parts: list[Any] = []
     for piece in node.values:
         if isinstance(piece, ast.FormattedValue):
-            value = evaluate(frame, piece.value)
+            value = peek(frame, piece.value)
             spec = evaluate(frame, piece.format_spec) if piece.format_spec else ""
             if type(spec) is not str:
                 raise TaichiSyntaxError("a format must be known while compiling")
+            if type(value) is Varying and piece.conversion == -1 and not frame.is_static:
+                value = text.varying_for(value, spec)
+            value = frame.translation.reads.pinned(value)
             parts.extend(text.field_of_f_string(value, piece.conversion, spec))
         else:
             parts.append(evaluate(frame, piece))

@@ -15,9 +15,10 @@ from taichi_like._iteration import LoopNest
 from taichi_like._matrix import Matrix
 from taichi_like._scope import PACKAGE_FOLDER, printable
 from taichi_like._struct import Struct, make_struct
-from taichi_like._translate.source import Source, cells_of
-
-_UNBOUND = object()
+from taichi_like._translate.objects import MISSING, find_outer
+from taichi_like._translate.reads import Reads
+from taichi_like._translate.source import Source
+from taichi_like._varying import Varying, present
 
 _MOST_EXPANSIONS = 200_000
 # Python's recursion limit comes first, unless a program has raised it beyond what the stack holds.
@@ -41,10 +42,22 @@ class OpenLoop:
     has_break: bool = False
 
 
+@dataclasses.dataclass
+class Region:
+    """Code that runs any number of times, or perhaps never."""
+
+    frame: "Frame"
+    kind: str
+    line: int  # in the file
+    mark: int  # of the scope in which it began
+    older: dict[int, Any] | None = None  # the objects from before it, once they are needed
+
+
 class Translation:
     """What all frames of one kernel share."""
 
-    def __init__(self, context: _core.Context) -> None:
+    def __init__(self, context: _core.Context, reads: Reads) -> None:
+        self.reads = reads
         self.debug = context.debug
         self.grids: dict[_core.Storage, _core.Grid] = {}
         self.gradients_used: list[str] = []  # the array parameters whose .grad is named
@@ -95,13 +108,16 @@ class Frame:
         self.function = function
         self.source = source
         # The package's own funcs report their work at the line that calls them.
-        self._reporter = self.caller if source.file.startswith(PACKAGE_FOLDER) else None
+        self._is_ours = source.file.startswith(PACKAGE_FOLDER)
+        self._reporter = self.caller if self._is_ours else None
         if not self._reporter:
             self._number = _core.add_frame(printable(source.file), source.name)
         self.line = 0
         self.names: dict[str, Any] = {}
         self.constants: dict[str, Expr] = {}  # the variables that keep the number they were given
+        self.numbers: dict[str, Any] = {}  # and those numbers
         self.loops: list[OpenLoop] = []
+        self.regions: list[Region] = []
         self.depth = 0  # of run-time branches and loops
         self.is_static = False  # inside ti.static(...)
         self.kept_as_places: tuple[type, ...] = ()  # the results of funcs that are not copied
@@ -109,7 +125,6 @@ class Frame:
         self.result_type = result
         self.result: Any = None
         self.early_returns: Any = None
-        self._cells = cells_of(function)
         self._shadowed: list[tuple[str, Any]] = []
 
     def locate(self, line: int) -> None:
@@ -124,21 +139,22 @@ class Frame:
     def leave(self) -> None:
         """Goes back to the line of the call."""
         assert self.caller is not None
+        self.regions.clear()  # they refer to this frame
         self.translation.frame = self.caller
         self.caller.locate(self.caller.line)
 
     def look_up(self, name: str) -> Any:
         """The value of a name that is not a local one."""
         function: Any = self.function
-        if name in self._cells:
-            try:
-                return self._cells[name].cell_contents
-            except ValueError:
-                raise TaichiNameError(f"the name '{name}' has no value yet") from None
-        value = function.__globals__.get(name, _UNBOUND)
-        if value is _UNBOUND:
-            value = function.__builtins__.get(name, _UNBOUND)
-        if value is not _UNBOUND:
+        if self._is_ours:
+            value = find_outer(function, name)[1]
+        else:
+            value = self.translation.reads.outer(function, name)
+        if value is MISSING and name in function.__code__.co_freevars:
+            raise TaichiNameError(f"the name '{name}' has no value yet")
+        if value is MISSING:
+            value = function.__builtins__.get(name, MISSING)
+        if value is not MISSING:
             return value
         if name in function.__code__.co_varnames:
             hint = (
@@ -159,27 +175,43 @@ class Frame:
         """Forgets the names bound since the mark."""
         while len(self._shadowed) > mark:
             name, value = self._shadowed.pop()
-            if value is _UNBOUND:
+            if value is MISSING:
                 del self.names[name]
             else:
                 self.names[name] = value
 
+    def names_at(self, mark: int) -> dict[str, Any]:
+        """The names as they were at the mark."""
+        return self.names | dict(reversed(self._shadowed[mark:]))
+
+    def region(self, kind: str) -> Region:
+        """One that begins here."""
+        return Region(self, kind, self.line + self.source.line_shift, self.open_scope())
+
+    def innermost_region(self) -> Region | None:
+        """The one that is open here, or around the call."""
+        frame: Frame | None = self
+        while frame is not None and not frame.regions:
+            frame = frame.caller
+        return frame.regions[-1] if frame else None
+
     def bind(self, name: str, value: Any) -> None:
         """Has the name stand for the value itself, until its block ends."""
-        self._shadowed.append((name, self.names.get(name, _UNBOUND)))
+        self._shadowed.append((name, self.names.get(name, MISSING)))
         self.names[name] = value
 
-    def bind_constant(self, name: str, value: Expr) -> None:
+    def bind_constant(self, name: str, value: Expr, number: Any) -> None:
         """The same for a variable that was given a Python number, and is never changed."""
         self.bind(name, value)
         self.constants[name] = value
+        self.numbers[name] = number
 
     def declare(self, name: str, value: Any) -> None:
         """Makes a variable that starts as a copy of the value."""
         # A constant that stays one lets `x ** n` unroll. For other values, proving that they are
         # never changed costs more than the variable, which the compiler removes anyway.
-        if isinstance(value, NUMBERS) and self.source.is_constant(name):
-            self.bind_constant(name, _core.value(value))
+        if isinstance(present(value), NUMBERS) and self.source.is_constant(name):
+            self.bind_constant(name, _core.value(value), value)
         else:
             self.bind(name, copy_to_variables(value))
 
@@ -207,6 +239,8 @@ def leaves_of(value: Any) -> list[Any]:
 
 def is_numeric(value: Any) -> bool:
     """Whether the value is a scalar, a vector or a matrix, of either scope."""
+    if type(value) is Varying:
+        value = value.value
     if type(value) is np.ndarray:
         return value.ndim == 0  # what np.where and the like make of numbers
     return type(value) is Expr or isinstance(value, (*NUMBERS, Matrix))

@@ -11,6 +11,7 @@ from taichi_like import _core
 from taichi_like._core import Expr
 from taichi_like._dtypes import NUMBERS, i32, i64, u1
 from taichi_like._struct import Struct
+from taichi_like._translate.expressions import evaluate_test
 from taichi_like._translate.frame import Frame
 
 _PLAIN_TYPES = (u1._code, i32._code, i64._code)
@@ -28,7 +29,23 @@ def decide(frame: Frame, node: ast.expr, test: Any) -> Decision | None:
     if isinstance(test, NUMBERS):
         return Decision(bool(test), is_parallel=True)
     holds = _core.known_truth(test)
-    return None if holds is None else Decision(holds, _is_plain(frame, node))
+    if holds is not None:
+        return Decision(holds, _is_plain(frame, node))
+    is_top_level = frame.innermost_region() is None
+    if frame.translation.reads.has_varying and is_top_level and _is_plain(frame, node):
+        return _decide_in_python(frame, node)
+    return None
+
+
+def _decide_in_python(frame: Frame, node: ast.expr) -> Decision | None:
+    """A number that has become a hidden argument still decides what it decided as a constant."""
+    mark = frame.open_scope()
+    for name, constant in frame.constants.items():
+        if frame.names.get(name) is constant:
+            frame.bind(name, frame.numbers[name])
+    test = evaluate_test(frame, node)
+    frame.close_scope(mark)
+    return Decision(bool(test), is_parallel=True) if isinstance(test, NUMBERS) else None
 
 
 def _is_plain(frame: Frame, node: ast.expr) -> bool:

@@ -10,7 +10,7 @@ from taichi_like._field import Indexable
 from taichi_like._iteration import Grouped, LoopNest, NdRange
 from taichi_like._ndarray import Ndarray
 from taichi_like._snode import SNode
-from taichi_like._translate.expressions import calls, evaluate, evaluate_all, name_of
+from taichi_like._translate.expressions import calls, evaluate, name_of, peek_all
 from taichi_like._translate.frame import Frame
 
 
@@ -50,7 +50,7 @@ def _begin(frame: Frame, node: Any, options: tuple[bool, int, int]) -> tuple[Any
     """The open loop, its index, and what it runs over unless that is a range."""
     range_options = (True, 0, 0) if frame.translation.serial_branches else options
     if calls(frame, node, range):
-        args = evaluate_all(frame, node.args)
+        args = frame.translation.reads.expanded(peek_all(frame, node.args))
         if not 1 <= len(args) <= 3 or node.keywords:
             raise TaichiSyntaxError("range takes an end; a begin and an end; or those and a step")
         bounds = (0, args[0], 1) if len(args) == 1 else (*args, 1)[:3]

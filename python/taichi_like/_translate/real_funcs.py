@@ -43,6 +43,10 @@ def call_real_func(
     passed, fixed, references = {}, {}, {}
     for (name, annotation), argument in zip(parameters.items(), args, strict=True):
         title = f"the parameter '{name}' of {source.name}"
+        if is_value_type(annotation):
+            argument = translation.reads.expanded(argument)
+        else:  # a recursion compares it with an earlier call's
+            argument = translation.reads.pinned(argument)
         if isinstance(annotation, RefType):
             references[name] = _checked_reference(title, annotation, argument)
         elif is_value_type(annotation):

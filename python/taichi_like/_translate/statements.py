@@ -4,6 +4,7 @@ Each handler takes `frame` and `node` under those names: that is how an error fi
 """
 
 import ast
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -19,19 +20,24 @@ from taichi_like._iteration import LoopNest
 from taichi_like._results import cast_func_result, conform_result
 from taichi_like._struct import Struct, StructType
 from taichi_like._translate import text
+from taichi_like._translate.effects import is_consumed
 from taichi_like._translate.expressions import (
     BINARY_OPERATORS,
     assign_name,
     bind_pattern,
     calls,
     evaluate,
+    evaluate_data,
     evaluate_place,
+    evaluate_test,
+    peek,
     store,
     unpack,
 )
-from taichi_like._translate.frame import Exit, Frame, OpenLoop, leaves_of, snapshot
+from taichi_like._translate.frame import Exit, Frame, OpenLoop, Region, leaves_of, snapshot
 from taichi_like._translate.known_tests import Decision, decide
 from taichi_like._translate.loop_headers import begin_for
+from taichi_like._translate.python_code import items_of
 from taichi_like._translate.source import exits_of
 
 _ATOMIC_UPDATES = {
@@ -67,14 +73,14 @@ def _nothing(frame: Frame, node: ast.Pass) -> None:
 
 
 def _expression(frame: Frame, node: ast.Expr) -> None:
-    evaluate(frame, node.value)
+    peek(frame, node.value)
 
 
 def _assign(frame: Frame, node: ast.Assign) -> None:
-    value = evaluate(frame, node.value)
+    value = peek(frame, node.value)
     if calls(frame, node.value, _ops.static):
         for pattern in node.targets:
-            for target, _ in unpack(pattern, value):
+            for target in ast.walk(pattern):
                 if type(target) is ast.Name and type(frame.names.get(target.id)) is Expr:
                     raise TaichiSyntaxError(f"the variable '{target.id}' cannot become an alias")
             bind_pattern(frame, pattern, value)
@@ -82,6 +88,10 @@ def _assign(frame: Frame, node: ast.Assign) -> None:
     if type(value) is Expr and len(node.targets) == 1 and type(node.targets[0]) is ast.Name:
         assign_name(frame, node.targets[0].id, value)
         return
+    reads = frame.translation.reads
+    is_unpacked = any(isinstance(target, ast.Tuple | ast.List) for target in node.targets)
+    value = items_of(frame, value) if is_unpacked and is_consumed(value) else value
+    value = reads.operand(value) if is_unpacked else reads.expanded(value)
     if type(value) is np.ndarray and type(node.targets[0]) is ast.Name:
         if value.ndim and node.targets[0].id not in frame.names:
             raise TaichiTypeError(
@@ -105,9 +115,9 @@ def _assign_annotated(frame: Frame, node: ast.AnnAssign) -> None:
             "only a name can be annotated, with a scalar, vector, matrix or struct type"
         )
     if isinstance(annotation, StructType):
-        given = annotation() if node.value is None else evaluate(frame, node.value)
+        given = annotation() if node.value is None else evaluate_data(frame, node.value)
         return assign_name(frame, node.target.id, conform_result(annotation, given))
-    value = _core.value(0 if node.value is None else evaluate(frame, node.value))
+    value = _core.value(0 if node.value is None else evaluate_data(frame, node.value))
     if not isinstance(annotation, MatrixType):
         value = _core.cast(value, as_dtype(annotation)._code)
     else:
@@ -120,7 +130,7 @@ def _assign_annotated(frame: Frame, node: ast.AnnAssign) -> None:
 
 def _update(frame: Frame, node: ast.AugAssign) -> None:
     target = evaluate_place(frame, node.target)
-    value = evaluate(frame, node.value)
+    value = evaluate_data(frame, node.value)
     if type(target) is not Expr and hasattr(target, "_accumulate"):  # a sparse matrix's builder
         target._accumulate(type(node.op), value)
     elif type(node.op) is ast.Add and getattr(target, "_type", None) == u1._code:
@@ -132,7 +142,7 @@ def _update(frame: Frame, node: ast.AugAssign) -> None:
 
 
 def _assert(frame: Frame, node: ast.Assert) -> None:
-    test = _core.value(evaluate(frame, node.test))
+    test = _core.value(evaluate_test(frame, node.test))
     if not frame.translation.debug:
         return
     _core.begin_if(test)
@@ -143,7 +153,7 @@ def _assert(frame: Frame, node: ast.Assert) -> None:
 
 
 def _if(frame: Frame, node: ast.If) -> Exit | None:
-    test = evaluate(frame, node.test)
+    test = evaluate_test(frame, node.test)
     if calls(frame, node.test, _ops.static):
         return execute(frame, node.body if test else node.orelse)
     decision = decide(frame, node.test, test)
@@ -152,13 +162,25 @@ def _if(frame: Frame, node: ast.If) -> Exit | None:
         return None
     _core.begin_if(test)
     frame.depth += 1
-    first, second = execute(frame, node.body), None
+    region, second = frame.region("branch"), None
+    first = _execute_in(frame, None if decision and decision.holds else region, node.body)
     if node.orelse:
         _core.begin_else()
-        second = execute(frame, node.orelse)
+        second = _execute_in(
+            frame, None if decision and not decision.holds else region, node.orelse
+        )
     frame.depth -= 1
     _core.end_if()
     return Exit.RETURN if first is second is Exit.RETURN else None
+
+
+def _execute_in(frame: Frame, region: Region | None, body: list[ast.stmt]) -> Exit | None:
+    if region is None:
+        return execute(frame, body)
+    frame.regions.append(region)
+    leaves = execute(frame, body)
+    frame.regions.pop()
+    return leaves
 
 
 def _known_branch(frame: Frame, body: list[ast.stmt], decision: Decision) -> None:
@@ -176,7 +198,7 @@ def _known_branch(frame: Frame, body: list[ast.stmt], decision: Decision) -> Non
 def _loop_body(frame: Frame, native: _core.Loop | LoopNest, body: list[ast.stmt]) -> OpenLoop:
     frame.depth += 1
     frame.loops.append(OpenLoop(native, frame.depth))
-    execute(frame, body)
+    _execute_in(frame, frame.region("loop"), body)
     frame.depth -= 1
     (native.end if isinstance(native, LoopNest) else _core.end_loop)()
     return frame.loops.pop()
@@ -196,7 +218,7 @@ def _for(frame: Frame, node: ast.For) -> Exit | None:
 
 
 def _unroll(frame: Frame, node: ast.For) -> Exit | None:
-    items = evaluate(frame, node.iter)
+    items = items_of(frame, peek(frame, node.iter))
     frame.loops.append(OpenLoop(None, frame.depth))
     leaves = None
     for item in items:
@@ -216,7 +238,9 @@ def _while(frame: Frame, node: ast.While) -> Exit | None:
         raise TaichiSyntaxError("a loop in a kernel cannot have an 'else'")
     mark = frame.open_scope()
     native = _core.begin_while()
-    test = evaluate(frame, node.test)
+    frame.regions.append(frame.region("loop"))
+    test = evaluate_test(frame, node.test)
+    frame.regions.pop()
     _core.begin_while_body(test)
     loop = _loop_body(frame, native, node.body)
     frame.close_scope(mark)
@@ -274,6 +298,8 @@ def _return(frame: Frame, node: ast.Return) -> Exit:
         value = conform_result(frame.result_type, value)
     early = frame.early_returns
     if frame.depth > 0 or (early and early.is_used):
+        if frame.regions and not early.is_used:  # the rest of the func may not run
+            frame.regions.insert(0, dataclasses.replace(frame.region("return"), mark=0))
         early.add(value, leaves_block=frame.depth > 0)
     else:
         frame.result = value if isinstance(value, kept) else snapshot(value)

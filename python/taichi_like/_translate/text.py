@@ -6,17 +6,22 @@ import string
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from taichi_like import _core
 from taichi_like._core import Expr
-from taichi_like._dtypes import BY_CODE, INTEGERS, NUMBERS
+from taichi_like._dtypes import BY_CODE, INTEGERS, NUMBERS, f64, i64
 from taichi_like._errors import TaichiSyntaxError
 from taichi_like._matrix import Matrix
 from taichi_like._struct import Struct
 from taichi_like._translate.frame import leaves_of
+from taichi_like._varying import Varying
 
 _PERCENT_FIELD = re.compile(r"%([-+ #0-9.]*[hlL]*[a-zA-Z%])")
 # Formats that Python refuses, or reads otherwise.
 _PRINTF_ONLY = re.compile(r"(\.\d+d?|[iuaA]|[hlL]\w)$")
+_SHARED_INTEGER_FORMAT = re.compile(r"(\+?\d*d)?")
+_SHARED_FLOAT_FORMAT = re.compile(r"\+?\d*(\.\d+)?[efg]")
 
 
 @dataclasses.dataclass
@@ -36,6 +41,9 @@ def shown(value: Any, spec: str = "") -> Iterator[Any]:
     """The parts that `print` shows for a value."""
     if isinstance(value, Text):
         yield from value.parts
+    elif type(value) is Varying:
+        is_array = isinstance(value.value, np.ndarray)
+        yield from shown(value.pin() if is_array else value._as_operand(), spec)
     elif isinstance(value, INTEGERS) and not spec:
         yield str(int(value))
     elif isinstance(value, (Expr, Matrix, *NUMBERS)):
@@ -76,6 +84,15 @@ def field_of_f_string(value: Any, conversion: int, spec: str) -> Iterator[Any]:
     if conversion != -1 and not _is_run_time(value):
         value = {"r": repr, "s": str, "a": ascii}[chr(conversion)](value)
     return formatted(value, spec)
+
+
+def varying_for(value: Varying, spec: str) -> Any:
+    """A changing number as a run-time value, if printf shows it as Python would."""
+    if isinstance(value.value, INTEGERS) and _SHARED_INTEGER_FORMAT.fullmatch(spec):
+        return value.as_type(i64)
+    if isinstance(value.value, float) and _SHARED_FLOAT_FORMAT.fullmatch(spec):
+        return value.as_type(f64)
+    return value
 
 
 def join(parts: list[Any]) -> Any:

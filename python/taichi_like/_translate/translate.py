@@ -16,9 +16,11 @@ from taichi_like._scope import current
 from taichi_like._struct import Struct
 from taichi_like._translate.diagnostics import located
 from taichi_like._translate.frame import Exit, Frame, Translation, copy_to_variables, leaves_of
+from taichi_like._translate.reads import Reads
 from taichi_like._translate.returns import EarlyReturns
 from taichi_like._translate.source import Source
 from taichi_like._translate.statements import execute
+from taichi_like._varying import present
 
 add_methods()
 
@@ -30,10 +32,11 @@ def translate_kernel(
     parameters: Sequence[Parameter],
     args: Sequence[Any],
     result_type: Any,
-) -> tuple[_core.Kernel, list[str]]:
-    """Builds the kernel for these arguments, and names the arrays whose `.grad` it uses."""
+    reads: Reads,
+) -> tuple[_core.Kernel, Translation]:
+    """Builds the kernel for these arguments, and has `reads` guard what it takes from Python."""
     _core.begin_kernel(context, source.name)
-    translation = current.translation = Translation(context)
+    translation = current.translation = Translation(context, reads)
     try:
         _translate_body(Frame(translation, function, source, result_type), parameters, args)
         found = dict.fromkeys(_core.warnings())
@@ -43,7 +46,7 @@ def translate_kernel(
     else:
         for message, file, line in found if _logging.is_logging_effective(_logging.WARN) else ():
             warnings.warn_explicit(message, SyntaxWarning, file, line)
-        return kernel, translation.gradients_used
+        return kernel, translation
     finally:
         # The frames refer to the template arguments, which must be free to die at once.
         current.translation = translation.frame = None
@@ -52,8 +55,11 @@ def translate_kernel(
 
 
 def _translate_body(frame: Frame, parameters: Sequence[Parameter], args: Sequence[Any]) -> None:
-    for parameter, argument in zip(parameters, args, strict=True):
+    frame.translation.reads.root(frame.function, owner=frame.function)
+    for position, (parameter, argument) in enumerate(zip(parameters, args, strict=True)):
         name, value = parameter.name, parameter.declare(argument)
+        if parameter.passing is Passing.TEMPLATE:
+            frame.translation.reads.argument(position, value, name)
         if parameter.passing is Passing.STRUCT and not frame.source.is_constant(name):
             value = copy_to_variables(value)  # as in Taichi, its members can be changed
         if parameter.passing is Passing.COMPOUND and frame.source.is_assigned_in_part(name):
@@ -99,14 +105,16 @@ def _inline_body(frame: Frame, node: Any) -> Any:
 
 def pass_argument(frame: Frame, name: str, annotation: Any, argument: Any) -> None:
     """Gives a func's parameter its copy of the argument, or its reference to it."""
+    if type(argument) is not _core.Expr and not isinstance(annotation, Template):
+        argument = frame.translation.reads.expanded(argument)
     if annotation is None:
         frame.declare(name, argument)
     elif isinstance(annotation, Template | RefType):
         frame.bind(name, copy_to_variables(argument) if _is_temporary(argument) else argument)
     elif is_dtype(annotation):
         value = _core.cast(argument, as_dtype(annotation)._code)
-        if isinstance(argument, NUMBERS) and frame.source.is_constant(name):
-            frame.bind_constant(name, value)
+        if isinstance(present(argument), NUMBERS) and frame.source.is_constant(name):
+            frame.bind_constant(name, value, argument)
         else:
             frame.bind(name, _core.variable(value))
     elif isinstance(annotation, MatrixType):

@@ -68,7 +68,7 @@ class FwdMode(Observer):
         return self
 
     def __call__(self, launcher: _core.Launcher, args: tuple[Any, ...]) -> Any:
-        return launcher._launch_as(None if self._is_suspended else Derivative.DUAL, *args)
+        return launcher._launch_as(None if self._is_suspended else Derivative.DUAL, None, *args)
 
     def _run_as_one(self, step: Any, args: tuple[Any, ...]) -> Any:
         """A replaced gradient is for reverse mode alone, but `no_grad` holds here too."""

@@ -53,6 +53,8 @@ class Tape(Observer):
         self.validation = validation
         self.grad_check = grad_check
         self.calls: list[tuple[Any, tuple[Any, ...]]] = []
+        # For the launches among them, the Python values that each kernel read.
+        self._versions: dict[int, _core.Version] = {}
         self._validator: _core.Validator | None = None
         self._check: GradientCheck | None = None
         self._is_spent = False
@@ -118,8 +120,10 @@ class Tape(Observer):
         if self._check is not None:
             self._check.notice(args)
         if self._is_suspended:
-            return launcher._launch_as(None, *args)
-        result = launcher._launch_as(self._validator, *args)
+            return launcher._launch_as(None, None, *args)
+        version = launcher._version(*args)
+        result = launcher._launch_as(self._validator, version, *args)
+        self._versions[len(self.calls)] = version
         self.calls.append((launcher, launcher._definition.remember(args)))
         return result
 
@@ -150,6 +154,7 @@ class Tape(Observer):
             if kind is None:
                 self._run_backwards(check)
         finally:
+            self._versions.clear()
             self._close()
 
     def _run_backwards(self, check: GradientCheck | None) -> None:
@@ -160,7 +165,7 @@ class Tape(Observer):
             while earlier and earlier[-1][0] > number:
                 earlier.pop()[1].restore()
             if type(step) is _core.Launcher:
-                step._launch_as(Derivative.GRAD, *args)
+                step._launch_as(Derivative.GRAD, self._versions[number], *args)
             else:
                 step.grad(*args)
         latest.restore()
@@ -168,8 +173,11 @@ class Tape(Observer):
             check.run(self._replay)
 
     def _replay(self) -> None:
-        for step, args in self.calls:
-            step(*args)
+        for number, (step, args) in enumerate(self.calls):
+            if type(step) is _core.Launcher:
+                step._launch_as(None, self._versions[number], *args)
+            else:
+                step(*args)
 
 
 def check_gradients(

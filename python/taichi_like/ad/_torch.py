@@ -100,7 +100,8 @@ class _TorchKernel:
                     "output instead",
                     NotDifferentiableError,
                 )
-        self._launcher._launch_as(None, *arguments)
+        context.version = self._launcher._version(*arguments)
+        self._launcher._launch_as(None, context.version, *arguments)
         context.save_for_backward(*tensors.values())
         context.tensor_names = list(tensors)
         context.others = {
@@ -126,7 +127,8 @@ class _TorchKernel:
         ]
         for name in wanted:
             tensors[name].grad = self._torch.zeros_like(tensors[name])
-        self._launcher._launch_as(Derivative.GRAD, *self._arguments(context.others | tensors))
+        arguments = self._arguments(context.others | tensors)
+        self._launcher._launch_as(Derivative.GRAD, context.version, *arguments)
         return tuple(tensors[name].grad if name in wanted else None for name in self._inputs)
 
 

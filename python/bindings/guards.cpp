@@ -1,0 +1,244 @@
+#include "python/bindings/guards.h"
+
+#include <pybind11/numpy.h>
+
+#include <array>
+#include <bit>
+#include <cstring>
+#include <memory>
+
+#include "python/bindings/convert.h"
+
+namespace taichi_like::python {
+namespace {
+
+namespace py = pybind11;
+
+// A read that raises is a failed guard: the next translation reports the error with its line.
+void forget_error() {
+  if (!PyErr_Occurred()) return;
+  if (!PyErr_ExceptionMatches(PyExc_Exception)) throw py::error_already_set();
+  PyErr_Clear();
+}
+
+// A borrowed value, or null. Looking first where the key last was spares the hashing.
+PyObject* entry_of(PyObject* dict, PyObject* key, Py_ssize_t& position) {
+  if (!PyDict_Check(dict)) return nullptr;
+  PyObject* found_key = nullptr;
+  PyObject* value = nullptr;
+  Py_ssize_t next = position;
+  if (position >= 0 && PyDict_Next(dict, &next, &found_key, &value) && found_key == key) {
+    return value;
+  }
+  PyObject* wanted = PyDict_GetItemWithError(dict, key);
+  if (wanted == nullptr || position < 0) return wanted;
+  constexpr Py_ssize_t kLongestSearch = 1024;
+  for (next = 0; next < kLongestSearch && PyDict_Next(dict, &next, &found_key, &value);) {
+    if (found_key != key) continue;
+    position = next - 1;
+    return wanted;
+  }
+  position = -1;  // the dict is long, or holds an equal key that is another object
+  return wanted;
+}
+
+PyObject* item_of(PyObject* sequence, Py_ssize_t index) {
+  if (!PyList_Check(sequence) && !PyTuple_Check(sequence)) return nullptr;
+  const Py_ssize_t size = PySequence_Fast_GET_SIZE(sequence);
+  if (index < 0) index += size;
+  return index >= 0 && index < size ? PySequence_Fast_GET_ITEM(sequence, index) : nullptr;
+}
+
+bool have_same_bytes(PyObject* a, PyObject* b) {
+  const py::buffer_info first = py::reinterpret_borrow<py::buffer>(a).request();
+  const py::buffer_info second = py::reinterpret_borrow<py::buffer>(b).request();
+  const py::ssize_t bytes = first.size * first.itemsize;
+  return bytes == second.size * second.itemsize && std::memcmp(first.ptr, second.ptr, bytes) == 0;
+}
+
+// Floats are compared by their bits: a NaN equals itself, and -0 differs from 0.
+bool are_equal(PyObject* value, PyObject* expected, bool by_bytes) {
+  if (!Py_IS_TYPE(value, Py_TYPE(expected))) return false;
+  if (PyFloat_Check(value)) {
+    return std::bit_cast<std::uint64_t>(PyFloat_AS_DOUBLE(value)) ==
+           std::bit_cast<std::uint64_t>(PyFloat_AS_DOUBLE(expected));
+  }
+  if (by_bytes) return have_same_bytes(value, expected);
+  return PyObject_RichCompareBool(value, expected, Py_EQ) == 1;
+}
+
+// `expected` is a NumPy array in C order.
+bool is_like_array(PyObject* value, PyObject* expected, bool compares_contents) {
+  if (!py::isinstance<py::array>(value)) return false;
+  const auto given = py::reinterpret_borrow<py::array>(value);
+  const auto wanted = py::reinterpret_borrow<py::array>(expected);
+  if (given.ndim() != wanted.ndim() ||
+      !std::equal(given.shape(), given.shape() + given.ndim(), wanted.shape()) ||
+      !(given.dtype().is(wanted.dtype()) || given.dtype().equal(wanted.dtype()))) {
+    return false;
+  }
+  if (!compares_contents) return true;
+  const py::array packed =
+      given.flags() & py::array::c_style ? given : py::array::ensure(given, py::array::c_style);
+  return packed && std::memcmp(packed.data(), wanted.data(), wanted.nbytes()) == 0;
+}
+
+}  // namespace
+
+// They own their objects, since a call may change what an earlier step read.
+class Guards::Registers {
+ public:
+  explicit Registers(std::size_t count) {
+    if (count > stack_.size()) objects_ = (heap_ = std::make_unique<PyObject*[]>(count)).get();
+  }
+  ~Registers() {
+    while (size_ != 0) Py_DECREF(objects_[--size_]);
+  }
+  Registers(const Registers&) = delete;
+  Registers& operator=(const Registers&) = delete;
+
+  PyObject* operator[](std::uint32_t k) const { return objects_[k]; }
+  // False for null.
+  bool take(PyObject* object) {
+    if (object != nullptr) objects_[size_++] = object;
+    return object != nullptr;
+  }
+
+ private:
+  std::array<PyObject*, 128> stack_;
+  std::unique_ptr<PyObject*[]> heap_;
+  PyObject** objects_ = stack_.data();
+  std::size_t size_ = 0;
+};
+
+Guards::Guards(py::handle steps) {
+  for (const py::handle given : steps) {
+    const auto parts = py::reinterpret_borrow<py::tuple>(given);
+    Step& step = steps_.emplace_back(Step{static_cast<Op>(parts[0].cast<int>())});
+    for (const py::handle input : parts[1]) step.others.push_back(input.cast<std::uint32_t>());
+    if (!step.others.empty()) step.input = step.others.front();
+    if (!step.others.empty()) step.others.erase(step.others.begin());
+    const py::object operand = parts[2];
+    const py::object owner = parts[3];
+    step.operand = operand.ptr();
+    step.is_weak = !owner.is_none();
+    step.kept = step.is_weak ? py::weakref(owner) : operand;
+    step.name = parts[4];
+    if (step.op == Op::kArgument || step.op == Op::kItem || step.op == Op::kParameter) {
+      step.number = operand.cast<Py_ssize_t>();
+    } else if (step.op == Op::kEqual) {
+      step.number = py::isinstance(operand, py::module_::import("numpy").attr("inexact"));
+    }
+    register_count_ += step.is_read();
+  }
+}
+
+inline bool Guards::Step::is_alive() const {
+  return !is_weak || reinterpret_cast<PyWeakReference*>(kept.ptr())->wr_object != Py_None;
+}
+
+std::vector<py::object> Guards::weak_references() const {
+  std::vector<py::object> references;
+  for (const Step& step : steps_) {
+    if (step.is_weak) references.push_back(step.kept);
+  }
+  return references;
+}
+
+// Gives a new reference, or null.
+[[gnu::always_inline]] inline PyObject* Guards::read(const Step& step,
+                                                     std::span<PyObject* const> arguments,
+                                                     const Registers& registers) {
+  if (step.op == Op::kArgument) return Py_NewRef(arguments[step.number]);
+  if (step.op == Op::kConstant) return step.is_alive() ? Py_NewRef(step.operand) : nullptr;
+  PyObject* input = registers[step.input];
+  switch (step.op) {
+    case Op::kNamespace:
+      return PyObject_GenericGetDict(input, nullptr);
+    case Op::kEntry:
+      return Py_XNewRef(entry_of(input, step.operand, step.number));
+    case Op::kInherited:
+      return Py_XNewRef(_PyType_Lookup(Py_TYPE(input), step.operand));
+    case Op::kClassEntry:
+      if (!PyType_Check(input)) return nullptr;
+      return Py_XNewRef(_PyType_Lookup(reinterpret_cast<PyTypeObject*>(input), step.operand));
+    case Op::kCell:
+      return PyCell_Check(input) ? Py_XNewRef(PyCell_GET(input)) : nullptr;
+    case Op::kAttribute:
+      return PyObject_GetAttr(input, step.operand);
+    case Op::kItem:
+      return Py_XNewRef(item_of(input, step.number));
+    case Op::kLength: {
+      const Py_ssize_t length = PyObject_Size(input);
+      return length < 0 ? nullptr : PyLong_FromSsize_t(length);
+    }
+    default: {
+      ShortList<PyObject*, 8> passed;
+      for (const std::uint32_t k : step.others) passed.add() = registers[k];
+      return PyObject_Vectorcall(input, passed.span().data(), passed.size(), nullptr);
+    }
+  }
+}
+
+[[gnu::always_inline]] inline bool Guards::check(const Step& step, const Registers& registers,
+                                                 Words& hidden) {
+  PyObject* value = registers[step.input];
+  switch (step.op) {
+    case Op::kAbsent:
+      return PyDict_Check(value) && PyDict_Contains(value, step.operand) == 0;
+    case Op::kIs:
+      return value == step.operand && step.is_alive();
+    case Op::kSame:
+      return value == registers[step.others.front()];
+    case Op::kType:
+      return reinterpret_cast<PyObject*>(Py_TYPE(value)) == step.operand && step.is_alive();
+    case Op::kEqual:
+      return value == step.operand || are_equal(value, step.operand, step.number);
+    case Op::kForm:
+      return is_like_array(value, step.operand, false);
+    case Op::kContents:
+      return is_like_array(value, step.operand, true);
+    default: {
+      if (!PyNumber_Check(value)) return false;
+      const auto word = fitting_word(value, static_cast<ir::Type>(step.number));
+      if (word) hidden.add() = *word;
+      return word.has_value();
+    }
+  }
+}
+
+bool Guards::hold(std::span<PyObject* const> arguments, Words& hidden) const {
+  Registers registers(register_count_);
+  for (const Step& step : steps_) {
+    if (step.is_read() ? registers.take(read(step, arguments, registers))
+                       : check(step, registers, hidden)) {
+      continue;
+    }
+    forget_error();
+    hidden.clear();
+    return false;
+  }
+  return true;
+}
+
+py::dict Guards::compare(std::span<PyObject* const> arguments,
+                         std::span<const abi::Word> hidden) const {
+  py::dict verdicts;
+  Registers registers(register_count_);
+  std::size_t parameters = 0;
+  for (const Step& step : steps_) {
+    Words word;
+    bool holds = step.is_read() ? registers.take(read(step, arguments, registers))
+                                : check(step, registers, word);
+    forget_error();
+    if (step.op == Op::kParameter) {
+      const abi::Word earlier = hidden[parameters++];
+      holds = holds && word.span().front() == earlier;
+    }
+    if (!holds || (!step.is_read() && !verdicts.contains(step.name))) verdicts[step.name] = holds;
+    if (!holds && step.is_read()) break;
+  }
+  return verdicts;
+}
+
+}  // namespace taichi_like::python

@@ -1,0 +1,79 @@
+// What a translation read from Python, as a program that each launch runs again.
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "python/bindings/arguments.h"
+
+namespace taichi_like::python {
+
+// A straight line of reads, checks and hidden arguments. Each read fills the next register.
+// It keeps no object alive that allows a weak reference. Needs the GIL.
+class Guards {
+ public:
+  Guards() = default;
+  // From a list of taichi_like._translate.guards.Step.
+  explicit Guards(pybind11::handle steps);
+
+  bool empty() const { return steps_.empty(); }
+  // The weak references without whose objects the guards can never hold again.
+  std::vector<pybind11::object> weak_references() const;
+
+  // Whether all is as the translation found it. If so, it adds the hidden arguments.
+  bool hold(std::span<PyObject* const> arguments, Words& hidden) const;
+  // For each name in the source, whether it still has its value. `hidden` is of an earlier `hold`.
+  pybind11::dict compare(std::span<PyObject* const> arguments,
+                         std::span<const abi::Word> hidden) const;
+
+ private:
+  // The numbers are those of taichi_like._translate.guards.Op, which explains each.
+  enum class Op : std::uint8_t {
+    kArgument,
+    kConstant,
+    kNamespace,
+    kEntry,
+    kInherited,
+    kClassEntry,
+    kCell,
+    kAttribute,
+    kItem,
+    kLength,
+    kCall,
+    kAbsent,  // the first check
+    kIs,
+    kSame,
+    kType,
+    kEqual,
+    kForm,
+    kContents,
+    kParameter,
+  };
+
+  struct Step {
+    Op op;
+    std::uint32_t input = 0;
+    PyObject* operand = nullptr;  // lives as long as `kept`, or as what that refers to weakly
+    bool is_weak = false;
+    mutable Py_ssize_t number = 0;  // a position or a type; for kEntry, where the key last was
+    pybind11::object kept;
+    std::vector<std::uint32_t> others;  // the inputs after the first
+    pybind11::object name;
+
+    bool is_read() const { return op < Op::kAbsent; }
+    bool is_alive() const;
+  };
+  class Registers;
+
+  static PyObject* read(const Step& step, std::span<PyObject* const> arguments,
+                        const Registers& registers);
+  static bool check(const Step& step, const Registers& registers, Words& hidden);
+
+  std::vector<Step> steps_;
+  std::size_t register_count_ = 0;
+};
+
+}  // namespace taichi_like::python

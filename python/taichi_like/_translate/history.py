@@ -1,0 +1,82 @@
+"""Which of a kernel's Python numbers keep changing, judged from its earlier translations."""
+
+import collections
+import enum
+import logging
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+# An integer that takes two values is often a mode or a buffer's index, and worth code for each.
+_MOST_INTEGER_VALUES = 2
+_MOST_SETTINGS_KEPT = 8
+_TRANSLATIONS_BEFORE_WARNING = 32
+
+
+class Freedom(enum.IntEnum):
+    """Which changing values a translation may make arguments of."""
+
+    NONE = 0
+    FLOATS = 1
+    ALL = 2
+
+
+def _is_integer(value: Any) -> bool:
+    return (
+        value.dtype.kind != "f" if isinstance(value, np.ndarray | np.number) else type(value) is int
+    )
+
+
+def _token(value: Any) -> Hashable:
+    return hash(value.tobytes()) if isinstance(value, np.ndarray) else repr(value)
+
+
+class History:
+    """One kernel's. Values are known by what the source calls them."""
+
+    def __init__(self, kernel: str) -> None:
+        self._kernel = kernel
+        self._changing: set[str] = set()
+        self._seen: dict[Hashable, dict[str, set[Hashable]]] = {}
+        self._latest: dict[str, Hashable] = {}
+        self._recompiles: collections.Counter[str] = collections.Counter()
+
+    def varies(self, name: str, value: Any, freedom: Freedom) -> bool:
+        """Whether the number or the array should be an argument."""
+        if name not in self._changing:
+            return False
+        return freedom >= (Freedom.ALL if _is_integer(value) else Freedom.FLOATS)
+
+    def learn(self, setting: Hashable, fixed: dict[str, Any]) -> bool:
+        """Notes the values that a translation is specialised for. True if more now vary.
+
+        Only translations in one setting are compared: simulations of different sizes differ in
+        many numbers, none of which changes.
+        """
+        seen = self._seen[setting] = self._seen.pop(setting, {})
+        if len(self._seen) > _MOST_SETTINGS_KEPT:
+            self._seen.pop(next(iter(self._seen)), None)
+        known = len(self._changing)
+        for name, value in fixed.items():
+            token = _token(value)
+            if name in self._changing:
+                self._count_recompile(name, token)
+                continue
+            tokens = seen.setdefault(name, set())
+            tokens.add(token)
+            if len(tokens) > (_MOST_INTEGER_VALUES if _is_integer(value) else 1):
+                self._changing.add(name)
+        return len(self._changing) > known
+
+    def _count_recompile(self, name: str, token: Hashable) -> None:
+        if self._latest.get(name) == token:
+            return
+        self._latest[name] = token
+        self._recompiles[name] += 1
+        if self._recompiles[name] == _TRANSLATIONS_BEFORE_WARNING:
+            logging.getLogger("taichi_like").warning(
+                f"the kernel {self._kernel} has been compiled for {_TRANSLATIONS_BEFORE_WARNING} "
+                f"values of `{name}`, which it needs while compiling. To compile it once, keep "
+                "that value out of ti.static, shapes and plain Python functions of run-time values"
+            )

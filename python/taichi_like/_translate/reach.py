@@ -1,0 +1,178 @@
+"""What plain Python code may read, found without running it.
+
+The search is by name: whatever name the code mentions, it may read from any object that it reaches.
+"""
+
+import collections
+import dataclasses
+import dis
+import enum
+import functools
+import random
+import types
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from taichi_like._translate.objects import (
+    MISSING,
+    Kind,
+    find_attribute,
+    find_outer,
+    has_no_identity,
+    is_fixed,
+    is_library,
+    kind_of,
+    links_of,
+)
+
+RANDOM_GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
+# The methods of Python's and NumPy's containers that change them.
+MUTATORS = {
+    "add", "append", "appendleft", "clear", "difference_update", "discard", "extend", "extendleft",
+    "fill", "insert", "intersection_update", "itemset", "move_to_end", "partition", "pop",
+    "popitem", "popleft", "put", "remove", "resize", "reverse", "rotate", "setdefault", "sort",
+    "subtract", "symmetric_difference_update", "update", "write", "writelines", "__delitem__",
+    "__iadd__", "__next__", "__setitem__", "send",
+}  # fmt: skip
+_CHANGING_NAMES = MUTATORS | {"setattr", "delattr", "heappush", "heappop", "insort", "copyto"}
+_STORES = {
+    dis.opmap[name]
+    for verb in ("STORE", "DELETE")
+    for place in ("ATTR", "SUBSCR", "GLOBAL", "DEREF", "SLICE")
+    if (name := f"{verb}_{place}") in dis.opmap
+}
+_CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
+# Special methods that no computation calls.
+_UNCALLED = {
+    *_CONSTRUCTORS, "__repr__", "__del__", "__setattr__", "__delattr__", "__setitem__",
+    "__delitem__", "__getstate__", "__setstate__", "__reduce__", "__reduce_ex__", "__copy__",
+    "__deepcopy__", "__replace__", "__annotate_func__",
+}  # fmt: skip
+_BYTES_PER_GUARD = 128  # that are compared in the same time
+_PLAIN = (Kind.TRACED, Kind.NUMBER, Kind.CONSTANT, Kind.SEALED)
+
+
+class Via(enum.Enum):
+    """How code gets at something."""
+
+    ATTRIBUTE = enum.auto()
+    OUTER = enum.auto()  # a function's global or closure variable
+    WHOLE = enum.auto()  # a container's contents, or an object's identity
+
+
+class Access(NamedTuple):
+    """One thing that may be read."""
+
+    via: Via
+    owner: Any
+    name: str = ""
+
+
+class _Mentions(NamedTuple):
+    names: tuple[str, ...]
+    texts: tuple[str, ...]  # which getattr may be given
+    may_change: bool
+
+
+@functools.lru_cache(1024)
+def _mentions(code: types.CodeType) -> _Mentions:
+    names = list(code.co_names)
+    texts = [text for text in code.co_consts if type(text) is str and text.isidentifier()]
+    may_change = not (_STORES.isdisjoint(code.co_code[::2]) and _CHANGING_NAMES.isdisjoint(names))
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            inner = _mentions(constant)
+            names += inner.names
+            texts += inner.texts
+            may_change |= inner.may_change
+    return _Mentions(tuple(dict.fromkeys(names)), tuple(texts), may_change)
+
+
+def _special_methods(own: type) -> Iterator[str]:
+    for base in own.__mro__:
+        for name, entry in () if is_library(base) else base.__dict__.items():
+            is_special = name.startswith("__") and name.endswith("__") and name not in _UNCALLED
+            if is_special and isinstance(entry, types.FunctionType):
+                yield name
+
+
+class Reach:
+    """The accesses that may follow from some objects, each after the one that gave its owner."""
+
+    def __init__(self, roots: Iterable[Any]) -> None:
+        self.accesses: list[Access] = []
+        self.may_change = False  # whether the code could have an effect
+        self.size = 0  # about how many guards it takes
+        self.changing: list[Any] | None = None  # for whoever guards it
+        self._seen: dict[int, Any] = {}
+        self._names: dict[str, None] = {}
+        self._holders: list[Any] = []
+        self._waiting = collections.deque(roots)
+        while self._waiting:
+            value = self._waiting.popleft()
+            kind = kind_of(value)
+            self.size += 1 + (value.nbytes // _BYTES_PER_GUARD if type(value) is np.ndarray else 0)
+            if kind not in _PLAIN and id(value) not in self._seen:
+                self._seen[id(value)] = value
+                self._visit(value, kind)
+
+    def _visit(self, value: Any, kind: Kind) -> None:
+        if type(value) is types.FunctionType:
+            if not is_library(value):
+                self._visit_function(value)
+            return
+        if type(value) is types.BuiltinFunctionType and not links_of(value):
+            return
+        if kind is not Kind.NAMED:
+            self.accesses.append(Access(Via.WHOLE, value))
+        self.may_change |= isinstance(value, (*RANDOM_GENERATORS, Iterator))
+        if kind is Kind.STRUCT:
+            self._follow(value, "_members")
+        elif kind is Kind.DICT:
+            self._waiting.extend((*dict.keys(value), *dict.values(value)))
+        elif kind is Kind.SEQUENCE or isinstance(value, set | collections.deque):
+            self._waiting.extend(value)
+        if type(value) in (list, tuple, dict) or kind in (Kind.ARRAY, Kind.STRUCT):
+            return
+        names = [*links_of(value)]
+        if not names:
+            self._holders.append(value)
+            names += self._names
+        if isinstance(value, type):
+            names += () if is_library(value) else (*_CONSTRUCTORS, *_special_methods(value))
+        else:
+            names += ("__wrapped__", *_special_methods(type(value)))
+        if type(value) is types.SimpleNamespace:
+            names += vars(value)
+        elif dataclasses.is_dataclass(value) and has_no_identity(value):
+            names += [field.name for field in dataclasses.fields(value)]
+        for name in dict.fromkeys(names):
+            self._follow(value, name)
+
+    def _visit_function(self, function: types.FunctionType) -> None:
+        mentions = _mentions(function.__code__)
+        self.may_change |= mentions.may_change
+        for name in (*function.__code__.co_freevars, *mentions.names):
+            value = find_outer(function, name)[1]
+            if value is not MISSING:
+                self.accesses.append(Access(Via.OUTER, function, name))
+                self._waiting.append(value)
+        for name in links_of(function):
+            if getattr(function, name):
+                self._follow(function, name)
+        for name in (*mentions.names, *mentions.texts):
+            if name not in self._names:
+                self._names[name] = None
+                for holder in self._holders:
+                    self._follow(holder, name)
+
+    def _follow(self, owner: Any, name: str) -> None:
+        value = find_attribute(owner, name)[1]
+        is_native = isinstance(value, types.MethodDescriptorType | types.WrapperDescriptorType)
+        if value is MISSING or is_native or isinstance(value, types.GetSetDescriptorType):
+            return
+        if kind_of(owner) is not Kind.NAMED or not is_fixed(owner):
+            self.accesses.append(Access(Via.ATTRIBUTE, owner, name))
+        self._waiting.append(value)
