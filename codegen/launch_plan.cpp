@@ -3,14 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
 
 #include "codegen/analysis/cooperation.h"
 #include "codegen/analysis/values.h"
 #include "codegen/analysis/variance.h"
-#include "codegen/ir/fold.h"
+#include "codegen/ir/refusal.h"
 
 namespace taichi_like::codegen {
 
@@ -72,11 +71,21 @@ void plan_for_gpu(const Module& m, const ArgumentLayout& layout, const LoopTunin
   const Instruction& loop = m[launch.loop];
   for (Id id = launch.loop; id < loop.ref; ++id)
     launch.reduces |= m[id].strategy == Strategy::Register || m[id].strategy == Strategy::Block;
+  if (loop.imm > kMaxBlockSize && is_cooperative(m, launch.loop)) {
+    refuse(m.signature, loop.location,
+           fmt::format("has block_dim={} for threads that work together, and a GPU block holds {}. "
+                       "Use a smaller block_dim.",
+                       loop.imm, kMaxBlockSize));
+  }
+  if (m.plan(launch.task).serial) {
+    launch.strides = true;
+    return;
+  }
   const auto asked = static_cast<std::uint32_t>(std::min<std::uint64_t>(loop.imm, kMaxBlockSize));
   const std::uint32_t usual =
       is_cooperative(m, launch.loop) ? kCooperativeBlock : tuning.block_size;
   const std::uint32_t wanted = asked != 0 ? asked : usual;
-  launch.block_size = wanted != 0 ? wanted : loop.ref - launch.loop > kLongBody ? 128 : 256;
+  launch.block_size = wanted != 0 ? wanted : hot_length(m, launch.loop) > kLongBody ? 128 : 256;
   if (launch.reduces)
     launch.block_size = (launch.block_size + kWarpSize - 1) / kWarpSize * kWarpSize;
   launch.block_iterations = std::int64_t{launch.block_size} * m.plan(launch.task).lanes;
@@ -87,6 +96,15 @@ void plan_for_gpu(const Module& m, const ArgumentLayout& layout, const LoopTunin
   launch.any_block = wanted == 0 && !launch.reduces && m.plan(launch.task).lanes == 1;
   launch.spreads_thinly = launch.any_block && !only_broadcasts(m, launch.loop);
   if (launch.reduces || !launch.trips) launch.waves = tuning.waves;
+}
+
+// A print under an `if` may never run, so it must not cost a wait.
+bool needs_prompt_report(const Module& m, Id task) {
+  for (Id id = task; id < m[task].ref; ++id) {
+    if (m.op(id) == Op::Report) return true;
+    if (m.op(id) == Op::If) id = m[id].ref;
+  }
+  return may_fail(m, task);
 }
 
 // It has the kernel's name, where that is plain, for profilers to show.
@@ -121,49 +139,19 @@ std::uint32_t ArgumentLayout::word_of(const Module& module, Id ambient) const {
 
 std::optional<TripCount> TripCount::of(const Module& module, Id loop, const ArgumentLayout& layout,
                                        std::size_t axis) {
-  TripCount count;
-  const auto begin = count.add(module, module.operand(loop, 2 * axis), layout);
-  const auto end = count.add(module, module.operand(loop, (2 * axis) + 1), layout);
-  if (!begin || !end) return std::nullopt;
-  count.begin_ = *begin;
-  count.end_ = *end;
-  return count;
-}
-
-std::optional<std::size_t> TripCount::add(const Module& m, Id id, const ArgumentLayout& layout) {
-  const Op op = m.op(id);
-  if (!is_pure(op) || op == Op::Entropy || is_float(m.type(id))) return std::nullopt;
-  Step step{op, m.type(id), is_ambient(op) && op != Op::Const ? layout.word_of(m, id) : m[id].imm};
-  for (const Id operand : m.operands(id)) {
-    const auto position = add(m, operand, layout);
-    if (!position) return std::nullopt;
-    step.operands.push_back(*position);
-  }
-  if (steps_.size() == kMaxSteps) return std::nullopt;
-  steps_.push_back(std::move(step));
-  return steps_.size() - 1;
+  const auto word_of = [&](Id ambient) { return layout.word_of(module, ambient); };
+  const auto begin = HostValue::of(module, module.operand(loop, 2 * axis), word_of);
+  const auto end = HostValue::of(module, module.operand(loop, (2 * axis) + 1), word_of);
+  return begin && end ? std::optional(TripCount{*begin, *end}) : std::nullopt;
 }
 
 std::int64_t TripCount::evaluate(std::span<const abi::Word> arguments) const {
-  std::array<Constant, kMaxSteps> values;
-  for (std::size_t k = 0; k < steps_.size(); ++k) {
-    const Step& step = steps_[k];
-    if (step.operands.empty()) {
-      values[k] =
-          Constant::of_bits(step.type, step.op == Op::Const ? step.imm : arguments[step.imm]);
-      continue;
-    }
-    std::array<Constant, 3> operands;
-    std::ranges::transform(step.operands, operands.begin(),
-                           [&](std::size_t at) { return values[at]; });
-    values[k] = fold(step.op, step.type, std::span(operands).first(step.operands.size()));
-  }
-  const std::int64_t begin = values[begin_].as_int();
-  const std::int64_t end = values[end_].as_int();
+  const std::int64_t first = begin.evaluate(arguments).as_int();
+  const std::int64_t last = end.evaluate(arguments).as_int();
   std::int64_t trips = 0;
-  if (end <= begin) return 0;
-  return __builtin_sub_overflow(end, begin, &trips) ? std::numeric_limits<std::int64_t>::max()
-                                                    : trips;
+  if (last <= first) return 0;
+  return __builtin_sub_overflow(last, first, &trips) ? std::numeric_limits<std::int64_t>::max()
+                                                     : trips;
 }
 
 LaunchPlan::LaunchPlan(const Module& module, bool gpu, Tuning tuning) : layout(module.signature) {
@@ -173,7 +161,7 @@ LaunchPlan::LaunchPlan(const Module& module, bool gpu, Tuning tuning) : layout(m
     TaskLaunch& launch = tasks.emplace_back();
     launch.task = task;
     launch.loop = module.loop_of(task);
-    launch.reports = has_op(module, task, Op::Report) || has_op(module, task, Op::Recurse);
+    launch.reports = needs_prompt_report(module, task);
     for (Id id = task; id < module[task].ref; ++id) {
       if (module.op(id) == Op::Store && module.buffer(module[id].ref).rank == 0)
         launch.stored_scalars.push_back(module[id].ref);

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "codegen/host_value.h"
 #include "codegen/ir/module.h"
 #include "codegen/tuning.h"
 #include "runtime/launch_abi.h"
@@ -32,33 +33,20 @@ class ArgumentLayout {
 };
 
 // The length of one axis of a loop, as a function of the argument block.
-class TripCount {
- public:
-  // Nothing if the bounds read memory, are random, or use floats, which the host might round
-  // differently.
+struct TripCount {
+  HostValue begin;
+  HostValue end;
+
+  // Nothing if the host cannot compute the bounds.
   static std::optional<TripCount> of(const ir::Module& module, ir::Id loop,
                                      const ArgumentLayout& layout, std::size_t axis = 0);
   std::int64_t evaluate(std::span<const abi::Word> arguments) const;
-
- private:
-  static constexpr std::size_t kMaxSteps = 64;
-  struct Step {
-    ir::Op op;
-    ir::Type type;
-    std::uint64_t imm;  // a constant's bits, or a word's index
-    std::vector<std::size_t> operands;
-  };
-
-  std::optional<std::size_t> add(const ir::Module& module, ir::Id id, const ArgumentLayout& layout);
-
-  std::vector<Step> steps_;
-  std::size_t begin_ = 0;
-  std::size_t end_ = 0;
 };
 
 struct TaskLaunch {
   ir::Id task = ir::kNoId;
   ir::Id loop = ir::kNoId;  // none in a serial task
+  // The host must see its messages before the next task starts: it may fail, or it always prints.
   bool reports = false;
   std::vector<ir::BufferId> stored_scalars;  // the fields of no axes that it stores to
 

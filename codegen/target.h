@@ -15,9 +15,10 @@ struct Target {
 
   int stack_bytes = 1 << 20;  // for the frames of recursive functions, in each thread
 
-  int vector_bytes = 0;  // CPU: 64 with AVX-512, 32 with AVX2, 0 for scalar code
-  int sm = 0;            // GPU: 90 is sm_90
-  int ptx = 0;           // GPU: 84 is PTX ISA 8.4
+  int vector_bytes = 0;     // CPU: 64 with AVX-512, 32 with AVX2, 0 for scalar code
+  bool has_avx512 = false;  // CPU: even if `features` leave it out
+  int sm = 0;               // GPU: 90 is sm_90
+  int ptx = 0;              // GPU: 84 is PTX ISA 8.4
 
   bool has_vector_atomics() const { return sm >= 90 && ptx >= 81; }
 };

@@ -11,6 +11,7 @@ struct Module;
 
 namespace taichi_like::codegen {
 
+class Assumptions;
 struct ArrayTraits;
 struct PassOptions;
 
@@ -27,8 +28,9 @@ using Tuning = std::span<const LoopTuning>;
 // The pass that follows plan_lanes.
 ir::Module tune_lanes(ir::Module module, const PassOptions& options, Tuning tuning);
 
-// Runs all passes, with these departures.
+// Runs all passes, with these departures. The code is right for the launches in which the
+// assumptions hold afterwards.
 ir::Module lower(ir::Module module, std::span<const ArrayTraits> arrays, const PassOptions& options,
-                 Tuning tuning);
+                 Tuning tuning, Assumptions& assumptions);
 
 }  // namespace taichi_like::codegen

@@ -9,6 +9,10 @@ namespace taichi_like::runtime {
 // A number that is higher in a forked child than it was in its parent. Costs one load.
 std::uint32_t fork_generation();
 
+// A hash that differs between any two processes of one family, and is the same in every run that
+// forks in the same order. Zero in the first process.
+std::uint64_t fork_identity();
+
 // Guards short bookkeeping that must be consistent in a child: fork() waits until it is free.
 // Its holder must not block, call the driver or run user code.
 std::mutex& bookkeeping_mutex();

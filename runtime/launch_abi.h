@@ -15,7 +15,9 @@ inline constexpr std::uint32_t kScratchWord = 1;    // memory for values that ou
 inline constexpr std::uint32_t kMessagesWord = 2;   // CPU: MessageSink*; CUDA: MessageLog*
 // Null except in a CUDA graph, where the key is random_key(*counter + the first word).
 inline constexpr std::uint32_t kRandomCounterWord = 3;
-inline constexpr std::uint32_t kHeaderWords = 4;  // scalar parameters follow, then buffers
+// CUDA: a multiple of kReporterUnit that tells the log whose messages these are.
+inline constexpr std::uint32_t kReporterWord = 4;
+inline constexpr std::uint32_t kHeaderWords = 5;  // scalar parameters follow, then buffers
 
 // The SplitMix64 generator's step and finaliser: a bijection in which every bit affects every
 // other.
@@ -42,19 +44,25 @@ inline constexpr std::size_t kLaneSlackBytes = 1024;
 using CpuTask = std::int64_t (*)(const Word* arguments, std::int64_t begin, std::int64_t end,
                                  std::byte* private_copies);
 
-// Receives prints and failed checks on the CPU, from any worker.
+// How CPU code reaches its launch.
 struct MessageSink {
-  void (*post)(MessageSink* self, std::uint32_t message, const Word* values);
+  // Takes a print or a failed check from any worker. `position` counts up with the iterations.
+  void (*post)(MessageSink* self, std::uint32_t message, const Word* values, std::int64_t position);
+  // Serial code asks now and then, on the launching thread, and ends if the answer is yes.
+  bool (*is_interrupted)(MessageSink* self);
 };
 
-// Collects them on the GPU. A record is a message's number plus one, then the message's values.
+// Collects the messages of any number of GPU launches. A record is the reporter's word plus the
+// message's number plus one, then the message's values.
+inline constexpr Word kReporterUnit = Word{1} << 32;
 inline constexpr std::size_t kMaxMessageValues = 1023;
 inline constexpr std::size_t kLogWords = std::size_t{1} << 20;
 struct MessageLog {
-  Word used;      // words claimed by prints; a record that would pass kLogWords is dropped
+  Word doorbell;  // the address of a word in the host's memory, which each record sets
+  Word prints;    // the address of kLogWords words for their records
+  Word used;      // words claimed by prints; a record that would not fit is dropped
   Word failures;  // only the first is recorded
   std::array<Word, kMaxMessageValues + 1> first_failure;
-  // The records of prints follow.
 };
 
 // A private scatter copy is marked dirty, and merged, in tiles of 2^kScatterTileShift cells.

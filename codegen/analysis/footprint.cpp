@@ -96,14 +96,17 @@ bool Footprint::separates(Ids accesses, std::size_t buffer_axis, std::uint32_t l
 }
 
 bool Footprint::is_owned(Ids accesses) const {
-  const Buffer& buffer = m_.buffer(m_[accesses.front()].ref);
-  if (buffer.may_alias) return false;
   for (std::uint32_t axis = 0; axis < m_.rank(loop_); ++axis) {
-    bool separated = constant_extent(m_, loop_, axis).value_or(2) <= 1;
-    for (std::size_t k = 0; k < buffer.rank; ++k) separated |= separates(accesses, k, axis);
-    if (!separated) return false;
+    if (!is_owned_along(accesses, axis)) return false;
   }
-  return true;
+  return !m_.buffer(m_[accesses.front()].ref).may_alias;
+}
+
+bool Footprint::is_owned_along(Ids accesses, std::uint32_t axis) const {
+  const Buffer& buffer = m_.buffer(m_[accesses.front()].ref);
+  bool separated = constant_extent(m_, loop_, axis).value_or(2) <= 1;
+  for (std::size_t k = 0; k < buffer.rank; ++k) separated |= separates(accesses, k, axis);
+  return separated && !buffer.may_alias;
 }
 
 bool Footprint::are_disjoint(Id a, Id b) const {

@@ -26,6 +26,8 @@ class Footprint {
 
   // Whether no element is touched by two iterations through these accesses to one buffer.
   bool is_owned(ir::Ids accesses) const;
+  // The same, for iterations that differ on this axis.
+  bool is_owned_along(ir::Ids accesses, std::uint32_t axis) const;
   // Whether two accesses to one buffer never meet, going by their constants.
   bool are_disjoint(ir::Id a, ir::Id b) const;
   // Sorts accesses to one buffer into groups that never meet, so that few pairs need a look.

@@ -159,11 +159,7 @@ bool hides_its_order(const Module& m, Id loop, const Uses& uses) {
   for (const auto& [buffer, accesses] : footprint.accesses()) {
     if (m.buffer(buffer).may_alias && !footprint.writes(accesses).empty()) return false;
     for (const Values& group : footprint.disjoint_groups(accesses)) {
-      const auto adds_blindly = [&](Id id) {
-        return m.op(id) == Op::Atomic && m[id].combine == m[group.front()].combine &&
-               !uses.any_result_used(id);
-      };
-      if (!footprint.writes(group).empty() && !std::ranges::all_of(group, adds_blindly) &&
+      if (!footprint.writes(group).empty() && !only_accumulate(m, group, uses) &&
           !footprint.is_owned(group)) {
         return false;
       }

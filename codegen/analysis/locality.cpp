@@ -11,8 +11,6 @@ using namespace ir;
 
 namespace {
 
-using Axes = std::uint64_t;  // one bit for each of a loop's
-
 constexpr int kInnerRounds = 8;
 
 }  // namespace

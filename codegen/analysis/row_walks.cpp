@@ -75,7 +75,8 @@ bool carries_only_reductions(const Module& m, Id loop) {
     if (count == 0 || op == Op::Yield) continue;
     const bool combines = op == Op::Add || op == Op::Mul || op == Op::Min || op == Op::Max ||
                           op == Op::And || op == Op::Or || op == Op::Xor ||
-                          (op == Op::Sub && is_partial(operands[0]));
+                          (op == Op::Sub && is_partial(operands[0])) ||
+                          (op == Op::Fma && is_partial(operands[2]));
     const bool chooses = op == Op::Select && !is_partial(operands[0]);
     if (!(combines && count == 1) && !(chooses && count == 2)) return false;
     partial[id - loop] = true;
@@ -95,10 +96,10 @@ bool is_row_walk(const Module& m, Id loop) {
   for (Id id = loop + 1; id < m[loop].ref; ++id) {
     const Op op = m.op(id);
     if (op == Op::Load && written[m[id].ref] && reads_an_earlier_round(m, loop, id)) return false;
-    const bool is_plain =
-        op == Op::Load || op == Op::Store
-            ? stays_or_walks(m, along, id)
-            : has_vector_instruction(m, id) || op == Op::If || info(op).form == Form::Marker;
+    const bool is_plain = op == Op::Load || op == Op::Store
+                              ? stays_or_walks(m, along, id)
+                              : has_vector_instruction(m, id) || op == Op::If || op == Op::Check ||
+                                    info(op).form == Form::Marker;
     if (!is_plain) return false;
   }
   return true;

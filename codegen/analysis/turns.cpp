@@ -12,7 +12,7 @@ bool Turns::can_split(const Module& m, Id loop) {
   constexpr Id kMaxLength = 3000;
   for (Id id = loop + 1; id < m[loop].ref; ++id) {
     const Op op = m.op(id);
-    if (!is_pure(op) && op != Op::If && op != Op::Load && op != Op::Store &&
+    if (!is_pure(op) && op != Op::If && op != Op::Load && op != Op::Store && op != Op::Check &&
         info(op).form != Form::Marker) {
       return false;
     }

@@ -2,10 +2,30 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <set>
+#include <utility>
 
 namespace taichi_like::codegen {
 
 using namespace ir;
+
+namespace {
+
+// A loop that opens between the two loads may write ahead of the second in a later iteration.
+bool may_be_written_between(const Module& m, Id first, Id second) {
+  Id end = second;
+  for (Id id = first; id < end; ++id) {
+    if (repeats(m.op(id)) && id < second) end = std::max(end, m[id].ref);
+    if (m.op(id) == Op::Recurse) return true;
+    if ((m.op(id) == Op::Store || m.op(id) == Op::Atomic) &&
+        (m[id].ref == m[first].ref || m.buffer(m[id].ref).may_alias)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
 
 Uses::Uses(const Module& module) : module_(module), used_(module.size()) {
   for (Id id = 0; id < module.size(); ++id) {
@@ -16,6 +36,13 @@ Uses::Uses(const Module& module) : module_(module), used_(module.size()) {
 bool Uses::any_result_used(Id id) const {
   const auto first = used_.begin() + module_.result(id, 0);
   return std::any_of(first, first + module_[id].count, std::identity());
+}
+
+bool only_accumulate(const Module& m, Ids accesses, const Uses& uses) {
+  return std::ranges::all_of(accesses, [&](Id id) {
+    return m.op(id) == Op::Atomic && m[id].combine == m[accesses.front()].combine &&
+           !uses.any_result_used(id);
+  });
 }
 
 Shifted peel(const Module& m, Id index) {
@@ -46,6 +73,32 @@ std::optional<std::int64_t> constant_trips(const Module& m, Id loop) {
   return trips;
 }
 
+bool are_same_value(const Module& m, Id a, Id b) {
+  constexpr std::size_t kMaxPairs = 2000;
+  std::set<std::pair<Id, Id>> seen;
+  for (std::vector pending{std::pair(a, b)}; !pending.empty();) {
+    Id x = std::min(pending.back().first, pending.back().second);
+    Id y = std::max(pending.back().first, pending.back().second);
+    pending.pop_back();
+    if (x == y || !seen.emplace(x, y).second) continue;
+    if (m.op(x) != m.op(y) || m.type(x) != m.type(y) || seen.size() > kMaxPairs) return false;
+    if (m.op(x) == Op::Result) {
+      if (x - m[x].ref != y - m[y].ref) return false;
+      x = m[x].ref;
+      y = m[y].ref;
+      if (m.op(x) != Op::Load || m.op(y) != Op::Load || m[x].ref != m[y].ref ||
+          may_be_written_between(m, x, y)) {
+        return false;
+      }
+    } else if (!is_pure(m.op(x)) || is_ambient(m.op(x))) {
+      return false;
+    }
+    for (std::size_t k = 0; k < m[x].operand_count; ++k)
+      pending.emplace_back(m.operand(x, k), m.operand(y, k));
+  }
+  return true;
+}
+
 bool divides_by_unknown_integer(const Module& m, Id id) {
   const Op op = m.op(id);
   return (op == Op::Div || op == Op::Rem || op == Op::FloorDiv || op == Op::Mod) &&
@@ -57,12 +110,32 @@ bool has_op(const Module& m, Id owner, Op op) {
   return std::ranges::find(inside, op, &Instruction::op) != inside.end();
 }
 
+bool may_fail(const Module& m, Id owner) {
+  const auto inside = std::span(m.instructions).subspan(owner + 1, m[owner].ref - owner);
+  return std::ranges::any_of(inside, [&](const Instruction& at) {
+    return (at.op == Op::Report || at.op == Op::Recurse) &&
+           m.signature.messages[at.ref].kind == Message::Kind::Failure;
+  });
+}
+
 std::vector<bool> written_buffers(const Module& m, Id owner) {
   std::vector<bool> written(m.signature.buffers.size());
   for (Id id = owner; id < m[owner].ref; ++id) {
     if (m.op(id) == Op::Store || m.op(id) == Op::Atomic) written[m[id].ref] = true;
   }
   return written;
+}
+
+bool has_cold_side(const Module& m, Id id) {
+  return m.op(id) == Op::If && m.op(m.operand(id, 0)) == Op::Likely;
+}
+
+Id hot_length(const Module& m, Id owner) {
+  Id length = m[owner].ref - owner;
+  for (Id id = owner; id < m[owner].ref; ++id) {
+    if (has_cold_side(m, id)) length -= m[id].ref - m.second_region(id).begin;
+  }
+  return length;
 }
 
 double estimate_cost(const Module& m, Range region) {
@@ -72,7 +145,8 @@ double estimate_cost(const Module& m, Range region) {
     cost += info(op).cost * (is_access(op) ? static_cast<double>(m[id].count) : 1.0);
     if (!is_region(op)) continue;
     double inside = estimate_cost(m, m.first_region(id));
-    if (op == Op::If || op == Op::While) inside += estimate_cost(m, m.second_region(id));
+    if ((op == Op::If && !has_cold_side(m, id)) || op == Op::While)
+      inside += estimate_cost(m, m.second_region(id));
     const std::int64_t trips = is_loop(op) ? constant_trips(m, id).value_or(kUnknownTrips) : 1;
     cost += inside * static_cast<double>(trips);
   }

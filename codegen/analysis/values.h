@@ -9,6 +9,8 @@
 
 namespace taichi_like::codegen {
 
+using Axes = std::uint64_t;  // one bit for each axis of a loop
+
 // Which values are an operand of something.
 class Uses {
  public:
@@ -20,6 +22,9 @@ class Uses {
   const ir::Module& module_;
   std::vector<bool> used_;
 };
+
+// Whether the accesses are all atomics of one kind, with unused results, so that any order will do.
+bool only_accumulate(const ir::Module& module, ir::Ids accesses, const Uses& uses);
 
 // An index as root + offset. The root is kNoId for a constant.
 struct Shifted {
@@ -37,14 +42,26 @@ std::optional<std::int64_t> constant_extent(const ir::Module& module, ir::Id loo
 // The same over all axes; nothing if that overflows.
 std::optional<std::int64_t> constant_trips(const ir::Module& module, ir::Id loop);
 
+// Whether two nearby values are computed alike, from loads with no write to their buffer between.
+bool are_same_value(const ir::Module& module, ir::Id a, ir::Id b);
+
 // Whether this is an integer division or remainder by a variable, which x86 has no vectors for.
 bool divides_by_unknown_integer(const ir::Module& module, ir::Id id);
 
 // Whether the instructions inside `owner` include one with this opcode.
 bool has_op(const ir::Module& module, ir::Id owner, ir::Op op);
 
+// Whether a thread may end early inside `owner`.
+bool may_fail(const ir::Module& module, ir::Id owner);
+
 // Whether each buffer is stored to or updated inside `owner`.
 std::vector<bool> written_buffers(const ir::Module& module, ir::Id owner);
+
+// Whether this is an If whose else-part is cold.
+bool has_cold_side(const ir::Module& module, ir::Id id);
+
+// The number of instructions in a region, less its cold parts.
+ir::Id hot_length(const ir::Module& module, ir::Id owner);
 
 // The work of one run through a region, in additions. A loop of unknown length counts as long.
 inline constexpr std::int64_t kUnknownTrips = 1000;

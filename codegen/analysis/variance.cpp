@@ -54,7 +54,7 @@ Variance::Stride Variance::infer(Id id) const {
   const Op op = m_.op(id);
   if (op == Op::Argument) return infer_argument(id);
   if (op == Op::Result) return infer_result(id);
-  if (!is_pure(op)) return uniform_if(op == Op::Every);
+  if (!is_pure(op)) return uniform_if(op == Op::Every || op == Op::Likely);
   if (all_uniform(m_.operands(id))) return 0;
   if (!is_integer(m_.type(id)) || bit_width(m_.type(id)) < 32) return std::nullopt;
   const Stride result = infer_arithmetic(id);

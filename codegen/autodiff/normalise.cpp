@@ -105,7 +105,7 @@ class IsolateLocals : public Rewriter {
 bool has_rules(Op op) {
   return is_pure(op) || is_access(op) || info(op).form == Form::Marker || op == Op::If ||
          is_loop(op) || op == Op::Function || op == Op::Recurse || op == Op::Random ||
-         op == Op::Report;
+         op == Op::Report || op == Op::Check || op == Op::Poison;
 }
 
 }  // namespace

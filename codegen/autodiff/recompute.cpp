@@ -55,6 +55,10 @@ class DropUnreadScratch : public Rewriter {
 Recompute::Recompute(const Module& module, const BufferPairs& gradients)
     : Rewriter(module), active(module, gradients), in_parallel_(module.size()) {
   out.signature().results.clear();
+  // A read out of range is zero, so its adjoint is a write that has nowhere to go.
+  for (const BufferId id : gradients) {
+    if (id != kNoBuffer && in.buffer(id).rank != 0) out.signature().buffers[id].forgiving = true;
+  }
   for (Id id = 0; id < in.size(); id = in.next(id)) {
     if (in.op(id) != Op::Parallel) continue;
     std::fill(in_parallel_.begin() + id, in_parallel_.begin() + in[id].ref, true);
@@ -84,7 +88,8 @@ void Recompute::rewrite(Id id) {
   if (is_access(op)) return rewrite_access(id);
   if (op == Op::Random) return bind_lost(id, kRandom);
   if (op == Op::Tangent) return bind(id, map(in.operand(id, active(id) ? 1 : 0)));
-  if (op != Op::Report) copy(id);
+  if (op == Op::Poison) return bind(id, map(in.operand(id, 1)));
+  if (op != Op::Report && op != Op::Check) copy(id);
 }
 
 void Recompute::rewrite_access(Id id) {

@@ -14,7 +14,12 @@ class ValidateAccesses : public Rewriter {
  public:
   ValidateAccesses(const Module& module, const BufferPairs& marks, const std::vector<bool>& watched,
                    const std::function<int(Location)>& site_of)
-      : Rewriter(module), marks_(marks), watched_(watched), site_of_(site_of) {}
+      : Rewriter(module), marks_(marks), watched_(watched), site_of_(site_of) {
+    // A read may be out of range, and its mark with it.
+    for (const BufferId id : marks) {
+      if (id != kNoBuffer) out.signature().buffers[id].forgiving = true;
+    }
+  }
 
  private:
   void rewrite(Id id) override {

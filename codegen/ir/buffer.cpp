@@ -57,4 +57,11 @@ std::int64_t offset_of(const Buffer& field, const std::vector<std::int64_t>& ind
   return offset;
 }
 
+bool is_left_out(const std::vector<std::int64_t>& slice, std::size_t axis) {
+  for (std::size_t k = 0; k < slice.size(); k += 3) {
+    if (std::cmp_equal(slice[k], axis)) return true;
+  }
+  return false;
+}
+
 }  // namespace taichi_like::ir

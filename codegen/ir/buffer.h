@@ -38,7 +38,9 @@ struct Buffer {
   std::uint32_t rank = 0;
   std::uint32_t components = 1;  // scalars in an element, row by row
   std::int64_t component_stride = 1;
-  std::string name;  // for messages only
+  std::string name;        // for messages only
+  bool trusted = false;    // the compiler's own: it needs no range checks, and has no races
+  bool forgiving = false;  // a write out of range is dropped, but is no fault
 
   // Fields.
   std::vector<std::int64_t> shape;
@@ -61,7 +63,8 @@ struct Buffer {
   std::int64_t scratch_offset = 0;  // bytes
 
   // A private scatter copy has one cell for each element of its targets, with their components side
-  // by side. The buffer after it marks the tiles written.
+  // by side. It takes their indices until index_private_copies. The buffer after it marks the tiles
+  // written.
   std::vector<std::int64_t> targets;
   // Axes that the copy leaves out, since a launch uses one index there, such as the time step: for
   // each, its number, a param or -1, and a constant to add to that.
@@ -86,6 +89,9 @@ bool is_whole_quads(const Buffer& buffer);
 
 // The scalar offset of component 0 of an element; `index` has one entry for each axis.
 std::int64_t offset_of(const Buffer& field, const std::vector<std::int64_t>& index);
+
+// Whether a private copy's `slice` has this axis.
+bool is_left_out(const std::vector<std::int64_t>& slice, std::size_t axis);
 
 // The GPU's widest access.
 inline constexpr int kAlignedBytes = 16;

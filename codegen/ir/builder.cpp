@@ -157,6 +157,11 @@ Id Builder::select(Id condition, Id if_true, Id if_false) {
   return pure(Op::Select, type(if_true), std::array{condition, if_true, if_false});
 }
 
+Id Builder::fma(Id left, Id right, Id addend) {
+  if (module_.constant(left)) std::swap(left, right);
+  return pure(Op::Fma, type(addend), std::array{left, right, addend});
+}
+
 Id Builder::cast(Type type, Id value) { return pure(Op::Cast, type, {&value, 1}); }
 
 Id Builder::bit_cast(Type type, Id value) { return pure(Op::BitCast, type, {&value, 1}); }
@@ -169,6 +174,11 @@ Id Builder::random(Type type) { return append_checked({.op = Op::Random, .type =
 
 Id Builder::every(Id condition) {
   return append_checked({.op = Op::Every, .type = Type::U1}, {&condition, 1});
+}
+
+Id Builder::likely(Id condition) {
+  if (module_.constant(condition)) return condition;
+  return append_checked({.op = Op::Likely, .type = Type::U1}, {&condition, 1});
 }
 
 Id Builder::simt(SimtKind kind, Ids operands) {
@@ -255,6 +265,31 @@ void Builder::report(Message message, Ids values) {
 
 void Builder::report(std::uint32_t message, Ids values) {
   append_checked({.op = Op::Report, .ref = message}, values);
+}
+
+void Builder::check(Id holds, Message message, Ids values) {
+  if (module_.integer(holds) == 1) return;
+  message.kind = Message::Kind::Fault;
+  check(holds, add_message(std::move(message), values), values);
+}
+
+void Builder::check(Id holds, std::uint32_t message, Ids values) {
+  if (module_.integer(holds) == 1) return;
+  Values operands{holds};
+  operands.insert(operands.end(), values.begin(), values.end());
+  append_checked({.op = Op::Check, .ref = message}, operands);
+}
+
+Id Builder::poison(Id holds, Id value, Message message) {
+  if (module_.integer(holds) == 1) return value;
+  message.kind = Message::Kind::Fault;
+  return poison(holds, value, add_message(std::move(message), {}));
+}
+
+Id Builder::poison(Id holds, Id value, std::uint32_t message) {
+  if (module_.integer(holds) == 1) return value;
+  return append_checked({.op = Op::Poison, .type = type(value), .ref = message},
+                        std::array{holds, value});
 }
 
 }  // namespace taichi_like::ir

@@ -53,6 +53,8 @@ class Builder {
   Id unary(Op op, Id value);
   Id binary(Op op, Id left, Id right);
   Id select(Id condition, Id if_true, Id if_false);
+  // left * right + addend, rounded once. Nothing else is ever fused.
+  Id fma(Id left, Id right, Id addend);
   // Converts the value; to u1 it tests against zero, from a float to an integer it truncates.
   Id cast(Type type, Id value);
   Id bit_cast(Type type, Id value);
@@ -65,6 +67,9 @@ class Builder {
   Id random(Type type);
   // True only if every lane of a CPU vector is live, and has a true condition.
   Id every(Id condition);
+  // True only if the condition holds in every live lane. The else-part of an `if` on it is cold:
+  // CPU lanes run it one at a time.
+  Id likely(Id condition);
   // What GPU threads do together. It has no value where the kind has no result.
   Id simt(SimtKind kind, Ids operands);
 
@@ -90,6 +95,12 @@ class Builder {
   // ---- Prints, or fails the launch.
   void report(Message message, Ids values);
   void report(std::uint32_t message, Ids values);
+  // Reports a fault unless `holds`, and goes on either way.
+  void check(Id holds, Message message, Ids values = {});
+  void check(Id holds, std::uint32_t message, Ids values = {});
+  // Is `value`. Using it is a fault unless `holds`; a select may discard it.
+  Id poison(Id holds, Id value, Message message);
+  Id poison(Id holds, Id value, std::uint32_t message);
 
   // ---- Control flow. A value or local made in a region is not visible after it.
   Id begin_if(Id condition);

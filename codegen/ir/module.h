@@ -31,9 +31,14 @@ struct Frame {
   Location caller;  // line 0 for the kernel itself
 };
 
-// What a Report says: texts[0], value 0, texts[1], ... Text never reaches generated code.
+// What a Report or a Check says: texts[0], value 0, texts[1], ... Text never reaches generated
+// code.
 struct Message {
-  enum class Kind : std::uint8_t { Print, Failure };  // a failure ends the launch and raises
+  enum class Kind : std::uint8_t {
+    Print,
+    Failure,  // ends the launch, and raises
+    Fault,    // lets the launch finish, and raises by the next sync or read
+  };
   Kind kind = Kind::Print;
   std::vector<std::string> texts;
   std::vector<std::string> formats;  // one for each value, as in printf without '%'; or empty

@@ -72,6 +72,7 @@ enum class Domain : std::uint8_t { Any, Number, Integer, Float };
   X(Lt,       "lt",        Compare, Any,     1,  nullptr)  \
   X(Le,       "le",        Compare, Any,     1,  nullptr)  \
   X(Select,   "select",    Pure,    Any,     1,  nullptr)  \
+  X(Fma,      "fma",       Pure,    Float,   1,  nullptr)  \
   X(Cast,     "cast",      Pure,    Any,     1,  nullptr)  \
   X(BitCast,  "bitcast",   Pure,    Number,  0,  nullptr)  \
   X(Tangent,  "tangent",   Pure,    Float,   0,  nullptr)  \
@@ -97,9 +98,12 @@ enum class Domain : std::uint8_t { Any, Number, Integer, Float };
   X(Atomic,   "atomic",    Effect,  Any,     12, nullptr)  \
   X(Recurse,  "recurse",   Effect,  Any,     5000, nullptr) \
   X(Every,    "every",     Effect,  Integer, 2,  nullptr)  \
+  X(Likely,   "likely",    Effect,  Integer, 0,  nullptr)  \
   X(Simt,     "simt",      Effect,  Integer, 4,  nullptr)  \
   X(Random,   "random",    Effect,  Any,     20, nullptr)  \
-  X(Report,   "report",    Effect,  Any,     50, nullptr)
+  X(Poison,   "poison",    Effect,  Integer, 0,  nullptr)  \
+  X(Check,    "check",     Effect,  Any,     0,  nullptr)  \
+  X(Report,   "report",    Effect,  Any,     1,  nullptr)
 // clang-format on
 
 enum class Op : std::uint8_t {

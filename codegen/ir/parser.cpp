@@ -192,7 +192,8 @@ class Parser {
   Message parse_message() {
     const auto kind = accept_one_of<Message::Kind>(spelling::kMessageKinds);
     if (!kind) tokens_.fail("expected a kind of message");
-    Message message{.kind = *kind, .texts = {tokens_.take_string()}};
+    const auto text = [&] { return kind == Message::Kind::Fault ? "" : tokens_.take_string(); };
+    Message message{.kind = *kind, .texts = {text()}};
     while (!tokens_.at_line_end()) {
       message.types.push_back(parse_type());
       message.formats.emplace_back();
@@ -200,7 +201,7 @@ class Parser {
         message.formats.back() = tokens_.take_string();
         tokens_.expect(")");
       }
-      message.texts.push_back(tokens_.take_string());
+      message.texts.push_back(text());
     }
     return message;
   }
@@ -290,6 +291,9 @@ class Parser {
       case Op::Select:
         v = parse_values(3);
         return {b_.select(v[0], v[1], v[2])};
+      case Op::Fma:
+        v = parse_values(3);
+        return {b_.fma(v[0], v[1], v[2])};
       case Op::Tangent:
         v = parse_values(3);
         return {b_.tangent(v[0], v[1], v[2])};
@@ -300,6 +304,17 @@ class Parser {
       }
       case Op::Every:
         return {b_.every(parse_value())};
+      case Op::Likely:
+        return {b_.likely(parse_value())};
+      case Op::Poison:
+      case Op::Check: {
+        const std::uint32_t message = tokens_.take_numbered('#');
+        tokens_.expect(",");
+        v = op == Op::Poison ? parse_values(2) : parse_values();
+        if (op == Op::Poison) return {b_.poison(v[0], v[1], message)};
+        b_.check(v[0], message, Ids(v).subspan(1));
+        return {};
+      }
       case Op::Simt: {
         const auto kind = simt_named(tokens_.take());
         if (!kind) tokens_.fail("expected a kind of simt instruction");

@@ -78,17 +78,21 @@ class Printer {
     }
     for (std::size_t k = 0; k < signature.buffers.size(); ++k) print_buffer(k);
     for (const Type type : signature.results) write("returns {}\n", name(type));
-    for (std::size_t k = 0; k < signature.messages.size(); ++k) {
-      const Message& message = signature.messages[k];
-      write("#{} = {} {}", k, spelling::kMessageKinds[static_cast<int>(message.kind)],
-            quoted(message.texts[0]));
-      for (std::size_t v = 0; v < message.types.size(); ++v) {
-        write(" {}", name(message.types[v]));
-        if (!message.formats[v].empty()) write("({})", quoted(message.formats[v]));
-        write(" {}", quoted(message.texts[v + 1]));
-      }
-      write("\n");
+    for (std::size_t k = 0; k < signature.messages.size(); ++k) print_message(k);
+  }
+
+  // A fault's text names fields, and kernels that differ only in such names share their code.
+  void print_message(std::size_t k) {
+    const Message& message = m_.signature.messages[k];
+    const bool has_text = message.kind != Message::Kind::Fault;
+    write("#{} = {}", k, spelling::kMessageKinds[static_cast<int>(message.kind)]);
+    if (has_text) write(" {}", quoted(message.texts[0]));
+    for (std::size_t v = 0; v < message.types.size(); ++v) {
+      write(" {}", name(message.types[v]));
+      if (!message.formats[v].empty()) write("({})", quoted(message.formats[v]));
+      if (has_text) write(" {}", quoted(message.texts[v + 1]));
     }
+    write("\n");
   }
 
   void print_buffer(std::size_t k) {
@@ -187,6 +191,8 @@ class Printer {
         write(" ^{} #{}", label_[operands[0]], at.ref);
         for (std::size_t k = 0; k < at.count; ++k) write(" {}", name(m_.type(m_.result(id, k))));
         return print_values(operands.subspan(1), ", ");
+      case Op::Poison:
+      case Op::Check:
       case Op::Report:
         write(" #{}", at.ref);
         return print_values(operands, ", ");

@@ -81,6 +81,7 @@ Id Rewriter::copy_pure(Id id) {
   if (at.operand_count == 1) return out.unary(at.op, first);
   const Id second = map(in.operand(id, 1));
   if (at.op == Op::Select) return out.select(first, second, map(in.operand(id, 2)));
+  if (at.op == Op::Fma) return out.fma(first, second, map(in.operand(id, 2)));
   if (at.op == Op::Tangent) return out.tangent(first, second, map(in.operand(id, 2)));
   return out.binary(at.op, first, second);
 }
@@ -189,6 +190,12 @@ void Rewriter::copy(Id id) {
       return bind(id, out.update(at.combine, operands[0], operands[1], operands[2]));
     case Op::Every:
       return bind(id, out.every(operands[0]));
+    case Op::Likely:
+      return bind(id, out.likely(operands[0]));
+    case Op::Poison:
+      return bind(id, out.poison(operands[0], operands[1], at.ref));
+    case Op::Check:
+      return out.check(operands[0], at.ref, Ids(operands).subspan(1));
     case Op::Simt:
       return bind(id, out.simt(static_cast<SimtKind>(at.imm), operands));
     case Op::Random:

@@ -12,7 +12,7 @@ inline constexpr std::array<std::string_view, 5> kBufferKinds{"field", "array", 
                                                               "private", "shared"};
 inline constexpr std::array<std::string_view, 4> kStrategies{"shared", "register", "private",
                                                              "block"};
-inline constexpr std::array<std::string_view, 2> kMessageKinds{"print", "failure"};
+inline constexpr std::array<std::string_view, 3> kMessageKinds{"print", "failure", "fault"};
 
 // A word that is written when the member differs from its default.
 template <class Owner>
@@ -21,7 +21,9 @@ struct Flag {
   bool Owner::* member;
 };
 
-inline constexpr std::array<Flag<Buffer>, 7> kBufferFlags{{{"strided", &Buffer::strided},
+inline constexpr std::array<Flag<Buffer>, 9> kBufferFlags{{{"trusted", &Buffer::trusted},
+                                                           {"forgiving", &Buffer::forgiving},
+                                                           {"strided", &Buffer::strided},
                                                            {"large", &Buffer::large},
                                                            {"unpadded", &Buffer::padded},
                                                            {"aligned", &Buffer::aligned},

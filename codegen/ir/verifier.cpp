@@ -67,6 +67,16 @@ void verify_local_access(const Module& m, Id id) {
   if (at.op == Op::Update) verify_combine(at);
 }
 
+void verify_message(const Module& m, Id id, Ids values) {
+  const Instruction& at = m[id];
+  require(at.ref < m.signature.messages.size() && std::ranges::equal(
+                                                      values, m.signature.messages[at.ref].types,
+                                                      {}, [&](Id value) { return m.type(value); }),
+          at.op, "needs the values that its message takes");
+  require((m.signature.messages[at.ref].kind == Message::Kind::Fault) == (at.op != Op::Report),
+          at.op, "needs another kind of message");
+}
+
 void verify_recursions(const Module& m, Id function) {
   for (Id id = function; id < m[function].ref; ++id) {
     if (m.op(id) != Op::Recurse || m.operand(id, 0) != function) continue;
@@ -201,6 +211,7 @@ void verify_instruction(const Module& m, Id id) {
     case Op::Local:
       return require(at.type != Type::Void && at.count > 0, at.op, "needs a type and a size");
     case Op::Every:
+    case Op::Likely:
       return require(all_of_type(m, m.operands(id), Type::U1), at.op, "needs a u1 condition");
     case Op::Simt:
       return require(at.operand_count == info(static_cast<SimtKind>(at.imm)).operands &&
@@ -219,11 +230,14 @@ void verify_instruction(const Module& m, Id id) {
                          m.signature.messages[at.ref].types.empty(),
                      at.op, "needs a function and a message");
     case Op::Report:
-      return require(at.ref < m.signature.messages.size() &&
-                         std::ranges::equal(
-                             m.operands(id), m.signature.messages[at.ref].types, {},
-                             [&](Id value) { return m.type(value); }),
-                     at.op, "needs the values that its message takes");
+      return verify_message(m, id, m.operands(id));
+    case Op::Check:
+    case Op::Poison:
+      require(at.operand_count >= 1 && all_of_type(m, m.operands(id).first(1), Type::U1), at.op,
+              "needs a u1 condition");
+      require(at.op == Op::Check || (at.operand_count == 2 && is_integer(at.type)), at.op,
+              "needs one integer");
+      return verify_message(m, id, m.operands(id).subspan(at.op == Op::Check ? 1 : 2));
     default:
       return;
   }

@@ -212,33 +212,15 @@ void Atomics::update_rows(Id id, const Place& place) const {
 ValueList Atomics::update_lane_by_lane(Id id, const Place& place) const {
   llvm::IRBuilder<>& b = e_.b;
   const ValueList values = place.operands(false);
-  Value* live = e_.lanes.packed(e_.mask);
-  llvm::BasicBlock* before = b.GetInsertBlock();
-  llvm::BasicBlock* loop = new_block(b, "each_lane");
-  llvm::BasicBlock* done = new_block(b, "lanes_done");
-  b.CreateBr(loop);
-  b.SetInsertPoint(loop);
-  llvm::PHINode* remaining = b.CreatePHI(live->getType(), 2);
-  remaining->addIncoming(live, before);
-  llvm::SmallVector<llvm::PHINode*> gathered;
-  for (const Value* value : values) {
-    gathered.push_back(b.CreatePHI(value->getType(), 2));
-    gathered.back()->addIncoming(llvm::Constant::getNullValue(value->getType()), before);
-  }
-  Value* lane = b.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, remaining, b.getTrue());
-  ValueList olds;
-  for (int k = 0; k < place.count(); ++k) {
-    Value* address = place.part(k, 1).address_in(lane);
-    Value* old = update(id, address, b.CreateExtractElement(values[k], lane));
-    olds.push_back(b.CreateInsertElement(gathered[k], old, lane));
-  }
-  for (std::size_t k = 0; k < olds.size(); ++k)
-    gathered[k]->addIncoming(olds[k], b.GetInsertBlock());
-  Value* rest = b.CreateAnd(remaining, b.CreateSub(remaining, b.getInt32(1)));
-  remaining->addIncoming(rest, b.GetInsertBlock());
-  b.CreateCondBr(b.CreateIsNotNull(rest), loop, done);
-  b.SetInsertPoint(done);
-  return olds;
+  const ValueList zeros = zeros_like(values);
+  return each_lane(b, e_.lanes.packed(e_.mask), zeros, [&](Value* lane, ValueList olds) {
+    for (int k = 0; k < place.count(); ++k) {
+      Value* address = place.part(k, 1).address_in(lane);
+      Value* old = update(id, address, b.CreateExtractElement(values[k], lane));
+      olds[k] = b.CreateInsertElement(olds[k], old, lane);
+    }
+    return olds;
+  });
 }
 
 // Gives the old values, if anything uses them.

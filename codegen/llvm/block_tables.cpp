@@ -34,8 +34,6 @@ void BlockTables::add_at(BufferId table, Value* first, Value* offset, Value* val
                     llvm::AtomicOrdering::Monotonic, b.getContext().getOrInsertSyncScopeID(scope));
 }
 
-// An index just outside the table is a common slip. In shared memory it would fault, so it is
-// dropped.
 void BlockTables::add(Id atomic) {
   llvm::IRBuilder<>& b = e_.b;
   const Access access = e_.m.access(atomic);
@@ -49,10 +47,7 @@ void BlockTables::add(Id atomic) {
       const std::int64_t distance =
           e_.m.integer(access.component).value_or(0) + (k * table.component_stride);
       Value* offset = b.CreateAdd(first, llvm::ConstantInt::getSigned(first->getType(), distance));
-      Value* counts =
-          b.CreateICmpULT(offset, llvm::ConstantInt::get(first->getType(), span_of(table)));
-      if (e_.mask != nullptr) counts = b.CreateAnd(counts, in_lane(e_.mask, lane));
-      when(b, counts, [&] {
+      when(b, e_.mask == nullptr ? b.getTrue() : in_lane(e_.mask, lane), [&] {
         add_at(access.buffer, copies_.at(access.buffer), offset,
                in_lane(e_.vector(access.values[k]), lane));
       });

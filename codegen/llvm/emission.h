@@ -82,6 +82,12 @@ class Emission {
   const Variance variance;
   // The live lanes; null for all. Memory is touched only while at least one lane is live.
   Value* mask = nullptr;
+  // CPU: the first lane's place in the order of the loop's iterations.
+  Value* position = nullptr;
+  // CPU: where a check leaves its record until the thread ends.
+  Value* fault = nullptr;
+  // The iterations that are left until the next look for Ctrl-C; null if the task never looks.
+  Value* budget = nullptr;
   // Whether some store passes the cache, so that other threads see it only after a fence.
   bool passed_cache = false;
   // Where a thread goes when it has finished or failed.

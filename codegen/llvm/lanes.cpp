@@ -1,5 +1,7 @@
 #include "codegen/llvm/lanes.h"
 
+#include <llvm/IR/MDBuilder.h>
+
 #include "codegen/llvm/shuffles.h"
 
 namespace taichi_like::codegen {
@@ -99,6 +101,12 @@ Value* Lanes::last_live(Value* mask) const {
                       b_.CreateBinaryIntrinsic(llvm::Intrinsic::ctlz, packed(mask), b_.getTrue()));
 }
 
+ValueList zeros_like(const ValueList& values) {
+  ValueList zeros;
+  for (const Value* value : values) zeros.push_back(llvm::Constant::getNullValue(value->getType()));
+  return zeros;
+}
+
 llvm::BasicBlock* new_block(llvm::IRBuilder<>& b, const char* name) {
   return llvm::BasicBlock::Create(b.getContext(), name, b.GetInsertBlock()->getParent());
 }
@@ -135,6 +143,44 @@ void when(llvm::IRBuilder<>& b, Value* condition, llvm::function_ref<void()> bod
   body();
   b.CreateBr(after);
   b.SetInsertPoint(after);
+}
+
+void when_rarely(llvm::IRBuilder<>& b, Value* condition, llvm::function_ref<void()> body) {
+  llvm::BasicBlock* before = b.GetInsertBlock();
+  when(b, condition, body);
+  expect(before, false);
+}
+
+void expect(llvm::BasicBlock* block, bool condition) {
+  llvm::MDBuilder metadata(block->getContext());
+  block->getTerminator()->setMetadata(
+      llvm::LLVMContext::MD_prof,
+      condition ? metadata.createLikelyBranchWeights() : metadata.createUnlikelyBranchWeights());
+}
+
+ValueList each_lane(llvm::IRBuilder<>& b, Value* live, const ValueList& carried,
+                    llvm::function_ref<ValueList(Value*, const ValueList&)> body) {
+  llvm::BasicBlock* before = b.GetInsertBlock();
+  llvm::BasicBlock* loop = new_block(b, "each_lane");
+  b.CreateBr(loop);
+  b.SetInsertPoint(loop);
+  const auto carry = [&](Value* initial) {
+    llvm::PHINode* phi = b.CreatePHI(initial->getType(), 2);
+    phi->addIncoming(initial, before);
+    return phi;
+  };
+  llvm::PHINode* left = carry(live);
+  ValueList phis;
+  for (Value* value : carried) phis.push_back(carry(value));
+  ValueList nexts = body(b.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, left, b.getTrue()), phis);
+  for (std::size_t k = 0; k < phis.size(); ++k)
+    llvm::cast<llvm::PHINode>(phis[k])->addIncoming(nexts[k], b.GetInsertBlock());
+  Value* rest = b.CreateAnd(left, b.CreateSub(left, b.getInt32(1)));
+  left->addIncoming(rest, b.GetInsertBlock());
+  llvm::BasicBlock* done = new_block(b, "lanes_done");
+  b.CreateCondBr(b.CreateIsNotNull(rest), loop, done);
+  b.SetInsertPoint(done);
+  return nexts;
 }
 
 void count(llvm::IRBuilder<>& b, Value* begin, Value* end, Value* step,

@@ -58,6 +58,8 @@ class Lanes {
   bool mask_registers_;
 };
 
+ValueList zeros_like(const ValueList& values);
+
 // Structured control flow on an LLVM builder.
 using Producer = llvm::function_ref<ValueList()>;
 
@@ -65,6 +67,14 @@ llvm::BasicBlock* new_block(llvm::IRBuilder<>& b, const char* name);
 // Runs one of two sides, and gives what that side produced.
 ValueList branch(llvm::IRBuilder<>& b, Value* condition, Producer if_true, Producer if_false);
 void when(llvm::IRBuilder<>& b, Value* condition, llvm::function_ref<void()> body);
+// The same for a body that seldom runs, which LLVM then keeps out of the way.
+void when_rarely(llvm::IRBuilder<>& b, Value* condition, llvm::function_ref<void()> body);
+// Tells LLVM which way a block's last branch nearly always goes.
+void expect(llvm::BasicBlock* block, bool condition);
+// Runs `body` for the number of each bit of `live`, which has at least one, from the lowest. It
+// gives the next values of those that are carried.
+ValueList each_lane(llvm::IRBuilder<>& b, Value* live, const ValueList& carried,
+                    llvm::function_ref<ValueList(Value*, const ValueList&)> body);
 // Runs `body` for begin, begin + step, ... below end; the counter must not overflow.
 void count(llvm::IRBuilder<>& b, Value* begin, Value* end, Value* step,
            llvm::function_ref<void(Value*)> body);

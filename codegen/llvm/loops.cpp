@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "codegen/analysis/operands.h"
+#include "codegen/llvm/interruptions.h"
 #include "codegen/llvm/shuffles.h"
 #include "codegen/llvm/stragglers.h"
 
@@ -51,6 +52,7 @@ class LoopEmitter {
     b_.SetInsertPoint(body);
     join_live_parts();
     regions_.emit(counted_ ? m_.first_region(loop_) : m_.second_region(loop_));
+    poll_in(e_, loop_);
     const LoopState following = close_phis(results);
     if (const int most = diverges_ ? most_stragglers(e_, loop_) : 0; most > 0) {
       llvm::BasicBlock* few = new_block(b_, "few");
@@ -237,6 +239,7 @@ void emit_loop(Emission& e, RegionEmitter& regions, Id loop) {
   if (m.op(loop) == Op::For)
     start.index = e.shaped_like(Module::argument(loop, 0), m.operand(loop, 0));
   resume_loop(e, regions, loop, start);
+  count_iterations(e, loop);
 }
 
 void resume_loop(Emission& e, RegionEmitter& regions, Id loop, const LoopState& state) {

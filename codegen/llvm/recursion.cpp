@@ -3,6 +3,7 @@
 #include <set>
 #include <vector>
 
+#include "codegen/llvm/interruptions.h"
 #include "codegen/llvm/regions.h"
 #include "codegen/llvm/reports.h"
 
@@ -124,6 +125,7 @@ void Recursion::emit_function(RegionEmitter& regions, Id id) {
     function.results.push_back(e_.allocate(e_.lanes.scalar_type(m.type(value))));
 
   b.SetInsertPoint(function.entry);
+  poll_in(e_, id);
   regions.emit(m.first_region(id));
   for (std::size_t k = 0; k < yielded.size(); ++k)
     b.CreateStore(e_.scalar(yielded[k]), function.results[k]);

@@ -9,6 +9,7 @@
 #include "codegen/llvm/loops.h"
 #include "codegen/llvm/reports.h"
 #include "codegen/llvm/simt.h"
+#include "codegen/llvm/stragglers.h"
 
 namespace taichi_like::codegen {
 
@@ -52,6 +53,8 @@ void RegionEmitter::emit_instruction(Id id) {
   switch (op) {
     case Op::If:     return emit_if(id);
     case Op::Every:  return emit_every(id);
+    case Op::Likely: return emit_likely(id);
+    case Op::Check:  return emit_check(e_, id);
     case Op::Simt:   return emit_simt(e_, id);
     case Op::For:
     case Op::While:  return emit_loop(e_, *this, id);
@@ -82,6 +85,28 @@ void RegionEmitter::emit_every(Id id) {
   e_.define(id, e_.lanes.all(e_.lanes.both(e_.mask, e_.vector(e_.m.operand(id, 0)))));
 }
 
+void RegionEmitter::emit_likely(Id id) {
+  const Id condition = e_.m.operand(id, 0);
+  if (e_.variance.is_uniform(condition)) return e_.define(id, e_.scalar(condition));
+  Value* failing = e_.lanes.both(e_.mask, e_.b.CreateNot(e_.vector(condition)));
+  e_.define(id, e_.b.CreateNot(e_.lanes.any(failing)));
+}
+
+// Scalar code is far shorter, and so quicker to compile.
+ValueList RegionEmitter::emit_cold_side(Id id, Range side, const ValueList& like) {
+  if (e_.lanes.width() == 1 || e_.unit.target.gpu) return emit_side(id, side);
+  return run_lanes_alone(e_, zeros_like(like), [&](Emission& /*alone*/, RegionEmitter& regions) {
+    return regions.emit_side(id, side);
+  });
+}
+
+// Tells LLVM to keep the hot values in registers around a side that prints or fails.
+void RegionEmitter::expect_no_report(llvm::BasicBlock* test, Range side, bool taken_if) const {
+  for (Id id = side.begin; id < side.end; id = e_.m.next(id)) {
+    if (e_.m.op(id) == Op::Report) return expect(test, !taken_if);
+  }
+}
+
 ValueList RegionEmitter::emit_unmasked_side(Id id, Range side) {
   Value* const outer = std::exchange(e_.mask, nullptr);
   ValueList values = emit_side(id, side);
@@ -94,13 +119,10 @@ ValueList RegionEmitter::emit_masked_side(Id id, Range side, Value* truth) {
   Value* const outer = std::exchange(e_.mask, e_.lanes.both(e_.mask, truth));
   ValueList values;
   const auto run = [&] { return values = emit_side(id, side); };
-  const auto skip = [&] {
-    ValueList zeros;
-    for (const Value* value : values)
-      zeros.push_back(llvm::Constant::getNullValue(value->getType()));
-    return zeros;
-  };
-  ValueList joined = branch(e_.b, e_.lanes.any(e_.mask), run, skip);
+  Value* any = e_.lanes.any(e_.mask);
+  llvm::BasicBlock* test = e_.b.GetInsertBlock();
+  ValueList joined = branch(e_.b, any, run, [&] { return zeros_like(values); });
+  expect_no_report(test, side, true);
   e_.mask = outer;
   return joined;
 }
@@ -113,10 +135,20 @@ void RegionEmitter::emit_if(Id id) {
   const bool speculates = e_.lanes.width() > 1 && is_cheap(first) && is_cheap(second);
   if (!e_.variance.diverges(id) && !speculates) {
     const bool is_full = e_.m.op(condition) == Op::Every;
+    const bool is_likely = has_cold_side(e_.m, id);
+    ValueList values;
     const auto then = [&] {
-      return is_full ? emit_unmasked_side(id, first) : emit_side(id, first);
+      return values = is_full ? emit_unmasked_side(id, first) : emit_side(id, first);
     };
-    return e_.define_results(id, branch(e_.b, truth, then, [&] { return emit_side(id, second); }));
+    const auto otherwise = [&] {
+      return is_likely ? emit_cold_side(id, second, values) : emit_side(id, second);
+    };
+    llvm::BasicBlock* test = e_.b.GetInsertBlock();
+    e_.define_results(id, branch(e_.b, truth, then, otherwise));
+    expect_no_report(test, first, true);
+    expect_no_report(test, second, false);
+    if (is_likely) expect(test, true);
+    return;
   }
   ValueList values = emit_masked_side(id, first, truth);
   const ValueList others = emit_masked_side(id, second, e_.b.CreateNot(truth));

@@ -28,7 +28,10 @@ class RegionEmitter {
   ValueList emit_side(ir::Id id, ir::Range side);
   ValueList emit_masked_side(ir::Id id, ir::Range side, Value* truth);
   ValueList emit_unmasked_side(ir::Id id, ir::Range side);
+  ValueList emit_cold_side(ir::Id id, ir::Range side, const ValueList& like);
+  void expect_no_report(llvm::BasicBlock* test, ir::Range side, bool taken_if) const;
   void emit_every(ir::Id id);
+  void emit_likely(ir::Id id);
   void emit_if(ir::Id id);
 
   Emission& e_;

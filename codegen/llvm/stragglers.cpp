@@ -44,45 +44,39 @@ int most_stragglers(const Emission& e, Id loop) {
   return most > std::max(1, e.lanes.width() * 4 / e.unit.target.vector_bytes) ? most : 0;
 }
 
-ValueList finish_stragglers(Emission& e, Id loop, const LoopState& state, ValueList results) {
+ValueList run_lanes_alone(Emission& e, const ValueList& kept,
+                          llvm::function_ref<ValueList(Emission&, RegionEmitter&)> body) {
   llvm::IRBuilder<>& b = e.b;
-  llvm::BasicBlock* before = b.GetInsertBlock();
-  llvm::BasicBlock* next_lane = new_block(b, "straggler");
-  Value* live = e.lanes.packed(e.mask);
-  b.CreateBr(next_lane);
+  return each_lane(b, e.lanes.packed(e.mask), kept, [&](Value* lane, ValueList results) {
+    Emission alone(e, lane);
+    RegionEmitter regions(alone);
+    const ValueList own = body(alone, regions);
+    b.SetInsertPoint(alone.b.GetInsertBlock());
+    Value* is_own = b.CreateICmpEQ(e.lanes.iota(b.getInt32Ty()), e.lanes.splat(lane));
+    for (std::size_t k = 0; k < results.size(); ++k) {
+      results[k] = results[k]->getType()->isVectorTy()
+                       ? b.CreateSelect(is_own, e.lanes.splat(own[k]), results[k])
+                       : own[k];
+    }
+    return results;
+  });
+}
 
-  b.SetInsertPoint(next_lane);
-  const auto carry = [&](Value* initial) {
-    llvm::PHINode* phi = b.CreatePHI(initial->getType(), 2);
-    phi->addIncoming(initial, before);
-    return phi;
-  };
-  llvm::PHINode* left = carry(live);
-  std::vector<llvm::PHINode*> kept;
-  for (Value* result : results) kept.push_back(carry(result));
-  Value* lane = b.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, left, b.getTrue());
-
-  Emission alone(e, lane);
-  LoopState start;
-  for (Value* value : state.carried)
-    start.carried.push_back(alone.own_part(
-        value, e.m.type(Module::argument(loop, e.m.rank(loop) + start.carried.size()))));
-  if (state.index != nullptr) start.index = alone.own_part(state.index, Type::I32);
-  RegionEmitter regions(alone);
-  resume_loop(alone, regions, loop, start);
-
-  b.SetInsertPoint(alone.b.GetInsertBlock());
-  Value* is_own = b.CreateICmpEQ(e.lanes.iota(b.getInt32Ty()), e.lanes.splat(lane));
-  for (std::size_t k = 0; k < results.size(); ++k) {
-    results[k] = b.CreateSelect(is_own, e.lanes.splat(alone.scalar(e.m.result(loop, k))), kept[k]);
-    kept[k]->addIncoming(results[k], b.GetInsertBlock());
-  }
-  Value* rest = b.CreateAnd(left, b.CreateSub(left, b.getInt32(1)));
-  left->addIncoming(rest, b.GetInsertBlock());
-  llvm::BasicBlock* done = new_block(b, "gathered");
-  b.CreateCondBr(b.CreateIsNull(rest), done, next_lane);
-  b.SetInsertPoint(done);
-  return results;
+ValueList finish_stragglers(Emission& e, Id loop, const LoopState& state,
+                            const ValueList& results) {
+  return run_lanes_alone(e, results, [&](Emission& alone, RegionEmitter& regions) {
+    LoopState start;
+    for (Value* value : state.carried) {
+      const Id argument = Module::argument(loop, e.m.rank(loop) + start.carried.size());
+      start.carried.push_back(alone.own_part(value, e.m.type(argument)));
+    }
+    if (state.index != nullptr) start.index = alone.own_part(state.index, Type::I32);
+    resume_loop(alone, regions, loop, start);
+    ValueList own;
+    for (std::size_t k = 0; k < results.size(); ++k)
+      own.push_back(alone.scalar(e.m.result(loop, k)));
+    return own;
+  });
 }
 
 }  // namespace taichi_like::codegen

@@ -10,6 +10,11 @@ namespace taichi_like::codegen {
 int most_stragglers(const Emission& e, ir::Id loop);
 
 // Runs the rest of the loop for each lane of the mask, and puts its results into `results`.
-ValueList finish_stragglers(Emission& e, ir::Id loop, const LoopState& state, ValueList results);
+ValueList finish_stragglers(Emission& e, ir::Id loop, const LoopState& state,
+                            const ValueList& results);
+
+// Runs scalar code for each live lane in turn, and puts what it gives into that lane of `kept`.
+ValueList run_lanes_alone(Emission& e, const ValueList& kept,
+                          llvm::function_ref<ValueList(Emission&, RegionEmitter&)> body);
 
 }  // namespace taichi_like::codegen

@@ -9,9 +9,11 @@
 
 #include "codegen/analysis/cooperation.h"
 #include "codegen/analysis/row_walks.h"
+#include "codegen/llvm/interruptions.h"
 #include "codegen/llvm/optimiser.h"
 #include "codegen/llvm/random_key.h"
 #include "codegen/llvm/regions.h"
+#include "codegen/llvm/reports.h"
 #include "codegen/llvm/simt.h"
 #include "codegen/llvm/turns.h"
 
@@ -97,6 +99,7 @@ class CpuLoop {
         rest = b_.CreateUDiv(rest, extents_[axis]);
       }
       set_index(e_, 0, rest);
+      row_start_ = b_.CreateMul(row, extents_.back());
       if (per_row_ == b_.getInt64(1)) return run_row(b_.getInt64(0), per_row_);
       Value* skipped = b_.CreateMul(row, per_row_);
       Value* from = b_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, b_.CreateSub(begin, skipped),
@@ -114,7 +117,7 @@ class CpuLoop {
     if (width == 1 || (row && *row % width == 0)) return run_vectors(begin, end, false);
     const bool is_split =
         has_op(e_.m, loop, Op::Every);  // full vectors have their own copy already
-    if (is_split || e_.m[loop].ref - loop > kMaxDuplicatedBody || (row && *row < width)) {
+    if (is_split || hot_length(e_.m, loop) > kMaxDuplicatedBody || (row && *row < width)) {
       return run_vectors(begin, end, true);
     }
     Value* full = b_.CreateUDiv(extents_.back(), width_);
@@ -129,6 +132,7 @@ class CpuLoop {
   void run_vector(Value* unit, bool masked) {
     Value* distance = b_.CreateNSWMul(unit, width_);
     set_index(e_, extents_.size() - 1, distance);
+    e_.position = b_.CreateAdd(row_start_, distance);
     e_.mask = masked ? tail_mask(e_, b_.CreateSub(extents_.back(), distance)) : nullptr;
     if (e_.m.plan(e_.task.task).turns) return emit_in_turns(e_, regions_);
     regions_.emit(e_.m.first_region(e_.task.loop));
@@ -141,6 +145,7 @@ class CpuLoop {
   Value* width_;
   Value* per_row_;
   Value* units_;
+  Value* row_start_ = b_.getInt64(0);  // in iterations
 };
 
 void emit_gpu_loop(Emission& e, RegionEmitter& regions) {
@@ -217,6 +222,8 @@ void emit_cpu_task(const Unit& unit, std::size_t index) {
       has_walking_loop(e.m, task)) {
     function->addFnAttr(kVectorLoopsAttribute);
   }
+  reserve_fault(e);
+  allow_interruptions(e);
   RegionEmitter regions(e);
   emit_prologue(e, regions);
   Value* units = e.b.getInt64(0);
@@ -232,6 +239,7 @@ void emit_cpu_task(const Unit& unit, std::size_t index) {
     loop.run(begin, end);
   }
   regions.finish();
+  post_fault(e);
   e.b.CreateRet(units);
 }
 

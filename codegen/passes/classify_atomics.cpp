@@ -27,13 +27,14 @@ class ClassifyAtomics : public Rewriter {
 
  private:
   void rewrite(Id id) override {
+    if (in.op(id) == Op::Task) is_serial_ = in.plan(id).serial;
     if (in.op(id) == Op::Parallel) {
       study_loop(id);
       copy(id);
       footprint_.reset();
     } else if (in.op(id) != Op::Atomic) {
       copy(id);
-    } else if (!footprint_ || owned_.contains(id)) {
+    } else if (!footprint_ || owned_.contains(id) || (is_serial_ && options_.gpu)) {
       update_in_place(id);
     } else if (cooperative_) {
       copy(id);
@@ -42,7 +43,8 @@ class ClassifyAtomics : public Rewriter {
     } else if (in_block_[in[id].ref]) {
       copy_access(id, in[id].ref, Strategy::Block);
     } else {
-      copy_access(id, in[id].ref, options_.single_thread ? Strategy::Private : Strategy::Shared);
+      copy_access(id, in[id].ref,
+                  options_.single_thread || is_serial_ ? Strategy::Private : Strategy::Shared);
     }
   }
 
@@ -115,6 +117,7 @@ class ClassifyAtomics : public Rewriter {
 
   Uses uses_;
   const PassOptions& options_;
+  bool is_serial_ = false;
   bool cooperative_ = false;            // the barrier of a late update would meet the loop's own
   std::optional<Footprint> footprint_;  // inside a parallel loop
   std::set<Id> owned_;                  // writes

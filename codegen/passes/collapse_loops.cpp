@@ -57,8 +57,8 @@ class CollapseLoops : public Rewriter {
 Id sole_inner_loop(const Module& m, Id loop) {
   const Range body = m.first_region(loop);
   Id inner = body.begin;
-  while (inner < body.end &&
-         (is_pure(m.op(inner)) || m.op(inner) == Op::Load || m.op(inner) == Op::Nop)) {
+  while (inner < body.end && (is_pure(m.op(inner)) || m.op(inner) == Op::Load ||
+                              m.op(inner) == Op::Check || m.op(inner) == Op::Nop)) {
     inner = m.next(inner);
   }
   if (m.op(inner) != Op::For || m[inner].count != 0 || m.rank(inner) != 1 ||

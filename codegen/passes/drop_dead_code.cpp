@@ -1,5 +1,5 @@
-// Removes what no store, atomic or report depends on: values, results, carried values, unused
-// components of loads, and whole regions. It expects a module with no exits.
+// Removes what no store, atomic, check or report depends on: values, results, carried values,
+// unused components of loads, and whole regions. It expects a module with no exits.
 #include <algorithm>
 #include <map>
 
@@ -21,7 +21,7 @@ class Liveness {
       if (is_region(op)) open.push_back(id);
       if (op == Op::Yield && m_[open.back()].ref == id) open.pop_back();
       if (op == Op::Set) sets_.emplace(m_.operand(id, 0), id);
-      if (op == Op::Simt) mark(id);
+      if (op == Op::Simt || op == Op::Check) mark(id);
       if (op == Op::Store || op == Op::Atomic || op == Op::Report || op == Op::Recurse) mark(id);
     }
     while (!pending_.empty()) {

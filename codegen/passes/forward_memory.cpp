@@ -51,7 +51,7 @@ class ForwardMemory : public Rewriter {
 
   void rewrite(Id id) override {
     const Op op = in.op(id);
-    if (is_pure(op)) return copy(id);
+    if (is_pure(op) || op == Op::Check) return copy(id);
     if (op == Op::Load && is_tracked(id)) return rewrite_load(id);
     if (op == Op::Store && is_tracked(id)) return rewrite_store(id);
     flush();

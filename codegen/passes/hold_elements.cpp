@@ -20,10 +20,8 @@ class HoldElements : public Rewriter {
  public:
   explicit HoldElements(const Module& module) : Rewriter(module) {
     for (Id loop = 0; loop < in.size(); ++loop) {
-      // A failed check leaves at once, and must leave its stores behind.
-      if (in.op(loop) != Op::Parallel || has_op(in, loop, Op::Report) ||
-          has_op(in, loop, Op::Recurse) || is_cooperative(in, loop))
-        continue;
+      // A failure leaves at once, and must leave its stores behind.
+      if (in.op(loop) != Op::Parallel || may_fail(in, loop) || is_cooperative(in, loop)) continue;
       const Footprint footprint(in, loop);
       for (const auto& [buffer, accesses] : footprint.accesses()) {
         if (is_stored_in_inner_loop(loop, accesses) && is_one_valid_element(loop, accesses) &&

@@ -36,7 +36,8 @@ class JoinAtomics : public Rewriter {
       return extend(in.access(id));
     }
     // Another atomic might publish the sums, so nothing with an effect is overtaken.
-    if (!is_pure(at.op) && (at.op != Op::Load || runs_.contains(at.ref))) flush_all();
+    if (!is_pure(at.op) && at.op != Op::Check && (at.op != Op::Load || runs_.contains(at.ref)))
+      flush_all();
     copy(id);
   }
 

@@ -9,6 +9,8 @@
 
 namespace taichi_like::codegen {
 
+class Assumptions;
+
 // What a launch knows about one array argument, beyond its type and rank.
 struct ArrayTraits {
   bool strided = false;
@@ -41,14 +43,18 @@ ir::Module lower_random(const ir::Module& module);
 ir::Module lower_exits(const ir::Module& module);
 ir::Module share_locals(const ir::Module& module);
 ir::Module promote_locals(const ir::Module& module);
+ir::Module check_poison(const ir::Module& module);
 ir::Module select_cheap_ifs(const ir::Module& module);
 ir::Module drop_dead_code(const ir::Module& module);
+ir::Module privatise_temporaries(const ir::Module& module);
+ir::Module find_reductions(const ir::Module& module);
 ir::Module unroll_loops(const ir::Module& module, const PassOptions& options);
 ir::Module collapse_loops(ir::Module module);
 ir::Module fuse_loops(const ir::Module& module);
 ir::Module order_canonically(const ir::Module& module);
 ir::Module split_tasks(const ir::Module& module);
 ir::Module forward_memory(const ir::Module& module);
+ir::Module order_iterations(const ir::Module& module, Assumptions& assumptions);
 ir::Module order_axes(const ir::Module& module);
 ir::Module classify_atomics(const ir::Module& module, const PassOptions& options);
 ir::Module privatise_scatters(const ir::Module& module, const PassOptions& options);
@@ -56,6 +62,8 @@ ir::Module serialise_sums(const ir::Module& module);
 ir::Module hold_elements(const ir::Module& module);
 ir::Module plan_lanes(ir::Module module, const PassOptions& options);
 ir::Module hoist_loads(const ir::Module& module, const PassOptions& options);
+ir::Module guard_accesses(ir::Module module, const PassOptions& options, Assumptions& assumptions);
+ir::Module index_private_copies(const ir::Module& module);
 ir::Module split_interiors(const ir::Module& module);
 ir::Module flatten_loops(const ir::Module& module);
 ir::Module lower_layouts(const ir::Module& module);
@@ -67,7 +75,7 @@ ir::Module forward_memory_but_updates(const ir::Module& module);
 // The first of them: to SSA with no exits. It changes nothing the second time.
 ir::Module normalise(ir::Module module, bool checks_bounds);
 
-// Runs them all: from what a front end built to what the emitter takes.
+// Runs them all: from what a front end built to what the emitter takes. It assumes nothing.
 ir::Module lower(ir::Module module, std::span<const ArrayTraits> arrays,
                  const PassOptions& options);
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "codegen/assumptions.h"
 #include "codegen/ir/printer.h"
 #include "codegen/ir/verifier.h"
 #include "codegen/passes/passes.h"
@@ -16,27 +17,34 @@ bool has(const ir::Module& m, ir::Op op) {
   return std::ranges::find(m.instructions, op, &ir::Instruction::op) != m.instructions.end();
 }
 
+bool has_private_copies(const ir::Module& m) {
+  return std::ranges::count(m.signature.buffers, ir::BufferKind::Private, &ir::Buffer::kind) != 0;
+}
+
 }  // namespace
 
 ir::Module normalise(ir::Module m, bool checks_bounds) {
   if (has(m, ir::Op::Tangent)) m = drop_tangents(m);
   if (checks_bounds) m = check_bounds(m);
   if (has(m, ir::Op::Random)) m = lower_random(m);
-  return select_cheap_ifs(drop_dead_code(promote_locals(share_locals(lower_exits(m)))));
+  m = drop_dead_code(promote_locals(share_locals(lower_exits(m))));
+  if (has(m, ir::Op::Poison)) m = check_poison(m);
+  return find_reductions(privatise_temporaries(select_cheap_ifs(m)));
 }
 
 ir::Module lower(ir::Module m, std::span<const ArrayTraits> arrays, const PassOptions& options) {
-  return lower(std::move(m), arrays, options, {});
+  Assumptions none;
+  return lower(std::move(m), arrays, options, {}, none);
 }
 
 ir::Module lower(ir::Module m, std::span<const ArrayTraits> arrays, const PassOptions& options,
-                 Tuning tuning) {
+                 Tuning tuning, Assumptions& assumptions) {
   ir::verify(m);
   if (!arrays.empty()) m = bind_arrays(m, arrays);
   m = normalise(std::move(m), options.check_bounds);
   m = fuse_loops(collapse_loops(unroll_loops(m, options)));
   if (options.canonical) m = order_canonically(drop_dead_code(m));
-  m = order_axes(drop_dead_code(forward_memory(split_tasks(m))));
+  m = order_axes(order_iterations(drop_dead_code(forward_memory(split_tasks(m))), assumptions));
 
   // Decide how each access and each loop is to run, while indices are still logical.
   if (has(m, ir::Op::Atomic)) {
@@ -44,9 +52,10 @@ ir::Module lower(ir::Module m, std::span<const ArrayTraits> arrays, const PassOp
     if (!options.gpu) m = privatise_scatters(m, options);
     if (options.fixed_order) m = serialise_sums(m);
   }
-  m = plan_lanes(hold_elements(m), options);
+  m = hoist_loads(plan_lanes(hold_elements(m), options), options);
+  if (!options.check_bounds) m = guard_accesses(std::move(m), options, assumptions);
+  if (has_private_copies(m)) m = index_private_copies(m);
   m = tune_lanes(std::move(m), options, tuning);
-  m = hoist_loads(m, options);
   if (!options.gpu) m = split_interiors(m);
 
   m = drop_dead_code(lower_layouts(flatten_loops(m)));

@@ -97,7 +97,6 @@ class Planner {
     for (Id id = loop_; id < m_[loop_].ref; ++id) {
       if (m_.op(id) == Op::Local)
         local_bytes += std::int64_t{m_[id].count} * byte_size(m_.type(id));
-      if (m_.op(id) == Op::Report) return fmt::format("{} prints or makes a check", line(id));
       if (m_.op(id) == Op::Function) return fmt::format("{} calls a recursive function", line(id));
       if (m_.op(id) == Op::Local &&
           (m_[id].count > kMaxLocalScalars || local_bytes > kMaxLocalBytes)) {
@@ -289,7 +288,8 @@ Plan plan_for_gpu(const Module& m, Id loop) {
     const Op op = m.op(id);
     is_light = (is_pure(op) && !is_library_call(op) && op != Op::Rsqrt) ||
                info(op).form == Form::Marker || op == Op::If || op == Op::Load || op == Op::Store ||
-               m[id].strategy == Strategy::Register || m[id].strategy == Strategy::Block;
+               op == Op::Check || op == Op::Report || m[id].strategy == Strategy::Register ||
+               m[id].strategy == Strategy::Block;
     // In lanes these become sm_90's packed s16x2 instructions, with which an H100 gave a wrong sum.
     is_light &= !(info(op).form == Form::Binary && is_integer(m.type(id)) &&
                   m.type(id) != Type::U1 && bit_width(m.type(id)) < 32);
@@ -311,13 +311,14 @@ Module plan_lanes(Module module, const PassOptions& options) {
     const Id loop = module.loop_of(task);
     if (loop == kNoId) continue;
     Plan& plan = module.signature.plans[module[task].imm];
-    const bool orders_sums = plan.serial;
-    const auto keep_order = [&](Plan& kept) {
-      kept.serial |= orders_sums;
-      if (orders_sums) kept.reason += "; one thread keeps its float sums in order";
+    const auto keep_order = [earlier = plan](Plan& kept) {
+      kept.serial |= earlier.serial;
+      if (earlier.reason.empty()) return;
+      kept.reason =
+          kept.lanes == 1 && earlier.serial ? earlier.reason : earlier.reason + "; " + kept.reason;
     };
     if (options.gpu) {
-      plan = plan_for_gpu(module, loop);
+      plan = plan.serial ? Plan{.flatten = module.rank(loop) > 1} : plan_for_gpu(module, loop);
     } else {
       Planner planner(module, loop, uses, options);
       plan = planner.run();

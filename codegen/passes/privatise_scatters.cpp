@@ -1,7 +1,7 @@
 // Sends a loop's scattered additions to a copy of their target in each thread, which the runtime
 // adds up afterwards. Fields hit at the same indices (momentum and mass) share one copy, so that a
-// grid node takes one short vector addition. A store to a map of tiles tells the runtime where to
-// look. Of a history such as grid[step, i, j], only the slice of one launch is copied.
+// grid node takes one short vector addition. Of a history such as grid[step, i, j], only the slice
+// of one launch is copied.
 #include <algorithm>
 #include <bit>
 #include <map>
@@ -12,7 +12,6 @@
 #include "codegen/analysis/values.h"
 #include "codegen/ir/rewriter.h"
 #include "codegen/passes/passes.h"
-#include "runtime/launch_abi.h"
 
 namespace taichi_like::codegen {
 namespace {
@@ -45,11 +44,11 @@ class PrivatiseScatters : public Rewriter {
     Offsets slice;  // as in Buffer
     std::uint32_t components = 0;
     std::set<Values> indices;  // of the input's accesses
-    std::set<Offsets> reach;
     BufferId cells = 0;
     // Additions to one cell wait here until another cell is hit.
-    Id pending_cell = kNoId;
+    Values pending_cell;
     Values pending;
+    Location pending_location;
   };
   struct Placement {
     std::size_t copy;
@@ -67,17 +66,8 @@ class PrivatiseScatters : public Rewriter {
   }
 
   void rewrite_range(Range range) override {
-    auto outer = marked_;
     Rewriter::rewrite_range(range);
     flush_all();
-    marked_ = std::move(outer);
-  }
-
-  static bool is_left_out(const Offsets& slice, std::size_t axis) {
-    for (std::size_t k = 0; k < slice.size(); k += 3) {
-      if (std::cmp_equal(slice[k], axis)) return true;
-    }
-    return false;
   }
 
   // The axes on which all these accesses have one index that the host knows. One axis always stays.
@@ -132,7 +122,8 @@ class PrivatiseScatters : public Rewriter {
     const std::uint32_t components = copy.components + target.components;
     return target.kind == BufferKind::Field && other.kind == BufferKind::Field &&
            target.type == other.type && target.shape == other.shape &&
-           target.origin == other.origin && components <= kMaxSharedComponents &&
+           target.origin == other.origin && target.forgiving == other.forgiving &&
+           target.trusted == other.trusted && components <= kMaxSharedComponents &&
            copy.slice == slice_of(accesses) && fits(target, copy.slice, components) &&
            copy.indices.contains(indices_of(accesses.front()));
   }
@@ -170,54 +161,28 @@ class PrivatiseScatters : public Rewriter {
                   [&](const auto& entry) { return is_needless(copies_[entry.second.copy]); });
     for (Copy& copy : copies_) {
       if (is_needless(copy)) continue;
-      copy.cells =
-          out.add_buffer({.kind = BufferKind::Private,
-                          .type = in.buffer(static_cast<BufferId>(copy.targets.front())).type,
-                          .rank = 1,
-                          .components = padded(copy.components),
-                          .targets = copy.targets,
-                          .slice = copy.slice});
+      const Buffer& target = in.buffer(static_cast<BufferId>(copy.targets.front()));
+      copy.cells = out.add_buffer({.kind = BufferKind::Private,
+                                   .type = target.type,
+                                   .rank = target.rank,
+                                   .components = padded(copy.components),
+                                   .trusted = target.trusted,
+                                   .targets = copy.targets,
+                                   .slice = copy.slice});
       out.add_buffer({.kind = BufferKind::Private, .type = Type::U8, .rank = 1});
     }
     Rewriter::copy(loop);
-    for (const Copy& copy : copies_) {
-      if (is_needless(copy)) continue;
-      Offsets& reach = out.signature().buffers[copy.cells].reach;
-      for (const Offsets& step : copy.reach) reach.insert(reach.end(), step.begin(), step.end());
-    }
     copies_.clear();
     placed_.clear();
   }
 
-  Id flat_index(BufferId target, const Offsets& slice, Ids indices) {
-    Id flat = out.integer(Type::I32, 0);
-    for (std::uint32_t axis = 0; axis < indices.size(); ++axis) {
-      if (is_left_out(slice, axis)) continue;
-      flat = out.binary(Op::Mul, flat, out.cast(Type::I32, out.extent(target, axis)));
-      flat = out.binary(Op::Add, flat, out.cast(Type::I32, indices[axis]));
-    }
-    return flat;
-  }
-
   void redirect(const Access& access, Placement placement) {
     Copy& copy = copies_[placement.copy];
-    const Buffer& target = in.buffer(access.buffer);
-    Values roots;
-    Values constants;
-    Offsets offsets;
-    for (std::size_t axis = 0; axis < target.rank; ++axis) {
-      const Shifted index = peel(in, access.indices[axis]);
-      offsets.push_back(index.offset - (target.origin.empty() ? 0 : target.origin[axis]));
-      roots.push_back(index.root == kNoId ? out.integer(Type::I32, 0) : map(index.root));
-      constants.push_back(out.integer(Type::I32, offsets.back()));
-    }
-    const Id base = flat_index(access.buffer, copy.slice, roots);
-    const Id cell = out.binary(Op::Add, base, flat_index(access.buffer, copy.slice, constants));
-    if (cell != copy.pending_cell) {
+    if (Values cell = map(access.indices); cell != copy.pending_cell) {
       flush(copy);
-      copy.pending_cell = cell;
+      copy.pending_cell = std::move(cell);
       copy.pending.assign(padded(copy.components), kNoId);
-      mark(copy, base, offsets);
+      copy.pending_location = out.location();
     }
     const std::int64_t first = placement.first_component + *in.integer(access.component);
     for (std::size_t k = 0; k < access.count; ++k) {
@@ -227,24 +192,8 @@ class PrivatiseScatters : public Rewriter {
     }
   }
 
-  // Only the first cell of a stencil is marked; the runtime looks as far from it as the rest reach.
-  void mark(Copy& copy, Id base, Offsets offsets) {
-    const auto [first, is_new] = marked_.try_emplace({copy.cells, base}, offsets);
-    for (std::size_t axis = 0; axis < offsets.size(); ++axis) offsets[axis] -= first->second[axis];
-    Offsets step;
-    for (std::size_t axis = 0; axis < offsets.size(); ++axis) {
-      if (!is_left_out(copy.slice, axis)) step.push_back(offsets[axis]);
-    }
-    copy.reach.insert(std::move(step));
-    if (!is_new) return;
-    const Id shift = out.integer(Type::I32, abi::kScatterTileShift);
-    const Id tile = out.binary(Op::Shr, copy.pending_cell, shift);
-    const Id one = out.integer(Type::U8, 1);
-    out.store(copy.cells + 1, {&tile, 1}, out.integer(Type::I32, 0), {&one, 1});
-  }
-
   void flush(Copy& copy) {
-    if (copy.pending_cell == kNoId) return;
+    if (copy.pending_cell.empty()) return;
     const Values& sums = copy.pending;
     const auto is_set = [](Id value) { return value != kNoId; };
     std::size_t begin = std::ranges::find_if(sums, is_set) - sums.begin();
@@ -256,9 +205,12 @@ class PrivatiseScatters : public Rewriter {
     end = (end + step - 1) / step * step;
     Values values(Ids(sums).subspan(begin).begin(), Ids(sums).subspan(end).begin());
     std::ranges::replace(values, kNoId, out.integer(out.module().buffer(copy.cells).type, 0));
-    const Id cell = std::exchange(copy.pending_cell, kNoId);
     const Id component = out.integer(Type::I32, static_cast<std::int64_t>(begin));
-    out.atomic(Op::Add, copy.cells, {&cell, 1}, component, values, Strategy::Private);
+    const Location here = out.location();
+    out.set_location(copy.pending_location);
+    out.atomic(Op::Add, copy.cells, std::exchange(copy.pending_cell, {}), component, values,
+               Strategy::Private);
+    out.set_location(here);
   }
 
   void flush_all() {
@@ -269,8 +221,7 @@ class PrivatiseScatters : public Rewriter {
   std::int64_t max_bytes_;
   bool single_thread_;
   std::vector<Copy> copies_;
-  std::map<Id, Placement> placed_;                     // by access
-  std::map<std::pair<BufferId, Id>, Offsets> marked_;  // by copy and base, in the open regions
+  std::map<Id, Placement> placed_;  // by access
 };
 
 }  // namespace

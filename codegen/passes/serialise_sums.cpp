@@ -28,7 +28,9 @@ class SerialiseSums : public Rewriter {
   void rewrite(Id id) override {
     if (in.op(id) == Op::Task) {
       is_serial_ = shares_a_sum(id);
-      out.begin_task({.serial = is_serial_});
+      out.begin_task(
+          is_serial_ ? Plan{.serial = true, .reason = "one thread keeps its float sums in order"}
+                     : in.plan(id));
       rewrite_range(in.first_region(id));
       out.end_task();
     } else if (is_serial_ && in.op(id) == Op::Atomic && in[id].strategy == Strategy::Shared) {

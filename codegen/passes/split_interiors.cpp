@@ -32,7 +32,7 @@ class SplitInteriors : public Rewriter {
       const Plan& plan = in.plan(task);
       if (plan.lanes == 1) continue;
       const Id loop = in.loop_of(task);
-      const Id size = in[loop].ref - loop;
+      const Id size = hot_length(in, loop);
       const auto row = plan.flatten ? std::nullopt : constant_extent(in, loop, in.rank(loop) - 1);
       if (size > kMaxBodyWithIndices || (row && *row <= 2 * std::int64_t{plan.lanes})) continue;
       Interior interior(in, loop);

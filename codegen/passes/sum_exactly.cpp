@@ -8,6 +8,7 @@
 
 #include "codegen/analysis/contention.h"
 #include "codegen/ir/rewriter.h"
+#include "codegen/passes/index_tests.h"
 
 namespace taichi_like::codegen {
 namespace {
@@ -74,6 +75,7 @@ class SumExactly : public Rewriter {
     Buffer limbs = is_small ? dense_field(Type::I64, {count}) : array(Type::I64, 1);
     limbs.index_type = Type::I64;
     limbs.name = of.name;
+    limbs.trusted = true;
     return accumulators_[target] = out.add_buffer(limbs);
   }
 
@@ -82,7 +84,7 @@ class SumExactly : public Rewriter {
   }
 
   std::int64_t origin(BufferId buffer, std::uint32_t axis) const {
-    return in.buffer(buffer).origin.empty() ? 0 : in.buffer(buffer).origin[axis];
+    return origin_of(in.buffer(buffer), axis);
   }
 
   Id first_limb(BufferId target, Ids indices, Id component) {
@@ -107,10 +109,12 @@ class SumExactly : public Rewriter {
     const BufferId limbs = limbs_of(access.buffer);
     const Format format = format_of(in.buffer(access.buffer).type);
     const Id component = out.cast(Type::I64, map(access.component));
-    const Id first = first_limb(access.buffer, map(access.indices), component);
-    // An index just outside the target would land far outside the limbs.
-    out.begin_if(
-        out.binary(Op::Lt, out.cast(Type::U64, first), out.cast(Type::U64, length(limbs, 0))));
+    const Values indices = map(access.indices);
+    const Id first = first_limb(access.buffer, indices, component);
+    const Id inside = in.buffer(access.buffer).trusted ? out.boolean(true)
+                                                       : is_inside(out, access.buffer, indices);
+    check_write(out, access.buffer, indices, inside);
+    out.begin_if(inside);
     for (std::uint32_t k = 0; k < access.count; ++k) {
       add_scalar(limbs, with(Op::Add, first, k * limbs_for(format.real)), format,
                  out.cast(format.real, map(access.values[k])));

@@ -82,7 +82,7 @@ class UnrollLoops : public Rewriter {
 
   bool streams(Id loop) const {
     const std::int64_t begin = in.integer(in.operand(loop, 0)).value_or(-1);
-    if (begin < 0 || begin % kStep != 0 || has_op(in, loop, Op::Report)) return false;
+    if (begin < 0 || begin % kStep != 0 || may_fail(in, loop)) return false;
     for (Id id = loop + 1; id < in[loop].ref; ++id) {
       if (in.op(id) != Op::Load || !in.buffer(in[id].ref).aligned) continue;
       const Ids indices = in.access(id).indices;

@@ -10,6 +10,7 @@ BufferId Columns::buffer(ColumnId column) {
   if (const auto known = columns_.find(column); known != columns_.end()) return known->second;
   const Column& described = tree.columns()[column];
   Buffer entries = array(described.type, 1, described.components);
+  entries.trusted = true;
   for (NodeId id = 0; id < tree.size() && entries.name.empty(); ++id) {
     if (tree[id].kind == Kind::kPlace && tree[id].column == column) entries.name = tree[id].name;
   }
@@ -22,7 +23,9 @@ BufferId Columns::buffer(ColumnId column) {
 BufferId Columns::buffer(NodeId pool, Counter counter) {
   if (const auto known = counters_.find({pool, counter}); known != counters_.end())
     return known->second;
-  const BufferId id = counters_[{pool, counter}] = b.add_buffer(dense_field(Type::I32, {}));
+  Buffer word = dense_field(Type::I32, {});
+  word.trusted = true;
+  const BufferId id = counters_[{pool, counter}] = b.add_buffer(std::move(word));
   needs_.counters[id] = {{&tree, pool}, counter};
   return id;
 }

@@ -8,7 +8,9 @@
 #include <utility>
 
 #include "codegen/analysis/values.h"
+#include "codegen/assumptions.h"
 #include "codegen/ir/rewriter.h"
+#include "codegen/passes/index_tests.h"
 #include "codegen/passes/passes.h"
 #include "codegen/sparse/blocks.h"
 #include "codegen/sparse/stencils.h"
@@ -68,7 +70,7 @@ class LowerSparse : public Rewriter {
       op == Op::Parallel ? rewrite_loop(id) : copy(id);
       runs_ = outer;
     } else if (phase_ == Phase::kActivating &&
-               (op == Op::Store || op == Op::Atomic || op == Op::Report)) {
+               (op == Op::Store || op == Op::Atomic || op == Op::Report || op == Op::Check)) {
       only_activate(id);
     } else if (is_access(op) && uses_.contains(in[id].ref)) {
       rewrite_access(id, uses_.at(in[id].ref));
@@ -143,9 +145,16 @@ class LowerSparse : public Rewriter {
       target.index.push_back(
           out.binary(Op::Sub, index, out.integer(Type::I32, origin.empty() ? 0 : origin[axis])));
     }
-
     for (const NodeId level : shared_levels(id)) target.known[level] = visited_.at(level);
+    target.inside = is_surely_inside(id) ? out.boolean(true)
+                                         : is_inside(out, access.buffer, map(access.indices));
     return target;
+  }
+
+  bool is_surely_inside(Id id) const {
+    if (!survey_ || !survey_->is_at_own_cell(id)) return false;
+    const Use& visited = uses_.at(in[survey_->listing()].ref);
+    return in.buffer(in[id].ref).shape == visited.tree->shape(visited.node);
   }
 
   Id find_block(Id id, const Target& target) {
@@ -207,8 +216,13 @@ class LowerSparse : public Rewriter {
     Walker& walker = walkers_.at(use.tree);
     const Node& node = (*use.tree)[use.node];
     Id allowed = kNoId;
-    const Id cell = walker.open(target, take_blocks(id, target), allowed);
+    Id block = take_blocks(id, target);
+    // A stray store needs no branch where it can go to the block that nothing reads.
+    const bool discards = block != kNoId && use.role == Role::kData;
+    if (discards) block = out.select(target.inside, block, walker.columns().number(kDiscardBlock));
+    const Id cell = walker.open(target, block, allowed);
     if (use.role == Role::kActivity) return;
+    if (!discards) allowed = out.binary(Op::And, allowed, target.inside);
     const bool is_guarded = allowed != out.boolean(true);
     if (is_guarded) out.begin_if(allowed);
     if (use.role == Role::kLength) {
@@ -242,22 +256,35 @@ class LowerSparse : public Rewriter {
     if (use.role == Role::kListing) return read_listing(id, use);
     if (use.role == Role::kBlocks) return bind(result, walker.columns().used_blocks(node.pool));
     Target target = target_of(id);
-    if (is_activation(in, uses_, id)) return activate_and_write(id, use, target);
     const bool reads = in.op(id) == Op::Load;
-    if (use.role == Role::kActivity) {
-      return reads ? bind(result, out.cast(Type::I32, walker.is_active(target)))
-                   : walker.deactivate(target);
-    }
+    if (!reads) check_write(out, in[id].ref, map(in.access(id).indices), target.inside);
+    if (is_activation(in, uses_, id)) return activate_and_write(id, use, target);
+    if (!reads) return walker.columns().when(target.inside, [&] { deactivate(id, use, target); });
+    Values values = read(id, use, target);
+    for (Id& value : values) value = out.select(target.inside, value, out.integer(in.type(id), 0));
+    bind_results(id, values);
+  }
+
+  Id find_cell(Id id, const Use& use, Target target) {
     const Id block = find_block(id, target);
     target.known[(*use.tree)[target.node].pool] = block;
-    const Id cell = walker.find(target);
-    if (use.role == Role::kLength) {
-      return reads ? bind(result, walker.length(node.parent, cell))
-                   : walker.empty_list(node.parent, cell);
-    }
+    return walkers_.at(use.tree).find(target);
+  }
+
+  void deactivate(Id id, const Use& use, const Target& target) {
+    Walker& walker = walkers_.at(use.tree);
+    if (use.role == Role::kActivity) return walker.deactivate(target);
+    walker.empty_list((*use.tree)[use.node].parent, find_cell(id, use, target));
+  }
+
+  Values read(Id id, const Use& use, const Target& target) {
+    Walker& walker = walkers_.at(use.tree);
+    const Node& node = (*use.tree)[use.node];
+    if (use.role == Role::kActivity) return {out.cast(Type::I32, walker.is_active(target))};
+    const Id cell = find_cell(id, use, target);
+    if (use.role == Role::kLength) return {walker.length(node.parent, cell)};
     const Id component = component_of(id, node);
-    bind_results(
-        id, out.load(walker.columns().buffer(node.column), {&cell, 1}, component, in[id].count));
+    return out.load(walker.columns().buffer(node.column), {&cell, 1}, component, in[id].count);
   }
 
   const Uses& uses_;
@@ -277,7 +304,11 @@ class LowerSparse : public Rewriter {
 }  // namespace
 
 Module lower_sparse(const Module& module, const Uses& uses, Needs& needs) {
-  const Module plain = unroll_loops(module, {});
+  Module plain = unroll_loops(module, {});
+  // Lowered indices no longer show a recurrence.
+  Assumptions none;
+  plain = order_iterations(plain, none);
+
   return LowerSparse(plain, uses, needs).run();
 }
 

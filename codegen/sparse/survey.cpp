@@ -111,11 +111,11 @@ bool Survey::changes_listing() const {
 }
 
 bool Survey::can_activate_first(Ids activations) const {
-  if (deactivates_ || has_op(m_, loop_, Op::Function) || is_cooperative(m_, loop_)) return false;
+  if (deactivates_ || has_op(m_, loop_, Op::Function) || is_cooperative(m_, loop_) ||
+      may_fail(m_, loop_))
+    return false;
   for (Id id = loop_ + 1; id < m_[loop_].ref; ++id) {
     const Instruction& at = m_[id];
-    if (at.op == Op::Report && m_.signature.messages[at.ref].kind == Message::Kind::Failure)
-      return false;
     if (!is_access(at.op) || !uses_.contains(at.ref)) continue;
     // The loop must not see cells become active early.
     const Use& use = uses_.at(at.ref);
@@ -128,7 +128,7 @@ bool Survey::can_activate_first(Ids activations) const {
 
 bool Survey::is_between_others(Id activation, Ids activations) const {
   const Use& use = uses_.at(m_[activation].ref);
-  if (use.role != Role::kData) return false;
+  if (use.role != Role::kData || use.tree->is_list((*use.tree)[use.node].parent)) return false;
   const Ids own = m_.access(activation).indices;
   const std::vector<std::int64_t> sides = block_sides(*use.tree, use.node);
   for (std::size_t axis = 0; axis < own.size(); ++axis) {

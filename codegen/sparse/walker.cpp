@@ -97,7 +97,7 @@ Id Walker::take(const Target& target, NodeId pointer, Id parent_cell, Counter sh
 Id Walker::take_blocks(const Target& target, Counter shortage) {
   const NodeId last = c_.tree[target.node].pool;
   const Id known = descend(target, last);
-  c_.b.begin_if(c_.b.unary(Op::Not, c_.is_real(known)));
+  c_.b.begin_if(c_.b.binary(Op::And, c_.b.unary(Op::Not, c_.is_real(known)), target.inside));
   Id cell = c_.number(0);
   for (const NodeId level : c_.tree.path(last)) {
     if (target.known.contains(level)) {
@@ -129,8 +129,9 @@ Id Walker::open(const Target& target, Id block, Id& allowed) {
     const NodeId pool = c_.tree[node.parent].pool;
     const Id has_block = pool == kRoot ? b.boolean(true) : c_.is_real(descend(taken, pool));
     const Id holder = descend(taken, node.parent);
-    const Id is_new = b.binary(Op::And, b.unary(Op::Not, is_open(target, level, holder)),
-                               b.binary(Op::And, has_block, allowed));
+    const Id is_new =
+        b.binary(Op::And, b.unary(Op::Not, is_open(target, level, holder)),
+                 b.binary(Op::And, b.binary(Op::And, has_block, target.inside), allowed));
     c_.when(is_new, [&] {
       if (node.limit == 0) return mark(level, entry(target, level, holder), true);
       c_.update(Op::Max, node.lengths, holder,

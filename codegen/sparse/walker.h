@@ -15,7 +15,8 @@ using Cells = std::map<NodeId, ir::Id>;
 struct Target {
   NodeId node;
   ir::Values index;
-  Cells known;  // cells on the way to it that are known, and active
+  Cells known;                // cells on the way to it that are known, and active
+  ir::Id inside = ir::kNoId;  // whether the index is in range; a write needs it
 };
 
 class Walker {

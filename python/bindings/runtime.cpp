@@ -127,8 +127,8 @@ void bind_context(py::module_& module) {
       .def("device_info", [](const Context& self) { return to_dict(self.device().info()); })
       .def("memory_stats",
            [](const Context& self) { return to_dict(self.device().memory_stats()); })
-      .def(
-          "synchronize", [](const Context& self) { self.device().synchronize(); }, WithoutGil())
+      .def("synchronize", &Context::synchronize, WithoutGil())
+      .def("deliver_last_reports", &Context::deliver_last_reports, WithoutGil())
       .def(
           "empty_cache", [](const Context& self) { self.device().empty_cache(); }, WithoutGil())
       .def("hold_gpu", hold_gpu)

@@ -40,6 +40,7 @@ enum class PoolAttribute : int { kReservedBytes = 5 };
 inline constexpr unsigned kAttachGlobal = 1;
 inline constexpr unsigned kBlockingStream = 0;  // orders with the legacy default stream
 inline constexpr unsigned kUntimedEvent = 2;
+inline constexpr unsigned kMappedHostMemory = 2;
 inline constexpr int kPtxInput = 1;
 
 // CUmemPoolProps, for memory on one GPU.
@@ -128,6 +129,9 @@ struct Driver {
   Function<std::size_t*, std::size_t*> memory_info{"cuMemGetInfo_v2"};
   Function<Address*, std::size_t> allocate{"cuMemAlloc_v2"};
   Function<Address> free{"cuMemFree_v2"};
+  Function<void**, std::size_t, unsigned> allocate_host{"cuMemHostAlloc"};
+  Function<Address*, void*, unsigned> host_address{"cuMemHostGetDevicePointer_v2"};
+  Function<void*> free_host{"cuMemFreeHost"};
   Function<void*, Address, std::size_t, Handle> copy_to_host{"cuMemcpyDtoHAsync_v2"};
   Function<Address, const void*, std::size_t, Handle> copy_from_host{"cuMemcpyHtoDAsync_v2"};
   Function<Address, Address, std::size_t, Handle> copy{"cuMemcpyDtoDAsync_v2"};

@@ -5,6 +5,8 @@
 #include <mutex>
 #include <utility>
 
+#include "taichi_like/core/launch/executor.h"
+
 namespace taichi_like::detail {
 namespace {
 
@@ -73,6 +75,37 @@ runtime::Address Context::scratch(std::size_t bytes) {
   return scratch_->address();
 }
 
+void Context::synchronize() {
+  if (cuda_ == nullptr) return;
+  device_->synchronize();
+  const std::scoped_lock lock(launch_mutex_);
+  deliver_reports();
+}
+
+void Context::deliver_reports() {
+  if (cuda_ == nullptr) return;
+  // The caller may hold the GIL. A thread that is launching delivers them itself.
+  std::unique_lock lock(launch_mutex_, std::try_to_lock);
+  if (!lock || !executor_) return;
+  Transcript transcript;
+  executor_->collect(transcript);
+  lock.unlock();
+  transcript.deliver(*this);
+}
+
+void Context::deliver_last_reports() noexcept {
+  const std::scoped_lock lock(launch_mutex_);
+  if (!executor_ || !executor_->has_log()) return;
+  try {
+    try {
+      synchronize();
+    } catch (const KernelFailure& failure) {
+      warn(failure.what());
+    }
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the GPU or the output is gone
+  }
+}
+
 void Context::write_output(std::string_view text) const {
   if (callbacks_.write_output) {
     callbacks_.write_output(text);
@@ -92,6 +125,7 @@ void Context::warn(std::string_view message) const {
 void Context::close() noexcept {
   const std::scoped_lock lock(launch_mutex_);
   if (!open_.exchange(false)) return;
+  deliver_last_reports();
   scratch_.reset();
   executor_.reset();
   device_->close();

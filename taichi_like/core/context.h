@@ -60,9 +60,11 @@ class Context : public std::enable_shared_from_this<Context> {
   // Held for the whole of a launch. Its holder may need the GIL for a callback, so a Python thread
   // must release the GIL before it blocks here (try_lock first).
   runtime::ForkSafeMutex& launch_mutex() { return launch_mutex_; }
-  // A hash of the seed, plus the launches so far that drew random numbers. Both need the launch
-  // mutex.
-  std::uint64_t random_counter() const { return random_counter_; }
+  // A hash of the seed, plus the launches so far that drew random numbers. Each forked child that
+  // inherits the context draws a sequence of its own. Both need the launch mutex.
+  std::uint64_t random_counter() const {
+    return random_counter_ + (runtime::fork_identity() - first_process_);
+  }
   void count_random_launches(std::uint64_t launches) { random_counter_ += launches; }
   // Device memory of at least `bytes`, with arbitrary contents. A larger request moves it.
   // Needs the launch mutex.
@@ -76,6 +78,14 @@ class Context : public std::enable_shared_from_this<Context> {
 
   // What kernel_profiler has recorded. Needs the launch mutex.
   std::vector<TaskTime>& profile() { return profile_; }
+
+  // Waits for all launches, then does as deliver_reports.
+  void synchronize();
+  // Shows what GPU launches have printed since, and throws KernelFailure for their first fault.
+  // For after each wait that gives the program a result.
+  void deliver_reports();
+  // For the end of a program: waits, and shows a fault as a warning.
+  void deliver_last_reports() noexcept;
 
   // Shows what a kernel printed, as it is.
   void write_output(std::string_view text) const;
@@ -102,6 +112,7 @@ class Context : public std::enable_shared_from_this<Context> {
   runtime::CudaDevice* cuda_ = nullptr;
   runtime::ForkSafeMutex launch_mutex_;
   std::uint64_t random_counter_ = 0;
+  std::uint64_t first_process_ = runtime::fork_identity();
   std::shared_ptr<runtime::Allocation> scratch_;
   std::shared_ptr<Executor> executor_;
   std::array<std::vector<std::weak_ptr<Field>>, 2> derivatives_;

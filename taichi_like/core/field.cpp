@@ -186,11 +186,12 @@ void Field::read(const std::vector<std::int64_t>& index, std::uint32_t first,
     context_->device().copy_to_host(bytes.data(), start, bytes.size());
     for (std::size_t k = 0; k < entries.size(); ++k)
       std::memcpy(&entries[k], &bytes[k * size], size);
-    return;
+    return context_->deliver_reports();
   }
   for (std::size_t k = 0; k < entries.size(); ++k) {
     context_->device().copy_to_host(&entries[k], start + k * layout_.component_stride * size, size);
   }
+  context_->deliver_reports();
 }
 
 void Field::write(const std::vector<std::int64_t>& index, std::uint32_t first,
@@ -219,6 +220,7 @@ void Field::copy_to_host(void* target) {
   if (is_sparse()) std::memset(target, 0, packed_bytes_);
   if (!is_packed_) return transfer(Transfer::kPack, target, true);
   context_->device().copy_to_host(target, address(), packed_bytes_);
+  context_->deliver_reports();
 }
 
 void Field::copy_from_host(const void* source) {

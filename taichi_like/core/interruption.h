@@ -1,5 +1,4 @@
-// Lets Ctrl-C stop a long parallel loop on the CPU. Signals belong to the process, and so does
-// this.
+// Lets Ctrl-C stop a long kernel on the CPU. Signals belong to the process, and so does this.
 #pragma once
 
 #include <atomic>

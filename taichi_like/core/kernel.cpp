@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include "codegen/assumptions.h"
 #include "codegen/autodiff/autodiff.h"
 #include "codegen/errors.h"
 #include "codegen/ir/printer.h"
@@ -19,6 +20,9 @@
 
 namespace taichi_like::detail {
 namespace {
+
+// After so many whose assumptions broke, a kernel gets code that assumes nothing.
+constexpr int kMostAssumingChoices = 3;
 
 // Room for one launch's values: on the stack unless there are unusually many.
 template <class T, std::size_t kUsual>
@@ -63,15 +67,16 @@ ExtremumTargets find_extremum_targets(const ir::Module& module) {
   return targets;
 }
 
-// What runs for one kind of array arguments: one variant, or whichever the autotuner picks.
+// What runs for one kind of arguments: one variant, or whichever the autotuner picks.
 struct Choice {
   std::vector<codegen::ArrayTraits> traits;
+  codegen::Assumptions assumptions;
   std::unique_ptr<Variant> fixed;
   std::unique_ptr<Autotuner> tuner;
 
   const Variant& next(Executor& executor) {
     if (tuner) return tuner->next(executor);
-    if (fixed->code == nullptr) fixed->code = &executor.code_for(*fixed);
+    if (fixed->code == nullptr) executor.compile(*fixed);
     return *fixed;
   }
   bool is_tuning() const { return tuner && !tuner->is_settled(); }
@@ -117,10 +122,10 @@ struct Kernel::State {
 
   std::unique_ptr<Variant> lower(codegen::PassOptions options,
                                  std::span<const codegen::ArrayTraits> traits,
-                                 codegen::Tuning tuning) const {
+                                 codegen::Tuning tuning, codegen::Assumptions& assumptions) const {
     options.check_bounds &= !original;
-    auto variant = std::make_unique<Variant>(codegen::lower(module, traits, options, tuning),
-                                             options.gpu, tuning);
+    auto variant = std::make_unique<Variant>(
+        codegen::lower(module, traits, options, tuning, assumptions), options.gpu, tuning);
     const ir::Signature& signature = variant->module.signature;
     variant->scratch_bytes = ir::scratch_bytes(signature);
     variant->arguments.resize(variant->plan.layout.size());
@@ -135,7 +140,23 @@ struct Kernel::State {
     return variant;
   }
 
-  Choice& choice_for(Executor& executor, std::span<const ArrayView> arrays) {
+  // The params, or zeros for want of them, and then each array's extents.
+  LaunchStorage<abi::Word, 64> inputs_of(std::span<const abi::Word> params,
+                                         std::span<const ArrayView> arrays) const {
+    const std::size_t param_count = module.signature.params.size();
+    std::size_t count = param_count;
+    for (const ArrayParameter& parameter : parameters) count += parameter.buffer->rank;
+    LaunchStorage<abi::Word, 64> inputs(count);
+    auto next = std::ranges::copy(params, inputs.span().begin()).out;
+    next = std::fill_n(next, param_count - params.size(), 0);
+    for (std::size_t k = 0; k < arrays.size(); ++k)
+      next = std::copy_n(arrays[k].shape.begin(), parameters[k].buffer->rank, next);
+    return inputs;
+  }
+
+  // With no params, it chooses for whichever ones suit the code best.
+  Choice& choice_for(Executor& executor, std::span<const abi::Word> params,
+                     std::span<const ArrayView> arrays) {
     LaunchStorage<codegen::ArrayTraits, 8> traits(arrays.size());
     classify_arrays(parameters, arrays, executor.options(), traits.span());
     for (codegen::ArrayTraits& hidden : traits.span().last(hidden_arrays())) {
@@ -143,14 +164,25 @@ struct Kernel::State {
       hidden.uncopyable |=
           executor.options().fixed_order;  // or a pool's size would choose the code
     }
+    const auto unknown = static_cast<std::uint32_t>(module.signature.params.size() - params.size());
+    int broken = 0;
     for (const auto& choice : choices) {
-      if (std::ranges::equal(choice->traits, traits.span())) return *choice;
+      if (!std::ranges::equal(choice->traits, traits.span())) continue;
+      if (choice->assumptions.empty() || unknown != 0 ||
+          choice->assumptions.hold(inputs_of(params, arrays).span())) {
+        return *choice;
+      }
+      ++broken;
     }
     if (exact) exact->require_apart(traits.span());
     auto choice = std::make_unique<Choice>();
     choice->traits.assign(traits.span().begin(), traits.span().end());
-    const auto lower_with = [this, options = executor.options(), kinds = choice->traits](
-                                codegen::Tuning tuning) { return lower(options, kinds, tuning); };
+    if (broken < kMostAssumingChoices)
+      choice->assumptions = {inputs_of(params, arrays).span(), unknown};
+    const auto lower_with = [this, options = executor.options(),
+                             &own = *choice](codegen::Tuning tuning) {
+      return lower(options, own.traits, tuning, own.assumptions);
+    };
     if (context->settings().autotune && !original) {
       choice->tuner = std::make_unique<Autotuner>(executor, lower_with);
     } else {
@@ -181,7 +213,7 @@ struct Kernel::State {
                                  std::span<const ArrayView> arrays, abi::Word random_key,
                                  std::size_t first_task, Transcript& transcript) {
     Executor& executor = Executor::of(*context);
-    Choice& choice = choice_for(executor, arrays);
+    Choice& choice = choice_for(executor, params, arrays);
     const Variant& variant = choice.next(executor);
     LaunchStorage<abi::Word, 128> storage(variant.arguments.size());
     const std::span<abi::Word> words = storage.span();
@@ -196,10 +228,9 @@ struct Kernel::State {
       launch.is_interruptible = !sparse->frees_blocks();  // a pool must not be left half sorted
     }
     executor.run(launch);
-    transcript.output += launch.transcript.output;
-    transcript.failure = launch.transcript.failure;
+    transcript.append(launch.transcript);
     if (launch.is_trial) choice.tuner->add_launch(executor, launch);  // it may end `variant`
-    if (!sparse || launch.end_task == 0 || !transcript.failure.empty()) return std::nullopt;
+    if (!sparse || launch.end_task == 0 || transcript.stopped) return std::nullopt;
     if (sparse->grow_if_short(variant, launch.end_task - 1)) return launch.end_task - 1;
     return launch.end_task < variant.plan.tasks.size() ? std::optional(launch.end_task)
                                                        : std::nullopt;
@@ -213,7 +244,7 @@ struct Kernel::State {
         memory.reserve();
         task = run(params, with_hidden(arrays).views, random_key, *task, transcript);
       }
-      if (!transcript.failure.empty()) memory.note_early_end();
+      if (transcript.stopped) memory.note_early_end();
       memory.require_no_failure();
     } catch (const OutOfMemoryError& error) {
       if (task) memory.note_early_end();
@@ -281,9 +312,9 @@ void Kernel::launch(std::span<const abi::Word> params, std::span<const ArrayView
       results[k] = ir::Constant::of_bits(signature.results[k], results[k]).bits;
     }
   }
+  context.executor()->collect(transcript);
   lock.unlock();
-  if (!transcript.output.empty()) context.write_output(transcript.output);
-  if (!transcript.failure.empty()) throw KernelFailure(transcript.failure);
+  transcript.deliver(context);
 }
 
 PreparedLaunch Kernel::prepare(std::span<const abi::Word> params,
@@ -293,7 +324,7 @@ PreparedLaunch Kernel::prepare(std::span<const abi::Word> params,
   Executor& executor = Executor::of(*state_->context);
   const State::AllArrays all = state_->with_hidden(arrays);
   arrays = all.views;
-  Choice& choice = state_->choice_for(executor, arrays);
+  Choice& choice = state_->choice_for(executor, params, arrays);
   const Variant& variant = choice.next(executor);
   PreparedLaunch launch{&variant, variant.arguments, state_->draws, !choice.is_tuning()};
   fill_arguments(variant, params, arrays, launch.arguments);
@@ -305,7 +336,7 @@ Inspection Kernel::inspect(std::span<const ArrayView> arrays) const {
   const std::scoped_lock lock(context.launch_mutex());
   context.require_open();
   Executor& executor = Executor::of(context);
-  const Choice& choice = state_->choice_for(executor, state_->with_hidden(arrays).views);
+  const Choice& choice = state_->choice_for(executor, {}, state_->with_hidden(arrays).views);
   const Variant& variant = choice.tuner ? choice.tuner->chosen() : *choice.fixed;
   const ir::Module& m = variant.module;
 

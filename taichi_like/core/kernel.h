@@ -55,7 +55,7 @@ struct ArrayView {
   const Field* owner = nullptr;                // of an ndarray
 };
 
-// A failed assert or bounds check. The text has the user's file and line.
+// A failed assert, or a fault such as a write out of range. The text has the user's file and line.
 class KernelFailure : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -106,7 +106,8 @@ class Kernel : public std::enable_shared_from_this<Kernel> {
 
   // Takes a word for each param and a view for each Array buffer, in order, and fills a word for
   // each result. Safe from any thread, and needs no interpreter lock. On CUDA it waits only for
-  // results, prints and host arrays. While this thread is capturing, it only records the launch.
+  // results, host arrays and sure prints, so it may throw an earlier launch's fault. While this
+  // thread is capturing, it only records the launch.
   void launch(std::span<const abi::Word> params, std::span<const ArrayView> arrays,
               std::span<abi::Word> results);
 

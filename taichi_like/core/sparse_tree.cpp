@@ -105,8 +105,10 @@ std::shared_ptr<Field> SparseTree::handle(NodeId node, Role role) {
   if (role == Role::kBlocks) shape.clear();
   if (role == Role::kListing)
     shape = {layout_.most_blocks(layout_[node].pool), layout_[node].cells};
+  ir::Buffer cells = logical_layout(ir::Type::I32, shape, element);
+  cells.trusted = true;  // its accesses are commands, which no pass may treat as memory
   auto made =
-      std::make_shared<Field>(context_, logical_layout(ir::Type::I32, shape, element), element,
+      std::make_shared<Field>(context_, std::move(cells), element,
                               FieldBinding{counters_, 0, nullptr, shared_from_this(), node, role});
   kept = made;
   return made;

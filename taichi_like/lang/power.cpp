@@ -2,8 +2,6 @@
 
 #include <cmath>
 
-#include "taichi_like/lang/messages.h"
-
 namespace taichi_like::detail {
 namespace {
 
@@ -55,16 +53,18 @@ Id integer_power(KernelBuilder& kernel, Id base, Id exponent) {
     magnitude = ir.unary(Op::Abs, ir.cast(is_wide ? Type::I64 : Type::I32, exponent));
   }
   magnitude = ir.cast(is_wide ? Type::U64 : Type::U32, magnitude);
-  const bool may_be_negative = ir.module().integer(is_negative) != 0;
-  if (may_be_negative && kernel.debug() && ir::is_integer(ir.type(base))) {
-    fail_if(kernel, is_negative,
-            {"an integer cannot be raised to the negative power ",
-             Printed{Value::scalar(type, exponent)}, ": convert the base with float()"});
-  }
   const auto known = ir.module().constant(magnitude);
   const Id result =
       known ? unrolled_power(ir, base, known->bits) : looped_power(ir, base, magnitude);
-  return may_be_negative ? ir.select(is_negative, reciprocal(ir, result), result) : result;
+  if (ir.module().integer(is_negative) == 0) return result;
+  if (ir::is_float(ir.type(base))) return ir.select(is_negative, reciprocal(ir, result), result);
+  // 1 and -1 are their own reciprocals.
+  const Id size = ir::is_signed(ir.type(base)) ? ir.unary(Op::Abs, base) : base;
+  const Id is_unit = ir.binary(Op::Eq, size, one(ir, ir.type(base)));
+  return ir.poison(
+      ir.binary(Op::Or, ir.unary(Op::Not, is_negative), is_unit), result,
+      {.texts = {
+           "an integer cannot be raised to a negative power: convert the base with float()"}});
 }
 
 Id float_power(KernelBuilder& kernel, Id base, Id exponent) {

@@ -1,6 +1,8 @@
 #include "taichi_like/api/context.h"
 
+#include "taichi_like/api/errors.h"
 #include "taichi_like/core/context.h"
+#include "taichi_like/core/kernel.h"
 
 namespace taichi_like {
 
@@ -12,7 +14,13 @@ const DeviceInfo& Context::device_info() const { return state_->device().info();
 
 MemoryStats Context::memory_stats() const { return state_->device().memory_stats(); }
 
-void Context::sync() const { state_->device().synchronize(); }
+void Context::sync() const {
+  try {
+    state_->synchronize();
+  } catch (const detail::KernelFailure& failure) {
+    throw AssertionError(failure.what());
+  }
+}
 
 void Context::empty_cache() const { state_->device().empty_cache(); }
 

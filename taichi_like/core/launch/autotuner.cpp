@@ -82,7 +82,7 @@ const Variant& Autotuner::next(Executor& executor) {
     }
   }
   Variant& winner = *variants_.front();
-  if (winner.code == nullptr) winner.code = &executor.code_for(winner);
+  if (winner.code == nullptr) executor.compile(winner);
   return winner;
 }
 
@@ -91,12 +91,12 @@ void Autotuner::compile_candidate(Executor& executor) {
   const std::size_t number = trials_->next();
   std::vector<bool> changes(chosen().plan.tasks.size());
   if (number == 0) {
-    variants_.front()->code = &executor.code_for(chosen());
+    executor.compile(*variants_.front());
   } else {
     try {
       auto variant = lower_(std::vector(changes.size(), candidates_[number]));
       std::vector<bool> found = changed_tasks(chosen(), *variant);
-      if (found != changes) variant->code = &executor.code_for(*variant);
+      if (found != changes) executor.compile(*variant);
       variants_[number] = std::move(variant);
       changes = std::move(found);
     } catch (const codegen::CompileError&) {

@@ -1,12 +1,11 @@
 // Runs tasks on the thread pool.
 #include <algorithm>
 #include <chrono>
-#include <mutex>
-#include <new>
 
 #include "runtime/cpu/flush_denormals.h"
 #include "runtime/cpu/private_scatter.h"
 #include "taichi_like/core/interruption.h"
+#include "taichi_like/core/launch/cpu_sink.h"
 #include "taichi_like/core/launch/executor.h"
 
 namespace taichi_like::detail {
@@ -19,25 +18,6 @@ constexpr int kFixedShares = 16;
 
 struct CpuCode final : Code {
   std::vector<abi::CpuTask> tasks;
-};
-
-struct Sink : abi::MessageSink {
-  explicit Sink(Launch& launch) : abi::MessageSink{receive}, launch(launch) {}
-
-  // Generated code cannot unwind, so a print that finds no memory is lost.
-  static void receive(abi::MessageSink* self, std::uint32_t message,
-                      const abi::Word* values) noexcept {
-    Sink& sink = *static_cast<Sink*>(self);
-    const std::scoped_lock lock(sink.mutex);
-    try {
-      sink.launch.transcript.add(sink.launch.variant.module.signature, message, values);
-    } catch (const std::bad_alloc&) {
-      sink.launch.transcript.output.clear();
-    }
-  }
-
-  Launch& launch;
-  std::mutex mutex;
 };
 
 codegen::Simd simd_of(CpuSimd setting) {
@@ -122,14 +102,16 @@ class CpuExecutor final : public Executor {
         scatter_(threads_, options().fixed_order ? kFixedShares : threads_.size()) {}
 
   void run(Launch& launch) override {
-    Sink sink(launch);
-    launch.arguments[abi::kMessagesWord] = runtime::address_of(&sink);
+    CpuSink sink(launch.variant.module.signature, launch.is_interruptible);
+    launch.arguments[abi::kMessagesWord] =
+        runtime::address_of(static_cast<abi::MessageSink*>(&sink));
     const auto& code = static_cast<const CpuCode&>(*launch.variant.code);
     const runtime::FlushDenormals flush;
     run_tasks(launch, [&](std::size_t k) {
       // This runs a serial task, and only measures a parallel one.
       const std::int64_t units = code.tasks[k](launch.arguments.data(), 0, 0, nullptr);
       if (units > 0) run_loop(launch, launch.variant.plan.tasks[k], code.tasks[k], units);
+      sink.flush(launch.transcript);
     });
   }
 

@@ -10,6 +10,7 @@
 #include "runtime/cuda/block_choice.h"
 #include "runtime/cuda/cuda_timer.h"
 #include "taichi_like/core/launch/executor.h"
+#include "taichi_like/core/launch/gpu_log.h"
 #include "taichi_like/core/launch/staged_arrays.h"
 
 namespace taichi_like::detail {
@@ -38,7 +39,7 @@ LaunchShape shape_of(const Variant& variant, std::size_t k, std::span<const abi:
   const codegen::TaskLaunch& task = variant.plan.tasks[k];
   const auto& code = static_cast<const CudaCode&>(*variant.code);
   std::uint32_t block = code.tasks[k].block;
-  if (task.loop == ir::kNoId) return {1, block};
+  if (task.loop == ir::kNoId || variant.module.plan(task.task).serial) return {1, block};
   const std::int64_t filling = code.tasks[k].resident_blocks * task.waves;
   if (!task.trips) return {static_cast<std::uint32_t>(filling), block};
   const std::int64_t trips = task.trips->evaluate(arguments);
@@ -79,48 +80,42 @@ class CudaExecutor final : public Executor {
     const Variant& variant = launch.variant;
     const auto& code = static_cast<const CudaCode&>(*variant.code);
     const StagedArrays staged(device_, launch);
-    if (!variant.module.signature.messages.empty()) launch.arguments[abi::kMessagesWord] = log();
     run_tasks(launch, [&](std::size_t k) {
       const auto [grid, block] = shape_of(variant, k, launch.arguments);
       if (grid == 0) return;
       device_.launch(code.tasks[k].function, grid, block, launch.arguments,
                      variant.module.signature.name);
-      if (variant.plan.tasks[k].reports) drain_log(launch);
+      if (!variant.plan.tasks[k].reports) return;
+      device_.synchronize();
+      collect(launch.transcript);
     });
     staged.copy_back();
   }
 
- private:
-  static constexpr std::size_t kWord = sizeof(abi::Word);
-
-  runtime::Address log() {
-    if (!log_)
-      log_ =
-          device_.allocate(sizeof(abi::MessageLog) + (abi::kLogWords * kWord), "the log of prints");
-    return log_->address();
+  void collect(Transcript& transcript) override {
+    if (!log_ || log_->collect(transcript)) return;
+    context_.warn(fmt::format("kernels printed more than {} values at once; the rest are lost",
+                              abi::kLogWords));
   }
 
-  void drain_log(Launch& launch) {
-    const ir::Signature& signature = launch.variant.module.signature;
-    abi::MessageLog header;
-    device_.copy_to_host(&header, log(), sizeof header);
-    if (header.used == 0 && header.failures == 0) return;
-    std::vector<abi::Word> records(std::min<std::size_t>(header.used, abi::kLogWords));
-    device_.copy_to_host(records.data(), log() + sizeof header, records.size() * kWord);
-    device_.fill_zero(log(), sizeof header + (records.size() * kWord));
+  bool has_log() const override { return log_.has_value(); }
 
-    const auto add = [&](const abi::Word* record) {
-      const auto message = static_cast<std::uint32_t>(record[0] - 1);
-      launch.transcript.add(signature, message, record + 1);
-      return 1 + signature.messages[message].types.size();
-    };
-    for (std::size_t at = 0; at < records.size() && records[at] != 0;) at += add(&records[at]);
-    if (header.failures != 0) add(header.first_failure.data());
-    if (header.used > abi::kLogWords) {
-      context_.warn(
-          fmt::format("kernel {} printed more than {} values in one loop; the rest are lost",
-                      signature.name, abi::kLogWords));
+ private:
+  void connect(Variant& variant) override {
+    const ir::Signature& signature = variant.module.signature;
+    bool speaks = false;
+    bool prints = false;
+    for (const ir::Instruction& at : variant.module.instructions) {
+      if (at.op != ir::Op::Report && at.op != ir::Op::Check && at.op != ir::Op::Recurse) continue;
+      speaks = true;
+      prints |= signature.messages[at.ref].kind == ir::Message::Kind::Print;
     }
+    if (!speaks) return;
+    if (!log_) log_.emplace(device_);
+    variant.messages = std::make_shared<const ir::Signature>(ir::Signature{
+        .name = signature.name, .messages = signature.messages, .frames = signature.frames});
+    variant.arguments[abi::kMessagesWord] = log_->address();
+    variant.arguments[abi::kReporterWord] = log_->add_reporter(variant.messages, prints);
   }
 
   double time(const std::function<void()>& run_task) override { return timer_.time(run_task); }
@@ -150,7 +145,7 @@ class CudaExecutor final : public Executor {
 
   runtime::CudaDevice& device_;
   runtime::CudaTimer timer_;
-  std::shared_ptr<runtime::Allocation> log_;
+  std::optional<GpuLog> log_;
 };
 
 }  // namespace

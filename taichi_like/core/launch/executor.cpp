@@ -61,13 +61,19 @@ std::string Executor::tuning_key(const Variant& variant) const {
 std::string Executor::machine_code(const Variant& variant, const std::string& text) {
   if (!disk_) return backend_.compile(variant.module, variant.plan);
   const codegen::Target& target = backend_.target();
-  const std::string key =
-      fmt::format("{} {} {} {} {}\n{}", target.processor, target.features, target.vector_bytes,
-                  target.stack_bytes, fmt::join(variant.plan.symbols, " "), text);
+  const std::string key = fmt::format("{} {} {} {} {} {}\n{}", target.processor, target.features,
+                                      target.vector_bytes, target.has_avx512, target.stack_bytes,
+                                      fmt::join(variant.plan.symbols, " "), text);
   if (auto kept = disk_->find(key)) return *std::move(kept);
   std::string code = backend_.compile(variant.module, variant.plan);
   disk_->store(key, code);
   return code;
+}
+
+void Executor::compile(Variant& variant) {
+  const Code& code = code_for(variant);
+  connect(variant);
+  variant.code = &code;
 }
 
 const Code& Executor::code_for(const Variant& variant) {

@@ -34,7 +34,8 @@ struct Variant {
   std::vector<ir::BufferId> arrays;  // the buffer of each array argument
   std::vector<abi::Word> arguments;  // with the fields' addresses filled in
   std::size_t scratch_bytes = 0;
-  const Code* code = nullptr;  // owned by the executor
+  const Code* code = nullptr;                     // owned by the executor
+  std::shared_ptr<const ir::Signature> messages;  // for a GPU's log, which may outlive this
 };
 
 // One run of a variant.
@@ -66,23 +67,30 @@ class Executor {
   // Where the cache keeps the autotuner's winners for this variant on this device.
   std::string tuning_key(const Variant& variant) const;
 
-  // The variant's code. Kernels with the same IR share it, whatever their fields' addresses.
-  const Code& code_for(const Variant& variant);
+  // Gives the variant its code. Kernels with the same IR share it, whatever their fields'
+  // addresses.
+  void compile(Variant& variant);
   // Runs the tasks in order, up to the first that fails.
   virtual void run(Launch& launch) = 0;
+  // Adds what has arrived from launches that were not waited for. After a wait, that is all.
+  virtual void collect(Transcript& /*transcript*/) {}
+  // Whether there may ever be anything to collect.
+  virtual bool has_log() const { return false; }
 
  protected:
   Executor(Context& context, codegen::Target target);
   // Loads what the backend compiled.
   virtual std::unique_ptr<Code> load(const Variant& variant, const std::string& compiled) = 0;
+  // Fills in the words through which its code reports, where they are the same in each launch.
+  virtual void connect(Variant& /*variant*/) {}
   // Calls `run_task`, waits for it, and gives the seconds that it took.
   virtual double time(const std::function<void()>& run_task) = 0;
 
   // Calls run_task(k) for each task up to the first that fails, timed if anyone wants that.
   template <class RunTask>
   void run_tasks(Launch& launch, RunTask run_task) {
-    for (std::size_t k = launch.first_task;
-         k < launch.end_task && launch.transcript.failure.empty(); ++k) {
+    for (std::size_t k = launch.first_task; k < launch.end_task && !launch.transcript.stopped;
+         ++k) {
       if (launch.is_trial || context_.settings().kernel_profiler) {
         note_time(launch, k, time([&] { run_task(k); }));
       } else {
@@ -94,6 +102,7 @@ class Executor {
   Context& context_;
 
  private:
+  const Code& code_for(const Variant& variant);
   std::string machine_code(const Variant& variant, const std::string& text);
   void note_time(Launch& launch, std::size_t task, double seconds);
 

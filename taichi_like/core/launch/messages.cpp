@@ -5,6 +5,9 @@
 
 #include <cctype>
 
+#include "taichi_like/core/context.h"
+#include "taichi_like/core/kernel.h"
+
 namespace taichi_like::detail {
 namespace {
 
@@ -40,19 +43,38 @@ std::string trace(const ir::Signature& signature, ir::Location location) {
 
 }  // namespace
 
-void Transcript::add(const ir::Signature& signature, std::uint32_t number,
-                     const abi::Word* values) {
+std::string text_of(const ir::Signature& signature, std::uint32_t number, const abi::Word* values) {
   const ir::Message& message = signature.messages.at(number);
-  const bool fails = message.kind == ir::Message::Kind::Failure;
-  if (fails && !failure.empty()) return;
-  std::string& text = fails ? failure : output;
-  text += message.texts.front();
+  std::string text = message.texts.front();
   for (std::size_t k = 0; k < message.types.size(); ++k) {
     text += format_value(ir::Constant::of_bits(message.types[k], values[k]), message.formats[k]);
     text += message.texts[k + 1];
   }
-  if (fails)
+  if (message.kind != ir::Message::Kind::Print)
     text += fmt::format("\nin kernel `{}`{}", signature.name, trace(signature, message.location));
+  return text;
+}
+
+void Transcript::add(const ir::Signature& signature, std::uint32_t number,
+                     const abi::Word* values) {
+  const ir::Message::Kind kind = signature.messages.at(number).kind;
+  stopped |= kind == ir::Message::Kind::Failure;
+  if (kind == ir::Message::Kind::Print) {
+    output += text_of(signature, number, values);
+  } else if (failure.empty()) {
+    failure = text_of(signature, number, values);
+  }
+}
+
+void Transcript::append(const Transcript& later) {
+  if (!later.output.empty()) output += later.output;
+  if (failure.empty() && !later.failure.empty()) failure = later.failure;
+  stopped |= later.stopped;
+}
+
+void Transcript::deliver(const Context& context) const {
+  if (!output.empty()) context.write_output(output);
+  if (!failure.empty()) throw KernelFailure(failure);
 }
 
 }  // namespace taichi_like::detail

@@ -8,13 +8,22 @@
 
 namespace taichi_like::detail {
 
-// What the tasks of a launch have said.
+class Context;
+
+// `values` has a word for each value of the message with that number. A failure or a fault ends
+// with its place in the source.
+std::string text_of(const ir::Signature& signature, std::uint32_t number, const abi::Word* values);
+
+// What some tasks have said.
 struct Transcript {
   std::string output;
-  std::string failure;  // the first, with its place in the source
+  std::string failure;   // the first failure or fault
+  bool stopped = false;  // a failure ended its task early, so no later one may run
 
-  // `values` has a word for each value of the message with that number.
   void add(const ir::Signature& signature, std::uint32_t number, const abi::Word* values);
+  void append(const Transcript& later);
+  // Shows the output, and throws KernelFailure for the failure.
+  void deliver(const Context& context) const;
 };
 
 }  // namespace taichi_like::detail

@@ -126,7 +126,8 @@ Address map_memory(Memory::Kind kind, std::size_t bytes) {
   if (pages == MAP_FAILED) std::abort();
   std::memset(pages, 0xab, std::min(bytes, kMiB));
   const Address address =
-      std::bit_cast<Address>(pages) | (kind == Memory::Kind::kManaged ? 0 : kDeviceOnly);
+      std::bit_cast<Address>(pages) |
+      (kind == Memory::Kind::kManaged || kind == Memory::Kind::kHost ? 0 : kDeviceOnly);
   gpu().memory[address] = {kind, bytes, kind == Memory::Kind::kPlain};
   return address;
 }

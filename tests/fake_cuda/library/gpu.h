@@ -35,7 +35,7 @@ inline constexpr int kConcurrentManagedAccess = 89;
 inline constexpr int kMemoryPools = 115;
 
 struct Memory {
-  enum class Kind : std::uint8_t { kPlain, kPooled, kManaged };
+  enum class Kind : std::uint8_t { kPlain, kPooled, kManaged, kHost };
 
   Kind kind;
   std::size_t bytes;
@@ -155,7 +155,7 @@ class Call {
 void* new_handle();
 // The primary context.
 void* primary_context();
-// Maps memory that is full of junk. Only managed addresses work on the host.
+// Maps memory that is full of junk. Only managed and host addresses work on the host.
 Address map_memory(Memory::Kind kind, std::size_t bytes);
 // Frees it; false if there is no such allocation.
 bool unmap_memory(Address address);

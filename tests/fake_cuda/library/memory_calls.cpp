@@ -1,4 +1,5 @@
-// Plain and managed memory, and copies.
+// Plain, managed and mapped host memory, and copies.
+#include <bit>
 #include <cstring>
 
 #include "tests/fake_cuda/library/gpu.h"
@@ -62,6 +63,22 @@ int cuMemFree_v2(Address address) {
   const Call call(__func__, Needs::kContext);
   return unmap_memory(address) ? call.result() : call.misuse("no such allocation");
 }
+
+int cuMemHostAlloc(void** memory, std::size_t bytes, unsigned flags) {
+  const Call call(__func__, Needs::kContext);
+  if (call.result()) return call.result();
+  if (bytes == 0 || flags != 2) return call.misuse("zero bytes, or not mapped for the device");
+  *memory = resolve(map_memory(Memory::Kind::kHost, bytes), bytes);
+  return 0;
+}
+
+int cuMemHostGetDevicePointer_v2(Address* address, void* memory, unsigned /*flags*/) {
+  const Call call(__func__, Needs::kContext);
+  *address = std::bit_cast<Address>(memory);
+  return gpu().memory.contains(*address) ? call.result() : call.misuse("no such allocation");
+}
+
+int cuMemFreeHost(void* memory) { return cuMemFree_v2(std::bit_cast<Address>(memory)); }
 
 int cuMemAdvise(Address address, std::size_t bytes, int advice, int /*device*/) {
   const Call call(__func__, Needs::kContext);

@@ -1,0 +1,267 @@
+#include "codegen/analysis/dependences.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "codegen/analysis/affine.h"
+#include "codegen/analysis/cooperation.h"
+
+namespace taichi_like::codegen {
+namespace {
+
+using namespace ir;
+using Forms = std::vector<Linear>;  // one for each index
+
+// Of one buffer. An unrolled loop with more distinct accesses than this is no simple recurrence.
+constexpr std::size_t kMaxPairs = 1 << 16;
+
+Wide common_divisor(Wide a, Wide b) { return b == 0 ? std::max(a, -a) : common_divisor(b, a % b); }
+
+class Finder {
+ public:
+  Finder(const Module& module, Id loop, const Uses& uses, Prover& prover, Assumptions& assumptions)
+      : m_(module),
+        loop_(loop),
+        uses_(uses),
+        prover_(prover),
+        assumptions_(assumptions),
+        sharing_(module, loop),
+        footprint_(sharing_.footprint()),
+        affine_(module, loop, sharing_) {}
+
+  std::optional<Dependence> run() {
+    if (sharing_.long_axes() == 0) return std::nullopt;
+    for (const auto& [id, accesses] : footprint_.accesses()) {
+      const Buffer& buffer = m_.buffer(id);
+      if (!is_users_memory(buffer) || footprint_.writes(accesses).empty()) continue;
+      if (buffer.may_alias)
+        return Dependence{"it writes an array argument that overlaps another, or itself"};
+      for (const Values& group : footprint_.disjoint_groups(accesses)) {
+        if (footprint_.is_owned(group)) continue;
+        if (auto description = study(distinct(group))) return Dependence{*description, free_axes()};
+      }
+    }
+    return std::nullopt;
+  }
+
+ private:
+  struct Site {
+    Id id;
+    Forms forms;
+    std::vector<Affine::Test> tests;
+  };
+
+  std::vector<Site> distinct(Ids accesses) const {
+    std::vector<Site> sites;
+    std::set<Values> seen;
+    for (const Id id : accesses) {
+      const Access access = m_.access(id);
+      Site site{id, {}, affine_.tests_around(id)};
+      Values key(access.indices.begin(), access.indices.end());
+      key.insert(key.end(), {access.component, access.count, static_cast<Id>(m_.op(id))});
+      for (const auto [comparison, truth] : site.tests)
+        key.push_back((2 * comparison) + (truth ? 1 : 0));
+      if (!seen.insert(std::move(key)).second) continue;
+      for (const Id index : access.indices) site.forms.push_back(affine_.form_of(index));
+      sites.push_back(std::move(site));
+    }
+    return sites;
+  }
+
+  std::optional<std::string> study(const std::vector<Site>& sites) {
+    std::array<std::vector<std::pair<const Site*, const Site*>>, 2> by_side;
+    std::size_t pairs = 0;
+    for (const Site& write : sites) {
+      if (m_.op(write.id) == Op::Load) continue;
+      for (const Site& read : sites) {
+        if (m_.op(read.id) == Op::Store || m_.op(read.id) == m_.op(write.id)) continue;
+        if (++pairs > kMaxPairs) return std::nullopt;
+        if (footprint_.are_disjoint(write.id, read.id)) continue;
+        if (share_a_place(write, read)) return describe(write, read, "other iterations");
+        if (const int side = side_of(write, read)) by_side[side > 0].emplace_back(&write, &read);
+      }
+    }
+    if (by_side[0].empty() == by_side[1].empty()) return std::nullopt;
+    for (const auto& [write, read] : by_side[by_side[0].empty()]) {
+      if (!are_apart(*write, *read))
+        return describe(*write, *read,
+                        by_side[0].empty() ? "an earlier iteration" : "a later iteration");
+    }
+    return std::nullopt;
+  }
+
+  std::string describe(const Site& write, const Site& read, std::string_view when) const {
+    const std::string& name = m_.buffer(m_[write.id].ref).name;
+    return fmt::format("line {} reads {} where line {} writes it in {}", m_[read.id].location.line,
+                       name.empty() ? "a variable" : fmt::format("`{}`", name),
+                       m_[write.id].location.line, when);
+  }
+
+  // The two sides of each equality that encloses both accesses.
+  std::vector<std::pair<Id, Id>> common_equalities(const Site& a, const Site& b) const {
+    std::vector<std::pair<Id, Id>> found;
+    for (const Affine::Test& test : a.tests) {
+      const Op op = m_.op(test.comparison);
+      const bool is_equality = test.truth ? op == Op::Eq : op == Op::Ne || op == Op::Cast;
+      if (!is_equality || std::ranges::count(b.tests, test) == 0) continue;
+      const Ids sides = m_.operands(test.comparison);
+      found.emplace_back(sides.front(), op == Op::Cast ? kNoId : sides.back());
+    }
+    return found;
+  }
+
+  // The axes on which a test such as `i == 0` lets one index alone get to the accesses.
+  Axes pinned_axes(const Site& a, const Site& b) const {
+    Axes pinned = 0;
+    for (const auto& [left, right] : common_equalities(a, b)) {
+      const Linear gap = affine_.form_of(left).minus(affine_.form_of(right));
+      if (!affine_.is_affine(gap) || gap.terms.size() != affine_.offset_of(gap).terms.size() + 1)
+        continue;
+      for (std::uint32_t axis = 0; axis < m_.rank(loop_); ++axis)
+        pinned |= affine_.scale(gap, axis) != 0 ? Axes{1} << axis : 0;
+    }
+    return pinned;
+  }
+
+  bool share_a_place(const Site& write, const Site& read) const {
+    const Axes shared = sharing_.shared_along(write.id) & sharing_.shared_along(read.id);
+    const auto are_equal = [&](Id a, Id b) { return are_same_value(m_, a, b); };
+    return shared != 0 && (shared & ~pinned_axes(write, read)) != 0 &&
+           std::ranges::equal(m_.access(write.id).indices, m_.access(read.id).indices, are_equal);
+  }
+
+  // Positive if the read is of what an earlier iteration writes, and negative for a later one.
+  // Zero for the same iteration, or if that is not known.
+  int side_of(const Site& write, const Site& read) {
+    for (std::uint32_t axis = 0; axis < m_.rank(loop_); ++axis) {
+      const auto moving = std::ranges::find_if(
+          write.forms, [&](const Linear& form) { return affine_.scale(form, axis) != 0; });
+      if (moving == write.forms.end()) continue;
+      const Linear& other = read.forms[moving - write.forms.begin()];
+      if (!affine_.is_affine(*moving) || affine_.is_fixed(other)) return 0;
+      const Linear lead = moving->minus(other).times(affine_.scale(*moving, axis) > 0 ? 1 : -1);
+      if (lead == Linear{}) continue;
+      // The two sides of x[i - k] and x[i + k] are opposite, whatever the sign of k.
+      if (affine_.is_fixed(lead))
+        return (lead.terms.empty() ? lead.constant : lead.terms.begin()->second) > 0 ? 1 : -1;
+      if (is_proven(prover_.not_negative(lead, kWhileCompiling))) return 1;
+      return is_proven(prover_.not_negative(lead.times(-1), kWhileCompiling)) ? -1 : 0;
+    }
+    return 0;
+  }
+
+  // Whether no two iterations meet through these accesses after all.
+  bool are_apart(const Site& write, const Site& read) {
+    Claim at_launch;
+    for (std::size_t k = 0; k < write.forms.size(); ++k) {
+      const Linear& written = write.forms[k];
+      const Linear lead = written.minus(read.forms[k]);
+      if (!affine_.is_affine(written)) continue;
+      if (steps_over(written, lead) || tests_keep_apart(write, read, written, lead)) return true;
+      // Two indices from memory, as in u[new[None], i] = u[old[None], i - 1], name two buffers.
+      const auto is_known = [&](const auto& term) {
+        return prover_.is_known(term.first, kBeforeLaunch);
+      };
+      if (affine_.is_fixed(written) && affine_.is_fixed(lead) &&
+          !std::ranges::all_of(lead.terms, is_known)) {
+        return true;
+      }
+      for (const Linear& gap : gaps_between(write, read, k)) {
+        if (is_proven(prover_.not_negative(gap, kWhileCompiling))) return true;
+        at_launch = either(at_launch, prover_.not_negative(gap, kBeforeLaunch));
+      }
+    }
+    return assumptions_.assume(m_, at_launch);
+  }
+
+  // As x[2 * i] and x[2 * i + 1] do.
+  bool steps_over(const Linear& written, const Linear& lead) const {
+    Wide step = 0;
+    for (std::uint32_t axis = 0; axis < m_.rank(loop_); ++axis)
+      step = common_divisor(step, affine_.scale(written, axis));
+    for (const auto& [value, coefficient] : lead.terms) step = common_divisor(step, coefficient);
+    return step != 0 && lead.constant % step != 0;
+  }
+
+  // Whether two iterations that lie `lead` apart cannot both pass a test around the accesses: an
+  // `i == 0`, or an `i % (2 * lead) == 0`.
+  bool tests_keep_apart(const Site& write, const Site& read, const Linear& written,
+                        const Linear& lead) const {
+    if (!affine_.is_fixed(lead) || lead == Linear{}) return false;
+    const Linear moving = written.minus(affine_.offset_of(written));
+    if (moving.terms.size() != 1) return false;
+    const auto [index, scale] = *moving.terms.begin();
+    if ((pinned_axes(write, read) & sharing_.axes_of(index)) != 0) return true;
+    std::size_t distances = 0;
+    for (std::size_t k = 0; k < write.forms.size(); ++k)
+      distances += write.forms[k] != read.forms[k] ? 1 : 0;
+    for (const auto& [left, right] : common_equalities(write, read)) {
+      const Op op = m_.op(left);
+      if ((op != Op::Mod && op != Op::And) || scale != 1 || distances != 1) continue;
+      const Linear position = affine_.form_of(m_.operand(left, 0));
+      const Linear period = affine_.form_of(m_.operand(left, 1)).plus(op == Op::And ? 1 : 0);
+      if (!affine_.is_affine(position) || !affine_.is_fixed(affine_.form_of(right)) ||
+          affine_.scale(position, index - loop_ - 1) != 1) {
+        continue;
+      }
+      if (period == lead.times(2) || period == lead.times(-2)) return true;
+      if (op == Op::Mod && period.terms.empty() && lead.terms.empty() && period.constant != 0 &&
+          lead.constant % period.constant != 0) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  // Forms of which any one, if not negative, keeps the k-th indices apart over the whole loop.
+  Forms gaps_between(const Site& write, const Site& read, std::size_t k) const {
+    Forms gaps;
+    const Linear& index = read.forms[k];
+    for (const bool lower : {true, false}) {
+      const Forms near =
+          affine_.is_affine(index) ? affine_.bounds(index, read.id, !lower) : Forms{index};
+      for (const Linear& edge : affine_.bounds(write.forms[k], write.id, lower)) {
+        for (const Linear& other : near)
+          gaps.push_back(edge.minus(other).times(lower ? 1 : -1).plus(-1));
+      }
+    }
+    return gaps;
+  }
+
+  Axes free_axes() const {
+    if (has_op(m_, loop_, Op::Report)) return 0;
+    Axes free = sharing_.long_axes();
+    for (const auto& [buffer, accesses] : footprint_.accesses()) {
+      for (const Values& group : footprint_.disjoint_groups(accesses)) {
+        if (footprint_.writes(group).empty() || only_accumulate(m_, group, uses_)) continue;
+        for (std::uint32_t axis = 0; axis < m_.rank(loop_); ++axis) {
+          if (!footprint_.is_owned_along(group, axis)) free &= ~(Axes{1} << axis);
+        }
+      }
+      if (m_.buffer(buffer).may_alias && !footprint_.writes(accesses).empty()) return 0;
+    }
+    return free;
+  }
+
+  const Module& m_;
+  Id loop_;
+  const Uses& uses_;
+  Prover& prover_;
+  Assumptions& assumptions_;
+  Sharing sharing_;
+  const Footprint& footprint_;
+  Affine affine_;
+};
+
+}  // namespace
+
+std::optional<Dependence> find_dependence(const Module& module, Id loop, const Uses& uses,
+                                          Prover& prover, Assumptions& assumptions) {
+  if (is_cooperative(module, loop)) return std::nullopt;
+  return Finder(module, loop, uses, prover, assumptions).run();
+}
+
+}  // namespace taichi_like::codegen
