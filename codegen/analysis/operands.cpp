@@ -31,6 +31,15 @@ Values steps_to(const Module& m, Id loop, Ids values) {
   return {found.begin(), found.end()};
 }
 
+Id first_term(const Module& m, Id condition, bool of_and) {
+  const Id branch = m[condition].ref;
+  if (m.op(condition) != Op::Result || m.op(branch) != Op::If) return kNoId;
+  const Id first = m.operand(branch, 0);
+  const Range short_cut = of_and ? m.second_region(branch) : m.first_region(branch);
+  const Id value = m.operand(short_cut.end, condition - m.result(branch, 0));
+  return value == first || m.integer(value) == (of_and ? 0 : 1) ? first : kNoId;
+}
+
 Values terms_of(const Module& m, Id condition) {
   const auto is_and = [&](Id id) { return m.op(id) == Op::And; };
   Values terms = with_operands(m, condition, is_and);

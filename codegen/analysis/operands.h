@@ -16,6 +16,10 @@ ir::Values with_operands(const ir::Module& module, ir::Id value,
 // They must come from pure instructions and loads alone.
 ir::Values steps_to(const ir::Module& module, ir::Id loop, ir::Ids values);
 
+// The left side of a condition that is an `if` for a short-circuit `and`, or else for an `or`.
+// kNoId if it is no such thing.
+ir::Id first_term(const ir::Module& module, ir::Id condition, bool of_and);
+
 // The terms of a condition that is an `and` of any depth; else the condition itself.
 ir::Values terms_of(const ir::Module& module, ir::Id condition);
 

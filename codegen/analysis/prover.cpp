@@ -5,6 +5,8 @@
 #include <set>
 #include <utility>
 
+#include "codegen/analysis/operands.h"
+
 namespace taichi_like::codegen {
 
 using namespace ir;
@@ -118,10 +120,15 @@ Id Prover::latest(const Linear& form) const {
   return std::ranges::max_element(form.terms, {}, order)->first;
 }
 
-void Prover::learn(const Linear& form) {
+void Prover::learn(const Linear& form, int depth) {
   if (form.terms.empty() || !form.is_modest()) return;
-  learnt_.push_back(latest(form));
-  facts_[learnt_.back()].push_back(form);
+  const Id value = learnt_.emplace_back(latest(form));
+  facts_[value].push_back(form);
+  // What `v.min() >= 0` says of a minimum holds for each entry.
+  const Wide coefficient = form.terms.at(value);
+  if (m_.op(value) != (coefficient > 0 ? Op::Min : Op::Max) || depth == kMaxFormDepth) return;
+  for (const Id operand : m_.operands(value))
+    learn(form.plus(form_of(operand).minus(Linear::of(value)), coefficient), depth + 1);
 }
 
 // As in `if i != 0`, where i is known not to be negative.
@@ -142,6 +149,8 @@ void Prover::learn(Id condition, bool truth, int depth) {
   if (op == (truth ? Op::And : Op::Or)) {
     for (const Id term : m_.operands(condition)) learn(term, truth, depth + 1);
   }
+  if (const Id first = first_term(m_, condition, truth); first != kNoId)
+    learn(first, truth, depth + 1);
   const auto sides = compared(m_, condition);
   if (!sides) return;
   // The front end keeps some truth values in wider integers.

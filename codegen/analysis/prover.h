@@ -54,7 +54,7 @@ class Prover {
   ir::Id latest(const Linear& form) const;
 
   void learn(ir::Id condition, bool truth, int depth);
-  void learn(const Linear& form);
+  void learn(const Linear& form, int depth = 0);
   void learn_not_zero(const Linear& form);
 
   Claim prove(const Linear& goal, int depth);

@@ -18,6 +18,7 @@ namespace {
 constexpr std::size_t kFewestPoints = 4;
 constexpr Id kMaxHoistingLoop = 2500;
 constexpr std::size_t kMaxHoistedClauses = 12;
+constexpr Id kMaxLightTask = 200;
 constexpr int kMaxIfsAroundPoint = 3;
 
 bool needs_checks(const Module& m, Id id) {
@@ -75,7 +76,7 @@ class RangeChecks::Stencils {
       }
     }
     // Lanes that walk along an axis would take the cold path at the end of every row.
-    if (!checks_.open_.contains(id) || checks_.covered_.contains(id) ||
+    if (!checks_.open_.contains(id) || checks_.covered_.contains(id) || !checks_.has_roots(id) ||
         (checks_.has_lanes_ && !checks_.is_scattered(id))) {
       return;
     }
@@ -83,7 +84,6 @@ class RangeChecks::Stencils {
     std::vector<std::int64_t> point;
     for (const Id index : m_.access(id).indices) {
       const Shifted split = peel(m_, index);
-      if (split.root == kNoId && checks_.open_.at(id)[roots.size()] != Ends::kNeither) return;
       roots.push_back(split.root);
       point.push_back(split.offset);
     }
@@ -132,7 +132,18 @@ void RangeChecks::study_task(Id task) {
         scattered_.insert(entry->first);
     }
   }
-  if (may_copy_) find_stencils(m_.first_region(task));
+  if (!may_copy_) return;
+  find_stencils(m_.first_region(task));
+  if (!has_lanes_ || m_[task].ref - task > kMaxLightTask) return;
+  // In so little code, a write under a mask would be much of the work.
+  for (auto entry = first; entry != open_.end(); ++entry) {
+    const Id id = entry->first;
+    if (m_.op(id) == Op::Load || covered_.contains(id) || !has_roots(id) ||
+        m_.buffer(bounding_buffer(m_, id)).forgiving) {
+      continue;
+    }
+    if (!fast_paths_.contains(id)) cover(id, fast_paths_[id] = {{id, m_.next(id)}});
+  }
 }
 
 void RangeChecks::study(Range range) {
@@ -221,6 +232,26 @@ void RangeChecks::hoist(Id id, const Claim& claim) {
   covered_.insert(id);
 }
 
+bool RangeChecks::has_roots(Id access) const {
+  const Ids indices = m_.access(access).indices;
+  for (std::size_t axis = 0; axis < indices.size(); ++axis) {
+    if (open_.at(access)[axis] != Ends::kNeither && m_.constant(indices[axis])) return false;
+  }
+  return true;
+}
+
+void RangeChecks::cover(Id access, FastPath& path) {
+  path.covered.insert(access);
+  covered_.insert(access);
+  for (std::uint32_t axis = 0; axis < open_.at(access).size(); ++axis) {
+    if (open_.at(access)[axis] == Ends::kNeither) continue;
+    const auto [root, offset] = peel(m_, m_.access(access).indices[axis]);
+    const FastPath::Axis key{bounding_buffer(m_, access), axis, root};
+    FastPath::Offsets& known = path.stencils.try_emplace(key, offset, offset).first->second;
+    known = {std::min(known.lowest, offset), std::max(known.highest, offset)};
+  }
+}
+
 void RangeChecks::find_stencils(Range range) {
   if (open_.lower_bound(range.begin) == open_.lower_bound(range.end)) return;
   const Stencils stencils(*this, range);
@@ -235,17 +266,7 @@ void RangeChecks::find_stencils(Range range) {
     }
     if (!overlaps) path = &(fast_paths_[first] = {stencil->range});
     path->range.end = std::max(path->range.end, stencil->range.end);
-    for (const Id access : stencil->accesses) {
-      path->covered.insert(access);
-      covered_.insert(access);
-      for (std::uint32_t axis = 0; axis < open_.at(access).size(); ++axis) {
-        if (open_.at(access)[axis] == Ends::kNeither) continue;
-        const auto [root, offset] = peel(m_, m_.access(access).indices[axis]);
-        const FastPath::Axis key{bounding_buffer(m_, access), axis, root};
-        FastPath::Offsets& known = path->stencils.try_emplace(key, offset, offset).first->second;
-        known = {std::min(known.lowest, offset), std::max(known.highest, offset)};
-      }
-    }
+    for (const Id access : stencil->accesses) cover(access, *path);
   }
   for (Id id = range.begin; id < range.end; id = m_.next(id)) {
     if (!is_region(m_.op(id))) continue;

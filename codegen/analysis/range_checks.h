@@ -57,6 +57,8 @@ class RangeChecks {
   template <class Prove>
   bool is_assumed(Prove prove);
   void hoist(ir::Id id, const Claim& claim);
+  bool has_roots(ir::Id access) const;
+  void cover(ir::Id access, FastPath& path);
   void find_stencils(ir::Range range);
 
   const ir::Module& m_;

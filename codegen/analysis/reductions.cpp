@@ -4,6 +4,8 @@
 #include <set>
 #include <utility>
 
+#include "codegen/analysis/operands.h"
+
 namespace taichi_like::codegen {
 namespace {
 
@@ -212,7 +214,7 @@ class Recogniser {
       const Id result = m_.result(owner, k);
       if (are_partials_of_one_load(other, values[k])) {
         partials_[result] = partials_.at(other);
-      } else if (is_if && challenges_.contains(other) && m_.integer(values[k]) == 0) {
+      } else if (challenges_.contains(other) && first_term(m_, result, true) != kNoId) {
         (challenges_[result] = challenges_.at(other)).is_exact = false;
       } else {
         spoil(other);

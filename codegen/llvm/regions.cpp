@@ -103,7 +103,9 @@ ValueList RegionEmitter::emit_cold_side(Id id, Range side, const ValueList& like
 // Tells LLVM to keep the hot values in registers around a side that prints or fails.
 void RegionEmitter::expect_no_report(llvm::BasicBlock* test, Range side, bool taken_if) const {
   for (Id id = side.begin; id < side.end; id = e_.m.next(id)) {
-    if (e_.m.op(id) == Op::Report) return expect(test, !taken_if);
+    const Op op = e_.m.op(id);
+    if (op == Op::Report || (op == Op::Check && e_.m.constant(e_.m.operand(id, 0))))
+      return expect(test, !taken_if);
   }
 }
 

@@ -50,13 +50,16 @@ class GuardAccesses : public Rewriter {
       return bind(id, out.boolean(true));
     if (!is_access(in.op(id))) return copy(id);
     const std::vector<Ends>* open = is_covered ? nullptr : checks_.open_ends(id);
-    open == nullptr ? write_access(id) : guard(id, *open);
+    open == nullptr ? void(write_access(id)) : guard(id, *open);
   }
 
   // A lane that runs alone has no part in the vector's partial sums.
-  void write_access(Id id) {
+  Values write_access(Id id) {
     const bool is_alone = is_cold_ && !gpu_ && in[id].strategy == Strategy::Register;
     copy_access(id, in[id].ref, is_alone ? Strategy::Shared : in[id].strategy);
+    Values results;
+    for (Id result = id + 1; result < in.next(id); ++result) results.push_back(map(result));
+    return results;
   }
 
   void guard(Id id, std::span<const Ends> open) {
@@ -72,17 +75,14 @@ class GuardAccesses : public Rewriter {
     const bool has_elements = !buffer.shape.empty() && std::ranges::count(buffer.shape, 0) == 0;
     if (in.op(id) == Op::Load && has_elements && checks_.is_scattered(id) && !is_cold_)
       return load_without_branch(id, indices, tests, inside);
-    if (in.op(id) != Op::Load && !buffer.forgiving && checked_.insert(inside).second) {
-      trail_.push_back(inside);
-      check_write(out, bounding, indices, inside);
-    }
-    Values results;
-    const Values zeros(in.next(id) - id - 1, out.integer(in.type(id), 0));
-    if (out.module().integer(inside) == 0) return bind_results(id, zeros);
     out.begin_if(inside);
-    write_access(id);
-    for (std::size_t k = 0; k < zeros.size(); ++k) results.push_back(map(in.result(id, k)));
-    bind_results(id, out.end_if(results, zeros));
+    const Values results = write_access(id);
+    out.begin_else();
+    if (in.op(id) != Op::Load && !buffer.forgiving && !checked_.contains(inside))
+      check_write(out, bounding, indices, out.boolean(false));
+    bind_results(id, out.end_if(results, Values(results.size(), out.integer(in.type(id), 0))));
+    if (in.op(id) != Op::Load && !buffer.forgiving && checked_.insert(inside).second)
+      trail_.push_back(inside);
   }
 
   // Reads an element that exists, and throws its value away.
