@@ -21,25 +21,28 @@ void forget_error() {
   PyErr_Clear();
 }
 
-// A borrowed value, or null. Looking first where the key last was spares the hashing.
-PyObject* entry_of(PyObject* dict, PyObject* key, Py_ssize_t& position) {
-  if (!PyDict_Check(dict)) return nullptr;
-  PyObject* found_key = nullptr;
-  PyObject* value = nullptr;
-  Py_ssize_t next = position;
-  if (position >= 0 && PyDict_Next(dict, &next, &found_key, &value) && found_key == key) {
-    return value;
-  }
-  PyObject* wanted = PyDict_GetItemWithError(dict, key);
+[[gnu::noinline]] PyObject* find_entry(PyObject* dict, PyObject* key, Py_ssize_t& position) {
+  PyObject* wanted = PyDict_Check(dict) ? PyDict_GetItemWithError(dict, key) : nullptr;
   if (wanted == nullptr || position < 0) return wanted;
   constexpr Py_ssize_t kLongestSearch = 1024;
-  for (next = 0; next < kLongestSearch && PyDict_Next(dict, &next, &found_key, &value);) {
-    if (found_key != key) continue;
+  PyObject* found = nullptr;
+  for (Py_ssize_t next = 0; next < kLongestSearch && PyDict_Next(dict, &next, &found, nullptr);) {
+    if (found != key) continue;
     position = next - 1;
     return wanted;
   }
   position = -1;  // the dict is long, or holds an equal key that is another object
   return wanted;
+}
+
+// A borrowed value, or null. Looking first where the key last was spares the hashing.
+[[gnu::always_inline]] inline PyObject* entry_of(PyObject* dict, PyObject* key,
+                                                 Py_ssize_t& position) {
+  PyObject* found = nullptr;
+  PyObject* value = nullptr;
+  Py_ssize_t next = position;
+  if (PyDict_Next(dict, &next, &found, &value) && found == key) return value;
+  return find_entry(dict, key, position);
 }
 
 PyObject* item_of(PyObject* sequence, Py_ssize_t index) {
@@ -131,6 +134,25 @@ Guards::Guards(py::handle steps) {
     }
     register_count_ += step.is_read();
   }
+  find_shortcuts();
+}
+
+void Guards::find_shortcuts() {
+  std::uint32_t reads = 0;
+  for (std::size_t k = 0; k < steps_.size(); reads += steps_[k++].is_read()) {
+    const auto is_followed_by = [&](std::size_t distance, Op op) {
+      return k + distance < steps_.size() && steps_[k + distance].op == op &&
+             steps_[k + distance].input == reads;
+    };
+    if (steps_[k].op != Op::kEntry) continue;
+    if (is_followed_by(1, Op::kIs) || is_followed_by(1, Op::kEqual)) {
+      steps_[k].shortcut = Shortcut::kSameObject;
+    } else if (is_followed_by(1, Op::kType) && is_followed_by(2, Op::kParameter) &&
+               steps_[k + 1].operand == reinterpret_cast<PyObject*>(&PyFloat_Type) &&
+               static_cast<ir::Type>(steps_[k + 2].number) == ir::Type::F64) {
+      steps_[k].shortcut = Shortcut::kFloat;
+    }
+  }
 }
 
 inline bool Guards::Step::is_alive() const {
@@ -209,9 +231,27 @@ std::vector<py::object> Guards::weak_references() const {
 
 bool Guards::hold(std::span<PyObject* const> arguments, Words& hidden) const {
   Registers registers(register_count_);
-  for (const Step& step : steps_) {
-    if (step.is_read() ? registers.take(read(step, arguments, registers))
-                       : check(step, registers, hidden)) {
+  const Step* const end = steps_.data() + steps_.size();
+  for (const Step* step = steps_.data(); step != end; ++step) {
+    // Most guards are a dict's entry that is still the very object, or a float to pass on.
+    if (step->shortcut != Shortcut::kNone) {
+      PyObject* value = entry_of(registers[step->input], step->operand, step->number);
+      if (step->shortcut == Shortcut::kSameObject && value == step[1].operand &&
+          step[1].is_alive()) {
+        registers.take(Py_NewRef(value));
+        step += 1;
+        continue;
+      }
+      if (step->shortcut == Shortcut::kFloat && value != nullptr && PyFloat_CheckExact(value)) {
+        registers.take(Py_NewRef(value));
+        hidden.add() = std::bit_cast<abi::Word>(PyFloat_AS_DOUBLE(value));
+        step += 2;
+        continue;
+      }
+      forget_error();
+    }
+    if (step->is_read() ? registers.take(read(*step, arguments, registers))
+                        : check(*step, registers, hidden)) {
       continue;
     }
     forget_error();

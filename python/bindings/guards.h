@@ -53,8 +53,12 @@ class Guards {
     kParameter,
   };
 
+  // For a kEntry and the checks that follow it.
+  enum class Shortcut : std::uint8_t { kNone, kSameObject, kFloat };
+
   struct Step {
     Op op;
+    Shortcut shortcut = Shortcut::kNone;
     std::uint32_t input = 0;
     PyObject* operand = nullptr;  // lives as long as `kept`, or as what that refers to weakly
     bool is_weak = false;
@@ -68,6 +72,7 @@ class Guards {
   };
   class Registers;
 
+  void find_shortcuts();
   static PyObject* read(const Step& step, std::span<PyObject* const> arguments,
                         const Registers& registers);
   static bool check(const Step& step, const Registers& registers, Words& hidden);

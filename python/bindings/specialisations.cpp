@@ -36,28 +36,36 @@ Specialisations::~Specialisations() { all_live().erase(this); }
 std::shared_ptr<Specialisation> Specialisations::Holder::use(Arguments arguments, Words& hidden) {
   std::shared_ptr<Specialisation> found = held;
   if (!found || !found->context->is_open()) return nullptr;
-  const std::uint64_t earlier_use = std::exchange(last_use, next_use());
-  if (found->guards.empty() || found->guards.hold(arguments, hidden)) return found;
-  last_use = earlier_use;
-  return nullptr;
+  last_use = next_use();
+  if (!found->guards.empty() && !found->guards.hold(arguments, hidden)) found.reset();
+  return found;
 }
 
+// Guards can run Python code, which can change the table. The usual case touches nothing after
+// them, and so need not keep the entry alive.
 std::shared_ptr<Specialisation> Specialisations::find(KeyWords key, Arguments arguments,
                                                       Words& hidden) const {
-  const auto place = table_->find(key);
+  auto place = table_->find(key);
   if (place == table_->end()) return nullptr;
-  // Guards can run Python code, which can change the table.
+  Entry& first = *place->second;
+  const std::size_t latest = first.latest;
+  const std::size_t expected = first.latest = first.candidates[latest].successor;
+  if (auto found = first.candidates[expected].holder->use(arguments, hidden)) return found;
+
+  place = table_->find(key);
+  if (place == table_->end() || place->second.get() != &first) return nullptr;
   const std::shared_ptr<Entry> entry = place->second;
   std::vector<Candidate>& candidates = entry->candidates;
-  const std::size_t latest = entry->latest;
-  const std::size_t expected = candidates[latest].successor;
-  for (std::size_t tries = 0; tries <= candidates.size(); ++tries) {
-    const std::size_t k = tries == 0 ? expected : tries - 1;
-    if (tries != 0 && k == expected) continue;
-    if (auto found = std::shared_ptr(candidates[k].holder)->use(arguments, hidden)) {
-      entry->latest = candidates[latest].successor = k;
+  entry->latest = std::min(latest, candidates.size() - 1);
+  for (std::size_t k = 0; k < candidates.size(); ++k) {
+    if (k == expected) continue;
+    const std::shared_ptr<Holder> holder = candidates[k].holder;
+    const std::uint64_t earlier_use = holder->last_use;
+    if (auto found = holder->use(arguments, hidden)) {
+      entry->latest = candidates[entry->latest].successor = k;
       return found;
     }
+    holder->last_use = earlier_use;
   }
   return nullptr;
 }

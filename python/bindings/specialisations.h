@@ -65,7 +65,7 @@ class Specialisations {
     std::vector<pybind11::object> watches;
     std::uint64_t last_use = 0;
 
-    // Null unless it suits the call.
+    // Null unless it suits the call. The guards may end the holder's life.
     std::shared_ptr<Specialisation> use(Arguments arguments, Words& hidden);
   };
   struct Candidate {
