@@ -238,6 +238,8 @@ class Call {
     for (std::size_t k = 0; k < parameters_.size(); ++k) {
       if (parameters_[k].passing != Passing::kTemplate) continue;
       add_template(call.key_by_type, arguments_[k], known.numbering(), &call.identities);
+      call.has_values |= call.identities.empty() || call.identities.back().ptr() != arguments_[k] ||
+                         !PyType_SUPPORTS_WEAKREFS(Py_TYPE(arguments_[k]));
     }
     for (const Array& array : arrays_.span()) add_array(call.key_by_type, array.kind);
     if (auto shared = known.share(key.span(), call, arguments_, hidden_)) return shared;

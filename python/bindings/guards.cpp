@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "python/bindings/convert.h"
+#include "python/bindings/expr.h"
 
 namespace taichi_like::python {
 namespace {
@@ -84,6 +85,20 @@ bool is_like_array(PyObject* value, PyObject* expected, bool compares_contents) 
   const py::array packed =
       given.flags() & py::array::c_style ? given : py::array::ensure(given, py::array::c_style);
   return packed && std::memcmp(packed.data(), wanted.data(), wanted.nbytes()) == 0;
+}
+
+// sys.setprofile could not put back a profiler that is written in C, as cProfile is.
+py::object call_with_profiler(const py::object& profiler, const py::object& call) {
+  const PyThreadState& thread = *PyThreadState_Get();
+  const Py_tracefunc outer = thread.c_profilefunc;
+  const auto outer_state = py::reinterpret_borrow<py::object>(thread.c_profileobj);
+  py::module_::import("sys").attr("setprofile")(profiler);
+  PyObject* result = PyObject_CallNoArgs(call.ptr());
+  {
+    const py::error_scope pending;
+    PyEval_SetProfile(outer, outer_state.ptr());
+  }
+  return checked(result);
 }
 
 }  // namespace
@@ -279,6 +294,20 @@ py::dict Guards::compare(std::span<PyObject* const> arguments,
     if (!holds && step.is_read()) break;
   }
   return verdicts;
+}
+
+void bind_guards(py::module_& module) {
+  module.def("call_with_profiler", call_with_profiler);
+  // A parameter is valid in every region, unlike the Expr that one use makes of it.
+  module.def("add_hidden_parameter", [](ir::Type type) {
+    current_builder().ir().add_param(type);
+    return current_builder().ir().signature().params.size() - 1;
+  });
+  module.def("parameter_at", [](std::uint32_t position) {
+    ir::Builder& builder = current_builder().ir();
+    const ir::Id parameter = builder.param(position);
+    return detail::Value::scalar(builder.type(parameter), parameter);
+  });
 }
 
 }  // namespace taichi_like::python

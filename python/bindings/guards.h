@@ -81,4 +81,7 @@ class Guards {
   std::size_t register_count_ = 0;
 };
 
+// Adds what the translator needs to make guards and hidden arguments.
+void bind_guards(pybind11::module_& module);
+
 }  // namespace taichi_like::python

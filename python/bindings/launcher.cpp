@@ -171,16 +171,6 @@ void bind_launcher(py::module_& module) {
   py::class_<Version>(module, "Version").def("watch", [](const Version& self) {
     return Watch{self.specialisation->guards, self.hidden};
   });
-  // A parameter is valid in every region, unlike the Expr that one use makes of it.
-  module.def("add_hidden_parameter", [](ir::Type type) {
-    current_builder().ir().add_param(type);
-    return current_builder().ir().signature().params.size() - 1;
-  });
-  module.def("parameter_at", [](std::uint32_t position) {
-    ir::Builder& builder = current_builder().ir();
-    const ir::Id parameter = builder.param(position);
-    return detail::Value::scalar(builder.type(parameter), parameter);
-  });
   module.def("forget_specialisations", Specialisations::forget_all);
   module.def("forget_users", Specialisations::forget_users);
 }

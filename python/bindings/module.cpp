@@ -5,6 +5,7 @@
 #include "python/bindings/capture.h"
 #include "python/bindings/errors.h"
 #include "python/bindings/foreign_arrays.h"
+#include "python/bindings/guards.h"
 #include "python/bindings/language.h"
 #include "python/bindings/launcher.h"
 #include "python/bindings/raster.h"
@@ -23,6 +24,7 @@ PYBIND11_MODULE(_core, module) {
   taichi_like::python::bind_language(module);
   taichi_like::python::bind_sparse(module);
   taichi_like::python::bind_launcher(module);
+  taichi_like::python::bind_guards(module);
   taichi_like::python::bind_capture(module);
   taichi_like::python::bind_autodiff(module);
   taichi_like::python::bind_raster(module);

@@ -13,6 +13,8 @@ namespace py = pybind11;
 
 // Far more than a ring of buffers needs. Beyond it, the least recently used is dropped.
 constexpr std::size_t kMostUnderOneKey = 128;
+// At least so many are kept, and at most twice as many.
+constexpr std::size_t kMostKeysWithValues = 1024;
 // These outlive their template arguments, for equal objects to share.
 constexpr std::size_t kMostShared = 8;
 
@@ -75,7 +77,7 @@ std::shared_ptr<Specialisation> Specialisations::share(KeyWords key, NewCall& ca
   for (const std::shared_ptr<Holder>& holder : std::vector(newest_.begin(), newest_.end())) {
     if (!std::ranges::equal(holder->key_by_type, call.key_by_type.span())) continue;
     if (auto found = holder->use(arguments, hidden)) {
-      enter(key, call.identities, holder);
+      enter(key, call, holder);
       return found;
     }
   }
@@ -96,7 +98,7 @@ void Specialisations::add(KeyWords key, NewCall& call, std::shared_ptr<Specialis
   holder->held = std::move(made);
   holder->key_by_type.assign(call.key_by_type.span().begin(), call.key_by_type.span().end());
   holder->last_use = next_use();
-  enter(key, call.identities, holder);
+  enter(key, call, holder);
   if (call.identities.empty()) return;
   newest_.push_front(holder);
   if (newest_.size() <= kMostShared) return;
@@ -105,8 +107,8 @@ void Specialisations::add(KeyWords key, NewCall& call, std::shared_ptr<Specialis
 }
 
 // Candidates are replaced in place and never removed, so positions stay valid.
-void Specialisations::enter(KeyWords key, const Identities& identities,
-                            std::shared_ptr<Holder> holder) {
+void Specialisations::enter(KeyWords key, const NewCall& call, std::shared_ptr<Holder> holder) {
+  if (call.has_values && ++new_keys_ == kMostKeysWithValues) drop_old_keys();
   const std::vector<std::uint64_t> words(key.begin(), key.end());
   auto entry = std::make_shared<Entry>();
   if (const auto known = table_->find(key); known != table_->end()) {
@@ -115,10 +117,11 @@ void Specialisations::enter(KeyWords key, const Identities& identities,
     const py::cpp_function forget([words, weak = std::weak_ptr(table_)](py::handle /*reference*/) {
       if (const auto live = weak.lock()) const auto dropped = live->extract(words);
     });
-    for (const py::object& object : identities) {
+    for (const py::object& object : call.identities) {
       entry->watches.push_back(
           PyType_SUPPORTS_WEAKREFS(Py_TYPE(object.ptr())) ? py::weakref(object, forget) : object);
     }
+    entry->has_values = call.has_values;
     table_->emplace(words, entry);
   }
   std::vector<Candidate>& candidates = entry->candidates;
@@ -132,6 +135,24 @@ void Specialisations::enter(KeyWords key, const Identities& identities,
   std::swap(stalest->holder, holder);
   stalest->successor = position;
   entry->latest = candidates[entry->latest].successor = position;
+}
+
+void Specialisations::drop_old_keys() {
+  new_keys_ = 0;
+  std::vector<std::pair<std::uint64_t, Table::iterator>> by_use;
+  for (auto place = table_->begin(); place != table_->end(); ++place) {
+    const Entry& entry = *place->second;
+    if (entry.has_values)
+      by_use.emplace_back(entry.candidates[entry.latest].holder->last_use, place);
+  }
+  if (by_use.size() <= kMostKeysWithValues) return;
+  std::ranges::sort(by_use, std::greater(), [](const auto& pair) { return pair.first; });
+  std::vector<Table::node_type> dropped;
+  for (const auto& [use, place] : std::span(by_use).subspan(kMostKeysWithValues)) {
+    dropped.push_back(table_->extract(place));
+  }
+  // A value that comes again gets a new number, and so a new key.
+  if (numbering_.size() >= 2 * kMostKeysWithValues) numbering_.clear();
 }
 
 void Specialisations::forget_all() {

@@ -29,6 +29,7 @@ struct Specialisation {
 struct NewCall {
   Key key_by_type;  // with each object's type in place of its address
   Identities identities;
+  bool has_values = false;  // whose number, unlike that of live objects, has no bound
 };
 
 // Guarded by the GIL.
@@ -75,6 +76,7 @@ class Specialisations {
   struct Entry {
     std::vector<Candidate> candidates;
     std::size_t latest = 0;
+    bool has_values = false;
     std::vector<pybind11::object> watches;  // weak references to the key's objects, if they allow
   };
   struct KeyOrder {
@@ -86,10 +88,12 @@ class Specialisations {
   // Dropping a specialisation can run Python code, so each is taken out first.
   using Table = std::map<std::vector<std::uint64_t>, std::shared_ptr<Entry>, KeyOrder>;
 
-  void enter(KeyWords key, const Identities& identities, std::shared_ptr<Holder> holder);
+  void enter(KeyWords key, const NewCall& call, std::shared_ptr<Holder> holder);
+  void drop_old_keys();
 
   std::shared_ptr<Table> table_ = std::make_shared<Table>();
   std::deque<std::shared_ptr<Holder>> newest_;
+  std::size_t new_keys_ = 0;  // with values, since the old ones were last dropped
   pybind11::dict numbering_;
 };
 

@@ -113,8 +113,15 @@ class Snapshot:
     """All that some code can reach, before it runs."""
 
     def __init__(self, reach: Reach) -> None:
-        accesses = reach.accesses if reach.may_change else []
-        self._states = [(access, _state_of(access)) for access in accesses]
+        self._reach = reach
+        self._states: list[tuple[Access, Any]] = []
+        self.extend()
+
+    def extend(self) -> None:
+        """Adds what has been reached since."""
+        if self._reach.may_change:
+            added = self._reach.accesses[len(self._states) :]
+            self._states += [(access, _state_of(access)) for access in added]
 
     def changes(self) -> Iterator[Change]:
         """Since it was taken."""

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from taichi_like._core import Expr
-from taichi_like._matrix import Matrix
+from taichi_like._matrix import Matrix, NotAValue
 from taichi_like._struct import Struct
 from taichi_like._translate.guards import Op
 from taichi_like._translate.source import cells_of
@@ -83,20 +83,22 @@ def _kind_of_type(own: type) -> Kind:
         return Kind.DICT
     if issubclass(own, type | types.ModuleType):
         return Kind.NAMED
-    if is_ours(own) and not hasattr(own, "_data_oriented"):
+    if issubclass(own, NotAValue) or (is_ours(own) and not hasattr(own, "_data_oriented")):
         return Kind.SEALED
-    return Kind.INSTANCE
+    return Kind.STRUCT if issubclass(own, Struct) else Kind.INSTANCE
 
 
 def module_of(thing: Any) -> str:
     """The name of the module that defines a function, a class or an object's class."""
     if type(thing) is types.FunctionType:  # `wraps` gives a wrapper another's __module__
         return thing.__globals__.get("__name__") or ""
-    if isinstance(thing, types.ModuleType):
+    own = type(thing)
+    if issubclass(own, types.ModuleType):
         return thing.__name__
-    is_cython = type(thing).__name__ == "cython_function_or_method"
-    is_named = is_cython or isinstance(thing, type | types.BuiltinFunctionType)
-    return (thing if is_named else type(thing)).__module__ or "builtins"
+    is_cython = own.__name__ == "cython_function_or_method"
+    is_named = is_cython or issubclass(own, type | types.BuiltinFunctionType)
+    name = getattr(thing if is_named else own, "__module__", None)
+    return name if type(name) is str else "builtins"
 
 
 def is_ours(thing: Any) -> bool:
@@ -151,7 +153,7 @@ def class_entry(owner: type, name: str) -> Any:
 
 def find_attribute(owner: Any, name: str) -> tuple[Op, Any]:
     """How an attribute is reached, and what is stored there, or MISSING. It binds nothing."""
-    if isinstance(owner, type):
+    if issubclass(type(owner), type):  # isinstance would ask the object for its __class__
         return Op.CLASS_ENTRY, class_entry(owner, name)
     inherited = class_entry(type(owner), name)
     if type(inherited) is types.MemberDescriptorType or name in links_of(owner):

@@ -5,9 +5,9 @@ Arguments and results may be tracked objects that are not yet pinned, or hold a 
 
 import array
 import collections
+import functools
 import io
 import operator
-import time
 import types
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -91,11 +91,25 @@ def attribute_of(frame: Frame, owner: Any, name: str) -> Any:
         if isinstance(owner, np.ndarray) and name in _ARRAY_FORM:
             return reads.computed(owner, name, getattr(owner, name))
         return getattr(reads.expanded(owner), name)
+    if type(owner) is super:
+        return _inherited(frame, owner, name)
     stored = find_attribute(owner, name)[1]
     if type(stored) is property and not isinstance(owner, type) and _is_followed(stored.fget):
         return call(frame, reads.stored(reads.stored(owner, name), "fget"), [owner], {})
     value = getattr(owner, name)
     return _guarded_attribute(reads, owner, name, value) if reads.is_tracked(owner) else value
+
+
+def _inherited(frame: Frame, proxy: Any, name: str) -> Any:
+    """`super(...).name`."""
+    reads, order = frame.translation.reads, proxy.__self_class__.__mro__
+    for base in order[order.index(proxy.__thisclass__) + 1 :]:
+        if name in vars(base):
+            stored = reads.of_base(base, name)
+            if type(stored) is property:
+                return call(frame, reads.stored(stored, "fget"), [proxy.__self__], {})
+            return getattr(proxy, name) if hasattr(type(stored), "__get__") else stored
+    return getattr(proxy, name)
 
 
 def is_func(callee: Any) -> bool:
@@ -141,14 +155,16 @@ def item_of(frame: Frame, owner: Any, key: Any) -> Any:
     if kind in (Kind.TRACED, Kind.SEALED):
         return owner[reads.operand(key)]
     if kind is Kind.STRUCT and key in owner._members:
-        return attribute_of(frame, owner, key)
+        return reads.entry(reads.stored(owner, "_members"), key)
     getter = find_attribute(type(owner), "__getitem__")[1]
     if type(getter) is types.FunctionType and not is_library(getter):
         return call(frame, reads.stored(owner, "__getitem__"), [owner, key], {})
     if is_func(getter):
         return call(frame, attribute_of(frame, owner, "__getitem__"), [key], {})
-    if holds_varying(key) and kind is not Kind.DICT and is_data(present(owner)):
-        return reads.derive(operator.getitem, (owner, key), {})  # a table, and a changing index
+    if holds_varying(key) and reads.can_repeat([owner, key]):  # a table, and a changing index
+        value = present(owner)[present(key)]
+        if is_data(value):
+            return reads.repeat(operator.getitem, (owner, key), {}, value, varies=True)
     key = reads.pinned(key)
     if not reads.is_tracked(owner):
         return owner[key]
@@ -333,20 +349,19 @@ def _call_helper(frame: Frame, function: Any, args: list[Any], kwargs: dict[str,
     """Calls the program's own plain Python."""
     reads, given = frame.translation.reads, [*args, *kwargs.values()]
     reach = reads.reach([function, *given])
-    may_lose_change = reach.may_change and any(type(x) is list and holds_varying(x) for x in given)
-    can_repeat = not may_lose_change and reads.can_repeat([function, *given])
+    # A list with a Varying in it would be passed as a copy, and a change to that lost.
+    can_repeat = reads.can_repeat([function, *given]) and not any(map(_is_varying_list, given))
     if not can_repeat:
         args, kwargs = reads.pinned(args), reads.pinned(kwargs)
+    keywords = {name: present(value) for name, value in kwargs.items()}
     before = effects.Snapshot(reach)
-    start = time.perf_counter()
-    result = function(*present(args), **{name: present(x) for name, x in kwargs.items()})
-    seconds = time.perf_counter() - start
+    result = reach.watch(functools.partial(function, *present(args), **keywords), before.extend)
     if changes := [*before.changes()]:
         _account_for(frame, function, given, changes, result)
-        reach, can_repeat = reads.reach([function, *given]), False
+        reach, can_repeat = reach.again([function, *given]), False
 
     guards = reach.size
-    is_quicker = guards > _MOST_GUARDS_OF_A_HELPER and seconds < guards * _SECONDS_PER_GUARD
+    is_quicker = guards > _MOST_GUARDS_OF_A_HELPER and reach.seconds < guards * _SECONDS_PER_GUARD
     if can_repeat and is_quicker and is_data(result):
         return reads.repeat(function, args, kwargs, result, varies=holds_varying(given))
     changing = [each for each in reads.guard(reach) if not each.is_pinned]
@@ -356,6 +371,10 @@ def _call_helper(frame: Frame, function: Any, args: list[Any], kwargs: dict[str,
     if changing or holds_varying(given):
         reads.pinned([*changing, *given])
     return result
+
+
+def _is_varying_list(value: Any) -> bool:
+    return type(value) is list and holds_varying(value)
 
 
 def _account_for(

@@ -170,6 +170,11 @@ class Reads:
         slot = self._note(owner, name, self._guards.add(op, (source,), name, title))
         return self._take(slot, value, title)
 
+    def of_base(self, base: type, name: str) -> Any:
+        """What `super()` finds in this class."""
+        self.root(base, base.__name__, owner=base)
+        return self.stored(base, name)
+
     def computed(self, owner: Any, name: str, value: Any) -> Any:
         """An attribute that each launch must ask the object for."""
         return self._read(owner, Op.ATTRIBUTE, name, value, f"{self.name_of(owner)}.{name}")
@@ -282,7 +287,7 @@ class Reads:
             return value.value if type(value) is Varying and value.is_pinned else value
         if kind is Kind.INSTANCE and hasattr(type(value), "tolist"):
             return self.pinned(value)
-        if kind not in (Kind.SEQUENCE, Kind.DICT, Kind.ARRAY, Kind.STRUCT):
+        if kind not in (Kind.SEQUENCE, Kind.ARRAY, Kind.STRUCT) and type(value) is not dict:
             return value
         if id(value) not in self._tracked:
             return value if kind is Kind.ARRAY else self._map_parts(self.expanded, value, kind)
@@ -318,14 +323,15 @@ class Reads:
                 (value.extend if isinstance(value, list) else value.update)(copy)
                 return value
             return copy
-        for varying in self.guard(Reach([value])):
+        for varying in self.guard(Reach([value]).assume_special_methods()):
             varying.pin()
         return value
 
     def operand(self, value: Any) -> Any:
         """Data expanded, and any other object pinned."""
         kind = kind_of(value)
-        return self.pinned(value) if kind in (Kind.INSTANCE, Kind.NAMED) else self.expanded(value)
+        expands = kind not in (Kind.INSTANCE, Kind.NAMED, Kind.DICT) or type(value) is dict
+        return self.expanded(value) if expands else self.pinned(value)
 
     def reach(self, roots: list[Any]) -> Reach:
         """What Python code may read if it is given these. A property is often read many times."""
@@ -339,17 +345,18 @@ class Reads:
 
     def guard(self, reach: Reach) -> list[Varying]:
         """Guards all that Python code may read, but for the changing values, which it gives."""
-        if reach.changing is not None:
-            return reach.changing
         found: list[Any] = []
-        for via, owner, name in reach.accesses:
+        for via, owner, name in reach.accesses[reach.guarded :]:
             if via is Via.ATTRIBUTE:
                 found.append(self.stored(owner, name))
+            elif via is Via.BASE:
+                self.of_base(owner, name)
             elif via is Via.OUTER:
                 found.append(self.outer(owner, name))
             else:
                 found += self._whole(owner)
-        reach.changing = [value for value in found if type(value) is Varying]
+        reach.guarded = len(reach.accesses)
+        reach.changing += [value for value in found if type(value) is Varying]
         return reach.changing
 
     def _whole(self, value: Any) -> Iterable[Any]:
@@ -388,7 +395,9 @@ class Reads:
             return value
         if type(value) is list or type(value) is tuple:
             return type(value)(parts)
-        for part in parts:  # only plain containers can hold a Varying
+        if hasattr(value, "_make"):  # a named tuple
+            return value._make(parts)
+        for part in parts:
             self.pinned(part)
         return value
 
