@@ -35,6 +35,11 @@ class Field : public detail::api::HostAccess<T, Rank>,
     if (!detail::api::is_tracing()) return Host::fill(element, where);
     fill(Expr<T>(element, where), where);
   }
+  // Throws ArgumentError if an element cannot hold the number.
+  template <detail::api::OtherNumber<T> Number>
+  void fill(Number number, detail::api::Where where = detail::api::Where::current()) const {
+    fill(detail::api::fitted<T>(number, where), where);
+  }
   template <class U>
   void fill(const Expr<U>& element,
             detail::api::Where where = detail::api::Where::current()) const {

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <span>
 #include <type_traits>
@@ -73,6 +75,24 @@ class TAICHI_LIKE_API Storage {
   std::shared_ptr<detail::Field> field_;
 };
 
+// A number of another type than the element's, which C++ would convert without a check.
+template <class Number, class T>
+concept OtherNumber = std::is_arithmetic_v<Number> && std::is_arithmetic_v<T> &&
+                      !std::is_same_v<Number, T> && !std::is_same_v<T, bool>;
+
+[[noreturn]] TAICHI_LIKE_API void refuse_number(long double number, Kind element, Where where);
+
+// Throws ArgumentError if the number would wrap, or become infinite. A fraction is cut off.
+template <class T>
+T fitted(long double number, Where where) {
+  using Limits = std::numeric_limits<T>;
+  const bool is_outside = Limits::is_integer
+                              ? !(number > Limits::min() - 1.0L && number < Limits::max() + 1.0L)
+                              : std::isfinite(number) && std::abs(number) > Limits::max();
+  if (is_outside) refuse_number(number, kKindOf<T>, where);
+  return static_cast<T>(number);
+}
+
 namespace adl_barrier {
 
 // How the host reaches a field or an ndarray. Bulk data is in C order, whatever the layout.
@@ -94,10 +114,19 @@ class HostAccess {
   void set(PerAxis<Rank> index, const T& element, Where where = Where::current()) const {
     storage_.write(index.values, &element, where);
   }
+  // Throws ArgumentError if the element cannot hold the number.
+  template <OtherNumber<T> Number>
+  void set(PerAxis<Rank> index, Number number, Where where = Where::current()) const {
+    set(index, fitted<T>(number, where), where);
+  }
 
   // Gives every element this value.
   void fill(const T& element, Where where = Where::current()) const {
     storage_.fill(&element, where);
+  }
+  template <OtherNumber<T> Number>
+  void fill(Number number, Where where = Where::current()) const {
+    fill(fitted<T>(number, where), where);
   }
 
   // Copies every element. The other side has exactly as many.

@@ -24,7 +24,7 @@ void Capture::record(const Context& context, detail::api::Callback body, Where w
     return detail::Recording::begin(context.state_, detail::api::describe(where));
   });
   body();  // if it throws, the recording dies with this object, which ends the capture
-  recording_->end();
+  detail::api::at_place(where, [&] { recording_->end(); });
 }
 
 void Capture::replay(std::int64_t rounds, Where where) const {
