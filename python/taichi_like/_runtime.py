@@ -1,5 +1,6 @@
 """The default context: starting it, ending it and waiting for it."""
 
+import atexit
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -116,6 +117,13 @@ def as_text(value: Any) -> str:
 def _renew_lock() -> None:
     global _lock
     _lock = threading.RLock()
+
+
+@atexit.register
+def _deliver_last_reports() -> None:
+    """A GPU's prints and faults arrive late, and the program may end before it waits for them."""
+    if _context is not None:
+        _context.deliver_last_reports()
 
 
 os.register_at_fork(after_in_child=_renew_lock)

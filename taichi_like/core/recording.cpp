@@ -214,13 +214,14 @@ void Recording::replay(std::int64_t rounds, const std::function<void()>& poll) {
   std::shared_ptr<Contents> held = contents();
   auto last_poll = std::chrono::steady_clock::now();
   for (std::int64_t runs = 0; rounds > 0; ++runs) {
-    if (runs != 0 && runs % kMostQueuedGraphs == 0) context_->device().synchronize();
+    if (runs != 0 && runs % kMostQueuedGraphs == 0) context_->synchronize();
     rounds -= held->run(*context_, rounds);
     if (rounds == 0 || std::chrono::steady_clock::now() - last_poll < kPollInterval) continue;
     if (poll) poll();
     held = contents();
     last_poll = std::chrono::steady_clock::now();
   }
+  context_->deliver_reports();
 }
 
 void Recording::discard(std::string reason) {
