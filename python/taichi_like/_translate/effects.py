@@ -27,7 +27,7 @@ from taichi_like._translate.objects import (
     namespace_of,
 )
 from taichi_like._translate.reach import RANDOM_GENERATORS, Access, Reach, Via
-from taichi_like._translate.reads import KEYS, WHOLE, is_plain
+from taichi_like._translate.tracking import KEYS, WHOLE, is_plain
 
 USE_TI_RANDOM = "use ti.random(), or write ti.static(...) around it to draw one number for good"
 _USE_RUN_TIME_STATE = (

@@ -5,6 +5,7 @@ import enum
 import functools
 import sys
 import types
+import weakref
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ _CONSTANTS = (
 )
 
 
-class Kind(enum.Enum):
+class Kind(enum.IntEnum):
     """How an object is guarded."""
 
     TRACED = enum.auto()  # a run-time value, or a Varying
@@ -55,16 +56,22 @@ _KINDS: dict[type, Kind] = {
     dict: Kind.DICT,
     Struct: Kind.STRUCT,
 }
+_KINDS_BY_ID: dict[int, Kind] = {}  # a program's own classes must stay free to die
 
 
 def kind_of(value: Any) -> Kind:
     """It depends on the type alone."""
     own = type(value)
-    if kind := _KINDS.get(own):
-        return kind
+    return _KINDS.get(own) or _KINDS_BY_ID.get(id(own)) or _learn_kind(own)
+
+
+def _learn_kind(own: type) -> Kind:
     kind = _kind_of_type(own)
-    if is_library(own):  # a program's own classes must stay free to die
+    if is_library(own):
         _KINDS[own] = kind
+    else:
+        _KINDS_BY_ID[id(own)] = kind
+        weakref.finalize(own, _KINDS_BY_ID.pop, id(own), None)
     return kind
 
 

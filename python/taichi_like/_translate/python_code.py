@@ -34,7 +34,8 @@ from taichi_like._translate.objects import (
     module_of,
 )
 from taichi_like._translate.reach import MUTATORS, RANDOM_GENERATORS, Via
-from taichi_like._translate.reads import WHOLE, Reads, is_data, is_plain
+from taichi_like._translate.reads import Reads, is_data
+from taichi_like._translate.tracking import WHOLE, is_plain
 from taichi_like._varying import Varying, VaryingMethod, holds_varying, present
 
 # A larger array is guarded only where it is read.
@@ -54,7 +55,7 @@ _MUTABLE = (list, dict, set, bytearray, collections.deque, array.array, np.ndarr
 # The modules of ours whose functions can compute with a Varying.
 _TAKE_VARYING = {
     "_activity", "_compound", "_dtypes", "_expr", "_field", "_iteration", "_matrix", "_ops",
-    "_struct", "_struct_field", "_translate.intrinsics", "_translate.text", "math",
+    "_struct", "_struct_field", "_varying", "_translate.intrinsics", "_translate.text", "math",
 }  # fmt: skip
 _PURE_MODULES = ("builtins", "math", "cmath", "operator", "_operator", "numpy")
 # The functions that change their first argument.
@@ -76,6 +77,24 @@ _UNREPEATABLE = {
 
 def attribute_of(frame: Frame, owner: Any, name: str) -> Any:
     """`owner.name`."""
+    reads, key = frame.translation.reads, (id(owner), name)
+    recent = reads.recent
+    if key in recent:
+        return recent[key]
+    value = _attribute_of(frame, owner, name)
+    # The owner must outlive its id, and the value must not be one that a second read would remake.
+    if reads.is_tracked(owner) and (
+        type(value) is Varying
+        or kind_of(value) in (Kind.NUMBER, Kind.CONSTANT)
+        or reads.is_tracked(value)
+        or (type(value) is types.MethodType and value.__self__ is owner)
+        or (kind_of(owner) is Kind.NAMED and is_fixed(owner))
+    ):
+        recent[key] = value
+    return value
+
+
+def _attribute_of(frame: Frame, owner: Any, name: str) -> Any:
     reads, kind = frame.translation.reads, kind_of(owner)
     if kind in (Kind.TRACED, Kind.NUMBER, Kind.CONSTANT):
         return getattr(owner, name)
@@ -239,7 +258,7 @@ def call(frame: Frame, callee: Any, args: list[Any], kwargs: dict[str, Any]) -> 
             return result
     if not frame.is_static or is_traced(args) or callee is min or callee is max:
         callee = REPLACEMENTS.get(id(callee), callee)
-    if type(callee) is VaryingMethod or is_ours(callee):
+    if is_ours(callee):
         return _call_ours(reads, callee, args, kwargs)
     if is_library(callee) and not any(map(_is_python_code, (callee, *args, *kwargs.values()))):
         return _call_library(frame, callee, args, kwargs)
@@ -257,9 +276,11 @@ def _is_python_code(value: Any) -> bool:
 
 
 def _call_ours(reads: Reads, callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    if _SIMPLE.issuperset(map(type, args)) and not kwargs:
+        return callee(*args)
     module = module_of(callee).partition(".")[2]
     needs_values = callee is loop_config or callee is _ops.static_print
-    if needs_values or (module not in _TAKE_VARYING and type(callee) is not VaryingMethod):
+    if needs_values or module not in _TAKE_VARYING:
         return callee(*reads.pinned(args), **reads.pinned(kwargs))
     args = [arg if type(arg) is Expr else reads.operand(arg) for arg in args]
     kwargs = {name: reads.operand(arg) for name, arg in kwargs.items()}
@@ -370,6 +391,8 @@ def _call_helper(frame: Frame, function: Any, args: list[Any], kwargs: dict[str,
         return reads.repeat(function, args, kwargs, result, varies=True)
     if changing or holds_varying(given):
         reads.pinned([*changing, *given])
+    if can_repeat and hasattr(type(function), "cache_info") and not is_plain(result):
+        return reads.repeat(function, args, kwargs, result, varies=False)  # the cache keeps it
     return result
 
 

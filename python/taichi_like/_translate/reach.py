@@ -84,16 +84,9 @@ class _Mentions(NamedTuple):
 
 @functools.lru_cache(1024)
 def _mentions(code: types.CodeType) -> _Mentions:
-    names = list(code.co_names)
     texts = [text for text in code.co_consts if type(text) is str and text.isidentifier()]
-    may_change = not (_STORES.isdisjoint(code.co_code[::2]) and _CHANGING_NAMES.isdisjoint(names))
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            inner = _mentions(constant)
-            names += inner.names
-            texts += inner.texts
-            may_change |= inner.may_change
-    return _Mentions(tuple(dict.fromkeys(names)), tuple(texts), may_change)
+    is_pure = _STORES.isdisjoint(code.co_code[::2]) and _CHANGING_NAMES.isdisjoint(code.co_names)
+    return _Mentions(code.co_names, tuple(texts), not is_pure)
 
 
 def _special_methods(own: type) -> Iterator[str]:
@@ -135,7 +128,8 @@ class Reach:
         self.seconds = -time.perf_counter()
         result = _core.call_with_profiler(notice, call)
         self.seconds += time.perf_counter()
-        if type(result) is types.GeneratorType:  # its code runs later
+        if type(result) is types.GeneratorType and result.gi_frame:  # its code runs later
+            self._assume(result.gi_code, result.gi_frame.f_globals)
             self._assume_calls()
         return result
 
@@ -160,7 +154,13 @@ class Reach:
             if not self._idle:
                 break
             function = next(iter(self._idle.values()))[0]
-            self._enter(function.__code__, function.__globals__)
+            self._assume(function.__code__, function.__globals__)
+
+    def _assume(self, code: types.CodeType, scope: dict[str, Any]) -> None:
+        self._enter(code, scope)
+        for inner in code.co_consts:
+            if type(inner) is types.CodeType:
+                self._assume(inner, scope)
 
     def _enter(self, code: types.CodeType, scope: dict[str, Any]) -> None:
         self._entered[code] = scope

@@ -1,8 +1,6 @@
-"""Guards what a translation reads from Python.
+"""Guards the Python objects that a translation uses as a whole.
 
-An object that a read gives is *tracked*: its type is guarded, and so is whatever is then read from
-it. That is enough while it is only looked into, as `self.options` is in `self.options.dt`. For any
-other use it must first be *expanded*, which guards all the data in it, or *pinned*, which also
+A tracked object must first be *expanded*, which guards all the data in it, or *pinned*, which also
 guards the identity of other objects and leaves no Varying.
 """
 
@@ -10,7 +8,7 @@ import collections
 import operator
 import types
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,60 +16,30 @@ from taichi_like import _core
 from taichi_like._dtypes import DataType, as_dtype, f64
 from taichi_like._matrix import Matrix
 from taichi_like._struct import make_struct
-from taichi_like._translate.guards import Guards, Op, Step
+from taichi_like._translate.guards import Op
 from taichi_like._translate.history import Freedom, History
 from taichi_like._translate.objects import (
     MISSING,
     Kind,
-    find_attribute,
-    find_outer,
     has_no_identity,
     is_library,
     kind_of,
-    namespace_of,
 )
 from taichi_like._translate.reach import Reach, Via
+from taichi_like._translate.tracking import (
+    KEYS,
+    SCALARS,
+    WHOLE,
+    NotRepeatableError,
+    Tracker,
+    is_plain,
+)
 from taichi_like._varying import Varying, VaryingMethod, holds_varying, present
-
-# In place of a key: all of an object, and which keys a container has.
-WHOLE: Any = object()
-KEYS: Any = object()
 
 # CUDA passes arguments by value, in a block of 4 KiB.
 _MOST_HIDDEN_ARGUMENTS = 256
-_SCALARS = (Kind.NUMBER, Kind.CONSTANT)
-
-
-class NotRepeatableError(Exception):
-    """A launch could not get this object again."""
-
-
-class _Tracked(NamedTuple):
-    slot: int
-    name: str
-    value: Any  # which keeps its id from being used again
-    varies: bool  # it was computed from a Varying
-
-
-def _make_list(*items: Any) -> list[Any]:
-    return list(items)
-
-
-def _make_tuple(*items: Any) -> tuple[Any, ...]:
-    return items
-
-
-def _call_by_keywords(function: Callable[..., Any], names: tuple[str, ...], *values: Any) -> Any:
-    first = len(values) - len(names)
-    return function(*values[:first], **dict(zip(names, values[first:], strict=True)))
-
-
+_SIMPLE = {_core.Expr, int, float, types.NoneType}  # most values, for which there is nothing to do
 _TO_LIST = operator.methodcaller("tolist")
-
-
-def is_plain(value: Any) -> bool:
-    """Whether it is a number, a text or the like, or a tuple of them."""
-    return kind_of(value) in _SCALARS or (type(value) is tuple and all(map(is_plain, value)))
 
 
 def is_data(value: Any) -> bool:
@@ -81,107 +49,24 @@ def is_data(value: Any) -> bool:
         return all(map(is_data, value))
     if kind is Kind.ARRAY:
         return isinstance(value, Matrix) or not value.dtype.hasobject
-    return kind in _SCALARS and value is not None and not isinstance(value, range | slice)
+    return kind in SCALARS and value is not None and not isinstance(value, range | slice)
 
 
-class Reads:
-    """One translation's. Most methods give what they read, or a Varying in its place."""
+class Reads(Tracker):
+    """All that one translation takes from Python, and the hidden arguments that come of it."""
 
     def __init__(self, history: History, freedom: Freedom) -> None:
-        self._history = history
-        self._freedom = freedom
-        self._guards = Guards()
-        self._arguments: list[Any] = []
-        self._tracked: dict[int, _Tracked] = {}
-        self._results: dict[int, tuple[Any, Any]] = {}  # by slot: what was read, and what was given
-        self._slots: dict[int, dict[Any, list[int]]] = {}  # of the reads, by owner and key
-        self._unguarded: dict[tuple[int, Any], Any] = {}
+        super().__init__(history, freedom)
         self._expanded: dict[int, Any] = {}
         self._pinned: set[int] = set()
         self._reaches: dict[tuple[int, ...], Reach] = {}
         self._positions: dict[tuple[int, int], int] = {}  # of hidden arguments, by slot and type
         self.hidden: list[Any] = []  # the hidden arguments' present values
-        self.fixed: dict[str, Any] = {}  # the numbers and arrays that the code is specialised for
-        self.has_varying = False
 
-    def finish(self) -> list[Step]:
-        """The guards."""
-        return self._guards.finish()
-
-    def close(self) -> None:
-        """Lets go of the program's objects, which must not have to wait for the cycle collector."""
-        for table in (self._tracked, self._results, self._unguarded, self._expanded, self._reaches):
+    def _forget_shortcuts(self) -> None:
+        super()._forget_shortcuts()
+        for table in (self._expanded, self._pinned, self._reaches):
             table.clear()
-        self._arguments.clear()
-        self._guards = Guards()
-
-    # Where reads begin.
-
-    def argument(self, position: int, value: Any, name: str) -> None:
-        """Tracks a template argument. The launcher's key already covers plain values."""
-        if not is_plain(value):
-            self._arguments.append(value)
-            self._take(self._guards.add(Op.ARGUMENT, (), position), value, name)
-
-    def root(self, value: Any, name: str = "", owner: Any = None) -> None:
-        """Tracks an object that lasts as long as `owner`, or else for ever."""
-        if id(value) not in self._tracked:
-            slot = self._guards.add(Op.CONSTANT, (), value, name, owner)
-            self._tracked[id(value)] = _Tracked(slot, name, value, False)
-
-    def outer(self, function: Any, name: str) -> Any:
-        """A function's global or closure variable, or MISSING."""
-        place, value = find_outer(function, name)
-        is_lasting = id(function) in self._tracked
-        if type(place) is dict:
-            self.root(place, owner=function if is_lasting else None)
-            return self._read(place, Op.ABSENT if value is MISSING else Op.ENTRY, name, value, name)
-        if is_lasting:
-            self.root(place, owner=function)
-        return value if value is MISSING else self._read(place, Op.CELL, None, value, name)
-
-    # Looking into an object.
-
-    def is_tracked(self, value: Any) -> bool:
-        """Whether a read gave it."""
-        return id(value) in self._tracked
-
-    def name_of(self, value: Any) -> str:
-        """What the source calls it, if that is known."""
-        known = value if type(value) is Varying else self._tracked.get(id(value))
-        return "" if known is None else known.name
-
-    def stored(self, owner: Any, name: str) -> Any:
-        """An attribute as it is stored, or MISSING."""
-        op, value = find_attribute(owner, name)
-        if value is MISSING or not self._is_guarded(owner, name):
-            return value
-        known = self._tracked[id(owner)]
-        title, source = f"{known.name}.{name}", known.slot
-        if op in (Op.ENTRY, Op.INHERITED) and (namespace := namespace_of(owner)) is not None:
-            if isinstance(owner, types.ModuleType):
-                space = self._guards.add(Op.CONSTANT, (), namespace, owner=owner)
-            else:
-                space = self._guards.add(Op.NAMESPACE, (source,))
-            if op is Op.ENTRY:
-                source = space
-            elif name not in namespace:
-                self._note(owner, name, self._guards.add(Op.ABSENT, (space,), name, title))
-        slot = self._note(owner, name, self._guards.add(op, (source,), name, title))
-        return self._take(slot, value, title)
-
-    def of_base(self, base: type, name: str) -> Any:
-        """What `super()` finds in this class."""
-        self.root(base, base.__name__, owner=base)
-        return self.stored(base, name)
-
-    def computed(self, owner: Any, name: str, value: Any) -> Any:
-        """An attribute that each launch must ask the object for."""
-        return self._read(owner, Op.ATTRIBUTE, name, value, f"{self.name_of(owner)}.{name}")
-
-    def item(self, owner: Sequence[Any], index: int) -> Any:
-        """Of a list or a tuple."""
-        return self._read(owner, Op.ITEM, index, owner[index], f"{self.name_of(owner)}[{index}]")
 
     def entry(self, owner: dict[Any, Any], key: Any) -> Any:
         """Of a dict, or MISSING."""
@@ -200,16 +85,6 @@ class Reads:
         )
         return value if value is MISSING else taken
 
-    def length(self, owner: Any) -> Any:
-        """`len`."""
-        return self._read(owner, Op.LENGTH, None, len(owner), f"len({self.name_of(owner)})")
-
-    def items(self, owner: Sequence[Any]) -> Sequence[Any]:
-        """All of a list's or a tuple's."""
-        if id(owner) not in self._tracked:
-            return owner
-        return [self.item(owner, k) for k in range(self.length(owner))]
-
     def keys(self, owner: Iterable[Any]) -> Sequence[Any]:
         """What a dict or another container gives when it is looped over."""
         listed = list(owner)
@@ -222,66 +97,10 @@ class Reads:
             return listed
         return [self.pinned(key) for key in self.items(self._take(slot, listed, name))]
 
-    def _is_guarded(self, owner: Any, key: Any) -> bool:
-        address, unguarded = id(owner), self._unguarded
-        if unguarded and ((address, key) in unguarded or (address, WHOLE) in unguarded):
-            return False
-        return address in self._tracked
-
-    def _note(self, owner: Any, key: Any, slot: int) -> int:
-        self._slots.setdefault(id(owner), {}).setdefault(key, []).append(slot)
-        return slot
-
-    def _read(self, owner: Any, op: Op, key: Any, value: Any, name: str) -> Any:
-        if not self._is_guarded(owner, key) or kind_of(value) is Kind.TRACED:
-            return value
-        known = self._tracked[id(owner)]
-        slot = self._note(owner, key, self._guards.add(op, (known.slot,), key, name))
-        return value if op is Op.ABSENT else self._take(slot, value, name, known.varies)
-
-    def _take(self, slot: int, value: Any, name: str, varies: bool = False) -> Any:
-        """Guards what the slot gives."""
-        kind, result = kind_of(value), value
-        if earlier := self._results.get(slot):
-            is_same_type = type(earlier[0]) is type(value) and kind in _SCALARS
-            if earlier[0] is value or (is_same_type and repr(earlier[0]) == repr(value)):
-                return earlier[1]
-        if kind is Kind.NUMBER and (varies or self._history.varies(name, value, self._freedom)):
-            self._check_type(slot, value, name)
-            result = self._varying(slot, value, name)
-        elif kind in _SCALARS:
-            self._guards.add(Op.EQUAL, (slot,), value, name)
-            if kind is Kind.NUMBER:
-                self.fixed[name] = value
-        elif kind in (Kind.SEALED, Kind.NAMED):
-            self._check_identity(slot, value, name)
-            self._tracked.setdefault(id(value), _Tracked(slot, name, value, False))
-        elif (known := self._tracked.get(id(value))) and known.slot != slot:
-            self._guards.add(Op.SAME, (slot, known.slot), None, name)
-        elif kind is not Kind.TRACED:
-            self._check_type(slot, value, name)
-            self._tracked[id(value)] = _Tracked(slot, name, value, varies)
-        self._results[slot] = value, result
-        return result
-
-    def _check_type(self, slot: int, value: Any, name: str) -> None:
-        own = type(value)
-        self._guards.add(Op.TYPE, (slot,), own, name, None if is_library(own) else own)
-
-    def _check_identity(self, slot: int, value: Any, name: str) -> None:
-        if type(value).__weakrefoffset__:
-            self._guards.add(Op.IS, (slot,), value, name, value)
-        else:
-            self._guards.add(Op.EQUAL, (slot,), value, name)
-
-    def _varying(self, slot: int, value: Any, name: str) -> Varying:
-        self.has_varying = True
-        return Varying(self, slot, value, name)
-
-    # Using an object as a whole.
-
     def expanded(self, value: Any) -> Any:
         """The value with all its data guarded. If some of that varies, containers are copies."""
+        if type(value) in _SIMPLE:
+            return value
         kind = kind_of(value)
         if kind is Kind.TRACED:
             return value.value if type(value) is Varying and value.is_pinned else value
@@ -309,7 +128,7 @@ class Reads:
             if type(value) is VaryingMethod:
                 return getattr(value.owner.pin(), value.name)
             return value.pin() if type(value) is Varying else value
-        if kind in _SCALARS or kind is Kind.SEALED or id(value) in self._pinned:
+        if kind in SCALARS or kind is Kind.SEALED or id(value) in self._pinned:
             return value
         if kind is Kind.NAMED and is_library(value):
             return value
@@ -329,13 +148,15 @@ class Reads:
 
     def operand(self, value: Any) -> Any:
         """Data expanded, and any other object pinned."""
+        if type(value) in _SIMPLE:
+            return value
         kind = kind_of(value)
         expands = kind not in (Kind.INSTANCE, Kind.NAMED, Kind.DICT) or type(value) is dict
         return self.expanded(value) if expands else self.pinned(value)
 
     def reach(self, roots: list[Any]) -> Reach:
         """What Python code may read if it is given these. A property is often read many times."""
-        objects = [root for root in roots if kind_of(root) not in (*_SCALARS, Kind.TRACED)]
+        objects = [root for root in roots if kind_of(root) not in (*SCALARS, Kind.TRACED)]
         if not all(map(self.is_tracked, objects)):
             return Reach(objects)
         key = tuple(map(id, objects))
@@ -390,6 +211,8 @@ class Reads:
             entries = {key: function(self.entry(value, key)) for key in self.keys(value)}
             is_same = all(map(_is_unchanged, entries.values(), dict.values(value)))
             return value if is_same else entries
+        if id(value) not in self._tracked and _SIMPLE.issuperset(map(type, value)):
+            return value
         parts = [function(item) for item in self.items(value)]
         if all(map(_is_unchanged, parts, value)):
             return value
@@ -449,40 +272,6 @@ class Reads:
             return result
         return function(*self.pinned(args), **self.pinned(kwargs))
 
-    def can_repeat(self, value: Any) -> bool:
-        """Whether a launch can get this object again."""
-        try:
-            self._slot_of(value)
-        except NotRepeatableError:
-            return False
-        return True
-
-    def repeat(
-        self, function: Any, args: Sequence[Any], kwargs: dict[str, Any], result: Any, varies: bool
-    ) -> Any:
-        """Has each launch make a call that has just given `result`, and takes that as a read."""
-        names = ", ".join(filter(None, map(self.name_of, (*args, *kwargs.values()))))
-        title = f"{getattr(function, '__name__', 'a function')}({names:.80})"
-        return self._take(self._call_slot(function, args, kwargs), result, title, varies)
-
-    def _call_slot(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> int:
-        if kwargs:
-            function, args = _call_by_keywords, (function, tuple(kwargs), *args, *kwargs.values())
-        return self._guards.add(Op.CALL, tuple([self._slot_of(x) for x in (function, *args)]))
-
-    def _slot_of(self, value: Any) -> int:
-        if type(value) is Varying:
-            return value.slot
-        if known := self._tracked.get(id(value)):
-            return known.slot
-        kind = kind_of(value)
-        if type(value) in (list, tuple) and not is_plain(value):
-            return self._call_slot(_make_list if type(value) is list else _make_tuple, value, {})
-        is_function = callable(value) and is_library(value) and kind is not Kind.TRACED
-        if is_plain(value) or kind is Kind.ARRAY or (is_function and not has_no_identity(value)):
-            return self._guards.add(Op.CONSTANT, (), value)
-        raise NotRepeatableError
-
     def hidden_argument(self, varying: Varying, dtype: DataType) -> Any:
         """See Varying.as_type."""
         key = varying.slot, dtype._code
@@ -508,27 +297,6 @@ class Reads:
         to_list = Matrix.to_list if isinstance(varying.value, Matrix) else _TO_LIST
         return _core.value(self.derive(to_list, (varying,), {}))
 
-    # What the kernel's own Python code changes.
-
-    def forget(self, owner: Any, key: Any, for_good: bool) -> None:
-        """Drops the guards of something that has just changed, since they would never hold."""
-        if (id(owner), key) in self._unguarded:
-            return
-        if for_good:
-            self._unguarded[id(owner), key] = owner
-        self._expanded.clear()
-        self._pinned.clear()
-        self._reaches.clear()
-        by_key = self._slots.get(id(owner), {})
-        keys = list(by_key) if key is WHOLE else [key]
-        if slots := [slot for each in keys for slot in by_key.pop(each, ())]:
-            dropped = self._guards.drop(slots)
-            self._tracked = {k: x for k, x in self._tracked.items() if x.slot not in dropped}
-        # With guards missing, other objects cannot be told from these.
-        for argument in self._arguments:
-            if (known := self._tracked.get(id(argument))) and kind_of(argument) is Kind.INSTANCE:
-                self._check_identity(known.slot, argument, known.name)
-
 
 def _is_unchanged(new: Any, old: Any) -> bool:
-    return new is old or (kind_of(new) in _SCALARS and type(new) is type(old))
+    return new is old or (kind_of(new) in SCALARS and type(new) is type(old))
