@@ -1,6 +1,7 @@
 #include "codegen/analysis/reductions.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 #include <utility>
 
@@ -106,7 +107,7 @@ class Recogniser {
     const auto count = std::ranges::count_if(operands, [&](Id at) { return is_followed(at); });
     if (count == 0) return true;
     if (op == Op::Store) return follow_store(id);
-    if (op == Op::Select) return follow_select(id);
+    if (op == Op::Select) return follow_choice(id, operands);
     if (op == Op::If) return follow_guard(id);
     if (op == Op::For) return follow_inits(id);
     if (count != 1 || !is_pure(op)) return false;
@@ -152,8 +153,8 @@ class Recogniser {
                                 [&](Id at) { return is_followed(at); });
   }
 
-  bool follow_select(Id id) {
-    const Ids operands = m_.operands(id);
+  // The operands are a condition, and the two values that it chooses between.
+  bool follow_choice(Id id, Ids operands) {
     if (!is_followed(operands[0])) {
       if (!are_partials_of_one_load(operands[1], operands[2])) return false;
       partials_[id] = partials_.at(operands[1]);
@@ -175,9 +176,9 @@ class Recogniser {
     return partials_.contains(value) && are_same_value(m_, m_.result(load.access, load.k), value);
   }
 
-  // An `if` on a challenge may do nothing but put the rival in its place.
+  // An `if` on a challenge may do nothing but put the rival in its place, or give one value.
   bool follow_guard(Id id) {
-    if (!challenges_.contains(m_.operand(id, 0)) || m_[id].count != 0) return false;
+    if (!challenges_.contains(m_.operand(id, 0))) return false;
     const Challenge challenge = challenges_.at(m_.operand(id, 0));
     Id write = kNoId;
     for (Id at = id + 1; at < m_[id].ref; ++at) {
@@ -186,6 +187,7 @@ class Recogniser {
       if (!is_access(op) || write != kNoId || at > m_.first_region(id).end) return false;
       write = at;
     }
+    if (m_[id].count != 0) return m_[id].count == 1 && write == kNoId;
     return write != kNoId && m_[write].count == 1 &&
            are_same_value(m_, m_.access(write).values.front(), challenge.rival) &&
            completes(challenge.load, {write, 0}) && combines(challenge.load, challenge.combine);
@@ -202,6 +204,16 @@ class Recogniser {
     return !is_followed(m_.operand(loop, 0)) && !is_followed(m_.operand(loop, 1));
   }
 
+  // A short-circuit `and` of a challenge and anything else.
+  bool follow_conjunction(Id result, Id second) {
+    const Id first = first_term(m_, result, true);
+    const Id term = is_followed(first) ? first : second;
+    if (first == kNoId || is_followed(first) == is_followed(second) || !challenges_.contains(term))
+      return false;
+    (challenges_[result] = challenges_.at(term)).is_exact = false;
+    return true;
+  }
+
   bool follow_yield(Id id) {
     const Id owner = m_[id].ref;
     const Ids values = m_.operands(id);
@@ -212,14 +224,11 @@ class Recogniser {
       const Id other =
           is_if ? m_.operand(m_.first_region(owner).end, k) : Module::argument(owner, k + 1);
       const Id result = m_.result(owner, k);
-      if (are_partials_of_one_load(other, values[k])) {
-        partials_[result] = partials_.at(other);
-      } else if (challenges_.contains(other) && first_term(m_, result, true) != kNoId) {
-        (challenges_[result] = challenges_.at(other)).is_exact = false;
-      } else {
-        spoil(other);
-        spoil(values[k]);
-      }
+      const Id condition = is_if ? m_.operand(owner, 0) : kNoId;
+      if (follow_conjunction(result, other)) continue;
+      if (!is_followed(other) && !is_followed(values[k]) && !is_followed(condition)) continue;
+      if (follow_choice(result, std::array{condition, other, values[k]})) continue;
+      for (const Id value : {condition, other, values[k]}) spoil(value);
     }
     return true;
   }

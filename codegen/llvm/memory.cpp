@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "codegen/ir/bounds.h"
 #include "codegen/llvm/shuffles.h"
 #include "codegen/llvm/windows.h"
 #include "runtime/launch_abi.h"
@@ -28,6 +29,16 @@ std::int64_t known_multiple(const Module& m, Id value, int depth = 4) {
   const std::int64_t a = known_multiple(m, m.operand(value, 0), depth - 1);
   const std::int64_t b = known_multiple(m, m.operand(value, 1), depth - 1);
   return std::gcd(op == Op::Add ? std::gcd(a, b) : a * b, kAlignedBytes);
+}
+
+// Whether an offset is a product with a constant, and does not wrap. The layout's own factor cannot
+// make a valid index wrap, but one of the user's, as in a hash, can.
+bool is_exact_product(const Module& m, Id offset, const Buffer& buffer) {
+  if (m.op(offset) != Op::Mul || !m.constant(m.operand(offset, 1))) return false;
+  const std::int64_t element = buffer.digits.empty()
+                                   ? buffer.components
+                                   : std::ranges::min(buffer.digits, {}, &Digit::stride).stride;
+  return m.integer(m.operand(offset, 1)) == element || upper_bound(m, offset);
 }
 
 }  // namespace
@@ -79,9 +90,7 @@ Value* Place::address_at(Value* offset) const {
 Value* Place::address() const {
   const Module& m = e_->m;
   llvm::IRBuilder<>& b = e_->b;
-  if (m.op(offset_) != Op::Mul || !m.constant(m.operand(offset_, 1))) {
-    return address_at(e_->scalar(offset_));
-  }
+  if (!is_exact_product(m, offset_, m.buffer(buffer_))) return address_at(e_->scalar(offset_));
   // Scaled in 64 bits, a loop's index becomes a pointer that steps.
   const auto wide = [&](int k) {
     return b.CreateSExt(e_->scalar(m.operand(offset_, k)), b.getInt64Ty());

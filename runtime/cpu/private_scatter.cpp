@@ -27,15 +27,12 @@ std::int64_t round_up(std::int64_t value, std::int64_t unit) {
   return (value + unit - 1) / unit * unit;
 }
 
-// A particle just outside its grid is a common slip, and harmless in Taichi. So each copy has a
-// margin on both sides, whose contents are thrown away.
+// The marks have a margin on both sides, which the search from a stencil's first cell may read.
 struct Extents {
   explicit Extents(const ScatterCopy& copy)
       : cells(
             std::reduce(copy.shape.begin(), copy.shape.end(), std::int64_t{1}, std::multiplies())),
-        margin(
-            round_up(1 + (3 * cells / std::max<std::int64_t>(copy.shape.front(), 1)), kGroupCells)),
-        total(round_up(cells, kGroupCells) + (2 * margin)) {
+        total(round_up(cells, kGroupCells)) {
     for (const std::int64_t distance : copy.reach) {
       if (std::abs(distance) >= total) continue;
       // The marked cell may lie anywhere in its tile.
@@ -44,16 +41,14 @@ struct Extents {
     }
     std::ranges::sort(tile_reach);
     tile_reach.erase(std::ranges::unique(tile_reach).begin(), tile_reach.end());
-    mark_margin = margin / kTileCells;
-    if (!tile_reach.empty()) mark_margin += std::max(-tile_reach.front(), tile_reach.back());
+    if (!tile_reach.empty()) mark_margin = std::max(-tile_reach.front(), tile_reach.back());
   }
 
-  std::int64_t marks() const { return ((total - (2 * margin)) / kTileCells) + (2 * mark_margin); }
+  std::int64_t marks() const { return (total / kTileCells) + (2 * mark_margin); }
 
   std::int64_t cells;
-  std::int64_t margin;
   std::int64_t total;
-  std::int64_t mark_margin;
+  std::int64_t mark_margin = 0;
   std::vector<std::int64_t> tile_reach;
 };
 
@@ -88,7 +83,7 @@ class Merger {
 
   // The first worker that wrote a tile collects the others' sums.
   void merge(std::int64_t group) const {
-    const std::int64_t first = (group * kGroupTiles) - (extents_.margin / kTileCells);
+    const std::int64_t first = group * kGroupTiles;
     std::array<T*, kGroupTiles> sums{};
     for (std::byte* memory : workers_) {
       std::uint64_t dirty = 0;
@@ -118,7 +113,7 @@ class Merger {
   void deliver(T* tile, std::int64_t first_cell) const {
     const std::int64_t end = std::min(first_cell + kTileCells, extents_.cells);
     const std::int64_t width = copy_.cell_width;
-    for (std::int64_t cell = std::max<std::int64_t>(first_cell, 0); cell < end;) {
+    for (std::int64_t cell = first_cell; cell < end;) {
       const std::int64_t run =
           std::min(end - cell, copy_.shape.back() - (cell % copy_.shape.back()));
       const T* source = tile + ((cell - first_cell) * width);
@@ -163,7 +158,7 @@ void PrivateScatter::prepare(std::span<ScatterCopy> copies) {
   for (ScatterCopy& copy : copies) {
     const Extents extents(copy);
     const std::int64_t cell_bytes = copy.cell_width * scalar_bytes(copy.scalar);
-    copy.cells_offset = bytes + (extents.margin * cell_bytes);
+    copy.cells_offset = bytes;
     bytes += extents.total * cell_bytes;
     copy.marks_offset = bytes + extents.mark_margin;
     bytes += round_up(extents.marks(), kPageBytes);

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "codegen/assumptions.h"
 #include "codegen/autodiff/autodiff.h"
 #include "codegen/ir/parser.h"
 #include "codegen/ir/printer.h"
@@ -34,6 +35,17 @@ Module validate_all(const Module& m) {
   return validate_accesses(m, halves(m), watched, [](ir::Location) { return 7; });
 }
 
+Module order_unassuming(const Module& m) {
+  Assumptions none;
+  return order_iterations(m, none);
+}
+
+// Every param and extent is 100.
+Module guard_for_hundreds(const Module& m) {
+  Assumptions assumptions(std::vector<abi::Word>(16, 100), 0);
+  return guard_accesses(m, kAvx2, assumptions);
+}
+
 const std::map<std::string, std::function<Module(const Module&)>>& passes() {
   static const std::vector<ArrayTraits> kRepeated{{.strided = true}, {.same_as = 0}};
   static const std::map<std::string, std::function<Module(const Module&)>> kPasses{
@@ -48,6 +60,12 @@ const std::map<std::string, std::function<Module(const Module&)>>& passes() {
       {"lower_exits", lower_exits},
       {"share_locals", share_locals},
       {"promote_locals", promote_locals},
+      {"check_poison", check_poison},
+      {"privatise_temporaries", privatise_temporaries},
+      {"find_reductions", find_reductions},
+      {"order_iterations", order_unassuming},
+      {"guard_accesses", guard_for_hundreds},
+      {"index_private_copies", index_private_copies},
       {"select_cheap_ifs", select_cheap_ifs},
       {"drop_dead_code", drop_dead_code},
       {"unroll_loops", [](const Module& m) { return unroll_loops(m, {.gpu = true}); }},

@@ -5,6 +5,7 @@
 
 #include <string>
 
+#include "codegen/assumptions.h"
 #include "codegen/ir/parser.h"
 #include "codegen/launch_plan.h"
 #include "codegen/passes/passes.h"
@@ -24,7 +25,8 @@ std::string shift_by(int offset, const std::string& attribute = "") {
 
 struct Tuned {
   Tuned(const std::string& text, const PassOptions& options, const LoopTuning& wish) {
-    const ir::Module module = lower(ir::parse(text), {}, options, {&wish, 1});
+    Assumptions none;
+    const ir::Module module = lower(ir::parse(text), {}, options, {&wish, 1}, none);
     launch = LaunchPlan(module, options.gpu, {&wish, 1}).tasks.front();
     lanes = module.plan(launch.task).lanes;
   }

@@ -48,7 +48,7 @@ def test_a_small_sweep_sees_its_neighbour_and_inspect_says_why(arch):
     np.testing.assert_array_equal(chain.to_numpy(), 3 * np.arange(500))
     (loop,) = link.inspect().loops
     assert loop.lanes == 1
-    assert "`chain`" in loop.reason and "neighbouring iteration" in loop.reason
+    assert "`chain`" in loop.reason and "earlier iteration" in loop.reason
     assert "test_lanes.py" in loop.location
 
 

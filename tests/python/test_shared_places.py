@@ -37,7 +37,7 @@ def test_spelled_out_reductions_into_variables(arch, numbers):
             product *= x[i] | 1
             mixed = mixed ^ x[i]
             top = max(top, x[i])
-            if x[i] < low:
+            if x[i] < low and x[i] < 0:
                 low = x[i]
             if i % 2 == 0 and x[i] >= high:
                 high = x[i]
