@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "codegen/llvm/masked_loads.h"
 #include "codegen/llvm/setup.h"
 
 namespace taichi_like::codegen {
@@ -15,13 +16,13 @@ constexpr const char* kCpuPasses =
     "function(sroa,early-cse<memssa>,simplifycfg,loop-mssa(loop-rotate,licm),loop(indvars),"
     "early-cse,adce,simplifycfg)";
 constexpr const char* kGpuPasses =
-    "function(sroa,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>,"
+    "function(sroa,early-cse<memssa>,simplifycfg,combine,"
     "loop-mssa(loop-rotate,licm),loop(indvars),loop-unroll<O3>,sroa,early-cse<memssa>,"
-    "instcombine<no-verify-fixpoint>,adce,simplifycfg)";
+    "combine,adce,simplifycfg)";
 // GVN also carries an element from one round to the next, as in a running sum.
 constexpr const char* kVectorLoopPasses =
-    "instcombine<no-verify-fixpoint>,gvn,loop-mssa(licm),loop(indvars),loop-vectorize,"
-    "loop-load-elim,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm),adce";
+    "combine,gvn,loop-mssa(licm),loop(indvars),loop-vectorize,"
+    "loop-load-elim,combine,simplifycfg,loop-mssa(licm),adce";
 constexpr const char* kLibraryPasses = "nvvm-reflect,always-inline,globaldce,";
 
 }  // namespace
@@ -37,6 +38,11 @@ void optimise(llvm::Module& module, llvm::TargetMachine& machine, bool has_libra
   builder.registerFunctionAnalyses(functions);
   builder.registerLoopAnalyses(loops);
   builder.crossRegisterProxies(loops, functions, call_graph, modules);
+  builder.registerPipelineParsingCallback(
+      [](llvm::StringRef name, llvm::FunctionPassManager& passes, auto /*nested*/) {
+        if (name == "combine") passes.addPass(CombineKeepingLoads());
+        return name == "combine";
+      });
 
   std::string pipeline = has_library ? kLibraryPasses : "";
   pipeline += machine.getTargetTriple().isNVPTX() ? kGpuPasses : kCpuPasses;
