@@ -56,6 +56,7 @@ Id times_partial(Builder& out, Op op, Ids operands, Id result, std::size_t k, Id
     case Op::Neg:    return (-g).id;
     case Op::Sub:    return first ? seed : (-g).id;
     case Op::Mul:    return (g * (first ? b : a)).id;
+    case Op::Fma:    return k == 2 ? seed : out.binary(Op::Mul, seed, operands[1 - k]);
     case Op::Div:    return of_quotient(b, r, first, g).id;
     case Op::Mod:    return first ? seed : (g * -Real{&out, out.binary(Op::FloorDiv, a.id, b.id)}).id;
     case Op::Fmod:   return first ? seed : steep((r - a) / b);
@@ -86,6 +87,13 @@ Id times_partial(Builder& out, Op op, Ids operands, Id result, std::size_t k, Id
 
 Id add_derivatives(Builder& out, Id a, Id b) {
   if (a == kNoId || b == kNoId) return a == kNoId ? b : a;
+  const Module& m = out.module();
+  // As in the front end, two products are both rounded, so that equal ones cancel.
+  const auto is_product = [&](Id id) {
+    return m.op(m.op(id) == Op::Neg ? m.operand(id, 0) : id) == Op::Mul;
+  };
+  if (m.signature.fast_math && m.type(a) != Type::F16 && m.op(b) == Op::Mul && !is_product(a))
+    return out.fma(m.operand(b, 0), m.operand(b, 1), a);
   return out.binary(Op::Add, a, b);
 }
 

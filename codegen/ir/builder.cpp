@@ -133,7 +133,8 @@ Id Builder::pure(Op op, Type type, Ids operands) {
   for (const Id operand : operands) {
     if (const auto value = module_.constant(operand)) constants[known++] = *value;
   }
-  if (known == operands.size()) return constant(fold(op, type, std::span(constants).first(known)));
+  if (known == operands.size() && can_fold(op))
+    return constant(fold(op, type, std::span(constants).first(known)));
   if (const Id simpler = simplify(*this, op, type, operands); simpler != kNoId) return simpler;
 
   Key key{op, type, operands.front(), operands.back(), operands[operands.size() / 2], 0};

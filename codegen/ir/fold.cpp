@@ -37,6 +37,13 @@ double float_arithmetic(Op op, Type type, double a, double b) {
   // clang-format on
 }
 
+Constant fused(Constant a, Constant b, Constant c) {
+  if (a.type == Type::F64)
+    return Constant::of_float(a.type, std::fma(a.as_float(), b.as_float(), c.as_float()));
+  const auto narrow = [](Constant x) { return static_cast<float>(x.as_float()); };
+  return Constant::of_float(a.type, std::fmaf(narrow(a), narrow(b), narrow(c)));
+}
+
 std::partial_ordering compare(Constant a, Constant b) {
   if (is_float(a.type)) return a.as_float() <=> b.as_float();
   return is_signed(a.type) ? a.as_int() <=> b.as_int() : a.bits <=> b.bits;
@@ -93,6 +100,8 @@ Constant convert(Type type, Constant value) {
 
 }  // namespace
 
+bool can_fold(Op op) { return op != Op::Rsqrt && (!is_library_call(op) || op == Op::Fmod); }
+
 Constant fold(Op op, Type type, std::span<const Constant> operands) {
   const Constant a = operands.front();
   const Constant b = operands.back();
@@ -103,6 +112,7 @@ Constant fold(Op op, Type type, std::span<const Constant> operands) {
     case Op::Lt:      return Constant::of_int(type, compare(a, b) < 0);
     case Op::Le:      return Constant::of_int(type, compare(a, b) <= 0);
     case Op::Select:  return a.bits != 0 ? operands[1] : b;
+    case Op::Fma:     return fused(a, operands[1], b);
     case Op::Cast:    return convert(type, a);
     case Op::Tangent: return a;
     case Op::BitCast: return {type, a.bits};

@@ -7,6 +7,9 @@
 
 namespace taichi_like::ir {
 
+// Whether `fold` gives the bits that a kernel would. Approximate functions depend on the machine.
+bool can_fold(Op op);
+
 // Evaluates a pure, non-ambient opcode whose result has the given type.
 Constant fold(Op op, Type type, std::span<const Constant> operands);
 

@@ -94,23 +94,22 @@ Id divide_by_constant(Builder& b, Id x, Constant divisor) {
   const bool exact = std::fabs(std::frexp(divisor.as_float(), &exponent)) == 0.5;
   const int exponent_limit = divisor.type == Type::F16 ? 12 : 120;
   if (!std::isnormal(divisor.as_float()) || std::abs(exponent) > exponent_limit) return kNoId;
-  if (!exact && !(b.signature().fast_math && divisor.type == Type::F32)) return kNoId;
+  if (!exact) return kNoId;
   return b.binary(Op::Mul, x, b.real(divisor.type, 1 / divisor.as_float()));
 }
 
+// These keep every bit, so a result never depends on whether an operand is a constant.
 Id simplify_float(Builder& b, Op op, Id x, Id y) {
   const Module& m = b.module();
-  const bool fast = m.signature.fast_math;
   switch (op) {
     case Op::Add:
-      return fast && is(m, y, 0) ? x : kNoId;  // wrong only in the sign of a zero
+      return m.constant(y) == Constant::of_float(m.type(y), -0.0) ? x : kNoId;
     case Op::Sub:
       return is(m, y, 0) ? x : kNoId;
     case Op::Mul:
       return is(m, y, 1) ? x : kNoId;
     case Op::Div:
       if (const auto divisor = m.constant(y)) return divide_by_constant(b, x, *divisor);
-      if (fast && is(m, x, 1) && m.op(y) == Op::Sqrt) return b.unary(Op::Rsqrt, m.operand(y, 0));
       return kNoId;
     default:
       return kNoId;
@@ -149,6 +148,7 @@ Id simplify(Builder& builder, Op op, Type type, Ids operands) {
   const Id y = operands.back();
   if (op == Op::Select) return simplify_select(builder, x, operands[1], y);
   if (op == Op::Tangent) return kNoId;
+  if (op == Op::Fma) return is(m, operands[1], 1) ? builder.binary(Op::Add, x, y) : kNoId;
   if (op == Op::Cast) return simplify_cast(builder, type, x);
   if (op == Op::BitCast) return m.type(x) == type ? x : kNoId;
   if (operands.size() == 1) {

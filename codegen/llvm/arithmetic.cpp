@@ -3,8 +3,6 @@
 #include <fmt/format.h>
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/InlineAsm.h>
-#include <llvm/IR/IntrinsicsNVPTX.h>
-#include <llvm/IR/IntrinsicsX86.h>
 
 #include <algorithm>
 #include <bit>
@@ -12,6 +10,7 @@
 #include "codegen/errors.h"
 #include "codegen/ir/bounds.h"
 #include "codegen/llvm/math_library.h"
+#include "codegen/llvm/roots.h"
 #include "codegen/llvm/shuffles.h"
 
 namespace taichi_like::codegen {
@@ -36,8 +35,6 @@ Value* truncated_quotient(Emission& e, Type type, Value* x, Value* divisor, bool
   if (is_constant || !x->getType()->isVectorTy() || bit_width(type) > 32) {
     return sign ? b.CreateSDiv(x, divisor) : b.CreateUDiv(x, divisor);
   }
-  const llvm::IRBuilderBase::FastMathFlagGuard restore(b);
-  b.clearFastMathFlags();
   llvm::Type* wide = x->getType()->getWithNewType(b.getDoubleTy());
   const auto widen = [&](Value* v) {
     return sign ? b.CreateSIToFP(v, wide) : b.CreateUIToFP(v, wide);
@@ -143,43 +140,9 @@ Value* integer_operation(Emission& e, Op op, Type type, Value* x, Value* y) {
   // clang-format on
 }
 
-// The hardware's estimate and one Newton step. That step makes NaN of 0 and of infinity, whose
-// estimates are already exact.
-Value* vector_rsqrt(Emission& e, Value* x) {
-  llvm::IRBuilder<>& b = e.b;
-  const bool wide = has_avx512(e.unit.target) && e.lanes.width() >= 16;
-  Value* estimate = in_pieces(b, {x}, wide ? 16 : 8, [&](const ValueList& piece) -> Value* {
-    if (!wide) return b.CreateIntrinsic(intrinsic::x86_avx_rsqrt_ps_256, {}, {piece[0]});
-    return b.CreateIntrinsic(intrinsic::x86_avx512_rsqrt14_ps_512, {},
-                             {piece[0], piece[0], b.getInt16(0xffff)});
-  });
-  const llvm::IRBuilderBase::FastMathFlagGuard restore(b);
-  b.clearFastMathFlags();
-  Value* error = b.CreateFMA(b.CreateFMul(x, estimate), estimate, float_like(x, -1));
-  // Where the error is NaN, this picks a finite one; x86's max does that in one instruction.
-  Value* limit = float_like(x, -0.25);
-  error = b.CreateSelect(b.CreateFCmpOGT(error, limit), error, limit);
-  return b.CreateFMul(estimate, b.CreateFMA(error, float_like(x, -0.5), float_like(x, 1)));
-}
-
-Value* rsqrt(Emission& e, Type type, Value* x) {
-  if (type == Type::F32 && e.m.signature.fast_math) {
-    if (e.unit.target.gpu) return e.b.CreateIntrinsic(intrinsic::nvvm_rsqrt_approx_ftz_f, {}, {x});
-    if (x->getType()->isVectorTy() && e.lanes.width() >= 8) return vector_rsqrt(e, x);
-  }
-  return e.b.CreateFDiv(float_like(x, 1), e.b.CreateUnaryIntrinsic(intrinsic::sqrt, x));
-}
-
+// No instruction has fast-math flags: LLVM would use them differently at each width.
 Value* float_operation(Emission& e, Op op, Type type, Value* x, Value* y) {
   llvm::IRBuilder<>& b = e.b;
-  const llvm::IRBuilderBase::FastMathFlagGuard restore(b);
-  if (op == Op::FloorDiv || op == Op::Mod) {
-    // An error of one ulp in the quotient is an error of one in its floor. And a fused product
-    // would leave a remainder of the wrong sign wherever the quotient was rounded up.
-    b.clearFastMathFlags();
-  } else if (e.unit.target.gpu && e.m.signature.fast_math && type == Type::F32) {
-    b.getFastMathFlags().setApproxFunc();
-  }
   const auto quotient = [&] {
     return b.CreateUnaryIntrinsic(intrinsic::floor, b.CreateFDiv(x, y));
   };
@@ -190,12 +153,12 @@ Value* float_operation(Emission& e, Op op, Type type, Value* x, Value* y) {
     case Op::Floor:    return b.CreateUnaryIntrinsic(intrinsic::floor, x);
     case Op::Ceil:     return b.CreateUnaryIntrinsic(intrinsic::ceil, x);
     case Op::Round:    return b.CreateUnaryIntrinsic(intrinsic::round, x);
-    case Op::Sqrt:     return b.CreateUnaryIntrinsic(intrinsic::sqrt, x);
-    case Op::Rsqrt:    return rsqrt(e, type, x);
+    case Op::Sqrt:     return emit_sqrt(e, type, x);
+    case Op::Rsqrt:    return emit_rsqrt(e, type, x);
     case Op::Add:      return b.CreateFAdd(x, y);
     case Op::Sub:      return b.CreateFSub(x, y);
     case Op::Mul:      return b.CreateFMul(x, y);
-    case Op::Div:      return b.CreateFDiv(x, y);
+    case Op::Div:      return emit_quotient(e, type, x, y);
     case Op::FloorDiv: return quotient();
     case Op::Mod:      return b.CreateFSub(x, b.CreateFMul(quotient(), y));
     case Op::Min:      return b.CreateBinaryIntrinsic(intrinsic::minnum, x, y);
@@ -231,6 +194,7 @@ Value* compute(Emission& e, Id id, ValueList operands) {
   const Type input = e.m.type(last);
   if (op == Op::Select)
     return e.b.CreateSelect(e.lanes.to_bits(operands[0]), operands[1], operands[2]);
+  if (op == Op::Fma) return e.b.CreateFMA(operands[0], operands[1], operands[2]);
   const bool bitwise = op == Op::And || op == Op::Or || op == Op::Xor || op == Op::Not;
   if (input == Type::U1 && !bitwise) {
     for (Value*& operand : operands) operand = e.lanes.to_bits(operand);

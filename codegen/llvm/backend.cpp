@@ -12,6 +12,7 @@
 #include "codegen/llvm/libdevice.h"
 #include "codegen/llvm/optimiser.h"
 #include "codegen/llvm/outliner.h"
+#include "codegen/llvm/roots.h"
 #include "codegen/llvm/setup.h"
 #include "codegen/llvm/store_masks.h"
 #include "codegen/llvm/tasks.h"
@@ -40,7 +41,7 @@ class Backend::Machine {
     const llvm::Target* description = llvm::TargetRegistry::lookupTarget(triple, error);
     ensure(description != nullptr, error);
     llvm::TargetOptions options;
-    options.AllowFPOpFusion = llvm::FPOpFusion::Strict;  // each instruction's own flags decide
+    options.AllowFPOpFusion = llvm::FPOpFusion::Strict;  // the IR says what is fused
     machine_.reset(description->createTargetMachine(
         triple, target.processor, target.features, options, llvm::Reloc::PIC_,
         llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
@@ -62,7 +63,8 @@ class Backend::Machine {
     llvm::raw_string_ostream stream(faults);
     if (llvm::verifyModule(*module, &stream)) internal_error(faults);
     const bool has_library = target_.gpu && link_libdevice(*module, source.signature.fast_math);
-    optimise(*module, *machine_, has_library);
+    optimise(*module, *machine_, has_library, source.signature.fast_math);
+    if (!target_.gpu) expand_estimates(*module, target_);
     if (!target_.gpu) hide_store_masks(*module);
     return module;
   }

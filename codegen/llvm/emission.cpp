@@ -36,13 +36,7 @@ Emission::Emission(const Unit& unit, const TaskLaunch& task, llvm::Function* fun
       function_(function),
       scalars_(m.size()),
       vectors_(m.size()),
-      written_(written_buffers(m, task.task)) {
-  if (!m.signature.fast_math) return;
-  llvm::FastMathFlags flags;
-  flags.setAllowContract();
-  flags.setAllowReassoc();
-  b.setFastMathFlags(flags);
-}
+      written_(written_buffers(m, task.task)) {}
 
 Emission::Emission(Emission& whole, Value* lane)
     : unit(whole.unit),
@@ -61,9 +55,7 @@ Emission::Emission(Emission& whole, Value* lane)
       lane_entry_(whole.b.CreateBr(b.GetInsertBlock())),
       scalars_(m.size()),
       bases_(whole.bases_),
-      written_(whole.written_) {
-  b.setFastMathFlags(whole.b.getFastMathFlags());
-}
+      written_(whole.written_) {}
 
 Value* Emission::own_part(Value* value, Type type) {
   if (!value->getType()->isVectorTy()) return value;

@@ -7,9 +7,10 @@ namespace taichi_like::codegen {
 
 inline constexpr const char* kVectorMathLibrary = "libmvec.so.1";
 
-bool has_avx512(const Target& target);
+// Whether LLVM may use AVX-512, which `cpu_simd` can forbid on a CPU that has it.
+bool uses_avx512(const Target& target);
 
-// Computes a library opcode on scalars or on vectors.
+// Computes a library opcode on scalars or on vectors, with the same bits for both.
 Value* call_math_library(Emission& e, ir::Op op, ir::Type type, ValueList operands);
 
 }  // namespace taichi_like::codegen

@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "codegen/llvm/loop_sums.h"
 #include "codegen/llvm/masked_loads.h"
 #include "codegen/llvm/setup.h"
 
@@ -20,14 +21,15 @@ constexpr const char* kGpuPasses =
     "loop-mssa(loop-rotate,licm),loop(indvars),loop-unroll<O3>,sroa,early-cse<memssa>,"
     "combine,adce,simplifycfg)";
 // GVN also carries an element from one round to the next, as in a running sum.
-constexpr const char* kVectorLoopPasses =
-    "combine,gvn,loop-mssa(licm),loop(indvars),loop-vectorize,"
-    "loop-load-elim,combine,simplifycfg,loop-mssa(licm),adce";
+constexpr const char* kBeforeVectoriser = "combine,gvn,loop-mssa(licm),loop(indvars)";
+constexpr const char* kVectoriserPasses =
+    "loop-vectorize,loop-load-elim,combine,simplifycfg,loop-mssa(licm),adce";
 constexpr const char* kLibraryPasses = "nvvm-reflect,always-inline,globaldce,";
 
 }  // namespace
 
-void optimise(llvm::Module& module, llvm::TargetMachine& machine, bool has_library) {
+void optimise(llvm::Module& module, llvm::TargetMachine& machine, bool has_library,
+              bool fast_math) {
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;
   llvm::CGSCCAnalysisManager call_graph;
@@ -53,7 +55,11 @@ void optimise(llvm::Module& module, llvm::TargetMachine& machine, bool has_libra
   llvm::FunctionPassManager loop_passes;
   for (llvm::Function& function : module) {
     if (!function.hasFnAttribute(kVectorLoopsAttribute)) continue;
-    if (loop_passes.isEmpty()) check(builder.parsePassPipeline(loop_passes, kVectorLoopPasses));
+    if (loop_passes.isEmpty()) {
+      check(builder.parsePassPipeline(loop_passes, kBeforeVectoriser));
+      if (fast_math) loop_passes.addPass(RelaxReductions());
+      check(builder.parsePassPipeline(loop_passes, kVectoriserPasses));
+    }
     loop_passes.run(function, functions);
   }
 }

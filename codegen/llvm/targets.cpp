@@ -61,6 +61,7 @@ void initialise_llvm() {
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
+    LLVMInitializeX86AsmParser();
     LLVMInitializeNVPTXTargetInfo();
     LLVMInitializeNVPTXTarget();
     LLVMInitializeNVPTXTargetMC();
@@ -98,7 +99,7 @@ Target host_target(Simd simd) {
         fmt::format("cpu_simd asks for {}, which this CPU does not have. Use \"auto\".",
                     simd == Simd::Avx2 ? "AVX2" : "AVX-512"));
   }
-  Target target{.processor = llvm::sys::getHostCPUName().str()};
+  Target target{.processor = llvm::sys::getHostCPUName().str(), .has_avx512 = avx512};
   if (simd != Simd::Off) target.vector_bytes = avx512 && simd != Simd::Avx2 ? 64 : avx2 ? 32 : 0;
 
   // Sorted, this is the same text on every run, with what is off after what is on.

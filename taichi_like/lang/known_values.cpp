@@ -54,6 +54,7 @@ void KnownValues::follow(const Module& m, ir::Range range) {
 }
 
 void KnownValues::follow_arithmetic(const Module& m, Id id) {
+  if (!ir::can_fold(m.op(id))) return;
   std::vector<Constant> operands;
   for (const Id operand : m.operands(id)) {
     const auto value = known(m, operand);

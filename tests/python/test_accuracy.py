@@ -24,7 +24,7 @@ BINARY = {
     "divide": (np.divide, 1e-15, 1e15),
 }
 # The bounds of docs/language.md. What is not named here is within 4.
-EXACT_UNLESS_FAST = {"sqrt", "divide"}
+CORRECTLY_ROUNDED = {"sqrt", "divide"}
 SPECIALS = [0.0, -0.0, 1.0, -1.0, 2.0, np.inf, -np.inf, np.nan]
 WIDTHS = [{"cpu_simd": "auto"}, {"cpu_simd": "avx2"}, {"cpu_simd": "off"}]
 
@@ -71,8 +71,9 @@ def test_errors_stay_within_the_documented_bounds(arch, dtype, fast_math):
             x, y = (spread(generator, low, high).astype(dtype) for _ in range(2))
             found[name] = max(found.get(name, 0), ulps(*both_results(name, x, y)))
     print({name: round(error, 2) for name, error in found.items()})
-    exact = set() if fast_math else EXACT_UNLESS_FAST
-    assert {n: e for n, e in found.items() if not e <= (0.501 if n in exact else 4)} == {}
+    assert {
+        n: e for n, e in found.items() if not e <= (0.501 if n in CORRECTLY_ROUNDED else 4)
+    } == {}
 
 
 @pytest.mark.parametrize("fast_math", [False, True])

@@ -1,0 +1,15 @@
+// Sums and products that a loop accumulates are the only float arithmetic that may be reordered.
+#pragma once
+
+#include <llvm/IR/PassManager.h>
+
+namespace taichi_like::codegen {
+
+// Gives LLVM's vectoriser that freedom, on the accumulating instructions of innermost loops alone.
+// A value that the loop also stores, tests or feeds into other arithmetic is not a reduction.
+struct RelaxReductions : llvm::PassInfoMixin<RelaxReductions> {
+  static llvm::PreservedAnalyses run(llvm::Function& function,
+                                     llvm::FunctionAnalysisManager& analyses);
+};
+
+}  // namespace taichi_like::codegen
