@@ -24,7 +24,8 @@ constexpr double kGravity = 9.8;
 inline Expr<mat2> corotated_stress(const Expr<mat2>& f, const Expr<mat2>& rotation,
                                    const Expr<float>& mu, const Expr<float>& lambda) {
   const auto j = determinant(f);
-  return 2 * mu * (f - rotation) * transpose(f) + lambda * (j - 1) * j * mat2::identity();
+  const auto shear = 2 * mu * (f - rotation) * transpose(f);
+  return shear + lambda * (j - 1) * j * mat2::identity();
 }
 
 // For each axis, the quadratic B-spline's weights of three nodes, at 0, 1 and 2.

@@ -9,6 +9,7 @@
 #include "taichi_like/lang/errors.h"
 #include "taichi_like/lang/matrix.h"
 #include "taichi_like/lang/subscript.h"
+#include "taichi_like/lang/weak.h"
 
 namespace taichi_like::python {
 namespace {
@@ -114,11 +115,21 @@ Value convert(py::handle object, const Literal& literal, int depth = 0) {
                         Py_TYPE(raw)->tp_name));
 }
 
-Value default_literal(KernelBuilder& kernel, py::handle number, int depth) {
+Value typed_by_default(KernelBuilder& kernel, py::handle number, int depth) {
   PyObject* raw = number.ptr();
-  if (PyFloat_Check(raw)) return kernel.real(kernel.default_float(), PyFloat_AS_DOUBLE(raw));
+  if (PyFloat_Check(raw)) {
+    Value value = kernel.real(kernel.default_float(), PyFloat_AS_DOUBLE(raw));
+    if (value.type == Type::F32) value.wide = kernel.real(Type::F64, PyFloat_AS_DOUBLE(raw)).ids;
+    return value;
+  }
   if (PyBool_Check(raw) && depth == 0) return kernel.integer(Type::U1, raw == Py_True);
-  return integer_literal(kernel, number, kernel.default_integer());
+  return weak(kernel, integer_literal(kernel, number, kernel.default_integer()));
+}
+
+Value default_literal(KernelBuilder& kernel, py::handle number, int depth) {
+  Value value = typed_by_default(kernel, number, depth);
+  value.is_literal = true;
+  return value;
 }
 
 // An integer past 64 bits becomes the nearest that fits, which is as far out of any range.
@@ -184,7 +195,8 @@ PyObject* iterate(PyObject* self) {
     const Shape part = value.shape.rank == 2 ? Shape::vector(value.shape.columns) : Shape{};
     py::list parts;
     for (std::uint32_t row = 0; row < value.shape.rows; ++row) {
-      parts.append(wrap(generate(value.type, part, [&](auto k) { return value.at(row, k); })));
+      parts.append(
+          wrap(gather(value, part, [&](auto k) { return row * value.shape.columns + k; })));
     }
     return py::iter(parts);
   });
@@ -331,7 +343,19 @@ const Place& to_place(py::handle object) {
       "read-only, so copy it to a variable or keep it in a field");
 }
 
-py::object wrap(Value value) { return make_expr(std::move(value)); }
+py::object rounded(py::handle object) {
+  const bool has_terms = Py_IS_TYPE(object.ptr(), expr_type) &&
+                         std::holds_alternative<Value>(as_expr(object.ptr()).content) &&
+                         !std::get<Value>(as_expr(object.ptr()).content).terms.empty();
+  return has_terms ? wrap(detail::rounded(to_value(object)))
+                   : py::reinterpret_borrow<py::object>(object);
+}
+
+py::object wrap(Value value) {
+  value.is_literal = false;
+  return make_expr(std::move(value));
+}
+
 py::object wrap(Place place) { return make_expr(std::move(place)); }
 
 py::object wrap_unscoped(Place place) {

@@ -29,6 +29,9 @@ std::vector<detail::Value> each(pybind11::handle objects,
 // Throws unless the object can be assigned to.
 const detail::Place& to_place(pybind11::handle object);
 
+// A run-time value that nothing fuses with; a place, or any other object, as it is.
+pybind11::object rounded(pybind11::handle object);
+
 pybind11::object wrap(detail::Value value);
 pybind11::object wrap(detail::Place place);
 // For a variable that outlives the region in which it is made.

@@ -6,11 +6,15 @@
 #include "taichi_like/core/context.h"
 #include "taichi_like/lang/control.h"
 #include "taichi_like/lang/decompose.h"
+#include "taichi_like/lang/determinant.h"
 #include "taichi_like/lang/eigen.h"
 #include "taichi_like/lang/function.h"
 #include "taichi_like/lang/matrix.h"
 #include "taichi_like/lang/messages.h"
+#include "taichi_like/lang/norms.h"
 #include "taichi_like/lang/simt.h"
+#include "taichi_like/lang/sparse.h"
+#include "taichi_like/lang/weak.h"
 
 namespace taichi_like::python {
 namespace {
@@ -66,6 +70,10 @@ void bind_kernels(py::module_& module) {
     }
     return warnings;
   });
+  module.def("assume_types", [](detail::VariableTypes::Types types) {
+    current_builder().variable_types().assume(std::move(types));
+  });
+  module.def("wanted_types", [] { return current_builder().variable_types().wanted(); });
   module.def("add_frame", [](std::string file, std::string function) {
     return current_ir().add_frame({std::move(file), std::move(function), current_ir().location()});
   });
@@ -104,11 +112,16 @@ void bind_places(py::module_& module) {
     return address_of(current_builder(), to_place(place), field);
   });
   module.def("value", [](const Value& value) { return value; });
+  module.def("weak", in_kernel(detail::weak));
+  module.def("rounded", rounded);
+  module.def("refuse_negative_indices",
+             [](py::handle place) { refuse_negative_indices(current_builder(), to_place(place)); });
+  module.def("cell_index", in_kernel(detail::cell_index));
   module.def("exact_value", to_exact_value);
   module.def("variable",
              [](const Value& initial) { return wrap(variable(current_builder(), initial)); });
   module.def("block_variable", [](Type type, Shape shape, ir::Id block) {
-    return wrap_unscoped(zeroed_variable(current_builder(), type, shape, block));
+    return wrap_unscoped(zeroed_variable(current_builder(), type, shape, block, type == Type::F32));
   });
   module.def("variable_number", [](py::handle place) -> std::optional<ir::Id> {
     const ir::Id local = to_place(place).local;
@@ -217,7 +230,9 @@ void bind_control(py::module_& module) {
   });
   module.def("begin_elements", [](const Grid& grid, bool serial, std::uint32_t block_size,
                                   std::uint32_t cpu_threads) {
-    return begin_elements(current_builder(), grid, {serial, block_size, cpu_threads});
+    Loop loop = begin_elements(current_builder(), grid, {serial, block_size, cpu_threads});
+    note_origin(current_builder(), loop, current_ir().module().buffer(grid.buffer).origin);
+    return loop;
   });
   module.def("begin_while", in_kernel(detail::begin_while));
   module.def("begin_while_body", in_kernel(detail::begin_while_body));

@@ -34,22 +34,39 @@ def scalars_of(index: Any) -> list[Any]:
     return [] if index is None else [index]
 
 
+def _cell_index(node: SNode, indices: Any) -> list[Any]:
+    """A node's cells count from zero, but a loop over a field with an offset does not."""
+    index = scalars_of(indices)
+    if not any(type(scalar) is _core.Expr for scalar in index):
+        return index
+    layouts = {(field.snode._offset, field.shape) for field in node._fields_below()}
+    for offset, shape in sorted(layouts):
+        for axis, (lowest, length, cells) in enumerate(
+            zip(offset, shape, node.shape, strict=False)
+        ):
+            if lowest and axis < len(index) and type(index[axis]) is _core.Expr:
+                index[axis] = _core.cell_index(index[axis], lowest, length // cells)
+    return index
+
+
 def _list_index(node: SNode, indices: Any) -> list[Any]:
     """Programs often pass a cell's whole index, where its list's is meant."""
-    index = scalars_of(indices)
+    index = _cell_index(node, indices)
     return index[:-1] if node._kind == "dynamic" and len(index) == len(node.shape) else index
 
 
 def is_active(node: SNode, indices: Any) -> _core.Expr:
     """1 if a cell of the node is active, else 0. The index counts the node's own cells."""
-    native = _node(node, "ti.is_active")._native()
-    return _core.value(1) if native is None else native.is_active(scalars_of(indices))
+    node = _node(node, "ti.is_active")
+    native = node._native()
+    return _core.value(1) if native is None else native.is_active(_cell_index(node, indices))
 
 
 def activate(node: SNode, indices: Any) -> None:
     """Activates a cell of the node, and the cells above it."""
-    if native := _node(node, "ti.activate")._native():
-        native.activate(scalars_of(indices))
+    node = _node(node, "ti.activate")
+    if native := node._native():
+        native.activate(_cell_index(node, indices))
 
 
 def deactivate(node: SNode, indices: Any) -> None:

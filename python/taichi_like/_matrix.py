@@ -34,7 +34,7 @@ def promoted_with(value: Any, literal: float) -> _core.Expr:
     """The run-time value in the type that arithmetic with this Python number would give it."""
     value = _core.value(value)
     pair = _core.value([_core.exact_value(0, value._type), literal])
-    return _core.cast(value, pair._type)
+    return value if pair._type == value._type else _core.cast(value, pair._type)
 
 
 def _without_ranges(values: Any) -> Any:

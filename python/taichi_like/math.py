@@ -219,14 +219,27 @@ def cconj(z: Any) -> Any:
     return _of(z[0], -z[1])
 
 
+def _scale_for(z: Any) -> Any:
+    """A power of two that keeps the squares of an f32 from overflowing or vanishing."""
+    size = max(abs(z[0]), abs(z[1]))
+    return _select(size > 2.0**50, 2.0**-70, _select(size < 2.0**-50, 2.0**70, 1.0))
+
+
+def _modulus(z: Any) -> Any:
+    factor = _scale_for(z)
+    return (z * factor).norm() / factor
+
+
 def cinv(z: Any) -> Any:
     """The complex reciprocal."""
-    return cconj(z) / z.norm_sqr()
+    factor = _scale_for(z)
+    return cconj(z * factor) / (z * factor).norm_sqr() * factor
 
 
 def cdiv(z1: Any, z2: Any) -> Any:
     """The complex quotient."""
-    return cmul(z1, cconj(z2)) / z2.norm_sqr()
+    factor = _scale_for(z2)
+    return cmul(z1 * factor, cconj(z2 * factor)) / (z2 * factor).norm_sqr()
 
 
 def cexp(z: Any) -> Any:
@@ -236,13 +249,13 @@ def cexp(z: Any) -> Any:
 
 def clog(z: Any) -> Any:
     """The principal complex logarithm."""
-    return _of(0.5 * log(z.norm_sqr()), atan2(z[1], z[0]))
+    return _of(log(_modulus(z)), atan2(z[1], z[0]))
 
 
 def cpow(z: Any, n: Any) -> Any:
     """The principal value of a complex number to a real power."""
     is_zero = (z[0] == 0) & (z[1] == 0)
-    return _select(is_zero, 0.0, z.norm_sqr() ** (0.5 * n) * vdir(n * atan2(z[1], z[0])))
+    return _select(is_zero, 0.0, _modulus(z) ** n * vdir(n * atan2(z[1], z[0])))
 
 
 def csqrt(z: Any) -> Any:

@@ -1,7 +1,9 @@
 // The values of a kernel: Expr, which never changes, and Var and Ref, which can be assigned.
 #pragma once
 
+#include <new>
 #include <type_traits>
+#include <utility>
 
 #include "taichi_like/api/trace.h"
 #include "taichi_like/api/types.h"
@@ -22,6 +24,13 @@ struct Access {
   template <class Made>
   static Made make(Node node) {
     return Made(node);
+  }
+  // A place is handed out by reference, so that giving it a name, or returning it by value, runs
+  // its copy constructor. C++ would skip that for a temporary.
+  template <class Made>
+  static Made&& place(Node node) {
+    static_assert(sizeof(Made) == sizeof(Node));
+    return std::move(*new (handle_storage()) Made(node));
   }
   template <class A>
   static auto node(const A& traced) {
@@ -55,6 +64,18 @@ Node node_of(const A& operand) {
 template <class Scalar, class A>
 Node node_as(const A& operand) {
   return convert(node_of(operand), kKindOf<Reshaped<A, Scalar>>);
+}
+
+// The same, for an operand that a forwarding reference deduced as A. A run-time value with a name
+// counts as rounded, as a variable does: a function's result must not depend on how its caller
+// wrote the arguments.
+template <class Scalar, class A>
+Node written_as(const std::remove_cvref_t<A>& operand) {
+  if constexpr (std::is_lvalue_reference_v<A> && Traced<std::remove_cvref_t<A>>) {
+    return node_as<Scalar>(operand);
+  } else {
+    return convert_written(node_of(operand), type_of<Scalar>());
+  }
 }
 
 // The operand as a T, by the rules of assignment.
@@ -143,7 +164,8 @@ class Expr : public detail::api::TracedBase {
 };
 
 // An element of a field or an array, or an entry of one or of a Var, as in `x[i] = 0`.
-// Given a name, as in `auto old = x[i]`, it is the value at that time and cannot be assigned.
+// A copy, as in `auto old = x[i]` or a function's result, is the value at that time and cannot be
+// assigned. To give the element itself, a function returns `decltype(auto)`.
 template <class T>
 class Ref : public Expr<T> {
   using Index = detail::api::Index<1>;
@@ -165,11 +187,11 @@ class Ref : public Expr<T> {
   }
 
   // An entry that can be assigned.
-  Entry operator[](Index k) && {
-    return detail::api::Access::make<Entry>(detail::api::entry<T>(this->node_, k, true));
+  Entry&& operator[](Index k) && {
+    return detail::api::Access::place<Entry>(detail::api::entry<T>(this->node_, k, true));
   }
-  Entry operator()(Index row, Index column) && {
-    return detail::api::Access::make<Entry>(detail::api::entry<T>(this->node_, row, column, true));
+  Entry&& operator()(Index row, Index column) && {
+    return detail::api::Access::place<Entry>(detail::api::entry<T>(this->node_, row, column, true));
   }
   auto operator[](Index k) const& { return Expr<T>::operator[](k); }
   auto operator()(Index row, Index column) const& { return Expr<T>::operator()(row, column); }
@@ -203,11 +225,11 @@ class Var : public Expr<T> {
   Var& operator=(const Var& value) { return operator= <Var>(value); }
 
   // An entry that can be assigned.
-  Entry operator[](Index k) {
-    return detail::api::Access::make<Entry>(detail::api::entry<T>(this->node_, k, true));
+  Entry&& operator[](Index k) {
+    return detail::api::Access::place<Entry>(detail::api::entry<T>(this->node_, k, true));
   }
-  Entry operator()(Index row, Index column) {
-    return detail::api::Access::make<Entry>(detail::api::entry<T>(this->node_, row, column, true));
+  Entry&& operator()(Index row, Index column) {
+    return detail::api::Access::place<Entry>(detail::api::entry<T>(this->node_, row, column, true));
   }
   auto operator[](Index k) const { return Expr<T>::operator[](k); }
   auto operator()(Index row, Index column) const { return Expr<T>::operator()(row, column); }

@@ -45,6 +45,20 @@ auto arithmetic(std::string_view op, const A& a, const B& b) {
   return wrap<Entrywise<Scalar, A, B>>(apply_binary(op, node_as<Scalar>(a), node_as<Scalar>(b)));
 }
 
+// Forwarded operands of which one is a run-time value with no name, such as a product.
+template <class... A>
+concept Written = Operands<std::remove_cvref_t<A>...> && (Traced<A> || ...) &&
+                  kKindOf<CommonScalar<std::remove_cvref_t<A>...>>.is_float();
+
+// `arithmetic` for those, which fast math may fuse.
+template <class A, class B>
+auto written_arithmetic(std::string_view op, const std::remove_cvref_t<A>& a,
+                        const std::remove_cvref_t<B>& b) {
+  using Scalar = CommonScalar<std::remove_cvref_t<A>, std::remove_cvref_t<B>>;
+  return wrap<Entrywise<Scalar, std::remove_cvref_t<A>, std::remove_cvref_t<B>>>(
+      apply_binary(op, written_as<Scalar, A>(a), written_as<Scalar, B>(b)));
+}
+
 template <class A, class B>
 auto bitwise(std::string_view op, const A& a, const B& b) {
   require_integers<A, B>();
@@ -178,6 +192,27 @@ TAICHI_LIKE_BINARY(hadamard, arithmetic, "*")
 
 #undef TAICHI_LIKE_BINARY
 
+// The same, where fast math looks at an operand that is written in place, as in `x + a * b`.
+#define TAICHI_LIKE_WRITTEN(name, op)                       \
+  template <class A, class B>                               \
+    requires detail::api::Written<A, B>                     \
+  auto name(A&& a, B&& b) {                                 \
+    return detail::api::written_arithmetic<A, B>(op, a, b); \
+  }
+
+TAICHI_LIKE_WRITTEN(operator+, "+")
+TAICHI_LIKE_WRITTEN(operator-, "-")
+TAICHI_LIKE_WRITTEN(operator/, "raw_div")
+
+#undef TAICHI_LIKE_WRITTEN
+
+template <class A>
+  requires detail::api::Written<A>
+auto operator-(A&& a) {
+  using namespace detail::api;
+  return wrap<ElementOf<std::remove_cv_t<A>>>(apply_unary("-", node_of(a)));
+}
+
 // The matrix product, for a matrix with a matrix or a vector. Otherwise entry by entry.
 template <class A, class B>
   requires detail::api::Operands<A, B>
@@ -257,6 +292,17 @@ TAICHI_LIKE_COMPOUND(operator<<=, detail::api::replace<Target>(target, (target <
 TAICHI_LIKE_COMPOUND(operator>>=, detail::api::replace<Target>(target, (target >> value)))
 
 #undef TAICHI_LIKE_COMPOUND
+
+// `total += a * b`, which fast math may fuse.
+template <class Target, class T>
+  requires detail::api::Update<Target, Expr<T>> &&
+           std::is_same_v<detail::api::ElementOf<std::remove_cvref_t<Target>>, T> &&
+           (detail::api::kKindOf<T>.is_float())
+void operator+=(Target&& target, Expr<T>&& value) {
+  using namespace detail::api;
+  require_assignable<Target>();
+  update_atomically("+", node_of(target), node_of(value));
+}
 
 // Defines a statement that adds 1 or takes it away. For the old value, call atomic_add.
 #define TAICHI_LIKE_STEP(name, atomic, ...)               \

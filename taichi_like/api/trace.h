@@ -60,10 +60,12 @@ TAICHI_LIKE_API void locate(Where where);
 
 // ---- Values. An `op` is spelt as in Python: "+", "sqrt".
 TAICHI_LIKE_API Node constant(Kind kind, const void* entries);
-// The value of a variable or of an element, which cannot be assigned; any other node as it is.
+// The node's value, which cannot be assigned.
 TAICHI_LIKE_API Node snapshot(Node node);
 // Converts each entry; a scalar fills the shape.
 TAICHI_LIKE_API Node convert(Node value, Kind kind);
+// The same for an operand that is written in place, whose product a sum may still fuse with.
+TAICHI_LIKE_API Node convert_written(Node value, Type type);
 // Throws KernelError unless the type holds each entry of this integer constant.
 TAICHI_LIKE_API void require_in_range(Node constant, Type type);
 TAICHI_LIKE_API Node reinterpret(Node value, Type type);
@@ -86,6 +88,8 @@ TAICHI_LIKE_API Node entry_of(Node whole, std::initializer_list<Node> indices, b
 // The first `count` entries along `axis`, at `index` along a matrix's other one.
 TAICHI_LIKE_API Node slice_of(Node whole, int axis, int count, Node index);
 TAICHI_LIKE_API Node element_of(Node grid, std::initializer_list<Node> indices);
+// Room for an object of a Node's size, which lasts until the kernel is built.
+TAICHI_LIKE_API void* handle_storage();
 TAICHI_LIKE_API Node extent_of(Node grid, int axis);
 TAICHI_LIKE_API void assign(Node place, Node value);
 // Gives the old value.

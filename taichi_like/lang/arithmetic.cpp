@@ -7,8 +7,10 @@
 #include <limits>
 
 #include "taichi_like/lang/errors.h"
+#include "taichi_like/lang/fusing.h"
 #include "taichi_like/lang/overflow.h"
 #include "taichi_like/lang/power.h"
+#include "taichi_like/lang/weak.h"
 
 namespace taichi_like::detail {
 namespace {
@@ -136,13 +138,6 @@ Id combine(ir::Builder& ir, Binary op, Op instruction, Id left, Id right) {
     const Id shifted = ir.cast(bits, left);
     return ir.cast(type, ir.binary(Op::Shr, shifted, ir.cast(bits, right)));
   }
-  const bool is_bitwise = instruction == Op::And || instruction == Op::Or || instruction == Op::Xor;
-  if (type == Type::U1 && !is_bitwise && ir::info(instruction).domain != ir::Domain::Any) {
-    // Arithmetic on u1 is modulo 2, like that of every other unsigned type at its own width.
-    const Id wide_left = ir.cast(Type::I32, left);
-    const Id wide = ir.binary(instruction, wide_left, ir.cast(Type::I32, right));
-    return ir.cast(Type::U1, ir.binary(Op::And, wide, ir.integer(Type::I32, 1)));
-  }
   return ir.binary(instruction, left, right);
 }
 
@@ -155,6 +150,84 @@ Id with_tie_rule(ir::Builder& ir, Op op, Id first, Id second, Id combined) {
   const Id takes_first =
       op == Op::Min ? ir.binary(Op::Lt, first, second) : ir.binary(Op::Lt, second, first);
   return ir.tangent(combined, combined, ir.select(takes_first, first, second));
+}
+
+Value typed_unary(KernelBuilder& kernel, Unary op, const Value& operand) {
+  ir::Builder& ir = kernel.ir();
+  const Rule rule = rule_of(op);
+  const Type admitted = admit(kernel, rule, operand);
+  const Type type = op == Unary::kNegate ? counted(kernel, admitted) : admitted;
+  const Value x = cast(kernel, operand, type);
+  const auto each = [&](Type result, auto&& apply) {
+    return generate(result, x.shape, [&](std::uint32_t k) { return apply(x.ids[k]); });
+  };
+  if (op == Unary::kSign) return each(type, [&](Id id) { return sign(ir, id); });
+  if (op == Unary::kIsNan || op == Unary::kIsInf) {
+    return each(Type::U1, [&](Id id) { return classify(ir, op, id); });
+  }
+  if (op == Unary::kLogicalNot || (type == Type::U1 && op == Unary::kLeadingZeros)) {
+    return each(Type::U1, [&](Id id) { return ir.unary(Op::Not, ir.cast(Type::U1, id)); });
+  }
+  if (type == Type::U1 && op != Unary::kBitNot) return operand;
+  Value result = each(type, [&](Id id) { return ir.unary(rule.op, id); });
+  for (std::size_t k = 0; k < x.ids.size() && (op == Unary::kSqrt || op == Unary::kNegate); ++k) {
+    const Term negated{operand.term(k).has_products() ? Term::Kind::kProducts : Term::Kind::kPlain};
+    result.terms.push_back(op == Unary::kSqrt ? Term{Term::Kind::kRoot, x.ids[k]} : negated);
+  }
+  return result;
+}
+
+Shape shape_of(const Rule& rule, const Value& left, const Value& right) {
+  if (left.shape.is_scalar()) return right.shape;
+  if (right.shape.is_scalar() || right.shape == left.shape) return left.shape;
+  return broadcast(left.shape, right.shape, fmt::format("'{}'", rule.name));
+}
+
+Value raise(KernelBuilder& kernel, const Value& base, const Value& exponent) {
+  const Shape shape =
+      shape_of(kBinaryRules[static_cast<std::size_t>(Binary::kPower)], base, exponent);
+  const bool is_real = ir::is_float(exponent.type);
+  const Type type = is_real ? promote(base.type, exponent.type) : counted(kernel, base.type);
+  const Value converted = cast(kernel, base, type);
+  Value result = as_products(
+      power(kernel, converted, is_real ? cast(kernel, exponent, type) : exponent, shape));
+  for (std::uint32_t k = 0; exponent.is_literal && k < shape.size(); ++k) {
+    if (exponent.at(k) == kernel.ir().integer(exponent.type, 2))
+      result.terms[k] = term_of(Op::Mul, converted.at(k), {}, converted.at(k), {});
+  }
+  return result;
+}
+
+Value typed_binary(KernelBuilder& kernel, Binary op, const Value& left, const Value& right) {
+  ir::Builder& ir = kernel.ir();
+  const Rule& rule = kBinaryRules[static_cast<std::size_t>(op)];
+  const Shape shape = shape_of(rule, left, right);
+  const Type left_type = admit(kernel, rule, left);
+  const Type promoted = promote(left_type, admit(kernel, rule, right));
+  const bool is_shift = rule.op == Op::Shl || rule.op == Op::Shr;
+  const bool is_logical = op == Binary::kLogicalAnd || op == Binary::kLogicalOr;
+  Type common = is_shift ? left_type : is_logical ? Type::U1 : promoted;
+  if (is_shift || op < Binary::kMin) common = counted(kernel, common);
+  const Type type = op >= Binary::kEqual ? Type::U1 : is_logical ? promoted : common;
+  const Value a = cast(kernel, left, common);
+  const Value b = cast(kernel, right, common);
+
+  const auto entry = [&](std::uint32_t k) {
+    const Term divisor = right.term(k);
+    if (rule.op == Op::Div && left.is_literal && divisor.kind == Term::Kind::kRoot &&
+        right.type == common && fuses(kernel, common) && a.at(k) == ir.real(common, 1)) {
+      return ir.unary(Op::Rsqrt, divisor.first);
+    }
+    if (rule.op == Op::Add && ir::is_float(common))
+      return add_terms(kernel, a.at(k), left.term(k), b.at(k), right.term(k));
+    const Id combined = combine(ir, op, rule.op, a.at(k), b.at(k));
+    if (kernel.debug()) report_overflow(kernel, rule.op, a.at(k), b.at(k), combined);
+    return ir.cast(type, with_tie_rule(ir, rule.op, a.at(k), b.at(k), combined));
+  };
+  Value result = generate(type, shape, entry);
+  for (std::uint32_t k = 0; ir::is_float(type) && op <= Binary::kMultiply && k < shape.size(); ++k)
+    result.terms.push_back(term_of(rule.op, a.at(k), left.term(k), b.at(k), right.term(k)));
+  return result;
 }
 
 }  // namespace
@@ -170,53 +243,19 @@ std::optional<Binary> binary_named(std::string_view text) {
   return named<Binary>(kBinaryRules, text);
 }
 
+Type counted(const KernelBuilder& kernel, Type type) {
+  return type == Type::U1 ? kernel.default_integer() : type;
+}
+
 Value unary(KernelBuilder& kernel, Unary op, const Value& operand) {
-  ir::Builder& ir = kernel.ir();
-  const Rule rule = rule_of(op);
-  const Type type = admit(kernel, rule, operand);
-  const auto each = [&](Type result, auto&& apply) {
-    return generate(result, operand.shape,
-                    [&](std::uint32_t k) { return apply(ir.cast(type, operand.ids[k])); });
-  };
-  if (op == Unary::kSign) return each(type, [&](Id x) { return sign(ir, x); });
-  if (op == Unary::kIsNan || op == Unary::kIsInf) {
-    return each(Type::U1, [&](Id x) { return classify(ir, op, x); });
-  }
-  if (op == Unary::kLogicalNot || (type == Type::U1 && op == Unary::kLeadingZeros)) {
-    return each(Type::U1, [&](Id x) { return ir.unary(Op::Not, ir.cast(Type::U1, x)); });
-  }
-  if (type == Type::U1 && op != Unary::kBitNot) return operand;
-  return each(type, [&](Id x) { return ir.unary(rule.op, x); });
+  return weakly(kernel, [&](const Value& x) { return typed_unary(kernel, op, x); }, operand);
 }
 
 Value binary(KernelBuilder& kernel, Binary op, const Value& left, const Value& right) {
-  ir::Builder& ir = kernel.ir();
-  const Rule& rule = kBinaryRules[static_cast<std::size_t>(op)];
-  Shape shape = left.shape;
-  if (shape.is_scalar()) {
-    shape = right.shape;
-  } else if (!right.shape.is_scalar() && right.shape != shape) {
-    shape = broadcast(left.shape, right.shape, fmt::format("'{}'", rule.name));
-  }
-  if (op == Binary::kPower) return power(kernel, left, right, shape);
-
-  const Type left_type = admit(kernel, rule, left);
-  const Type promoted = promote(left_type, admit(kernel, rule, right));
-  const bool is_shift = rule.op == Op::Shl || rule.op == Op::Shr;
-  const bool is_logical = op == Binary::kLogicalAnd || op == Binary::kLogicalOr;
-  const Type common = is_shift ? left_type : is_logical ? Type::U1 : promoted;
-  const Type result = op >= Binary::kEqual ? Type::U1 : is_logical ? promoted : common;
-  if (common == Type::U1 && (op == Binary::kAdd || op == Binary::kSubtract)) {
-    kernel.warn(
-        fmt::format("'{}' on two u1 values wraps around at 2: convert one with int()", rule.name));
-  }
-  return generate(result, shape, [&](std::uint32_t k) {
-    const Id first = ir.cast(common, left.at(k));
-    const Id second = ir.cast(common, right.at(k));
-    const Id combined = combine(ir, op, rule.op, first, second);
-    if (kernel.debug()) report_overflow(kernel, rule.op, first, second, combined);
-    return ir.cast(result, with_tie_rule(ir, rule.op, first, second, combined));
-  });
+  const auto compute = [&](const Value& a, const Value& b) {
+    return op == Binary::kPower ? raise(kernel, a, b) : typed_binary(kernel, op, a, b);
+  };
+  return weakly(kernel, compute, left, right);
 }
 
 std::array<Value, 2> frexp(KernelBuilder& kernel, const Value& value) {
@@ -249,7 +288,11 @@ std::array<Value, 2> frexp(KernelBuilder& kernel, const Value& value) {
 }
 
 Value cast(KernelBuilder& kernel, const Value& value, Type type) {
-  if (value.type == type) return value;
+  if (value.type == type) return {type, value.shape, value.ids};
+  if (value.is_weak() && type == Type::F64) {
+    kernel.variable_types().note_digits(value.wide);
+    return digits_of(kernel, value);
+  }
   return generate(type, value.shape,
                   [&](std::uint32_t k) { return kernel.ir().cast(type, value.ids[k]); });
 }
@@ -260,7 +303,6 @@ Value bit_cast(KernelBuilder& kernel, const Value& value, Type type) {
                            ir::name(value.type), ir::bit_width(value.type), ir::name(type),
                            ir::bit_width(type)));
   }
-  if (value.type == type) return value;
   return generate(type, value.shape,
                   [&](std::uint32_t k) { return kernel.ir().bit_cast(type, value.ids[k]); });
 }
@@ -275,12 +317,15 @@ Value select(KernelBuilder& kernel, const Value& condition, const Value& if_true
   ir::Builder& ir = kernel.ir();
   const Shape shape =
       broadcast(condition.shape, broadcast(if_true.shape, if_false.shape, "select"), "select");
-  const Type type = promote(if_true.type, if_false.type);
   const Value test = truth(kernel, condition, "select");
-  return generate(type, shape, [&](std::uint32_t k) {
-    const Id first = ir.cast(type, if_true.at(k));
-    return ir.select(test.at(k), first, ir.cast(type, if_false.at(k)));
-  });
+  const auto compute = [&](const Value& first, const Value& second) {
+    const Type type = promote(first.type, second.type);
+    const Value a = cast(kernel, first, type);
+    const Value b = cast(kernel, second, type);
+    return generate(type, shape,
+                    [&](std::uint32_t k) { return ir.select(test.at(k), a.at(k), b.at(k)); });
+  };
+  return weakly(kernel, compute, if_true, if_false);
 }
 
 Value as_float(KernelBuilder& kernel, const Value& value) {

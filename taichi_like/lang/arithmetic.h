@@ -35,7 +35,11 @@ Value binary(KernelBuilder& kernel, Binary op, const Value& left, const Value& r
 // Zeros, infinities and NaNs stay as they are, with the exponent 0.
 std::array<Value, 2> frexp(KernelBuilder& kernel, const Value& value);
 
-// Converts each entry. From a float to an integer it truncates.
+// The type in which a value enters arithmetic: a u1 counts as an integer.
+ir::Type counted(const KernelBuilder& kernel, ir::Type type);
+
+// Converts each entry. From a float to an integer it truncates. The result is rounded, and is not
+// weak, even if the type stays.
 Value cast(KernelBuilder& kernel, const Value& value, ir::Type type);
 // Reads the bits of each entry as a type of the same width.
 Value bit_cast(KernelBuilder& kernel, const Value& value, ir::Type type);

@@ -9,7 +9,9 @@
 #include "taichi_like/core/context.h"
 #include "taichi_like/lang/arithmetic.h"
 #include "taichi_like/lang/errors.h"
+#include "taichi_like/lang/matrix.h"
 #include "taichi_like/lang/sparse.h"
+#include "taichi_like/lang/weak.h"
 
 namespace taichi_like::detail {
 namespace {
@@ -153,21 +155,27 @@ Value conditional(KernelBuilder& kernel, const Value& condition, const Deferred&
 
   const Shape shape = broadcast(first.shape, second.shape, "a conditional expression");
   const Type type = promote(first.type, second.type);
-  const auto spread = [&](const Value& side) {
-    return generate(type, shape, [&](std::uint32_t k) { return ir.cast(type, side.at(k)); }).ids;
-  };
-  if (first.type == type) return {type, shape, ir.end_if(spread(first), spread(second))};
+  if (first.type == type) {
+    Value one = reshape(first, shape);
+    Value other = reshape(cast(kernel, second, type), shape);
+    if (!first.is_weak() || !has_all_digits(second)) one.wide.clear();
+    if (one.is_weak()) other.wide = reshape(digits_of(kernel, second), shape).ids;
+    return with_ids(one, ir.end_if(all_ids(one), all_ids(other)));
+  }
 
   // The first side's region is closed, so its value comes out as it is and is converted here.
-  ir::Values then_values = first.ids;
-  ir::Values else_values(first.ids.size(), ir.integer(first.type, 0));
-  then_values.insert(then_values.end(), second.ids.size(), ir.integer(second.type, 0));
-  else_values.insert(else_values.end(), second.ids.begin(), second.ids.end());
+  ir::Values then_values = all_ids(first);
+  ir::Values else_values;
+  const std::size_t count = then_values.size();
+  for (const Id id : then_values) else_values.push_back(ir.integer(ir.type(id), 0));
+  for (const Id id : all_ids(second)) {
+    then_values.push_back(ir.integer(ir.type(id), 0));
+    else_values.push_back(id);
+  }
   const ir::Values results = ir.end_if(then_values, else_values);
-  const auto middle = results.begin() + static_cast<std::ptrdiff_t>(first.ids.size());
   return select(kernel, Value::scalar(Type::U1, test_of(kernel, condition)),
-                {first.type, first.shape, {results.begin(), middle}},
-                {second.type, second.shape, {middle, results.end()}});
+                with_ids(first, ir::Ids(results).first(count)),
+                with_ids(second, ir::Ids(results).subspan(count)));
 }
 
 Value logical_and(KernelBuilder& kernel, const Value& left, const Deferred& right) {

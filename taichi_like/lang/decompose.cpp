@@ -10,7 +10,7 @@ namespace {
 using ir::Type;
 
 Real column_dot(const Square& a, int p, int q) {
-  return a(0, p) * a(0, q) + a(1, p) * a(1, q) + a(2, p) * a(2, q);
+  return multiply_add(a(2, p), a(2, q), multiply_add(a(1, p), a(1, q), a(0, p) * a(0, q)));
 }
 
 // Working on the columns, and not on their products, keeps small singular values accurate.

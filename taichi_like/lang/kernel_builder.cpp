@@ -12,13 +12,16 @@
 namespace taichi_like::detail {
 
 KernelBuilder::KernelBuilder(std::shared_ptr<Context> context, std::string name)
-    : context_(std::move(context)) {
+    : context_(std::move(context)),
+      default_float_(context_->settings().default_fp == Width::k64 ? ir::Type::F64 : ir::Type::F32),
+      default_integer_(context_->settings().default_ip == Width::k64 ? ir::Type::I64
+                                                                     : ir::Type::I32),
+      variable_types_(ir_, default_float_, default_integer_) {
   const Settings& settings = context_->settings();
-  default_float_ = settings.default_fp == Width::k64 ? ir::Type::F64 : ir::Type::F32;
-  default_integer_ = settings.default_ip == Width::k64 ? ir::Type::I64 : ir::Type::I32;
   debug_ = settings.debug;
   checks_bounds_ = settings.debug || settings.check_out_of_bound;
-  fast_math_ = settings.fast_math;
+  // Without the instruction, a fused product is a slow call.
+  fast_math_ = settings.fast_math && (!context_->cpu() || __builtin_cpu_supports("fma"));
   ir_.signature().name = std::move(name);
   ir_.signature().fast_math = fast_math_;
 }
@@ -27,6 +30,14 @@ Value KernelBuilder::real(ir::Type type, double value) {
   const bool vanishes =
       type == ir::Type::F32 && std::abs(value) < std::numeric_limits<float>::min();
   return Value::scalar(type, ir_.real(type, vanishes ? std::copysign(0.0, value) : value));
+}
+
+bool KernelBuilder::is_shared(ir::Id local) {
+  const ir::Module& m = ir_.module();
+  for (; scanned_ < m.size(); ++scanned_) {
+    if (m.op(scanned_) == ir::Op::Parallel) last_parallel_ = scanned_;
+  }
+  return local < last_parallel_ && m[last_parallel_].ref == 0;
 }
 
 Value KernelBuilder::add_parameter(ir::Type type, Shape shape) {

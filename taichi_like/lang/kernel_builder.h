@@ -13,6 +13,7 @@
 #include "taichi_like/core/kernel.h"
 #include "taichi_like/lang/known_values.h"
 #include "taichi_like/lang/value.h"
+#include "taichi_like/lang/variable_types.h"
 
 namespace taichi_like::detail {
 
@@ -53,6 +54,13 @@ class KernelBuilder {
   std::optional<ir::Constant> known(ir::Id value) {
     return ir_.at_top_level() ? known_values_.of(ir_.module(), value) : std::nullopt;
   }
+
+  VariableTypes& variable_types() { return variable_types_; }
+  // Whether the iterations of an open parallel loop share this local.
+  bool is_shared(ir::Id local);
+
+  // The indices of loops over fields with an offset, each with the lowest value that it takes.
+  std::unordered_map<ir::Id, std::int64_t>& index_origins() { return index_origins_; }
 
   // Declares the next parameters, one for each entry.
   Value add_parameter(ir::Type type, Shape shape);
@@ -96,6 +104,10 @@ class KernelBuilder {
   bool debug_;
   bool checks_bounds_;
   bool fast_math_;
+  VariableTypes variable_types_;
+  ir::Id last_parallel_ = 0;  // or 0, before the first
+  ir::Id scanned_ = 0;        // for that
+  std::unordered_map<ir::Id, std::int64_t> index_origins_;
   std::unordered_map<std::shared_ptr<Field>, ir::BufferId> buffers_;
   std::vector<FieldBinding> bindings_;
   std::vector<Warning> warnings_;

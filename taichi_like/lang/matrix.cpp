@@ -2,10 +2,13 @@
 
 #include <fmt/format.h>
 
-#include <bit>
+#include <algorithm>
+#include <iterator>
 #include <limits>
 
 #include "taichi_like/lang/errors.h"
+#include "taichi_like/lang/fusing.h"
+#include "taichi_like/lang/weak.h"
 
 namespace taichi_like::detail {
 namespace {
@@ -13,8 +16,6 @@ namespace {
 using ir::Id;
 using ir::Op;
 using ir::Type;
-
-constexpr std::uint32_t kLargestCofactorMatrix = 4;
 
 void require_vectors(const Value& left, const Value& right, std::string_view what, bool same_size) {
   if (left.shape.rank == 1 && right.shape.rank == 1 && (!same_size || left.shape == right.shape)) {
@@ -24,37 +25,16 @@ void require_vectors(const Value& left, const Value& right, std::string_view wha
                          same_size ? " of one size" : "", describe(left), describe(right)));
 }
 
-// The type for sums of products, which u1 cannot hold.
-Type product_type(const KernelBuilder& kernel, Type left, Type right) {
-  const Type type = promote(left, right);
-  return type == Type::U1 ? kernel.default_integer() : type;
-}
-
-bool is_zero(KernelBuilder& kernel, const Value& value) {
-  if (!value.shape.is_scalar()) return false;
-  const auto known = kernel.ir().module().constant(value.at(0));
-  return known && known->bits == 0;
-}
-
-Value plus_epsilon(KernelBuilder& kernel, const Value& value, const Value& epsilon) {
-  if (is_zero(kernel, epsilon)) return cast(kernel, value, promote(value.type, epsilon.type));
-  return binary(kernel, Binary::kAdd, value, epsilon);
-}
-
-// The determinant of the rows and columns in two bit sets. Value numbering shares the minors.
-Id minor_of(ir::Builder& ir, const Value& matrix, unsigned rows, unsigned columns) {
-  if (rows == 0) return ir.integer(matrix.type, 1);
-  const int row = std::countr_zero(rows);
-  if (std::has_single_bit(rows)) return matrix.at(row, std::countr_zero(columns));
-  Id sum = ir::kNoId;
-  bool subtract = false;
-  for (unsigned left = columns; left != 0; left &= left - 1, subtract = !subtract) {
-    const int column = std::countr_zero(left);
-    const Id rest = minor_of(ir, matrix, rows & (rows - 1), columns & ~(1U << column));
-    const Id term = ir.binary(Op::Mul, matrix.at(row, column), rest);
-    sum = sum == ir::kNoId ? term : ir.binary(subtract ? Op::Sub : Op::Add, sum, term);
-  }
-  return sum;
+// compute(left, right), with both in one type that can hold sums of products.
+template <class Compute>
+Value in_product_type(KernelBuilder& kernel, const Value& left, const Value& right,
+                      const Compute& compute) {
+  const auto converted = [&](const Value& x, const Value& y) {
+    const Type type = counted(kernel, promote(x.type, y.type));
+    const Value a = cast(kernel, x, type);
+    return as_products(compute(a, cast(kernel, y, type)));
+  };
+  return weakly(kernel, converted, left, right);
 }
 
 }  // namespace
@@ -85,16 +65,24 @@ Value stack(KernelBuilder& kernel, std::span<const Value> parts) {
   }
   const Shape shape =
       inner.rank == 1 ? Shape::matrix(parts.size(), inner.rows) : Shape::vector(parts.size());
-  return {type, shape, concatenate(kernel, parts, type).ids};
+  Value result = concatenate(kernel, parts, type);
+  result.shape = shape;
+  result.is_untyped = std::ranges::all_of(parts, &Value::is_untyped);
+  if (type != Type::F32 || !std::ranges::all_of(parts, has_all_digits)) return result;
+  for (const Value& part : parts)
+    std::ranges::copy(digits_of(kernel, part).ids, std::back_inserter(result.wide));
+  return result;
 }
 
 Value concatenate(KernelBuilder& kernel, std::span<const Value> parts, Type type) {
-  ir::Values ids;
+  Value result{type, {}, {}};
   for (const Value& part : parts) {
-    for (const Id id : part.ids) ids.push_back(kernel.ir().cast(type, id));
+    std::ranges::copy(cast(kernel, part, type).ids, std::back_inserter(result.ids));
+    for (std::size_t k = 0; k < part.ids.size(); ++k)
+      result.terms.push_back(part.type == type ? part.term(k) : Term{});
   }
-  const Shape shape = Shape::vector(ids.size());
-  return {type, shape, std::move(ids)};
+  result.shape = Shape::vector(result.ids.size());
+  return result;
 }
 
 Value reshape(const Value& value, Shape shape) {
@@ -102,16 +90,21 @@ Value reshape(const Value& value, Shape shape) {
     type_error(fmt::format("{} has {} entries, but {} are given", describe(shape), shape.size(),
                            value.shape.size()));
   }
-  return generate(value.type, shape, [&](std::uint32_t k) { return value.at(k); });
+  Value result = gather(value, shape, [](std::uint32_t k) { return k; });
+  if (value.shape.size() == shape.size()) result.terms = value.terms;
+  return result;
 }
 
 Value diagonal(KernelBuilder& kernel, std::uint32_t size, const Value& scalar) {
   if (!scalar.shape.is_scalar()) {
     type_error(fmt::format("diag takes a scalar, not {}", describe(scalar)));
   }
-  return generate(scalar.type, Shape::matrix(size, size), [&](std::uint32_t k) {
-    return k % (size + 1) == 0 ? scalar.ids[0] : kernel.ir().integer(scalar.type, 0);
-  });
+  const auto compute = [&](const Value& x) {
+    return generate(x.type, Shape::matrix(size, size), [&](std::uint32_t k) {
+      return k % (size + 1) == 0 ? x.ids[0] : kernel.ir().integer(x.type, 0);
+    });
+  };
+  return weakly(kernel, compute, scalar);
 }
 
 Value reduce(KernelBuilder& kernel, Binary op, const Value& value) {
@@ -126,8 +119,8 @@ Value reduce(KernelBuilder& kernel, Binary op, const Value& value) {
 Value trace(KernelBuilder& kernel, const Value& matrix) {
   require_square(matrix, "trace", 1, std::numeric_limits<std::uint32_t>::max());
   return reduce(kernel, Binary::kAdd,
-                generate(matrix.type, Shape::vector(matrix.shape.rows),
-                         [&](std::uint32_t k) { return matrix.at(k, k); }));
+                gather(matrix, Shape::vector(matrix.shape.rows),
+                       [&](std::uint32_t k) { return k * (matrix.shape.rows + 1); }));
 }
 
 Value transpose(const Value& matrix) {
@@ -138,8 +131,9 @@ Value transpose(const Value& matrix) {
                     describe(matrix)));
   }
   const std::uint32_t rows = matrix.shape.rows;
-  return generate(matrix.type, Shape::matrix(matrix.shape.columns, rows),
-                  [&](std::uint32_t k) { return matrix.at(k % rows, k / rows); });
+  const std::uint32_t columns = matrix.shape.columns;
+  return gather(matrix, Shape::matrix(columns, rows),
+                [&](std::uint32_t k) { return k % rows * columns + k / rows; });
 }
 
 Value matmul(KernelBuilder& kernel, const Value& left, const Value& right, Type least_sum) {
@@ -161,18 +155,17 @@ Value matmul(KernelBuilder& kernel, const Value& left, const Value& right, Type 
   if (right.shape.rank == 2 && left_is_row) shape = Shape::vector(columns);
 
   ir::Builder& ir = kernel.ir();
-  const Type type = product_type(kernel, left.type, right.type);
-  const Value a = cast(kernel, left, type);
-  const Value b = cast(kernel, right, type);
-  const Type sum_type = promote(type, least_sum);
-  return generate(sum_type, shape, [&](std::uint32_t k) {
-    Id sum = ir::kNoId;
-    for (std::uint32_t d = 0; d < depth; ++d) {
-      const Id term = ir.cast(
-          sum_type, ir.binary(Op::Mul, a.ids[k / columns * depth + d], b.at(d, k % columns)));
-      sum = d == 0 ? term : ir.binary(Op::Add, sum, term);
-    }
-    return sum;
+  return in_product_type(kernel, left, right, [&](const Value& a, const Value& b) {
+    const Type sum_type = promote(a.type, least_sum);
+    return generate(sum_type, shape, [&](std::uint32_t k) {
+      Id sum = ir::kNoId;
+      for (std::uint32_t d = 0; d < depth; ++d) {
+        const Id term = ir.cast(
+            sum_type, ir.binary(Op::Mul, a.ids[k / columns * depth + d], b.at(d, k % columns)));
+        sum = d == 0 ? term : ir.binary(Op::Add, sum, term);
+      }
+      return sum;
+    });
   });
 }
 
@@ -188,67 +181,28 @@ Value cross(KernelBuilder& kernel, const Value& left, const Value& right) {
     type_error(fmt::format("cross takes vectors of 2 or 3, not {}", describe(left)));
   }
   ir::Builder& ir = kernel.ir();
-  const Type type = product_type(kernel, left.type, right.type);
-  const Value a = cast(kernel, left, type);
-  const Value b = cast(kernel, right, type);
-  const auto wedge = [&](std::uint32_t i, std::uint32_t j) {
-    const Id forward = ir.binary(Op::Mul, a.ids[i], b.ids[j]);
-    return ir.binary(Op::Sub, forward, ir.binary(Op::Mul, a.ids[j], b.ids[i]));
-  };
-  if (size == 2) return Value::scalar(type, wedge(0, 1));
-  return generate(type, a.shape, [&](std::uint32_t k) { return wedge((k + 1) % 3, (k + 2) % 3); });
+  return in_product_type(kernel, left, right, [&](const Value& a, const Value& b) {
+    const auto wedge = [&](std::uint32_t i, std::uint32_t j) {
+      const Id forward = ir.binary(Op::Mul, a.ids[i], b.ids[j]);
+      return ir.binary(Op::Sub, forward, ir.binary(Op::Mul, a.ids[j], b.ids[i]));
+    };
+    if (size == 2) return Value::scalar(a.type, wedge(0, 1));
+    return generate(a.type, a.shape,
+                    [&](std::uint32_t k) { return wedge((k + 1) % 3, (k + 2) % 3); });
+  });
 }
 
 Value outer_product(KernelBuilder& kernel, const Value& left, const Value& right) {
   require_vectors(left, right, "outer_product", false);
-  return matmul(kernel, reshape(left, Shape::matrix(left.shape.rows, 1)),
-                reshape(right, Shape::matrix(1, right.shape.rows)));
+  const Shape shape = Shape::matrix(left.shape.rows, right.shape.rows);
+  return binary(kernel, Binary::kMultiply,
+                gather(left, shape, [&](std::uint32_t k) { return k / shape.columns; }),
+                gather(right, shape, [&](std::uint32_t k) { return k % shape.columns; }));
 }
 
 Value norm_squared(KernelBuilder& kernel, const Value& value) {
   const Value flat = reshape(value, Shape::vector(value.shape.size()));
   return matmul(kernel, flat, flat);
-}
-
-Value norm(KernelBuilder& kernel, const Value& value, const Value& epsilon) {
-  return unary(kernel, Unary::kSqrt, plus_epsilon(kernel, norm_squared(kernel, value), epsilon));
-}
-
-Value inverse_norm(KernelBuilder& kernel, const Value& value, const Value& epsilon) {
-  return unary(kernel, Unary::kRsqrt, plus_epsilon(kernel, norm_squared(kernel, value), epsilon));
-}
-
-Value normalized(KernelBuilder& kernel, const Value& vector, const Value& epsilon) {
-  if (vector.shape.rank != 1) {
-    type_error(fmt::format("normalized takes a vector, not {}", describe(vector)));
-  }
-  const Value length =
-      plus_epsilon(kernel, unary(kernel, Unary::kSqrt, norm_squared(kernel, vector)), epsilon);
-  const Value scale = binary(kernel, Binary::kDivide, kernel.real(length.type, 1), length);
-  return binary(kernel, Binary::kMultiply, scale, vector);
-}
-
-Value determinant(KernelBuilder& kernel, const Value& matrix) {
-  require_square(matrix, "determinant", 1, kLargestCofactorMatrix);
-  const Value a = cast(kernel, matrix, product_type(kernel, matrix.type, matrix.type));
-  const unsigned all = (1U << a.shape.rows) - 1;
-  return Value::scalar(a.type, minor_of(kernel.ir(), a, all, all));
-}
-
-Value inverse(KernelBuilder& kernel, const Value& matrix) {
-  require_square(matrix, "inverse", 1, kLargestCofactorMatrix);
-  ir::Builder& ir = kernel.ir();
-  const Value a = as_float(kernel, matrix);
-  const std::uint32_t size = a.shape.rows;
-  const unsigned all = (1U << size) - 1;
-  const Id whole = minor_of(ir, a, all, all);
-  const Id scale = ir.binary(Op::Div, ir.real(a.type, 1), whole);
-  return generate(a.type, a.shape, [&](std::uint32_t k) {
-    const std::uint32_t row = k / size;
-    const std::uint32_t column = k % size;
-    const Id cofactor = minor_of(ir, a, all & ~(1U << column), all & ~(1U << row));
-    return ir.binary(Op::Mul, cofactor, (row + column) % 2 ? ir.unary(Op::Neg, scale) : scale);
-  });
 }
 
 }  // namespace taichi_like::detail

@@ -32,15 +32,6 @@ Value outer_product(KernelBuilder& kernel, const Value& left, const Value& right
 
 // The sum of the entries' squares.
 Value norm_squared(KernelBuilder& kernel, const Value& value);
-// `epsilon` is added under the root.
-Value norm(KernelBuilder& kernel, const Value& value, const Value& epsilon);
-Value inverse_norm(KernelBuilder& kernel, const Value& value, const Value& epsilon);
-// `epsilon` is added to the length.
-Value normalized(KernelBuilder& kernel, const Value& vector, const Value& epsilon);
-
-// Up to 4x4.
-Value determinant(KernelBuilder& kernel, const Value& matrix);
-Value inverse(KernelBuilder& kernel, const Value& matrix);
 
 // Refuses anything but a square matrix of `smallest` to `largest` rows. `what` names the operation.
 void require_square(const Value& value, std::string_view what, std::uint32_t smallest,

@@ -5,6 +5,8 @@
 #include <numeric>
 
 #include "taichi_like/lang/errors.h"
+#include "taichi_like/lang/fusing.h"
+#include "taichi_like/lang/matrix.h"
 
 namespace taichi_like::detail {
 namespace {
@@ -45,8 +47,7 @@ Value conform(KernelBuilder& kernel, const Place& place, const Value& value) {
         "assigning {} to {} drops the fraction: start the variable as a float, or write int()",
         ir::name(value.type), ir::name(place.type)));
   }
-  return generate(place.type, place.shape,
-                  [&](std::uint32_t k) { return kernel.ir().cast(place.type, value.at(k)); });
+  return reshape(cast(kernel, value, place.type), place.shape);
 }
 
 Op combiner(Binary op, Type type) {
@@ -57,6 +58,7 @@ Op combiner(Binary op, Type type) {
   }
   switch (op) {
     case Binary::kAdd:
+      return is_bit ? Op::Or : Op::Add;  // the sum is true unless it is zero
     case Binary::kSubtract:
       return is_bit ? Op::Xor : Op::Add;
     case Binary::kMultiply:
@@ -76,20 +78,46 @@ Op combiner(Binary op, Type type) {
   }
 }
 
+// Whether the code that is added now lies on the side of an open `if` that its constant test skips.
+bool is_ruled_out(const ir::Module& m) {
+  for (Id id = 0; id < m.size(); ++id) {
+    if (m.op(id) != Op::If || m[id].ref != 0) continue;
+    const bool is_in_else = m[id].imm != 0;
+    if (m.integer(m.operand(id, 0)) == (is_in_else ? 1 : 0)) return true;
+  }
+  return false;
+}
+
+// `place += value`, as the one expression `place + value`, whose product is fused.
+Value add_fused(KernelBuilder& kernel, const Place& place, const Value& value) {
+  ir::Builder& ir = kernel.ir();
+  return generate(place.type, place.shape, [&](std::uint32_t k) {
+    const Id old = ir.get(place.local, component(ir, place, k));
+    ir.set(place.local, component(ir, place, k),
+           add_terms(kernel, old, {}, value.at(k), value.term(k)));
+    return old;
+  });
+}
+
 }  // namespace
 
-Place zeroed_variable(KernelBuilder& kernel, Type type, Shape shape, Id block) {
-  Place place = whole(type, shape);
-  place.local = kernel.ir().local(type, std::max(shape.size(), 1U), block);
+Place zeroed_variable(KernelBuilder& kernel, Type type, Shape shape, Id block, bool is_untyped) {
+  const Id local =
+      kernel.variable_types().declare(type, std::max(shape.size(), 1U), block, is_untyped);
+  Place place = whole(kernel.ir().type(local), shape);
+  place.local = local;
   return place;
 }
 
 Place variable(KernelBuilder& kernel, const Value& initial) {
   ir::Builder& ir = kernel.ir();
-  Place place = zeroed_variable(kernel, initial.type, initial.shape);
-  for (std::size_t k = 0; k < initial.ids.size(); ++k) {
-    const auto known = ir.module().constant(initial.ids[k]);
-    if (!known || known->bits != 0) ir.set(place.local, component(ir, place, k), initial.ids[k]);
+  const bool is_untyped = initial.is_weak() || initial.is_untyped || initial.type == Type::U1;
+  Place place = zeroed_variable(kernel, initial.type, initial.shape, ir::kNoId, is_untyped);
+  kernel.variable_types().note_assignment(place.local, initial);
+  const Value start = cast(kernel, initial, place.type);
+  for (std::size_t k = 0; k < start.ids.size(); ++k) {
+    const auto known = ir.module().constant(start.ids[k]);
+    if (!known || known->bits != 0) ir.set(place.local, component(ir, place, k), start.ids[k]);
   }
   return place;
 }
@@ -125,6 +153,20 @@ Place element(KernelBuilder& kernel, const Grid& grid, std::span<const Value> in
   return place;
 }
 
+void refuse_negative_indices(KernelBuilder& kernel, const Place& place) {
+  const ir::Module& m = kernel.ir().module();
+  for (std::size_t axis = 0; axis < place.indices.size(); ++axis) {
+    const ir::Buffer& buffer = m.buffer(place.buffer);
+    const std::int64_t index = m.integer(place.indices[axis]).value_or(0);
+    const bool has_offset = !buffer.origin.empty() && buffer.origin[axis] != 0;
+    if (index >= 0 || has_offset || is_ruled_out(m)) continue;
+    index_error(
+        fmt::format("index {} is out of range for '{}': a negative index does not count from the "
+                    "end in a kernel, so add the axis' length to it",
+                    index, buffer.name));
+  }
+}
+
 Value address_of(KernelBuilder& kernel, const Place& place, const Field& field) {
   ir::Builder& ir = kernel.ir();
   if (field.is_sparse())
@@ -149,8 +191,12 @@ Value address_of(KernelBuilder& kernel, const Place& place, const Field& field) 
 Value load(KernelBuilder& kernel, const Place& place) {
   ir::Builder& ir = kernel.ir();
   if (place.local != ir::kNoId) {
-    return generate(place.type, place.shape,
-                    [&](std::uint32_t k) { return ir.get(place.local, component(ir, place, k)); });
+    Value value = generate(place.type, place.shape, [&](std::uint32_t k) {
+      return ir.get(place.local, component(ir, place, k));
+    });
+    if (kernel.variable_types().is_weak(place.local))
+      value.wide = cast(kernel, value, Type::F64).ids;
+    return value;
   }
   Value result{place.type, place.shape, {}};
   for_each_run(place, [&](std::uint32_t first, std::uint32_t count) {
@@ -162,6 +208,7 @@ Value load(KernelBuilder& kernel, const Place& place) {
 
 void store(KernelBuilder& kernel, const Place& place, const Value& value) {
   ir::Builder& ir = kernel.ir();
+  kernel.variable_types().note_assignment(place.local, value);
   const Value stored = conform(kernel, place, value);
   if (place.local != ir::kNoId) {
     for (std::size_t k = 0; k < stored.ids.size(); ++k) {
@@ -178,8 +225,20 @@ void store(KernelBuilder& kernel, const Place& place, const Value& value) {
 Value atomic(KernelBuilder& kernel, Binary op, const Place& place, const Value& value) {
   ir::Builder& ir = kernel.ir();
   const Op combine = combiner(op, place.type);
+  const bool is_sum = op == Binary::kAdd || op == Binary::kSubtract;
+  if (is_sum || (place.type != Type::U1 && (combine == Op::Min || combine == Op::Max))) {
+    kernel.variable_types().note_accumulation(place.local, value);
+  } else {
+    kernel.variable_types().note_assignment(place.local, value);
+  }
   Value operand = conform(kernel, place, value);
-  if (op == Binary::kSubtract) operand = unary(kernel, Unary::kNegate, operand);
+  if (op == Binary::kSubtract && combine == Op::Add)
+    operand = unary(kernel, Unary::kNegate, operand);
+  // An atomic cannot fuse, and whether memory or a shared variable needs one depends on the loop.
+  if (op == Binary::kAdd && value.type == place.type && fuses(kernel, place.type) &&
+      !value.terms.empty() && place.local != ir::kNoId && !kernel.is_shared(place.local)) {
+    return add_fused(kernel, place, value);
+  }
   if (place.local != ir::kNoId) {
     return generate(place.type, place.shape, [&](std::uint32_t k) {
       return ir.update(combine, place.local, component(ir, place, k), operand.ids[k]);

@@ -20,12 +20,18 @@ struct Place {
   bool clamps = false;  // a run-time subscript stays inside the element
 };
 
-// A variable that starts at zero. With `block`, it outlives that open block.
-Place zeroed_variable(KernelBuilder& kernel, ir::Type type, Shape shape, ir::Id block = ir::kNoId);
+// A variable that starts at zero. With `block`, it outlives that open block. An untyped one may get
+// a wider type: see variable_types.h.
+Place zeroed_variable(KernelBuilder& kernel, ir::Type type, Shape shape, ir::Id block = ir::kNoId,
+                      bool is_untyped = false);
 // A variable with the type, shape and contents of `initial`.
 Place variable(KernelBuilder& kernel, const Value& initial);
 // An element of a field or an array. The entries of all `indices` together give one for each axis.
 Place element(KernelBuilder& kernel, const Grid& grid, std::span<const Value> indices);
+
+// For an element whose indices the user wrote out, as in x[-1]. It refuses a negative constant on
+// an axis with no offset, unless a constant test rules the code out.
+void refuse_negative_indices(KernelBuilder& kernel, const Place& place);
 
 // Where the first entry of a place in `field` lies in the device's memory, as a u64.
 Value address_of(KernelBuilder& kernel, const Place& place, const Field& field);

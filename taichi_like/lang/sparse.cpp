@@ -33,6 +33,22 @@ Place list_of(KernelBuilder& kernel, const SparseNode& node, std::span<const Val
   return cell_of(kernel, node, Role::kLength, index);
 }
 
+// What a value is a copy of, through variables that have been set once and casts.
+ir::Id source_of(const ir::Module& m, ir::Id value) {
+  if (m.op(value) == Op::Cast && ir::is_integer(m.type(m.operand(value, 0))))
+    return source_of(m, m.operand(value, 0));
+  if (m.op(value) != Op::Get) return value;
+  const ir::Id local = m.operand(value, 0);
+  ir::Values sources;
+  for (ir::Id id = local; id < value; ++id) {
+    if ((m.op(id) != Op::Set && m.op(id) != Op::Update) || m.operand(id, 0) != local) continue;
+    if (m.constant(m.operand(id, 1)) && m.operand(id, 1) != m.operand(value, 1)) continue;
+    const bool is_copy = m.op(id) == Op::Set && m.operand(id, 1) == m.operand(value, 1);
+    sources.push_back(is_copy ? m.operand(id, 2) : ir::kNoId);
+  }
+  return sources.size() == 1 && sources[0] != ir::kNoId ? source_of(m, sources[0]) : value;
+}
+
 }  // namespace
 
 SparseNode node_of(const FieldBinding& field) {
@@ -74,7 +90,32 @@ Loop begin_active_cells(KernelBuilder& kernel, const SparseNode& node,
     return ir.binary(Op::Add, found.ids[axis + 1],
                      ir.integer(Type::I32, origin.empty() ? 0 : origin[axis]));
   });
+  note_origin(kernel, loop, origin);
   return loop;
+}
+
+void note_origin(KernelBuilder& kernel, const Loop& loop, std::span<const std::int64_t> origin) {
+  for (std::size_t axis = 0; axis < origin.size(); ++axis) {
+    if (origin[axis] != 0) kernel.index_origins()[loop.index.ids[axis]] = origin[axis];
+  }
+}
+
+Value cell_index(KernelBuilder& kernel, const Value& index, std::int64_t origin,
+                 std::int64_t cell) {
+  if (!index.shape.is_scalar() || kernel.index_origins().empty()) return index;
+  ir::Builder& ir = kernel.ir();
+  const ir::Module& m = ir.module();
+  ir::Id source = source_of(m, index.ids[0]);
+  if (cell != 1) {
+    if (m.op(source) != Op::FloorDiv || m.integer(source_of(m, m.operand(source, 1))) != cell)
+      return index;
+    source = source_of(m, m.operand(source, 0));
+  }
+  const auto found = kernel.index_origins().find(source);
+  if (found == kernel.index_origins().end() || found->second != origin) return index;
+  const Type type = m.type(source);
+  const ir::Id from_zero = ir.binary(Op::Sub, source, ir.integer(type, origin));
+  return Value::scalar(type, ir.binary(Op::FloorDiv, from_zero, ir.integer(type, cell)));
 }
 
 Value is_active(KernelBuilder& kernel, const SparseNode& node, std::span<const Value> index) {

@@ -25,6 +25,13 @@ SparseNode node_of(const FieldBinding& field);
 Loop begin_active_cells(KernelBuilder& kernel, const SparseNode& node,
                         const std::vector<std::int64_t>& origin, LoopOptions options);
 
+// Notes that a loop's indices are those of a field with this origin.
+void note_origin(KernelBuilder& kernel, const Loop& loop, std::span<const std::int64_t> origin);
+// A node's cells count from zero, and programs subtract a field's offset themselves. But where
+// `index` is the very index of a loop from `origin`, or that divided by the `cell` elements that
+// each cell holds along the axis, this does it for them. It gives any other index as it is.
+Value cell_index(KernelBuilder& kernel, const Value& index, std::int64_t origin, std::int64_t cell);
+
 // An index counts from zero, in the node's own cells. A dense cell is as active as its parent.
 Value is_active(KernelBuilder& kernel, const SparseNode& node, std::span<const Value> index);
 void activate(KernelBuilder& kernel, const SparseNode& node, std::span<const Value> index);

@@ -18,6 +18,10 @@ bool is_f64(Real value) { return value.ir->type(value.id) == Type::F64; }
 
 }  // namespace
 
+Real multiply_add(Real a, Real b, Real c) {
+  return a.ir->signature().fast_math ? Real{a.ir, a.ir->fma(a.id, b.id, c.id)} : a * b + c;
+}
+
 double negligible(Real like) { return is_f64(like) ? 1e-140 : 1e-15; }
 
 Square Square::identity(int size, Real like) {
@@ -57,7 +61,7 @@ Square Square::operator*(const Square& other) const {
   for (int row = 0; row < size; ++row) {
     for (int column = 0; column < size; ++column) {
       Real sum = (*this)(row, 0) * other(0, column);
-      for (int k = 1; k < size; ++k) sum = sum + (*this)(row, k) * other(k, column);
+      for (int k = 1; k < size; ++k) sum = multiply_add((*this)(row, k), other(k, column), sum);
       product(row, column) = sum;
     }
   }
@@ -77,7 +81,7 @@ Real Square::normalise() {
 
 Rotation Rotation::towards(Real x, Real y) {
   const double tiny = negligible(x);
-  const Real squared = x * x + y * y;
+  const Real squared = multiply_add(x, x, y * y);
   const Real is_null = squared < tiny * tiny;
   const Real scale = rsqrt(where(is_null, x.like(1), squared));
   return {where(is_null, x.like(1), x * scale), where(is_null, x.like(0), y * scale)};
@@ -89,15 +93,15 @@ Rotation Rotation::diagonalising(Real first, Real second, Real off_diagonal) {
   const Real twice = 2 * off_diagonal;
   const Real x = abs(difference) + negligible(difference);
   const Real y = where(difference < 0, -twice, twice);
-  const Real half_scale = 0.5 * rsqrt(x * x + y * y);
-  const Real cosine_squared = x * half_scale + 0.5;
+  const Real half_scale = 0.5 * rsqrt(multiply_add(x, x, y * y));
+  const Real cosine_squared = multiply_add(x, half_scale, x.like(0.5));
   const Real secant = rsqrt(cosine_squared);
   return {cosine_squared * secant, y * half_scale * secant};
 }
 
 void Rotation::apply(Real& x, Real& y) const {
-  const Real turned = cosine * x + sine * y;
-  y = cosine * y - sine * x;
+  const Real turned = multiply_add(cosine, x, sine * y);
+  y = multiply_add(-sine, x, cosine * y);
   x = turned;
 }
 

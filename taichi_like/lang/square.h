@@ -11,6 +11,9 @@ namespace taichi_like::detail {
 
 using ir::Real;
 
+// a * b + c, which fast math rounds once.
+Real multiply_add(Real a, Real b, Real c);
+
 struct Square {
   int size;
   std::vector<Real> entries;  // row by row

@@ -6,6 +6,7 @@
 
 #include "taichi_like/lang/errors.h"
 #include "taichi_like/lang/messages.h"
+#include "taichi_like/lang/weak.h"
 
 namespace taichi_like::detail {
 namespace {
@@ -156,11 +157,15 @@ Value subscript(KernelBuilder& kernel, const Value& value, std::span<const Index
   if (selection.shift != ir::kNoId && !suits_selects) {
     return load(kernel, narrow(kernel, variable(kernel, value), selection));
   }
-  return generate(value.type, selection.shape, [&](std::uint32_t k) {
-    const auto rest = ir::Ids(value.ids).subspan(selection.offsets[k]);
-    return selection.shift == ir::kNoId ? rest[0]
-                                        : choose_among(kernel.ir(), rest, selection.shift);
-  });
+  if (selection.shift == ir::kNoId)
+    return gather(value, selection.shape, [&](std::uint32_t k) { return selection.offsets[k]; });
+  const auto choose = [&](const Value& whole) {
+    return generate(whole.type, selection.shape, [&](std::uint32_t k) {
+      const auto rest = ir::Ids(whole.ids).subspan(selection.offsets[k]);
+      return choose_among(kernel.ir(), rest, selection.shift);
+    });
+  };
+  return weakly(kernel, choose, value);
 }
 
 Place subscript(KernelBuilder& kernel, const Place& place, std::span<const Index> indices) {

@@ -15,6 +15,16 @@ Shape Shape::matrix(std::uint32_t rows, std::uint32_t columns) {
   return shape;
 }
 
+Value Value::entry(std::size_t k) const {
+  return gather(*this, {}, [k](std::uint32_t) { return k; });
+}
+
+Value rounded(Value value) {
+  value.terms.clear();
+  value.is_literal = false;
+  return value;
+}
+
 ir::Values entries_of(std::span<const Value> values) {
   ir::Values ids;
   for (const Value& value : values) ids.insert(ids.end(), value.ids.begin(), value.ids.end());

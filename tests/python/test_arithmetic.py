@@ -1,5 +1,6 @@
 """Promotion, operators and math functions, against NumPy."""
 
+import linecache
 import math
 
 import numpy as np
@@ -70,13 +71,12 @@ def test_promotion(arch, left, right, expected):
     assert seen == [f"<run-time {expected}>"] * 2
 
 
-def test_literals_take_the_default_types(arch):
+def test_literals_keep_their_digits_beside_other_types(arch):
     @ti.kernel
     def tenths(x: ti.f64) -> tuple[ti.f64, ti.f64, ti.f64, ti.i32]:
         return x * 0.1, x * ti.f64(0.1), x * (1e40 / 1e41), ti.u8(200) + 100
 
-    rounded = float(np.float32(0.1))
-    assert tenths(1.0) == (rounded, 0.1, rounded, 300)
+    assert tenths(1.0) == (0.1, 0.1, 0.1, 300)
 
 
 @pytest.mark.ti_init(default_fp=ti.f64, default_ip=ti.i64)
@@ -151,17 +151,16 @@ def test_logic_gives_an_operand_and_skips_the_other(arch):
     assert calls[None] == 2
 
 
-def test_suspicious_conversions_warn_at_the_users_line(arch):
+def test_a_dropped_fraction_warns_at_the_users_line(arch):
     @ti.kernel
     def lossy(x: float) -> int:
-        total = 0
-        total += x
-        return total + ((x > 0) + (x > 1))
+        whole = 0
+        whole = x
+        return whole
 
-    with pytest.warns(SyntaxWarning) as caught:
+    with pytest.warns(SyntaxWarning, match="fraction") as caught:
         assert lossy(2.7) == 2
-    assert ["fraction" in str(caught[0].message), "wraps" in str(caught[1].message)] == [True, True]
-    assert (caught[0].filename, caught[1].lineno - caught[0].lineno) == (__file__, 1)
+    assert "whole = x" in linecache.getline(caught[0].filename, caught[0].lineno)
 
 
 def test_random_numbers(arch):

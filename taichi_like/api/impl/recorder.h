@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <memory>
 #include <optional>
@@ -77,6 +78,9 @@ class Recorder {
   // Part of a reference that was loaded already gets its part of that value, as `kept`.
   Node add_reference(Place place, std::optional<Value> kept = {});
 
+  // Room for a Ref, until the recording ends.
+  void* handle_storage() { return &handles_.emplace_back(); }
+
   Value value(Node node);
   std::vector<Value> values(Nodes nodes);
   Grid grid(Node node);
@@ -116,6 +120,7 @@ class Recorder {
   std::uint64_t serial_;
   Where where_;
   std::vector<Entry> entries_;
+  std::deque<Node> handles_;
   std::vector<std::uint32_t> waiting_;
   std::vector<Loop> loops_;
   std::map<std::string, std::uint32_t, std::less<>> frames_;  // by file

@@ -1,12 +1,15 @@
 // Records values and places through the builder that both front ends share.
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cstring>
 #include <numeric>
 
 #include "taichi_like/api/impl/recorder.h"
 #include "taichi_like/lang/decompose.h"
+#include "taichi_like/lang/determinant.h"
 #include "taichi_like/lang/matrix.h"
+#include "taichi_like/lang/norms.h"
 #include "taichi_like/lang/subscript.h"
 
 namespace taichi_like::detail::api {
@@ -50,22 +53,32 @@ Node constant(Kind kind, const void* entries) {
   return record_value([&](Recorder&, KernelBuilder& kernel) {
     const ir::Type type = to_ir(kind.type);
     const std::size_t size = ir::byte_size(type);
-    return generate(type, shape_of(kind), [&](std::uint32_t k) {
+    Value value = generate(type, shape_of(kind), [&](std::uint32_t k) {
       std::uint64_t word = 0;
       std::memcpy(&word, static_cast<const char*>(entries) + k * size, size);
       return kernel.ir().constant(ir::Constant::of_bits(type, word));
     });
+    value.is_literal = true;
+    return value;
   });
 }
 
 Node snapshot(Node node) {
-  return record(
-      [&](Recorder& r, KernelBuilder&) { return r.has_place(node) ? r.add(r.value(node)) : node; });
+  return record_value([&](Recorder& r, KernelBuilder&) { return rounded(r.value(node)); });
 }
 
 Node convert(Node value, Kind kind) {
   return record_value([&](Recorder& r, KernelBuilder& kernel) {
     return reshape(cast(kernel, r.value(value), to_ir(kind.type)), shape_of(kind));
+  });
+}
+
+Node convert_written(Node value, Type type) {
+  return record_value([&](Recorder& r, KernelBuilder& kernel) {
+    const Value given = r.value(value);
+    Value converted = given.type == to_ir(type) ? given : cast(kernel, given, to_ir(type));
+    converted.is_literal = given.is_literal;
+    return converted;
   });
 }
 
@@ -127,7 +140,7 @@ Node choose(Node condition, Node if_true, Node if_false) {
 
 Node assemble(Kind kind, std::initializer_list<Node> parts) {
   return record_value([&](Recorder& r, KernelBuilder& kernel) {
-    return reshape(concatenate(kernel, r.values(parts), to_ir(kind.type)), shape_of(kind));
+    return rounded(reshape(concatenate(kernel, r.values(parts), to_ir(kind.type)), shape_of(kind)));
   });
 }
 
@@ -196,9 +209,22 @@ Node slice_of(Node whole, int axis, int count, Node index) {
 
 Node element_of(Node grid, std::initializer_list<Node> indices) {
   return record([&](Recorder& r, KernelBuilder& kernel) {
-    return r.add_reference(element(kernel, r.grid(grid), r.values(indices)));
+    const std::vector<Value> given = r.values(indices);
+    Place place = element(kernel, r.grid(grid), given);
+    // Only the constants that are written in the subscript count, not those that an Expr holds.
+    Place written = place;
+    auto axis = written.indices.begin();
+    for (const Value& index : given) {
+      if (!index.is_literal)
+        std::fill_n(axis, index.ids.size(), kernel.ir().integer(ir::Type::I32, 0));
+      axis += std::ssize(index.ids);
+    }
+    refuse_negative_indices(kernel, written);
+    return r.add_reference(std::move(place));
   });
 }
+
+void* handle_storage() { return Recorder::current().handle_storage(); }
 
 Node extent_of(Node grid, int axis) {
   return record_value([&](Recorder& r, KernelBuilder& kernel) {

@@ -1,0 +1,12 @@
+// Determinants and inverses by cofactors, of matrices up to 4x4.
+#pragma once
+
+#include "taichi_like/lang/arithmetic.h"
+
+namespace taichi_like::detail {
+
+Value determinant(KernelBuilder& kernel, const Value& matrix);
+// The entries may have any magnitude, even one whose determinant no float holds.
+Value inverse(KernelBuilder& kernel, const Value& matrix);
+
+}  // namespace taichi_like::detail

@@ -1,0 +1,103 @@
+#include "taichi_like/lang/norms.h"
+
+#include <fmt/format.h>
+
+#include <limits>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "taichi_like/lang/errors.h"
+#include "taichi_like/lang/square.h"
+#include "taichi_like/lang/weak.h"
+
+namespace taichi_like::detail {
+namespace {
+
+using ir::Op;
+using ir::Type;
+
+struct Operands {
+  Type result;
+  std::vector<Real> entries;
+  Real epsilon;
+  bool has_epsilon;
+};
+
+// In the type of the result, or in f32 if that is f16.
+Operands admit(KernelBuilder& kernel, const Value& value, const Value& epsilon) {
+  if (value.ids.empty() || !epsilon.shape.is_scalar()) {
+    type_error(fmt::format("a length takes some entries and a scalar epsilon, not {} and {}",
+                           describe(value.shape), describe(epsilon.shape)));
+  }
+  ir::Builder& ir = kernel.ir();
+  const Type given = promote(value.type, epsilon.type);
+  const Type result = ir::is_float(given) ? given : kernel.default_float();
+  const Type working = promote(result, Type::F32);
+  const Real added{&ir, cast(kernel, epsilon, working).ids[0]};
+  Operands operands{result, {}, added, added.id != added.like(0).id};
+  for (const ir::Id id : cast(kernel, value, working).ids) operands.entries.push_back({&ir, id});
+  return operands;
+}
+
+Real sum_of_squares(std::span<const Real> entries, std::optional<Real> start = {}) {
+  Real sum = start ? multiply_add(entries[0], entries[0], *start) : entries[0] * entries[0];
+  for (const Real entry : entries.subspan(1)) sum = multiply_add(entry, entry, sum);
+  return sum;
+}
+
+Value root_of_squares(KernelBuilder& kernel, Unary root, const Value& value, const Value& epsilon) {
+  const auto compute = [&](const Value& v, const Value& e) {
+    const Operands x = admit(kernel, v, e);
+    const Real sum =
+        sum_of_squares(x.entries, x.has_epsilon ? std::optional(x.epsilon) : std::nullopt);
+    const Value length = unary(kernel, root, Value::scalar(kernel.ir().type(sum.id), sum.id));
+    return length.type == x.result ? length : cast(kernel, length, x.result);
+  };
+  return weakly(kernel, compute, value, epsilon);
+}
+
+// The length, which is computed again in other units where the squares overflow or underflow.
+Real length_in_any_units(const std::vector<Real>& entries) {
+  const Real squares = sum_of_squares(entries);
+  const Real usual = sqrt(squares);
+  ir::Builder& ir = *squares.ir;
+  const bool is_f64 = ir.type(squares.id) == Type::F64;
+  const Real is_tiny = squares < (is_f64 ? 0x1p-900 : 0x1p-100);
+  const Real is_vast = squares.apply(Op::Eq, squares.like(std::numeric_limits<double>::infinity()));
+  ir.begin_if(is_tiny.apply(Op::Or, is_vast).id);
+  const Real scale = where(is_tiny, squares.like(is_f64 ? 0x1p700 : 0x1p90),
+                           squares.like(is_f64 ? 0x1p-600 : 0x1p-70));
+  std::vector<Real> scaled = entries;
+  for (Real& entry : scaled) entry = entry * scale;
+  const Real extreme = sqrt(sum_of_squares(scaled)) / scale;
+  return {&ir, ir.end_if({&extreme.id, 1}, {&usual.id, 1})[0]};
+}
+
+}  // namespace
+
+Value norm(KernelBuilder& kernel, const Value& value, const Value& epsilon) {
+  return root_of_squares(kernel, Unary::kSqrt, value, epsilon);
+}
+
+Value inverse_norm(KernelBuilder& kernel, const Value& value, const Value& epsilon) {
+  return root_of_squares(kernel, Unary::kRsqrt, value, epsilon);
+}
+
+Value normalized(KernelBuilder& kernel, const Value& vector, const Value& epsilon) {
+  if (vector.shape.rank != 1) {
+    type_error(fmt::format("normalized takes a vector, not {}", describe(vector)));
+  }
+  ir::Builder& ir = kernel.ir();
+  const auto compute = [&](const Value& v, const Value& e) {
+    const Operands x = admit(kernel, v, e);
+    const Real own = length_in_any_units(x.entries);
+    const Real length = x.has_epsilon ? own + x.epsilon : own;
+    // A product with the reciprocal could exceed 1, or miss it for a vector along an axis.
+    return generate(x.result, v.shape,
+                    [&](std::uint32_t k) { return ir.cast(x.result, (x.entries[k] / length).id); });
+  };
+  return weakly(kernel, compute, vector, epsilon);
+}
+
+}  // namespace taichi_like::detail

@@ -1,0 +1,16 @@
+// The lengths and directions of vectors. Integers and f16 are squared in a wider float.
+#pragma once
+
+#include "taichi_like/lang/arithmetic.h"
+
+namespace taichi_like::detail {
+
+// `epsilon` is added under the root.
+Value norm(KernelBuilder& kernel, const Value& value, const Value& epsilon);
+Value inverse_norm(KernelBuilder& kernel, const Value& value, const Value& epsilon);
+
+// `epsilon` is added to the length. No entry exceeds 1, and any length that fits the type
+// will do, even if its square does not.
+Value normalized(KernelBuilder& kernel, const Value& vector, const Value& epsilon);
+
+}  // namespace taichi_like::detail

@@ -1,0 +1,98 @@
+#include "taichi_like/lang/variable_types.h"
+
+#include <algorithm>
+#include <iterator>
+
+namespace taichi_like::detail {
+
+using ir::Id;
+using ir::Op;
+using ir::Type;
+
+Id VariableTypes::declare(Type type, std::uint32_t count, Id block, bool is_untyped) {
+  const auto [frame, line] = ir_.location();
+  const auto& frames = ir_.signature().frames;
+  const std::string file = frame < frames.size() ? frames[frame].file : "";
+  Declaration declaration{file, line, declared_[{file, line}]++};
+  if (!is_untyped) return ir_.local(type, count, block);
+  if (const auto wider = assumed_.find(declaration); wider != assumed_.end())
+    type = promote(type, wider->second);
+  const Id local = ir_.local(type, count, block);
+  untyped_[local] = {std::move(declaration), type == Type::F32, {}};
+  return local;
+}
+
+bool VariableTypes::is_weak(Id local) const {
+  const auto found = untyped_.find(local);
+  return found != untyped_.end() && found->second.is_weak;
+}
+
+void VariableTypes::want(Id local, Type type) {
+  const Type now = ir_.type(local);
+  if (ir::is_float(type) == ir::is_float(now) && ir::bit_width(type) <= ir::bit_width(now)) return;
+  if (ir::is_float(now) && !ir::is_float(type)) return;
+  Type& wanted = wanted_.try_emplace(untyped_.at(local).declaration, type).first->second;
+  wanted = promote(wanted, type);
+}
+
+void VariableTypes::note_value(Id local, const Value& value) {
+  Untyped& variable = untyped_.at(local);
+  variable.is_weak &= value.is_weak() || !ir::is_float(value.type);
+  if (variable.is_weak) std::ranges::copy(value.wide, std::back_inserter(variable.wide));
+}
+
+// As in `s = s + x - y` and `m = max(m, x)`.
+bool VariableTypes::is_sum_with(Id local, Id value) const {
+  constexpr std::size_t kMostTerms = 256;
+  const ir::Module& m = ir_.module();
+  ir::Values terms{value};
+  for (std::size_t k = 0; k < std::min(terms.size(), kMostTerms); ++k) {
+    Id term = terms[k];
+    while (k > 0 && m.op(term) == Op::Cast) term = m.operand(term, 0);
+    const Op op = m.op(term);
+    if (k > 0 && op == Op::Get && m.operand(term, 0) == local) return true;
+    if (op == Op::Fma) terms.push_back(m.operand(term, 2));
+    if (op == Op::Add || op == Op::Sub || op == Op::Min || op == Op::Max)
+      std::ranges::copy(m.operands(term), std::back_inserter(terms));
+  }
+  return false;
+}
+
+void VariableTypes::note_assignment(Id local, const Value& value) {
+  if (!untyped_.contains(local)) return;
+  // Programs assign a float to an integer in order to truncate it.
+  const auto adds = [&](Id entry) { return is_sum_with(local, entry); };
+  if (ir::is_float(ir_.type(local)) ||
+      (value.type != ir_.type(local) && std::ranges::any_of(value.ids, adds))) {
+    note_accumulation(local, value);
+  }
+}
+
+void VariableTypes::note_accumulation(Id local, const Value& value) {
+  if (!untyped_.contains(local)) return;
+  note_value(local, value);
+  want(local, promote(value.type, ir::is_float(value.type) ? default_float_ : default_integer_));
+}
+
+void VariableTypes::note_digits(ir::Ids wide) {
+  const ir::Module& m = ir_.module();
+  for (ir::Values open(wide.begin(), wide.end()); !open.empty();) {
+    const Id id = open.back();
+    open.pop_back();
+    if (m.type(id) != Type::F64 || !followed_.insert(id).second) continue;
+    if (m.op(id) == Op::Cast && m.op(m.operand(id, 0)) == Op::Get) {
+      const Id local = m.operand(m.operand(id, 0), 0);
+      if (!is_weak(local)) continue;
+      want(local, Type::F64);
+      std::ranges::copy(std::exchange(untyped_.at(local).wide, {}), std::back_inserter(open));
+    } else if (m.op(id) == Op::Result && m.op(m[id].ref) == Op::If) {
+      const Id branch = m[id].ref;
+      for (const ir::Range side : {m.first_region(branch), m.second_region(branch)})
+        open.push_back(m.operand(side.end, id - m.result(branch, 0)));
+    } else if (ir::is_pure(m.op(id))) {
+      std::ranges::copy(m.operands(id), std::back_inserter(open));
+    }
+  }
+}
+
+}  // namespace taichi_like::detail
