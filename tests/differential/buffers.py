@@ -42,6 +42,8 @@ def initial_data(buffers, seed):
     for buffer in buffers:
         shape, dtype = buffer.shape + buffer.element, NUMPY_TYPES[buffer.dtype]
         values = generator.integers(*((0, 2) if buffer.dtype == "u1" else (-20, 20)), shape)
+        if buffer.role == "real":
+            values = generator.uniform(-3, 3, shape)
         if buffer.storage in SPARSE:
             values[generator.random(buffer.shape) < generator.choice([0.5, 0.95])] = 0
         if buffer.storage == "strided":

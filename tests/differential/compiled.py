@@ -2,6 +2,8 @@
 
 import itertools
 import linecache
+import operator
+import re
 
 import numpy as np
 from buffers import NUMPY_TYPES, element_type, store
@@ -33,6 +35,11 @@ NAMES |= {
     "lesser": ti.min,
     "greater": ti.max,
     "snap": snap,
+    "stray": lambda index: index,  # marks one that may be out of range
+    "divided": operator.floordiv,
+    "remainder": operator.mod,
+    "raised": operator.pow,
+    "nonzero": lambda x: x | (x == 0),
     "bits_f16": lambda x: ti.bit_cast(x, ti.u16),
     "bits_f32": lambda x: ti.bit_cast(x, ti.u32),
     "bits_f64": lambda x: ti.bit_cast(x, ti.u64),
@@ -63,9 +70,15 @@ def load(program, data):
 
 
 def run_as_kernel(program, data, *scalars):
-    """Replaces the data, and gives the kernel's result."""
+    """Replaces the data, and gives the kernel's result, or "fault" if the launch raises one."""
     kernel, arrays, stored = load(program, data)
-    result = kernel(*scalars, *arrays)
+    try:
+        result = kernel(*scalars, *arrays)
+        ti.sync()
+    except ti.TaichiRuntimeError as error:
+        if not re.search("out of range|by zero|negative power", str(error)):
+            raise
+        result = "fault"
     for name, value in stored.items():
         data[name] = value if isinstance(value, np.ndarray) else value.to_numpy()
     return result

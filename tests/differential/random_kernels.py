@@ -19,6 +19,7 @@ class Program(Statements):
     output, late      written at the loop's index, by the first loop and by the later ones
     bins, total       combined into, anywhere and at one place
     counter, claims   see take_ticket
+    quotients         see divide
     noise             random numbers, which only another run of the kernel can check
     cells             what the first loop may run over
     """
@@ -32,7 +33,7 @@ class Program(Statements):
         self.add_buffers()
         self.options = {
             "fast_math": self.fast_math,
-            "check_out_of_bound": self.chance(0.04),
+            "check_out_of_bound": self.chance(0.04) and not self.faults,
             "deterministic": self.chance(0.08) and not any(b.alias_of for b in self.buffers),
         }
         self.write_funcs()
@@ -63,6 +64,8 @@ class Program(Statements):
         if self.take_ticket in self.effects:
             self.add_buffer("counter", self.pick([*INTEGERS, "f32", "f64"]), (), "field")
             self.add_buffer("claims", "i32", (), "field")
+        if self.divide in self.effects:
+            self.add_buffer("quotients", "i32", (), "field")
         if self.draw in self.effects:
             self.add_buffer("noise", "i32", (), "field")
         elif self.chance(0.3):  # a sparse loop's random numbers follow the order of activation
@@ -71,7 +74,7 @@ class Program(Statements):
             self.add_alias()
 
     def add_buffer(self, role, dtype, element, storage):
-        shapes = dict.fromkeys(["table", "counter", "claims"], (TABLE,))
+        shapes = dict.fromkeys(["table", "counter", "claims", "quotients"], (TABLE,))
         shapes |= {"bins": self.pick([(TABLE,), (6, TABLE)]), "total": (2,)}
         if role == "bins" and self.buffers[-1].role == "bins" and self.chance(0.5):
             shapes["bins"] = self.buffers[-1].shape

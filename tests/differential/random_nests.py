@@ -166,7 +166,3 @@ class Nest(Program):
         self.emit(2, f"if 0 <= {last} + {step} < n:")
         source = self.subscript(late, [old, *rest, f"{last} + {step}"])
         self.emit(3, f"{self.subscript(late, [new, *rest, last])} = {source}")
-
-
-def program_of(seed, on_cpu):
-    return Nest(seed, on_cpu) if seed % 4 == 3 else Program(seed)

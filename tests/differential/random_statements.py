@@ -22,6 +22,10 @@ class Statements(Values):
             self.report: 0.03,
         }
         self.effects = [self.store] * 2 + [kind for kind in odds if self.chance(odds[kind])]
+        # A fault hides the kernel's result, and any other fault, so few programs have them.
+        faults = [self.stray_load, self.stray_store, self.stray_atomic, self.divide]
+        self.faults = self.random.sample(faults, self.pick([0, 0, 0, 0, 0, 1, 1, 3]))
+        self.effects += self.faults * 2
 
     def emit(self, depth, text):
         self.lines.append("    " * depth + text)
@@ -96,7 +100,51 @@ class Statements(Values):
         value = self.value(self.sum_type, scope, 1)
         if self.sum_type in FLOATS:
             value = self.clamp(self.sum_type, value)
-        self.emit(depth, self.pick([f"overall += {value}", f"atomic_max(highest, {value})"]))
+        forms = [f"overall += {value}", f"overall = overall + {value}"]
+        forms += [f"atomic_max(highest, {value})", f"highest = greater({value}, highest)"]
+        if self.chance(0.2):
+            name = self.fresh("candidate")
+            self.emit(depth, f"{name} = {value}")
+            self.emit(depth, f"if {name} > highest: highest = {name}")
+        else:
+            self.emit(depth, self.pick(forms))
+
+    def stray_element(self, buffer, scope, may_meet=True):
+        """An element that may be out of range. Unless it `may_meet` others, it is else its own."""
+        index = list(self.index(buffer, scope))
+        axis = self.random.randrange(len(index))
+        length = buffer.shape[axis]
+        far = self.pick([length, -length, 3 * length + 1, 10**9, -(10**9)])
+        steps = [f"select({self.condition(scope, 0)}, {far}, 0)"]
+        steps += [f"select({self.indices[-1]} == {self.pick([0, 5, 40])}, {far}, 0)"]
+        steps += [self.pick([-2, -1, 1, 9]), "u", f"{self.below(9, scope)} - 4"] * may_meet
+        index[axis] = f"stray(i32({index[axis]}) + ({self.pick(steps)}))"
+        return self.subscript(buffer, index)
+
+    def stray_load(self, depth, scope, exits):
+        buffer = self.buffer("input", "table")
+        load = self.stray_element(buffer, scope) + self.component(buffer, scope)
+        self.emit(depth, f"v0 = v0 + {self.convert('i32', load, buffer.dtype)}")
+
+    def stray_store(self, depth, scope, exits):
+        buffer = self.buffer("output")
+        target = self.stray_element(buffer, scope, may_meet=False) + self.component(buffer, scope)
+        self.emit(depth, f"{target} = {self.operand(buffer, scope)}")
+
+    def stray_atomic(self, depth, scope, exits):
+        buffer = self.buffer("bins", "total")
+        if buffer.dtype == "f16" and depth > 3:
+            return self.store(depth, scope, exits)
+        value = self.whole(buffer, lambda: self.operand(buffer, scope, buffer.combine))
+        self.emit(depth, f"atomic_{buffer.combine}({self.stray_element(buffer, scope)}, {value})")
+
+    def divide(self, depth, scope, exits):
+        """Its result is always used, or else discarded by a select where it would be a fault."""
+        a = f"{self.indices[-1]} + i32(2)"
+        b = f"{self.below(self.pick([5, 200]), scope)} - i32({self.pick([0, 1, 4])})"
+        forms = [f"{name}({a}, {b})" for name in ("divided", "remainder", "raised")]
+        forms += [f"select({b} != 0, ({a}) {op} ({b}), i32(7))" for op in ("//", "%")]
+        self.emit(depth, f"atomic_add({self.buffer('quotients').name}[0], {self.pick(forms)})")
 
     def update_own(self, depth, scope, exits):
         buffer, name = self.buffer("output"), self.fresh("v")

@@ -67,8 +67,10 @@ class Values:
         return self.pick(forms)
 
     def integer_form(self, t, a, b, scope):
-        forms = [f"({a} {op} {b})" for op in ("+", "+", "-", "*", "//", "%", "&", "|", "^")]
-        forms += [f"{name}({a}, {b})" for name in ("lesser", "greater", "raw_div", "raw_mod")]
+        forms = [f"({a} {op} {b})" for op in "++-*&|^"]
+        forms += [f"({a} {op} nonzero({b}))" for op in ("//", "%")]
+        forms += [f"{name}({a}, nonzero({b}))" for name in ("raw_div", "raw_mod")]
+        forms += [f"{name}({a}, {b})" for name in ("lesser", "greater")]
         forms += [f"({a} {op} {t}({self.pick([1, 2, 3, 4, 7])}))" for op in ("//", "%", ">>", "<<")]
         count = f"({b} & {t}({int(t[1:]) - 1}))"
         shifts = [f"({a} << {count})", f"({a} >> {count})", f"bit_shr({a}, {count})"]

@@ -4,10 +4,12 @@ import ast
 import functools
 import itertools
 import math
+import operator
 import re
 
 import numpy as np
 from buffers import NUMPY_TYPES
+from faults import Faults, Guarded
 
 COMBINES = {
     "add": np.add,
@@ -81,6 +83,8 @@ NAMES |= {
     "atan2": np.arctan2,
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "nearest": lambda x: np.copysign(np.floor(abs(x) + x.dtype.type(0.5)), x),
+    "stray": lambda index: index,
+    "nonzero": lambda x: x | (x == 0),
     "lesser": min,
     "greater": max,
     "select": lambda condition, a, b: a if condition else b,
@@ -98,13 +102,20 @@ NAMES |= {
 
 
 def run_in_python(program, data, *scalars):
-    """Changes the data, and gives the kernel's result."""
+    """Changes the data, and gives the kernel's result, or "fault" if the launch must raise."""
+    faults = Faults()
     names = NAMES | data | {"annotations": data}
+    names["divided"] = faults.checked(operator.floordiv, lambda b: b == 0)
+    names["remainder"] = faults.checked(operator.mod, lambda b: b == 0)
+    names["raised"] = faults.checked(operator.pow, lambda b: b < 0)
     for buffer in program.buffers:
         names[f"{buffer.name}_origin"] = 0
         if buffer.role == "cells":
             names[buffer.name] = active_cells(buffer, data[buffer.name])
+        elif "stray(" in program.source:
+            names[buffer.name] = Guarded(data[buffer.name], buffer.shape, faults)
     exec(re.sub(r"(?m)^( +)(\w+ = )?(atomic_.*)", atomic_as_assignments, program.source), names)
     arrays = [names[buffer.name] for buffer in program.buffers if buffer.is_argument]
     with np.errstate(all="ignore"):
-        return names["run"](*map(np.int32, scalars), *arrays)
+        result = names["run"](*map(np.int32, scalars), *arrays)
+    return "fault" if faults.happened else result

@@ -1,4 +1,4 @@
-"""Lengths, directions and inverses whose results fit, though their squares or determinants do not."""
+"""Lengths, directions and inverses that fit their type, though a square or determinant does not."""
 
 import numpy as np
 import pytest
