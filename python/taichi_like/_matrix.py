@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from taichi_like import _core
-from taichi_like._dtypes import INTEGERS, NUMBERS, as_dtype, peek_dtype, u1
+from taichi_like._dtypes import BY_NUMPY, INTEGERS, NUMBERS, as_dtype, peek_dtype, u1
 from taichi_like._errors import TaichiRuntimeError, TaichiSyntaxError, TaichiTypeError
-from taichi_like._scope import is_traced, warn_user
+from taichi_like._fitting import converted
+from taichi_like._scope import is_traced
 
 if TYPE_CHECKING:
     from taichi_like._field import MatrixField
@@ -95,14 +96,6 @@ def widen(values: Any) -> np.ndarray:
             return np.array(values, np.uint64)
         return array.astype(np.float64, copy=False)
     return _widen_integers(array)
-
-
-def cropped(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """The array cut to the shape, if it is larger. Taichi does that too, but without a warning."""
-    if array.shape == shape or array.ndim != len(shape) or np.less(array.shape, shape).any():
-        return array
-    warn_user(f"only the shape {shape} fits, so the rest of the shape {array.shape} is dropped")
-    return array[tuple(map(slice, shape))]
 
 
 def _widen_integers(array: np.ndarray) -> np.ndarray:
@@ -212,7 +205,7 @@ class Matrix:
                 f"a vector is made from a list of numbers, and a matrix from a list of such "
                 f"lists, not from {arr!r}"
             )
-        self._hold(entries if dt is None else entries.astype(peek_dtype(dt)._numpy))
+        self._hold(entries if dt is None else converted(entries, peek_dtype(dt), "an entry"))
 
     def _hold(self, entries: np.ndarray) -> None:
         """Truth values are kept as integers, so that they can be summed."""
@@ -284,6 +277,8 @@ class Matrix:
                 "this is a copy of a part of a matrix, so a write would be lost: give all indices "
                 "at once, as in m[i, j] = 1, or make your own copy with ti.Vector(...)"
             )
+        if self.entries.itemsize < 8:
+            value = converted(widen(value), BY_NUMPY[self.entries.dtype], "an entry")
         self.entries[as_subscript(key)] = value
 
     def _swizzle(self, name: str) -> Any:
@@ -345,7 +340,7 @@ class Matrix:
         """The entries converted to a scalar type."""
         if _core.is_building():
             return _core.cast(self, as_dtype(dtype)._code)
-        return vector_or_matrix(self.entries, dtype)
+        return from_array(self.entries.astype(peek_dtype(dtype)._numpy))
 
     def fill(self, val: Any) -> None:
         """Sets every entry."""

@@ -13,10 +13,13 @@ from taichi_like._core import Expr
 from taichi_like._dtypes import BY_CODE, INTEGERS, NUMBERS, as_dtype
 from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
 from taichi_like._matrix import Matrix, from_array, promoted_with, widen
-from taichi_like._scope import is_traced, require_kernel_scope
+from taichi_like._scope import current, is_traced, require_kernel_scope
+from taichi_like._varying import holds_varying
 
 
 def _in_python(name: str, function: Callable[..., Any], *operands: Any) -> Any:
+    if holds_varying(operands):
+        return current.translation.reads.derive(_in_python, (name, function, *operands), {})
     for operand in operands:
         if not isinstance(operand, (*NUMBERS, Matrix, list, tuple, np.ndarray)):
             if name == "abs" and hasattr(operand, "__abs__"):  # another library's number
