@@ -16,7 +16,6 @@ namespace {
 constexpr std::size_t kPageBytes = 4 * kKiB;
 constexpr std::size_t kHugePageBytes = 2 * kMiB;
 constexpr std::size_t kSmallestMapping = 256 * kKiB;
-constexpr std::size_t kSmallestMappedSlack = 64 * kKiB;
 constexpr std::size_t kSmallestCheckedBlock = 64 * kMiB;
 
 // Arrays that start at the same offset in a page make loads wait on unrelated stores (4K aliasing)
@@ -30,13 +29,10 @@ std::size_t mapping_bytes(std::size_t block_bytes) {
   return round_up(block_bytes + kMappingAlignment, kPageBytes);
 }
 
-// Programs written for Taichi often touch a row or a plane just outside a field, which is harmless
-// there. So each block has unused room on both sides; around a mapping it costs only addresses.
+// Dead lanes read on both sides of a block.
 std::size_t slack_bytes(std::size_t block_bytes) {
-  if (block_bytes < kSmallestMapping) {
-    return round_up(block_bytes / 4, kAllocationAlignment) + abi::kLaneSlackBytes;
-  }
-  return round_up(std::max(block_bytes / 16, kSmallestMappedSlack), kPageBytes);
+  return block_bytes < kSmallestMapping ? abi::kLaneSlackBytes
+                                        : round_up(abi::kLaneSlackBytes, kPageBytes);
 }
 
 // Maps `bytes` at a multiple of `alignment`, with `slack` on both sides; 0 if the kernel refuses.

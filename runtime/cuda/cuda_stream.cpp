@@ -14,7 +14,7 @@ namespace {
   const std::string suspects =
       kernels.empty()
           ? "None of our kernels was in flight, so another library's may be the cause."
-          : fmt::format("Kernels in flight: {}. Run with debug=True to find the line.", kernels);
+          : fmt::format("Kernels in flight: {}. Run with debug=True to find which one.", kernels);
   throw DeviceLostError(fmt::format(
       "the GPU faulted with {}.\n{}\nThe CUDA context is lost, with all data in it. Restart the "
       "process to use the GPU again; the CPU arch still works.",

@@ -11,6 +11,7 @@
 
 #include "runtime/cpu/cpu_device.h"
 #include "runtime/cpu/host_resources.h"
+#include "runtime/launch_abi.h"
 #include "runtime/memory/byte_size.h"
 #include "tests/support/forked_child.h"
 
@@ -79,15 +80,14 @@ TEST(CpuDeviceTest, LargeArraysStartAtDifferentOffsetsInAPage) {
   EXPECT_EQ(offsets.size(), 16U);
 }
 
-TEST(HostMemoryTest, ASlipJustOutsideABlockHarmsNoOther) {
+TEST(HostMemoryTest, EachBlockHasRoomForDeadLanes) {
   CpuDevice device;
   for (const std::size_t bytes : {1 * kKiB, 100 * kKiB, 256 * kKiB, 1 * kMiB, 32 * kMiB}) {
-    const std::size_t slip = bytes < 256 * kKiB ? bytes / 4 : std::max(bytes / 16, 64 * kKiB);
     const std::array blocks{device.allocate(bytes, "a"), device.allocate(bytes, "b"),
                             device.allocate(bytes, "c")};
     for (const auto& block : blocks) {
-      std::memset(host_pointer(block->address()) - slip, 0xff, slip);
-      std::memset(host_pointer(block->address()) + bytes, 0xff, slip);
+      std::memset(host_pointer(block->address()) - abi::kLaneSlackBytes, 0xff, abi::kLaneSlackBytes);
+      std::memset(host_pointer(block->address()) + bytes, 0xff, abi::kLaneSlackBytes);
     }
     for (const auto& block : blocks) {
       EXPECT_EQ(std::memchr(host_pointer(block->address()), 0xff, bytes), nullptr) << bytes;
