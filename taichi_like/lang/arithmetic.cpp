@@ -138,7 +138,12 @@ Id combine(ir::Builder& ir, Binary op, Op instruction, Id left, Id right) {
     const Id shifted = ir.cast(bits, left);
     return ir.cast(type, ir.binary(Op::Shr, shifted, ir.cast(bits, right)));
   }
-  return ir.binary(instruction, left, right);
+  const Id result = ir.binary(instruction, left, right);
+  const bool divides = instruction == Op::Div || instruction == Op::Rem ||
+                       instruction == Op::FloorDiv || instruction == Op::Mod;
+  if (!divides || ir::is_float(type)) return result;
+  return ir.poison(ir.cast(Type::U1, right), result,
+                   {.texts = {"integer division or modulo by zero: test the divisor first"}});
 }
 
 // On a tie, the derivative is that of the second operand, but the builder puts a constant there.

@@ -40,6 +40,10 @@ void KnownValues::follow(const Module& m, ir::Range range) {
     const Op op = m.op(id);
     if (ir::is_pure(op) && !ir::is_ambient(op)) {
       follow_arithmetic(m, id);
+    } else if (op == Op::Poison) {
+      const auto holds = known(m, m.operand(id, 0));
+      const auto value = known(m, m.operand(id, 1));
+      if (holds && holds->bits != 0 && value) values_[id] = *value;
     } else if (op == Op::Local) {
       variables_[id].rest_is_zero = m[id].imm == 0;
     } else if (op == Op::Get || op == Op::Set || op == Op::Update) {

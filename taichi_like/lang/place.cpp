@@ -99,7 +99,61 @@ Value add_fused(KernelBuilder& kernel, const Place& place, const Value& value) {
   });
 }
 
+// Makes a write only if its entries exist. Its old values are zero otherwise.
+template <typename Write>
+ir::Values write_if_inside(ir::Builder& ir, const Place& place, Write&& write) {
+  if (place.tests.empty()) return write();
+  for (const EntryTest& test : place.tests) {
+    const std::string cause =
+        fmt::format(" is out of range for {}, so nothing was written there: test the index first",
+                    describe(test.shape));
+    ir.check(test.inside, {.texts = {"index ", cause}}, {&test.index, 1});
+  }
+  ir.begin_if(all_inside(ir, place.tests));
+  const ir::Values old = write();
+  return ir.end_if(old, ir::Values(old.size(), ir.integer(place.type, 0)));
+}
+
+Id if_inside(ir::Builder& ir, const Place& place, Id value) {
+  return ir.select(all_inside(ir, place.tests), value, ir.integer(place.type, 0));
+}
+
+ir::Values update(KernelBuilder& kernel, Op combine, const Place& place, const Value& operand) {
+  ir::Builder& ir = kernel.ir();
+  ir::Values old;
+  if (place.local != ir::kNoId) {
+    for (std::size_t k = 0; k < operand.ids.size(); ++k)
+      old.push_back(ir.update(combine, place.local, component(ir, place, k), operand.ids[k]));
+    return old;
+  }
+  for_each_run(place, [&](std::uint32_t first, std::uint32_t count) {
+    const ir::Values run =
+        ir.atomic(combine, place.buffer, place.indices, component(ir, place, first),
+                  ir::Ids(operand.ids).subspan(first, count));
+    old.insert(old.end(), run.begin(), run.end());
+  });
+  return old;
+}
+
+void overwrite(ir::Builder& ir, const Place& place, const Value& stored) {
+  if (place.local != ir::kNoId) {
+    for (std::size_t k = 0; k < stored.ids.size(); ++k)
+      ir.set(place.local, component(ir, place, k), stored.ids[k]);
+    return;
+  }
+  for_each_run(place, [&](std::uint32_t first, std::uint32_t count) {
+    ir.store(place.buffer, place.indices, component(ir, place, first),
+             ir::Ids(stored.ids).subspan(first, count));
+  });
+}
+
 }  // namespace
+
+Id all_inside(ir::Builder& ir, std::span<const EntryTest> tests) {
+  Id all = ir.boolean(true);
+  for (const EntryTest& test : tests) all = ir.binary(Op::And, all, test.inside);
+  return all;
+}
 
 Place zeroed_variable(KernelBuilder& kernel, Type type, Shape shape, Id block, bool is_untyped) {
   const Id local =
@@ -192,7 +246,7 @@ Value load(KernelBuilder& kernel, const Place& place) {
   ir::Builder& ir = kernel.ir();
   if (place.local != ir::kNoId) {
     Value value = generate(place.type, place.shape, [&](std::uint32_t k) {
-      return ir.get(place.local, component(ir, place, k));
+      return if_inside(ir, place, ir.get(place.local, component(ir, place, k)));
     });
     if (kernel.variable_types().is_weak(place.local))
       value.wide = cast(kernel, value, Type::F64).ids;
@@ -201,7 +255,7 @@ Value load(KernelBuilder& kernel, const Place& place) {
   Value result{place.type, place.shape, {}};
   for_each_run(place, [&](std::uint32_t first, std::uint32_t count) {
     const ir::Values run = ir.load(place.buffer, place.indices, component(ir, place, first), count);
-    result.ids.insert(result.ids.end(), run.begin(), run.end());
+    for (const Id value : run) result.ids.push_back(if_inside(ir, place, value));
   });
   return result;
 }
@@ -210,15 +264,9 @@ void store(KernelBuilder& kernel, const Place& place, const Value& value) {
   ir::Builder& ir = kernel.ir();
   kernel.variable_types().note_assignment(place.local, value);
   const Value stored = conform(kernel, place, value);
-  if (place.local != ir::kNoId) {
-    for (std::size_t k = 0; k < stored.ids.size(); ++k) {
-      ir.set(place.local, component(ir, place, k), stored.ids[k]);
-    }
-    return;
-  }
-  for_each_run(place, [&](std::uint32_t first, std::uint32_t count) {
-    ir.store(place.buffer, place.indices, component(ir, place, first),
-             ir::Ids(stored.ids).subspan(first, count));
+  write_if_inside(ir, place, [&] {
+    overwrite(ir, place, stored);
+    return ir::Values{};
   });
 }
 
@@ -235,23 +283,13 @@ Value atomic(KernelBuilder& kernel, Binary op, const Place& place, const Value& 
   if (op == Binary::kSubtract && combine == Op::Add)
     operand = unary(kernel, Unary::kNegate, operand);
   // An atomic cannot fuse, and whether memory or a shared variable needs one depends on the loop.
-  if (op == Binary::kAdd && value.type == place.type && fuses(kernel, place.type) &&
-      !value.terms.empty() && place.local != ir::kNoId && !kernel.is_shared(place.local)) {
-    return add_fused(kernel, place, value);
-  }
-  if (place.local != ir::kNoId) {
-    return generate(place.type, place.shape, [&](std::uint32_t k) {
-      return ir.update(combine, place.local, component(ir, place, k), operand.ids[k]);
-    });
-  }
-  Value old{place.type, place.shape, {}};
-  for_each_run(place, [&](std::uint32_t first, std::uint32_t count) {
-    const ir::Values run =
-        ir.atomic(combine, place.buffer, place.indices, component(ir, place, first),
-                  ir::Ids(operand.ids).subspan(first, count));
-    old.ids.insert(old.ids.end(), run.begin(), run.end());
-  });
-  return old;
+  const bool is_fused = op == Binary::kAdd && value.type == place.type &&
+                        fuses(kernel, place.type) && !value.terms.empty() &&
+                        place.local != ir::kNoId && !kernel.is_shared(place.local);
+  return {place.type, place.shape, write_if_inside(ir, place, [&] {
+            return is_fused ? add_fused(kernel, place, value).ids
+                            : update(kernel, combine, place, operand);
+          })};
 }
 
 }  // namespace taichi_like::detail

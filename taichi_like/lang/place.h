@@ -8,6 +8,15 @@
 
 namespace taichi_like::detail {
 
+// A run-time index of a vector or a matrix. Out of range, it stands for entry 0, but a read gives
+// zero, and a write is a fault.
+struct EntryTest {
+  ir::Id inside;
+  ir::Id index;
+  Shape shape;
+};
+ir::Id all_inside(ir::Builder& ir, std::span<const EntryTest> tests);
+
 // Entry k lies at component `shift + offsets[k]` of a local or of one element.
 struct Place {
   ir::Type type = ir::Type::Void;
@@ -18,6 +27,7 @@ struct Place {
   ir::Id shift = ir::kNoId;  // an i32, or kNoId for none
   std::vector<std::uint32_t> offsets;
   bool clamps = false;  // a run-time subscript stays inside the element
+  std::vector<EntryTest> tests;
 };
 
 // A variable that starts at zero. With `block`, it outlives that open block. An untyped one may get

@@ -7,7 +7,6 @@
 
 #include "taichi_like/core/context.h"
 #include "taichi_like/lang/errors.h"
-#include "taichi_like/lang/messages.h"
 #include "taichi_like/lang/place.h"
 
 namespace taichi_like::detail {
@@ -180,13 +179,12 @@ Value append(KernelBuilder& kernel, const SparseNode& node, std::span<const Valu
       atomic(kernel, Binary::kAdd, list_of(kernel, node, index), kernel.integer(Type::I32, 1));
   const std::int64_t limit = node.tree->layout().shape(node.id).back();
   ir::Builder& ir = kernel.ir();
-  begin_if(kernel,
-           Value::scalar(Type::U1, ir.binary(Op::Lt, slot.ids[0], ir.integer(Type::I32, limit))));
+  const ir::Id fits = ir.binary(Op::Lt, slot.ids[0], ir.integer(Type::I32, limit));
+  ir.check(fits,
+           {.texts = {fmt::format(
+                "this list is full: its dynamic node holds {} cells, so give it more", limit)}});
+  begin_if(kernel, Value::scalar(Type::U1, fits));
   fill(slot);
-  if (kernel.debug()) {
-    begin_else(kernel);
-    fail(kernel, {fmt::format("this list is full: its dynamic node holds {} cells", limit)});
-  }
   end_if(kernel);
   return slot;
 }

@@ -23,6 +23,7 @@ struct Selection {
   Shape shape;
   std::vector<std::uint32_t> offsets{0};
   Id shift = ir::kNoId;
+  std::vector<EntryTest> tests;
 };
 
 std::uint32_t checked(std::int64_t index, std::uint32_t extent, Shape shape) {
@@ -35,7 +36,7 @@ std::uint32_t checked(std::int64_t index, std::uint32_t extent, Shape shape) {
 
 // A variable's value is checked when it is used, even if it is known: the code may never run.
 Id checked_at_run_time(KernelBuilder& kernel, const Value& index, std::uint32_t extent, Shape shape,
-                       bool clamps) {
+                       bool clamps, std::vector<EntryTest>& tests) {
   ir::Builder& ir = kernel.ir();
   if (!ir::is_integer(index.type) || !index.shape.is_scalar()) {
     type_error(fmt::format("an index of {} must be an integer, not {}: convert it with int()",
@@ -43,16 +44,16 @@ Id checked_at_run_time(KernelBuilder& kernel, const Value& index, std::uint32_t 
   }
   const Id position = ir.cast(Type::I32, index.ids[0]);
   if (clamps) return position;
-  const auto known = ir.module().integer(index.ids[0]);
-  if (known && *known >= 0 && *known < extent) return position;
-  if (!known && !kernel.checks_bounds()) return position;
-  const Id wide = ir.cast(Type::U64, ir.cast(Type::I64, index.ids[0]));
-  const Id is_outside = ir.binary(Op::Le, ir.integer(Type::U64, extent), wide);
+  const Type bits = ir::bit_width(index.type) == 64 ? Type::U64 : Type::U32;
+  const Id inside = ir.binary(Op::Lt, ir.cast(bits, index.ids[0]), ir.integer(bits, extent));
+  if (inside == ir.boolean(true)) return position;
   if (kernel.checks_bounds()) {
-    fail_if(kernel, is_outside,
+    fail_if(kernel, ir.unary(Op::Not, inside),
             {"index ", Printed{index}, " is out of range for " + describe(shape)});
+  } else {
+    tests.push_back({inside, index.ids[0], shape});
   }
-  return ir.select(is_outside, ir.integer(Type::I32, 0), position);
+  return ir.select(inside, position, ir.integer(Type::I32, 0));
 }
 
 Selection resolve(KernelBuilder& kernel, Shape shape, std::span<const Index> indices,
@@ -75,7 +76,8 @@ Selection resolve(KernelBuilder& kernel, Shape shape, std::span<const Index> ind
     if (const auto* constant = std::get_if<std::int64_t>(&indices[axis])) {
       advance(*constant);
     } else if (const auto* value = std::get_if<Value>(&indices[axis])) {
-      const Id position = checked_at_run_time(kernel, *value, extent, shape, clamps);
+      const Id position =
+          checked_at_run_time(kernel, *value, extent, shape, clamps, selection.tests);
       if (const auto known = ir.module().integer(position); known && !clamps && extent > 0) {
         advance(*known);
         continue;
@@ -139,6 +141,7 @@ Place narrow(KernelBuilder& kernel, const Place& place, Selection selection) {
     shift = ir.binary(Op::Min, shift, ir.integer(Type::I32, room));
     shift = ir.binary(Op::Max, shift, ir.integer(Type::I32, -std::int64_t{lowest}));
   }
+  selection.tests.insert(selection.tests.end(), place.tests.begin(), place.tests.end());
   return {place.type,
           selection.shape,
           place.local,
@@ -146,7 +149,8 @@ Place narrow(KernelBuilder& kernel, const Place& place, Selection selection) {
           place.indices,
           shift,
           std::move(selection.offsets),
-          place.clamps};
+          place.clamps,
+          std::move(selection.tests)};
 }
 
 }  // namespace
@@ -157,12 +161,15 @@ Value subscript(KernelBuilder& kernel, const Value& value, std::span<const Index
   if (selection.shift != ir::kNoId && !suits_selects) {
     return load(kernel, narrow(kernel, variable(kernel, value), selection));
   }
-  if (selection.shift == ir::kNoId)
+  if (selection.shift == ir::kNoId && selection.tests.empty())
     return gather(value, selection.shape, [&](std::uint32_t k) { return selection.offsets[k]; });
+  ir::Builder& ir = kernel.ir();
   const auto choose = [&](const Value& whole) {
     return generate(whole.type, selection.shape, [&](std::uint32_t k) {
       const auto rest = ir::Ids(whole.ids).subspan(selection.offsets[k]);
-      return choose_among(kernel.ir(), rest, selection.shift);
+      const Id chosen =
+          selection.shift == ir::kNoId ? rest[0] : choose_among(ir, rest, selection.shift);
+      return ir.select(all_inside(ir, selection.tests), chosen, ir.integer(whole.type, 0));
     });
   };
   return weakly(kernel, choose, value);
