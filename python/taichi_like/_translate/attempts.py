@@ -1,35 +1,45 @@
-"""Translates a kernel again where that lets changing numbers become arguments."""
+"""Translates a kernel again where that makes changing numbers arguments, or variables wider."""
 
+import warnings
 from collections.abc import Callable
 
-from taichi_like import _core
+from taichi_like import _core, _logging
 from taichi_like._errors import TaichiCompilationError
 from taichi_like._translate.frame import Translation
 from taichi_like._translate.guards import LostArgumentError, Step
 from taichi_like._translate.history import Freedom, History
 from taichi_like._translate.reads import Reads
+from taichi_like._translate.widening import Types, with_wide_variables
 
-Translate = Callable[[Reads], tuple[_core.Kernel, Translation]]
+Translate = Callable[[Reads, Types], tuple[_core.Kernel, Translation]]
 Guarded = tuple[_core.Kernel, Translation, list[Step]]
 
 
 def translate_with_guards(translate: Translate, history: History) -> Guarded:
     """The kernel, its translation, and the guards under which a launch may use it."""
-    guarded = _with_most_freedom(translate, history)
+
+    def attempt(types: Types) -> tuple[Guarded, Types]:
+        guarded = _with_most_freedom(translate, history, types)
+        return guarded, guarded[1].wanted_types
+
+    guarded = with_wide_variables(attempt)
     translation = guarded[1]
     sizes = tuple(storage.nbytes for storage in translation.grids)
     if history.learn(sizes, translation.reads.fixed):
-        return _with_most_freedom(translate, history)
+        guarded = with_wide_variables(attempt)
+    if _logging.is_logging_effective(_logging.WARN):
+        for message, file, line in guarded[1].warnings:
+            warnings.warn_explicit(message, SyntaxWarning, file, line)
     return guarded
 
 
-def _with_most_freedom(translate: Translate, history: History) -> Guarded:
+def _with_most_freedom(translate: Translate, history: History, types: Types) -> Guarded:
     """A number that was copied to a variable may yet turn out to be needed while compiling."""
     freedom = Freedom.ALL
     while True:
         reads = Reads(history, freedom)
         try:
-            return (*translate(reads), reads.finish())
+            return (*translate(reads, types), reads.finish())
         except (TaichiCompilationError, LostArgumentError):
             if not reads.has_varying:
                 raise

@@ -213,7 +213,12 @@ def _subscript(frame: Frame, node: ast.Subscript) -> Any:
     base, reads = peek(frame, node.value), frame.translation.reads
     key = evaluate_place(frame, node.slice, ())  # an index is a value, even that of a place
     if isinstance(base, Indexable):
-        return base._subscript(key, name_of(node.value))
+        element = base._subscript(key, name_of(node.value))
+        if _has_negative_constant(frame, node.slice, key):
+            for place in leaves_of(element):
+                if type(place) is Expr:
+                    _core.refuse_negative_indices(place)
+        return element
     if isinstance(base, Matrix):
         base = reads.expanded(base)
     plain = present(base) if type(base) is Varying else base
@@ -231,6 +236,17 @@ def _subscript(frame: Frame, node: ast.Subscript) -> Any:
             "with ti.static(range(...)), or keep the data in a ti.Vector or a field"
         )
     return item_of(frame, base, key)
+
+
+def _has_negative_constant(frame: Frame, node: Any, key: Any) -> bool:
+    """As in x[i, -1]. One that comes from a static loop or a parameter is usually guarded."""
+    nodes, keys = (node.elts, key) if type(node) is ast.Tuple else ([node], [key])
+    for part, index in zip(nodes, keys, strict=False):
+        if isinstance(index, INTEGERS) and index < 0:
+            names = {name.id for name in ast.walk(part) if type(name) is ast.Name}
+            if names.isdisjoint(frame.names):
+                return True
+    return False
 
 
 def _within(shape: tuple[int, ...], key: Any) -> Any:

@@ -18,6 +18,7 @@ from taichi_like._struct import Struct, make_struct
 from taichi_like._translate.objects import MISSING, find_outer
 from taichi_like._translate.reads import Reads
 from taichi_like._translate.source import Source
+from taichi_like._translate.widening import Types
 from taichi_like._varying import Varying, present
 
 _MOST_EXPANSIONS = 200_000
@@ -61,6 +62,8 @@ class Translation:
         self.debug = context.debug
         self.grids: dict[_core.Storage, _core.Grid] = {}
         self.gradients_used: list[str] = []  # the array parameters whose .grad is named
+        self.warnings: list[tuple[str, str, int]] = []  # each with its file and line
+        self.wanted_types: Types = {}
         self.frame: Frame | None = None
         self.next_loop_is_serial = False
         self.next_block_size = self.next_cpu_threads = 0

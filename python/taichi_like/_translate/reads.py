@@ -290,8 +290,7 @@ class Reads(Tracker):
         if varying.is_scalar:
             is_float = isinstance(varying.value, float | np.floating)
             argument = self.hidden_argument(varying, f64 if is_float else as_dtype(int))
-            default = as_dtype(float if is_float else int)._code
-            return _core.cast(argument, default) if type(argument) is _core.Expr else argument
+            return _core.weak(argument) if type(argument) is _core.Expr else argument
         if varying.is_pinned or np.size(varying.value) > _MOST_HIDDEN_ARGUMENTS:
             return varying.pin()
         to_list = Matrix.to_list if isinstance(varying.value, Matrix) else _TO_LIST

@@ -14,7 +14,7 @@ from taichi_like import _core, _ops
 from taichi_like._annotations import is_value_type
 from taichi_like._compound import MatrixType
 from taichi_like._core import Expr
-from taichi_like._dtypes import as_dtype, u1
+from taichi_like._dtypes import as_dtype
 from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
 from taichi_like._iteration import LoopNest
 from taichi_like._results import cast_func_result, conform_result
@@ -133,8 +133,6 @@ def _update(frame: Frame, node: ast.AugAssign) -> None:
     value = evaluate_data(frame, node.value)
     if type(target) is not Expr and hasattr(target, "_accumulate"):  # a sparse matrix's builder
         target._accumulate(type(node.op), value)
-    elif type(node.op) is ast.Add and getattr(target, "_type", None) == u1._code:
-        _ATOMIC_UPDATES[ast.BitOr](target, _core.cast(value, u1._code))  # True + True is True
     elif atomic := _ATOMIC_UPDATES.get(type(node.op)):
         atomic(target, value)
     else:

@@ -1,10 +1,9 @@
 """Translates a whole kernel, and inlines the funcs that it calls."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from taichi_like import _core, _logging
+from taichi_like import _core
 from taichi_like._annotations import NdarrayType, RefType, Template, is_value_type
 from taichi_like._compound import MatrixType
 from taichi_like._dtypes import NUMBERS, as_dtype, is_dtype
@@ -20,6 +19,7 @@ from taichi_like._translate.reads import Reads
 from taichi_like._translate.returns import EarlyReturns
 from taichi_like._translate.source import Source
 from taichi_like._translate.statements import execute
+from taichi_like._translate.widening import Types
 from taichi_like._varying import present
 
 add_methods()
@@ -33,20 +33,19 @@ def translate_kernel(
     args: Sequence[Any],
     result_type: Any,
     reads: Reads,
+    types: Types,
 ) -> tuple[_core.Kernel, Translation]:
     """Builds the kernel for these arguments, and has `reads` guard what it takes from Python."""
     _core.begin_kernel(context, source.name)
+    _core.assume_types(types)
     translation = current.translation = Translation(context, reads)
     try:
         _translate_body(Frame(translation, function, source, result_type), parameters, args)
-        found = dict.fromkeys(_core.warnings())
-        kernel = _core.finish_kernel()
+        translation.warnings = list(dict.fromkeys(_core.warnings()))
+        translation.wanted_types = _core.wanted_types()
+        return _core.finish_kernel(), translation
     except Exception as error:
         failure = located(error)
-    else:
-        for message, file, line in found if _logging.is_logging_effective(_logging.WARN) else ():
-            warnings.warn_explicit(message, SyntaxWarning, file, line)
-        return kernel, translation
     finally:
         # The frames refer to the template arguments, which must be free to die at once.
         current.translation = translation.frame = None
@@ -110,6 +109,7 @@ def pass_argument(frame: Frame, name: str, annotation: Any, argument: Any) -> No
     if annotation is None:
         frame.declare(name, argument)
     elif isinstance(annotation, Template | RefType):
+        argument = _core.rounded(argument)  # no sum in the func fuses with the caller's product
         frame.bind(name, copy_to_variables(argument) if _is_temporary(argument) else argument)
     elif is_dtype(annotation):
         value = _core.cast(argument, as_dtype(annotation)._code)
