@@ -3,7 +3,6 @@
 import os
 import sys
 import threading
-import warnings
 from types import FrameType
 from typing import Any
 
@@ -50,11 +49,6 @@ def user_frame() -> tuple[FrameType, int]:
     while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
         frame, level = frame.f_back, level + 1
     return frame, level
-
-
-def warn_user(text: str) -> None:
-    """Warns at the line that called this package."""
-    warnings.warn(text, RuntimeWarning, stacklevel=user_frame()[1])
 
 
 def printable(text: str) -> str:
