@@ -581,6 +581,39 @@ def test_a_generator_that_a_static_loop_runs_is_followed(arch):
         assert total() == count**2
 
 
+def test_a_formula_in_plain_python_may_mix_changing_and_run_time_values(arch, translations):
+    class Spring:
+        def force(self, x, damping=0.5):
+            """It is evaluated as Python would: `rest` keeps all its digits."""
+            rest = (self.length + 1e9) - 1e9
+            if self.length > 100:
+                return 0
+            return stretch(x - rest, factor=self.stiffness) * damping
+
+    def summed(x):
+        for _ in range(2):
+            x = x + gain
+        return x
+
+    stretch = lambda x, factor: gain * factor * x  # noqa: E731
+    spring, gain = Spring(), 0.0
+
+    @ti.kernel
+    def simple(x: float) -> float:
+        return spring.force(x)
+
+    @ti.kernel
+    def with_a_loop(x: float) -> float:
+        return summed(x)
+
+    for step in range(12):
+        spring.length, spring.stiffness, gain = step / 4, step + 0.5, step / 2
+        assert simple(8) == spring.force(8) and with_a_loop(1) == summed(1)
+    assert translations["simple"] <= 4
+    spring.length = 200.0
+    assert simple(8) == 0
+
+
 def test_a_helper_that_reads_much_is_still_followed(arch):
     samples = list(range(20_000))
 

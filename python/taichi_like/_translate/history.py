@@ -3,6 +3,7 @@
 import collections
 import enum
 import logging
+import types
 from collections.abc import Hashable
 from typing import Any
 
@@ -37,6 +38,8 @@ class History:
 
     def __init__(self, kernel: str) -> None:
         self._kernel = kernel
+        # The plain functions that have held a changing number back, each with its Formula.
+        self.formulas: dict[types.CodeType, Any] = {}
         self._changing: set[str] = set()
         self._seen: dict[Hashable, dict[str, set[Hashable]]] = {}
         self._latest: dict[str, Hashable] = {}

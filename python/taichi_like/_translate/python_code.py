@@ -21,6 +21,7 @@ from taichi_like._iteration import loop_config
 from taichi_like._matrix import Matrix
 from taichi_like._scope import is_traced
 from taichi_like._translate import effects, text
+from taichi_like._translate.formulas import Formula
 from taichi_like._translate.frame import Frame
 from taichi_like._translate.intrinsics import REPLACEMENTS
 from taichi_like._translate.objects import (
@@ -369,6 +370,12 @@ def _read_dict(reads: Reads, owner: Any, name: str, args: list[Any]) -> Any:
 def _call_helper(frame: Frame, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
     """Calls the program's own plain Python."""
     reads, given = frame.translation.reads, [*args, *kwargs.values()]
+    code = function.__code__ if type(function) is types.FunctionType else None
+    formula = reads.formulas.get(code) if code else None
+    if formula and formula.body and is_traced(given):
+        reads.has_varying = True  # so that Python gets its turn if this fails
+        return formula.evaluate(frame, function, args, kwargs)
+    was_given_varying = holds_varying(given)
     reach = reads.reach([function, *given])
     # A list with a Varying in it would be passed as a copy, and a change to that lost.
     can_repeat = reads.can_repeat([function, *given]) and not any(map(_is_varying_list, given))
@@ -389,6 +396,8 @@ def _call_helper(frame: Frame, function: Any, args: list[Any], kwargs: dict[str,
     is_followed = is_data(result) or reads.is_tracked(result)
     if can_repeat and is_followed and (changing or holds_varying(given)):
         return reads.repeat(function, args, kwargs, result, varies=True)
+    if code and not (formula or changes) and (changing or was_given_varying) and is_traced(given):
+        reads.formulas[code] = Formula(function)
     if changing or holds_varying(given):
         reads.pinned([*changing, *given])
     if can_repeat and hasattr(type(function), "cache_info") and not is_plain(result):

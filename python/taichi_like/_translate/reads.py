@@ -272,6 +272,11 @@ class Reads(Tracker):
             return result
         return function(*self.pinned(args), **self.pinned(kwargs))
 
+    @property
+    def formulas(self) -> dict[types.CodeType, Any]:
+        """See History. An attempt that has failed is not repeated with them."""
+        return self._history.formulas if self._freedom is Freedom.ALL else {}
+
     def hidden_argument(self, varying: Varying, dtype: DataType) -> Any:
         """See Varying.as_type."""
         key = varying.slot, dtype._code
