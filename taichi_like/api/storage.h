@@ -162,7 +162,7 @@ class HostAccess {
 // How a kernel reaches the elements of Grid, a field or an array. Const ones can only be read.
 template <class Grid, class T, int Rank>
 class KernelAccess {
-  using Reference = std::conditional_t<std::is_const_v<T>, Expr<std::remove_const_t<T>>, Ref<T>>;
+  using Reference = std::conditional_t<std::is_const_v<T>, Expr<std::remove_const_t<T>>, Ref<T>&&>;
 
  public:
   static constexpr int kRank = Rank;
@@ -190,7 +190,11 @@ class KernelAccess {
 
   Reference element(std::initializer_list<Node> indices) const {
     const Node grid = Access::grid(static_cast<const Grid&>(*this));
-    return Access::make<Reference>(element_of(grid, indices));
+    if constexpr (std::is_const_v<T>) {
+      return Access::make<Reference>(element_of(grid, indices));
+    } else {
+      return Access::place<Ref<T>>(element_of(grid, indices));
+    }
   }
 };
 
