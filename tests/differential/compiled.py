@@ -75,7 +75,7 @@ def run_as_kernel(program, data, *scalars):
     try:
         result = kernel(*scalars, *arrays)
         ti.sync()
-    except ti.TaichiRuntimeError as error:
+    except ti.TaichiAssertionError as error:
         if not re.search("out of range|by zero|negative power", str(error)):
             raise
         result = "fault"

@@ -1,4 +1,4 @@
-"""Shows that the random programs notice faults in the lane masks.
+"""Shows that the random programs notice faults in the lane masks, and known faults of LLVM.
 
 Run it in a built checkout. It edits the emitter, builds, runs the programs and restores the file.
 """
@@ -39,6 +39,11 @@ FAULTS = {
         "stragglers.cpp",
         "b.CreateAnd(left, b.CreateSub(left, b.getInt32(1)))",
         "b.CreateAnd(left, b.getInt32(0))",
+    ),
+    "InstCombine moves a masked load below a store": (
+        "masked_loads.cpp",
+        "calls_of(function, llvm::Intrinsic::masked_load)",
+        "calls_of(function, llvm::Intrinsic::not_intrinsic)",
     ),
     "a reduction counts dead lanes": (
         "atomics.cpp",

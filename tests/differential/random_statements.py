@@ -144,7 +144,8 @@ class Statements(Values):
         b = f"{self.below(self.pick([5, 200]), scope)} - i32({self.pick([0, 1, 4])})"
         forms = [f"{name}({a}, {b})" for name in ("divided", "remainder", "raised")]
         forms += [f"select({b} != 0, ({a}) {op} ({b}), i32(7))" for op in ("//", "%")]
-        self.emit(depth, f"atomic_add({self.buffer('quotients').name}[0], {self.pick(forms)})")
+        total = self.subscript(self.buffer("quotients"), ["0"])
+        self.emit(depth, f"atomic_add({total}, {self.pick(forms)})")
 
     def update_own(self, depth, scope, exits):
         buffer, name = self.buffer("output"), self.fresh("v")
