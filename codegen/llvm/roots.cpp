@@ -42,6 +42,15 @@ Value* gpu_fma(llvm::IRBuilder<>& b, Value* x, Value* y, Value* z) {
   return b.CreateIntrinsic(intrinsic::nvvm_fma_rn_f, {}, {x, y, z});
 }
 
+// z - x * y. LLVM's negation would flush, and so cost an instruction of its own.
+Value* gpu_residual(llvm::IRBuilder<>& b, Value* x, Value* y, Value* z) {
+  llvm::FunctionType* type = llvm::FunctionType::get(x->getType(), {x->getType()}, false);
+  llvm::CallInst* negated =
+      b.CreateCall(llvm::InlineAsm::get(type, "neg.f32 $0, $1;", "=f,f", false), {x});
+  negated->setDoesNotAccessMemory();
+  return gpu_fma(b, negated, y, z);
+}
+
 Value* magnitude(llvm::IRBuilder<>& b, Value* x) {
   return b.CreateUnaryIntrinsic(intrinsic::fabs, x);
 }
@@ -64,7 +73,7 @@ Value* gpu_reciprocal(llvm::IRBuilder<>& b, Value* y) {
 Value* gpu_quotient(llvm::IRBuilder<>& b, Value* x, Value* y) {
   Value* reciprocal = gpu_reciprocal(b, y);
   Value* first = gpu_product(b, x, reciprocal);
-  Value* residual = gpu_fma(b, b.CreateFNeg(y), first, x);
+  Value* residual = gpu_residual(b, first, y, x);
   // This fails for zeros, infinities and NaN, where the product is already right.
   Value* is_ordinary = b.CreateFCmpOLT(magnitude(b, residual), magnitude(b, x));
   return b.CreateSelect(is_ordinary, gpu_fma(b, residual, reciprocal, first), first);
@@ -73,7 +82,7 @@ Value* gpu_quotient(llvm::IRBuilder<>& b, Value* x, Value* y) {
 Value* gpu_sqrt(llvm::IRBuilder<>& b, Value* x) {
   Value* estimate = b.CreateIntrinsic(intrinsic::nvvm_rsqrt_approx_ftz_f, {}, {x});
   Value* first = b.CreateIntrinsic(intrinsic::nvvm_mul_rn_ftz_f, {}, {x, estimate});
-  Value* residual = gpu_fma(b, b.CreateFNeg(first), first, x);
+  Value* residual = gpu_residual(b, first, first, x);
   Value* root = b.CreateFMA(residual, b.CreateFMul(estimate, float_like(x, 0.5)), first);
   // Zero and infinity have made NaN, and their approximate roots are exact.
   return b.CreateSelect(b.CreateFCmpORD(first, first), root,

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "taichi_like/core/context.h"
 #include "taichi_like/lang/errors.h"
 #include "taichi_like/lang/square.h"
 #include "taichi_like/lang/weak.h"
@@ -57,10 +58,22 @@ Value root_of_squares(KernelBuilder& kernel, Unary root, const Value& value, con
   return weakly(kernel, compute, value, epsilon);
 }
 
-// The length, which is computed again in other units where the squares overflow or underflow.
-Real length_in_any_units(const std::vector<Real>& entries) {
-  const Real squares = sum_of_squares(entries);
-  const Real usual = sqrt(squares);
+// The entries over the length. A plain product with its reciprocal could exceed 1, or miss it for
+// a vector along an axis. A GPU divides slowly, so it multiplies by a reciprocal in two parts.
+ir::Values over_length(const KernelBuilder& kernel, const Operands& x, Real squares, Real length) {
+  ir::Values unit;
+  if (kernel.context()->cpu() || x.has_epsilon || x.result != Type::F32 || !kernel.fast_math()) {
+    for (const Real entry : x.entries) unit.push_back((entry / length).id);
+    return unit;
+  }
+  const Real high = rsqrt(squares);
+  const Real low = high * multiply_add(-length, high, high.like(1));
+  for (const Real entry : x.entries) unit.push_back(multiply_add(entry, high, entry * low).id);
+  return unit;
+}
+
+// `usual`, unless the squares have overflowed or underflowed: it then starts again in other units.
+ir::Values in_any_units(const Operands& x, Real squares, const ir::Values& usual) {
   ir::Builder& ir = *squares.ir;
   const bool is_f64 = ir.type(squares.id) == Type::F64;
   const Real is_tiny = squares < (is_f64 ? 0x1p-900 : 0x1p-100);
@@ -68,10 +81,13 @@ Real length_in_any_units(const std::vector<Real>& entries) {
   ir.begin_if(is_tiny.apply(Op::Or, is_vast).id);
   const Real scale = where(is_tiny, squares.like(is_f64 ? 0x1p700 : 0x1p90),
                            squares.like(is_f64 ? 0x1p-600 : 0x1p-70));
-  std::vector<Real> scaled = entries;
+  std::vector<Real> scaled = x.entries;
   for (Real& entry : scaled) entry = entry * scale;
-  const Real extreme = sqrt(sum_of_squares(scaled)) / scale;
-  return {&ir, ir.end_if({&extreme.id, 1}, {&usual.id, 1})[0]};
+  Real length = sqrt(sum_of_squares(scaled));
+  if (x.has_epsilon) length = multiply_add(x.epsilon, scale, length);
+  ir::Values extreme;
+  for (const Real entry : scaled) extreme.push_back((entry / length).id);
+  return ir.end_if(extreme, usual);
 }
 
 }  // namespace
@@ -91,11 +107,12 @@ Value normalized(KernelBuilder& kernel, const Value& vector, const Value& epsilo
   ir::Builder& ir = kernel.ir();
   const auto compute = [&](const Value& v, const Value& e) {
     const Operands x = admit(kernel, v, e);
-    const Real own = length_in_any_units(x.entries);
-    const Real length = x.has_epsilon ? own + x.epsilon : own;
-    // A product with the reciprocal could exceed 1, or miss it for a vector along an axis.
-    return generate(x.result, v.shape,
-                    [&](std::uint32_t k) { return ir.cast(x.result, (x.entries[k] / length).id); });
+    const Real squares = sum_of_squares(x.entries);
+    const Real length = x.has_epsilon ? sqrt(squares) + x.epsilon : sqrt(squares);
+    const ir::Values unit = in_any_units(x, squares, over_length(kernel, x, squares, length));
+    return generate(x.result, v.shape, [&](std::uint32_t k) {
+      return ir.cast(x.result, ir.tangent(unit[k], unit[k], (x.entries[k] / length).id));
+    });
   };
   return weakly(kernel, compute, vector, epsilon);
 }

@@ -9,8 +9,7 @@ namespace taichi_like::detail {
 Value norm(KernelBuilder& kernel, const Value& value, const Value& epsilon);
 Value inverse_norm(KernelBuilder& kernel, const Value& value, const Value& epsilon);
 
-// `epsilon` is added to the length. No entry exceeds 1, and any length that fits the type
-// will do, even if its square does not.
+// `epsilon` is added to the length. No entry exceeds 1, and the vector may have any magnitude.
 Value normalized(KernelBuilder& kernel, const Value& vector, const Value& epsilon);
 
 }  // namespace taichi_like::detail

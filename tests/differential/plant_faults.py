@@ -17,8 +17,8 @@ FAULTS = {
     ),
     "a side is skipped unless all lanes take it": (
         "regions.cpp",
-        "e_.lanes.any(e_.mask), run, skip",
-        "e_.lanes.all(e_.mask), run, skip",
+        "any = e_.lanes.any(e_.mask)",
+        "any = e_.lanes.all(e_.mask)",
     ),
     "a loop ends with its first lane": (
         "loops.cpp",
@@ -36,7 +36,7 @@ FAULTS = {
         "if (stride_ == count_ || !(mask || stride_)) return store_span(span);",
     ),
     "only the first of a loop's last lanes is finished": (
-        "stragglers.cpp",
+        "lanes.cpp",
         "b.CreateAnd(left, b.CreateSub(left, b.getInt32(1)))",
         "b.CreateAnd(left, b.getInt32(0))",
     ),
