@@ -22,16 +22,18 @@ class ShortList {
   ShortList(const ShortList&) = delete;
   ShortList& operator=(const ShortList&) = delete;
 
-  T& add() {
-    if (size_ < kInline) return inline_[size_++];
-    if (size_++ == kInline) spilled_.assign(inline_, inline_ + kInline);
-    return spilled_.emplace_back();
-  }
+  T& add() { return size_ < kInline ? inline_[size_++] : spill(); }
   void clear() { size_ = 0; }
   std::span<T> span() { return {size_ <= kInline ? inline_ : spilled_.data(), size_}; }
   std::size_t size() const { return size_; }
 
  private:
+  // Out of line, so that `add` is inlined.
+  [[gnu::noinline]] T& spill() {
+    if (size_++ == kInline) spilled_.assign(inline_, inline_ + kInline);
+    return spilled_.emplace_back();
+  }
+
   union {
     T inline_[kInline];
   };
