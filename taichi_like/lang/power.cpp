@@ -61,8 +61,9 @@ Id integer_power(KernelBuilder& kernel, Id base, Id exponent) {
   // 1 and -1 are their own reciprocals.
   const Id size = ir::is_signed(ir.type(base)) ? ir.unary(Op::Abs, base) : base;
   const Id is_unit = ir.binary(Op::Eq, size, one(ir, ir.type(base)));
+  const Id is_whole = ir.binary(Op::Or, ir.unary(Op::Not, is_negative), is_unit);
   return ir.poison(
-      ir.binary(Op::Or, ir.unary(Op::Not, is_negative), is_unit), result,
+      is_whole, ir.select(is_whole, result, ir.integer(ir.type(base), 0)),
       {.texts = {
            "an integer cannot be raised to a negative power: convert the base with float()"}});
 }

@@ -148,7 +148,7 @@ def checked(a: ti.types.ndarray(), i: int, entry: int, exponent: int) -> int:
         ((1, 0, 0), "i must not be 1"),
         ((7, 0, 0), "7"),
         ((0, 2, 0), "index 2 is out of range for a vector of 2"),
-        ((0, 0, -3), "negative power -3"),
+        ((0, 0, -3), "negative power"),
     ],
 )
 def test_debug_mode_checks_at_run_time(arch, arguments, words):

@@ -26,7 +26,7 @@ def test_a_store_is_seen_through_another_index_of_the_same_element(arch):
 
 
 @pytest.mark.parametrize("dtype", [ti.i8, ti.u8, ti.i32, ti.i64, ti.u64])
-def test_integer_division_by_zero_gives_zero(arch, dtype):
+def test_integer_division_by_zero_raises_and_leaves_zero(arch, dtype):
     results = ti.Vector.field(4, dtype, shape=64)
 
     @ti.kernel
@@ -35,7 +35,9 @@ def test_integer_division_by_zero_gives_zero(arch, dtype):
             results[i] = [a // b, a % b, ti.raw_div(a, b), ti.raw_mod(a, b)]
 
     results.fill(1)
-    divide(7, 0)
+    with pytest.raises(ti.TaichiAssertionError, match="by zero"):
+        divide(7, 0)
+        ti.sync()
     assert not results.to_numpy().any()
 
 

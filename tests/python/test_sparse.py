@@ -212,13 +212,18 @@ def test_a_full_list_stays_as_it_is(arch):
     x = ti.field(ti.i32)
     ti.root.dynamic(ti.i, 10).place(x)
 
+    length = ti.field(int, ())
+
     @ti.kernel
-    def overfill() -> int:
+    def overfill():
         for _ in range(1000):
             x.append(7)
-        return x.length()
+        length[None] = x.length()
 
-    assert overfill() == 10
+    with pytest.raises(ti.TaichiAssertionError, match="full"):
+        overfill()
+        ti.sync()
+    assert length[None] == 10
     assert x.to_numpy().tolist() == [7] * 10
 
 
