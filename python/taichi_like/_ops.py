@@ -230,7 +230,7 @@ def sym_eig(A: Any, dt: Any = None) -> tuple[Expr, ...]:
 
 def solve(A: Any, b: Any, dt: Any = None) -> Expr:
     """The x with A @ x = b, for a 2x2 or 3x3 matrix."""
-    return _core.solve(A, b, _working_type(A, dt))
+    return _core.solve(A, b, builtins.max(_working_type(A, dt), _working_type(b, dt)))
 
 
 def frexp(x: Any) -> tuple[Any, ...]:

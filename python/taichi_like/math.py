@@ -181,9 +181,8 @@ def rot_by_axis(axis: Any, ang: Any) -> Any:
     """The 4x4 matrix that turns clockwise about an axis."""
     x, y, z = unit = normalize(axis)
     turn = _of([0.0, z, -y], [-z, 0.0, x], [y, -x, 0.0])
-    return _affine(
-        *(cos(ang) * eye(3) + (1 - cos(ang)) * unit.outer_product(unit) + sin(ang) * turn)
-    )
+    same = _of([1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0])  # unlike eye(3), a literal
+    return _affine(*(cos(ang) * same + (1 - cos(ang)) * unit.outer_product(unit) + sin(ang) * turn))
 
 
 def rot_yaw_pitch_roll(yaw: Any, pitch: Any, roll: Any) -> Any:

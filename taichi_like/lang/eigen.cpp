@@ -144,7 +144,7 @@ Value solve(KernelBuilder& kernel, const Value& matrix, const Value& vector, Typ
                            describe(matrix.shape), describe(vector.shape)));
   }
   std::vector<Real> x;
-  for (const ir::Id id : vector.ids) x.push_back({&ir, ir.cast(ir.type(a(0, 0).id), id)});
+  for (const ir::Id id : cast(kernel, vector, ir.type(a(0, 0).id)).ids) x.push_back({&ir, id});
   for (int k = 0; k < a.size; ++k) {
     for (int row = k + 1; row < a.size; ++row) {
       const Real swaps = abs(a(k, k)) < abs(a(row, k));

@@ -41,6 +41,33 @@ void VariableTypes::note_value(Id local, const Value& value) {
   if (variable.is_weak) std::ranges::copy(value.wide, std::back_inserter(variable.wide));
 }
 
+bool VariableTypes::reads(Id local, Id value) const {
+  const ir::Module& m = ir_.module();
+  while (m.op(value) == Op::Cast) value = m.operand(value, 0);
+  return m.op(value) == Op::Get && m.operand(value, 0) == local;
+}
+
+// As in `p *= x`. A constant factor, as in `size *= 0.5`, often counts on truncation.
+bool VariableTypes::is_product_with(Id local, Term term) const {
+  const auto scales = [&](Id own, Id factor) {
+    return reads(local, own) && !ir_.module().constant(factor);
+  };
+  return term.kind == Term::Kind::kProduct &&
+         (scales(term.first, term.second) || scales(term.second, term.first));
+}
+
+// As in `if x > m: m = x`, where the test compares floats.
+bool VariableTypes::is_under_comparison_with(Id local) const {
+  const ir::Module& m = ir_.module();
+  Id branch = m.size() - 1;
+  while (branch > local && (!ir::is_region(m.op(branch)) || m[branch].ref != 0)) --branch;
+  if (m.op(branch) != Op::If) return false;
+  const Id test = m.operand(branch, 0);
+  return (m.op(test) == Op::Lt || m.op(test) == Op::Le) &&
+         ir::is_float(m.type(m.operand(test, 0))) &&
+         std::ranges::any_of(m.operands(test), [&](Id side) { return reads(local, side); });
+}
+
 // As in `s = s + x - y` and `m = max(m, x)`.
 bool VariableTypes::is_sum_with(Id local, Id value) const {
   constexpr std::size_t kMostTerms = 256;
@@ -50,7 +77,7 @@ bool VariableTypes::is_sum_with(Id local, Id value) const {
     Id term = terms[k];
     while (k > 0 && m.op(term) == Op::Cast) term = m.operand(term, 0);
     const Op op = m.op(term);
-    if (k > 0 && op == Op::Get && m.operand(term, 0) == local) return true;
+    if (k > 0 && reads(local, term)) return true;
     if (op == Op::Fma) terms.push_back(m.operand(term, 2));
     if (op == Op::Add || op == Op::Sub || op == Op::Min || op == Op::Max)
       std::ranges::copy(m.operands(term), std::back_inserter(terms));
@@ -60,12 +87,13 @@ bool VariableTypes::is_sum_with(Id local, Id value) const {
 
 void VariableTypes::note_assignment(Id local, const Value& value) {
   if (!untyped_.contains(local)) return;
-  // Programs assign a float to an integer in order to truncate it.
-  const auto adds = [&](Id entry) { return is_sum_with(local, entry); };
-  if (ir::is_float(ir_.type(local)) ||
-      (value.type != ir_.type(local) && std::ranges::any_of(value.ids, adds))) {
-    note_accumulation(local, value);
-  }
+  if (ir::is_float(ir_.type(local))) return note_accumulation(local, value);
+  if (value.type == ir_.type(local)) return;
+  // Programs assign a float to an integer in order to truncate it, so only a reduction counts.
+  bool reduces = ir::is_float(value.type) && is_under_comparison_with(local);
+  for (std::size_t k = 0; k < value.ids.size() && !reduces; ++k)
+    reduces = is_sum_with(local, value.ids[k]) || is_product_with(local, value.term(k));
+  if (reduces) note_accumulation(local, value);
 }
 
 void VariableTypes::note_accumulation(Id local, const Value& value) {

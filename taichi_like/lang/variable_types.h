@@ -49,7 +49,10 @@ class VariableTypes {
 
   void note_value(ir::Id local, const Value& value);
   void want(ir::Id local, ir::Type type);
+  bool reads(ir::Id local, ir::Id value) const;
   bool is_sum_with(ir::Id local, ir::Id value) const;
+  bool is_product_with(ir::Id local, Term term) const;
+  bool is_under_comparison_with(ir::Id local) const;
 
   ir::Builder& ir_;
   ir::Type default_float_;

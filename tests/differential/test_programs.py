@@ -132,7 +132,7 @@ def test_programs_reach_every_opcode_type_and_storage():
     table = Path(__file__).parents[2].joinpath("codegen/ir/op.h").read_text()
     # Not in a finished kernel's text: markers, and what the first passes replace.
     unseen = {"const", "param", "argument", "result", "nop"}
-    unseen |= {"block", "break", "continue", "update", "random"}
+    unseen |= {"block", "break", "continue", "update", "random", "poison"}
     elsewhere = {"tangent", "simt"}  # test_gradients.py, and the GPU's tests/python/test_simt.py
     missing = set(re.findall(r'X\(\w+, +"(\w+)"', table)) - unseen - elsewhere
     missing |= {*NUMPY_TYPES, *DENSE, *SPARSE, *ARGUMENTS, *ALIASES}

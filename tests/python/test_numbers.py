@@ -53,6 +53,17 @@ def test_functions_and_matrices_of_literals_keep_their_digits(arch):
     np.testing.assert_allclose(compute(1, 1), expected, 1e-15)
 
 
+def test_literal_parts_of_a_system_or_a_rotation_keep_their_digits(arch):
+    @ti.kernel
+    def compute(x: f64) -> tuple[f64, f64, f64]:
+        by_matrix = ti.solve(ti.Matrix([[x, 0], [0, x]]), ti.Vector([0.3, 0.1]))
+        by_vector = ti.solve(ti.Matrix([[0.1, 0], [0, 1]]), ti.Vector([x, x]))
+        turned = ti.math.rot_by_axis(ti.Vector([0.0, 0.0, 1.0]), 0.3) @ ti.Vector([x, 0, 0, 0])
+        return by_matrix.y, by_vector.x, turned.x
+
+    np.testing.assert_allclose(compute(1), [0.1, 10, math.cos(0.3)], 1e-15)
+
+
 def test_a_type_that_was_asked_for_is_kept(arch):
     @ti.kernel
     def compute(x: f64, y: ti.f32) -> tuple[f64, f64, f64, f64, int]:

@@ -70,6 +70,22 @@ def test_an_integer_that_must_stay_one_truncates(arch):
     assert compute(2.5) == (3, 2.5, 2, 2)
 
 
+def test_an_integer_that_keeps_a_product_or_a_maximum_of_floats_is_a_float(arch):
+    x = ti.field(float, 3)
+    x.from_numpy(np.array([0.5, 2.5, 1.5], np.float32))
+
+    @ti.kernel
+    def compute() -> tuple[float, float]:
+        product, highest = 1, 0
+        for i in x:
+            product *= x[i]
+            if x[i] > highest:
+                highest = x[i]
+        return product, highest
+
+    assert compute() == (1.875, 2.5)
+
+
 def test_a_comparison_that_is_added_to_counts(arch):
     @ti.kernel
     def compute(a: float) -> int:
