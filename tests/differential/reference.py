@@ -86,7 +86,7 @@ NAMES |= {
     "stray": lambda index: index,
     "nonzero": lambda x: x | (x == 0),
     "lesser": min,
-    "greater": max,
+    "greater": lambda a, b: max(a, b) if a == a else b,  # a number beats a NaN
     "select": lambda condition, a, b: a if condition else b,
     **dict.fromkeys(["bits_f16", "bits_f32", "bits_f64"], unsigned),
     "bit_shr": lambda a, count: (unsigned(a) >> unsigned(count)).view(a.dtype),
