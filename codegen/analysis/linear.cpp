@@ -7,7 +7,8 @@ namespace taichi_like::codegen {
 Linear Linear::plus(const Linear& other, Wide factor) const {
   Linear sum = plus(factor * other.constant);
   for (const auto& [value, coefficient] : other.terms) {
-    if ((sum.terms[value] += factor * coefficient) == 0) sum.terms.erase(value);
+    sum.terms[value] += factor * coefficient;
+    if (sum.terms[value] == 0) sum.terms.erase(value);
   }
   return sum;
 }

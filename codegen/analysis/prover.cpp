@@ -70,11 +70,11 @@ Prover::Given::~Given() {
     prover_.facts_.find(learnt.back())->second.pop_back();
 }
 
-Linear Prover::length_of(BufferId id, std::uint32_t axis) const {
-  const Buffer& buffer = m_.buffer(id);
-  if (!buffer.shape.empty()) return number(buffer.shape[axis]);
-  if (buffer.short_row != 0 && axis + 1 == buffer.rank) return number(buffer.short_row);
-  return Linear::of(extents_.at({id, axis}));
+Linear Prover::length_of(BufferId buffer, std::uint32_t axis) const {
+  const Buffer& array = m_.buffer(buffer);
+  if (!array.shape.empty()) return number(array.shape[axis]);
+  if (array.short_row != 0 && axis + 1 == array.rank) return number(array.short_row);
+  return Linear::of(extents_.at({buffer, axis}));
 }
 
 Linear Prover::form_of(Id value, int depth) const {
@@ -279,7 +279,7 @@ Claim Prover::by_definition(const Linear& goal, Id value, int depth) {
   }
   if (op == Op::Select) return by_cases(goal, value, m_.operands(value), depth);
   if (op == Op::Min || op == Op::Max) {
-    const Claim first = by(form_of(m_.operand(value, 0)));
+    Claim first = by(form_of(m_.operand(value, 0)));
     const bool needs_both = needs_lower == (op == Op::Min);
     if (needs_both ? !first : is_proven(first)) return first;
     const Claim second = by(form_of(m_.operand(value, 1)));
@@ -288,7 +288,7 @@ Claim Prover::by_definition(const Linear& goal, Id value, int depth) {
   if (const auto form = unwrapped(value, 0)) {
     // Wrapping at one end of the type moves a value only towards the other.
     const Interval whole = interval_of(m_.type(value));
-    const Claim claim = by(*form);
+    Claim claim = by(*form);
     if (!claim) return claim;
     const Linear room = needs_lower ? number(whole.high).minus(*form) : form->plus(-whole.low);
     return both(claim, prove(room, depth + 1));

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <fmt/format.h>
+#include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/Module.h>
 
 #include "codegen/llvm/shuffles.h"
@@ -89,6 +90,16 @@ bool uses_avx512(const Target& target) {
   return target.features.find("+avx512f") != std::string::npos;
 }
 
+Value* hide_constant(llvm::IRBuilder<>& b, Value* x) {
+  if (!llvm::isa<llvm::ConstantFP>(x)) return x;
+  Value* block = b.CreateIntrinsic(llvm::Intrinsic::nvvm_read_ptx_sreg_ctaid_x, {});
+  Value* blocks = b.CreateIntrinsic(llvm::Intrinsic::nvvm_read_ptx_sreg_nctaid_x, {});
+  Value* zero = b.CreateBinaryIntrinsic(llvm::Intrinsic::usub_sat, block, blocks);
+  llvm::Type* bits = b.getIntNTy(x->getType()->getScalarSizeInBits());
+  return b.CreateBitCast(b.CreateXor(b.CreateBitCast(x, bits), b.CreateZExt(zero, bits)),
+                         x->getType());
+}
+
 Value* call_math_library(Emission& e, Op op, Type type, ValueList operands) {
   llvm::Type* own = operands.front()->getType();
   if (type == Type::F16) {
@@ -112,9 +123,12 @@ Value* call_math_library(Emission& e, Op op, Type type, ValueList operands) {
                         : call_on_vectors(e.b, symbol, length, operands);
     return op == Op::Sin || op == Op::Cos || op == Op::Tanh ? at_most_one(e.b, result) : result;
   }
-  if (!own->isVectorTy()) return call(e.b, name, operands);
-  return lane_by_lane(e.b, operands,
-                      [&](const ValueList& scalars) { return call(e.b, name, scalars); });
+  const auto call_on_scalars = [&](ValueList scalars) {
+    if (target.gpu) scalars[0] = hide_constant(e.b, scalars[0]);
+    return call(e.b, name, scalars);
+  };
+  return own->isVectorTy() ? lane_by_lane(e.b, operands, call_on_scalars)
+                           : call_on_scalars(operands);
 }
 
 }  // namespace taichi_like::codegen

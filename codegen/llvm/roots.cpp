@@ -174,7 +174,7 @@ Value* emit_rsqrt(Emission& e, Type type, Value* x) {
   if (!is_fast(e, type)) return e.b.CreateFDiv(float_like(x, 1), emit_sqrt(e, type, x));
   if (!e.unit.target.gpu) return cpu_rsqrt(e, x);
   return each_lane(e.b, {x}, [&](const ValueList& v) {
-    return e.b.CreateIntrinsic(intrinsic::nvvm_rsqrt_approx_ftz_f, {}, v);
+    return e.b.CreateIntrinsic(intrinsic::nvvm_rsqrt_approx_ftz_f, {}, {hide_constant(e.b, v[0])});
   });
 }
 

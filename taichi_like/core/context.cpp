@@ -90,7 +90,12 @@ void Context::deliver_reports() {
   Transcript transcript;
   executor_->collect(transcript);
   lock.unlock();
-  transcript.deliver(*this);
+  deliver(transcript);
+}
+
+void Context::deliver(const Transcript& transcript) const {
+  if (!transcript.output.empty()) write_output(transcript.output);
+  if (!transcript.failure.empty()) throw KernelFailure(transcript.failure);
 }
 
 void Context::deliver_last_reports() noexcept {

@@ -21,6 +21,7 @@ namespace taichi_like::detail {
 
 class Executor;
 class Field;
+struct Transcript;
 
 // How a context reaches its host program. An empty member means stdout, stderr, and nothing.
 struct Callbacks {
@@ -89,6 +90,8 @@ class Context : public std::enable_shared_from_this<Context> {
 
   // Shows what a kernel printed, as it is.
   void write_output(std::string_view text) const;
+  // Shows the output, and throws KernelFailure for the failure.
+  void deliver(const Transcript& transcript) const;
   // Shows one line of warning, given without a newline.
   void warn(std::string_view message) const;
 

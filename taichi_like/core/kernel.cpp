@@ -314,7 +314,7 @@ void Kernel::launch(std::span<const abi::Word> params, std::span<const ArrayView
   }
   context.executor()->collect(transcript);
   lock.unlock();
-  transcript.deliver(context);
+  context.deliver(transcript);
 }
 
 PreparedLaunch Kernel::prepare(std::span<const abi::Word> params,

@@ -38,7 +38,17 @@ LAYOUTS = ["dense", "blocked", "pointer", "bitmasked", "both"]
 @pytest.mark.parametrize("adds", [False, True])
 def test_a_stray_write_is_dropped_and_the_others_land(arch, layout, adds):
     grid = placed(layout, 8, 12, offset=(-4, 0))
-    targets = [(-4, 0), (3, 11), (0, 12), (4, 0), (-5, 3), (1, -1), (2**30, 5), (-(2**31), 0), (0, 0)]
+    targets = [
+        (-4, 0),
+        (3, 11),
+        (0, 12),
+        (4, 0),
+        (-5, 3),
+        (1, -1),
+        (2**30, 5),
+        (-(2**31), 0),
+        (0, 0),
+    ]
     cells = ti.Vector.field(2, int, len(targets))
     cells.from_numpy(np.array(targets, np.int32))
 
@@ -125,8 +135,8 @@ def test_particles_at_the_edge_gather_and_scatter_what_is_inside(arch, layout):
         for p in base:
             corner, total = base[p], 0
             for a, b in ti.static(ti.ndrange(3, 3)):
-                total += source[corner + [a, b]]
-                target[corner + [a, b]] += p
+                total += source[corner + ti.Vector([a, b])]
+                target[corner + ti.Vector([a, b])] += p
             seen[p] = total
 
     strays(exchange)
@@ -275,7 +285,8 @@ def test_one_test_covers_a_stencil_and_the_loop_keeps_its_lanes(arch):
         for p in x:
             base = int(x[p])
             for a, b in ti.static(ti.ndrange(3, 3)):
-                grid[base + [a, b]] += ti.exp(-(x[p] - base - [a, b]).norm())
+                node = base + ti.Vector([a, b])
+                grid[node] += ti.exp(-(x[p] - node).norm())
 
     report = spread.inspect()
     assert report.loops[0].lanes == LANES and report.ir.count("likely") == 1

@@ -33,10 +33,11 @@ def condition(draw, names, depth):
 
 def program(seed):
     draw = random.Random(seed)
+    first, end = draw.choice(["0", "1", "0", "-1"]), draw.choice(["n", "n - 1", "37"])
     lines = [
         "def run(target: ARRAY, source: ARRAY, data: ARRAY, out: ARRAY, p: int):",
         "    n = I(source.shape[0])",
-        f"    for i in R({draw.choice(['0', '1', '0', '-1'])}, {draw.choice(['n', 'n - 1', '37'])}):",
+        f"    for i in R({first}, {end}):",
         "        d, total = data[i + 1], I(0)",
     ]
     for _ in range(8):

@@ -179,8 +179,10 @@ def test_an_entry_out_of_range_reads_as_zero_and_is_not_written(arch, size):
     "body",
     [
         "while t < end:\n        t += 1",
-        "for _ in range(1):\n        u = 0.0\n        while u < end:\n            u += 1\n        t = u",
-        "ti.loop_config(serialize=True)\n    for _ in range(ti.i64(end * end)):\n        t = t * t + 0.1",
+        "for _ in range(1):\n        u = 0.0\n"
+        "        while u < end:\n            u += 1\n        t = u",
+        "ti.loop_config(serialize=True)\n"
+        "    for _ in range(ti.i64(end * end)):\n        t = t * t + 0.1",
         "t = tree(int(ti.log(end) * 4))",
     ],
     ids=["while", "one_iteration", "for", "recursion"],

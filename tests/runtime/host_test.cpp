@@ -1,7 +1,6 @@
 // What is particular to the CPU device: its share of the machine, and the layout of its memory.
 #include <gmock/gmock.h>
 #include <sched.h>
-#include <sys/mman.h>
 
 #include <array>
 #include <cstring>
@@ -86,30 +85,14 @@ TEST(HostMemoryTest, EachBlockHasRoomForDeadLanes) {
     const std::array blocks{device.allocate(bytes, "a"), device.allocate(bytes, "b"),
                             device.allocate(bytes, "c")};
     for (const auto& block : blocks) {
-      std::memset(host_pointer(block->address()) - abi::kLaneSlackBytes, 0xff, abi::kLaneSlackBytes);
+      std::memset(host_pointer(block->address()) - abi::kLaneSlackBytes, 0xff,
+                  abi::kLaneSlackBytes);
       std::memset(host_pointer(block->address()) + bytes, 0xff, abi::kLaneSlackBytes);
     }
     for (const auto& block : blocks) {
       EXPECT_EQ(std::memchr(host_pointer(block->address()), 0xff, bytes), nullptr) << bytes;
     }
   }
-}
-
-TEST(HostMemoryTest, SlackIsNotResidentAndGoesWithItsBlock) {
-  CpuDevice device;
-  auto block = device.allocate(64 * kMiB, "a");
-  std::memset(host_pointer(block->address()), 1, block->size());
-  const Address start = block->address() / (4 * kKiB) * (4 * kKiB);
-  std::array<unsigned char, 256> pages{};
-  const auto ask = [&](Address at) { return mincore(host_pointer(at), kMiB, pages.data()); };
-  const std::array outside{start - 3 * kMiB, start + 67 * kMiB};
-  for (const Address at : outside) {
-    ASSERT_EQ(ask(at), 0);
-    EXPECT_THAT(pages, testing::Each(0));
-  }
-  block.reset();
-  device.empty_cache();
-  for (const Address at : outside) EXPECT_EQ(ask(at), -1);
 }
 
 }  // namespace

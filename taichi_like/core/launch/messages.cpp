@@ -5,9 +5,6 @@
 
 #include <cctype>
 
-#include "taichi_like/core/context.h"
-#include "taichi_like/core/kernel.h"
-
 namespace taichi_like::detail {
 namespace {
 
@@ -70,11 +67,6 @@ void Transcript::append(const Transcript& later) {
   if (!later.output.empty()) output += later.output;
   if (failure.empty() && !later.failure.empty()) failure = later.failure;
   stopped |= later.stopped;
-}
-
-void Transcript::deliver(const Context& context) const {
-  if (!output.empty()) context.write_output(output);
-  if (!failure.empty()) throw KernelFailure(failure);
 }
 
 }  // namespace taichi_like::detail

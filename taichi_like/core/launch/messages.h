@@ -8,8 +8,6 @@
 
 namespace taichi_like::detail {
 
-class Context;
-
 // `values` has a word for each value of the message with that number. A failure or a fault ends
 // with its place in the source.
 std::string text_of(const ir::Signature& signature, std::uint32_t number, const abi::Word* values);
@@ -22,8 +20,6 @@ struct Transcript {
 
   void add(const ir::Signature& signature, std::uint32_t number, const abi::Word* values);
   void append(const Transcript& later);
-  // Shows the output, and throws KernelFailure for the failure.
-  void deliver(const Context& context) const;
 };
 
 }  // namespace taichi_like::detail
