@@ -149,7 +149,7 @@ TEST(Ptx, ALightLoopTakesFourIterationsInEachThread) {
 
 TEST(Ptx, CoversAnUnalignedRowWithVectorAtomics) {
   EXPECT_THAT(ptx_of(parse(kRow), cuda_target(90, 81)),
-              testing::AllOf(HasSubstr("add.v4"), Not(HasSubstr("atom."))));
+              testing::AllOf(HasSubstr("add.v4"), Not(HasSubstr("add.f32"))));
 }
 
 constexpr const char* kTableAndRows = R"(

@@ -20,9 +20,11 @@ Outcome run(const std::string& code, std::int32_t argument) {
   const std::string header = "$0 = param i32\n@0 = field i32\n#0 = failure \"too deep\"\n";
   const ir::Module module = lower(ir::parse(header + code), {}, {});
   const LaunchPlan plan(module, false);
-  Outcome outcome{{[](abi::MessageSink* self, std::uint32_t, const abi::Word*, std::int64_t) {
+  Outcome outcome{};
+  outcome.post = [](abi::MessageSink* self, std::uint32_t, const abi::Word*, std::int64_t) {
     static_cast<Outcome*>(self)->overflowed = true;
-  }}};
+  };
+  outcome.is_interrupted = [](abi::MessageSink*) { return false; };
   std::vector<abi::Word> words(plan.layout.size());
   words[abi::kMessagesWord] = reinterpret_cast<abi::Word>(&outcome);
   words[ArgumentLayout::param(0)] = argument;

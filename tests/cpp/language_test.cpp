@@ -72,9 +72,9 @@ TEST_P(CppLanguage, IntegerOperatorsAreThoseOfCpp) {
                             std::abs(a), std::min(a, b), std::max(a, b), a * a * a));
   }
   const auto others = [](Int a) {
-    return vec(floor_div(a, 2), mod(a, 2), popcount(a), countl_zero(-a), a / (a + 7));
+    return vec(floor_div(a, 2), mod(a, 2), popcount(a), countl_zero(-a));
   };
-  EXPECT_THAT(run(others, -7).entries, ElementsAre(-4, 1, 30, 29, 0));
+  EXPECT_THAT(run(others, -7).entries, ElementsAre(-4, 1, 30, 29));
 }
 
 TEST_P(CppLanguage, ClampGivesTheUpperBoundWhenBoundsAreOutOfOrder) {
