@@ -81,6 +81,7 @@ class Finder {
         if (++pairs > kMaxPairs) return std::nullopt;
         if (footprint_.are_disjoint(write.id, read.id)) continue;
         if (share_a_place(write, read)) return describe(write, read, "other iterations");
+        if (passes_over(write, read)) return describe(write, read, "one of the iterations");
         if (const int side = side_of(write, read)) by_side[side > 0].emplace_back(&write, &read);
       }
     }
@@ -127,10 +128,39 @@ class Finder {
   }
 
   bool share_a_place(const Site& write, const Site& read) const {
-    const Axes shared = sharing_.shared_along(write.id) & sharing_.shared_along(read.id);
-    const auto are_equal = [&](Id a, Id b) { return are_same_value(m_, a, b); };
-    return shared != 0 && (shared & ~pinned_axes(write, read)) != 0 &&
-           std::ranges::equal(m_.access(write.id).indices, m_.access(read.id).indices, are_equal);
+    const Axes shared = sharing_.shared_along(write.id) & ~pinned_axes(write, read);
+    const bool is_read_shared = (shared & sharing_.shared_along(read.id)) != 0;
+    // An index that changes within an iteration is swept by an inner loop, as in a loop over time.
+    const auto meet = [&](Id written, Id index) {
+      return are_same_value(m_, written, index) || !footprint_.is_steady(written) ||
+             (is_read_shared && !footprint_.is_steady(index));
+    };
+    const Ids indices = m_.access(write.id).indices;
+    const auto is_steady = [&](Id index) { return footprint_.is_steady(index); };
+    return shared != 0 && (is_read_shared || !std::ranges::all_of(indices, is_steady)) &&
+           std::ranges::equal(indices, m_.access(read.id).indices, meet);
+  }
+
+  // Whether every iteration reads one element, which one of them writes, as in `x[i] -= x[0]`.
+  // A test of the loop's index may well be there to keep the two apart, as `i != k` is.
+  bool passes_over(const Site& write, const Site& read) {
+    const auto is_fixed = [&](const Linear& form) { return affine_.is_fixed(form); };
+    const auto is_affine = [&](const Linear& form) { return affine_.is_affine(form); };
+    const auto is_about_index = [&](const Affine::Test& test) {
+      return std::ranges::any_of(m_.operands(test.comparison), [&](Id side) {
+        const Linear form = affine_.form_of(side);
+        return form != affine_.offset_of(form);
+      });
+    };
+    const auto singles_out = [&](const Affine::Test& test) {
+      const Op op = m_.op(test.comparison);
+      return op != Op::Lt && op != Op::Le && is_about_index(test);
+    };
+    return std::ranges::all_of(read.forms, is_fixed) &&
+           std::ranges::all_of(write.forms, is_affine) &&
+           !std::ranges::all_of(write.forms, is_fixed) &&
+           std::ranges::none_of(read.tests, is_about_index) &&
+           std::ranges::none_of(write.tests, singles_out) && !are_apart(write, read);
   }
 
   // Positive if the read is of what an earlier iteration writes, and negative for a later one.

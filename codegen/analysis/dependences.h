@@ -1,7 +1,8 @@
 // Finds what makes the result of a parallel loop depend on the order of its iterations, where its
 // author can only have meant the order of the source:
 //
-// - a place that several iterations both read and write, as in an argmax;
+// - a place that several iterations both read and write, as in an argmax or a loop over time;
+// - an element that all of them read and one writes, as in `x[i] -= x[0]`;
 // - a one-sided recurrence, as in `x[i] += x[i - 1]`. A loop that reads on both sides of what it
 //   writes is a relaxation, which tolerates any order;
 // - a write to an array that overlaps another.

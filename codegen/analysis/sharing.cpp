@@ -46,7 +46,9 @@ Axes Sharing::infer(Id id, const std::vector<bool>& written) const {
   if (at.op == Op::Argument) {
     const std::size_t k = id - at.ref - 1;
     if (at.ref == loop_) return Axes{1} << k;
-    return k < m_.rank(at.ref) ? of_all(m_.operands(at.ref).subspan(2 * k, 2)) : kAll;
+    if (k >= m_.rank(at.ref)) return kAll;
+    // Ranges that have one end in common overlap.
+    return influences(m_.operand(at.ref, 2 * k)) & influences(m_.operand(at.ref, (2 * k) + 1));
   }
   if (at.op != Op::Result) return kAll;
   const Id owner = at.ref;

@@ -136,6 +136,7 @@ class CpuLoop {
     e_.mask = masked ? tail_mask(e_, b_.CreateSub(extents_.back(), distance)) : nullptr;
     if (e_.m.plan(e_.task.task).turns) return emit_in_turns(e_, regions_);
     regions_.emit(e_.m.first_region(e_.task.loop));
+    if (has_op(e_.m, e_.task.loop, Op::For)) poll_in(e_, e_.task.loop);
   }
 
   Emission& e_;

@@ -16,8 +16,9 @@ Message out_of_range(Builder& out, BufferId id, Values& shown) {
   const Buffer& buffer = out.module().buffer(id);
   std::vector<std::string> texts(shown.size() + 1, ", ");
   const std::string_view kind = buffer.kind == BufferKind::Field ? "field" : "array";
-  const std::string what =
-      buffer.name.empty() ? fmt::format("the {}", kind) : fmt::format("{} `{}`", kind, buffer.name);
+  std::string what = fmt::format("{} `{}`", kind, buffer.name);
+  if (buffer.name.empty() || buffer.name == kind) what = fmt::format("the {}", kind);
+  if (buffer.name.starts_with("a ")) what = buffer.name;  // a description
   texts.front() = "index [";
   texts.back() =
       fmt::format("] is out of range for {} of shape ({}", what, fmt::join(buffer.shape, ", "));

@@ -15,6 +15,7 @@ from taichi_like._errors import (
     NotIterableError,
     NoViewError,
     ShapeError,
+    TaichiRuntimeError,
     TaichiTypeError,
 )
 from taichi_like._fitting import converted, require_fit
@@ -89,6 +90,13 @@ class _ElementView(Matrix):
         require_fit(numbers, self._owner.dtype, "an element")
         for position, number in zip(positions.ravel().tolist(), numbers, strict=True):
             self._owner._storage.write(self._index, position, (number,))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if self._swizzle(name) is None:
+            raise TaichiRuntimeError(
+                f"this element has no entry '{name}': use an index, or x, y, z, w"
+            )
+        super().__setattr__(name, value)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return from_array, (self._typed_entries(),)

@@ -54,6 +54,9 @@ Grid KernelBuilder::add_array(ir::Type type, std::uint32_t rank, Shape element, 
 
 Grid KernelBuilder::use_field(const std::shared_ptr<Field>& field, const std::string& name) {
   if (const auto known = buffers_.find(field); known != buffers_.end()) {
+    // A method such as `fill` does not know what the program calls its field.
+    if (std::string& earlier = ir_.signature().buffers[known->second].name; earlier == "field")
+      earlier = name;
     return {known->second, field->element()};
   }
   field->require_live();

@@ -103,7 +103,7 @@ def test_the_log_level_hides_warnings_until_the_next_init(caplog, monkeypatch):
     @ti.kernel
     def truncate(x: float) -> int:
         whole = 0
-        whole += x
+        whole = x
         return whole
 
     ti.init(ti.cpu, log_level=ti.ERROR)

@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import logging
 import random
 import time
 import types
@@ -57,6 +58,7 @@ EFFECTS = {
     "numpy": lambda: (np.random.rand, []),
     "generator of numpy": lambda: (np.random.default_rng(0).random, []),
     "time": lambda: (time.perf_counter, []),
+    "logger": lambda: (logging.getLogger("simulation").debug, ["blew up"]),
     "helper's global": lambda: (count, []),
     "helper's random": lambda: (jitter, []),
     "helper's numpy": lambda: (noise, []),

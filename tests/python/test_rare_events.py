@@ -183,9 +183,11 @@ def test_an_entry_out_of_range_reads_as_zero_and_is_not_written(arch, size):
         "        while u < end:\n            u += 1\n        t = u",
         "ti.loop_config(serialize=True)\n"
         "    for _ in range(ti.i64(end * end)):\n        t = t * t + 0.1",
+        "for i in range(ti.i64(end * end)):\n"
+        "        for j in range(1000):\n            t = ti.sin(t + j)",
         "t = tree(int(ti.log(end) * 4))",
     ],
-    ids=["while", "one_iteration", "for", "recursion"],
+    ids=["while", "one_iteration", "for", "in_order", "recursion"],
 )
 def test_ctrl_c_stops_serial_code(run_program, body):
     result = run_program(f"""

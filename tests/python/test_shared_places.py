@@ -218,6 +218,49 @@ def test_recurrences_over_two_axes_and_over_all_earlier_elements(arch):
     assert chain.to_numpy().tolist() == [np.uint32(2**i % 2**32).view(np.int32) for i in range(300)]
 
 
+def test_loops_over_time_and_over_pivots(arch, numbers):
+    x, spare = field_of(numbers[:500]), ti.field(int, 500)
+    matrix = numbers[:1600].reshape(40, 40).copy()
+    rows = field_of(matrix)
+
+    @ti.kernel
+    def advance(steps: int):
+        for _ in range(steps):
+            for i in range(1, 499):
+                spare[i] = x[i - 1] ^ x[i + 1]
+            for i in range(1, 499):
+                x[i] = spare[i]
+        for pivot in range(40):
+            for row in range(pivot + 1, 40):
+                for j in range(40):
+                    rows[row, j] -= 3 * rows[pivot, j]
+
+    advance(300)
+    expected = numbers[:500].copy()
+    for _ in range(300):
+        expected[1:-1] = expected[:-2] ^ expected[2:]
+    for pivot in range(40):
+        matrix[pivot + 1 :] -= 3 * matrix[pivot]
+    np.testing.assert_array_equal(x.to_numpy(), expected)
+    np.testing.assert_array_equal(rows.to_numpy(), matrix)
+    assert in_order(advance, 300) == [True, True]
+
+
+@pytest.mark.parametrize("place", [0, 50, N - 1])
+def test_an_element_that_all_iterations_read_and_one_writes(arch, numbers, place):
+    x = field_of(numbers)
+
+    @ti.kernel
+    def subtract(k: int):
+        for i in x:
+            x[i] -= x[k]
+
+    subtract(place)
+    numbers[: place + 1] -= numbers[place]
+    np.testing.assert_array_equal(x.to_numpy(), numbers)
+    assert in_order(subtract, place) == [True]
+
+
 def test_loops_that_only_look_like_recurrences_stay_parallel(arch):
     x, u, side = ti.field(float, 4096), ti.field(float, (64, 64)), ti.field(int, ())
 
@@ -247,6 +290,16 @@ def test_loops_that_only_look_like_recurrences_stay_parallel(arch):
         for i in x:
             if i == 0:
                 u[0, 0] = ti.sqrt(u[0, 0])
+        for i in range(t + 1, 64):
+            u[i, t] /= u[t, t]
+        for i in range(64):
+            if i != t:
+                u[i, t] /= u[t, t]
+        for i, j in u:
+            u[i, j] = min(u[i, j], u[i, t] + u[t, j])
+        for i in range(64):
+            for j in range(i, 64):
+                u[i, j] += u[i, j - 1]
 
     several(8, 0)
     assert not any(in_order(several, 8, 0))

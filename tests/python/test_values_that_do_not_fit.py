@@ -132,6 +132,7 @@ def test_surplus_entries_and_unknown_members_are_refused(arch):
         (lambda: bodies.from_numpy({"mass": np.ones(2), "place": np.ones((2, 3))}), "shape"),
         (lambda: bodies.from_numpy({**bodies.to_numpy(), "spin": np.ones(2)}), "spin"),
         (lambda: setattr(bodies[0], "weight", 1), "no member 'weight'"),
+        (lambda: setattr(bodies.place[0], "X", 1), "no entry 'X'"),
     ]
     for mistake, cause in mistakes:
         with pytest.raises((ti.TaichiRuntimeError, ti.TaichiCompilationError), match=cause):

@@ -74,6 +74,14 @@ _UNREPEATABLE = {
     "torch": ("bernoulli", "multinomial", "normal", "rand"),
     "uuid": ("uuid1", "uuid4"),
 }
+# The functions that tell the user something, or end the program.
+_REPORTERS = {
+    "_warnings": ("warn",),
+    "logging": ("critical", "debug", "error", "exception", "info", "log", "warning"),
+    "posix": ("_exit", "abort"),
+    "pprint": ("pp", "pprint"),
+    "sys": ("exit",),
+}
 
 
 def attribute_of(frame: Frame, owner: Any, name: str) -> Any:
@@ -317,6 +325,8 @@ def _call_library(frame: Frame, callee: Any, args: list[Any], kwargs: dict[str, 
         remedy = "pass it as an argument" if library == "time" else effects.USE_TI_RANDOM
         effects.forbid(frame, f"`{name}` gives a new value at each call", remedy)
         return callee(*reads.pinned(args), **reads.pinned(kwargs))
+    if name in _REPORTERS.get(library, ()):
+        effects.forbid(frame, f"`{name}` acts when Python runs it", "use print or assert there")
     changed = _changed_by(name, owner, args, kwargs)
     for each in changed:
         effects.require_local(frame, each, [each], f"`{name}` {_effect_on(each)}")
