@@ -13,7 +13,7 @@ from taichi_like._ops import require_integer
 from taichi_like._scope import current, is_traced, require_kernel_scope
 from taichi_like._varying import present
 
-_MOST_THREADS = 1024
+_MOST_THREADS = 1 << 30  # fits the IR; each arch applies its own limit
 
 
 class NdRange:

@@ -191,3 +191,19 @@ def test_the_cpu_refuses_each_by_name(arch, name, arguments):
 
     with pytest.raises(NotImplementedError, match=f"{name} needs CUDA"):
         use()
+
+
+@on_cuda
+def test_a_block_that_is_too_large_is_refused_if_its_threads_work_together(arch):
+    counts = ti.field(int, 2048)
+
+    @ti.kernel
+    def count(together: ti.template()):
+        ti.loop_config(block_dim=2048)
+        for i in counts:
+            counts[i] = block.sync_count_nonzero(1) if ti.static(together) else 1
+
+    with pytest.raises(ti.TaichiCompilationError, match="block_dim=2048"):
+        count(True)
+    count(False)
+    assert counts.to_numpy().sum() == 2048
