@@ -2,6 +2,7 @@
 
 After adding some, run this file to write cpp_api.txt again. A line of it may change in two ways
 only: it gains parameters with defaults at its end, or a name from `detail` in it is replaced.
+Any other change needs its upgrade step in CHANGELOG.md.
 """
 
 import re
