@@ -56,14 +56,14 @@ class RangeChecks::Stencils {
   }
 
   // Those that repay a fast path, by their start.
-  std::multimap<Id, const Stencil*> large_ones() const {
+  std::multimap<Id, const Stencil*> large_ones(bool takes_pairs) const {
     std::multimap<Id, const Stencil*> found;
     for (const auto& [roots, stencil] : stencils_) {
+      const bool is_large =
+          takes_pairs ? stencil.accesses.size() >= 2 : stencil.points.size() >= kFewestPoints;
       // One that lies within a single `if` is left to that region.
-      if (stencil.points.size() >= kFewestPoints &&
-          m_.next(stencil.range.begin) != stencil.range.end) {
+      if (is_large && m_.next(stencil.range.begin) != stencil.range.end)
         found.emplace(stencil.range.begin, &stencil);
-      }
     }
     return found;
   }
@@ -133,7 +133,7 @@ void RangeChecks::study_task(Id task) {
     }
   }
   if (!may_copy_) return;
-  find_stencils(m_.first_region(task));
+  find_stencils(m_.first_region(task), false);
   if (!has_lanes_ || m_[task].ref - task > kMaxLightTask) return;
   // In so little code, a write under a mask would be much of the work.
   for (auto entry = first; entry != open_.end(); ++entry) {
@@ -252,11 +252,11 @@ void RangeChecks::cover(Id access, FastPath& path) {
   }
 }
 
-void RangeChecks::find_stencils(Range range) {
+void RangeChecks::find_stencils(Range range, bool takes_pairs) {
   if (open_.lower_bound(range.begin) == open_.lower_bound(range.end)) return;
   const Stencils stencils(*this, range);
   FastPath* path = nullptr;
-  for (const auto& [first, stencil] : stencils.large_ones()) {
+  for (const auto& [first, stencil] : stencils.large_ones(takes_pairs)) {
     const bool overlaps = path != nullptr && first < path->range.end;
     const Id start = overlaps ? path->range.begin : first;
     const auto is_known = [&](Id index) { return is_known_before(index, start); };
@@ -270,8 +270,10 @@ void RangeChecks::find_stencils(Range range) {
   }
   for (Id id = range.begin; id < range.end; id = m_.next(id)) {
     if (!is_region(m_.op(id))) continue;
-    find_stencils(m_.first_region(id));
-    if (m_.first_region(id).end != m_[id].ref) find_stencils(m_.second_region(id));
+    // In a GPU's innermost loop, one test already pays for two accesses to the same element.
+    const bool is_innermost = m_.op(id) == Op::For && !has_op(m_, id, Op::For);
+    find_stencils(m_.first_region(id), gpu_ && is_innermost);
+    if (m_.first_region(id).end != m_[id].ref) find_stencils(m_.second_region(id), false);
   }
 }
 

@@ -59,7 +59,7 @@ class RangeChecks {
   void hoist(ir::Id id, const Claim& claim);
   bool has_roots(ir::Id access) const;
   void cover(ir::Id access, FastPath& path);
-  void find_stencils(ir::Range range);
+  void find_stencils(ir::Range range, bool takes_pairs);
 
   const ir::Module& m_;
   Assumptions& assumptions_;

@@ -66,6 +66,25 @@ def test_a_stray_write_is_dropped_and_the_others_land(arch, layout, adds):
     assert np.array_equal(grid.to_numpy(), expected)
 
 
+def test_an_inner_loop_that_gathers_twice_through_each_index(arch):
+    links = np.random.default_rng(5).integers(-3, 23, (64, 40), np.int32)
+    first, second, total = ti.field(int, 20), ti.field(int, 18), ti.field(int, 64)
+    first.fill(1)
+    second.fill(100)
+
+    @ti.kernel
+    def gather(links: ti.types.ndarray(), count: int):
+        for p in total:
+            for k in range(count):
+                q = links[p, k]
+                total[p] += first[q] + second[q] * links[p, k]
+
+    gather(links, 43)
+    links = np.pad(links, ((0, 0), (0, 3)))  # past a row's end, the index is zero
+    expected = (links >= 0) * ((links < 20) + 100 * links * (links < 18))
+    np.testing.assert_array_equal(total.to_numpy(), expected.sum(axis=1))
+
+
 def test_the_error_names_the_kernel_line_index_and_shape(arch):
     heights = ti.field(float, (3, 5))
 
