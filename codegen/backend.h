@@ -43,17 +43,22 @@ class Backend {
 // Whether this PTX has a task so long that it was cut into a chain of functions.
 bool is_in_pieces(std::string_view ptx);
 
-// Holds CPU code for as long as it lives. Not thread-safe.
+// Links CPU code into the process. Not thread-safe.
 class Jit {
  public:
+  // The tasks can run while `library` lives, which must end before the Jit does.
+  struct Loaded {
+    std::vector<abi::CpuTask> tasks;
+    std::shared_ptr<void> library;
+  };
+
   Jit();
   ~Jit();
   Jit(const Jit&) = delete;
   Jit& operator=(const Jit&) = delete;
 
-  // Links an object from Backend::compile, and gives its tasks.
-  std::vector<abi::CpuTask> load(const std::string& object,
-                                 const std::vector<std::string>& symbols);
+  // Links an object from Backend::compile.
+  Loaded load(const std::string& object, const std::vector<std::string>& symbols);
 
  private:
   struct Session;

@@ -38,9 +38,10 @@ struct Buffer {
   std::uint32_t rank = 0;
   std::uint32_t components = 1;  // scalars in an element, row by row
   std::int64_t component_stride = 1;
-  std::string name;        // for messages only
-  bool trusted = false;    // the compiler's own: it needs no range checks, and has no races
-  bool forgiving = false;  // a write out of range is dropped, but is no fault
+  std::string name;          // for messages only
+  bool trusted = false;      // the compiler's own: it needs no range checks, and has no races
+  bool forgiving = false;    // a write out of range is dropped, but is no fault
+  bool lists_cells = false;  // each load gives a sparse loop's cell: its activity, then its index
 
   // Fields.
   std::vector<std::int64_t> shape;

@@ -34,18 +34,20 @@ Jit::Jit() : session_(std::make_unique<Session>()) {
 
 Jit::~Jit() { llvm::consumeError(session_->execution.endSession()); }
 
-std::vector<abi::CpuTask> Jit::load(const std::string& object,
-                                    const std::vector<std::string>& symbols) {
+Jit::Loaded Jit::load(const std::string& object, const std::vector<std::string>& symbols) {
   orc::ExecutionSession& execution = session_->execution;
   orc::JITDylib& library = execution.createBareJITDylib(std::to_string(session_->objects++));
+  const auto unload = [&execution](orc::JITDylib* ended) {
+    llvm::consumeError(execution.removeJITDylib(*ended));
+  };
+  Loaded loaded{.library = std::shared_ptr<orc::JITDylib>(&library, unload)};
   library.addToLinkOrder(session_->system);
   check(session_->linker.add(library, llvm::MemoryBuffer::getMemBufferCopy(object)));
-  std::vector<abi::CpuTask> tasks;
-  tasks.reserve(symbols.size());
   for (const std::string& symbol : symbols) {
-    tasks.push_back(check(execution.lookup({&library}, symbol)).getAddress().toPtr<abi::CpuTask>());
+    loaded.tasks.push_back(
+        check(execution.lookup({&library}, symbol)).getAddress().toPtr<abi::CpuTask>());
   }
-  return tasks;
+  return loaded;
 }
 
 }  // namespace taichi_like::codegen

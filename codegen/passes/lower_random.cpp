@@ -87,20 +87,41 @@ class LowerRandom : public Rewriter {
     return number;
   }
 
+  // Blocks come in the order of their activation, which varies, so a cell's index stands in for
+  // the number of its iteration.
+  Id cell_number(Id listing) {
+    constexpr std::uint64_t kOddMultiplier = 0x9e3779b97f4a7c15;
+    Id number = out.integer(Type::U64, 0);
+    for (std::size_t k = 1; k < in[listing].count; ++k) {
+      const Id index = out.cast(Type::U64, map(in.result(listing, k)));
+      const Id spread = out.binary(Op::Mul, number, out.constant({Type::U64, kOddMultiplier}));
+      number = out.binary(Op::Add, spread, index);
+    }
+    return number;
+  }
+
   void rewrite(Id id) override {
+    if (is_in_drawing_loop_ && in.op(id) == Op::Load && in.buffer(in[id].ref).lists_cells) {
+      copy(id);
+      stream_ = open_stream(cell_number(id));
+      return;
+    }
     if (in.op(id) == Op::Random) return bind(id, random(in.type(id)));
     if (in.op(id) != Op::Parallel || !has_op(in, id, Op::Random)) return copy(id);
     const Values bounds = map(in.operands(id));
     bind_arguments(id, out.begin_parallel(bounds, static_cast<std::uint32_t>(in[id].imm)),
                    in.rank(id));
     const Stream serial = std::exchange(stream_, open_stream(iteration_number(id)));
+    is_in_drawing_loop_ = true;
     rewrite_range(in.first_region(id));
+    is_in_drawing_loop_ = false;
     stream_ = serial;
     out.end_loop();
   }
 
   std::int64_t streams_ = 0;
   Stream stream_{};
+  bool is_in_drawing_loop_ = false;
 };
 
 }  // namespace

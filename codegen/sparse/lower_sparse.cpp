@@ -274,7 +274,8 @@ class LowerSparse : public Rewriter {
   void deactivate(Id id, const Use& use, const Target& target) {
     Walker& walker = walkers_.at(use.tree);
     if (use.role == Role::kActivity) return walker.deactivate(target);
-    walker.empty_list((*use.tree)[use.node].parent, find_cell(id, use, target));
+    walker.truncate_list((*use.tree)[use.node].parent, find_cell(id, use, target),
+                         map(in.access(id).values.front()));
   }
 
   Values read(Id id, const Use& use, const Target& target) {

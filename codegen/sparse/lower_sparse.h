@@ -15,10 +15,11 @@ enum class Role : std::uint8_t {
   kData,      // a place's elements
   kActivity,  // a node's cells: load tests one, storing 1 activates it, and storing 0 deactivates
               // it
-  kLength,    // a dynamic node's lists: load, add 1 to get a slot, or store 0 to empty one
-  kBlocks,    // the number of blocks that a loop over a node visits
-  kListing,   // at [block, cell]: whether that cell is active, and then its index
-  kInert,     // never accessed: writes in this kernel do not activate the node
+  kLength,   // a dynamic node's lists: load, add 1 to get a slot, or store a length to cut one down
+             // to
+  kBlocks,   // the number of blocks that a loop over a node visits
+  kListing,  // at [block, cell]: whether that cell is active, and then its index
+  kInert,    // never accessed: writes in this kernel do not activate the node
 };
 
 struct Use {

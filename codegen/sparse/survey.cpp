@@ -13,8 +13,10 @@ namespace taichi_like::codegen::sparse {
 using namespace ir;
 
 bool is_deactivation(const Module& m, const Uses& uses, Id id) {
-  return m.op(id) == Op::Store && uses.contains(m[id].ref) &&
-         uses.at(m[id].ref).role != Role::kData && m.integer(m.access(id).values.front()) == 0;
+  if (m.op(id) != Op::Store || !uses.contains(m[id].ref)) return false;
+  const Role role = uses.at(m[id].ref).role;
+  return role == Role::kLength ||
+         (role == Role::kActivity && m.integer(m.access(id).values.front()) == 0);
 }
 
 bool is_activation(const Module& m, const Uses& uses, Id id) {

@@ -89,7 +89,10 @@ Id Walker::take(const Target& target, NodeId pointer, Id parent_cell, Counter sh
   if (node.limit == 0) return take_block(c_, pointer, place, shortage);
   const Id first = c_.apply(Op::Mul, parent_cell, node.size);
   const Id none = c_.number(kDiscardBlock);
-  const Id loop = c_.b.begin_for(std::array{first, c_.apply(Op::Add, place, 1)}, {&none, 1});
+  // Once the pool has run out, each append would try all the missing chunks before its own.
+  const Id is_short = c_.b.cast(Type::U1, c_.update(Op::Or, pointer, shortage, c_.number(0)));
+  const Id end = c_.b.select(is_short, first, c_.apply(Op::Add, place, 1));
+  const Id loop = c_.b.begin_for(std::array{first, end}, {&none, 1});
   const Id block = take_block(c_, pointer, Builder::argument(loop, 0), shortage);
   return c_.b.end_loop({&block, 1}).front();
 }
@@ -153,15 +156,28 @@ Id Walker::claim_slot(NodeId chunks, Id cell) {
   return c_.b.binary(Op::Min, slot, limit);
 }
 
-void Walker::empty_list(NodeId chunks, Id cell) {
+void Walker::truncate_list(NodeId chunks, Id cell, Id kept) {
+  Builder& b = c_.b;
   const Node& node = c_.tree[chunks];
   const std::int64_t chunk = c_.tree[chunks + 1].size;
+  const auto chunks_for = [&](Id cells) {
+    return c_.apply(Op::FloorDiv, c_.apply(Op::Add, cells, chunk - 1), chunk);
+  };
   const Id first = c_.apply(Op::Mul, cell, node.size);
-  const Id used = c_.apply(Op::FloorDiv, c_.apply(Op::Add, length(chunks, cell), chunk - 1), chunk);
-  c_.when(c_.b.cast(Type::U1, used), [&] {
-    c_.count(first, c_.b.binary(Op::Add, first, used),
+  const Id before = length(chunks, cell);
+  c_.when(b.binary(Op::Lt, kept, before), [&] {
+    if (kept != c_.number(0)) {
+      const Id end = b.binary(Op::Min, before, c_.apply(Op::Mul, chunks_for(kept), chunk));
+      c_.count(kept, end, [&](Id slot) {
+        const Id place = b.binary(Op::Add, first, c_.apply(Op::FloorDiv, slot, chunk));
+        const Id block = c_.load(node.column, place);
+        clear_below(chunks + 1, c_.join(block, chunk, c_.apply(Op::Mod, slot, chunk)));
+      });
+    }
+    c_.count(b.binary(Op::Add, first, chunks_for(kept)),
+             b.binary(Op::Add, first, chunks_for(before)),
              [&](Id place) { drop_block(c_, chunks, place); });
-    c_.store(node.lengths, cell, c_.number(0));
+    c_.store(node.lengths, cell, kept);
   });
   dropped_.insert(chunks);
 }
@@ -174,7 +190,7 @@ void Walker::clear_below(NodeId node, Id cell) {
     if (child.kind == Kind::kPlace) {
       c_.clear(child.column, cell, child.first_component, child.components);
     } else if (child.limit != 0) {
-      empty_list(id, cell);
+      truncate_list(id, cell, c_.number(0));
     } else {
       c_.count(c_.number(0), c_.number(child.size), [&](Id k) {
         const Id place = c_.join(cell, child.size, k);

@@ -44,7 +44,8 @@ class Walker {
   // These take the cell that holds a list.
   ir::Id length(NodeId chunks, ir::Id cell);
   ir::Id claim_slot(NodeId chunks, ir::Id cell);
-  void empty_list(NodeId chunks, ir::Id cell);
+  // Leaves a shorter list as it is.
+  void truncate_list(NodeId chunks, ir::Id cell, ir::Id kept);
   // The pools that have dead blocks.
   const std::set<NodeId>& dropped() const { return dropped_; }
 

@@ -89,13 +89,35 @@ py::dict to_dict(const MemoryStats& stats) {
                   "cap_bytes"_a = stats.cap_bytes, "live_allocations"_a = stats.live_allocations);
 }
 
-auto take_profile(Context& context) {
+auto profile_totals(Context& context) {
   const std::scoped_lock lock(context.launch_mutex());
-  std::vector<std::tuple<std::string, std::string, double>> records;
-  for (const detail::TaskTime& time : std::exchange(context.profile(), {})) {
-    records.emplace_back(time.kernel, time.task, time.seconds);
-  }
-  return records;
+  std::map<detail::Profile::Task, std::tuple<std::int64_t, double, double, double>> totals;
+  for (const auto& [task, times] : context.profile().totals())
+    totals[task] = {times.runs, times.total, times.shortest, times.longest};
+  return totals;
+}
+
+auto profile_trace(Context& context) {
+  const std::scoped_lock lock(context.launch_mutex());
+  std::vector<std::tuple<std::string, std::string, double>> runs;
+  for (const auto& [task, seconds] : context.profile().trace())
+    runs.emplace_back(task->first, task->second, seconds);
+  return runs;
+}
+
+void clear_profile(Context& context) {
+  const std::scoped_lock lock(context.launch_mutex());
+  context.profile().clear();
+}
+
+std::uint64_t random_counter(Context& context) {
+  const std::scoped_lock lock(context.launch_mutex());
+  return context.random_counter();
+}
+
+void set_random_counter(Context& context, std::uint64_t counter) {
+  const std::scoped_lock lock(context.launch_mutex());
+  context.set_random_counter(counter);
 }
 
 // An object that keeps the GPU's primary context alive, and none of our memory; None on the CPU.
@@ -125,14 +147,16 @@ void bind_context(py::module_& module) {
                              [](const Context& self) { return decode(self.fallback_reason()); })
       .def_property_readonly("is_open", &Context::is_open)
       .def("device_info", [](const Context& self) { return to_dict(self.device().info()); })
-      .def("memory_stats",
-           [](const Context& self) { return to_dict(self.device().memory_stats()); })
+      .def("memory_stats", [](Context& self) { return to_dict(self.memory_stats()); })
       .def("synchronize", &Context::synchronize, WithoutGil())
       .def("deliver_last_reports", &Context::deliver_last_reports, WithoutGil())
-      .def(
-          "empty_cache", [](const Context& self) { self.device().empty_cache(); }, WithoutGil())
+      .def("empty_cache", &Context::empty_cache, WithoutGil())
       .def("hold_gpu", hold_gpu)
-      .def("take_profile", take_profile, WithoutGil())
+      .def("profile_totals", profile_totals, WithoutGil())
+      .def("profile_trace", profile_trace, WithoutGil())
+      .def("clear_profile", clear_profile, WithoutGil())
+      .def("random_counter", random_counter, WithoutGil())
+      .def("set_random_counter", set_random_counter, WithoutGil())
       .def("close", &Context::close, WithoutGil());
 
   const auto expose = [&](const char* name, auto member) {

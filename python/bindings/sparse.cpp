@@ -1,8 +1,10 @@
 #include "python/bindings/sparse.h"
 
+#include <pybind11/numpy.h>
 #include <pybind11/stl.h>
 
 #include "python/bindings/expr.h"
+#include "taichi_like/core/active_cells.h"
 #include "taichi_like/core/context.h"
 #include "taichi_like/lang/sparse.h"
 
@@ -23,9 +25,37 @@ auto at_index(Result (*function)(KernelBuilder&, const Node&, std::span<const Va
   };
 }
 
+using detail::ActiveCells;
+using Rows = py::array_t<std::int32_t, py::array::c_style | py::array::forcecast>;
+
+auto with_rows(void (ActiveCells::*change)(std::span<const std::int32_t>)) {
+  return [change](ActiveCells& cells, const Rows& rows) {
+    const std::span numbers(rows.data(), static_cast<std::size_t>(rows.size()));
+    const py::gil_scoped_release release;
+    (cells.*change)(numbers);
+  };
+}
+
+Rows read_rows(ActiveCells& cells, std::int64_t first_slot, py::ssize_t count) {
+  Rows rows({count, static_cast<py::ssize_t>(cells.row_size())});
+  const std::span numbers(rows.mutable_data(), static_cast<std::size_t>(rows.size()));
+  {
+    const py::gil_scoped_release release;
+    cells.read(first_slot, numbers);
+  }
+  return rows;
+}
+
 }  // namespace
 
 void bind_sparse(py::module_& module) {
+  py::class_<ActiveCells>(module, "ActiveCells")
+      .def(py::init<Node>())
+      .def("slots", &ActiveCells::slots, WithoutGil())
+      .def("read", read_rows)
+      .def("activate", with_rows(&ActiveCells::activate))
+      .def("deactivate", with_rows(&ActiveCells::deactivate));
+
   py::class_<Node>(module, "SparseNode")
       .def(py::init([](std::shared_ptr<detail::Context> context, std::string origin) {
         const py::gil_scoped_release release;

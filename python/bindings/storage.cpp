@@ -3,6 +3,8 @@
 #include <pybind11/numpy.h>
 #include <pybind11/stl.h>
 
+#include <utility>
+
 #include "codegen/errors.h"
 #include "python/bindings/convert.h"
 #include "taichi_like/core/context.h"
@@ -57,6 +59,22 @@ void require_packed(const Field& field, const py::array& array) {
   codegen::ensure((array.flags() & py::array::c_style) &&
                       static_cast<std::size_t>(array.nbytes()) == field.packed_bytes(),
                   "a bulk copy needs a packed array of the field's size");
+}
+
+using Corners = py::array_t<std::int64_t, py::array::c_style | py::array::forcecast>;
+
+Field::Boxes boxes_of(const Field& field, const Corners& corners, const Index& extents,
+                      const py::array& data) {
+  const std::size_t rank = field.layout().rank;
+  codegen::ensure(
+      corners.ndim() == 2 && std::cmp_equal(corners.shape(1), rank) && extents.size() == rank,
+      "boxes need a corner and an extent for each axis");
+  std::int64_t bytes =
+      corners.shape(0) * field.element().size() * ir::byte_size(field.layout().type);
+  for (const std::int64_t extent : extents) bytes *= extent;
+  codegen::ensure((data.flags() & py::array::c_style) && data.nbytes() == bytes,
+                  "a bulk copy needs a packed array of the boxes' size");
+  return {{corners.data(), static_cast<std::size_t>(corners.size())}, extents, corners.shape(0)};
 }
 
 // A GPU or a launch makes the caller wait, so other Python threads may run meanwhile.
@@ -128,6 +146,20 @@ void bind_storage(py::module_& module) {
              const py::gil_scoped_release release;
              field.copy_from_host(source.data());
            })
+      .def("copy_boxes_to_host",
+           [](Field& field, const Corners& corners, const Index& extents, py::array target) {
+             const Field::Boxes boxes = boxes_of(field, corners, extents, target);
+             void* data = target.mutable_data();
+             const py::gil_scoped_release release;
+             field.copy_boxes_to_host(boxes, data);
+           })
+      .def("copy_boxes_from_host",
+           [](Field& field, const Corners& corners, const Index& extents, const py::array& source) {
+             const Field::Boxes boxes = boxes_of(field, corners, extents, source);
+             const py::gil_scoped_release release;
+             field.copy_boxes_from_host(boxes, source.data());
+           })
+      .def("activate_for", &Field::activate_for, WithoutGil())
       .def("copy_from", &Field::copy_from, WithoutGil());
 
   using detail::LayoutTree;

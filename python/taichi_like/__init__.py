@@ -43,10 +43,12 @@ from taichi_like._arch import (
     x86_64,
 )
 from taichi_like._capture import Capture, capture
+from taichi_like._checkpoint.calls import load, save
+from taichi_like._checkpoint.pickling import unpickle
 from taichi_like._core import ArchUnavailableError, DeviceError, DeviceLostError, OutOfMemoryError
 from taichi_like._device import device_info, empty_cache, memory_stats
 from taichi_like._display.arrays import hex_to_rgb, rgb_to_hex
-from taichi_like._errors import CaptureError
+from taichi_like._errors import CaptureError, CheckpointError
 from taichi_like._extension import Extension as extension
 from taichi_like._field import Field, Layout, MatrixField, ScalarField, field, get_addr, stop_grad
 from taichi_like._func import func, pyfunc, real_func

@@ -332,18 +332,19 @@ class Dense(NotAValue):
 
     def _copy(self, other: "Dense") -> None:
         if observer := self._observer():
-            self._activate_all()
+            self._activate_for(other)
             observer._copy(self, other)
         elif other.dtype is self.dtype and self._owns_storage() and other._owns_storage():
             self._storage.copy_from(other._storage)
         else:
             self._forbid_converting_in_capture()
-            self._activate_all()
+            self._activate_for(other)
             self.from_numpy(other.to_numpy())
 
-    def _activate_all(self) -> None:
-        """A copy onto itself does that to a sparse field, and nothing to any other."""
-        self._storage.copy_from(self._storage)
+    def _activate_for(self, source: "Dense") -> None:
+        """Gives a sparse field the cells that a copy from `source` needs."""
+        own, other = (getattr(grid, "_whole", grid)._storage for grid in (self, source))
+        own.activate_for(other)
 
     def _owns_storage(self) -> bool:
         return True

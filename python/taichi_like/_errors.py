@@ -69,6 +69,10 @@ class CaptureError(TaichiRuntimeError):
     """Something cannot be part of a capture, or a capture cannot be replayed."""
 
 
+class CheckpointError(TaichiRuntimeError, ValueError):
+    """A file is damaged, is no checkpoint, or was saved from another kind of state."""
+
+
 class ElementIndexError(TaichiAssertionError, TaichiIndexError):
     """Python code asks a field or an ndarray for an element that it does not have."""
 
@@ -97,7 +101,7 @@ class InternalCompilerError(RuntimeError):
 USER_ERRORS = (TaichiCompilationError, TaichiRuntimeError)
 
 for _error in (*USER_ERRORS, *(sub for base in USER_ERRORS for sub in base.__subclasses__())):
-    if _error.__name__.startswith("Taichi") or _error is CaptureError:
+    if _error.__name__.startswith("Taichi") or _error in (CaptureError, CheckpointError):
         _error.__module__ = "taichi_like"
 
 

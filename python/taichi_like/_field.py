@@ -381,9 +381,6 @@ class _EntryField(ScalarField):
     def _owns_storage(self) -> bool:
         return False
 
-    def _activate_all(self) -> None:
-        self._whole._activate_all()
-
     def _grid(self, name: str) -> _core.Grid:
         return self._whole._grid(name)
 

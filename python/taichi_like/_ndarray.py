@@ -43,14 +43,6 @@ class Ndarray(_core.ArrayBase, Dense):
         _core.ArrayBase.__init__(alias, self._storage)
         return alias
 
-    def __deepcopy__(self, memo: Any = None) -> "Ndarray":
-        copy = Ndarray.__new__(type(self))
-        vars(copy).update(vars(self))
-        vars(copy).pop("_pinned", None)
-        Ndarray.__init__(copy, self.dtype, self._element, self.shape)
-        copy.copy_from(self)
-        return copy
-
     def __repr__(self) -> str:
         return f"<ti.ndarray of {self.element_type}, shape {self.shape}>"
 

@@ -80,6 +80,9 @@ class SNode:
         self._memory: _Memory | None = None  # only a child of the root has one
         self._offset: tuple[int, ...] = ()  # only a place has one
         self._sparse: _core.SparseNode | None = None  # a sparse node, or one below it, has one
+        self._chunk = 0  # as a dynamic node was asked for
+        self._layout_nodes: weakref.WeakSet[SNode]  # only the top of a sparse layout has them
+        self._cells: _core.ActiveCells | None = None
         self._is_destroyed = False
 
     def _native(self) -> _core.SparseNode | None:
@@ -91,7 +94,7 @@ class SNode:
     def _release(self) -> None:
         self._memory = None
         self._is_destroyed |= self._sparse is not None
-        self._sparse = None
+        self._sparse = self._cells = None
 
     def _path(self) -> Iterator["SNode"]:
         """The nodes from the root down to this one."""
@@ -167,6 +170,9 @@ class SNode:
                 child._sparse = child._add_to(self._native() or self._begin_sparse_layout(), chunk)
             if self._sparse is None:
                 _sparse_tops.add(child)
+                child._layout_nodes = weakref.WeakSet()
+            next(node for node in child._path() if node._sparse)._layout_nodes.add(child)
+            child._chunk = chunk
         return child
 
     def _add_to(self, parent: _core.SparseNode, chunk: int = 0) -> _core.SparseNode:

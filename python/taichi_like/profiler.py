@@ -5,11 +5,10 @@ adds a few microseconds to each.
 """
 
 import logging
-from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from taichi_like import _runtime
+from taichi_like import _core, _runtime
 from taichi_like._device import memory_stats
 from taichi_like._errors import unsupported
 
@@ -22,9 +21,6 @@ __all__ = [
     "set_kernel_profiler_toolkit",
 ]
 
-_records: list[tuple[str, str, float]] = []  # kernel, task and seconds
-_runtime.on_reset(_records.clear)
-
 
 @dataclass(frozen=True)
 class _Summary:
@@ -36,30 +32,27 @@ class _Summary:
     max: float = 0.0
 
 
-def _collect() -> list[tuple[str, str, float]]:
+def _profiled() -> _core.Context:
     context = _runtime.current_context()
     if not context.kernel_profiler:
         logging.getLogger("taichi_like").warning(
             "the kernel profiler is off: call ti.init(kernel_profiler=True)"
         )
-    _records.extend(context.take_profile())
-    return _records
+    return context
 
 
 def _by_task() -> dict[tuple[str, str], _Summary]:
-    times = defaultdict(list)
-    for kernel, task, seconds in _collect():
-        times[kernel, task].append(seconds * 1e3)
     return {
-        key: _Summary(len(ms), min(ms), sum(ms) / len(ms), max(ms)) for key, ms in times.items()
+        task: _Summary(runs, shortest * 1e3, total / runs * 1e3, longest * 1e3)
+        for task, (runs, total, shortest, longest) in _profiled().profile_totals().items()
     }
 
 
 def print_kernel_profiler_info(mode: str = "count") -> None:
-    """Prints a summary of each task ("count"), or every run of one in order ("trace")."""
+    """Prints a summary of each task ("count"), or the last 100,000 runs in order ("trace")."""
     if mode == "trace":
         print(f"{'ms':>10}  kernel")
-        for kernel, task, seconds in _collect():
+        for kernel, task, seconds in _profiled().profile_trace():
             print(f"{seconds * 1e3:10.3f}  {kernel}: {task}")
         return
     if mode != "count":
@@ -92,11 +85,11 @@ def query_kernel_profiler_info(name: str) -> _Summary:
 
 def get_kernel_profiler_total_time() -> float:
     """The seconds that all kernels have taken."""
-    return sum(seconds for *_, seconds in _collect())
+    return sum(total for _, total, *_ in _profiled().profile_totals().values())
 
 
 def clear_kernel_profiler_info() -> None:
-    _collect().clear()
+    _profiled().clear_profile()
 
 
 def print_memory_profiler_info() -> None:

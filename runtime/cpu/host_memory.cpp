@@ -5,8 +5,11 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
+#include <map>
+#include <mutex>
 
 #include "runtime/cpu/host_resources.h"
+#include "runtime/fork.h"
 #include "runtime/launch_abi.h"
 #include "runtime/memory/byte_size.h"
 
@@ -16,7 +19,7 @@ namespace {
 constexpr std::size_t kPageBytes = 4 * kKiB;
 constexpr std::size_t kHugePageBytes = 2 * kMiB;
 constexpr std::size_t kSmallestMapping = 256 * kKiB;
-constexpr std::size_t kSmallestCheckedBlock = 64 * kMiB;
+constexpr std::size_t kBytesBetweenChecks = 64 * kMiB;  // a check reads several files
 
 // Arrays that start at the same offset in a page make loads wait on unrelated stores (4K aliasing)
 // and compete for the same cache sets. Successive blocks start this much further in.
@@ -56,13 +59,16 @@ class HostMemory final : public MemorySource {
       return memory ? std::optional(Block{address_of(memory) + slack, bytes}) : std::nullopt;
     }
     // Linux would grant the mapping, and kill the process when it is filled.
-    if (bytes >= kSmallestCheckedBlock && bytes > free_bytes()) return std::nullopt;
+    if (!may_fill(bytes)) return std::nullopt;
 
     const bool huge = bytes >= kHugePageBytes;
     const Address start =
         map_aligned(mapping_bytes(bytes), huge ? kHugePageBytes : kMappingAlignment, slack);
     if (start == 0) return std::nullopt;
     if (huge) madvise(host_pointer(start), mapping_bytes(bytes), MADV_HUGEPAGE);
+    const std::scoped_lock lock(bookkeeping_mutex());
+    live_[start] = bytes;
+    live_bytes_ += bytes;
     return Block{start + mappings_++ % kStaggerSteps * kStaggerBytes, bytes, /*zeroed=*/true};
   }
 
@@ -72,14 +78,41 @@ class HostMemory final : public MemorySource {
       std::free(host_pointer(block.address - slack));
     } else {
       const Address start = block.address - block.address % kMappingAlignment;
+      std::unique_lock lock(bookkeeping_mutex());
+      live_.erase(start);
+      live_bytes_ -= block.bytes;
+      lock.unlock();
       munmap(host_pointer(start - slack), mapping_bytes(block.bytes) + 2 * slack);
     }
   }
 
-  std::size_t free_bytes() override { return free_host_bytes(); }
+  std::size_t free_bytes() override { return std::min(unpromised_bytes(), free_address_bytes()); }
 
  private:
-  std::atomic<std::size_t> mappings_ = 0;
+  // The system counts a page as free until it is first written, but ours are promised to fields.
+  std::size_t unpromised_bytes() const {
+    std::unique_lock lock(bookkeeping_mutex());
+    const auto mappings = live_;
+    lock.unlock();
+    std::size_t untouched = 0;
+    for (const auto& [start, bytes] : mappings)
+      untouched += bytes - resident_bytes(host_pointer(start), bytes);
+    const std::size_t free = free_host_bytes();
+    return free - std::min(free, untouched);
+  }
+
+  bool may_fill(std::size_t bytes) {
+    if ((unchecked_bytes_ += bytes) < kBytesBetweenChecks) return true;
+    const bool fits = bytes + live_bytes_ <= free_host_bytes() || bytes <= unpromised_bytes();
+    if (fits) unchecked_bytes_ = 0;
+    return fits;
+  }
+
+  std::atomic<std::size_t> unchecked_bytes_ = 0;
+  std::atomic<std::size_t> live_bytes_ = 0;
+  // Guarded by bookkeeping_mutex().
+  std::map<Address, std::size_t> live_;
+  std::size_t mappings_ = 0;
 };
 
 }  // namespace

@@ -1,15 +1,20 @@
 #include "runtime/cpu/host_resources.h"
 
 #include <cpuid.h>
-#include <sched.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/sysinfo.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <fstream>
+#include <initializer_list>
 #include <limits>
+#include <string_view>
 
+#include "runtime/cpu/affinity.h"
 #include "runtime/memory/byte_size.h"
 
 namespace taichi_like::runtime {
@@ -23,6 +28,18 @@ std::array<long long, 2> read_numbers(const std::string& path) {
   return numbers;
 }
 
+// The sum of some rows of a file whose lines are a key and a number.
+std::size_t sum_rows(const std::string& path, std::initializer_list<std::string_view> keys) {
+  std::ifstream table(path);
+  std::size_t sum = 0;
+  std::string key;
+  for (std::size_t number = 0; table >> key >> number;) {
+    if (std::ranges::count(keys, key) != 0) sum += number;
+    table.ignore(std::numeric_limits<std::streamsize>::max(), '\n');
+  }
+  return sum;
+}
+
 template <typename T>
 void tighten(std::optional<T>& limit, T value) {
   if (value > 0) limit = std::min(limit.value_or(value), value);
@@ -32,14 +49,25 @@ void tighten_cpus(CgroupLimits& limits, long long quota, long long period) {
   if (period > 0) tighten(limits.cpus, static_cast<double>(quota) / static_cast<double>(period));
 }
 
+void tighten_memory(CgroupLimits& limits, const std::string& folder, const char* limit_file,
+                    const char* usage_file, std::initializer_list<std::string_view> droppable) {
+  const auto limit = static_cast<std::size_t>(read_numbers(folder + limit_file)[0]);
+  if (limit == 0) return;
+  tighten(limits.memory_bytes, limit);
+  auto used = static_cast<std::size_t>(read_numbers(folder + usage_file)[0]);
+  used -= std::min(used, sum_rows(folder + "/memory.stat", droppable));
+  limits.free_bytes = std::min(limits.free_bytes.value_or(limit), limit - std::min(limit, used));
+}
+
 void read_group(const std::string& folder, CgroupLimits& limits) {
   const auto [quota, period] = read_numbers(folder + "/cpu.max");
   tighten_cpus(limits, quota, period);
   tighten_cpus(limits, read_numbers(folder + "/cpu.cfs_quota_us")[0],
                read_numbers(folder + "/cpu.cfs_period_us")[0]);
-  for (const char* file : {"/memory.max", "/memory.limit_in_bytes"}) {
-    tighten(limits.memory_bytes, static_cast<std::size_t>(read_numbers(folder + file)[0]));
-  }
+  tighten_memory(limits, folder, "/memory.max", "/memory.current",
+                 {"active_file", "inactive_file", "slab_reclaimable"});
+  tighten_memory(limits, folder, "/memory.limit_in_bytes", "/memory.usage_in_bytes",
+                 {"total_active_file", "total_inactive_file"});
 }
 
 }  // namespace
@@ -67,10 +95,7 @@ CgroupLimits read_cgroup_limits(const std::string& root) {
 }
 
 int usable_cpus() {
-  std::array<cpu_set_t, 8> mask{};  // room for 8192 CPUs
-  int cpus = sched_getaffinity(0, sizeof mask, mask.data()) == 0
-                 ? CPU_COUNT_S(sizeof mask, mask.data())
-                 : get_nprocs();
+  int cpus = process_cpus().count();
   if (const auto quota = read_cgroup_limits().cpus; quota && *quota < cpus) {
     cpus = static_cast<int>(std::ceil(*quota));
   }
@@ -84,15 +109,31 @@ std::size_t total_host_bytes() {
   return std::min(total, read_cgroup_limits().memory_bytes.value_or(total));
 }
 
-std::size_t free_host_bytes() {
-  std::ifstream table("/proc/meminfo");
-  std::size_t available = 0;
-  std::string key;
-  for (std::size_t kibibytes = 0; table >> key >> kibibytes;) {
-    if (key == "MemAvailable:" || key == "SwapFree:") available += kibibytes * kKiB;
-    table.ignore(std::numeric_limits<std::streamsize>::max(), '\n');
+std::size_t free_host_bytes(const std::string& root) {
+  std::size_t available = sum_rows(root + "/proc/meminfo", {"MemAvailable:", "SwapFree:"}) * kKiB;
+  if (available == 0) available = total_host_bytes();
+  return std::min(available, read_cgroup_limits(root).free_bytes.value_or(available));
+}
+
+std::size_t free_address_bytes() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
+    return std::numeric_limits<std::size_t>::max();
+  const auto mapped = static_cast<std::size_t>(read_numbers("/proc/self/statm")[0] * getpagesize());
+  return limit.rlim_cur - std::min<std::size_t>(limit.rlim_cur, mapped);
+}
+
+std::size_t resident_bytes(void* start, std::size_t bytes) {
+  const auto page = static_cast<std::size_t>(getpagesize());
+  std::array<unsigned char, 8192> flags{};
+  std::size_t pages = 0;
+  for (std::size_t done = 0; done < bytes; done += flags.size() * page) {
+    const std::size_t part = std::min(bytes - done, flags.size() * page);
+    if (mincore(static_cast<std::byte*>(start) + done, part, flags.data()) != 0) break;
+    pages += std::count_if(flags.begin(), flags.begin() + (round_up(part, page) / page),
+                           [](unsigned char flag) { return (flag & 1) != 0; });
   }
-  return available > 0 ? available : total_host_bytes();
+  return std::min(pages * page, bytes);
 }
 
 std::string cpu_name() {

@@ -11,6 +11,7 @@
 #include <numeric>
 #include <utility>
 
+#include "runtime/cpu/host_resources.h"
 #include "runtime/errors.h"
 #include "runtime/fork.h"
 #include "runtime/launch_abi.h"
@@ -153,6 +154,16 @@ PrivateScatter::~PrivateScatter() {
   if (memory_ != nullptr) munmap(memory_, bytes_per_worker_ * used_.size());
 }
 
+std::size_t PrivateScatter::resident_bytes() const {
+  return runtime::resident_bytes(memory_, bytes_per_worker_ * used_.size());
+}
+
+void PrivateScatter::release() {
+  if (memory_ == nullptr || std::ranges::any_of(used_, &Flag::set)) return;
+  munmap(std::exchange(memory_, nullptr), bytes_per_worker_ * used_.size());
+  bytes_per_worker_ = 0;
+}
+
 void PrivateScatter::prepare(std::span<ScatterCopy> copies) {
   std::size_t bytes = 0;
   for (ScatterCopy& copy : copies) {
@@ -163,6 +174,7 @@ void PrivateScatter::prepare(std::span<ScatterCopy> copies) {
     copy.marks_offset = bytes + extents.mark_margin;
     bytes += round_up(extents.marks(), kPageBytes);
   }
+  if (bytes > bytes_per_worker_ / 2) idle_launches_ = 0;
   // The parent may have been in the middle of a loop, so a forked child takes fresh memory.
   if (bytes <= bytes_per_worker_ && generation_ == fork_generation()) return;
   bytes = round_up(static_cast<std::int64_t>(bytes), kPageBytes);

@@ -45,7 +45,18 @@ class PrivateScatter {
   // Adds what the workers wrote to the targets, and clears it.
   void merge(std::span<const ScatterCopy> copies);
 
+  std::size_t resident_bytes() const;
+  // Gives the memory back, unless a loop is using it.
+  void release();
+  // Does that once many launches in a row have needed less than half of it.
+  void count_launch() {
+    if (++idle_launches_ == kMostIdleLaunches) release();
+  }
+
  private:
+  // Enough for the substeps between two scatters of a frame, which would fault each page in again.
+  static constexpr std::int64_t kMostIdleLaunches = 10'000;
+
   struct alignas(64) Flag {
     bool set = false;
   };
@@ -54,6 +65,7 @@ class PrivateScatter {
   std::byte* memory_ = nullptr;
   std::size_t bytes_per_worker_ = 0;
   std::uint32_t generation_ = 0;  // the fork generation that mapped the memory
+  std::int64_t idle_launches_ = 0;
   std::vector<Flag> used_;
 };
 

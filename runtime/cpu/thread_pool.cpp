@@ -19,6 +19,7 @@
 #include <optional>
 #include <vector>
 
+#include "runtime/cpu/affinity.h"
 #include "runtime/cpu/flush_denormals.h"
 #include "runtime/fork.h"
 #include "runtime/memory/byte_size.h"
@@ -127,10 +128,14 @@ class ThreadPool::Team {
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, kStackBytes);
     threads_.reserve(size);
+    const CpuMask cpus = process_cpus();
+    const bool is_bound = thread_cpus().count() < cpus.count();
     pthread_sigmask(SIG_SETMASK, &blocked, &saved);
     // If the system refuses a thread, the others steal its share.
     for (pthread_t thread; std::ssize(threads_) < size - 1; threads_.push_back(thread)) {
       if (pthread_create(&thread, &attributes, start_worker, this) != 0) break;
+      // It has inherited the one core to which OpenMP bound the caller.
+      if (is_bound) pthread_setaffinity_np(thread, sizeof cpus.sets, cpus.sets.data());
     }
     pthread_sigmask(SIG_SETMASK, &saved, nullptr);
     pthread_attr_destroy(&attributes);

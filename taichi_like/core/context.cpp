@@ -38,7 +38,7 @@ void Context::open_device(const ResolvedSettings& resolved) {
       .device_id = settings_.device_id,
       .synchronous_launches = settings_.debug,
       .warn = [this](std::string_view message) { warn(message); },
-      .collect_garbage = callbacks_.collect_garbage};
+      .collect_garbage = [this] { make_room(); }};
   const auto fall_back_because = [&](const std::string& reason) {
     if (!settings_.enable_fallback) throw ArchUnavailableError(reason);
     fallback_reason_ += fallback_reason_.empty() ? reason : ", and " + reason;
@@ -73,6 +73,51 @@ runtime::Address Context::scratch(std::size_t bytes) {
     scratch_ = device_->allocate(std::max(bytes, kSmallestScratch), "scratch memory of kernels");
   }
   return scratch_->address();
+}
+
+void Context::track_spare(const std::shared_ptr<SpareMemory>& holder) {
+  if (spare_.size() == spare_.capacity())
+    std::erase_if(spare_, [](const auto& known) { return known.expired(); });
+  spare_.push_back(holder);
+}
+
+void Context::release_spare() {
+  if (executor_) executor_->release_spare();
+  // A holder moves into less memory, and a shortage on the way must not come back to the list.
+  const auto holders = std::exchange(spare_, {});
+  const auto put_back = [&] { spare_.insert(spare_.end(), holders.begin(), holders.end()); };
+  try {
+    for (const auto& holder : holders) {
+      if (const auto live = holder.lock()) live->release_spare();
+    }
+  } catch (...) {
+    put_back();
+    throw;
+  }
+  put_back();
+}
+
+void Context::make_room() {
+  if (callbacks_.collect_garbage) callbacks_.collect_garbage();
+  // The caller may hold a lock that a launching thread waits for.
+  if (const std::unique_lock lock(launch_mutex_, std::try_to_lock); lock && is_open())
+    release_spare();
+}
+
+MemoryStats Context::memory_stats() {
+  MemoryStats stats = device_->memory_stats();
+  if (const std::unique_lock lock(launch_mutex_, std::try_to_lock); lock && executor_) {
+    const std::size_t spare = executor_->spare_bytes();
+    stats.cached_bytes += spare;
+    stats.reserved_bytes += spare;
+    stats.peak_reserved_bytes = std::max(stats.peak_reserved_bytes, stats.reserved_bytes);
+  }
+  return stats;
+}
+
+void Context::empty_cache() {
+  if (const std::scoped_lock lock(launch_mutex_); is_open()) release_spare();
+  device_->empty_cache();
 }
 
 void Context::synchronize() {

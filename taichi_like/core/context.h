@@ -14,6 +14,7 @@
 #include "runtime/cpu/cpu_device.h"
 #include "runtime/cuda/cuda_device.h"
 #include "runtime/fork.h"
+#include "taichi_like/core/profile.h"
 #include "taichi_like/core/settings.h"
 #include "taichi_like/core/settings_parser.h"
 
@@ -30,11 +31,14 @@ struct Callbacks {
   std::function<void()> collect_garbage;
 };
 
-// One run of a serial part or a parallel loop of a kernel.
-struct TaskTime {
-  std::string kernel;
-  std::string task;  // what it is, and where in the source
-  double seconds = 0;
+// Keeps more memory than its contents need.
+class SpareMemory {
+ public:
+  // Gives back what it can. Needs the launch mutex.
+  virtual void release_spare() = 0;
+
+ protected:
+  ~SpareMemory() = default;
 };
 
 // Held by shared_ptr by everything made in it.
@@ -67,6 +71,8 @@ class Context : public std::enable_shared_from_this<Context> {
     return random_counter_ + (runtime::fork_identity() - first_process_);
   }
   void count_random_launches(std::uint64_t launches) { random_counter_ += launches; }
+  // Goes on from a value that random_counter() gave.
+  void set_random_counter(std::uint64_t counter) { random_counter_ += counter - random_counter(); }
   // Device memory of at least `bytes`, with arbitrary contents. A larger request moves it.
   // Needs the launch mutex.
   runtime::Address scratch(std::size_t bytes);
@@ -78,7 +84,14 @@ class Context : public std::enable_shared_from_this<Context> {
   std::array<std::vector<std::weak_ptr<Field>>, 2>& derivatives() { return derivatives_; }
 
   // What kernel_profiler has recorded. Needs the launch mutex.
-  std::vector<TaskTime>& profile() { return profile_; }
+  Profile& profile() { return profile_; }
+
+  // Has it asked for its spare memory when memory is short. Needs the launch mutex.
+  void track_spare(const std::shared_ptr<SpareMemory>& holder);
+  // The device's figures, with what the executor keeps counted as cached.
+  MemoryStats memory_stats();
+  // Gives all cached and spare memory back to the system.
+  void empty_cache();
 
   // Waits for all launches, then does as deliver_reports.
   void synchronize();
@@ -105,6 +118,8 @@ class Context : public std::enable_shared_from_this<Context> {
 
  private:
   void open_device(const ResolvedSettings& resolved);
+  void release_spare();
+  void make_room();
   [[noreturn]] static void throw_closed();
 
   Callbacks callbacks_;
@@ -119,7 +134,8 @@ class Context : public std::enable_shared_from_this<Context> {
   std::shared_ptr<runtime::Allocation> scratch_;
   std::shared_ptr<Executor> executor_;
   std::array<std::vector<std::weak_ptr<Field>>, 2> derivatives_;
-  std::vector<TaskTime> profile_;
+  Profile profile_;
+  std::vector<std::weak_ptr<SpareMemory>> spare_;
   std::atomic<bool> open_ = true;
 };
 

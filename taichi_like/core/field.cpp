@@ -236,7 +236,7 @@ void Field::copy_from(Field& source) {
   codegen::ensure(source.context_ == context_ && source.layout_.type == layout_.type &&
                       source.layout_.shape == layout_.shape && source.element_ == element_,
                   "copy_from needs two fields of one kind");
-  if (&source == this && !is_sparse()) return;
+  if (&source == this) return;
   if (Recording::current() || is_sparse() || source.is_sparse())
     return build_copy(source)->launch({}, {}, {});
   if (is_packed_ && source.is_packed_) {
@@ -248,6 +248,25 @@ void Field::copy_from(Field& source) {
   const auto staging = context_->device().allocate_uninitialized(packed_bytes_, "copy_from");
   source.transfer(Transfer::kPack, runtime::host_pointer(staging->address()), false);
   transfer(Transfer::kUnpack, runtime::host_pointer(staging->address()), false);
+}
+
+void Field::activate_for(const Field& source) {
+  require_live();
+  source.require_live();
+  if (is_sparse() && &source != this) build_copy(source, true)->launch({}, {}, {});
+}
+
+void Field::copy_boxes_to_host(const Boxes& boxes, void* target) {
+  forbid_captured_read();
+  require_live();
+  transfer_boxes(Transfer::kPackBoxes, boxes, target);
+  context_->deliver_reports();
+}
+
+void Field::copy_boxes_from_host(const Boxes& boxes, const void* source) {
+  forbid_captured_write();
+  require_live();
+  transfer_boxes(Transfer::kUnpackBoxes, boxes, const_cast<void*>(source));
 }
 
 void Field::fill(std::span<const abi::Word> entries) {

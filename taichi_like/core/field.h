@@ -36,7 +36,8 @@ ir::Buffer ordered_layout(ir::Type type, std::vector<std::int64_t> shape, Shape 
                           const std::vector<std::uint32_t>& order, bool entries_apart);
 
 // "Packed" data is in C order with each element's entries side by side, whatever the layout.
-// A sparse field is filled and copied into only where it is active, and reads as zero elsewhere.
+// A sparse field is filled only where it is active, and reads as zero elsewhere. A copy into it
+// first activates the cells where the source is not zero or, if that is sparse too, is active.
 // Every operation throws ContextClosedError once the context is closed. A capture records
 // fill and copy_from, and refuses what involves the host's memory.
 class Field {
@@ -68,6 +69,20 @@ class Field {
   void copy_from_host(const void* source);
   // `source` has the same type, shape and element.
   void copy_from(Field& source);
+  // Only activates what copy_from would, and gives lists the lengths of the source's. That may have
+  // any type and element.
+  void activate_for(const Field& source);
+
+  // Boxes of one extent, whose corners count from zero. Their data is packed, box after box.
+  struct Boxes {
+    std::span<const std::int64_t> corners;  // an index for each box
+    std::vector<std::int64_t> extents;
+    std::int64_t count = 1;
+  };
+  void copy_boxes_to_host(const Boxes& boxes, void* target);
+  // In a sparse field, this activates the boxes.
+  void copy_boxes_from_host(const Boxes& boxes, const void* source);
+
   // Gives every element these entries.
   void fill(std::span<const abi::Word> entries);
 
@@ -75,7 +90,16 @@ class Field {
   void view(ArrayView& array) const;
 
  private:
-  enum class Transfer : std::uint8_t { kFill, kFillAlike, kPack, kUnpack, kRead, kWrite };
+  enum class Transfer : std::uint8_t {
+    kFill,
+    kFillAlike,
+    kPack,
+    kUnpack,
+    kRead,
+    kWrite,
+    kPackBoxes,
+    kUnpackBoxes
+  };
 
   runtime::Address address_of(const std::vector<std::int64_t>& index, std::uint32_t first,
                               std::size_t count) const;
@@ -88,7 +112,9 @@ class Field {
   void transfer(Transfer kind, void* data, bool on_host);
   void fill_by_kernel(std::span<const abi::Word> entries);
   std::shared_ptr<Kernel> build_transfer(Transfer kind) const;
-  std::shared_ptr<Kernel> build_copy(const Field& source) const;
+  void transfer_boxes(Transfer kind, const Boxes& boxes, void* data);
+  std::shared_ptr<Kernel> build_box_transfer(Transfer kind) const;
+  std::shared_ptr<Kernel> build_copy(const Field& source, bool only_activates = false) const;
   std::shared_ptr<Field> indexed_from_zero() const;
 
   std::shared_ptr<Context> context_;
@@ -97,7 +123,7 @@ class Field {
   FieldBinding binding_;
   std::size_t packed_bytes_ = 0;
   bool is_packed_ = false;
-  mutable std::array<std::shared_ptr<Kernel>, 6>
+  mutable std::array<std::shared_ptr<Kernel>, 8>
       transfers_;  // built on first use; under the launch mutex
 };
 

@@ -3,12 +3,14 @@
 #include <cstring>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include "taichi_like/core/context.h"
 #include "taichi_like/core/field.h"
 #include "taichi_like/lang/control.h"
 #include "taichi_like/lang/place.h"
+#include "taichi_like/lang/sparse.h"
 
 namespace taichi_like::detail {
 namespace {
@@ -70,13 +72,69 @@ void copy_element(KernelBuilder& kernel, const Place& to, const Place& from) {
                [&](const auto& part) { store(kernel, part(to), load(kernel, part(from))); });
 }
 
+// By their bits, so that -0 counts.
+Value any_nonzero(KernelBuilder& kernel, Value value) {
+  if (ir::is_float(value.type)) {
+    const int width = ir::bit_width(value.type);
+    value = bit_cast(kernel, value,
+                     width == 16   ? ir::Type::U16
+                     : width == 32 ? ir::Type::U32
+                                   : ir::Type::U64);
+  }
+  ir::Id bits = value.ids.front();
+  for (const ir::Id entry : value.ids) bits = kernel.ir().binary(ir::Op::Or, bits, entry);
+  return Value::scalar(value.type, bits);
+}
+
+void activate_where_nonzero(KernelBuilder& kernel, const SparseNode& node, const Grid& from) {
+  const Loop loop = begin_elements(kernel, from, {});
+  const Place place = element(kernel, from, {&loop.index, 1});
+  move_entries(kernel, from.element, [&](const auto& part) {
+    begin_if(kernel, any_nonzero(kernel, load(kernel, part(place))));
+    activate(kernel, node, {&loop.index, 1});
+    end_if(kernel);
+  });
+  end_loop(kernel);
+}
+
+void activate_like(KernelBuilder& kernel, const SparseNode& node, const SparseNode& model) {
+  const Loop cells = begin_active_cells(kernel, model, {}, {});
+  activate(kernel, node, {&cells.index, 1});
+  end_loop(kernel);
+  if (!node.tree->layout().is_list(node.id) || !model.tree->layout().is_list(model.id)) return;
+  const Loop lists = begin_active_cells(kernel, holder_of(node), {}, {});
+  truncate_list(kernel, node, {&lists.index, 1}, list_length(kernel, model, {&lists.index, 1}));
+  end_loop(kernel);
+}
+
+// Where one box of a packed field starts, in elements, if it is a single run of them.
+std::optional<std::int64_t> start_of_run(const std::vector<std::int64_t>& shape,
+                                         const Field::Boxes& box) {
+  std::int64_t start = 0;
+  bool has_rows = false;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    const std::int64_t corner = box.corners[axis];
+    if (corner < 0 || corner + box.extents[axis] > shape[axis]) return std::nullopt;
+    if (has_rows && box.extents[axis] != shape[axis]) return std::nullopt;
+    has_rows |= box.extents[axis] > 1;
+    start = (start * shape[axis]) + corner;
+  }
+  return start;
+}
+
+bool has_large_axis(const ir::Buffer& layout) {
+  return std::ranges::any_of(
+      layout.shape, [](std::int64_t extent) { return !std::in_range<std::int32_t>(extent); });
+}
+
 }  // namespace
 
 std::shared_ptr<Kernel> Field::kernel_for(Transfer kind) const {
   const std::lock_guard lock(context_->launch_mutex());
   auto& cached = transfers_[static_cast<std::size_t>(kind)];
-  if (!cached) cached = kind < Transfer::kRead ? build_transfer(kind) : build_access(kind);
-  return cached;
+  if (cached) return cached;
+  if (kind >= Transfer::kPackBoxes) return cached = build_box_transfer(kind);
+  return cached = kind < Transfer::kRead ? build_transfer(kind) : build_access(kind);
 }
 
 void Field::fill_by_kernel(std::span<const abi::Word> entries) {
@@ -98,23 +156,77 @@ void Field::transfer(Transfer kind, void* data, bool on_host) {
   kernel_for(kind)->launch({}, std::span(&array, 1), {});
 }
 
+void Field::transfer_boxes(Transfer kind, const Boxes& boxes, void* data) {
+  const bool packs = kind == Transfer::kPackBoxes;
+  std::int64_t elements = boxes.count;
+  for (const std::int64_t extent : boxes.extents) elements *= extent;
+  if (elements == 0) return;
+  const auto start = boxes.count == 1 ? start_of_run(layout_.shape, boxes) : std::nullopt;
+  const std::size_t size = std::size_t{layout_.components} * ir::byte_size(layout_.type);
+  if (start && is_packed_) {
+    const runtime::Address first = address() + (*start * size);
+    return packs ? context_->device().copy_to_host(data, first, elements * size)
+                 : context_->device().copy_from_host(first, data, elements * size);
+  }
+  if (start && !is_sparse() && elements * size == packed_bytes_)
+    return transfer(packs ? Transfer::kPack : Transfer::kUnpack, data, true);
+
+  std::array arrays{
+      ArrayView{.data = const_cast<std::int64_t*>(boxes.corners.data()), .row_stride = 1},
+      ArrayView{.data = data, .row_stride = element_.columns, .column_stride = 1}};
+  arrays[0].shape[0] = boxes.count;
+  arrays[0].strides[0] = layout_.rank;
+  arrays[1].shape[0] = elements;
+  arrays[1].strides[0] = layout_.components;
+  kernel_for(kind)->launch(std::vector<abi::Word>(boxes.extents.begin(), boxes.extents.end()),
+                           arrays, {});
+}
+
+std::shared_ptr<Kernel> Field::build_box_transfer(Transfer kind) const {
+  const bool packs = kind == Transfer::kPackBoxes;
+  KernelBuilder kernel(context_, packs ? "pack" : "unpack");
+  ir::Builder& ir = kernel.ir();
+  const Grid field = kernel.use_field(indexed_from_zero(), "field");
+  const Shape axes = Shape::vector(layout_.rank);
+  const Value extents = kernel.add_parameter(ir::Type::I32, axes);
+  const Grid corners = kernel.add_array(ir::Type::I64, 1, axes, false, "corners");
+  const Grid packed = kernel.add_array(layout_.type, 1, element_, false, "packed");
+  const Value zero = kernel.integer(ir::Type::I32, 0);
+  std::vector bounds{zero, Value::scalar(ir::Type::I32, ir.extent(corners.buffer, 0))};
+  for (std::uint32_t axis = 0; axis < layout_.rank; ++axis)
+    bounds.insert(bounds.end(), {zero, extents.entry(axis)});
+  const Loop loop = begin_ndrange(kernel, bounds, {});
+  Value position = loop.index.entry(0);
+  const Value corner = cast(kernel, load(kernel, detail::element(kernel, corners, {&position, 1})),
+                            has_large_axis(layout_) ? ir::Type::I64 : ir::Type::I32);
+  const Value within = gather(loop.index, axes, [](std::uint32_t axis) { return axis + 1; });
+  for (std::uint32_t axis = 0; axis < layout_.rank; ++axis) {
+    const Value rows = binary(kernel, Binary::kMultiply, position, extents.entry(axis));
+    position = binary(kernel, Binary::kAdd, rows, within.entry(axis));
+  }
+  const Value index = binary(kernel, Binary::kAdd, corner, within);
+  const Place own = detail::element(kernel, field, {&index, 1});
+  const Place outside = detail::element(kernel, packed, {&position, 1});
+  copy_element(kernel, packs ? outside : own, packs ? own : outside);
+  end_loop(kernel);
+  return kernel.finish();
+}
+
 std::shared_ptr<Field> Field::indexed_from_zero() const {
   ir::Buffer layout = layout_;
   layout.origin.clear();
   return std::make_shared<Field>(context_, std::move(layout), element_, binding_);
 }
 
-std::shared_ptr<Kernel> Field::build_copy(const Field& source) const {
+std::shared_ptr<Kernel> Field::build_copy(const Field& source, bool only_activates) const {
   KernelBuilder kernel(context_, "copy_from");
   const Grid to = kernel.use_field(indexed_from_zero(), "target");
   const Grid from = kernel.use_field(source.indexed_from_zero(), "source");
-  std::vector<Value> bounds;
-  for (const std::int64_t extent : layout_.shape)
-    bounds.insert(bounds.end(),
-                  {kernel.integer(ir::Type::I32, 0), kernel.integer(ir::Type::I32, extent)});
-  // Inactive cells are written too, or the source's values there would be lost.
-  const Loop loop =
-      is_sparse() ? begin_ndrange(kernel, bounds, {}) : begin_elements(kernel, to, {});
+  if (is_sparse() && source.is_sparse())
+    activate_like(kernel, node_of(binding_), node_of(source.binding_));
+  if (is_sparse() && !source.is_sparse()) activate_where_nonzero(kernel, node_of(binding_), from);
+  if (only_activates) return kernel.finish();
+  const Loop loop = begin_elements(kernel, to, {});
   const auto at = [&](const Grid& grid) { return detail::element(kernel, grid, {&loop.index, 1}); };
   copy_element(kernel, at(to), at(from));
   end_loop(kernel);
@@ -144,10 +256,11 @@ std::shared_ptr<Kernel> Field::build_transfer(Transfer kind) const {
   if (kind == Transfer::kFill || kind == Transfer::kFillAlike) {
     filling = kernel.add_parameter(layout_.type, kind == Transfer::kFill ? element_ : Shape{});
   } else {
-    const bool large = std::ranges::any_of(
-        layout_.shape, [](std::int64_t extent) { return !std::in_range<std::int32_t>(extent); });
-    packed = kernel.add_array(layout_.type, layout_.rank, element_, large, "packed");
+    packed =
+        kernel.add_array(layout_.type, layout_.rank, element_, has_large_axis(layout_), "packed");
   }
+  if (kind == Transfer::kUnpack && is_sparse())
+    activate_where_nonzero(kernel, node_of(binding_), packed);
   const Loop loop = begin_elements(kernel, field, {});
   const auto at = [&](const Grid& grid) { return detail::element(kernel, grid, {&loop.index, 1}); };
   if (kind == Transfer::kFill) store(kernel, at(field), filling);

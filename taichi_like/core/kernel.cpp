@@ -238,6 +238,7 @@ struct Kernel::State {
 
   void run_sparse(SparseMemory& memory, std::span<const abi::Word> params,
                   std::span<const ArrayView> arrays, abi::Word random_key, Transcript& transcript) {
+    const SparseMemory::Pin pin(memory);
     std::optional<std::size_t> task = 0;
     try {
       while (task) {

@@ -1,6 +1,8 @@
 #include "taichi_like/core/settings_parser.h"
 
 #include <fmt/format.h>
+#include <pwd.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -118,7 +120,19 @@ struct Entry {
   std::int64_t integer() const { return require(parse_integer(normalized(text)), "an integer"); }
   double number() const { return require(parse_number(normalized(text)), "a number such as 0.5"); }
 
-  std::string path() const { return text; }
+  // No shell has seen a path from a program or a file of variables, so its ~ is still there.
+  std::string path() const {
+    if (!text.starts_with('~')) return text;
+    const std::size_t end = std::min(text.find('/'), text.size());
+    const char* home = end == 1 ? std::getenv("HOME") : nullptr;
+    if (home == nullptr) {
+      const passwd* user =
+          end == 1 ? getpwuid(getuid()) : getpwnam(text.substr(1, end - 1).c_str());
+      if (user == nullptr) reject("a path whose ~ stands for the home of a known user");
+      home = user->pw_dir;
+    }
+    return home + text.substr(end);
+  }
 
   int count() const {
     const std::int64_t value = integer();

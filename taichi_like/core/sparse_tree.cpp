@@ -4,12 +4,13 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <functional>
 #include <limits>
 #include <stdexcept>
 #include <utility>
 
+#include "runtime/cpu/host_resources.h"
 #include "runtime/memory/byte_size.h"
-#include "taichi_like/core/context.h"
 
 namespace taichi_like::detail {
 namespace {
@@ -107,6 +108,7 @@ std::shared_ptr<Field> SparseTree::handle(NodeId node, Role role) {
     shape = {layout_.most_blocks(layout_[node].pool), layout_[node].cells};
   ir::Buffer cells = logical_layout(ir::Type::I32, shape, element);
   cells.trusted = true;  // its accesses are commands, which no pass may treat as memory
+  cells.lists_cells = role == Role::kListing;
   auto made =
       std::make_shared<Field>(context_, std::move(cells), element,
                               FieldBinding{counters_, 0, nullptr, shared_from_this(), node, role});
@@ -136,6 +138,8 @@ std::int64_t SparseTree::blocks_for_all_cells(NodeId pool) const {
 // All columns move or none does.
 void SparseTree::resize(NodeId pool, std::int64_t blocks) {
   runtime::Device& device = context_->device();
+  // The rest is zero, and copying it would make it resident.
+  const std::int64_t kept = blocks_.contains(pool) ? blocks_ever_used(pool) : 0;
   auto moved = columns_;
   for (std::size_t id = 0; id < moved.size(); ++id) {
     const sparse::Column& column = layout_.columns()[id];
@@ -146,20 +150,60 @@ void SparseTree::resize(NodeId pool, std::int64_t blocks) {
       throw OutOfMemoryError(
           fmt::format("no memory for more active cells of {}: {}", describe(pool), error.what()));
     }
-    if (columns_[id])
-      device.copy(moved[id]->address(), columns_[id]->address(), columns_[id]->size());
+    if (kept != 0)
+      device.copy(moved[id]->address(), columns_[id]->address(), bytes_of(column, kept));
   }
   columns_ = std::move(moved);
   blocks_[pool] = blocks;
 }
 
+std::int64_t SparseTree::first_size(NodeId pool) const {
+  if (pool == sparse::kRoot) return 1;
+  return std::min(kFirstBlock + (kFirstPoolBytes / layout_.block_bytes(pool)),
+                  blocks_for_all_cells(pool));
+}
+
 void SparseTree::allocate_columns() {
-  columns_.resize(layout().columns().size());
+  if (columns_.size() != layout().columns().size()) {
+    columns_.resize(layout_.columns().size());
+    context_->track_spare(shared_from_this());
+  }
   for (NodeId id = 0; id < layout_.size(); ++id) {
-    if (layout_[id].pool != id || blocks_.contains(id)) continue;
-    const std::int64_t wanted =
-        id == sparse::kRoot ? 0 : kFirstBlock + (kFirstPoolBytes / layout_.block_bytes(id));
-    resize(id, id == sparse::kRoot ? 1 : std::min(wanted, blocks_for_all_cells(id)));
+    if (layout_[id].pool == id && !blocks_.contains(id)) resize(id, first_size(id));
+  }
+}
+
+std::int64_t SparseTree::used_blocks(NodeId pool) const {
+  return pool == sparse::kRoot ? 1 : read_counters()[position(pool, Counter::kUsed)];
+}
+
+// Freed blocks go behind the used ones in the pool's order, whose entries are zero past the last
+// block that has ever moved.
+std::int64_t SparseTree::blocks_ever_used(NodeId pool) const {
+  constexpr std::int64_t kEntriesAtOnce = 1 << 18;
+  const std::int64_t used = used_blocks(pool);
+  std::vector<std::int32_t> order;
+  for (std::int64_t end = blocks_.at(pool) - kFirstBlock; end > used; end -= std::ssize(order)) {
+    order.resize(std::min(end - used, kEntriesAtOnce));
+    const runtime::Address first =
+        columns_[layout_[pool].order]->address() + ((end - order.size()) * sizeof(std::int32_t));
+    context_->device().copy_to_host(order.data(), first, order.size() * sizeof(std::int32_t));
+    const auto last = std::find_if(order.rbegin(), order.rend(), std::identity{});
+    if (last != order.rend()) return kFirstBlock + end - (last - order.rbegin());
+  }
+  return kFirstBlock + used;
+}
+
+void SparseTree::release_spare() {
+  if (pins_ != 0) return;
+  for (const auto& [pool, blocks] : blocks_) {
+    if (blocks <= first_size(pool)) continue;
+    const std::int64_t needed = std::max(blocks_ever_used(pool), first_size(pool));
+    try {
+      if (needed < blocks - (blocks / 4)) resize(pool, needed);
+    } catch (const OutOfMemoryError&) {
+      continue;  // there is no room to move into
+    }
   }
 }
 
@@ -199,27 +243,34 @@ std::vector<NodeId> SparseTree::take_flags(Counter flag) {
   return pools;
 }
 
+double SparseTree::reserve_share(std::int64_t used_bytes, std::size_t free_bytes) const {
+  const MemoryStats stats = context_->device().memory_stats();
+  const std::size_t below_cap = stats.cap_bytes - std::min(stats.cap_bytes, stats.in_use_bytes);
+  const auto left = static_cast<double>(std::min(below_cap, free_bytes));
+  const Settings& settings = context_->settings();
+  if (settings.device_memory_gb || settings.device_memory_fraction) return left / 2;
+  if (context_->cpu() != nullptr) return left / 8;
+  return std::min(left / 8, std::max(kUsualReserveBytes, static_cast<double>(used_bytes)));
+}
+
 void SparseTree::reserve(NodeId pool, double blocks, bool may_recycle) {
   allocate_columns();
-  const std::int64_t used = kFirstBlock + read_counters()[position(pool, Counter::kUsed)];
+  const std::int64_t used = kFirstBlock + used_blocks(pool);
   const std::int64_t free = blocks_.at(pool) - used;
-  const auto block_bytes = static_cast<double>(layout_.block_bytes(pool));
-  const MemoryStats stats = context_->device().memory_stats();
-  const Settings& settings = context_->settings();
-  double share =
-      static_cast<double>(stats.cap_bytes - std::min(stats.cap_bytes, stats.in_use_bytes)) / 2;
-  if (!settings.device_memory_gb && !settings.device_memory_fraction) {
-    const double usual =
-        context_->cpu() != nullptr
-            ? share
-            : std::max(kUsualReserveBytes, static_cast<double>(used) * block_bytes);
-    share = std::min(share / 4, usual);
-  }
+  const std::int64_t block_bytes = layout_.block_bytes(pool);
   const std::int64_t most =
       may_recycle || may_hold_dead_blocks_ ? layout_.most_blocks(pool) : blocks_for_all_cells(pool);
   blocks = std::min(blocks, static_cast<double>(most - used));
-  const double affordable = share / block_bytes;
-  if (static_cast<double>(free) >= std::min(blocks, affordable / 2)) return;
+  double affordable = 0;
+  const auto suffices = [&](std::size_t free_bytes) {
+    affordable = reserve_share(used * block_bytes, free_bytes) / static_cast<double>(block_bytes);
+    return static_cast<double>(free) >= std::min(blocks, affordable / 2);
+  };
+  // The system is asked only if the cap's share is not enough, since that takes far longer.
+  if (suffices(std::numeric_limits<std::size_t>::max())) return;
+  if (context_->cpu() != nullptr &&
+      suffices(std::min(runtime::free_host_bytes(), runtime::free_address_bytes())))
+    return;
   // At least half again, so that many small launches move the pool only a few times.
   auto extra = static_cast<std::int64_t>(
       std::min(std::max(blocks, static_cast<double>(used) / 2), affordable));

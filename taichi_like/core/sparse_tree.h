@@ -9,13 +9,14 @@
 #include <vector>
 
 #include "codegen/sparse/lower_sparse.h"
+#include "taichi_like/core/context.h"
 #include "taichi_like/core/field.h"
 
 namespace taichi_like::detail {
 
 namespace sparse = codegen::sparse;
 
-class SparseTree : public std::enable_shared_from_this<SparseTree> {
+class SparseTree final : public SpareMemory, public std::enable_shared_from_this<SparseTree> {
  public:
   using NodeId = sparse::NodeId;
 
@@ -49,6 +50,12 @@ class SparseTree : public std::enable_shared_from_this<SparseTree> {
   bool grow_if_short();
   // Throws OutOfMemoryError if writes were lost for lack of blocks.
   void require_no_failure();
+  // The blocks that a loop over the pool visits.
+  std::int64_t used_blocks(NodeId pool) const;
+  // Between these two, a launch holds the pools' addresses, and counts on their room.
+  void pin() { ++pins_; }
+  void unpin() { --pins_; }
+  void release_spare() override;
 
  private:
   using Counters = std::vector<std::int32_t>;
@@ -57,6 +64,9 @@ class SparseTree : public std::enable_shared_from_this<SparseTree> {
   void allocate_columns();
   void resize(NodeId pool, std::int64_t blocks);
   void grow(NodeId pool);
+  std::int64_t first_size(NodeId pool) const;
+  std::int64_t blocks_ever_used(NodeId pool) const;
+  double reserve_share(std::int64_t used_bytes, std::size_t free_bytes) const;
   Counters read_counters() const;
   std::vector<NodeId> take_flags(sparse::Counter flag);
   std::int64_t blocks_for_all_cells(NodeId pool) const;
@@ -74,6 +84,7 @@ class SparseTree : public std::enable_shared_from_this<SparseTree> {
   std::vector<std::shared_ptr<runtime::Allocation>> columns_;
   std::map<NodeId, std::int64_t> blocks_;  // of each pool, those never handed out included
   bool may_hold_dead_blocks_ = false;
+  int pins_ = 0;
 };
 
 }  // namespace taichi_like::detail

@@ -54,6 +54,19 @@ SparseNode node_of(const FieldBinding& field) {
   return {field.tree, field.tree->layout()[field.node].parent};
 }
 
+SparseNode holder_of(const SparseNode& lists) {
+  const sparse::Tree& tree = lists.tree->layout();
+  return {lists.tree, tree[tree[lists.id].parent].parent};
+}
+
+Value cell_in_slot(KernelBuilder& kernel, const SparseNode& node, const Value& slot) {
+  const Value per_block = kernel.integer(Type::I32, node.tree->layout()[node.id].cells);
+  const Value place = generate(Type::I32, Shape::vector(2), [&](std::uint32_t k) {
+    return kernel.ir().binary(k == 0 ? Op::FloorDiv : Op::Mod, slot.ids[0], per_block.ids[0]);
+  });
+  return load(kernel, cell_of(kernel, node, Role::kListing, {&place, 1}));
+}
+
 Loop begin_active_cells(KernelBuilder& kernel, const SparseNode& node,
                         const std::vector<std::int64_t>& origin, LoopOptions options) {
   ir::Builder& ir = kernel.ir();
@@ -66,22 +79,16 @@ Loop begin_active_cells(KernelBuilder& kernel, const SparseNode& node,
   const std::int64_t cells = node.tree->layout()[node.id].cells;
   const Value per_block = kernel.integer(Type::I32, cells);
   const Value blocks = load(kernel, cell_of(kernel, node, Role::kBlocks, {}));
-  const auto apply = [&](Op op, ir::Id value) {
-    return Value::scalar(Type::I32, ir.binary(op, value, per_block.ids[0]));
-  };
   Loop loop;
-  Value place;
+  Value found;
   if (cells >= kShortestRow) {
     loop = begin_ndrange(kernel, std::array{zero, blocks, zero, per_block}, options);
-    place = loop.index;
+    found = load(kernel, cell_of(kernel, node, Role::kListing, {&loop.index, 1}));
   } else {
-    loop = begin_ndrange(kernel, std::array{zero, apply(Op::Mul, blocks.ids[0])}, options);
-    const ir::Id cell = loop.index.ids[0];
-    place = {Type::I32,
-             Shape::vector(2),
-             {apply(Op::FloorDiv, cell).ids[0], apply(Op::Mod, cell).ids[0]}};
+    const ir::Id slots = ir.binary(Op::Mul, blocks.ids[0], per_block.ids[0]);
+    loop = begin_ndrange(kernel, std::array{zero, Value::scalar(Type::I32, slots)}, options);
+    found = cell_in_slot(kernel, node, loop.index);
   }
-  const Value found = load(kernel, cell_of(kernel, node, Role::kListing, {&place, 1}));
   ir.begin_if(ir.unary(Op::Not, ir.cast(Type::U1, found.ids[0])));
   ir.continue_in(loop.id);
   ir.end_if();
@@ -137,14 +144,17 @@ void deactivate(KernelBuilder& kernel, const SparseNode& node, std::span<const V
         kernel.integer(Type::I32, 0));
 }
 
+void truncate_list(KernelBuilder& kernel, const SparseNode& node, std::span<const Value> index,
+                   const Value& length) {
+  store(kernel, list_of(kernel, node, index), length);
+}
+
 void deactivate_all(KernelBuilder& kernel, const SparseNode& node) {
   const sparse::Tree& tree = node.tree->layout();
   const sparse::Node& at = tree[node.id];
   const bool is_list = tree.is_list(node.id);
   if (is_list || (at.limit == 0 && (at.kind == Kind::kPointer || at.kind == Kind::kBitmasked))) {
-    const Loop loop =
-        begin_active_cells(kernel, {node.tree, is_list ? tree[at.parent].parent : node.id}, {}, {});
-
+    const Loop loop = begin_active_cells(kernel, is_list ? holder_of(node) : node, {}, {});
     deactivate(kernel, node, {&loop.index, 1});
     return end_loop(kernel);
   }

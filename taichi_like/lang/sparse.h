@@ -25,6 +25,11 @@ SparseNode node_of(const FieldBinding& field);
 Loop begin_active_cells(KernelBuilder& kernel, const SparseNode& node,
                         const std::vector<std::int64_t>& origin, LoopOptions options);
 
+// The node whose cells hold a dynamic node's lists.
+SparseNode holder_of(const SparseNode& lists);
+// The activity, and then the index, of the `slot`-th cell that a loop over the node looks at.
+Value cell_in_slot(KernelBuilder& kernel, const SparseNode& node, const Value& slot);
+
 // Notes that a loop's indices are those of a field with this origin.
 void note_origin(KernelBuilder& kernel, const Loop& loop, std::span<const std::int64_t> origin);
 // A node's cells count from zero, and programs subtract a field's offset themselves. But where
@@ -37,6 +42,9 @@ Value is_active(KernelBuilder& kernel, const SparseNode& node, std::span<const V
 void activate(KernelBuilder& kernel, const SparseNode& node, std::span<const Value> index);
 // For a dynamic node, this empties a list, whose index has no entry for the list's own axis.
 void deactivate(KernelBuilder& kernel, const SparseNode& node, std::span<const Value> index);
+// Drops the cells of a list from `length` on.
+void truncate_list(KernelBuilder& kernel, const SparseNode& node, std::span<const Value> index,
+                   const Value& length);
 // Top-level loops that deactivate every cell at or below a node.
 void deactivate_all(KernelBuilder& kernel, const SparseNode& node);
 

@@ -81,7 +81,8 @@ TEST_P(Arithmetic, AgreesWithTheFolder) {
       for (const int k : {0, 1})
         std::memcpy(&memory[k][i * byte_size(type)], &operands_at(i)[k].bits, byte_size(type));
     }
-    const abi::CpuTask task = jit.load(backend.compile(module, plan), plan.symbols).front();
+    const Jit::Loaded loaded = jit.load(backend.compile(module, plan), plan.symbols);
+    const abi::CpuTask task = loaded.tasks.front();
     task(arguments.data(), 0, task(arguments.data(), 0, 0, nullptr), nullptr);
 
     auto results = memory.begin() + 2;

@@ -31,7 +31,7 @@ Outcome run(const std::string& code, std::int32_t argument) {
   words[plan.layout.address(0)] = reinterpret_cast<abi::Word>(&outcome.result);
   Jit jit;
   jit.load(Backend(host_target()).compile(module, plan), plan.symbols)
-      .front()(words.data(), 0, 0, nullptr);
+      .tasks.front()(words.data(), 0, 0, nullptr);
   return outcome;
 }
 

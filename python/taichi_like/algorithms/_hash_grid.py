@@ -45,6 +45,8 @@ class HashGrid:
     a query, but any radius gives the right points.
     """
 
+    _is_state = True  # for checkpoints: a program need not build it at every step
+
     def __init__(self, capacity: int, cell_size: float, dim: int = 3, dtype: Any = float) -> None:
         self.capacity = checked_count(capacity, "a hash grid's capacity", 1, _MOST_POINTS)
         self.dim = checked_count(dim, "a hash grid's dim", 1, 3)

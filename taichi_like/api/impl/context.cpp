@@ -12,7 +12,7 @@ const Settings& Context::settings() const { return state_->settings(); }
 
 const DeviceInfo& Context::device_info() const { return state_->device().info(); }
 
-MemoryStats Context::memory_stats() const { return state_->device().memory_stats(); }
+MemoryStats Context::memory_stats() const { return state_->memory_stats(); }
 
 void Context::sync() const {
   try {
@@ -22,6 +22,6 @@ void Context::sync() const {
   }
 }
 
-void Context::empty_cache() const { state_->device().empty_cache(); }
+void Context::empty_cache() const { state_->empty_cache(); }
 
 }  // namespace taichi_like

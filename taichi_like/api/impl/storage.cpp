@@ -41,13 +41,7 @@ void copy_between_contexts(Field& target, Field& source) {
   Recording::forbid("a copy between two contexts", "copy before the capture, or between replays");
   std::vector<std::byte> staged(source.packed_bytes());
   source.copy_to_host(staged.data());
-  if (!target.is_sparse()) return target.copy_from_host(staged.data());
-  // A copy from the host would leave out the inactive cells.
-  const ir::Buffer& layout = target.layout();
-  Field dense(target.context(), packed_layout(layout.type, layout.shape, target.element()),
-              target.element(), "copy_from");
-  dense.copy_from_host(staged.data());
-  target.copy_from(dense);
+  target.copy_from_host(staged.data());
 }
 
 }  // namespace

@@ -17,7 +17,7 @@ using runtime::ScatterCopy;
 constexpr int kFixedShares = 16;
 
 struct CpuCode final : Code {
-  std::vector<abi::CpuTask> tasks;
+  codegen::Jit::Loaded loaded;
 };
 
 codegen::Simd simd_of(CpuSimd setting) {
@@ -100,12 +100,17 @@ class CpuExecutor final : public Executor {
       : Executor(context, codegen::host_target(simd_of(context.settings().cpu_simd))),
         threads_(context.cpu()->threads()),
         scatter_(threads_, options().fixed_order ? kFixedShares : threads_.size()) {}
+  ~CpuExecutor() override { loaded_.clear(); }  // while the JIT is still there
+
+  std::size_t spare_bytes() const override { return scatter_.resident_bytes(); }
+  void release_spare() override { scatter_.release(); }
 
   void run(Launch& launch) override {
+    scatter_.count_launch();
     CpuSink sink(launch.variant.module.signature, launch.is_interruptible);
     launch.arguments[abi::kMessagesWord] =
         runtime::address_of(static_cast<abi::MessageSink*>(&sink));
-    const auto& code = static_cast<const CpuCode&>(*launch.variant.code);
+    const auto& code = static_cast<const CpuCode&>(*launch.variant.code).loaded;
     const runtime::FlushDenormals flush;
     run_tasks(launch, [&](std::size_t k) {
       // This runs a serial task, and only measures a parallel one.
@@ -201,7 +206,7 @@ class CpuExecutor final : public Executor {
 
   std::unique_ptr<Code> load(const Variant& variant, const std::string& compiled) override {
     auto code = std::make_unique<CpuCode>();
-    code->tasks = jit_.load(compiled, variant.plan.symbols);
+    code->loaded = jit_.load(compiled, variant.plan.symbols);
     return code;
   }
 

@@ -41,8 +41,8 @@ class Warnings {
   std::set<std::string> shown_;
 };
 
-// A sparse loop takes the blocks of a pool in the order of their activation. Random numbers go by
-// the iteration, so they follow that order, as does all that a serial loop carries along.
+// A sparse loop takes the blocks of a pool in the order of their activation. All that a serial
+// loop carries along follows that order.
 void warn_of_sparse_orders(const Context& context, const ir::Module& m,
                            std::span<const FieldBinding> fields) {
   std::set<ir::BufferId> listings;
@@ -57,11 +57,8 @@ void warn_of_sparse_orders(const Context& context, const ir::Module& m,
   Warnings warnings(context, m);
   for (ir::Id top = 0; top < m.size(); top = m.next(top)) {
     bool is_sparse = false;
-    for (ir::Id id = top; id < m.next(top); ++id) {
+    for (ir::Id id = top; id < m.next(top); ++id)
       is_sparse |= m.op(id) == ir::Op::Load && listings.contains(m[id].ref);
-      if (is_sparse && m.op(id) == ir::Op::Random)
-        warnings.add(id, "it draws in a loop over a sparse layout; hash the cell's index instead");
-    }
     if (is_sparse && m.op(top) != ir::Op::Parallel) {
       warnings.add(top,
                    "this serial loop takes a sparse layout's blocks in the order of their "

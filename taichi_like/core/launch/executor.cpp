@@ -48,8 +48,8 @@ void Executor::note_time(Launch& launch, std::size_t task, double seconds) {
       planned.loop == ir::kNoId
           ? "serial"
           : fmt::format("loop at line {}", variant.module[planned.task].location.line);
-  context_.profile().push_back(
-      {variant.module.signature.name, fmt::format("task {}, {}", task, what), seconds});
+  context_.profile().add({variant.module.signature.name, fmt::format("task {}, {}", task, what)},
+                         seconds);
 }
 
 std::string Executor::tuning_key(const Variant& variant) const {
@@ -71,21 +71,17 @@ std::string Executor::machine_code(const Variant& variant, const std::string& te
 }
 
 void Executor::compile(Variant& variant) {
-  const Code& code = code_for(variant);
-  connect(variant);
-  variant.code = &code;
-}
-
-const Code& Executor::code_for(const Variant& variant) {
   std::string text = ir::print(variant.module);
   if (context_.settings().print_ir) {
     context_.write_output("// kernel " + variant.module.signature.name + "\n" + text);
   }
   for (const codegen::TaskLaunch& task : variant.plan.tasks)
     text += fmt::format("{} {}\n", task.block_size, task.any_block);
-  if (const auto found = loaded_.find(text); found != loaded_.end()) return *found->second;
-  auto code = load(variant, machine_code(variant, text));
-  return *loaded_.emplace(std::move(text), std::move(code)).first->second;
+  auto [code, token] = loaded_.lease(codegen::digest(text),
+                                     [&] { return load(variant, machine_code(variant, text)); });
+  connect(variant);
+  variant.code = code;
+  variant.lease = std::move(token);
 }
 
 }  // namespace taichi_like::detail

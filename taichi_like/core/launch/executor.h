@@ -6,7 +6,6 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <unordered_map>
 
 #include "codegen/backend.h"
 #include "codegen/disk_cache.h"
@@ -15,14 +14,10 @@
 #include "runtime/cuda/cuda_graph.h"
 #include "taichi_like/core/context.h"
 #include "taichi_like/core/launch/array_traits.h"
+#include "taichi_like/core/launch/loaded_code.h"
 #include "taichi_like/core/launch/messages.h"
 
 namespace taichi_like::detail {
-
-// Loaded machine code, of a type that only its executor knows.
-struct Code {
-  virtual ~Code() = default;
-};
 
 // A kernel lowered for one kind of array arguments.
 struct Variant {
@@ -35,6 +30,7 @@ struct Variant {
   std::vector<abi::Word> arguments;  // with the fields' addresses filled in
   std::size_t scratch_bytes = 0;
   const Code* code = nullptr;                     // owned by the executor
+  std::shared_ptr<const void> lease;              // keeps that loaded
   std::shared_ptr<const ir::Signature> messages;  // for a GPU's log, which may outlive this
 };
 
@@ -76,6 +72,9 @@ class Executor {
   virtual void collect(Transcript& /*transcript*/) {}
   // Whether there may ever be anything to collect.
   virtual bool has_log() const { return false; }
+  // Memory outside the device's pool that it keeps between launches.
+  virtual std::size_t spare_bytes() const { return 0; }
+  virtual void release_spare() {}
 
  protected:
   Executor(Context& context, codegen::Target target);
@@ -100,17 +99,15 @@ class Executor {
   }
 
   Context& context_;
+  LoadedCode loaded_;  // by the IR and the blocks' sizes
 
  private:
-  const Code& code_for(const Variant& variant);
   std::string machine_code(const Variant& variant, const std::string& text);
   void note_time(Launch& launch, std::size_t task, double seconds);
 
   codegen::Backend backend_;
   codegen::PassOptions options_;
   std::optional<codegen::DiskCache> disk_;
-  std::unordered_map<std::string, std::unique_ptr<Code>>
-      loaded_;  // by the IR and the blocks' sizes
 };
 
 std::shared_ptr<Executor> make_cpu_executor(Context& context);

@@ -14,6 +14,22 @@ namespace taichi_like::detail {
 // All but the constructor needs the launch mutex.
 class SparseMemory {
  public:
+  // While it lives, a shortage of memory does not shrink the kernel's pools.
+  class Pin {
+   public:
+    explicit Pin(const SparseMemory& memory) : memory_(memory) {
+      for (const auto& [layout, tree] : memory_.trees_) tree->pin();
+    }
+    ~Pin() {
+      for (const auto& [layout, tree] : memory_.trees_) tree->unpin();
+    }
+    Pin(const Pin&) = delete;
+    Pin& operator=(const Pin&) = delete;
+
+   private:
+    const SparseMemory& memory_;
+  };
+
   // Lowers a normalised module's sparse accesses, and adds the fields that this takes.
   SparseMemory(ir::Module& module, std::vector<FieldBinding>& fields);
 

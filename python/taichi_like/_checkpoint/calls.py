@@ -1,0 +1,92 @@
+"""`ti.save` and `ti.load`."""
+
+import os
+import warnings
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from taichi_like import _core, _runtime
+from taichi_like._checkpoint import archive, kinds
+from taichi_like._checkpoint.kinds import Kind
+from taichi_like._checkpoint.loader import Loader
+from taichi_like._checkpoint.saver import Saver
+from taichi_like._errors import BadValueError, TaichiRuntimeTypeError
+from taichi_like._files import PathLike, replacing
+from taichi_like._scope import require_python_scope, user_frame, user_location
+
+_State = TypeVar("_State")
+
+
+def save(path: PathLike, state: Any, *, skip: Iterable[str] = ()) -> None:
+    """Writes a checkpoint: the state, and where `ti.random` has got to.
+
+    `state` is a dict of fields, ndarrays and numbers, or a data-oriented object. `skip` names parts
+    to leave out, as in "solver.scratch". The file is an .npz, and is complete or absent.
+    """
+    skipped = _begin("ti.save", path, state, skip)
+    saver = Saver(skipped)
+    tree = saver.describe_state(state)
+    require_known(skipped - saver.skipped)
+    if saver.doubtful:
+        warnings.warn(
+            f"the checkpoint leaves out {', '.join(saver.doubtful)}: keep what changes in fields, "
+            "arrays or numbers, and name the rest in skip=",
+            stacklevel=user_frame()[1],
+        )
+    if saver.spread:
+        return kinds.Spread.job.save(path, saver, tree)
+    manifest = {"random": _runtime.current_context().random_counter(), "state": tree}
+    return write_file(path, manifest, saver.members.all.values())
+
+
+def write_file(path: PathLike, manifest: dict[str, Any], members: Iterable[archive.Member]) -> None:
+    with replacing(path, durable=True) as draft, open(draft, "wb") as file:
+        archive.write(file, manifest, members)
+
+
+def load(path: PathLike, state: _State, *, skip: Iterable[str] = (), strict: bool = True) -> _State:
+    """Restores a state that is made like the saved one, and returns it.
+
+    Fields and arrays are filled, and numbers are replaced in the dict or the object. `skip` names
+    parts to leave as they are. Without `strict`, parts that only one side has are ignored. A file
+    that is damaged, foreign or of another state raises CheckpointError, and changes nothing.
+    """
+    skipped = _begin("ti.load", path, state, skip)
+    if any(isinstance(part, kinds.Spread) for part in kinds.grids_in(state)):
+        kinds.Spread.job.load(path, state, skipped, strict)
+        return state
+    with open(path, "rb") as file:
+        reader = archive.Reader(file, os.fsdecode(path))
+        reader.check()
+        loader = Loader(reader, skipped, strict)
+        with reader.expecting_format():
+            loader.plan_state(reader.manifest["state"], state)
+            counter = int(reader.manifest["random"]) % 2**64
+        require_known(skipped - loader.skipped)
+        loader.run()
+    _runtime.current_context().set_random_counter(counter)
+    return state
+
+
+def _begin(call: str, path: Any, state: Any, skip: Iterable[str]) -> set[str]:
+    require_python_scope(call)
+    _core.forbid_in_capture(call, "call it before or after")
+    if not isinstance(path, str | os.PathLike):
+        raise TaichiRuntimeTypeError(
+            f"{user_location()}: {call} takes a path and then the state, not first a "
+            f"{type(path).__name__}"
+        )
+    if kinds.kind_of(state) not in (Kind.DICT, Kind.OBJECT):
+        raise TaichiRuntimeTypeError(
+            f'{user_location()}: {call} takes a dict, as in {{"x": x}}, or a data-oriented object, '
+            f"not a {type(state).__name__}"
+        )
+    _runtime.sync()  # a GPU's fault must not end up in a file, or be blamed on one
+    return {skip} if isinstance(skip, str) else set(skip)
+
+
+def require_known(unused_skips: set[str]) -> None:
+    if unused_skips:
+        raise BadValueError(
+            f"{user_location()}: skip names `{min(unused_skips)}`, but the state has no such part"
+        )

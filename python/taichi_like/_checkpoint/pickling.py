@@ -1,0 +1,260 @@
+"""Pickles and deep copies of fields, ndarrays and the nodes of their layouts.
+
+A pickle names only `taichi_like.unpickle` and holds plain data, so that it outlives this module.
+"""
+
+import copy
+import importlib
+import io
+import pickle
+import sys
+import weakref
+from typing import Any
+
+from taichi_like import _dtypes
+from taichi_like._checkpoint import archive, cells
+from taichi_like._checkpoint.loader import Loader
+from taichi_like._checkpoint.saver import Saver
+from taichi_like._compound import MatrixType, value_type
+from taichi_like._dense import Dense
+from taichi_like._errors import CheckpointError
+from taichi_like._field import Field, Layout, MatrixField, ScalarField, _EntryField
+from taichi_like._ndarray import Ndarray, ndarray
+from taichi_like._scope import require_python_scope, user_location
+from taichi_like._snode import FieldsBuilder, SNode, axes, root
+from taichi_like._struct import StructType
+from taichi_like._struct_field import StructField
+
+_PICKLE_VERSION = 1
+_DERIVATIVES = ("grad", "dual")
+
+Recipe = tuple[Any, ...]  # a word that says what to make, and then what from
+
+
+def unpickle(version: int, what: str, *parts: Any) -> Any:
+    """What `pickle` calls to make a field, an ndarray or a node again."""
+    if version > _PICKLE_VERSION:
+        raise CheckpointError(
+            f"{user_location()}: this pickle has format version {version}, and this release reads "
+            f"up to {_PICKLE_VERSION}: upgrade taichi_like"
+        )
+    return _MAKERS[what](*parts)
+
+
+unpickle.__module__ = "taichi_like"
+
+
+def _reduce(thing: Any) -> tuple[Any, ...]:
+    require_python_scope("copying or pickling a field")
+    return unpickle, (_PICKLE_VERSION, *_recipe(thing))
+
+
+def _recipe(thing: Any, with_values: bool = True) -> Recipe:
+    if isinstance(thing, SNode):
+        return _node_recipe(thing)
+    if isinstance(thing, StructType):
+        return _struct_type_recipe(thing)
+    if isinstance(thing, _SparseLayout):
+        return thing.recipe()
+    if isinstance(thing, StructField):
+        return "struct_field", thing._member_fields, thing._struct_type
+    if isinstance(thing, _EntryField):
+        return "entry", thing._whole, thing._entry
+    if isinstance(thing, Ndarray):
+        values = thing._host_copy() if with_values else None
+        return "ndarray", str(thing.dtype), thing._element, thing.shape, values, thing.grad
+    if thing._is_derivative and (primal := thing._primal()) is not None:
+        return "attribute", primal, "grad" if vars(primal).get("grad") is thing else "dual"
+    if thing._snode and (path := cells.sparse_path(thing.snode)):
+        thing._storage  # noqa: B018 - reading it raises if the field was destroyed
+        return _SparseLayout.of(path[0]).recipe_of(thing)
+    places = {
+        name: (part.snode._parent, part.snode._offset, part._host_copy() if with_values else None)
+        for name, part in _with_derivatives(thing).items()
+    }
+    return "field", _field_facts(thing), places
+
+
+def _with_derivatives(field: Field) -> dict[str, Field]:
+    """Those of them that have a place."""
+    parts = {"": field, **{name: vars(field).get(name) for name in _DERIVATIVES}}
+    return {name: part for name, part in parts.items() if part is not None and part._snode}
+
+
+def _field_facts(field: Field) -> tuple[Any, ...]:
+    return str(field.dtype), field._element, field._name, field._entries_apart, field._member_path
+
+
+def _unplaced(
+    dtype: str, element: tuple[int, ...], name: str, entries_apart: bool, path: tuple[str, ...]
+) -> Field:
+    kind = MatrixField if element else ScalarField
+    layout = Layout.SOA if entries_apart else Layout.AOS
+    field = kind(getattr(_dtypes, dtype), element, name=name, layout=layout)
+    field._member_path = path
+    return field
+
+
+def _make_field(facts: tuple[Any, ...], places: dict[str, Any]) -> Field:
+    field = _unplaced(*facts)
+    for name, (node, offset, values) in places.items():
+        part = getattr(field, name) if name else field
+        part._put(node, offset or None, shares_memory=False)
+        if values is not None:
+            part._copy_from_host(values)
+    return field
+
+
+def _make_ndarray(dtype: str, element: Any, shape: Any, values: Any, grad: Any) -> Ndarray:
+    array = ndarray(value_type(getattr(_dtypes, dtype), element), shape)
+    if values is not None:
+        array._copy_from_host(values)
+    array.grad = grad
+    return array
+
+
+def _node_facts(node: SNode) -> tuple[Any, ...]:
+    return node._kind, node._axes, node._sizes, node._chunk
+
+
+def _add_node(parent: SNode, kind: str, numbers: Any, sizes: Any, chunk: int) -> SNode:
+    return parent._add(kind, axes(*numbers), sizes, chunk)
+
+
+def _node_recipe(node: SNode) -> Recipe:
+    if node._parent is None:
+        return ("root",) if node is root else ("builder",)
+    if node._kind == "place":
+        for field in node._root._fields:
+            if field.snode is node:
+                return "attribute", field, "snode"
+        raise pickle.PicklingError(f"{user_location()}: the field of {node} is gone")
+    if path := cells.sparse_path(node):
+        node._native()  # raises if it was destroyed
+        return _SparseLayout.of(path[0]).recipe_of(node)
+    return "node", node._parent, *_node_facts(node)
+
+
+class _SparseLayout:
+    """A sparse node with all below it. They travel as one, since a layout in use cannot grow."""
+
+    # A pickler's memo keeps each alive, and so writes it once for all of its parts.
+    _live: "weakref.WeakValueDictionary[SNode, _SparseLayout]" = weakref.WeakValueDictionary()
+
+    def __init__(self, top: SNode) -> None:
+        self._nodes = sorted(top._layout_nodes, key=lambda node: node._serial)
+        self._fields = sorted(top._fields_below(), key=lambda field: field.snode._serial)
+
+    @classmethod
+    def of(cls, top: SNode) -> "_SparseLayout":
+        return cls._live.get(top) or cls._live.setdefault(top, cls(top))
+
+    def recipe_of(self, part: Any) -> Recipe:
+        number = next(k for k, own in enumerate([*self._nodes, *self._fields]) if own is part)
+        return "item", self, number
+
+    def recipe(self) -> Recipe:
+        parts: list[Any] = [*self._nodes, *self._fields]
+        numbers = {part: number for number, part in enumerate(parts)}
+        nodes = [(numbers.get(node._parent), *_node_facts(node)) for node in self._nodes]
+        fields = []
+        for field in self._fields:
+            primal = field._primal() if field._primal else None
+            role = next((n for n in _DERIVATIVES if primal and vars(primal).get(n) is field), "")
+            derived = (numbers[primal], role) if primal in numbers else None
+            place = numbers[field.snode._parent], field.snode._offset
+            fields.append((*place, _field_facts(field), derived))
+        saver, contents = Saver(), io.BytesIO()
+        tree = saver.describe_state(dict(enumerate(parts)))
+        archive.write(contents, {"state": tree}, saver.members.all.values())
+        return "sparse_layout", self._nodes[0]._parent, nodes, fields, contents.getvalue()
+
+    __reduce__ = _reduce
+
+
+def _make_sparse_layout(above: SNode, nodes: Any, fields: Any, contents: bytes) -> list[Any]:
+    parts: list[Any] = []
+    for parent, *facts in nodes:
+        parts.append(_add_node(above if parent is None else parts[parent], *facts))
+    parts += [_unplaced(*facts) for _, _, facts, _ in fields]
+    for number, (node, offset, _, derived) in enumerate(fields, len(nodes)):
+        if derived:
+            parts[number] = getattr(parts[derived[0]], derived[1])
+        parts[number]._put(parts[node], offset or None)
+    reader = archive.Reader(io.BytesIO(contents), "a pickled sparse layout")
+    reader.check()
+    loader = Loader(reader)
+    loader.plan_state(reader.manifest["state"], dict(enumerate(parts)))
+    loader.run()
+    return parts
+
+
+def _struct_type_recipe(kind: StructType) -> Recipe:
+    """Its methods are code, so a type that has some is found by name, as a class is."""
+    if not kind.methods:
+        members = {
+            key: (str(_dtypes.as_dtype(own.dtype)), own.get_shape())
+            if isinstance(own, MatrixType)
+            else own
+            if isinstance(own, StructType)
+            else (str(_dtypes.as_dtype(own)), ())
+            for key, own in kind.members.items()
+        }
+        return "struct_type", members, kind.__name__
+    for method in kind.methods.values():
+        module = getattr(getattr(method, "__func__", method), "__module__", None)
+        if getattr(sys.modules.get(module or ""), kind.__name__, None) is kind:
+            return "global", module, kind.__name__
+    raise pickle.PicklingError(
+        f"{user_location()}: the struct type {kind} has methods, so it is pickled by name: define "
+        "it with @ti.dataclass at the top level of a module"
+    )
+
+
+def _make_struct_type(members: dict[str, Any], name: str) -> StructType:
+    kinds = {
+        key: own if isinstance(own, StructType) else value_type(getattr(_dtypes, own[0]), own[1])
+        for key, own in members.items()
+    }
+    return StructType(kinds, name=name)
+
+
+_MAKERS: dict[str, Any] = {
+    "root": lambda: root,
+    "builder": FieldsBuilder,
+    "node": _add_node,
+    "field": _make_field,
+    "entry": _EntryField,
+    "struct_field": StructField,
+    "struct_type": _make_struct_type,
+    "ndarray": _make_ndarray,
+    "sparse_layout": _make_sparse_layout,
+    "attribute": getattr,
+    "item": lambda parts, number: parts[number],
+    "global": lambda module, name: getattr(importlib.import_module(module), name),
+}
+
+
+def _deep_copy(grid: Any, memo: dict[int, Any]) -> Any:
+    """As through a pickle, but dense values stay on the device."""
+    require_python_scope("copying a field")
+    what, *parts = _recipe(grid, with_values=False)
+    made = _MAKERS[what](*copy.deepcopy(parts, memo))
+    if what == "ndarray":
+        made.copy_from(grid)
+    for name, part in _with_derivatives(grid).items() if what == "field" else ():
+        (getattr(made, name) if name else made).copy_from(part)
+    return made
+
+
+def _alias(thing: Any) -> Any:
+    """What `copy.copy` does by default, which `__reduce__` would turn into a deep copy."""
+    alias = object.__new__(type(thing))
+    vars(alias).update(vars(thing))
+    return alias
+
+
+for _kind in (Dense, SNode, StructType):
+    _kind.__reduce__ = _reduce  # type: ignore[method-assign, assignment]
+    _kind.__copy__ = _alias  # type: ignore[union-attr]
+Dense.__deepcopy__ = _deep_copy  # type: ignore[attr-defined]
