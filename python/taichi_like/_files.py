@@ -3,9 +3,9 @@
 import contextlib
 import errno
 import fcntl
+import hashlib
 import os
 import stat
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,7 +16,7 @@ _LONGEST_KEPT_NAME = 200  # bytes; file systems allow 255
 
 @contextlib.contextmanager
 def replacing(path: PathLike, durable: bool = False) -> Iterator[Path]:
-    """Gives a draft with the same ending to write in place of `path`, and renames it at the end.
+    """Gives an empty draft to write in place of `path`, and renames it at the end.
 
     After an error or a kill, an earlier file is as it was. A `durable` file is on the disk before
     it replaces the earlier one, so one of the two also survives a crash of the machine.
@@ -27,7 +27,7 @@ def replacing(path: PathLike, durable: bool = False) -> Iterator[Path]:
     target = Path(os.path.realpath(path))  # a link stays a link
     if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), os.fspath(path))
-    draft = target.with_name(_draft_name(Path(path).name))
+    draft = target.with_name(_draft_name(target.name))
     try:
         with _claimed(draft) as descriptor:
             with contextlib.suppress(OSError):  # there is no earlier file, or no modes on this disk
@@ -43,32 +43,47 @@ def replacing(path: PathLike, durable: bool = False) -> Iterator[Path]:
 
 
 def _draft_name(name: str) -> str:
-    """One name for each file, so that the next write reuses the draft that a kill has left."""
+    """One name for each file, so that the next write clears the draft that a kill has left.
+
+    It is hidden and has an ending of its own, so that no search for frames finds it.
+    """
     encoded = os.fsencode(name)
     if len(encoded) > _LONGEST_KEPT_NAME:
-        name = f"{zlib.crc32(encoded):08x}{Path(name).suffix[:16]}"
-    return f".partial.{name}"
+        name = hashlib.sha256(encoded).hexdigest()
+    return f".{name}.partial"
 
 
 @contextlib.contextmanager
 def _claimed(draft: Path) -> Iterator[int]:
-    """Opens the draft, empty. Processes that write the same file take turns."""
+    """Makes the draft, and opens it. Processes that write the same file take turns."""
     while True:
-        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+        descriptor, is_new = _opened(draft)
         try:
             with contextlib.suppress(OSError):  # some cluster file systems have no locks
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
             if not _is_at(descriptor, draft):
                 continue  # the writer before us has renamed it
+            if not is_new:
+                draft.unlink()  # a child of the killed writer, such as ffmpeg, may still fill it
+                continue
             try:
-                os.ftruncate(descriptor, 0)
                 yield descriptor
             except BaseException:
-                draft.unlink(missing_ok=True)
+                if _is_at(descriptor, draft):
+                    draft.unlink()
                 raise
             return
         finally:
             os.close(descriptor)
+
+
+def _opened(draft: Path) -> tuple[int, bool]:
+    """A descriptor of the draft, and whether this call has made the file."""
+    while True:
+        with contextlib.suppress(FileExistsError):
+            return os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666), True
+        with contextlib.suppress(FileNotFoundError):
+            return os.open(draft, os.O_WRONLY | os.O_NOFOLLOW), False
 
 
 def _is_at(descriptor: int, path: Path) -> bool:
