@@ -12,14 +12,25 @@ import numpy as np
 
 from taichi_like._display.events import Input
 from taichi_like._display.optional import require
+from taichi_like._files import PathLike, replacing
 
 # Called with the screen and a way to get its picture, after each frame of any screen.
 frame_observers: list[Callable[["Screen", Callable[[], np.ndarray]], None]] = []
 
 
-def save_rows(rows: np.ndarray, file: Any, **options: Any) -> None:
-    """Writes rows of pixels in the format that the file's name says."""
+def encoded(rows: np.ndarray, name: str, **options: Any) -> bytes:
+    """Rows of pixels in the format that the name's ending says."""
+    file = io.BytesIO()
+    file.name = name
     require("PIL.Image", "Writing an image").fromarray(rows).save(file, **options)
+    return file.getvalue()
+
+
+def save_rows(rows: np.ndarray, file: PathLike, **options: Any) -> None:
+    """Writes rows of pixels. Pillow gets no real file, since it overlooks a write cut short."""
+    content = encoded(rows, os.fsdecode(file), **options)
+    with replacing(file) as draft:
+        draft.write_bytes(content)
 
 
 class Screen:
@@ -65,9 +76,7 @@ class _NotebookScreen(Screen):
 
     def _present(self, rows: np.ndarray) -> None:
         display = require("IPython.display", "Showing a frame in a notebook")
-        file = io.BytesIO()
-        save_rows(rows, file, format="png", compress_level=1)
-        picture = display.Image(file.getvalue())
+        picture = display.Image(encoded(rows, "frame.png", compress_level=1))
         if self._handle is None:
             self._handle = display.display(picture, display_id=True)
         else:

@@ -1,30 +1,43 @@
 """Images are arrays of shape (x, y) or (x, y, channels), with y upwards."""
 
+import os
 from typing import Any
 
 import numpy as np
 
 from taichi_like._display import arrays, screen
-from taichi_like._display.optional import require
 from taichi_like._dtypes import INTEGERS
 from taichi_like._gui import GUI
+from taichi_like.tools._decoding import read_rows
 
 __all__ = ["imread", "imresize", "imshow", "imwrite"]
 
-_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+_LUMA = np.array([19595, 38470, 7471], np.uint32)  # Rec. 601, in parts of 65,536
+_JPEG = (".jpg", ".jpeg", ".jpe", ".jfif")
+_HOLD_GREY_WITH_ALPHA = (".png", ".tif", ".tiff", ".tga", ".jp2")
 
 
 def imread(filename: Any, channels: int = 0) -> np.ndarray:
-    """An image's bytes, with 1 to 4 channels, or by default as many as the file has."""
-    if channels != 0 and channels not in _MODES:
+    """An image's bytes, upright, with 1 to 4 channels, or by default as many as the file has."""
+    if channels not in range(5):
         raise ValueError(f"channels must be 0 to 4, not {channels}")
-    with require("PIL.Image", "Reading an image").open(filename) as image:
-        if image.mode.startswith("I;16"):
-            image = image.point(lambda value: value / 256).convert("L")
-        own = "RGBA" if image.has_transparency_data else "RGB"
-        own = "L" if image.mode == "1" else image.mode if image.mode in _MODES.values() else own
-        rows = np.atleast_3d(image.convert(_MODES.get(channels, own)))
+    rows = read_rows(filename)
+    if channels:
+        rows = _with_channels(rows, channels)
     return np.ascontiguousarray(rows[::-1].swapaxes(0, 1))
+
+
+def _with_channels(rows: np.ndarray, channels: int) -> np.ndarray:
+    """Converts between grey, grey with alpha, RGB and RGBA."""
+    own = rows.shape[2]
+    colour = rows[..., : 1 if own < 3 else 3]
+    if channels < 3 <= own:
+        colour = ((colour @ _LUMA + 2**15) >> 16)[..., None]
+    converted = np.empty((*rows.shape[:2], channels), np.uint8)
+    converted[..., : 1 if channels < 3 else 3] = colour
+    if channels % 2 == 0:
+        converted[..., -1] = rows[..., -1] if own % 2 == 0 else 255
+    return converted
 
 
 def _as_bytes(img: Any) -> np.ndarray:
@@ -38,12 +51,16 @@ def _as_bytes(img: Any) -> np.ndarray:
 
 
 def imwrite(img: Any, filename: Any) -> None:
-    """Writes floats in [0, 1] or unsigned integers, in the format that the name's ending says."""
+    """Writes floats in [0, 1] or unsigned integers, in the format that the name's ending says.
+
+    The channels are grey, grey and alpha, RGB or RGBA.
+    """
     rows = _as_bytes(img).swapaxes(0, 1)[::-1]
-    if rows.shape[2] == 2:
-        rows = np.pad(rows, [(0, 0), (0, 0), (0, 1)])
-    if str(filename).lower().endswith((".jpg", ".jpeg")):
-        rows = rows[..., :3]
+    name = os.fsdecode(filename).lower()
+    if name.endswith(_JPEG):
+        rows = rows[..., : 1 if rows.shape[2] < 3 else 3]
+    elif rows.shape[2] == 2 and not name.endswith(_HOLD_GREY_WITH_ALPHA):
+        rows = _with_channels(rows, 4)
     screen.save_rows(rows[..., 0] if rows.shape[2] == 1 else rows, filename)
 
 
