@@ -1,25 +1,30 @@
 """Frames on disk, and MP4 and GIF files made of them."""
 
-import subprocess
-from collections.abc import Callable, Iterable
+import functools
+import math
+import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from taichi_like._display import arrays
-from taichi_like._display.optional import require
+from taichi_like._dtypes import INTEGERS
+from taichi_like.tools import _encoding
+from taichi_like.tools._frame_folder import FrameFolder
 from taichi_like.tools.image import imwrite
 
 __all__ = ["VideoManager"]
 
 _FIRST_AUTOMATIC_BUILD = 4
-_FRAME_NAMES = "[0-9]" * 6 + ".png"
+_VIDEO_ENDINGS = (".mp4", ".gif", ".avi", ".mov", ".mkv", ".webm", ".m4v", ".mpg", ".mpeg")
 
 
 class VideoManager:
     """Keeps frames in `output_dir`/frames, and writes the videos beside that folder.
 
-    `post_processor` is applied to each frame's array. With `automatic_build`, the videos are made
-    each time the number of frames doubles, so that a long run can be watched before it ends.
+    `post_processor`, or its method `process`, is applied to each frame's array. With
+    `automatic_build`, the videos are made each time the number of frames doubles, so that a long
+    run can be watched before it ends. A restarted run keeps the frames before `first_frame`.
     """
 
     def __init__(
@@ -28,40 +33,70 @@ class VideoManager:
         video_filename: str | None = None,
         width: int | None = None,
         height: int | None = None,
-        post_processor: Callable[[Any], Any] | None = None,
+        post_processor: Any = None,
         framerate: float = 24,
         automatic_build: bool = True,
+        *,
+        first_frame: int = 0,
     ) -> None:
         if (width is None) != (height is None):
             raise ValueError("give both width and height, or neither")
-        if not framerate > 0:
+        self._size: _encoding.Size | None = None
+        if width is not None and height is not None:
+            if not all(side >= 1 and side % 1 == 0 for side in (width, height)):
+                raise ValueError(
+                    f"width and height must be positive whole numbers, not {width} and {height}"
+                )
+            self._size = (int(width), int(height))
+        if not 0 < framerate < math.inf:
             raise ValueError(f"framerate must be positive, not {framerate}")
-        self._folder = Path(output_dir)
-        self._frames = self._folder / "frames"
-        self._frames.mkdir(parents=True, exist_ok=True)
-        self._name = Path(video_filename or "video").stem
-        self._size = None if width is None else (width, height)
-        self._post_processor = post_processor
+        if not isinstance(first_frame, INTEGERS) or first_frame < 0:
+            raise ValueError(f"first_frame must be a whole number from 0 up, not {first_frame!r}")
+        self._folder = Path(output_dir).absolute()  # the program may change its directory
+        self._given_folder = Path(output_dir)
+        (self._folder / "frames").mkdir(parents=True, exist_ok=True)
+        stem, ending = os.path.splitext(video_filename or "video")
+        self._name = stem if ending.lower() in _VIDEO_ENDINGS else stem + ending
+        self._is_named = bool(video_filename)
+        self._process = getattr(post_processor, "process", post_processor)
         self._framerate = framerate
-        self._next_build = _FIRST_AUTOMATIC_BUILD if automatic_build else 0
-        self._count = 0
+        self._builds = automatic_build
+        self._count = int(first_frame)
+        self._may_have_stale_frames = True
+        for frame in (self._frames.frame(number) for number in range(first_frame)):
+            if not frame.is_file():
+                raise FileNotFoundError(
+                    f"first_frame is {first_frame}, but the earlier run has left no {frame}: give "
+                    "the number of frames that it wrote"
+                )
+
+    @functools.cached_property
+    def _frames(self) -> FrameFolder:
+        """Taken late: in `video = VideoManager(...)`, the old manager outlives the call."""
+        return FrameFolder(self._folder / "frames", self._folder / self._name, self._is_named)
 
     def get_output_filename(self, suffix: str) -> str:
-        return str(self._folder / (self._name + suffix))
+        return str(self._given_folder / (self._name + suffix))
 
     def get_frame_directory(self) -> str:
-        return str(self._frames)
+        """`output_dir`/frames, unless another video is using that."""
+        return str(self._given_folder / os.path.relpath(self._frames.path, self._folder))
 
     def write_frame(self, img: Any) -> None:
-        """Adds a frame. An odd width or height loses a pixel, since MP4 needs even ones."""
+        """Adds a frame. An odd width or height loses a pixel, since MP4 needs even ones.
+
+        The first call deletes the later frames of an earlier run.
+        """
         image = arrays.as_array(img)
-        if self._post_processor is not None:
-            image = arrays.as_array(self._post_processor(image))
-        even = image[: image.shape[0] // 2 * 2, : image.shape[1] // 2 * 2]
-        imwrite(even, self._frames / f"{self._count:06d}.png")
+        if self._process is not None:
+            image = arrays.as_array(self._process(image))
+        even = tuple(slice(side // 2 * 2 or 1) for side in image.shape[:2])
+        imwrite(image[even], self._frames.frame(self._count))
         self._count += 1
-        if self._count == self._next_build:
-            self._next_build *= 2
+        if self._may_have_stale_frames:
+            self._frames.delete_from(self._count)
+            self._may_have_stale_frames = False
+        if self._builds and self._count >= _FIRST_AUTOMATIC_BUILD and self._count.bit_count() == 1:
             self.make_video()
 
     def write_frames(self, images: Iterable[Any]) -> None:
@@ -70,37 +105,18 @@ class VideoManager:
 
     def clean_frames(self) -> None:
         """Deletes the frames, and counts from 0 again."""
-        for frame in self._frames.glob(_FRAME_NAMES):
-            frame.unlink()
+        self._frames.delete_from(0)
         self._count = 0
 
     def make_video(self, mp4: bool = True, gif: bool = True) -> None:
+        """Every frame is stretched to `width` by `height`, or else to the size of the first."""
         if self._count == 0:
             raise RuntimeError("there are no frames yet: call write_frame first")
+        frames = [self._frames.frame(number) for number in range(self._count)]
+        size = self._size or _encoding.size_of(frames[0])
+        video = self._folder / self._name
+        video.parent.mkdir(parents=True, exist_ok=True)
         if mp4:
-            self._make_mp4()
+            _encoding.write_mp4(Path(f"{video}.mp4"), frames, size, self._framerate)
         if gif:
-            first, *rest = map(self._gif_frame, range(self._count))
-            timing = {"duration": 1000 / self._framerate, "loop": 0}
-            first.save(
-                self.get_output_filename(".gif"), save_all=True, append_images=rest, **timing
-            )
-
-    def _gif_frame(self, number: int) -> Any:
-        image = require("PIL.Image", "Making a GIF")
-        with image.open(self._frames / f"{number:06d}.png") as frame:
-            sized = frame.convert("RGB").resize(self._size or frame.size)
-        return sized.quantize(method=image.Quantize.FASTOCTREE)
-
-    def _make_mp4(self) -> None:
-        ffmpeg = require("imageio_ffmpeg", "Making a video").get_ffmpeg_exe()
-        target = Path(self.get_output_filename(".mp4")).resolve()
-        command = [ffmpeg, "-y", "-nostdin", "-v", "error", "-framerate", str(self._framerate)]
-        command += ["-i", "%06d.png", "-frames:v", str(self._count), "-pix_fmt", "yuv420p"]
-        command += ["-c:v", "libx264", "-crf", "18", "-preset", "veryfast"]
-        if self._size is not None:
-            command += ["-s", "{}x{}".format(*self._size)]
-        command.append(f"file:{target}")
-        result = subprocess.run(command, cwd=self._frames, capture_output=True, text=True)
-        if result.returncode != 0:
-            raise RuntimeError(f"ffmpeg could not write {target}: {result.stderr.strip()}")
+            _encoding.write_gif(Path(f"{video}.gif"), frames, size, self._framerate)
