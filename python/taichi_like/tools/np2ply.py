@@ -1,26 +1,63 @@
 """Points and meshes in the PLY format."""
 
+import textwrap
 import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from taichi_like import _fitting
 from taichi_like._display import arrays
+from taichi_like._dtypes import BY_NUMPY, DataType
+from taichi_like._files import replacing
+from taichi_like.tools._indices import as_indices
 
 __all__ = ["PLYWriter"]
 
 _TYPES = {
-    "char": "i1",
-    "uchar": "u1",
-    "short": "<i2",
-    "ushort": "<u2",
-    "int": "<i4",
-    "uint": "<u4",
-    "float": "<f4",
-    "double": "<f8",
+    "char": "int8",
+    "uchar": "uint8",
+    "short": "int16",
+    "ushort": "uint16",
+    "int": "int32",
+    "uint": "uint32",
+    "float": "float32",
+    "double": "float64",
+}
+_FOR_NUMPY = {numpy: ply for ply, numpy in _TYPES.items()} | {
+    "bool": "uchar",
+    "int64": "int",
+    "uint64": "uint",
+    "float16": "float",
 }
 _CORNERS = {"tri": 3, "quad": 4}
+_INDICES = "vertex_indices"
+_LONGEST_NAME = 200
+_LONGEST_COMMENT = 900  # readers have a buffer of fixed size for a line
+
+
+def _for_header(text: str) -> str:
+    """Readers take only ASCII, and some end the header wherever they meet its last word."""
+    escaped = "".join(c if " " <= c <= "~" else c.encode("unicode_escape").decode() for c in text)
+    return escaped.replace("end_header", r"end\x5fheader")
+
+
+def _type_of(key: str, data_type: Any, values: np.ndarray) -> str:
+    """PLY's name for a type, which may be given as PLY, NumPy or this package spells it."""
+    if isinstance(data_type, str) and data_type in _TYPES:
+        return data_type
+    try:
+        given = data_type._numpy if isinstance(data_type, DataType) else np.dtype(data_type)
+        return _FOR_NUMPY[given.name]
+    except (TypeError, KeyError):
+        own = _FOR_NUMPY.get(values.dtype.name, "double")
+    # Taichi goes on too, and one of its examples needs that.
+    warnings.warn(
+        f"channel '{key}' is written as {own}: {data_type!r} is not one of {', '.join(_TYPES)}",
+        stacklevel=4,
+    )
+    return own
 
 
 class _Element:
@@ -31,23 +68,27 @@ class _Element:
         self.count = count
         self.columns: dict[str, tuple[str, np.ndarray]] = {}
 
-    def add(self, key: str, data_type: str, data: Any) -> None:
-        if data_type not in _TYPES:
-            known = ", ".join(_TYPES)  # Taichi goes on too, and one of its examples needs that
-            warnings.warn(
-                f"channel '{key}' is left out: {data_type!r} is not one of {known}", stacklevel=3
+    def add(self, key: str, data_type: Any, data: Any) -> None:
+        name = _for_header(str(key)).replace("\\", "_")  # readers make identifiers of names
+        if str(key).split() != [str(key)] or len(name) > _LONGEST_NAME:
+            raise ValueError(
+                f"a PLY file names a channel with one word of up to {_LONGEST_NAME} characters, "
+                f"not {key!r}"
             )
-            return
-        if len(str(key).split()) != 1:
-            raise ValueError(f"a PLY file names a channel with one word, not {key!r}")
+        if (self.name, name) == ("face", _INDICES):
+            raise ValueError(f"'{_INDICES}' holds what add_faces is given: choose another name")
         values = arrays.as_array(data)
+        if values.dtype.kind not in "biuf":
+            raise TypeError(f"channel '{key}' takes real numbers, not {values.dtype}")
         if self.count == 0 or values.size == 0 or values.size % self.count:
             raise ValueError(
                 f"channel '{key}' has {values.size} values for {self.count} {self.name} elements"
             )
-        table = values.astype(_TYPES[data_type]).reshape(self.count, -1)
+        kind = _type_of(key, data_type, values)
+        table = _fitting.converted(values, BY_NUMPY[np.dtype(_TYPES[kind])], f"channel '{key}'")
+        table = table.reshape(self.count, -1)
         for k, column in enumerate(table.T, 1):
-            self.columns[key if table.shape[1] == 1 else f"{key}_{k}"] = data_type, column
+            self.columns[name if table.shape[1] == 1 else f"{name}_{k}"] = kind, column.copy()
 
 
 class PLYWriter:
@@ -67,9 +108,13 @@ class PLYWriter:
         self._faces = _Element("face", num_faces)
         self._corners = _CORNERS[face_type]
         self._indices: np.ndarray | None = None
-        self._comment = " ".join(comment.splitlines())
+        self._comments = [
+            piece
+            for line in comment.splitlines()
+            for piece in textwrap.wrap(_for_header(line.expandtabs()), _LONGEST_COMMENT)
+        ]
 
-    def add_vertex_channel(self, key: str, data_type: str, data: Any) -> None:
+    def add_vertex_channel(self, key: str, data_type: Any, data: Any) -> None:
         """Several values for each vertex become the channels key_1, key_2 and so on."""
         self._vertices.add(key, data_type, data)
 
@@ -98,17 +143,15 @@ class PLYWriter:
         self._vertices.add("piece", "int", piece)
 
     def add_faces(self, indices: Any) -> None:
-        corners = arrays.as_array(indices).astype("<i4")
+        corners = as_indices(indices, self.num_vertices).astype(np.int32)
         if corners.size != self.num_faces * self._corners:
             raise ValueError(
                 f"{self.num_faces} faces need {self.num_faces * self._corners} indices, "
                 f"not {corners.size}"
             )
-        if corners.size and not 0 <= corners.min() <= corners.max() < self.num_vertices:
-            raise ValueError(f"a face's indices must lie in [0, {self.num_vertices})")
         self._indices = corners.reshape(self.num_faces, self._corners)
 
-    def add_face_channel(self, key: str, data_type: str, data: Any) -> None:
+    def add_face_channel(self, key: str, data_type: Any, data: Any) -> None:
         self._faces.add(key, data_type, data)
 
     def add_face_id(self) -> None:
@@ -131,13 +174,20 @@ class PLYWriter:
         self.export_ascii(_numbered(path, series_num))
 
     def _add_floats(self, **channels: Any) -> None:
+        added = _Element("vertex", self.num_vertices)  # a refused call must change nothing
         for key, data in channels.items():
-            self._vertices.add(key, "float", data)
+            added.add(key, "float", data)
+            if key not in added.columns:
+                raise ValueError(
+                    f"'{key}' takes one value for each of the {self.num_vertices} vertices, but is "
+                    "given several: pass one column, as in array[:, 0]"
+                )
+        self._vertices.columns.update(added.columns)
 
     def _write(self, path: Any, encoding: str) -> None:
         if not {"x", "y", "z"} <= self._vertices.columns.keys():
             raise ValueError("the vertices have no positions: call add_vertex_pos first")
-        header = ["ply", f"format {encoding} 1.0", f"comment {self._comment}"]
+        header = ["ply", f"format {encoding} 1.0", *(f"comment {c}" for c in self._comments)]
         tables = []
         for element in filter(lambda element: element.count, (self._vertices, self._faces)):
             header.append(f"element {element.name} {element.count}")
@@ -145,11 +195,11 @@ class PLYWriter:
             if element is self._faces:
                 if self._indices is None:
                     raise ValueError("the faces have no vertices: call add_faces first")
-                header.append("property list uchar int vertex_indices")
+                header.append(f"property list uchar int {_INDICES}")
                 columns = [np.full(element.count, self._corners, "u1"), *self._indices.T]
             header += [f"property {kind} {key}" for key, (kind, _) in element.columns.items()]
             tables.append(columns + [column for _, column in element.columns.values()])
-        with open(path, "wb") as file:
+        with replacing(path) as draft, open(draft, "wb") as file:
             file.write("\n".join([*header, "end_header\n"]).encode())
             for columns in tables:
                 rows = np.rec.fromarrays(columns)  # type: ignore[call-overload, unused-ignore]
