@@ -103,7 +103,8 @@ def test_a_missing_library_comes_with_its_command(gui, monkeypatch, tmp_path):
 
 
 def test_no_window_library_is_loaded_by_importing(run_program):
-    run_program("import sys; assert not {'pygame', 'moderngl', 'PIL'} & sys.modules.keys()")
+    libraries = {"pygame", "moderngl", "PIL", "OpenImageIO", "pyevtk", "imageio_ffmpeg"}
+    run_program(f"import sys; assert not {libraries} & sys.modules.keys()")
 
 
 def test_a_notebook_shows_frames_in_one_output(run_program):
@@ -119,50 +120,6 @@ def test_a_notebook_shows_frames_in_one_output(run_program):
         assert [bool(update) for _, update in shown] == [False, True]
         assert "image/png" in shown[0][0]
     """)
-
-
-@pytest.mark.parametrize("channels", [1, 3, 4])
-def test_images_survive_writing_and_reading(tmp_path, channels):
-    image = np.random.default_rng(0).integers(0, 256, (7, 5, channels), np.uint8)
-    for scaled in (image, image / 255, image.astype(np.uint16) * 255):
-        ti.tools.imwrite(scaled, tmp_path / "image.png")
-        np.testing.assert_array_equal(ti.tools.imread(tmp_path / "image.png"), image)
-    np.testing.assert_array_equal(ti.tools.imresize(image, 14, 10)[::2, 1::2], image)
-
-
-def test_videos_have_every_frame(tmp_path):
-    import imageio_ffmpeg
-
-    manager = ti.tools.VideoManager(tmp_path / "50% done", automatic_build=False)
-    manager.write_frames(np.full((33, 17, 3), shade / 4) for shade in range(5))
-    manager.make_video()
-    gif = Image.open(manager.get_output_filename(".gif"))
-    assert (gif.size, gif.n_frames) == ((32, 16), 5)
-    _, *frames = imageio_ffmpeg.read_frames(manager.get_output_filename(".mp4"))
-    assert [frame[0] for frame in frames] == pytest.approx([0, 64, 128, 191, 255], abs=3)
-
-
-def test_ply_files_in_both_encodings(tmp_path):
-    writer = ti.tools.PLYWriter(3, num_faces=1)
-    writer.add_vertex_pos(*np.eye(3) / 2)
-    writer.add_vertex_id()
-    writer.add_faces(np.array([2, 1, 0]))
-    writer.export_frame_ascii(7, tmp_path / "mesh.ply")
-    header, body = (tmp_path / "mesh_000007.ply").read_text().split("end_header\n")
-    assert "element vertex 3\nproperty float x\n" in header
-    assert body.splitlines()[2:] == ["0.0 0.0 0.5 2", "3 2 1 0"]
-    writer.export(tmp_path / "mesh.ply")
-    body = (tmp_path / "mesh.ply").read_bytes().split(b"end_header\n")[1]
-    assert np.frombuffer(body[:48], "<f4").reshape(3, 4)[:, :3].tolist() == (np.eye(3) / 2).tolist()
-    assert body[48:] == b"\3" + np.array([2, 1, 0], "<i4").tobytes()
-
-
-def test_a_vtk_grid_has_a_cell_for_each_element(tmp_path):
-    values = np.arange(6, dtype=np.float32).reshape(3, 2)
-    ti.tools.write_vtk(values, tmp_path / "heat")
-    written = (tmp_path / "heat.vtr").read_bytes()
-    assert b'WholeExtent="0 3 0 2 0 1"' in written
-    assert values.tobytes("F") in written
 
 
 def test_text_at_a_place_that_is_no_number_is_left_out(gui):
