@@ -142,3 +142,50 @@ def test_a_slider_shows_a_value_that_is_no_number(window):
 def test_a_wrong_argument_is_named_by_its_call_not_by_the_frame(window, call, words):
     with pytest.raises((TypeError, ValueError), match=words):
         eval(call, {"window": window, "points": SQUARE})
+
+
+def dot(window, x):
+    window.get_canvas().circles(np.array([[x, 0.5]]), 0.1, color=(1, 1, 1))
+
+
+def lit(image):
+    return (image[[40, 120], 50, 0] > 0).tolist()
+
+
+@pytest.mark.parametrize("way", ["file", "array"])
+def test_reading_a_hidden_window_ends_its_frame(window, tmp_path, way):
+    def read():
+        if way == "array":
+            return window.get_image_buffer_as_numpy()
+        window.save_image(tmp_path / "frame.png")
+        return ti.tools.imread(tmp_path / "frame.png")
+
+    dot(window, 0.25)
+    assert lit(read()) == [True, False]
+    dot(window, 0.75)
+    assert lit(read()) == [False, True]
+    assert lit(read()) == [False, False]
+    window.get_gui().text("one")
+    first = read()
+    window.get_gui().text("one")
+    assert first[..., :3].any() and (read() == first).all()
+
+
+def test_one_frame_of_a_hidden_window_can_be_read_in_each_way(window, tmp_path):
+    dot(window, 0.25)
+    with pytest.raises(FileNotFoundError):
+        window.save_image(tmp_path / "missing" / "frame.png")
+    window.save_image(tmp_path / "frame.png")
+    window.get_depth_buffer_as_numpy()
+    assert lit(ti.tools.imread(tmp_path / "frame.png")) == [True, False]
+    assert lit(window.get_image_buffer_as_numpy()) == [True, False]
+
+
+def test_a_window_that_wanted_a_display_keeps_its_frame_until_show(monkeypatch):
+    for name in ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER"):
+        monkeypatch.delenv(name, raising=False)
+    window = ti.ui.Window("test", (160, 100))
+    dot(window, 0.25)
+    window.get_image_buffer_as_numpy()
+    dot(window, 0.75)
+    assert lit(window.get_image_buffer_as_numpy()) == [True, True]

@@ -1,6 +1,5 @@
 """What a window shows. Calls are recorded, and drawn only if someone looks at the frame."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from taichi_like._display import arrays
 from taichi_like._display.surface import Surface
 from taichi_like.ui import _vertices
+from taichi_like.ui._frame import Frame
 from taichi_like.ui._scene import Scene, Shot
 from taichi_like.ui._vertices import GREY
 
@@ -18,21 +18,22 @@ _SOFT_EDGE = 0.5  # pixels, so that a shape's half-covered outline is where its 
 class Canvas:
     """Positions are in [0, 1] from the lower left; radii and widths are parts of the height."""
 
-    def __init__(self, surface: Surface) -> None:
+    def __init__(self, surface: Surface, frame: Frame | None = None) -> None:
         self._surface = surface
+        self._frame = frame or Frame()
         self._background: tuple[float, ...] = (0.0, 0.0, 0.0)
-        self._strokes: list[Callable[[], None]] = []
         self._renderer: Any = None
         self._depth: np.ndarray | None = None
 
     def set_background_color(self, color: Any) -> None:
         self._background = tuple(arrays.as_colour(color))
+        self._frame.open()
 
     def set_image(self, img: Any) -> None:
         """Stretches an image over the window."""
         image = arrays.as_image(img)
         shared = isinstance(img, np.ndarray) or not hasattr(img, "to_numpy")
-        self._strokes.append(partial(self._surface.paste, image.copy() if shared else image))
+        self._frame.add(partial(self._surface.paste, image.copy() if shared else image))
 
     def contour(
         self, scalar_field: Any, cmap_name: str = "plasma", normalize: bool = False
@@ -51,7 +52,7 @@ class Canvas:
         points = self._in_pixels(centers, "centers")
         radii = _vertices.radii(radius, per_vertex_radius, len(points)) * self._surface.size[1]
         colours = _vertices.colours(color, per_vertex_color, len(points))
-        self._strokes.append(partial(self._surface.discs, points, radii + _SOFT_EDGE, colours))
+        self._frame.add(partial(self._surface.discs, points, radii + _SOFT_EDGE, colours))
 
     def lines(
         self,
@@ -64,14 +65,14 @@ class Canvas:
         """A line for each pair of indices, or of vertices."""
         points, colours = self._shapes(vertices, indices, 2, color, per_vertex_color)
         radius = width * self._surface.size[1] / 2 + _SOFT_EDGE
-        self._strokes.append(partial(self._surface.lines, points, radius, colours))
+        self._frame.add(partial(self._surface.lines, points, radius, colours))
 
     def triangles(
         self, vertices: Any, color: Any = GREY, indices: Any = None, per_vertex_color: Any = None
     ) -> None:
         """A triangle for each three indices, or vertices."""
         points, colours = self._shapes(vertices, indices, 3, color, per_vertex_color)
-        self._strokes.append(partial(self._surface.triangles, points, colours))
+        self._frame.add(partial(self._surface.triangles, points, colours))
 
     def vector_field(
         self,
@@ -86,7 +87,7 @@ class Canvas:
 
     def scene(self, scene: Scene) -> None:
         """Adds what has been put in a 3-D scene since the last time, which empties the scene."""
-        self._strokes.append(partial(self._render, scene._take_shot()))
+        self._frame.add(partial(self._render, scene._take_shot()))
 
     def _in_pixels(self, vertices: Any, name: str) -> np.ndarray:
         return self._surface.in_pixels(_vertices.positions(vertices, name)[:, :2])
@@ -108,11 +109,7 @@ class Canvas:
     def _draw(self) -> None:
         self._surface.fill(self._background)
         self._depth = None
-        for stroke in self._strokes:
-            stroke()
-
-    def _next_frame(self) -> None:
-        self._strokes.clear()
+        self._frame.draw()
 
     def _release(self) -> None:
         self._renderer = None

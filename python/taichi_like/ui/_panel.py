@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from taichi_like._display.widgets import Widgets
+from taichi_like.ui._frame import Frame
 
 _DEFAULT_PANEL = ("Controls", 0.05, 0.05, 0.4, 0.0)
 
@@ -12,13 +13,15 @@ _DEFAULT_PANEL = ("Controls", 0.05, 0.05, 0.4, 0.0)
 class Gui:
     """Call the widgets in every frame. Each takes its old value and gives the new one."""
 
-    def __init__(self, widgets: Widgets, size: tuple[int, int]) -> None:
+    def __init__(self, widgets: Widgets, size: tuple[int, int], frame: Frame | None = None) -> None:
+        self._frame = frame or Frame()
         self._widgets = widgets
         self._size = size
 
     def begin(self, name: str, x: float, y: float, width: float, height: float) -> None:
         """Opens a panel. Its place and size are parts of the window, from the upper left."""
         across, down = self._size
+        self._frame.open()
         self._widgets.begin(name, x * across, (1 - y) * down, width * across, height * down)
 
     def end(self) -> None:

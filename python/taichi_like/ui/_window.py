@@ -11,6 +11,7 @@ from taichi_like._display.screen import open_screen, save_rows
 from taichi_like._display.surface import Surface, as_resolution
 from taichi_like._display.widgets import Widgets
 from taichi_like.ui._canvas import Canvas
+from taichi_like.ui._frame import Frame
 from taichi_like.ui._panel import Gui
 from taichi_like.ui._scene import Scene
 
@@ -36,10 +37,11 @@ class Window:
         self._fps_limit = min(fps_limit, _VSYNC_RATE) if vsync else fps_limit
         self._surface = Surface(size)
         self._screen = open_screen(name, size, show_window, position=pos)
-        self._canvas = Canvas(self._surface)
-        self._scene = Scene()
         self._widgets = Widgets(self._surface, self._screen.input)
-        self.GUI = Gui(self._widgets, size)
+        self._frame = Frame(self._widgets, is_hidden=not show_window)
+        self._canvas = Canvas(self._surface, self._frame)
+        self._scene = Scene()
+        self.GUI = Gui(self._widgets, size, self._frame)
 
     @property
     def running(self) -> bool:
@@ -65,20 +67,22 @@ class Window:
     def show(self) -> None:
         """Shows the frame, and starts an empty one."""
         self._screen.show(functools.cache(lambda: self._drawn().rows()), self._fps_limit)
-        self._canvas._next_frame()
-        self._widgets.next_frame()
+        self._frame.clear()
 
     def save_image(self, filename: Any) -> None:
-        """Writes the frame as it is so far."""
-        save_rows(self._drawn().rows(), filename)
+        """Writes the frame as it is so far. With `show_window=False`, that ends the frame."""
+        with self._frame.read_as("file"):
+            save_rows(self._drawn().rows(), filename)
 
     def get_image_buffer_as_numpy(self) -> np.ndarray:
-        """The frame as it is so far, as (x, y, rgba) floats."""
-        return self._drawn().pixels.clip(0, 1)
+        """The frame as `save_image` would write it, as (x, y, rgba) floats."""
+        with self._frame.read_as("colours"):
+            return self._drawn().pixels.clip(0, 1)
 
     def get_depth_buffer_as_numpy(self) -> np.ndarray:
         """The scene's depth at each (x, y): 1 at the camera's z_near, 0 at z_far or for nothing."""
-        self._drawn()
+        with self._frame.read_as("depth"):
+            self._drawn()
         depth = self._canvas._depth
         return np.zeros(self._surface.size, np.float32) if depth is None else depth.copy()
 
