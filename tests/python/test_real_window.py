@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -99,6 +101,33 @@ act("keyup w key Escape")
 until(frame, lambda: any(e.key == ti.ui.ESCAPE for e in window.get_events(ti.ui.PRESS)))
 assert ticked and camera.curr_position.x == 0
 """)
+
+
+@pytest.mark.parametrize("window", ["ti.GUI('w', 32)", "ti.ui.Window('w', (32, 32))"])
+@pytest.mark.parametrize(
+    ("number", "handler", "status"),
+    [
+        (signal.SIGTERM, "signal.SIG_DFL", -signal.SIGTERM),
+        (signal.SIGTERM, "lambda *_: sys.exit(7)", 7),
+        (signal.SIGINT, "signal.default_int_handler", -signal.SIGINT),
+        (signal.SIGINT, "signal.SIG_DFL", -signal.SIGINT),
+    ],
+)
+def test_a_signal_acts_as_it_would_without_a_window(display, window, number, handler, status):
+    source = f"""
+import os, signal, sys
+import taichi_like as ti
+signal.signal({number.value}, {handler})
+window = {window}
+assert window._screen.is_visible and "SDL_NO_SIGNAL_HANDLERS" not in os.environ
+os.kill(os.getpid(), {number.value})
+for _ in range(10):
+    window.show()
+"""
+    variables = {**os.environ, "DISPLAY": display, "SDL_VIDEODRIVER": "x11"}
+    variables.pop("SDL_NO_SIGNAL_HANDLERS", None)
+    ended = subprocess.run([sys.executable, "-c", source], env=variables, capture_output=True)
+    assert ended.returncode == status, ended.stderr
 
 
 def test_a_display_that_does_not_answer_means_off_screen(run_program, tmp_path):

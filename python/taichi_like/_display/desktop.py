@@ -1,5 +1,6 @@
 """A real window, through pygame-ce."""
 
+import os
 import time
 import weakref
 from typing import Any, ClassVar
@@ -23,10 +24,22 @@ _KEYS = {
     **{f"{side} alt": "Alt" for side in ("left", "right")},
 }
 _WHEEL_STEP = 120
+_NO_HANDLERS = "SDL_NO_SIGNAL_HANDLERS"
 
 
 class NoWindowError(RuntimeError):
     """A display is named, but it gives no window."""
+
+
+def _start_sdl() -> None:
+    """Left to itself, SDL turns SIGTERM and SIGINT into a click on the close button."""
+    before = os.environ.get(_NO_HANDLERS)
+    os.environ[_NO_HANDLERS] = before or "1"
+    try:
+        pygame.display.init()
+    finally:
+        if before is None:
+            del os.environ[_NO_HANDLERS]  # child processes have their own use for SDL
 
 
 def _key_name(code: int) -> str:
@@ -46,7 +59,7 @@ class DesktopScreen(Screen):
     ) -> None:
         super().__init__()
         try:
-            pygame.display.init()
+            _start_sdl()
             if pygame.display.get_driver() == "offscreen":
                 raise pygame.error("the display does not answer")
             place = pygame.WINDOWPOS_UNDEFINED if position is None else tuple(position)
