@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
-from taichi_like import _core
+from taichi_like import _core, _host_times
 from taichi_like._annotations import Template, defining_scope, resolve
 from taichi_like._capture import watch_launch
 from taichi_like._dtypes import is_dtype
@@ -175,7 +175,8 @@ class _Definition:
         )
         if (history := _histories.get(self)) is None:
             history = _histories[self] = History(self.name)
-        built, translation, guards = translate_with_guards(translate, history)
+        with _host_times.translating(self.name):
+            built, translation, guards = translate_with_guards(translate, history)
         result_type = self.result_type
         is_one_number = result_type is None or is_dtype(result_type)
         return _Specialisation(

@@ -9,15 +9,17 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from taichi_like import _runtime
+from taichi_like import _host_times, _runtime
 from taichi_like._device import memory_stats
 from taichi_like._errors import unsupported
 
 __all__ = [
     "clear_kernel_profiler_info",
+    "clear_scoped_profiler_info",
     "get_kernel_profiler_total_time",
     "print_kernel_profiler_info",
     "print_memory_profiler_info",
+    "print_scoped_profiler_info",
     "query_kernel_profiler_info",
     "set_kernel_profiler_toolkit",
 ]
@@ -99,6 +101,21 @@ def clear_kernel_profiler_info() -> None:
     _collect().clear()
 
 
+def print_scoped_profiler_info() -> None:
+    """Prints where the time has gone since the import, or since `clear_scoped_profiler_info`."""
+    print(_host_times.report())
+    context = _runtime.context_if_started()
+    if context is not None and context.kernel_profiler:
+        print(f"{get_kernel_profiler_total_time():10.3f} s  in kernels, by the kernel profiler")
+    else:
+        print("For the time in kernels, call ti.init(kernel_profiler=True).")
+
+
+def clear_scoped_profiler_info() -> None:
+    """Counts from now. The kernel profiler keeps its records."""
+    _host_times.clear()
+
+
 def print_memory_profiler_info() -> None:
     print(memory_stats())
 
@@ -112,10 +129,5 @@ def _cupti(*args: Any, **options: Any) -> NoReturn:
     raise unsupported("CUPTI metrics; run the program under Nsight Compute")
 
 
-def _scoped(*args: Any, **options: Any) -> NoReturn:
-    raise unsupported("the scoped profiler, which times Taichi's own compiler")
-
-
 CuptiMetric = get_predefined_cupti_metrics = _cupti
 collect_kernel_profiler_metrics = set_kernel_profiler_metrics = _cupti
-print_scoped_profiler_info = clear_scoped_profiler_info = _scoped
