@@ -44,6 +44,7 @@ def step_kernel():
 gather = scatter
 """,
     "devices.md": "import pytest\n",
+    "files.md": "import os\nos.chdir(os.path.dirname(__file__))\n",
     "interop.md": """
 import torch
 
@@ -53,7 +54,12 @@ network, task, wind, target = torch.nn.Linear(3, 2), torch.ones(5, 3), torch.one
     "simt.md": "n = 256\nx = ti.field(float, n)\n",
     "solvers.md": "n = 50\n",
 }
-NEEDS = {"mpi.md": "mpi4py", "windows.md": "moderngl", "interop.md": "torch"}
+NEEDS = {
+    "files.md": "OpenImageIO",
+    "mpi.md": "mpi4py",
+    "windows.md": "moderngl",
+    "interop.md": "torch",
+}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
