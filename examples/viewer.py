@@ -29,10 +29,10 @@ def command_line(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def start(parser: argparse.ArgumentParser, arch: str) -> None:
+def start(parser: argparse.ArgumentParser, arch: str, **options: bool) -> None:
     """Starts the runtime, or ends the program with the reason why not."""
     try:
-        ti.init(arch=getattr(ti, arch), enable_fallback=arch == "gpu")
+        ti.init(arch=getattr(ti, arch), enable_fallback=arch == "gpu", **options)
     except ti.ArchUnavailableError as error:
         parser.exit(1, f"{error}\n")
 

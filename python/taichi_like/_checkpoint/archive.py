@@ -26,7 +26,7 @@ _LOCAL_HEADER = struct.Struct("<4s22xHH")  # of a zip entry: signature, and two 
 
 @dataclasses.dataclass(frozen=True)
 class Member:
-    """An array to be written. `pieces` gives its scalars in C order, and may reuse one buffer."""
+    """An array to be written. `pieces` gives its scalars in C order."""
 
     name: str
     dtype: np.dtype

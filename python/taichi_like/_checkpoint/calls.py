@@ -10,6 +10,7 @@ from taichi_like._checkpoint import archive, kinds
 from taichi_like._checkpoint.kinds import Kind
 from taichi_like._checkpoint.loader import Loader
 from taichi_like._checkpoint.saver import Saver
+from taichi_like._checkpoint.write_behind import writing_behind
 from taichi_like._errors import BadValueError, TaichiRuntimeTypeError
 from taichi_like._files import PathLike, replacing
 from taichi_like._scope import require_python_scope, user_frame, user_location
@@ -40,7 +41,7 @@ def save(path: PathLike, state: Any, *, skip: Iterable[str] = ()) -> None:
 
 
 def write_file(path: PathLike, manifest: dict[str, Any], members: Iterable[archive.Member]) -> None:
-    with replacing(path, durable=True) as draft, open(draft, "wb") as file:
+    with replacing(path, durable=True) as draft, writing_behind(draft) as file:
         archive.write(file, manifest, members)
 
 
