@@ -135,8 +135,8 @@ def test_direct_solves(arch, kind):
     [
         ("LU", [[1, 2], [2, 4]], "singular"),
         ("LDLT", [[1, 0], [0, 0]], "singular"),
-        ("LLT", [[1, 2], [2, 1]], "not positive definite"),
-        ("LLT", [[0, 1], [1, 0]], "not positive definite"),
+        ("LLT", [[1, 2], [2, 4]], "singular"),
+        ("LLT", [[1, np.inf], [0, 1]], "infinity"),
         ("LU", [[1, np.nan], [0, 1]], "NaN"),
     ],
 )

@@ -38,7 +38,7 @@ class SparseMatrixBuilder(_core.ArrayBase):
         num_rows: Any = None,
         num_cols: Any = None,
         max_num_triplets: int = 0,
-        dtype: Any = f32,
+        dtype: Any = float,
         storage_format: str = "col_major",
     ) -> None:
         one_of(storage_format, STORAGE_FORMATS, "storage_format")

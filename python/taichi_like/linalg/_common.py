@@ -21,6 +21,11 @@ def real_type(dtype: Any) -> DataType:
     return as_dtype(dtype)
 
 
+def in_type_of(vector: Any, otherwise: DataType) -> DataType:
+    """The type of a result for this vector. As in Taichi, an ndarray of floats keeps its own."""
+    return vector.dtype if isinstance(vector, Ndarray) and vector.dtype in (f32, f64) else otherwise
+
+
 def one_of(value: Any, choices: Collection[str], what: str) -> str:
     """The value, if it is among the choices."""
     if not isinstance(value, str) or value not in choices:

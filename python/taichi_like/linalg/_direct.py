@@ -1,15 +1,16 @@
 """Direct solves, by SciPy's SuperLU on the host."""
 
+import weakref
 from typing import Any
 
 import numpy as np
 
-from taichi_like._dtypes import f32
 from taichi_like._errors import TaichiRuntimeError
 from taichi_like._generic import refuse_derivatives
 from taichi_like._ndarray import Ndarray
 from taichi_like._scope import user_location
 from taichi_like.linalg._common import (
+    in_type_of,
     on_device,
     one_of,
     real_type,
@@ -19,80 +20,153 @@ from taichi_like.linalg._common import (
     without_column,
 )
 from taichi_like.linalg._matrix import SparseMatrix, require_square
+from taichi_like.linalg._symmetry import completed, is_symmetric
 
 _ORDERINGS = {"AMD": "MMD_AT_PLUS_A", "COLAMD": "COLAMD"}
 _ROUNDINGS = 8  # a pivot within so many of zero, against its row and column, may be nothing else
+_MOST_REFINEMENTS = 12
+_MOST_LEFT = 0.01  # of the right side, in the residual of a solution that counts as one
 _SINGULAR = "the matrix is singular: look for empty rows, and for parts that nothing holds in place"
+_NO_MATRIX = "there is no matrix yet: call compute(A) or factorize(A) first"
+
+
+class _Factors:
+    """Those of one matrix, which is finite. It raises RuntimeError if that is singular."""
+
+    def __init__(self, matrix: Any, dtype: np.dtype, kind: str, ordering: str) -> None:
+        self._epsilon = float(np.finfo(dtype).eps)
+        self._matrix = matrix.astype(np.float64)
+        if kind != "LU":
+            self._matrix = completed(self._matrix)
+        if kind == "LLT" and not is_symmetric(self._matrix):
+            kind = "LDLT"  # which here is an LU that merely prefers pivots on the diagonal
+        self._dtype, self.size = dtype, matrix.shape[0]
+        self.is_indefinite = False  # which only "LLT" finds out
+        columns = self._matrix.tocsc().astype(dtype, copy=False)
+        rounding = _ROUNDINGS * self._epsilon
+        pivots = self._factorise(columns, kind, ordering)
+        if kind == "LLT":
+            # A zero pivot, as of a Laplacian with no fixed point, can round to this far below zero.
+            lowest = -min(rounding * len(pivots), 0.05)
+            if not ((self._lu.perm_r == self._lu.perm_c).all() and pivots.min() > lowest):
+                self.is_indefinite, kind = True, "LDLT"
+                pivots = self._factorise(columns, kind, ordering)
+        self.is_regular = bool((pivots if kind == "LLT" else abs(pivots)).min() > rounding)
+
+    def _factorise(self, matrix: Any, kind: str, ordering: str) -> np.ndarray:
+        """Gives the pivots, each over the size of its row and column."""
+        options: dict[str, Any] = {}
+        if kind != "LU":
+            # With every pivot on the diagonal, their signs tell whether the matrix is definite.
+            threshold = 0.0 if kind == "LLT" else 0.01
+            options = {"diag_pivot_thresh": threshold, "options": {"SymmetricMode": True}}
+        self._lu = scipy("sparse.linalg", "SparseSolver").splu(matrix, ordering, **options)
+        sizes, scales = abs(matrix), np.ones((2, self.size))
+        if kind == "LLT":
+            scales[:, self._lu.perm_c] = sizes.diagonal()
+        else:
+            scales[0, self._lu.perm_c] = sizes.max(axis=0).toarray().ravel()
+            scales[1, self._lu.perm_r] = sizes.max(axis=1).toarray().ravel()
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self._lu.U.diagonal() / scales.min(axis=0)
+
+    def solve(self, b: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, str | None]:
+        """x in this type, and why it is in doubt, if it is. `b` is f64."""
+        largest = _largest(b)
+        x = self._apply(b, largest)
+        is_solved = is_refined = False
+        if self.is_regular:
+            first = x
+            x, is_solved = self._refine(b, x, self._epsilon**0.5 * largest)
+            is_refined = x is not first
+        given, name = x.astype(dtype, copy=False), f"f{8 * dtype.itemsize}"
+        if not np.isfinite(given).all():
+            return given, f"the solution is not finite in {name}: check the right side"
+        if not is_solved:
+            return given, (
+                f"the matrix is singular within f{8 * self._dtype.itemsize} rounding, so the "
+                "solution may be far off"
+            )
+        if largest and (is_refined or dtype.itemsize < self._dtype.itemsize):
+            left, whole = (np.linalg.norm(v / largest) for v in (b - self._matrix @ given, b))
+            if left > _MOST_LEFT * whole:
+                return given, f"rounding to {name} leaves the solution a residual over 1%: use f64"
+        return given, None
+
+    def _refine(self, b: np.ndarray, x: np.ndarray, goal: float) -> tuple[np.ndarray, bool]:
+        """Corrects x while that halves its residual. Also gives whether that meets the goal."""
+        residual = b - self._matrix @ x
+        size = _largest(residual)
+        for _ in range(_MOST_REFINEMENTS):
+            if not size > goal:
+                break
+            better = x + self._apply(residual, size)
+            residual = b - self._matrix @ better
+            if not (smaller := _largest(residual)) < size / 2:
+                break
+            x, size = better, smaller
+        return x, size <= goal
+
+    def _apply(self, vector: np.ndarray, largest: float) -> np.ndarray:
+        """A power of two first brings the vector into the range of the factors' type."""
+        is_extreme = not self._epsilon**3 < largest < self._epsilon**-3
+        exponent = np.frexp(largest)[1] if is_extreme else 0
+        scaled = np.ldexp(vector, -exponent) if exponent else vector
+        x = self._lu.solve(scaled.astype(self._dtype, copy=False)).astype(np.float64, copy=False)
+        return np.ldexp(x, exponent) if exponent else x
+
+
+def _largest(vector: np.ndarray) -> float:
+    return float(abs(vector).max())
 
 
 class SparseSolver:
     """Factorises a matrix once, to solve it for many right sides.
 
-    "LLT" is for symmetric positive definite matrices and "LDLT" for symmetric ones; both read only
-    the lower triangle. "LU" is for any.
+    "LLT" is meant for symmetric positive definite matrices and "LDLT" for symmetric ones, of which
+    the lower half is enough. Given any other matrix, they solve that as it is.
     """
 
-    def __init__(self, dtype: Any = f32, solver_type: str = "LLT", ordering: str = "AMD") -> None:
+    def __init__(self, dtype: Any = float, solver_type: str = "LLT", ordering: str = "AMD") -> None:
         self.dtype = real_type(dtype)
         self._kind = one_of(solver_type, ("LLT", "LDLT", "LU"), "solver_type")
         self._ordering = _ORDERINGS[one_of(ordering, _ORDERINGS, "ordering")]
-        self._factors: Any = None
-        self._failure: str | None = "there is no matrix yet: call compute(A) or factorize(A) first"
+        self._factors: _Factors | None = None
+        self._factorised: weakref.ref[SparseMatrix] | None = None
+        self._failure = _NO_MATRIX  # why there are no factors
+        self._has_missed = False  # in the last solve
 
     def analyze_pattern(self, sparse_matrix: SparseMatrix) -> None:
-        """Checks the matrix. Its ordering is found by `factorize`."""
+        """Checks the matrix, and drops another one's factors. `factorize` finds the ordering."""
         require_square(sparse_matrix, "a SparseSolver")
+        if self._factorised is None or self._factorised() is not sparse_matrix:
+            self._factors, self._failure = None, "this matrix has no factors yet: call factorize(A)"
 
     def factorize(self, sparse_matrix: SparseMatrix) -> None:
-        """Factorises the matrix. `info` then tells whether that worked."""
+        """Factorises the matrix as it is now. `info` then tells whether that worked."""
         require_square(sparse_matrix, "a SparseSolver")
-        sparse, solvers = (scipy(name, "SparseSolver") for name in ("sparse", "sparse.linalg"))
-        matrix = sparse_matrix.to_scipy().astype(self.dtype._numpy, copy=False)
-        options: dict[str, Any] = {}
-        if self._kind != "LU":
-            matrix = sparse.tril(matrix) + sparse.tril(matrix, -1).T
-            # With every pivot on the diagonal, their signs tell whether the matrix is definite.
-            threshold = 0.0 if self._kind == "LLT" else 0.01
-            options = {"diag_pivot_thresh": threshold, "options": {"SymmetricMode": True}}
-        matrix = matrix.tocsc()
-        self._factors = None
-        if not np.isfinite(matrix.data).all():
-            self._failure = "the matrix holds an infinity or a NaN"
+        scipy("sparse", "SparseSolver")
+        matrix = sparse_matrix.to_scipy()
+        self._factors, self._failure, self._has_missed = None, _NO_MATRIX, False
+        self._factorised = weakref.ref(sparse_matrix)
+        kind: Any = self.dtype._numpy
+        if not (abs(matrix.data) <= np.finfo(kind).max).all():
+            self._failure = f"the matrix holds an infinity or a NaN, in {self.dtype}"
             return
         try:
-            factors = solvers.splu(matrix, self._ordering, **options)
+            self._factors = _Factors(matrix, self.dtype._numpy, self._kind, self._ordering)
         except RuntimeError as error:
             self._failure = _SINGULAR if "singular" in str(error) else str(error)
-            return
-        self._judge(matrix, factors)
-
-    def _judge(self, matrix: Any, factors: Any) -> None:
-        sizes = abs(matrix)
-        scales = np.ones((2, matrix.shape[0]))
-        scales[0, factors.perm_c] = sizes.max(axis=0).toarray().ravel()
-        scales[1, factors.perm_r] = sizes.max(axis=1).toarray().ravel()
-        if self._kind == "LLT":
-            scales[:, factors.perm_c] = sizes.diagonal()
-        with np.errstate(divide="ignore", invalid="ignore"):
-            pivots = factors.U.diagonal() / scales.min(axis=0)
-        rounding = _ROUNDINGS * np.finfo(matrix.dtype).eps
-        # A zero pivot, as of a Laplacian with no fixed point, can round to this far below zero.
-        lowest = -min(rounding * len(pivots), 0.05)
-        is_definite = (factors.perm_r == factors.perm_c).all() and pivots.min() > lowest
-        if self._kind == "LLT" and not is_definite:
-            self._failure = "the matrix is not positive definite: use solver_type='LDLT' or 'LU'"
-            return
-        is_sound = (pivots if self._kind == "LLT" else abs(pivots)).min() > rounding
-        self._factors = factors
-        self._failure = None if is_sound else f"the matrix is singular within {self.dtype} rounding"
 
     def compute(self, sparse_matrix: SparseMatrix) -> None:
         """`analyze_pattern` and `factorize` in one."""
         self.factorize(sparse_matrix)
 
     def info(self) -> bool:
-        """Whether the last factorisation is sound."""
-        return self._failure is None
+        """Whether the last factorisation is sound, and so was the last solve with it."""
+        if self._factors is None or self._has_missed:
+            return False
+        return self._factors.is_regular and not self._factors.is_indefinite
 
     def solve(self, b: Any) -> Any:
         """The x of A x = b: an ndarray if b is one, else a NumPy array."""
@@ -100,9 +174,12 @@ class SparseSolver:
         if self._factors is None:
             raise TaichiRuntimeError(f"{user_location()}: cannot solve, as {self._failure}")
         b = without_column(b)
-        require_vector(b, self._factors.shape[0], "the right side")
-        if self._failure is not None:
-            warn(f"{self._failure}, so the solution may be far off")
-        numbers = b if isinstance(b, np.ndarray) else b.to_numpy()
-        x = self._factors.solve(numbers.astype(self.dtype._numpy))
-        return on_device(x, self.dtype) if isinstance(b, Ndarray) else x
+        require_vector(b, self._factors.size, "the right side")
+        numbers = np.asarray(b if isinstance(b, np.ndarray) else b.to_numpy(), np.float64)
+        dtype = in_type_of(b, self.dtype)
+        with np.errstate(all="ignore"):
+            x, doubt = self._factors.solve(numbers, dtype._numpy)
+        self._has_missed = doubt is not None
+        if doubt is not None:
+            warn(doubt)
+        return on_device(x, dtype) if isinstance(b, Ndarray) else x

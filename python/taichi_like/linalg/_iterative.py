@@ -1,26 +1,40 @@
 """The iterative solvers, for a sparse matrix or for a kernel that stands for one."""
 
 import functools
+import math
 import weakref
 from collections.abc import Callable
 from typing import Any
 
 from taichi_like import _core
 from taichi_like._compound import value_type
-from taichi_like._dtypes import NUMBERS
+from taichi_like._dtypes import NUMBERS, DataType, f64
 from taichi_like._errors import BadValueError, ShapeError, TaichiRuntimeTypeError
 from taichi_like._field import Field, field
-from taichi_like._generic import GenericKernel, Grid, checked_count, copy_list, require_writable
+from taichi_like._generic import (
+    GenericKernel,
+    Grid,
+    Static,
+    checked_count,
+    copy_list,
+    describe_list,
+    origin,
+    require_writable,
+)
 from taichi_like._ndarray import Ndarray, ndarray
+from taichi_like._ops import atomic_max, cast
 from taichi_like._runtime import current_context, on_reset
 from taichi_like._scope import require_python_scope, user_location
-from taichi_like.linalg import _csr, _krylov, _slices
-from taichi_like.linalg._common import real_type, require_vector, warn
+from taichi_like.linalg import _krylov, _slices
+from taichi_like.linalg._common import in_type_of, real_type, require_vector, warn
 from taichi_like.linalg._matrix import SparseMatrix, require_square
 
 # The state and the vectors beside each unknown. They are kept, as new fields mean new translations.
 _workspaces: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
 on_reset(_workspaces.clear)
+
+# A right side is scaled to within so many powers of two of 1, or its residual could underflow.
+_MOST_EXPONENT = 60
 
 
 def _checked_tolerance(value: Any, name: str) -> float:
@@ -29,12 +43,51 @@ def _checked_tolerance(value: Any, name: str) -> float:
     return float(value)
 
 
-def _report(solver: str, outcome: _krylov.Outcome, needs: str) -> bool:
-    if outcome.broke_down:
+def _report(solver: str, outcome: _krylov.Outcome, needs: str, dtype: DataType) -> bool:
+    if outcome.ending is _krylov.Ending.BROKE_DOWN:
         warn(f"{solver} broke down: it needs finite numbers and a {needs} matrix")
-    elif not outcome.converged:
+    elif outcome.ending is _krylov.Ending.RAN_OUT:
         warn(f"{solver} did not converge: allow more iterations, or a larger tolerance")
-    return outcome.converged
+    elif outcome.ending is _krylov.Ending.STALLED:
+        remedy = "allow a larger tolerance" + ("" if dtype is f64 else ", or use ti.f64")
+        warn(f"{solver} did not converge, as the residual has stopped falling in {dtype}: {remedy}")
+    return outcome.ending is _krylov.Ending.CONVERGED
+
+
+@GenericKernel
+def _load_and_find_largest(source: Grid, target: Grid) -> float:
+    largest = cast(0, f64)
+    for i in target:
+        target[i] = source[i + origin(source)]
+        atomic_max(largest, abs(target[i]))
+    return largest
+
+
+@GenericKernel
+def _load_scaled(source: Grid, factor: float, target: Grid) -> float:
+    """Gives the square of the new vector's norm."""
+    total = cast(0, f64)
+    for i in target:
+        value = cast(source[i + origin(source)], f64) * factor
+        target[i] = value
+        total += value * value
+    return total
+
+
+@GenericKernel
+def _round_as_delivered(x: Grid, factor: float, dtype: Static) -> None:
+    for i in x:
+        x[i] = cast(cast(cast(x[i], f64) / factor, dtype), f64) * factor
+
+
+@GenericKernel
+def _subtract_product(starts: Grid, columns: Grid, values: Grid, x: Grid, b: Grid, r: Grid) -> None:
+    """In f64, since the rounding of an f32 product can exceed the whole residual."""
+    for row in r:
+        rest = b[row]
+        for k in range(starts[row], starts[row + 1]):
+            rest -= cast(values[k], f64) * cast(x[columns[k]], f64)
+        r[row] = rest
 
 
 @GenericKernel
@@ -73,32 +126,47 @@ class SparseCG:
         CUDA with an ndarray for b, an ndarray.
         """
         require_python_scope("SparseCG.solve")
-        matrix = self._matrix._rows[2:]
-        if out is not None:
-            require_vector(out, self._matrix.n, "out")
-            require_writable(out, "out")
-        x, r, p, q, weights = (ndarray(self._matrix.dtype, self._matrix.n) for _ in range(5))
-        state = _krylov.new_state()
-        copy_list(self._b, r)
-        if self._x0 is not None:
-            copy_list(self._x0, x)
-            _krylov.clear_guess_if_trivial(r, x, state)
-            _csr.multiply_vector(*matrix, x, q)
-        _invert_diagonal(*matrix, weights)
-        _krylov.start(r, q, r, p, weights, state, 0.0, self._tolerance)
+        matrix, dtype, n = self._matrix._rows[2:], self._matrix.dtype, self._matrix.n
         on_gpu = current_context().arch == "cuda"
+        stays_on_device = on_gpu and isinstance(self._b, Ndarray)
+        delivered = in_type_of(self._b, dtype) if stays_on_device else dtype
+        if out is not None:
+            require_vector(out, n, "out")
+            require_writable(out, "out")
+            delivered = describe_list(out, "out")[1]
+        x, r, p, q, weights = (ndarray(dtype, n) for _ in range(5))
+        b, state = ndarray(f64, n), _krylov.new_state()
+        exponent = math.frexp(_load_and_find_largest(self._b, b))[1]
+        factor = 2.0 ** (min(max(exponent, -_MOST_EXPONENT), _MOST_EXPONENT) - exponent)
+        size = math.sqrt(_load_scaled(b, factor, b))
+        if self._x0 is not None and size:  # with b = 0, only x = 0 meets a relative tolerance
+            _load_scaled(self._x0, factor, x)
+        _invert_diagonal(*matrix, weights)
+
+        def restart() -> float:
+            if delivered is not dtype or factor != 1:
+                _round_as_delivered(x, factor, delivered)
+            _subtract_product(*matrix, x, b, r)
+            return _krylov.start(r, None, r, p, weights, state)
+
         if on_gpu and (slices := _slices.sliced(self._matrix._rows)):
             multiply = _krylov.multiply_slices_and_project.bind(*slices, p, q, state)
         else:
             multiply = _krylov.multiply_and_project.bind(*matrix, p, q, state)
         step = _in_turn(multiply, _krylov.cg_step.bind(x, r, p, q, weights, state))
-        outcome = _krylov.iterate(step, state, self._most, can_record=True)
-        self.iterations, self.residual = outcome.iterations, outcome.residual
-        converged = _report("SparseCG", outcome, "symmetric positive definite")
+        tolerance = self._tolerance * size if size else 0.0
+        method = _krylov.Method(x, state, restart, step, lambda: ndarray(dtype, n), True)
+        outcome = _krylov.solve(method, tolerance, self._most)
+        self.iterations, self.residual = outcome.iterations, outcome.residual / factor
+        coarsest = dtype if delivered is f64 else delivered
+        converged = _report("SparseCG", outcome, "symmetric positive definite", coarsest)
+        if delivered is not dtype or factor != 1:
+            scaled, x = x, ndarray(delivered, n)
+            _load_scaled(scaled, 1 / factor, x)
         if out is not None:
             copy_list(x, out)
             return out, converged
-        return x if on_gpu and isinstance(self._b, Ndarray) else x.to_numpy(), converged
+        return x if stays_on_device else x.to_numpy(), converged
 
 
 class LinearOperator:
@@ -135,7 +203,10 @@ def _in_turn(*calls: Callable[[], Any]) -> Callable[[], None]:
 
 
 def _workspace(solver: str, A: Any, b: Any, x: Any, vectors: int) -> list[Any]:
-    """Checks a matrix-free system, and gives a state and so many vectors like x."""
+    """Checks a matrix-free system.
+
+    Gives a b that stays as it is, a Method's `spare`, a state, and so many vectors like x.
+    """
     require_python_scope(solver)
     if not hasattr(A, "matvec") or not all(isinstance(v, Field | Ndarray) for v in (b, x)):
         given = ", ".join(type(argument).__name__ for argument in (A, b, x))
@@ -147,28 +218,47 @@ def _workspace(solver: str, A: Any, b: Any, x: Any, vectors: int) -> list[Any]:
         raise TaichiRuntimeTypeError(
             f"{user_location()}: b and x need one type, not {b.dtype} and {x.dtype}"
         )
-    lowest = x._lowest_index()
-    if (b.shape, b._element, b._lowest_index()) != (x.shape, x._element, lowest):
+    if (b.shape, b._element, b._lowest_index()) != (x.shape, x._element, x._lowest_index()):
         raise ShapeError(f"{user_location()}: b and x need one shape and offset, not {b!r}, {x!r}")
-    element = value_type(x.dtype, x._element)
+    count = vectors + (b is x)
+    kept = _vectors_like(x, count)
+    if b is x:
+        b = kept.pop()
+        _krylov.load(x, b)
+    return [b, lambda: _vectors_like(x, count + 1)[-1], *kept]
+
+
+def _vectors_like(x: Any, count: int) -> list[Any]:
+    """A state, and so many vectors."""
+    element, lowest = value_type(x.dtype, x._element), x._lowest_index()
     kept = _workspaces.setdefault(x, [])
     if not kept:
         kept.append(_krylov.new_state())
-    while len(kept) <= vectors:
+    while len(kept) <= count:
         if isinstance(x, Ndarray):
             kept.append(ndarray(element, x.shape))
         else:
             kept.append(field(element, x.shape, offset=lowest if any(lowest) else None))
-    return kept[: vectors + 1]
+    return kept[: count + 1]
 
 
-def _run(A: Any, step: Callable[[], None], state: Ndarray, maxiter: Any, quiet: bool) -> Any:
-    def show(outcome: _krylov.Outcome) -> None:
-        print(f">>> Iter = {outcome.iterations:4}, Residual = {outcome.residual:e}")
+def _can_record(A: Any) -> bool:
+    return isinstance(A, LinearOperator) and A._is_one_kernel()
 
-    most = checked_count(maxiter, "maxiter")
-    can_record = isinstance(A, LinearOperator) and A._is_one_kernel()
-    return _krylov.iterate(step, state, most, can_record=can_record, watch=None if quiet else show)
+
+def _run(method: _krylov.Method, tol: Any, maxiter: Any, quiet: bool) -> _krylov.Outcome:
+    def show(iteration: int, residual: float) -> None:
+        print(f">>> Iter = {iteration:4}, Residual = {residual:e}")
+
+    tolerance, most = _checked_tolerance(tol, "tol"), checked_count(maxiter, "maxiter")
+    return _krylov.solve(method, tolerance, most, None if quiet else show)
+
+
+def _start_from(A: Any, b: Any, x: Any, r: Any, p: Any, product: Any, state: Ndarray) -> float:
+    _krylov.load(x, p)
+    product.fill(0)  # an operator may skip cells, such as those outside a fluid
+    A.matvec(p, product)
+    return _krylov.start(b, product, r, p, None, state)
 
 
 def MatrixFreeCG(
@@ -178,31 +268,30 @@ def MatrixFreeCG(
 
     b and x are fields or ndarrays of any shape, and may hold vectors.
     """
-    state, r, p, q = _workspace("MatrixFreeCG", A, b, x, 3)
-    _krylov.load(x, p)
-    q.fill(0)  # an operator may skip cells, such as those outside a fluid
-    A.matvec(p, q)
-    _krylov.start(b, q, r, p, None, state, _checked_tolerance(tol, "tol"), 0.0)
+    b, spare, state, r, p, q = _workspace("MatrixFreeCG", A, b, x, 3)
+    restart = functools.partial(_start_from, A, b, x, r, p, q, state)
     step = _in_turn(
         functools.partial(A.matvec, p, q),
         _krylov.project.bind(p, q, state),
         _krylov.cg_step.bind(x, r, p, q, None, state),
     )
-    outcome = _run(A, step, state, maxiter, quiet)
-    return _report("MatrixFreeCG", outcome, "symmetric positive definite")
+    method = _krylov.Method(x, state, restart, step, spare, _can_record(A))
+    outcome = _run(method, tol, maxiter, quiet)
+    return _report("MatrixFreeCG", outcome, "symmetric positive definite", x.dtype)
 
 
 def MatrixFreeBICGSTAB(
     A: LinearOperator, b: Any, x: Any, tol: float = 1e-6, maxiter: int = 5000, quiet: bool = True
 ) -> bool:
     """Like MatrixFreeCG, for an A that need not be symmetric."""
-    state, r, p, v, t, first = _workspace("MatrixFreeBICGSTAB", A, b, x, 5)
-    _krylov.load(x, p)
-    v.fill(0)
+    b, spare, state, r, p, v, t, first = _workspace("MatrixFreeBICGSTAB", A, b, x, 5)
     t.fill(0)
-    A.matvec(p, v)
-    _krylov.start(b, v, r, p, None, state, _checked_tolerance(tol, "tol"), 0.0)
-    _krylov.load(r, first)
+
+    def restart() -> float:
+        square = _start_from(A, b, x, r, p, v, state)
+        _krylov.load(r, first)
+        return square
+
     step = _in_turn(
         functools.partial(A.matvec, p, v),
         _krylov.project.bind(first, v, state),
@@ -210,4 +299,6 @@ def MatrixFreeBICGSTAB(
         functools.partial(A.matvec, r, t),
         _krylov.bicgstab_step.bind(x, r, first, p, v, t, state),
     )
-    return _report("MatrixFreeBICGSTAB", _run(A, step, state, maxiter, quiet), "regular")
+    method = _krylov.Method(x, state, restart, step, spare, _can_record(A))
+    outcome = _run(method, tol, maxiter, quiet)
+    return _report("MatrixFreeBICGSTAB", outcome, "regular", x.dtype)

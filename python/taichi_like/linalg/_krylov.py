@@ -1,9 +1,11 @@
 """Conjugate gradients and BiCGSTAB, with every scalar in the device's memory.
 
 The kernels decide for themselves when to stop, and do nothing from then on. So the host can queue
-many iterations without looking, and still gets the result of the one that converged.
+many iterations without looking, and still gets the result of the one that converged. The residual
+that they carry along drifts away from b - A x, so only a fresh product decides the outcome.
 """
 
+import enum
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -32,12 +34,26 @@ _SHORT_BATCH = 4
 _LONG_BATCH = 16
 _LONG_SOLVE = 48
 
+# A restart aims this far below its first residual, or below the tolerance if that is nearer.
+_RESTART_FRACTION = 1 / 16
+_RESTART_MARGIN = 1 / 2
+_SHORTEST_RESTART = 16  # iterations that each may take
+_LEAST_PROGRESS = 0.9  # a restart that leaves more of the residual is the last
+
+
+class Ending(enum.Enum):
+    """Why a solve stopped."""
+
+    CONVERGED = enum.auto()
+    RAN_OUT = enum.auto()
+    STALLED = enum.auto()
+    BROKE_DOWN = enum.auto()
+
 
 class Outcome(NamedTuple):
-    """How a solve ended. `residual` is the norm of b - A x, as the iteration tracks it."""
+    """How a solve, or one run of it, ended. `residual` is the norm of b - A x."""
 
-    converged: bool
-    broke_down: bool
+    ending: Ending
     iterations: int
     residual: float
 
@@ -82,30 +98,25 @@ def load(source: Grid, target: Grid) -> None:
 
 
 @GenericKernel
-def clear_guess_if_trivial(b: Grid, x: Grid, s: Grid) -> None:
-    """With b = 0, only x = 0 itself meets a relative tolerance. `s` is a new state."""
-    for i in b:
-        s[GOAL] += cast(b[i] != 0, f64)
-    for i in x:
-        if s[GOAL] == 0:
-            x[i] = 0
+def start(b: Grid, ax: Grid, r: Grid, p: Grid, weights: Grid, s: Grid) -> float:
+    """Sets the residual and the first direction, and gives the residual's square.
 
-
-@GenericKernel
-def start(
-    b: Grid, ax: Grid, r: Grid, p: Grid, weights: Grid, s: Grid, absolute: float, relative: float
-) -> None:
-    """Sets the residual and the first direction. `r` may be `b`."""
+    `r` may be `b`. Without `ax`, `b` is the residual.
+    """
     for place in static(range(_STATE_SIZE)):
         s[place] = 0
     for i in grouped(r):
-        s[GOAL] += _dot(b[i], b[i])
-        residual = cast(b[i] - ax[i], r.dtype)
+        residual = cast(b[i] if static(ax is None) else b[i] - ax[i], r.dtype)
         direction = _scaled(residual, weights, i)
         r[i], p[i] = residual, direction
         s[RR] += _dot(residual, residual)
         s[RZ] += _dot(residual, direction)
-    s[GOAL] = max(absolute**2, relative**2 * s[GOAL])
+    return s[RR]
+
+
+@GenericKernel
+def _aim(s: Grid, goal: float) -> None:
+    s[GOAL] = goal * goal
     _judge(s, True)
 
 
@@ -199,15 +210,65 @@ def bicgstab_step(x: Grid, r: Grid, first: Grid, p: Grid, v: Grid, t: Grid, s: G
     _finish_iteration(s, r, _is_usable(_omega(s)))
 
 
-def iterate(
-    step: Callable[[], None],
-    state: Ndarray,
-    most: int,
-    *,
-    can_record: bool,
-    watch: Callable[[Outcome], None] | None = None,
+class Method(NamedTuple):
+    """One solver, bound to its system."""
+
+    x: Any
+    state: Ndarray
+    restart: Callable[[], float]  # computes b - A x, and gives what `start` gives
+    step: Callable[[], None]
+    spare: Callable[[], Any]  # gives room for a copy of x
+    can_record: bool
+
+
+def solve(
+    method: Method, tolerance: float, most: int, watch: Callable[[int, float], None] | None = None
 ) -> Outcome:
-    """Calls `step` until the kernels stop, or `most` times. `watch` sees every iteration."""
+    """Iterates until the real residual meets the tolerance, or stops falling, or `most` times.
+
+    `watch` sees each iteration's number and residual.
+    """
+    done, residual = 0, math.sqrt(method.restart())
+
+    def show(reached: Outcome) -> None:
+        if watch and (reached.iterations or not done):
+            watch(done + reached.iterations, reached.residual)
+
+    def run(goal: float, limit: int) -> Outcome:
+        _aim(method.state, goal)
+        limit = min(limit, most - done)
+        ending, iterations, _ = _iterate(method, limit, show if watch else None)
+        return Outcome(ending, done + iterations, math.sqrt(method.restart()))
+
+    ending = Ending.RAN_OUT
+    if tolerance < residual < math.inf and most:
+        ending, done, residual = run(tolerance, most)
+    # Mending a drift takes less than the solve did, unless the matrix is singular.
+    limit = max(done, _SHORTEST_RESTART) if ending is Ending.CONVERGED else most
+    while tolerance < residual < math.inf and 0 < done < most:
+        kept, before = method.spare(), residual
+        load(method.x, kept)
+        goal = max(_RESTART_MARGIN * tolerance, _RESTART_FRACTION * residual)
+        _, done, residual = run(goal, limit)
+        if not residual <= before:
+            load(kept, method.x)
+            residual = before
+        if residual > _LEAST_PROGRESS * before:
+            break
+    if not math.isfinite(residual):
+        ending = Ending.BROKE_DOWN
+    elif residual <= tolerance:
+        ending = Ending.CONVERGED
+    elif done == most:
+        ending = Ending.RAN_OUT
+    elif ending is Ending.CONVERGED:
+        ending = Ending.STALLED
+    return Outcome(ending, done, residual)
+
+
+def _iterate(method: Method, most: int, watch: Callable[[Outcome], None] | None) -> Outcome:
+    """Steps until the kernels stop, or `most` times. It gives their own residual."""
+    step, state = method.step, method.state
     is_batched = watch is None and current_context().arch == "cuda"
     graph: Capture | None = None
     done = 0
@@ -216,7 +277,7 @@ def iterate(
             watch(_outcome(state))
         if (done or not is_batched) and state[STATUS] != _RUNNING:
             break
-        if is_batched and can_record and done == _LONG_SOLVE:
+        if is_batched and method.can_record and done == _LONG_SOLVE:
             graph = _record(step)
         if graph and done + _LONG_BATCH <= most:
             graph.replay()
@@ -240,7 +301,6 @@ def _record(step: Callable[[], None]) -> Capture | None:
 
 def _outcome(state: Ndarray) -> Outcome:
     s = state.to_numpy().tolist()
-    status = s[STATUS]
-    return Outcome(
-        status == _CONVERGED, status == _BROKE_DOWN, int(s[ITERATIONS]), math.sqrt(s[RESIDUAL])
-    )
+    endings = {_RUNNING: Ending.RAN_OUT, _CONVERGED: Ending.CONVERGED}
+    ending = endings.get(s[STATUS], Ending.BROKE_DOWN)
+    return Outcome(ending, int(s[ITERATIONS]), math.sqrt(s[RESIDUAL]))

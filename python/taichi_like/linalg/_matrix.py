@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from taichi_like import _core
-from taichi_like._dtypes import BY_NUMPY, INTEGERS, NUMBERS, DataType, f32, f64, i32
+from taichi_like._dtypes import BY_NUMPY, INTEGERS, NUMBERS, DataType, f64, i32
 from taichi_like._errors import (
     BadValueError,
     ElementIndexError,
@@ -16,11 +16,13 @@ from taichi_like._errors import (
     TaichiTypeError,
 )
 from taichi_like._field import Field
+from taichi_like._files import replacing
 from taichi_like._generic import checked_count, copy_list
 from taichi_like._ndarray import Ndarray, ndarray
 from taichi_like._scope import user_location
 from taichi_like.linalg import _csr
 from taichi_like.linalg._common import (
+    in_type_of,
     on_device,
     one_of,
     real_type,
@@ -46,7 +48,7 @@ class SparseMatrix:
         n: Any = None,
         m: Any = None,
         sm: _csr.Csr | None = None,
-        dtype: Any = f32,
+        dtype: Any = float,
         storage_format: str = "col_major",
     ) -> None:
         one_of(storage_format, STORAGE_FORMATS, "storage_format")
@@ -153,7 +155,7 @@ class SparseMatrix:
             return SparseMatrix(sm=_csr.product(self._rows, other._rows, self._type_with(other)))
         other = without_column(other)
         require_vector(other, self.m, "the right side of '@'")
-        vector, result = other, ndarray(self.dtype, self.n)
+        vector, result = other, ndarray(in_type_of(other, self.dtype), self.n)
         if isinstance(other, Field):
             vector = ndarray(self.dtype, self.m)
             copy_list(other, vector)
@@ -242,7 +244,7 @@ class SparseMatrix:
     def mmwrite(self, filename: str | os.PathLike[str]) -> None:
         """Writes a Matrix Market file."""
         _, columns, values = self._on_host()
-        with open(filename, "w") as file:
+        with replacing(filename) as draft, open(draft, "w") as file:
             file.write("%%MatrixMarket matrix coordinate real general\n")
             file.write(f"{self.n} {self.m} {self.nnz}\n")
             entries = zip(self._row_numbers() + 1, columns + 1, values, strict=True)
