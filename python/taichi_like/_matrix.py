@@ -12,7 +12,7 @@ from taichi_like import _core
 from taichi_like._dtypes import BY_NUMPY, INTEGERS, NUMBERS, as_dtype, peek_dtype, u1
 from taichi_like._errors import TaichiRuntimeError, TaichiSyntaxError, TaichiTypeError
 from taichi_like._fitting import converted
-from taichi_like._scope import is_traced
+from taichi_like._scope import is_traced, user_location
 
 if TYPE_CHECKING:
     from taichi_like._field import MatrixField
@@ -59,7 +59,13 @@ def from_array(array: Any) -> Any:
 
 def vector_or_matrix(arr: Any, dt: Any = None) -> Any:
     """A Vector or a Matrix with a copy of the entries, by their rank."""
-    return from_array(Matrix(arr, dt)._typed_entries())
+    return _typed_as(dt, from_array(Matrix(arr, dt)._typed_entries()))
+
+
+def _typed_as(dt: Any, matrix: "Matrix") -> Any:
+    if dt is not None:
+        matrix.__dict__["_is_typed"] = True
+    return matrix
 
 
 class NotAValue:
@@ -101,6 +107,12 @@ def widen(values: Any) -> np.ndarray:
 def _widen_integers(array: np.ndarray) -> np.ndarray:
     is_narrow = array.dtype.kind in "iub" and array.dtype != np.uint64
     return array.astype(np.int64, copy=False) if is_narrow else array
+
+
+def _needs_floats(values: np.ndarray) -> bool:
+    if values.dtype.kind != "f":
+        return False
+    return not ((values == np.trunc(values)) & (abs(values) < 2**63)).all()
 
 
 def _traceable(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -192,6 +204,8 @@ class Matrix:
 
     entries: np.ndarray
     _is_mask = False  # the entries stand for u1, so `~` turns 1 into 0
+    _is_typed = False  # 64-bit integers were asked for, and do not merely hold Python's
+    _is_slice = False  # the entries are another matrix's
     _shares_slices = True
     __array_priority__ = 1000  # so that a NumPy scalar times a vector is a vector
 
@@ -206,6 +220,7 @@ class Matrix:
                 f"lists, not from {arr!r}"
             )
         self._hold(entries if dt is None else converted(entries, peek_dtype(dt), "an entry"))
+        _typed_as(dt, self)
 
     def _hold(self, entries: np.ndarray) -> None:
         """Truth values are kept as integers, so that they can be summed."""
@@ -266,7 +281,8 @@ class Matrix:
         is_row = isinstance(key, INTEGERS)
         is_writable = type(key) is np.ndarray or (self._shares_slices and not is_row)
         result = from_array(part if is_writable else part.copy())
-        result.__dict__["_is_mask"] = self._is_mask
+        is_slice = is_writable and np.may_share_memory(part, self.entries)
+        result.__dict__.update(_is_mask=self._is_mask, _is_typed=self._is_typed, _is_slice=is_slice)
         if not is_writable:
             result.entries.flags.writeable = False
         return result
@@ -277,9 +293,28 @@ class Matrix:
                 "this is a copy of a part of a matrix, so a write would be lost: give all indices "
                 "at once, as in m[i, j] = 1, or make your own copy with ti.Vector(...)"
             )
-        if self.entries.itemsize < 8:
-            value = converted(widen(value), BY_NUMPY[self.entries.dtype], "an entry")
-        self.entries[as_subscript(key)] = value
+        entries = self.entries
+        if entries.itemsize < 8 or (entries.dtype.kind != "f" and type(value) is not int):
+            value = widen(value)
+            if entries.itemsize == 8 and not self._is_typed and _needs_floats(value):
+                return self._set_as_floats(key, value)
+            value = converted(value, BY_NUMPY[entries.dtype], "an entry")
+        entries[as_subscript(key)] = value
+        return None
+
+    def _set_as_floats(self, key: Any, value: np.ndarray) -> None:
+        """`ti.Vector([0, 0])` names no type, so it takes a fraction as a list would."""
+        old = self.entries.astype(object)
+        old[as_subscript(key)] = value.astype(object)
+        new = old.astype(np.float64)
+        is_exact = ((old == new.astype(object)) | np.isnan(new)).all()
+        if self._is_slice or not is_exact:
+            what = "a slice of integers" if self._is_slice else "integers too long for floats"
+            raise TaichiTypeError(
+                f"{user_location()}: the fraction {value} cannot be stored in {what}: make the "
+                "whole from floats, as in ti.Vector([0.0, 0.0]), or convert the value with int()"
+            )
+        self.__dict__.update(entries=new, _is_mask=False)
 
     def _swizzle(self, name: str) -> Any:
         for letters in _SWIZZLE_LETTERS:
@@ -340,7 +375,7 @@ class Matrix:
         """The entries converted to a scalar type."""
         if _core.is_building():
             return _core.cast(self, as_dtype(dtype)._code)
-        return from_array(self.entries.astype(peek_dtype(dtype)._numpy))
+        return _typed_as(dtype, from_array(self.entries.astype(peek_dtype(dtype)._numpy)))
 
     def fill(self, val: Any) -> None:
         """Sets every entry."""

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from taichi_like._struct_field import StructField
 
 _METHODS_KEY = "__struct_methods"  # among members, it gives a dict of methods
+_MEMBERS_KEY = "__struct_members__"  # in a class that a dataclass derives from
 
 
 class _OfClassOnly(classmethod):
@@ -41,7 +42,7 @@ class Struct:
     def __init__(self, members: Any = None, /, **named: Any) -> None:
         if isinstance(members, Struct):
             members = members._members
-        if members is not None and (named or not isinstance(members, dict)):
+        if members is not None and (named or not isinstance(members, Mapping)):
             raise TaichiSyntaxError("a struct is made from one dict, or from keyword arguments")
         given = dict(members or named)
         methods = given.pop(_METHODS_KEY, None)
@@ -157,7 +158,7 @@ def _plain(value: Any) -> Any:
 
 def _as_member(value: Any) -> Any:
     """The value in the form that this scope keeps. A kernel copies it, and Python shares it."""
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
         return Struct(value)
     if not _core.is_building():
         return vector_or_matrix(value) if isinstance(value, list | tuple | np.ndarray) else value
@@ -177,6 +178,8 @@ def make_struct(members: dict[str, Any], kind: "StructType | None") -> Struct:
 def as_struct(value: Any, names: Collection[str]) -> Struct:
     """A struct or a dict as a struct. Raises unless it has just these members."""
     given = value._members if isinstance(value, Struct) else value
+    if isinstance(given, Mapping) and not isinstance(given, dict):
+        given = dict(given)
     if not isinstance(given, dict) or set(given) != set(names):
         shown = f"one with {', '.join(given)}" if isinstance(given, dict) else repr(value)
         raise TaichiTypeError(f"expected a struct with the members {', '.join(names)}, not {shown}")
@@ -199,6 +202,13 @@ class StructType:
         self.members = dict(members)
         self.methods: dict[str, Any] = dict(methods or {})
         self.__name__ = name
+        self._as_base: type | None = None
+
+    def __mro_entries__(self, bases: tuple[Any, ...]) -> tuple[type]:
+        """Lets a dataclass derive from this type, through a plain class that stands for it."""
+        if self._as_base is None:
+            self._as_base = type(self.__name__, (), {**self.methods, _MEMBERS_KEY: self.members})
+        return (self._as_base,)
 
     def __call__(self, /, *args: Any, **named: Any) -> Struct:
         """Takes the members in order or by name, and converts them. The rest are zero."""
@@ -254,7 +264,7 @@ def _suits(kind: Any, value: Any) -> bool:
 
 
 def _convert(kind: Any, value: Any) -> Any:
-    if isinstance(kind, StructType) and isinstance(value, Struct | dict):
+    if isinstance(kind, StructType) and isinstance(value, Struct | Mapping):
         return kind.cast(value)
     if not is_dtype(kind):
         return kind(value)
@@ -274,11 +284,18 @@ def struct(**members: Any) -> StructType:
 
 
 def dataclass(cls: type) -> StructType:
-    """Makes a struct type of a class: its annotations are the members, and it keeps its methods."""
+    """Makes a struct type of a class: its annotations are the members, and it keeps its methods.
+
+    The members of a struct type that it derives from come first.
+    """
     caller = sys._getframe(1)
-    members = inspect.get_annotations(
+    own = inspect.get_annotations(
         cls, globals=caller.f_globals, locals=dict(caller.f_locals), eval_str=True
     )
+    members: dict[str, Any] = {}
+    for base in reversed(cls.__mro__[1:]):
+        members.update(vars(base).get(_MEMBERS_KEY, {}))
+    members.update(own)
     methods = {
         name: attribute
         for base in reversed(cls.__mro__[:-1])
@@ -291,7 +308,8 @@ def dataclass(cls: type) -> StructType:
             "start at zero"
         )
     made = StructType(members, methods, cls.__name__)
-    made.__doc__ = cls.__doc__
+    made.__doc__, made._as_base = cls.__doc__, cls
+    setattr(cls, _MEMBERS_KEY, own)
     for method in methods.values():  # their postponed annotations may name the class itself
         getattr(getattr(method, "__func__", method), "_scope", {})[cls.__name__] = made
     return made

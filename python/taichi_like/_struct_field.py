@@ -1,8 +1,10 @@
 """Fields of structs: one field for each member."""
 
 import functools
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NoReturn
+
+import numpy as np
 
 from taichi_like import _core
 from taichi_like._errors import NotIterableError, TaichiTypeError
@@ -168,7 +170,7 @@ class StructField(Field):
         return self._first_member.__dlpack_device__()
 
     def from_numpy(self, array_dict: Any) -> None:
-        """Copies in an array for each member, from a dict or a structured array."""
+        """Copies in an array for each member, from a mapping or a structured array."""
         parts = self._parts(array_dict, functools.partial(_split_arrays, "from_numpy"))
         for leaf, array in [(leaf, leaf._from_array(part)) for leaf, part in parts]:
             leaf._copy_from_host(array)
@@ -193,14 +195,18 @@ class StructField(Field):
 
 
 def _split_filling(value: Any, names: Collection[str]) -> Any:
-    is_struct = isinstance(value, Struct | dict)
+    is_struct = isinstance(value, Struct | Mapping)
     return as_struct(value, names)._members if is_struct else dict.fromkeys(names, value)
 
 
 def _split_arrays(what: str, arrays: Any, names: Collection[str]) -> Any:
-    given = getattr(getattr(arrays, "dtype", None), "names", None) or arrays
-    if not isinstance(given, dict | tuple) or set(given) != set(names):
-        shown = f", not for {', '.join(map(str, given))}" if isinstance(given, dict | tuple) else ""
+    if isinstance(arrays, np.ndarray) and arrays.dtype == object and not arrays.ndim:
+        arrays = arrays.item()  # as np.save and np.savez keep a dict
+    given = getattr(getattr(arrays, "dtype", None), "names", None)
+    if given is None and callable(getattr(arrays, "keys", None)):
+        given = list(arrays.keys())
+    if given is None or set(given) != set(names):
+        shown = "" if given is None else f", not for {', '.join(map(str, given))}"
         kind = "tensors" if what == "from_torch" else "arrays"
         raise TaichiTypeError(f"{what} needs a dict of {kind} for {', '.join(names)}{shown}")
     return arrays

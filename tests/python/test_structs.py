@@ -1,5 +1,7 @@
+import collections
 import copy
 import fractions
+import types
 
 import numpy as np
 import pytest
@@ -205,3 +207,66 @@ def test_a_member_can_have_a_name_that_structs_or_fields_use(arch, name):
     assert extend(node(**{name: 3})) == 6
     setattr(nodes[0], name, 5)
     assert getattr(nodes[0], name) == getattr(nodes, name)[0] == 5
+
+
+def test_a_struct_field_is_restored_from_any_mapping(arch, tmp_path):
+    bodies = ti.Struct.field({"mass": float, "spin": ti.types.struct(axis=ti.math.vec2)}, shape=2)
+    bodies[1] = types.MappingProxyType({"mass": 4, "spin": collections.UserDict(axis=[1, 2])})
+    saved = bodies.to_numpy()
+    np.savez(tmp_path / "members.npz", **saved)
+    np.savez(tmp_path / "flat.npz", **saved["spin"])
+    np.save(tmp_path / "whole.npy", saved)
+    with (
+        np.load(tmp_path / "members.npz", allow_pickle=True) as members,
+        np.load(tmp_path / "flat.npz") as flat,
+    ):
+        whole = np.load(tmp_path / "whole.npy", allow_pickle=True)
+        for source in members, whole, collections.ChainMap({"spin": flat}, saved):
+            bodies.fill(0)
+            bodies.from_numpy(source)
+            assert bodies[1].to_dict() == {"mass": 4, "spin": {"axis": [1, 2]}}
+        with pytest.raises(TypeError, match="for mass, spin, not for axis"):
+            bodies.from_numpy(flat)
+    with pytest.raises(TypeError, match="needs a dict of arrays"):
+        bodies.from_numpy(("mass", "spin"))
+
+
+def test_a_dataclass_has_the_members_and_methods_of_its_bases(arch):
+    @ti.dataclass
+    class Body:
+        mass: float
+
+        @ti.func
+        def weight(self):
+            return 10 * self.mass
+
+        @ti.func
+        def force(self):
+            return self.weight()
+
+    @ti.dataclass
+    class Ion(Body):
+        charge: int
+
+        @ti.func
+        def weight(self):
+            return Body.weight(self) + self.charge
+
+    @ti.dataclass
+    class Top(Body):
+        mass: ti.f64
+
+    @ti.dataclass
+    class All(Ion, Top, ti.types.struct(name=int)):
+        pass
+
+    assert All.members == {"name": int, "mass": ti.f64, "charge": int}
+    assert list(Body.members) == ["mass"] and Ion(2, 3).to_dict() == {"mass": 2, "charge": 3}
+    ions = All.field(shape=1)
+    ions[0] = All(mass=2, charge=3)
+
+    @ti.kernel
+    def forces() -> ti.math.vec2:
+        return [ions[0].force(), Body(2).force()]
+
+    assert forces().to_list() == [23, 20]

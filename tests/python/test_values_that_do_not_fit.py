@@ -138,3 +138,48 @@ def test_surplus_entries_and_unknown_members_are_refused(arch):
         with pytest.raises((ti.TaichiRuntimeError, ti.TaichiCompilationError), match=cause):
             mistake()
     assert not any(part.any() for part in bodies.to_numpy().values())
+
+
+def test_a_python_vector_that_names_no_type_takes_a_fraction():
+    by_index, by_name, filled, summed, whole = (ti.Vector([0, 1]) for _ in range(5))
+    by_index[0], by_name.yx, whole[0] = 0.5, (np.float32(0.25), 3), 2.0
+    filled.fill(math.inf)
+    summed[1] += 0.5
+    matrix, mask = ti.Matrix([[0, 0], [0, 7]]), ti.Vector([1, 2]) > 1
+    matrix[0, :], mask[0] = [0.5, 1e30], 0.5
+    assert [v.to_list() for v in (by_index, by_name, filled, summed, mask, matrix)] == [
+        [0.5, 1],
+        [3, 0.25],
+        [math.inf] * 2,
+        [0, 1.5],
+        [0.5, 1],
+        [[0.5, 1e30], [0, 7]],
+    ]
+    assert type(whole[0]) is int
+
+
+def test_a_vector_that_cannot_become_floats_keeps_its_integers():
+    for typed in ti.Vector([0], ti.i32), ti.Vector([0], ti.i64), ti.types.vector(1, ti.u64)(0):
+        typed[0] = 2.5
+        assert typed.to_list() == [2]
+        with pytest.raises(OverflowError, match="does not fit"):
+            typed[0] = 1e30
+    long, short = ti.Vector([0, 2**53 + 1]), ti.Vector([0, 0])
+    for vector, words in (long, "too long for floats"), (short[:1], "a slice of integers"):
+        with pytest.raises(TypeError, match=words):
+            vector[0] = 0.5
+    with pytest.raises(IndexError):
+        short[2] = 0.5
+    assert (long.to_list(), repr(short)) == ([0, 2**53 + 1], "[0 0]")
+
+
+def test_a_kernel_sees_the_fraction_that_a_vector_of_integers_took(arch):
+    gravity = ti.Vector([0, 0])
+
+    @ti.kernel
+    def fall() -> float:
+        return gravity.y
+
+    assert fall() == 0
+    gravity.y = -0.5
+    assert fall() == -0.5
