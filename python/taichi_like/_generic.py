@@ -20,6 +20,7 @@ from taichi_like._field import Field
 from taichi_like._kernel import kernel
 from taichi_like._ndarray import Ndarray
 from taichi_like._scope import active_observer, user_location
+from taichi_like._translate.source import Source
 
 if TYPE_CHECKING:
     Grid: TypeAlias = Any
@@ -44,6 +45,7 @@ class GenericKernel:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function: Any = function
+        self._source = Source.of(function)  # now, in case an upgrade replaces the file
         self._annotations = inspect.get_annotations(function)
         self._grids = [k for k, kind in enumerate(self._annotations.values()) if kind is Grid]
         self._kernels: dict[tuple[bool, ...], Callable[..., Any]] = {}

@@ -8,11 +8,12 @@ import ast
 import functools
 import inspect
 import types
-from collections.abc import Iterator
 from typing import Any
 
+from taichi_like._errors import TaichiSyntaxError
 from taichi_like._translate.frame import Frame
 from taichi_like._translate.source import Source
+from taichi_like._translate.texts import compiled_from
 
 _UNSUPPORTED = (ast.Lambda, ast.NamedExpr, ast.SetComp, ast.Yield, ast.YieldFrom, ast.Await)
 
@@ -29,10 +30,11 @@ class Formula(Source):
         """None unless it is such a function, and its file is still what it was compiled from."""
         code = self._code
         try:
-            module = ast.parse("".join(self.lines))
-            is_current = code in _all_code(compile(module, self.file, "exec", dont_inherit=True))
-        except (SyntaxError, ValueError):
+            text = "".join(self.lines)
+            module = ast.parse(text)
+        except (SyntaxError, ValueError, TaichiSyntaxError):
             return None
+        is_current = code in compiled_from(text, self.file)
         nodes = [node for node in ast.walk(module) if _may_define(node, code)]
         if not is_current or len(nodes) != 1 or "__class__" in code.co_freevars:
             return None
@@ -76,13 +78,6 @@ def _run(frame: Frame, body: list[Any]) -> tuple[Any] | None:
         ):
             return result
     return None
-
-
-def _all_code(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if type(constant) is types.CodeType:
-            yield from _all_code(constant)
 
 
 def _may_define(node: Any, code: types.CodeType) -> bool:

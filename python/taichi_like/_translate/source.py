@@ -4,13 +4,13 @@ import ast
 import collections
 import functools
 import inspect
-import linecache
 import types
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 from taichi_like._errors import TaichiSyntaxError
+from taichi_like._translate.texts import find_lines
 
 _BLOCKS = (ast.If, ast.For, ast.While)
 
@@ -23,7 +23,7 @@ class Source:
 
     @classmethod
     def of(cls, function: Callable[..., Any]) -> "Source":
-        """The function's source as it is now, so that later edits of the file cannot matter."""
+        """The source that the function was compiled from. Edits of its file do not matter."""
         source = cls._known.get(id(function.__code__))
         if source is None:
             source = cls._known[id(function.__code__)] = cls(function)
@@ -33,10 +33,21 @@ class Source:
         self._code = function.__code__
         self.file = self._code.co_filename
         self.name = self._code.co_name
-        linecache.checkcache(self.file)
-        self.lines = linecache.getlines(self.file, function.__globals__)
+        self._find_lines = find_lines(function)
         # The tree is parsed behind one line of prefix, and numbers its lines from there.
         self.line_shift = self._code.co_firstlineno - 2
+
+    @functools.cached_property
+    def lines(self) -> list[str]:
+        """Those of the whole file."""
+        lines = self._find_lines()
+        if lines is None:
+            raise TaichiSyntaxError(
+                f"{self.file}:{self._code.co_firstlineno}: the file has changed since Python read "
+                f"it, and the source of {self.name} is lost: reload its module, or start the "
+                "program again"
+            )
+        return lines
 
     @functools.cached_property
     def tree(self) -> ast.FunctionDef:
@@ -54,7 +65,7 @@ class Source:
                     return node
         raise TaichiSyntaxError(
             f"the source of {self.name} cannot be found in {self.file}: define kernels and funcs "
-            "in a file or a notebook, where Python keeps their source"
+            "in a file or a notebook, where Python keeps their source, and do not delete that file"
         )
 
     def _by_indentation(self, lines: list[str]) -> list[str]:
