@@ -151,8 +151,9 @@ void add_template(Key& key, PyObject* argument, py::handle numbering, Identities
     }
     return;
   }
-  if (!PyType_SUPPORTS_WEAKREFS(Py_TYPE(argument)) && add_by_value(key, argument, numbering))
-    return;
+  // The numbering keeps its values, so it takes no container: that could hold a field.
+  const bool is_value = !PyType_SUPPORTS_WEAKREFS(Py_TYPE(argument)) && !PyObject_IS_GC(argument);
+  if (is_value && add_by_value(key, argument, numbering)) return;
   if (!identities) return add(key, Tag::kIdentity, reinterpret_cast<std::uintptr_t>(argument));
   add(key, Tag::kIdentity, reinterpret_cast<std::uintptr_t>(Py_TYPE(argument)));
   identities->push_back(py::reinterpret_borrow<py::object>(argument));

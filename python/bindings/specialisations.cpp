@@ -117,9 +117,12 @@ void Specialisations::enter(KeyWords key, const NewCall& call, std::shared_ptr<H
     const py::cpp_function forget([words, weak = std::weak_ptr(table_)](py::handle /*reference*/) {
       if (const auto live = weak.lock()) const auto dropped = live->extract(words);
     });
+    // An object that cannot be watched is not kept either. Another may then come at its address,
+    // and the guards decide, as they do for any object that shares a translation.
     for (const py::object& object : call.identities) {
-      entry->watches.push_back(
-          PyType_SUPPORTS_WEAKREFS(Py_TYPE(object.ptr())) ? py::weakref(object, forget) : object);
+      if (PyType_SUPPORTS_WEAKREFS(Py_TYPE(object.ptr()))) {
+        entry->watches.push_back(py::weakref(object, forget));
+      }
     }
     entry->has_values = call.has_values;
     table_->emplace(words, entry);

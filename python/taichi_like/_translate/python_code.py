@@ -312,6 +312,8 @@ def _call_library(frame: Frame, callee: Any, args: list[Any], kwargs: dict[str, 
     if is_bound and reads.is_tracked(callee):
         reads.stored(callee, "__self__")
     if not is_bound:
+        if kind_of(callee) is Kind.INSTANCE and reads.is_tracked(callee):
+            reads.pinned(callee)  # the type of a partial or a ufunc does not tell what it does
         owner = args[0] if args and "." in getattr(callee, "__qualname__", "") else None
     if type(owner) is str and is_bound and name == "format":
         return text.format_braces(owner, reads.pinned(args), reads.pinned(kwargs))

@@ -4,12 +4,15 @@ An object that a read gives is *tracked*: its type is guarded, and so is whateve
 it. That is enough while it is only looked into, as `self.options` is in `self.options.dt`.
 """
 
+import gc
+import numbers
 import types
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from taichi_like._translate.guards import Guards, Op, Step
 from taichi_like._translate.history import Freedom, History
+from taichi_like._translate.keepers import keeper_of
 from taichi_like._translate.objects import (
     MISSING,
     Kind,
@@ -27,6 +30,7 @@ WHOLE: Any = object()
 KEYS: Any = object()
 
 SCALARS = (Kind.NUMBER, Kind.CONSTANT)
+_VALUES = (numbers.Number, slice, str, bytes)
 
 
 class NotRepeatableError(Exception):
@@ -56,6 +60,18 @@ def _call_by_keywords(function: Callable[..., Any], names: tuple[str, ...], *val
 def is_plain(value: Any) -> bool:
     """Whether it is a number, a text or the like, or a tuple of them."""
     return kind_of(value) in SCALARS or (type(value) is tuple and all(map(is_plain, value)))
+
+
+def _is_in_key(value: Any) -> bool:
+    """Of a plain value. Others, such as a slice or a frozenset, are there only by their address."""
+    if type(value) is tuple:
+        return all(map(_is_in_key, value))
+    is_builtin = type(value) in (int, bool, str, types.NoneType)
+    return (
+        is_builtin
+        or isinstance(value, float)
+        or (kind_of(value) is Kind.NUMBER and is_library(value))
+    )
 
 
 class Tracker:
@@ -93,10 +109,21 @@ class Tracker:
     # Where reads begin.
 
     def argument(self, position: int, value: Any, name: str) -> None:
-        """Tracks a template argument. The launcher's key already covers plain values."""
-        if not is_plain(value):
+        """Tracks a template argument, unless the launcher's key already holds its value."""
+        if is_plain(value):
+            if not _is_in_key(value):
+                self._check_plain(self._guards.add(Op.ARGUMENT, (), position), value, name)
+        else:
             self._arguments.append(value)
             self._take(self._guards.add(Op.ARGUMENT, (), position), value, name)
+
+    def _check_plain(self, slot: int, value: Any, name: str) -> None:
+        if type(value) is not tuple:
+            self._check_identity(slot, value, name)
+            return
+        for index, item in enumerate(value):
+            if not _is_in_key(item):
+                self._check_plain(self._guards.add(Op.ITEM, (slot,), index), item, name)
 
     def root(self, value: Any, name: str = "", owner: Any = None) -> None:
         """Tracks an object that lasts as long as `owner`, or else for ever."""
@@ -229,6 +256,8 @@ class Tracker:
     def _check_identity(self, slot: int, value: Any, name: str) -> None:
         if type(value).__weakrefoffset__:
             self._guards.add(Op.IS, (slot,), value, name, value)
+        elif gc.is_tracked(value) and not isinstance(value, _VALUES):  # it may hold a field
+            self._guards.add(Op.IS, (slot,), value, name, keeper_of(value))
         else:
             self._guards.add(Op.EQUAL, (slot,), value, name)
 
