@@ -135,16 +135,21 @@ void bind_context(py::module_& module) {
       .def("take_profile", take_profile, WithoutGil())
       .def("close", &Context::close, WithoutGil());
 
-  const auto expose = [&](const char* name, auto member) {
-    context.def_property_readonly(
-        name, [member](const Context& self) { return self.settings().*member; });
+  const auto expose = [&](const char* name, bool Settings::* option) {
+    context.def_property(
+        name, [option](const Context& self) { return self.settings().*option; },
+        [option](Context& self, bool value) {
+          const py::gil_scoped_release release;
+          self.set_switch(option, value);
+        });
   };
   expose("debug", &Settings::debug);
   expose("check_out_of_bound", &Settings::check_out_of_bound);
   expose("fast_math", &Settings::fast_math);
   expose("print_ir", &Settings::print_ir);
   expose("kernel_profiler", &Settings::kernel_profiler);
-  expose("random_seed", &Settings::random_seed);
+  context.def_property_readonly("random_seed",
+                                [](const Context& self) { return self.settings().random_seed; });
 }
 
 }  // namespace
@@ -153,6 +158,7 @@ void bind_runtime(py::module_& module) {
   detail::set_interruption_check(take_keyboard_interrupt);
   module.attr("version") = TAICHI_LIKE_VERSION;
   module.attr("llvm_version") = TAICHI_LIKE_LLVM_VERSION;
+  module.def("is_ignored_option", detail::is_ignored_option);
   bind_context(module);
 }
 

@@ -40,7 +40,7 @@ class Unsupported:
 
 def missing_attribute(name: str) -> Any:
     """The package's `__getattr__`."""
-    if name == "cfg":  # it follows ti.init, so it cannot be a plain attribute
+    if name == "cfg":
         return current_cfg()
     if name not in _FEATURES:
         raise AttributeError(f"module 'taichi_like' has no attribute '{name}'")

@@ -62,6 +62,9 @@ class CudaDevice final : public Device {
   void launch(CudaFunction function, std::uint32_t grid, std::uint32_t block,
               std::span<const abi::Word> arguments, std::string_view kernel_name);
 
+  // Whether each launch is waited for.
+  void set_synchronous_launches(bool waits) { synchronous_launches_ = waits; }
+
   void copy_to_host(void* target, Address source, std::size_t bytes) override;
   void copy_from_host(Address target, const void* source, std::size_t bytes) override;
   void copy(Address target, Address source, std::size_t bytes) override;

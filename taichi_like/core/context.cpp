@@ -67,6 +67,12 @@ void Context::open_device(const ResolvedSettings& resolved) {
   }
 }
 
+void Context::set_switch(bool Settings::* option, bool value) {
+  const std::scoped_lock lock(launch_mutex_);
+  settings_.*option = value;
+  if (cuda_ != nullptr) cuda_->set_synchronous_launches(settings_.debug);
+}
+
 runtime::Address Context::scratch(std::size_t bytes) {
   if (!scratch_ || scratch_->size() < bytes) {
     scratch_.reset();

@@ -49,6 +49,8 @@ class Context : public std::enable_shared_from_this<Context> {
 
   // The settings in force, with the arch that really runs.
   const Settings& settings() const { return settings_; }
+  // Sets fast_math, debug, check_out_of_bound, print_ir or kernel_profiler for new kernels.
+  void set_switch(bool Settings::* option, bool value);
   // Why the arch that was asked for is not the one that runs; empty if it is.
   const std::string& fallback_reason() const { return fallback_reason_; }
 

@@ -307,4 +307,8 @@ ResolvedSettings resolve_settings(const Settings& settings, const Options& optio
   return resolved;
 }
 
+bool is_ignored_option(std::string_view name) {
+  return std::ranges::find(kIgnoredOptions, name) != kIgnoredOptions.end();
+}
+
 }  // namespace taichi_like::detail

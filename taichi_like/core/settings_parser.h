@@ -3,6 +3,7 @@
 
 #include <map>
 #include <string>
+#include <string_view>
 
 #include "taichi_like/core/settings.h"
 
@@ -20,5 +21,8 @@ struct ResolvedSettings {
 
 // Throws SettingError for a bad value and UnknownSettingError for a bad name, naming either.
 ResolvedSettings resolve_settings(const Settings& settings, const Options& options);
+
+// Whether it is one of Taichi's options that are accepted, and mean nothing here.
+bool is_ignored_option(std::string_view name);
 
 }  // namespace taichi_like::detail

@@ -21,7 +21,6 @@ Executor::Executor(Context& context, codegen::Target target)
   options_.gpu = backend_.target().gpu;
   options_.vector_bytes = backend_.target().vector_bytes;
   options_.vector_atomics = backend_.target().has_vector_atomics();
-  options_.check_bounds = context.settings().debug || context.settings().check_out_of_bound;
   if (const Settings& settings = context.settings(); settings.offline_cache) {
     disk_.emplace(settings.offline_cache_file_path, settings.offline_cache_max_size_of_files);
   }
@@ -37,6 +36,12 @@ Executor::Executor(Context& context, codegen::Target target)
   options_.single_thread = threads == 1;
   options_.max_private_bytes =
       static_cast<std::int64_t>(context.device().info().cap_bytes / 4 / threads);
+}
+
+codegen::PassOptions Executor::options() const {
+  codegen::PassOptions options = options_;
+  options.check_bounds = context_.settings().debug || context_.settings().check_out_of_bound;
+  return options;
 }
 
 void Executor::note_time(Launch& launch, std::size_t task, double seconds) {

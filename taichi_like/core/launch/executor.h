@@ -60,7 +60,7 @@ class Executor {
   Executor(const Executor&) = delete;
   Executor& operator=(const Executor&) = delete;
 
-  const codegen::PassOptions& options() const { return options_; }
+  codegen::PassOptions options() const;
   codegen::Backend& backend() { return backend_; }
   // Null if the cache is off.
   codegen::DiskCache* disk() { return disk_ ? &*disk_ : nullptr; }
