@@ -1,5 +1,6 @@
 #include "python/bindings/launcher.h"
 
+#include <pybind11/gil_safe_call_once.h>
 #include <pybind11/stl.h>
 #include <structmember.h>
 
@@ -31,9 +32,34 @@ struct Watch {
 Launcher& as_launcher(PyObject* object) { return *reinterpret_cast<Launcher*>(object); }
 Callee& callee_of(PyObject* object) { return *as_launcher(object).callee; }
 
+// Inside torch.compile, every Python frame that starts is traced.
+bool is_in_torch_compile() {
+  return _PyInterpreterState_GetEvalFrameFunc(PyInterpreterState_Get()) !=
+             _PyEval_EvalFrameDefault &&
+         PyDict_GetItemString(PyImport_GetModuleDict(), "torch._dynamo") != nullptr;
+}
+
+py::object call_outside_torch_compile(const py::object& action) {
+  PYBIND11_CONSTINIT static py::gil_safe_call_once_and_store<py::object> caller;
+  caller.call_once_and_store_result([] {
+    const py::cpp_function plain([](const py::object& function) { return function(); });
+    return py::module_::import("torch.compiler").attr("disable")(plain);
+  });
+  return caller.get_stored()(action);
+}
+
+// Like `guarded`. The translator, the guards and the export of a tensor must run as plain Python.
+template <class Action>
+PyObject* untraced(const Action& action) {
+  return guarded([&]() -> py::object {
+    if (!is_in_torch_compile()) return action();
+    return call_outside_torch_compile(py::cpp_function([&action] { return action(); }));
+  });
+}
+
 PyObject* call(PyObject* self, PyObject* const* arguments, std::size_t count, PyObject* keywords) {
   const Arguments positional(arguments, PyVectorcall_NARGS(count));
-  return guarded([&]() -> py::object {
+  return untraced([&]() -> py::object {
     if (const py::handle observer = launch_observer(); observer && !is_building()) {
       return observer(py::handle(self), bind_arguments(callee_of(self), positional, keywords));
     }
@@ -46,7 +72,7 @@ PyObject* call(PyObject* self, PyObject* const* arguments, std::size_t count, Py
 template <auto kAction>
 PyObject* call_as(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
                   PyObject* keywords) {
-  return guarded([&] {
+  return untraced([&] {
     codegen::ensure(count > 1, "the substitute and the version come first");
     const py::handle first = arguments[0];
     Substitute substitute{py::handle(arguments[1]).cast<const Version*>()};
@@ -68,19 +94,19 @@ PyMethodDef fast_method(const char* name, Function function, const char* descrip
 PyObject* inspect(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
                   PyObject* keywords) {
   const Arguments positional(arguments, count);
-  return guarded([&] { return inspect_launch(callee_of(self), positional, keywords); });
+  return untraced([&] { return inspect_launch(callee_of(self), positional, keywords); });
 }
 
 PyObject* written(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
                   PyObject* keywords) {
   const Arguments positional(arguments, count);
-  return guarded([&] { return written_arrays(callee_of(self), positional, keywords); });
+  return untraced([&] { return written_arrays(callee_of(self), positional, keywords); });
 }
 
 PyObject* version(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
                   PyObject* keywords) {
   const Arguments positional(arguments, count);
-  return guarded([&] { return current_version(callee_of(self), positional, keywords); });
+  return untraced([&] { return current_version(callee_of(self), positional, keywords); });
 }
 
 // Launcher(definition, [(passing, shape, takes_gradient), ...])

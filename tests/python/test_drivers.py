@@ -285,3 +285,46 @@ def test_a_gpu_array_is_copied_to_a_cpu_kernel_and_back(on_fake):
         else:
             raise AssertionError
     """)
+
+
+def test_a_tensor_need_not_lie_on_torchs_current_gpu(on_fake):
+    """The stand-in has the rule of torch's that matters here: it exports from one GPU alone."""
+    source = """
+        import contextlib, sys
+        from types import SimpleNamespace
+
+        current = [0]
+
+        @contextlib.contextmanager
+        def device(gpu):
+            current.append(gpu)
+            yield
+            current.pop()
+
+        class Tensor:
+            requires_grad = False
+            is_neg = lambda self: False
+            detach = lambda self: self
+            __dlpack_device__ = lambda self: array.__dlpack_device__()
+
+            def __dlpack__(self, **options):
+                if current[-1] != self.__dlpack_device__()[1]:
+                    raise BufferError("another GPU is current")
+                return array.__dlpack__(**options)
+
+        sys.modules["torch"] = SimpleNamespace(
+            Tensor=Tensor,
+            cuda=SimpleNamespace(device=device, is_initialized=lambda: False),
+            _C=SimpleNamespace(DisableTorchFunction=contextlib.nullcontext),
+        )
+        ti.init(ti.cuda, device_id=1, enable_fallback=False)
+        array = ti.ndarray(int, 2)
+
+        @ti.kernel
+        def mark(x: ti.types.ndarray()):
+            x[1] = 5
+
+        mark(Tensor())
+        print(array.to_numpy(), current)
+    """
+    assert on_fake(source, "emulate=90 device_count=2").stdout == "[0 5] [0]\n"

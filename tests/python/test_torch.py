@@ -301,3 +301,65 @@ def test_a_kernel_sees_changes_to_a_tensor_that_it_reads_while_compiling(arch):
     for number in range(4):
         table += 1
         assert read() == 2 * (number + 1)
+
+
+def test_a_kernel_under_inference_mode_leaves_training_alone(arch, own_device):
+    @ti.kernel
+    def first(x: ti.types.ndarray()) -> float:
+        return x[0]
+
+    @ti.kernel
+    def first_gradient(x: ti.types.ndarray()) -> float:
+        return x.grad[0]
+
+    read, asked = (torch.ones(2, device=own_device, requires_grad=True) for _ in range(2))
+    with torch.inference_mode():
+        assert (first(read), first_gradient(asked)) == (1, 0)
+    assert read.grad is None
+    (2 * read + 3 * asked).sum().backward()
+    assert (read.grad.tolist(), asked.grad.tolist()) == ([2, 2], [3, 3])
+
+
+@pytest.mark.filterwarnings("ignore:Dynamo does not know how to trace")
+def test_kernels_first_called_inside_torch_compile(arch, own_device):
+    class Gain:
+        steps = 1.0
+
+        @property
+        def value(self):
+            return float(np.float32(self.steps) * 2)
+
+    gain = Gain()
+
+    @ti.kernel
+    def amplify(x: ti.types.ndarray()):
+        for i in x:
+            x[i] *= gain.value
+
+    @ti.kernel
+    def square(x: ti.types.ndarray(), y: ti.types.ndarray()):
+        for i in x:
+            y[i] = x[i] ** 2
+
+    squared = ti.ad.torch_function(square, y="x")
+
+    @torch.compile(backend="aot_eager")
+    def model(x):
+        weights = torch.ones_like(x) + 1
+        amplify(weights)
+        return (weights * squared.apply(x + 1)).sum()
+
+    for gain.steps in (1.0, 2.0, 3.0):
+        x = torch.ones(3, device=own_device, requires_grad=True)
+        loss = model(x)
+        loss.backward()
+        assert (loss.item(), x.grad.tolist()) == (48 * gain.steps, [16 * gain.steps] * 3)
+    with pytest.raises(TypeError, match="parameter 'x' of amplify"):
+        torch.compile(lambda: amplify("text"), backend="eager")()
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="torch has no second GPU")
+def test_a_tensor_on_another_gpu_than_torchs_current_one(arch):
+    x = torch.ones(3, device="cuda:1")
+    double(x)
+    assert x.tolist() == [2] * 3 and torch.cuda.current_device() == 0

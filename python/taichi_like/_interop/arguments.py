@@ -14,6 +14,7 @@ from taichi_like._interop.libraries import (
     is_immutable,
     is_tensor,
     lends_its_memory,
+    on_gpu_of,
     stream_of,
 )
 from taichi_like._runtime import current_context
@@ -38,7 +39,8 @@ def borrow(array: Any) -> Loan:
         return loan
     stream = stream_of(array, gpu)
     # The driver orders our streams with the legacy one, whichever context runs the kernel.
-    loan = _lend(array, stream, stream=NO_STREAM if stream else LEGACY_STREAM)
+    with on_gpu_of(array, gpu):
+        loan = _lend(array, stream, stream=NO_STREAM if stream else LEGACY_STREAM)
     if _core.current_recording() is not None:
         _keep_for_replays(loan, stream, gpu)
     return loan
@@ -58,7 +60,8 @@ def gradient_of(array: Any) -> Any:
                 warnings.simplefilter("ignore")  # that torch itself fills in only those of leaves
                 gradient = stored.__get__(array)
         if gradient is None and array.requires_grad:
-            gradient = torch.zeros_like(array)
+            with torch.inference_mode(False):  # or no backward pass could add to it
+                gradient = torch.zeros_like(array)
             stored.__set__(array, gradient)
     return gradient
 
@@ -69,11 +72,13 @@ def _as_plain_tensors() -> Any:
 
 
 def _plain_tensor(tensor: Any) -> Any:
-    tensor_type = sys.modules["torch"].Tensor
+    torch = sys.modules["torch"]
+    tensor_type = torch.Tensor
     _core.know_tensors(tensor_type, getattr(tensor_type, "__dlpack_c_exchange_api__", None))
     if tensor.is_neg():
         raise BufferError("its memory holds the negated values: pass its resolve_neg()")
-    if tensor.requires_grad and tensor.is_leaf:
+    # An optimiser steps every parameter that has a gradient, even one of zeros.
+    if tensor.requires_grad and tensor.is_leaf and not torch.is_inference_mode_enabled():
         gradient_of(tensor)
     # A subclass's detach() may give a copy, and a kernel's writes would be lost with it.
     with _as_plain_tensors():

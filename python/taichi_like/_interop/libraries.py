@@ -1,5 +1,6 @@
 """What DLPack leaves unsaid about the libraries that a program has imported."""
 
+import contextlib
 import enum
 import sys
 from typing import Any, NamedTuple
@@ -40,6 +41,11 @@ def lends_its_memory(array: Any) -> bool:
     """Whether its export is known never to be a copy."""
     cupy = sys.modules.get("cupy")
     return is_tensor(array) or (cupy is not None and type(array) is cupy.ndarray)
+
+
+def on_gpu_of(array: Any, gpu: int) -> contextlib.AbstractContextManager[Any]:
+    """A block in which the array can be exported, which torch does only from its current GPU."""
+    return sys.modules["torch"].cuda.device(gpu) if is_tensor(array) else contextlib.nullcontext()
 
 
 def stream_of(array: Any, gpu: int) -> Stream | None:
