@@ -8,6 +8,7 @@
 #include "python/bindings/guards.h"
 #include "python/bindings/language.h"
 #include "python/bindings/launcher.h"
+#include "python/bindings/messages.h"
 #include "python/bindings/raster.h"
 #include "python/bindings/runtime.h"
 #include "python/bindings/sparse.h"
@@ -21,6 +22,7 @@ PYBIND11_MODULE(_core, module) {
   taichi_like::python::bind_storage(module);
   taichi_like::python::bind_views(module);
   taichi_like::python::bind_foreign_arrays(module);
+  taichi_like::python::bind_messages(module);
   taichi_like::python::bind_language(module);
   taichi_like::python::bind_sparse(module);
   taichi_like::python::bind_launcher(module);

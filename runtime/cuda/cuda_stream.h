@@ -22,6 +22,21 @@ namespace taichi_like::runtime {
 // object shares this, so the context outlives them all. Usable from any thread.
 class CudaStream {
  public:
+  // Keeps the context current on this thread, for another library's calls. Throws as `call` does.
+  class Current {
+   public:
+    explicit Current(CudaStream& stream) : stream_(stream) {
+      stream_.check(stream_.driver_.context_push.symbol, stream_.enter(pushed_));
+    }
+    ~Current() { stream_.leave(pushed_, cuda::kSuccess); }
+    Current(const Current&) = delete;
+    Current& operator=(const Current&) = delete;
+
+   private:
+    CudaStream& stream_;
+    bool pushed_ = false;
+  };
+
   // `device` is a CUdevice of an initialised driver.
   CudaStream(cuda::Driver driver, int device);
   ~CudaStream();

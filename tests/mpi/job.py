@@ -8,6 +8,7 @@ import pytest
 
 import taichi_like as ti
 from taichi_like import mpi
+from taichi_like.mpi import _library
 
 sys.path.append(str(Path(__file__).parents[2] / "examples"))
 GRIDS = [
@@ -141,16 +142,56 @@ def checks(folder):
         )
 
 
-def raises():
-    if mpi.rank == 1:
-        raise ValueError("the mesh is inside out")
-    mpi.reduce(1)
+def in_pieces():
+    _library.MOST_BYTES = 24
+    check_halos()
+    check_particles()
+    assert mpi.reduce(np.arange(100.0)).tolist() == list(range(0, 100 * mpi.size, mpi.size))
 
 
-def exits():
-    if mpi.rank == 1:
-        sys.exit("the mesh is inside out")
-    mpi.reduce(1)
+def many_grids():
+    first = _library.MPI.COMM_WORLD.Dup().py2f()
+    kept = []
+    for k in range(3000):
+        grid = mpi.Grid(8, periodic=True)
+        if k % 3 == mpi.rank:  # so that ranks free them at different times
+            kept.append(grid)
+    assert _library.MPI.COMM_WORLD.Dup().py2f() <= first + 2
+    x = grid.field(int)
+    x.from_numpy(np.arange(8))
+    assert x[grid.low[0] - 1] == (grid.low[0] - 1) % 8
+
+
+def reductions():
+    def reduce(*values, operation="sum"):
+        total = mpi.reduce(values[mpi.rank], operation)
+        return (total.tolist(), total.dtype) if isinstance(total, np.ndarray) else total
+
+    top, big = 2**64 - 1, np.uint64([2**63 + 1, 1])
+    assert reduce(np.uint64(top - 2), np.uint64(1), 1) == top
+    assert reduce(10**30, -1, True) == 10**30
+    assert reduce(-1, top, np.int8(3), operation="max") == top
+    assert reduce(big, np.uint64([2, 2]), np.uint8([4, 4])) == ([2**63 + 7, 7], np.uint64)
+    assert reduce(big, big[::-1], big, operation="max") == ([2**63 + 1] * 2, np.uint64)
+    assert reduce(big, big[::-1], big, operation="min") == ([1, 1], np.uint64)
+    assert reduce(big, [-2, -2], [0, 0]) == ([2**63 - 1, -1], np.int64)
+    assert reduce(big, big, [-1, 2**63]) == ([2**64 + 1, 2**63 + 2], object)
+    assert reduce(*[np.int32([2**31 - 1, 1])] * 3) == ([3 * (2**31 - 1), 3], np.int64)
+    assert reduce(*[np.int8([127])] * 3) == ([381], np.int32)
+    assert reduce(np.int8([1]), np.float32([0.5]), np.float16([2])) == ([3.5], np.float32)
+    assert reduce([1], np.float32([0.5]), [True]) == ([2.5], np.float64)
+    assert reduce(np.int8(1), np.float32(0.5), 2) == 3.5
+    assert reduce(*[np.zeros((0, 2), int)] * 3) == ([], np.int64)
+    for operation in "min", "max":
+        assert np.isnan(reduce(1, np.nan, 2, operation=operation))
+        total, _ = reduce([np.nan, 1, 5], [1, np.nan, 5], [2, 2, 5], operation=operation)
+        np.testing.assert_array_equal(total, [np.nan, np.nan, 5])
+    with pytest.raises(TypeError, match="not 'two'"):
+        reduce(1, "two", 3)
+    with pytest.raises(ValueError, match="one shape"):
+        reduce(1, [2], 3)
+    with pytest.raises(ValueError, match="one operation"):
+        mpi.reduce(1, "min" if mpi.rank else "max")
 
 
 if __name__ == "__main__":

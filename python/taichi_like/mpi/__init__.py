@@ -4,7 +4,9 @@ Every function that moves data is collective: all ranks call it, in the same ord
 """
 
 from taichi_like.mpi._grid import BlockField, Grid
+from taichi_like.mpi._library import rank, size
 from taichi_like.mpi._particles import ParticleField, Particles
-from taichi_like.mpi._world import init, rank, reduce, size
+from taichi_like.mpi._reduce import reduce
+from taichi_like.mpi._world import init
 
 __all__ = ["BlockField", "Grid", "ParticleField", "Particles", "init", "rank", "reduce", "size"]

@@ -12,9 +12,10 @@ from taichi_like._dense import as_extents
 from taichi_like._errors import ShapeError, TaichiTypeError
 from taichi_like._iteration import NdRange
 from taichi_like._scope import is_traced
+from taichi_like.mpi._library import MPI, communicator, gather_objects, size
 from taichi_like.mpi._messages import Face
 from taichi_like.mpi._part import Part
-from taichi_like.mpi._world import MPI, gather_objects, size
+from taichi_like.mpi._world import sends_from_gpu
 
 _MOST_AXES = 3
 
@@ -46,12 +47,15 @@ class Grid:
         if len(self.periodic) != axes:
             raise ShapeError(f"periodic needs one flag, or one for each of the {axes} axes")
         self.ranks = self._cut(None if ranks is None else as_extents(ranks, "list of ranks"))
-        self._comm = MPI.COMM_WORLD.Create_cart(self.ranks, self.periodic, reorder=False)
+        self._comm = communicator()
         self._edges = [
             np.arange(parts + 1) * extent // parts
             for extent, parts in zip(self.shape, self.ranks, strict=True)
         ]
         self.low, self.high = self._block_of(self._comm.rank)
+        self._neighbours = [
+            [self._neighbour(axis, step) for step in (-1, 1)] for axis in range(axes)
+        ]
 
     def _cut(self, wanted: tuple[int, ...] | None) -> tuple[int, ...]:
         divisors = [k for k in range(1, size + 1) if size % k == 0]
@@ -88,8 +92,15 @@ class Grid:
             ),
         )
 
+    def _neighbour(self, axis: int, step: int) -> int | None:
+        place = list(np.unravel_index(self._comm.rank, self.ranks))
+        place[axis] += step
+        if not self.periodic[axis] and not 0 <= place[axis] < self.ranks[axis]:
+            return None
+        return int(np.ravel_multi_index(place, self.ranks, mode="wrap"))
+
     def _block_of(self, rank: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        place = self._comm.Get_coords(rank)
+        place = np.unravel_index(rank, self.ranks)
         low, high = (
             tuple(int(edges[k + side]) for edges, k in zip(self._edges, place, strict=True))
             for side in (0, 1)
@@ -163,22 +174,31 @@ class Grid:
     def _swap(self, fields: Sequence["BlockField"], axis: int, inwards: bool) -> None:
         if not self.halo:
             return
-        neighbours = self._comm.Shift(axis, 1)
-        sides = [side for side in (0, 1) if neighbours[side] != MPI.PROC_NULL]
+        neighbours = self._neighbours[axis]
+        sides = [side for side in (0, 1) if neighbours[side] is not None]
         for field, side in itertools.product(fields, (0, 1) if inwards else sides):
             field._face(axis, side).pack(inwards)
         if not sides:
             return
         _runtime.sync()  # MPI knows nothing of the GPU's queue
         faces = [(field._face(axis, side), side) for field in fields for side in sides]
+        if sends_from_gpu():
+            context = _runtime.current_context()
+            _core.call_in_gpu_context(context, lambda: self._trade(faces, neighbours))
+        else:
+            self._trade(faces, neighbours)
+        for face, _ in faces:
+            face.unpack(inwards)
+
+    def _trade(self, faces: list[tuple[Face, int]], neighbours: list[int | None]) -> None:
         requests: list[Any] = []
         # Messages with one tag keep their order, so only the direction needs one.
         for face, side in faces:
-            requests.append(self._comm.Irecv(face.coming.message, neighbours[side], 1 - side))
-            requests.append(self._comm.Isend(face.going.message, neighbours[side], side))
+            for message in face.coming.messages:
+                requests.append(self._comm.Irecv(message, neighbours[side], 1 - side))
+            for message in face.going.messages:
+                requests.append(self._comm.Isend(message, neighbours[side], side))
         MPI.Request.Waitall(requests)
-        for face, _ in faces:
-            face.unpack(inwards)
 
 
 class BlockField(Part):

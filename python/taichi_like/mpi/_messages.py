@@ -4,15 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from taichi_like import _arch, _runtime
+from taichi_like import _arch, _core, _runtime
 from taichi_like._compound import value_type
 from taichi_like._iteration import grouped
 from taichi_like._kernel import kernel
 from taichi_like._matrix import Vector
 from taichi_like._ndarray import ndarray
 from taichi_like._ops import static
+from taichi_like.mpi._library import MPI, pieces_of
 from taichi_like.mpi._part import Part
-from taichi_like.mpi._world import MPI, is_cuda_aware
+from taichi_like.mpi._world import sends_from_gpu
 from taichi_like.types import i32, template, vector
 from taichi_like.types import ndarray as array
 
@@ -41,17 +42,32 @@ def _unpack(target: template(), corner: _Corner, box: array(), adds: template())
 
 
 class _Box:
-    """Room for a box of elements, on the device, and on the host too if MPI needs that."""
+    """Room for a box of elements, and on a GPU for a copy of it that MPI can take."""
 
     def __init__(self, part: Part, shape: tuple[int, ...]) -> None:
         self.array = ndarray(value_type(part.dtype, part._element), shape)
-        is_staged = _runtime.current_arch() == _arch.cuda and not is_cuda_aware()
-        self.staged = np.empty(shape + part._element, part.dtype._numpy) if is_staged else None
         storage = self.array._storage
-        memory = (
-            self.staged if is_staged else MPI.buffer.fromaddress(storage.address, storage.nbytes)
-        )
-        self.message = [memory, MPI.BYTE]
+        self._copy: _core.PlainBuffer | np.ndarray | None = None
+        address = storage.address
+        if sends_from_gpu():
+            self._copy = _core.PlainBuffer(storage)
+            address = self._copy.address
+        elif _runtime.current_arch() == _arch.cuda:
+            self._copy = np.empty(shape + part._element, part.dtype._numpy)
+            address = self._copy.ctypes.data
+        self.messages = pieces_of(MPI.buffer.fromaddress(address, storage.nbytes))
+
+    def fill_messages(self) -> None:
+        if isinstance(self._copy, np.ndarray):
+            self.array._storage.copy_to_host(self._copy)
+        elif self._copy is not None:
+            self._copy.copy_from(self.array._storage)
+
+    def read_messages(self) -> None:
+        if isinstance(self._copy, np.ndarray):
+            self.array._storage.copy_from_host(self._copy)
+        elif self._copy is not None:
+            self._copy.copy_to(self.array._storage)
 
 
 class Face:
@@ -72,12 +88,10 @@ class Face:
         """Fills `going`. A halo is left zero."""
         box = self.going
         _pack(self._field, self._halo if inwards else self._owned, box.array, inwards)
-        if box.staged is not None:
-            box.array._storage.copy_to_host(box.staged)
+        box.fill_messages()
 
     def unpack(self, inwards: bool) -> None:
         """Copies `coming` to the halo, or adds it to the owned cells."""
         box = self.coming
-        if box.staged is not None:
-            box.array._storage.copy_from_host(box.staged)
+        box.read_messages()
         _unpack(self._field, self._owned if inwards else self._halo, box.array, inwards)

@@ -11,13 +11,15 @@ from taichi_like._iteration import NdRange
 from taichi_like._kernel import kernel
 from taichi_like._ops import atomic_add, floor, static
 from taichi_like.mpi._grid import Grid
+from taichi_like.mpi._library import MPI, gather_objects, pieces_of, rank, size
 from taichi_like.mpi._part import Part
-from taichi_like.mpi._world import gather_objects, rank, size
 from taichi_like.types import i32, template
 from taichi_like.types import ndarray as array
 
 # In kernels, the annotations are values.
 # mypy: disable-error-code="valid-type, index, operator, attr-defined"
+
+_TAG = 2  # halos have the two before it
 
 
 class ParticleField(Part):
@@ -71,6 +73,24 @@ def _find_leavers(particles: template()) -> i32:
         if leaves:
             particles._leavers[atomic_add(found, 1)] = p
     return found
+
+
+def _deliver(comm: Any, columns: dict[str, np.ndarray], goals: np.ndarray) -> dict[str, np.ndarray]:
+    """Sends each row to its goal. Gives the rows that arrive, in the order of their senders."""
+    going, coming = np.bincount(goals, minlength=size), np.empty(size, np.intp)
+    comm.Alltoall(going, coming)
+    order = np.argsort(goals, kind="stable")
+    arrived, requests = {}, []
+    for name, column in columns.items():
+        arrived[name] = np.empty((coming.sum(), *column.shape[1:]), column.dtype)
+        ways = (comm.Irecv, arrived[name], coming), (comm.Isend, column[order], going)
+        for post, rows, counts in ways:
+            ends = np.cumsum(counts)
+            for peer in np.flatnonzero(counts).tolist():
+                parcel = rows[ends[peer] - counts[peer] : ends[peer]]
+                requests += [post(piece, peer, _TAG) for piece in pieces_of(parcel.view(np.uint8))]
+    MPI.Request.Waitall(requests)  # each keeps its memory alive
+    return arrived
 
 
 class Particles:
@@ -144,17 +164,7 @@ class Particles:
         slots = np.sort(self._leavers._take(np.arange(_find_leavers(self))))
         leaving = {name: part._take(slots) for name, part in self._fields.items()}
         goals = self._route(next(iter(leaving.values())))
-        parcels: list[Any] = [None] * size
-        for goal in np.unique(goals):
-            parcels[goal] = {name: column[goals == goal] for name, column in leaving.items()}
-        arrived = list(filter(None, self._grid._comm.alltoall(parcels)))
-        self._replace(
-            slots,
-            {
-                name: np.concatenate([column[:0], *(parcel[name] for parcel in arrived)])
-                for name, column in leaving.items()
-            },
-        )
+        self._replace(slots, _deliver(self._grid._comm, leaving, goals))
 
     def gather(self, root: int | None = 0) -> dict[str, np.ndarray] | None:
         """All particles' attributes on the rank `root`, or on all ranks if that is None."""

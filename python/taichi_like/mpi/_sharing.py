@@ -9,7 +9,7 @@ from taichi_like._runtime import as_text
 _SHARED_FRACTION = 0.9  # the rest is for the ranks' own runtimes
 _CAPS = ("device_memory_fraction", "device_memory_GB")
 _CPU_NAMES = {"cpu", "x64", "x86_64", "arm64"}
-_BUS_ID_BYTES = 32
+_UUID_BYTES = 16
 
 
 def share_of_machine(neighbours: Any, arch: Any, options: dict[str, Any]) -> dict[str, Any]:
@@ -44,7 +44,7 @@ def _wants_gpu(arch: Any) -> bool:
 
 
 def _visible_gpus() -> list[str]:
-    """Their PCI addresses, which are the same whatever CUDA_VISIBLE_DEVICES says. Opens none."""
+    """Their UUIDs, which are the same whatever CUDA_VISIBLE_DEVICES says. Opens none."""
     try:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
@@ -52,10 +52,12 @@ def _visible_gpus() -> list[str]:
     count, device = ctypes.c_int(), ctypes.c_int()
     if driver.cuInit(0) != 0 or driver.cuDeviceGetCount(ctypes.byref(count)) != 0:
         return []  # ti.init says why
-    addresses = []
+    # Only the second form, of CUDA 11.4, tells the MIG slices of a card apart.
+    read_uuid = getattr(driver, "cuDeviceGetUuid_v2", None) or driver.cuDeviceGetUuid
+    uuids = []
     for number in range(count.value):
-        text = ctypes.create_string_buffer(_BUS_ID_BYTES)
+        uuid = ctypes.create_string_buffer(_UUID_BYTES)
         driver.cuDeviceGet(ctypes.byref(device), number)
-        driver.cuDeviceGetPCIBusId(text, _BUS_ID_BYTES, device)
-        addresses.append(text.value.decode())
-    return addresses
+        read_uuid(uuid, device)
+        uuids.append(uuid.raw.hex())
+    return uuids

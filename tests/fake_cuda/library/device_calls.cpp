@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <cstring>
 #include <string_view>
 
 #include "tests/fake_cuda/library/kernels.h"
@@ -10,6 +11,10 @@
 using namespace fake_cuda;
 
 namespace {
+
+constexpr std::size_t kUuidBytes = 16;
+
+int card_of(int device) { return gpu().is_sliced ? 0 : device; }
 
 int newest_ptx() {
   const std::map<int, int> by_driver = {{11000, 70}, {11010, 71}, {11080, 78},
@@ -70,7 +75,20 @@ int cuDeviceGetName(char* name, int length, int device) {
 
 int cuDeviceGetPCIBusId(char* id, int length, int device) {
   const Call call(__func__, Needs::kInit);
-  if (!call.result()) std::snprintf(id, length, "0000:%02x:00.0", device + 1);
+  if (!call.result()) std::snprintf(id, length, "0000:%02x:00.0", card_of(device) + 1);
+  return call.result();
+}
+
+// The first form names the card, and the second the slice.
+int cuDeviceGetUuid(void* uuid, int device) {
+  const Call call(__func__, Needs::kInit);
+  if (!call.result()) std::memset(uuid, card_of(device) + 1, kUuidBytes);
+  return call.result();
+}
+
+int cuDeviceGetUuid_v2(void* uuid, int device) {
+  const Call call(__func__, Needs::kInit);
+  if (!call.result()) std::memset(uuid, device + 1, kUuidBytes);
   return call.result();
 }
 

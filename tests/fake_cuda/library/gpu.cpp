@@ -35,6 +35,8 @@ void configure(Gpu& state, const std::string& name, const std::string& value) {
     state.driver_version = std::stoi(value);
   } else if (name == "device_count") {
     state.device_count = std::stoi(value);
+  } else if (name == "sliced") {
+    state.is_sliced = value == "1";
   } else if (name == "foreign_mib") {
     state.foreign_bytes = std::stoul(value) * kMiB;
   } else {

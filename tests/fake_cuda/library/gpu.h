@@ -67,6 +67,7 @@ struct Gpu {
   // The card and its driver.
   int driver_version = 13000;
   int device_count = 1;
+  bool is_sliced = false;  // the devices are MIG slices of one card
   std::size_t total_bytes = 8192 * kMiB;
   std::size_t foreign_bytes = 0;  // held by other processes
   std::map<int, int> attributes = {{1, 1024},

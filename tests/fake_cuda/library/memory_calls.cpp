@@ -1,6 +1,7 @@
 // Plain, managed and mapped host memory, and copies.
 #include <bit>
 #include <cstring>
+#include <iterator>
 
 #include "tests/fake_cuda/library/gpu.h"
 
@@ -62,6 +63,15 @@ int cuMemAllocManaged(Address* address, std::size_t bytes, unsigned flags) {
 int cuMemFree_v2(Address address) {
   const Call call(__func__, Needs::kContext);
   return unmap_memory(address) ? call.result() : call.misuse("no such allocation");
+}
+
+int cuIpcGetMemHandle(void* handle, Address address) {
+  const Call call(__func__, Needs::kContext);
+  if (!resolve(address, 1)) return call.misuse("outside any allocation");
+  const auto& [start, block] = *std::prev(gpu().memory.upper_bound(address));
+  if (block.kind != Memory::Kind::kPlain) return 1;
+  std::memcpy(handle, &start, sizeof start);
+  return call.result();
 }
 
 int cuMemHostAlloc(void** memory, std::size_t bytes, unsigned flags) {
