@@ -157,3 +157,12 @@ def test_an_example_writes_its_picture(arch, tmp_path, name):
     run(2, program, "--arch", name_of(arch), "--steps", "20", "--output", path)
     with Image.open(path) as picture:
         assert len(picture.getcolors(2**24)) > 2
+
+
+@pytest.mark.heavy
+def test_a_job_restarts_on_any_number_of_ranks(arch, tmp_path):
+    run(3, HERE / "restart_job.py", name_of(arch), "saves", tmp_path)
+    for ranks in (1, 2, 3, 4) if arch == ti.cpu else (2, 3):
+        run(ranks, HERE / "restart_job.py", name_of(arch), "restarts", tmp_path)
+    plain = ti.load(tmp_path / "state.npz", {"counts": ti.field(ti.i32, (13, 10))}, strict=False)
+    assert plain["counts"].to_numpy().sum() == 3 * 150

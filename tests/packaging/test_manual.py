@@ -43,6 +43,7 @@ def step_kernel():
 
 gather = scatter
 """,
+    "checkpoints.md": "import os\nos.chdir(os.path.dirname(__file__))\n",
     "devices.md": "import pytest\n",
     "files.md": "import os\nos.chdir(os.path.dirname(__file__))\n",
     "interop.md": """

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "runtime/cpu/cpu_device.h"
+#include "runtime/cpu/host_memory.h"
 #include "runtime/cpu/host_resources.h"
 #include "runtime/launch_abi.h"
 #include "runtime/memory/byte_size.h"
@@ -17,15 +18,52 @@
 namespace taichi_like::runtime {
 namespace {
 
-CgroupLimits limits_with(const std::map<std::string, std::string>& files) {
+using Files = std::map<std::string, std::string>;
+
+template <class Read>
+auto read_with(const Files& files, Read read) {
   const std::string root = testing::TempDir() + "cgroup_" + std::to_string(getpid());
   for (const auto& [name, text] : files) {
     std::filesystem::create_directories(std::filesystem::path(root + name).parent_path());
     std::ofstream(root + name) << text << '\n';
   }
-  const CgroupLimits limits = read_cgroup_limits(root);
+  const auto result = read(root);
   std::filesystem::remove_all(root);
-  return limits;
+  return result;
+}
+
+CgroupLimits limits_with(const Files& files) { return read_with(files, read_cgroup_limits); }
+
+TEST(CgroupTest, FreeMemoryIsWhatTheFullestGroupLeavesBesideItsCachedFiles) {
+  Files files{{"/proc/meminfo", "MemAvailable: 1000 kB\nSwapFree: 24 kB"},
+              {"/proc/self/cgroup", "0::/jobs/one"}};
+  EXPECT_EQ(read_with(files, free_host_bytes), kMiB);
+  files.insert(
+      {{"/sys/fs/cgroup/jobs/one/memory.max", "5000"},
+       {"/sys/fs/cgroup/jobs/one/memory.current", "4000"},
+       {"/sys/fs/cgroup/jobs/one/memory.stat", "anon 3000\nactive_file 300\ninactive_file 700"}});
+  EXPECT_EQ(read_with(files, free_host_bytes), 2000U);
+  files.insert(
+      {{"/sys/fs/cgroup/jobs/memory.max", "9000"}, {"/sys/fs/cgroup/jobs/memory.current", "9001"}});
+  EXPECT_EQ(read_with(files, free_host_bytes), 0U);
+  EXPECT_EQ(limits_with({{"/proc/self/cgroup", "4:memory:/"},
+                         {"/sys/fs/cgroup/memory/memory.limit_in_bytes", "1024"},
+                         {"/sys/fs/cgroup/memory/memory.usage_in_bytes", "1000"},
+                         {"/sys/fs/cgroup/memory/memory.stat", "total_inactive_file 100"}})
+                .free_bytes,
+            124U);
+}
+
+TEST(HostMemoryTest, PagesThatArePromisedButNotYetWrittenAreNotFree) {
+  const auto source = make_host_memory();
+  const std::size_t most = source->free_bytes() / 4 * 3;
+  const std::optional<Block> first = source->acquire(most);
+  ASSERT_TRUE(first);
+  if (resident_bytes(host_pointer(round_up(first->address, kMiB)), kMiB) == 0) {
+    EXPECT_FALSE(source->acquire(most));  // some sandboxes call every page resident
+  }
+  source->release(*first);
+  EXPECT_GT(source->free_bytes(), most);
 }
 
 TEST(CgroupTest, TakesTheTightestLimitOfVersion2) {

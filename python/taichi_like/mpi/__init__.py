@@ -3,6 +3,7 @@
 Every function that moves data is collective: all ranks call it, in the same order.
 """
 
+from taichi_like.mpi import _checkpoint
 from taichi_like.mpi._grid import BlockField, Grid
 from taichi_like.mpi._library import rank, size
 from taichi_like.mpi._particles import ParticleField, Particles

@@ -22,8 +22,8 @@ from taichi_like._files import PathLike
 from taichi_like._scope import user_location
 from taichi_like.mpi import _checkpoint_parts as parts
 from taichi_like.mpi._grid import BlockField
+from taichi_like.mpi._library import MPI, pkl5, rank, size
 from taichi_like.mpi._particles import ParticleField, Particles
-from taichi_like.mpi._world import MPI, pkl5, rank, size
 
 
 @contextlib.contextmanager

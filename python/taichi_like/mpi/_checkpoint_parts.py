@@ -13,8 +13,8 @@ from taichi_like._checkpoint.boxes import Index
 from taichi_like._checkpoint.grids import GridLoader, Members, describe_elements
 from taichi_like._field import Field
 from taichi_like.mpi._grid import BlockField, Grid
+from taichi_like.mpi._library import rank, size
 from taichi_like.mpi._particles import Particles
-from taichi_like.mpi._world import rank, size
 
 _FAR = 2**62
 _PARTICLES_AT_ONCE = 1 << 16

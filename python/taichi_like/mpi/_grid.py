@@ -133,6 +133,8 @@ class Grid:
         self._require_own(fields)
         for axis in range(len(self.shape)):
             self._swap(fields, axis, inwards=False)
+        for field in fields:
+            field._was_exchanged = True
 
     def accumulate(self, *fields: "BlockField") -> None:
         """Adds the fields' halos to their owners, and leaves them zero.
@@ -142,11 +144,14 @@ class Grid:
         self._require_own(fields)
         for axis in reversed(range(len(self.shape))):
             self._swap(fields, axis, inwards=True)
+        for field in fields:
+            field._was_exchanged = False
 
     def clear_halos(self, *fields: "BlockField") -> None:
         """Zeroes the halos, as a scatter that ends in `accumulate` needs after an `exchange`."""
         self._require_own(fields)
         for axis, side, field in itertools.product(range(len(self.shape)), (0, 1), fields):
+            field._was_exchanged = False
             if self.halo:
                 field._face(axis, side).pack(inwards=True)
 
@@ -211,6 +216,7 @@ class BlockField(Part):
         super().__init__(dtype, extents, [low - grid.halo for low in grid.low], name)
         self.shape = grid.shape
         self._owner = grid
+        self._was_exchanged = False  # and not cleared since; a restart fills the halos if so
         self._faces: dict[tuple[int, int], Face] = {}
         self._owned = tuple(slice(grid.halo, extent - grid.halo) for extent in extents)
 

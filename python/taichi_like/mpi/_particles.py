@@ -25,6 +25,8 @@ _TAG = 2  # halos have the two before it
 class ParticleField(Part):
     """One attribute of this rank's particles. A loop over it visits those that are present."""
 
+    _whole: "Particles"  # which a checkpoint saves in its place
+
     def __init__(self, dtype: Any, capacity: int, count: Any, name: str) -> None:
         super().__init__(dtype, capacity, name=name)
         self._count = count
@@ -123,6 +125,8 @@ class Particles:
                 f"the first attribute is the position: a vector of {len(grid.shape)} floats"
             )
         self._leavers = ParticleField(i32, capacity, self._count, "leavers")
+        for part in self._fields.values():
+            part._whole = self
         vars(self).update(self._fields)
 
     @property
