@@ -6,12 +6,21 @@ import fcntl
 import hashlib
 import os
 import stat
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
 PathLike = str | os.PathLike[str]
 
 _LONGEST_KEPT_NAME = 200  # bytes; file systems allow 255
+
+
+class _OwnDrafts(threading.local):
+    def __init__(self) -> None:
+        self.paths: set[Path] = set()
+
+
+_own_drafts = _OwnDrafts()
 
 
 @contextlib.contextmanager
@@ -28,6 +37,11 @@ def replacing(path: PathLike, durable: bool = False) -> Iterator[Path]:
     if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), os.fspath(path))
     draft = target.with_name(_draft_name(target.name))
+    while (
+        draft in _own_drafts.paths
+    ):  # a signal's handler would wait for the write that it broke into
+        draft = draft.with_name(f".{draft.name}")
+    _own_drafts.paths.add(draft)
     try:
         with _claimed(draft) as descriptor:
             with contextlib.suppress(OSError):  # there is no earlier file, or no modes on this disk
@@ -40,6 +54,8 @@ def replacing(path: PathLike, durable: bool = False) -> Iterator[Path]:
         if error.errno is not None and error.filename in (None, draft, str(draft)):
             raise OSError(error.errno, error.strerror, os.fspath(path)) from None
         raise
+    finally:
+        _own_drafts.paths.discard(draft)
 
 
 def _draft_name(name: str) -> str:

@@ -78,6 +78,12 @@ def saves(folder):
     np.save(
         folder / f"draw_{mpi.rank}.npy", [draw(), *simulation.particles.name.local.to_numpy()[:5]]
     )
+    if mpi.rank == 0:
+        ti.save(folder / "plain.npz", {"own": own})
+    mpi.reduce(0)
+    if mpi.rank == 1:
+        with pytest.raises(ValueError, match="ranks 0 and 1 both save to"):
+            ti.save(folder / "plain.npz", {"own": own})
     with pytest.raises(FileNotFoundError):
         ti.save(folder / "no folder" / "state.npz", simulation)
     for _ in range(3):

@@ -212,8 +212,12 @@ def test_what_cannot_be_saved_is_named_and_the_earlier_file_stays(path):
 
 
 def test_data_of_another_library_is_not_left_out_in_silence(path):
-    state = types.SimpleNamespace(masked=np.ma.zeros(3), log=io.StringIO(), step=print)
-    with pytest.warns(UserWarning, match=r"leaves out `masked` \(MaskedArray\):"):
+    state = types.SimpleNamespace(
+        masked=np.ma.zeros(3), log=io.StringIO(), step=print, items=iter([])
+    )
+    with pytest.warns(
+        UserWarning, match=r"leaves out `masked` \(MaskedArray\), `items` \(list_iterator\):"
+    ):
         ti.save(path, state)
 
 
@@ -229,3 +233,37 @@ def test_a_full_disk_keeps_the_earlier_checkpoint(run_program, path):
         assert sorted(os.listdir("{path.parent}")) == ["program.py", "state.npz"]
         """
     )
+
+
+class Other:
+    def __init__(self, **attributes):
+        vars(self).update(attributes)
+
+
+class Sibling:
+    __init__ = Other.__init__
+
+
+CHANGES = {
+    "the file has `step`, and this state has `steps`": (Other(step=5), Other(steps=0)),
+    "`stage` was the function min .* is max here": (Other(stage=min), Other(stage=max)),
+    "`events` holds functions": (Other(events=[(2, min)]), Other(events=[(1, min), (2, min)])),
+    "`part` is a Other in the file, but a Sibling": (
+        Other(part=Other(a=1)),
+        Other(part=Sibling(a=0)),
+    ),
+}
+
+
+@pytest.mark.parametrize("cause", CHANGES)
+def test_an_object_that_would_go_on_otherwise_is_refused(path, cause):
+    saved, changed = CHANGES[cause]
+    ti.save(path, saved)
+    with pytest.raises(ti.CheckpointError, match=cause):
+        ti.load(path, changed)
+
+
+def test_even_a_partial_load_needs_a_name_in_common(path):
+    ti.save(path, {"a": 1})
+    with pytest.raises(ti.CheckpointError, match="no name in common"):
+        ti.load(path, {"b": 0}, strict=False)

@@ -373,3 +373,72 @@ def test_a_large_field_takes_little_memory(arch, run_program, path):
         """
     )
     Path(path).unlink()
+
+
+def test_a_swapped_buffer_that_is_named_before_its_list(arch, path):
+    def made(k):
+        buffers = [ti.field(int, 1), ti.field(int, 1)]
+        return types.SimpleNamespace(current=buffers[k], buffers=buffers)
+
+    saved = made(1)
+    saved.buffers[0][0], saved.buffers[1][0] = 5, 6
+    ti.save(path, saved)
+    loaded = made(0)
+    buffers = list(loaded.buffers)
+    ti.load(path, loaded)
+    assert loaded.current is buffers[1] and [x[0] for x in buffers] == [5, 6]
+
+
+def test_the_fields_of_a_class_and_of_a_module(arch, path):
+    @ti.data_oriented
+    class Shared:
+        x = ti.field(int, 1)
+
+    state = Shared()
+    state.settings = types.ModuleType("settings")
+    state.settings.y = ti.field(int, 1)
+    Shared.x[0], state.settings.y[0] = 1, 2
+    ti.save(path, state)
+    Shared.x[0] = state.settings.y[0] = 0
+    ti.load(path, state)
+    assert (Shared.x[0], state.settings.y[0], list(vars(state))) == (1, 2, ["settings"])
+
+
+def test_a_restarted_video_keeps_its_frames(path, tmp_path):
+    ti.init()
+    for run in range(2):
+        state = {"video": ti.tools.VideoManager(tmp_path, automatic_build=False)}
+        if run:
+            ti.load(path, state)
+        state["video"].write_frames(np.zeros((3, 2, 2)))
+        ti.save(path, state)
+        del state
+    assert len(list(tmp_path.glob("frames/*.png"))) == 6
+
+
+def test_a_load_may_leave_the_random_numbers_and_the_settings_that_it_lacks(path):
+    @ti.kernel
+    def draw() -> ti.f32:
+        return ti.random()
+
+    ti.init(random_seed=1)
+    wanted = draw()
+    ti.init(random_seed=2)
+    ti.save(path, {"settings": {"dt": 1}})
+    ti.init(random_seed=1)
+    state = ti.load(path, {"settings": {"dt": 0, "nu": 2}}, strict=False, random_state=False)
+    assert (state, draw()) == ({"settings": {"dt": 1, "nu": 2}}, wanted)
+
+
+def test_a_signals_handler_can_save_in_the_middle_of_a_save(path, monkeypatch):
+    write = archive.write
+
+    def interrupted(*args):
+        monkeypatch.setattr(archive, "write", write)
+        ti.save(path, {"step": 2})
+        raise SystemExit
+
+    monkeypatch.setattr(archive, "write", interrupted)
+    with pytest.raises(SystemExit):
+        ti.save(path, {"step": 1})
+    assert ti.load(path, {"step": 0}) == {"step": 2} and len(list(path.parent.iterdir())) == 1

@@ -46,6 +46,11 @@ class Body:
         return self.mass * self.velocity
 
 
+@ti.func
+def twice(x):
+    return 2 * x
+
+
 @ti.data_oriented
 class World:
     def __init__(self):
@@ -55,6 +60,7 @@ class World:
         self.blocks = ti.root.pointer(ti.i, 4)
         self.blocks.dense(ti.i, 2).place(self.count, self.heat, self.heat.grad)
         self.tags = ti.Struct.field({"a": int, "b": ti.types.struct(c=ti.math.mat2)}, shape=2)
+        self.measure, self.kernel, self.func = self.total, World.total, twice
         self.weights = ti.ndarray(float, 2, needs_grad=True)
 
     @ti.kernel
@@ -77,7 +83,7 @@ def test_an_object_keeps_what_its_parts_share(arch, clone):
     assert (twin.bodies.grad[2].mass, twin.heat.grad[4], twin.weights.grad[1]) == (6, 7, 8)
     twin.blocks.deactivate_all()
     twin.mass[1], twin.speed[1] = 10, 5
-    assert (twin.total(), world.total()) == (50, 210)
+    assert (twin.measure(), twin.kernel(world), twin.func) == (50, 210, twice)
 
 
 def test_a_copy_can_be_differentiated(arch, clone):

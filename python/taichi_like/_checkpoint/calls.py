@@ -11,7 +11,7 @@ from taichi_like._checkpoint.kinds import Kind
 from taichi_like._checkpoint.loader import Loader
 from taichi_like._checkpoint.saver import Saver
 from taichi_like._checkpoint.write_behind import writing_behind
-from taichi_like._errors import BadValueError, TaichiRuntimeTypeError
+from taichi_like._errors import BadValueError, CheckpointError, TaichiRuntimeTypeError
 from taichi_like._files import PathLike, replacing
 from taichi_like._scope import require_python_scope, user_frame, user_location
 
@@ -37,25 +37,59 @@ def save(path: PathLike, state: Any, *, skip: Iterable[str] = ()) -> None:
     if saver.spread:
         return kinds.Spread.job.save(path, saver, tree)
     manifest = {"random": _runtime.current_context().random_counter(), "state": tree}
+    if writer := kinds.Spread.job and kinds.Spread.job.writer():
+        manifest["writer"] = writer
     return write_file(path, manifest, saver.members.all.values())
 
 
 def write_file(path: PathLike, manifest: dict[str, Any], members: Iterable[archive.Member]) -> None:
     with replacing(path, durable=True) as draft, writing_behind(draft) as file:
+        if "writer" in manifest:
+            _require_own_file(path, *manifest["writer"])
         archive.write(file, manifest, members)
 
 
-def load(path: PathLike, state: _State, *, skip: Iterable[str] = (), strict: bool = True) -> _State:
+def _require_own_file(path: PathLike, job: str, rank: int) -> None:
+    """Ranks that save different data under one name would all restart from the last one's."""
+    try:
+        with open(path, "rb") as file:
+            their_job, their_rank = archive.Reader(file, "").manifest.get("writer", ("", 0))
+    except (OSError, CheckpointError):
+        return
+    if their_job == job and their_rank != rank:
+        raise BadValueError(
+            f"{user_location()}: ranks {their_rank} and {rank} both save to {os.fsdecode(path)}, "
+            "and the state has no spread field: save on one rank, or put the rank in the name"
+        )
+
+
+def load(
+    path: PathLike,
+    state: _State,
+    *,
+    skip: Iterable[str] = (),
+    strict: bool = True,
+    random_state: bool = True,
+) -> _State:
     """Restores a state that is made like the saved one, and returns it.
 
     Fields and arrays are filled, and numbers are replaced in the dict or the object. `skip` names
-    parts to leave as they are. Without `strict`, parts that only one side has are ignored. A file
+    parts to leave as they are. Without `strict`, parts that only one side has are ignored.
+    Without `random_state`, `ti.random` goes on from its own seed, as an ensemble needs. A file
     that is damaged, foreign or of another state raises CheckpointError, and changes nothing.
     """
     skipped = _begin("ti.load", path, state, skip)
     if any(isinstance(part, kinds.Spread) for part in kinds.grids_in(state)):
-        kinds.Spread.job.load(path, state, skipped, strict)
-        return state
+        counter = kinds.Spread.job.load(path, state, skipped, strict)
+    else:
+        counter = _load_alone(path, state, skipped, strict)
+    if random_state:
+        _runtime.current_context().set_random_counter(counter)
+    return state
+
+
+def _load_alone(path: PathLike, state: Any, skipped: set[str], strict: bool) -> int:
+    """Gives the random state."""
     with open(path, "rb") as file:
         reader = archive.Reader(file, os.fsdecode(path))
         reader.check()
@@ -65,8 +99,7 @@ def load(path: PathLike, state: _State, *, skip: Iterable[str] = (), strict: boo
             counter = int(reader.manifest["random"]) % 2**64
         require_known(skipped - loader.skipped)
         loader.run()
-    _runtime.current_context().set_random_counter(counter)
-    return state
+    return counter
 
 
 def _begin(call: str, path: Any, state: Any, skip: Iterable[str]) -> set[str]:

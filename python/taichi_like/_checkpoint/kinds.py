@@ -30,7 +30,7 @@ from taichi_like._struct_field import StructField
 class Spread(abc.ABC):
     """Has a part on each rank of a job. `mpi/_checkpoint.py` saves and loads it."""
 
-    job: ClassVar[Any]  # with a collective `save` and `load`
+    job: ClassVar[Any] = None  # with a collective `save` and `load`, once there is a job
 
 
 class Kind(enum.Enum):
@@ -43,7 +43,7 @@ class Kind(enum.Enum):
     STRUCT = "a struct"
     ARRAY = "a NumPy array"
     TENSOR = "a tensor"
-    GENERATOR = "a random generator"
+    STATEFUL = "a random generator, or a model or an optimiser"
     OBJECT = "an object"
     FIELD = "a field or an ndarray"
     STRUCT_FIELD = "a struct field"
@@ -55,6 +55,20 @@ class Kind(enum.Enum):
 GRIDS = frozenset({Kind.FIELD, Kind.STRUCT_FIELD, Kind.NODE, Kind.SPREAD})
 SEQUENCES = {kind.__name__: kind for kind in (list, tuple, set, frozenset, collections.deque)}
 
+# Their objects stand for files, threads, windows or types, and are no data of a simulation's.
+_PACKAGES_OF_HANDLES = {
+    *(__name__.partition(".")[0], "_io", "_thread", "concurrent", "contextlib", "logging"),
+    *(
+        "multiprocessing",
+        "pathlib",
+        "re",
+        "socket",
+        "subprocess",
+        "tempfile",
+        "threading",
+        "weakref",
+    ),
+}
 _BY_CLASS: list[tuple[Any, Kind]] = [
     (tuple(SEQUENCES.values()), Kind.SEQUENCE),
     (dict, Kind.DICT),
@@ -62,7 +76,7 @@ _BY_CLASS: list[tuple[Any, Kind]] = [
     (Matrix, Kind.MATRIX),
     (Struct, Kind.STRUCT),
     (random.SystemRandom, Kind.LEFT_OUT),
-    ((np.random.Generator, np.random.RandomState, random.Random), Kind.GENERATOR),
+    ((np.random.Generator, np.random.RandomState, random.Random), Kind.STATEFUL),
     ((np.ma.MaskedArray, type), Kind.LEFT_OUT),
 ]
 
@@ -79,8 +93,14 @@ def kind_of(value: Any) -> Kind:
         return Kind.LEFT_OUT if value.dtype.hasobject else Kind.ARRAY
     if is_tensor(value):
         return Kind.TENSOR
-    if value is random or value is np.random:
-        return Kind.GENERATOR
+    own = type(value)
+    has_state = hasattr(own, "state_dict") and hasattr(own, "load_state_dict")
+    if (
+        value is random
+        or value is np.random
+        or (has_state and _origin(own.__module__) is _Origin.INSTALLED)
+    ):
+        return Kind.STATEFUL
     return Kind.OBJECT if _is_state(value) else Kind.LEFT_OUT
 
 
@@ -102,8 +122,10 @@ def whole_of(grid: Any) -> Any:
 def _is_state(value: Any) -> bool:
     """The program's own objects are, and those of a library that directly hold its arrays."""
     own = type(value)
-    if hasattr(own, "_data_oriented") or hasattr(own, "_is_state"):
+    if hasattr(own, "_data_oriented") or hasattr(own, "_saved_attributes"):
         return True
+    if isinstance(value, types.ModuleType):
+        return _origin(value.__name__) is _Origin.PROGRAM and bool(attributes_of(value))
     origin = _origin(own.__module__)
     if own is types.SimpleNamespace or origin is _Origin.PROGRAM:
         return True
@@ -122,8 +144,21 @@ def _is_state(value: Any) -> bool:
 
 def may_hide_state(value: Any) -> bool:
     """Whether something that is left out could be data, and not code, a window or a file."""
-    is_installed = _origin(type(value).__module__) is _Origin.INSTALLED
-    return is_installed and not callable(value)
+    package = type(value).__module__.partition(".")[0]
+    is_code = callable(value) or isinstance(value, types.ModuleType) or type(value) is object
+    return not is_code and package not in _PACKAGES_OF_HANDLES
+
+
+def function_name(value: Any) -> str:
+    """That of a function, a method or a kernel; else the empty string."""
+    name = getattr(value, "__qualname__", "") if callable(value) else ""
+    return name if isinstance(name, str) and not isinstance(value, type) else ""
+
+
+def holds_functions(value: Any) -> bool:
+    if isinstance(value, list | tuple | dict | collections.deque):
+        return any(map(holds_functions, _items(value)))
+    return kind_of(value) is Kind.LEFT_OUT and bool(function_name(value))
 
 
 class _Origin(enum.Enum):
@@ -159,9 +194,20 @@ def slots_of(own: type) -> dict[str, Any]:
 
 
 def attributes_of(value: Any) -> dict[str, Any]:
-    """What the object holds itself. No property runs."""
+    """What the object holds itself, and the fields of its class or module. No property runs."""
+    if names := getattr(type(value), "_saved_attributes", None):
+        return {name: getattr(value, name) for name in names}
+    is_module = isinstance(value, types.ModuleType)
+    shared = [value] if is_module else reversed(type(value).__mro__)
+    grids = {
+        k: v for space in shared for k, v in vars(space).items() if isinstance(v, Dense | Spread)
+    }
     slots = {name: getattr(value, name) for name in slots_of(type(value)) if hasattr(value, name)}
-    return {**slots, **getattr(value, "__dict__", {})}
+    return grids if is_module else {**grids, **slots, **getattr(value, "__dict__", {})}
+
+
+def can_take(value: Any, attribute: str) -> bool:
+    return hasattr(value, "__dict__") or attribute in slots_of(type(value))
 
 
 def _items(container: Any) -> Iterable[Any]:
@@ -181,17 +227,19 @@ def grids_in(state: Any) -> Iterator[Any]:
             waiting += _items(attributes_of(value) if kind is Kind.OBJECT else value)
 
 
-def generator_state(generator: Any) -> Any:
-    if isinstance(generator, np.random.Generator):
-        return generator.bit_generator.state
-    is_numpy = hasattr(generator, "get_state")
-    return generator.get_state(legacy=False) if is_numpy else generator.getstate()
+def state_of(owner: Any) -> Any:
+    if isinstance(owner, np.random.Generator):
+        return owner.bit_generator.state
+    if hasattr(owner, "state_dict"):
+        return owner.state_dict()
+    return owner.get_state(legacy=False) if hasattr(owner, "get_state") else owner.getstate()
 
 
-def set_generator_state(generator: Any, state: Any) -> None:
-    if isinstance(generator, np.random.Generator):
-        generator.bit_generator.state = state
-    elif hasattr(generator, "set_state"):
-        generator.set_state(state)
+def set_state_of(owner: Any, state: Any) -> None:
+    if isinstance(owner, np.random.Generator):
+        owner.bit_generator.state = state
     else:
-        generator.setstate(state)
+        setter = next(
+            name for name in ("load_state_dict", "set_state", "setstate") if hasattr(owner, name)
+        )
+        getattr(owner, setter)(state)

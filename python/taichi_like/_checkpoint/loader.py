@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from taichi_like._checkpoint import boxes, kinds, scalars
+from taichi_like._checkpoint import boxes, kinds, scalars, sharing
 from taichi_like._checkpoint.archive import Node, Reader, Stored
 from taichi_like._checkpoint.grids import GridLoader
 from taichi_like._checkpoint.kinds import GRIDS, Kind
@@ -29,11 +29,18 @@ _KINDS = {
     **{kind.name.lower(): kind for kind in Kind},
     "particles": Kind.SPREAD,
 }
-_OR_IN_PART = "or pass strict=False to load only what both have"
+_OR_IN_PART = "name it in skip=, or pass strict=False to load only what both have"
 
 
 def _decode_key(key: Node) -> Any:
     return tuple(map(_decode_key, key)) if isinstance(key, list) else scalars.decode(key)
+
+
+def _names_function(node: Node) -> bool:
+    if not isinstance(node, dict):
+        return False
+    parts = node.get("items", node.get("values", ())) if node["kind"] != "left_out" else ()
+    return "function" in node or any(map(_names_function, parts))
 
 
 def _refill(container: Any, contents: Any) -> None:
@@ -70,6 +77,8 @@ class Loader:
         self._steps: list[Callable[[], Any]] = []
         self._shared: dict[int, Any] = {}  # by the ids of the file
         self._claimed: dict[int, str] = {}  # the names that the state's objects were matched under
+        self._descriptions: dict[int, Node] = {}
+        self._chosen: dict[int, Any] = {}
         self._listed: set[str] = set()  # the keys of a state that is a dict
 
     def run(self) -> None:
@@ -91,19 +100,17 @@ class Loader:
         job = self._reader.manifest.get("job")
         if job and len(job["random"]) != self._ranks:
             self._differing = set(job["differing"])
-        self._note_shared(node)
+        self._descriptions = sharing.descriptions_in(node)
+        self._chosen = sharing.choose_grids(node, state) if self._descriptions else {}
+        if not self._strict and not self._have_names_in_common(node, state):
+            self._reader.refuse("it has no name in common with this state: is it the right file?")
         self.plan(node, state, "")
 
-    def _note_shared(self, tree: Node) -> None:
-        """A later name may be loaded though the first is not, so it must find the description."""
-        self._descriptions: dict[int, Node] = {}
-        waiting = [tree]
-        while waiting:
-            node = waiting.pop()
-            if isinstance(node, dict) and isinstance(node.get("kind"), str) and "id" in node:
-                self._descriptions[node["id"]] = node
-            parts = node.values() if isinstance(node, dict) else node
-            waiting += (part for part in parts if isinstance(part, dict | list))
+    @staticmethod
+    def _have_names_in_common(node: Node, state: Any) -> bool:
+        saved = node["parts"] if node["kind"] == "object" else map(_decode_key, node["keys"])
+        own = state if isinstance(state, dict) else kinds.attributes_of(state)
+        return not own or any(name in own for name in saved)
 
     def plan(self, node: Node, current: Any, name: str) -> Any:
         if name in self._skip:
@@ -126,9 +133,13 @@ class Loader:
                 self.grids.mismatch(name, "is part of one field", "of another")
             return self._register(node, current) if word == "part" else current
         saved, own = _KINDS[word], Kind.SCALAR if current is ABSENT else kinds.kind_of(current)
-        if saved is Kind.LEFT_OUT or (own is Kind.LEFT_OUT and node is None):
+        if saved is Kind.LEFT_OUT:
+            return self._plan_left_out(node, current, name)
+        if own is Kind.LEFT_OUT and node is None:
             return current
-        if saved in GRIDS or saved is Kind.GENERATOR:
+        if own in GRIDS and saved is own and name not in self._listed:
+            current = self._chosen.get(node.get("id"), current)
+        if saved in GRIDS or saved is Kind.STATEFUL:
             return self._plan_in_place(node, saved, current, own, name)
         if saved is not own:
             if own is not Kind.SCALAR and (name in self._listed or self._holds_grids(current)):
@@ -137,6 +148,16 @@ class Loader:
         elif id(current) in self._claimed:  # one object here, where the file has two
             current = ABSENT
         return getattr(self, f"_plan_{saved.name.lower()}")(node, current, name)
+
+    def _plan_left_out(self, node: Node, current: Any, name: str) -> Any:
+        """No file may choose code, so the program must have chosen the same."""
+        saved, own = node.get("function"), kinds.function_name(current)
+        if saved and own and saved != own:
+            self._reader.refuse(
+                f"`{name}` was the function {saved} when it was saved, and is {own} here: keep a "
+                "name or a number that chooses the function, or name it in skip="
+            )
+        return current
 
     def _plan_same(self, number: int, current: Any, name: str) -> Any:
         if number not in self._shared:
@@ -191,25 +212,26 @@ class Loader:
         if id(current) in self._claimed:
             other = self._claimed[id(current)]
             self.grids.mismatch(name, f"differs from `{other}`", "is the same object")
-        if saved is Kind.GENERATOR:
-            self._plan_generator(node, current, name)
+        if saved is Kind.STATEFUL:
+            self._plan_stateful(node, current, name)
         elif own is Kind.SPREAD:
             self.spread.append((current, name, node))
         else:
             self.grids.plan(node, current, name)
         return self._register(node, current, name)
 
-    def _plan_generator(self, node: Node, generator: Any, name: str) -> None:
+    def _plan_stateful(self, node: Node, owner: Any, name: str) -> None:
         apart = Loader(self._reader)
         state = apart.plan(node["state"], ABSENT, name)
         apart.run()
         stand_ins = {random: random.Random, np.random: np.random.RandomState}
-        trial = stand_ins[generator]() if generator in stand_ins else copy.deepcopy(generator)
+        is_module = isinstance(owner, types.ModuleType)
+        trial = stand_ins[owner]() if is_module else copy.deepcopy(owner)
         try:
-            kinds.set_generator_state(trial, state)
-        except (TypeError, ValueError, LookupError):
-            self.grids.mismatch(name, "is one kind of generator", "another")
-        self._steps.append(functools.partial(kinds.set_generator_state, generator, state))
+            kinds.set_state_of(trial, state)
+        except (TypeError, ValueError, LookupError, RuntimeError) as error:
+            self._reader.refuse(f"`{name}` cannot take the state that was saved: {error}")
+        self._steps.append(functools.partial(kinds.set_state_of, owner, state))
 
     def _plan_scalar(self, node: Node, current: Any, name: str) -> Any:
         try:
@@ -280,6 +302,11 @@ class Loader:
             items = [_decode_key(item) for item in node["items"]]
         else:
             count = len(node["items"])
+            if count != len(own) and (_names_function(node) or kinds.holds_functions(own)):
+                self._reader.refuse(
+                    f"`{name}` holds functions, which no file can, and has {count} items there but "
+                    f"{len(own)} here: keep names or numbers in it, or name it in skip="
+                )
             pairs = enumerate(zip(node["items"], own + [ABSENT] * count, strict=False))
             items = [self.plan(item, there, joined(name, k)) for k, (item, there) in pairs]
             surplus = enumerate(own[count:], count)
@@ -309,23 +336,34 @@ class Loader:
             elif name or not self._is_unlisted(value, str(code)):
                 key = _decode_key(code)
                 contents[key] = self.plan(value, ABSENT, joined(name, key))
-        contents |= {
-            k: current[k] for k in own.values() if self._must_keep(current[k], joined(name, k))
-        }
+        for key in own.values():
+            if self._must_keep(current[key], joined(name, key)) or not self._strict:
+                contents[key] = current[key]
         contents = {key: value for key, value in contents.items() if value is not ABSENT}
         self._steps.append(functools.partial(_refill, current, contents))
         return current
 
+    def _is_ignored(self, node: Node, name: str) -> bool:
+        self.skipped |= {name} & set(self._skip)
+        return name in self._skip or (isinstance(node, dict) and node["kind"] == "left_out")
+
     def _is_unlisted(self, node: Node, name: str) -> bool:
         """A state that is a dict gets no key that the program has not put in it."""
-        if name in self._skip or node == {"kind": "left_out"}:
+        if self._is_ignored(node, name):
             return False
         word = node["kind"] if isinstance(node, dict) else "scalar"
         self._lacking(name, _KINDS.get(word, Kind.FIELD))
         return True
 
+    def _require_same_class(self, node: Node, current: Any, name: str) -> None:
+        saved = node.get("class", "").replace(":", ".").rpartition(".")[2]
+        names = [base.__name__ for base in type(current).__mro__]
+        if saved and saved not in names and "SimpleNamespace" not in (saved, names[0]):
+            self.grids.mismatch(name or "the state", f"is a {saved}", f"a {names[0]}")
+
     def _plan_object(self, node: Node, current: Any, name: str) -> Any:
-        if current is ABSENT:
+        is_new = current is ABSENT
+        if is_new:
             # The file names the class, so only one that is a mere record may be made.
             named = scalars.loaded_class(node["class"])
             if named is types.SimpleNamespace:
@@ -334,19 +372,31 @@ class Loader:
                 current = object.__new__(named)
             else:
                 return self._lacking(name, Kind.OBJECT)
-        self._register(node, current, name)
         own, parts = kinds.attributes_of(current), node["parts"]
-        values = {k: self.plan(v, own.get(k, ABSENT), joined(name, k)) for k, v in parts.items()}
-        for key in own.keys() - parts.keys():
-            self._must_keep(own[key], joined(name, key))  # plain ones stay: the class has grown
-        values = {key: value for key, value in values.items() if value is not ABSENT}
-        if not hasattr(current, "__dict__") and (
-            extra := values.keys() - kinds.slots_of(type(current)).keys()
-        ):
-            values = {
-                k: v
-                for k, v in values.items()
-                if k not in extra or self._lacking(joined(name, k), Kind.SCALAR) is not ABSENT
-            }
+        if own and self._strict:
+            self._require_same_class(node, current, name)
+        self._register(node, current, name)
+        values = {}
+        for key, part in parts.items():
+            if key in own or is_new or (self._strict and kinds.can_take(current, key)):
+                values[key] = self.plan(part, own.get(key, ABSENT), joined(name, key))
+            elif not self._is_ignored(part, joined(name, key)):
+                self._lacking(joined(name, key), Kind.SCALAR)
+        # Plain ones stay: the class has grown, or the run has gone on since the save.
+        kept = [
+            key
+            for key in own
+            if key not in parts and not self._must_keep(own[key], joined(name, key))
+        ]
+        added = [key for key, value in values.items() if key not in own and value is not ABSENT]
+        if kept and added and not is_new:
+            self._reader.refuse(
+                f"the file has `{joined(name, added[0])}`, and this state has "
+                f"`{joined(name, kept[0])}` instead. If it was renamed, give it the old name again; "
+                "else name one of them in skip="
+            )
+        values = {
+            k: v for k, v in values.items() if v is not ABSENT and v is not own.get(k, ABSENT)
+        }
         self._steps.append(functools.partial(_set_attributes, current, values))
         return current

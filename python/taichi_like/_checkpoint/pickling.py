@@ -4,6 +4,8 @@ A pickle names only `taichi_like.unpickle` and holds plain data, so that it outl
 """
 
 import copy
+import copyreg
+import functools
 import importlib
 import io
 import pickle
@@ -11,7 +13,7 @@ import sys
 import weakref
 from typing import Any
 
-from taichi_like import _dtypes
+from taichi_like import _core, _dtypes
 from taichi_like._checkpoint import archive, cells
 from taichi_like._checkpoint.loader import Loader
 from taichi_like._checkpoint.saver import Saver
@@ -19,6 +21,8 @@ from taichi_like._compound import MatrixType, value_type
 from taichi_like._dense import Dense
 from taichi_like._errors import CheckpointError
 from taichi_like._field import Field, Layout, MatrixField, ScalarField, _EntryField
+from taichi_like._func import Func, RealFunc
+from taichi_like._kernel import _BoundKernel
 from taichi_like._ndarray import Ndarray, ndarray
 from taichi_like._scope import require_python_scope, user_location
 from taichi_like._snode import FieldsBuilder, SNode, axes, root
@@ -82,16 +86,17 @@ def _with_derivatives(field: Field) -> dict[str, Field]:
 
 
 def _field_facts(field: Field) -> tuple[Any, ...]:
-    return str(field.dtype), field._element, field._name, field._entries_apart, field._member_path
+    kept = field._element, field._name, field._entries_apart, field._member_path, field._refused
+    return str(field.dtype), *kept
 
 
 def _unplaced(
-    dtype: str, element: tuple[int, ...], name: str, entries_apart: bool, path: tuple[str, ...]
+    dtype: str, element: Any, name: str, entries_apart: bool, path: Any, refused: Any
 ) -> Field:
     kind = MatrixField if element else ScalarField
     layout = Layout.SOA if entries_apart else Layout.AOS
     field = kind(getattr(_dtypes, dtype), element, name=name, layout=layout)
-    field._member_path = path
+    field._member_path, field._refused = path, refused
     return field
 
 
@@ -254,6 +259,16 @@ def _alias(thing: Any) -> Any:
     return alias
 
 
+def _reduce_bound(kernel: _BoundKernel) -> tuple[Any, ...]:
+    owner, name = kernel.args[0], kernel.func.__name__
+    is_method = getattr(type(owner), name, None) is kernel.func
+    return (getattr, (owner, name)) if is_method else (functools.partial, (kernel.func, owner))
+
+
+# Kernels and funcs are code, and so are found by name, as functions are.
+for _code in (_core.Launcher, Func, RealFunc):
+    copyreg.pickle(_code, lambda code: code.__qualname__)
+copyreg.pickle(_BoundKernel, _reduce_bound)
 for _kind in (Dense, SNode, StructType):
     _kind.__reduce__ = _reduce  # type: ignore[method-assign, assignment]
     _kind.__copy__ = _alias  # type: ignore[union-attr]

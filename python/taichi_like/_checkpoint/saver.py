@@ -123,9 +123,9 @@ class Saver:
                 "shape": shape,
                 "entries": numbers,
             }
-        if kind is Kind.GENERATOR:
-            state = self._describe(kinds.generator_state(value), f"{name}@state", False)
-            return {"kind": "generator", "state": state}
+        if kind is Kind.STATEFUL:
+            state = self._describe(kinds.state_of(value), f"{name}@state", False)
+            return {"kind": "stateful", "state": state}
         if kind is Kind.ARRAY:
             return {"kind": "array", "data": self._add_array(np.asarray(value), name)}
         dtype = str(value.dtype).removeprefix("torch.")
@@ -161,4 +161,5 @@ class Saver:
             )
         if kinds.may_hide_state(value):
             self.doubtful.append(f"`{name}` ({type(value).__name__})")
-        return {"kind": "left_out"}
+        function = kinds.function_name(value)
+        return {"kind": "left_out", **({"function": function} if function else {})}

@@ -24,6 +24,7 @@ from taichi_like.mpi import _checkpoint_parts as parts
 from taichi_like.mpi._grid import BlockField
 from taichi_like.mpi._library import MPI, pkl5, rank, size
 from taichi_like.mpi._particles import ParticleField, Particles
+from taichi_like.mpi._world import job_name
 
 
 @contextlib.contextmanager
@@ -166,6 +167,10 @@ def _random_counter(saved: list[int]) -> int:
 
 
 class _Job:
+    def writer(self) -> list[Any] | None:
+        """What tells this rank's own files from those of the job's other ranks."""
+        return [job_name(), rank] if size > 1 and job_name() else None
+
     def save(self, path: PathLike, saver: Saver, tree: Node) -> None:
         with _own_channel() as comm:
             names = comm.allgather([name for _, name, _ in saver.spread])
@@ -198,7 +203,7 @@ class _Job:
                     finally:
                         requests.end()
 
-    def load(self, path: PathLike, state: Any, skip: set[str], strict: bool) -> None:
+    def load(self, path: PathLike, state: Any, skip: set[str], strict: bool) -> int:
         with _own_channel() as comm, contextlib.ExitStack() as stack:
             with _together(comm):
                 reader = archive.Reader(stack.enter_context(open(path, "rb")), os.fsdecode(path))
@@ -222,7 +227,7 @@ class _Job:
             loader.run()
             for step in steps:
                 step()
-        _runtime.current_context().set_random_counter(counter)
+        return counter
 
 
 for _kind in (BlockField, ParticleField, Particles):

@@ -10,6 +10,7 @@ from taichi_like.mpi._sharing import share_of_machine
 
 _SEED_STEP = 1 << 40  # so that no rank of one seed repeats a rank of a nearby seed
 _cuda_aware = False
+_job_name = ""
 
 
 def init(arch: Any = None, *, cuda_aware: bool | None = False, **options: Any) -> None:
@@ -18,12 +19,18 @@ def init(arch: Any = None, *, cuda_aware: bool | None = False, **options: Any) -
     Ranks on one machine take its GPUs in turn, and divide its cores and each device's memory cap.
     With `cuda_aware`, which the MPI library must be, halos go from GPU to GPU without the host.
     """
-    global _cuda_aware
+    global _cuda_aware, _job_name
+    _job_name = _job_name or MPI.COMM_WORLD.bcast(os.urandom(8).hex())
     options |= share_of_machine(MPI.COMM_WORLD.Split_type(MPI.COMM_TYPE_SHARED), arch, options)
     seed = options.get("random_seed", os.getenv("TI_RANDOM_SEED") or 0)
     options["random_seed"] = (int(seed) + rank * _SEED_STEP) % 2**63
     _runtime.init(arch, **options)
     _cuda_aware = bool(cuda_aware)
+
+
+def job_name() -> str:
+    """The same on all ranks, and another in each job. Empty before `init`."""
+    return _job_name
 
 
 def sends_from_gpu() -> bool:

@@ -27,6 +27,8 @@ class VideoManager:
     run can be watched before it ends. A restarted run keeps the frames before `first_frame`.
     """
 
+    _saved_attributes = ("_count",)  # by ti.save, so that a restarted run adds to the frames
+
     def __init__(
         self,
         output_dir: Any,
