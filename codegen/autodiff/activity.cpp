@@ -1,6 +1,7 @@
 #include "codegen/autodiff/activity.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "codegen/autodiff/normalise.h"
@@ -50,6 +51,8 @@ class Flow {
     for (std::size_t k = 0; is_pure(op) && k < operands.size(); ++k) {
       if (has_partial(op, k)) connect(operands[k], id);
     }
+    if (op == Op::Get || op == Op::Update) connect(operands[0], id);
+    if (op == Op::Set || op == Op::Update) connect(operands[2], operands[0]);
     if (op == Op::Recurse) {
       connect_each(operands.subspan(1), Module::argument(operands[0], 0));
       connect_each(m_.operands(m_[operands[0]].ref), m_.result(id, 0));
@@ -80,6 +83,7 @@ Activity::Activity(const Module& module, const BufferPairs& derivatives)
   Values sinks;
   for (Id id = 0; id < m_.size(); ++id) {
     if (!is_access(m_.op(id)) || derivatives_[m_[id].ref] == kNoBuffer) continue;
+    if (!is_float(m_.buffer(m_[id].ref).type)) continue;
     for (Id result = m_.result(id, 0); result < m_.next(id); ++result) sources.push_back(result);
     for (const Id value : m_.access(id).values) sinks.push_back(value);
   }
@@ -93,6 +97,34 @@ Activity::Activity(const Module& module, const BufferPairs& derivatives)
     refuse_derivative(m_.signature, m_[id].location,
                       "a derivative flows through a recursive function. Write it as a loop.");
   }
+}
+
+std::vector<BufferId> buffers_reached_from(const Module& module, BufferId source) {
+  const Flow flow(module);
+  // Threads hand floats to each other as integers, where no edge follows them.
+  const bool has_gaps = std::ranges::count(module.instructions, Op::Simt, &Instruction::op) != 0;
+  std::set<BufferId> reached;
+  for (std::size_t known = ~std::size_t{0};
+       std::exchange(known, reached.size()) != reached.size();) {
+    Values loaded;
+    for (Id id = 0; id < module.size(); ++id) {
+      if (!is_access(module.op(id)) ||
+          (module[id].ref != source && !reached.contains(module[id].ref)))
+        continue;
+      for (Id result = module.result(id, 0); result < module.next(id); ++result)
+        loaded.push_back(result);
+    }
+    if (loaded.empty()) break;
+    const std::vector<bool> varies = flow.reached_from(std::move(loaded), false);
+    for (Id id = 0; id < module.size(); ++id) {
+      if (!is_access(module.op(id))) continue;
+      for (const Id value : module.access(id).values) {
+        if (is_float(module.type(value)) && (varies[value] || has_gaps))
+          reached.insert(module[id].ref);
+      }
+    }
+  }
+  return {reached.begin(), reached.end()};
 }
 
 bool Activity::writes_derivative(Id id) const {

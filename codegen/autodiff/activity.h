@@ -26,4 +26,7 @@ class Activity {
   std::vector<bool> active_;
 };
 
+// The buffers whose written values may depend smoothly on what is loaded from `source`.
+std::vector<ir::BufferId> buffers_reached_from(const ir::Module& module, ir::BufferId source);
+
 }  // namespace taichi_like::codegen

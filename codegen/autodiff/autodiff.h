@@ -14,7 +14,9 @@ namespace taichi_like::codegen {
 
 inline constexpr ir::BufferId kNoBuffer = ~ir::BufferId{0};
 
-// For each buffer, another of the module with the same shape and element, or kNoBuffer.
+// For each buffer, another of the module with the same shape and element, or kNoBuffer. A sparse
+// node's own buffer is paired with that of the node which holds the derivatives: what deactivates a
+// cell of the one drops the derivatives in the other.
 using BufferPairs = std::vector<ir::BufferId>;
 
 // The text has the user's file and line, and the remedy.
@@ -37,15 +39,6 @@ std::vector<ir::BufferId> extremum_targets(const ir::Module& module);
 
 // Does what the kernel does, and carries a derivative along with each value.
 ir::Module forward_mode(const ir::Module& module, BufferPairs duals);
-
-// Stands on both sides of a site's number in the text of a failed validation.
-inline constexpr char kSiteMark = '\x1f';
-
-// Fails on a write to a scalar whose mark is set. A read of a `watched` buffer sets the mark, an
-// i32, to the positive number that `site_of` gives for its line.
-ir::Module validate_accesses(const ir::Module& module, const BufferPairs& marks,
-                             const std::vector<bool>& watched,
-                             const std::function<int(ir::Location)>& site_of);
 
 // The loads of one buffer among some instructions.
 struct StoppedLoads {

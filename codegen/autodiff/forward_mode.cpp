@@ -69,6 +69,10 @@ class ForwardMode : public Rewriter {
     copy(id);
     const Access access = in.access(id);
     const BufferId dual = duals_[access.buffer];
+    if (!is_float(in.buffer(dual).type)) {
+      if (in.op(id) == Op::Store) copy_access(id, dual, in[id].strategy);
+      return;
+    }
     const Values indices = map(access.indices);
     const Id component = map(access.component);
     Values changes;

@@ -74,8 +74,8 @@ class Overwrites {
     if (repeated_.erase(site_of(m_[load])) == 0) return;
     warnings.push_back(fmt::format(
         "{}: kernel `{}` overwrites an element of {} that it read at line {} and that its gradient "
-        "depends on, so the gradient may be wrong. Write the new value to another element or "
-        "field.",
+        "depends on, so an adjoint that is called by hand may be wrong. Use a Tape, which restores "
+        "the old value, or write the new one to another element.",
         describe(m_.signature, m_[write].location), m_.signature.name, m_.buffer(m_[load].ref).name,
         m_[load].location.line));
   }

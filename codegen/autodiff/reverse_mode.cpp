@@ -77,6 +77,10 @@ class ReverseMode : public Recompute {
     const Op op = in.op(id);
     if (is_pure(op)) return reverse_pure(id);
     if (is_access(op) && gradients_[in[id].ref] != kNoBuffer) {
+      if (!is_float(in.buffer(in[id].ref).type)) {
+        if (op == Op::Store) copy_access(id, gradients_[in[id].ref], in[id].strategy);
+        return;
+      }
       return op == Op::Load ? reverse_load(id) : reverse_write(id);
     }
     if (!is_region(op) || !active.matters(id)) return;

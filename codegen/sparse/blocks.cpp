@@ -100,6 +100,8 @@ void drop_block(Columns& c, NodeId pointer, Id entry) {
 
 void collect_blocks(Columns& c, NodeId pointer) {
   const Id used = c.load(pointer, Counter::kUsed);
+  c.store(pointer, Counter::kMostUsed,
+          c.b.binary(Op::Max, used, c.load(pointer, Counter::kMostUsed)));
   sort_out_dead(c, pointer, used);
   const Id kept = c.load(pointer, Counter::kKept);
   c.store(pointer, Counter::kUsed, kept);

@@ -38,6 +38,7 @@ enum class Counter : std::uint8_t {
   kFailed,  // any other code did, and its writes are lost
   kKept,
   kFreed,
+  kMostUsed,  // when blocks were freed
 };
 inline constexpr std::size_t kCountersPerNode = 8;
 

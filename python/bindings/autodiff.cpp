@@ -1,11 +1,12 @@
 #include "python/bindings/autodiff.h"
 
+#include <pybind11/stl.h>
+
 #include <utility>
 
 #include "python/bindings/expr.h"
-#include "taichi_like/core/context.h"
-#include "taichi_like/core/derivatives.h"
-#include "taichi_like/core/validator.h"
+#include "taichi_like/core/autodiff/forward_mode.h"
+#include "taichi_like/core/autodiff/tape.h"
 
 namespace taichi_like::python {
 namespace {
@@ -15,9 +16,71 @@ using detail::Derivative;
 
 thread_local PyObject* observer = nullptr;  // owned
 
+// For the core, which calls it with or without the GIL.
+std::function<void()> as_callback(const py::object& function) {
+  if (function.is_none()) return {};
+  return [kept = keep_from_any_thread(function)] {
+    const py::gil_scoped_acquire gil;
+    py::handle(static_cast<PyObject*>(kept.get()))();
+  };
+}
+
+void bind_differentiators(py::module_& module) {
+  using detail::Differentiator;
+  using detail::ForwardMode;
+  using detail::Tape;
+  py::class_<Differentiator, std::shared_ptr<Differentiator>>(module, "Differentiator")
+      .def("run_as_one",
+           [](Differentiator& self, const py::object& forward, const py::object& backward) {
+             const std::function<void()> run = as_callback(forward);
+             std::function<void()> reverse = as_callback(backward);
+             const py::gil_scoped_release release;
+             self.run_as_one(run, std::move(reverse));
+           })
+      .def("has_derivative", &Differentiator::has_derivative, WithoutGil())
+      .def("note_derived", &Differentiator::note_derived, WithoutGil())
+      .def("stop", &Differentiator::stop, WithoutGil())
+      .def("close", &Differentiator::close, WithoutGil());
+  py::class_<ForwardMode, Differentiator, std::shared_ptr<ForwardMode>>(module, "ForwardMode")
+      .def_static("begin", &ForwardMode::begin, WithoutGil());
+  py::class_<Tape, Differentiator, std::shared_ptr<Tape>>(module, "Tape")
+      .def_static(
+          "begin",
+          [](std::shared_ptr<detail::Context> context, std::string origin, bool clears,
+             std::optional<std::size_t> budget) {
+            return Tape::begin(std::move(context), std::move(origin), {clears, budget});
+          },
+          WithoutGil())
+      .def("include", &Tape::include, WithoutGil())
+      .def(
+          "run_backwards",
+          [](Tape& self) {
+            self.run_backwards([] {
+              const py::gil_scoped_acquire gil;
+              if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+            });
+          },
+          WithoutGil())
+      .def("statistics", [](const Tape& self) {
+        return std::pair(self.statistics().peak_bytes, self.statistics().repeated_steps);
+      });
+  module.def("call_unobserved", [](const py::function& action) {
+    const detail::Unobserved unobserved;
+    action();
+  });
+}
+
 }  // namespace
 
 py::handle launch_observer() { return observer; }
+
+std::shared_ptr<void> keep_from_any_thread(py::object object) {
+  return {object.release().ptr(), [](void* kept) {
+            if (Py_IsInitialized() == 0) return;
+            const py::gil_scoped_acquire gil;
+            Py_DECREF(static_cast<PyObject*>(kept));
+          }};
+}
 
 void bind_autodiff(py::module_& module) {
   module.def("observe_launches", [](const py::object& next) {
@@ -40,7 +103,13 @@ void bind_autodiff(py::module_& module) {
       WithoutGil());
   module.def("stop_gradient",
              [](const detail::Grid& grid) { current_builder().stop_gradient(grid.buffer); });
-  py::class_<detail::Validator>(module, "Validator").def(py::init());
+  module.def(
+      "refuse_derivative",
+      [](const detail::Field& field, int kind) {
+        refuse_derivative(field, static_cast<Derivative>(kind));
+      },
+      WithoutGil());
+  bind_differentiators(module);
 }
 
 }  // namespace taichi_like::python

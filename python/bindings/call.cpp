@@ -3,10 +3,12 @@
 #include <pybind11/stl.h>
 
 #include "python/bindings/attribute_names.h"
+#include "python/bindings/autodiff.h"
 #include "python/bindings/expr.h"
 #include "python/bindings/foreign_arrays.h"
 #include "python/bindings/storage.h"
 #include "python/bindings/views.h"
+#include "taichi_like/core/autodiff/differentiator.h"
 #include "taichi_like/core/context.h"
 #include "taichi_like/core/recording.h"
 #include "taichi_like/lang/errors.h"
@@ -46,8 +48,8 @@ class Call {
   }
 
   py::object launch(Substitute substitute) {
-    const std::shared_ptr<detail::Kernel> derived = derive(substitute.derivative);
-    detail::Kernel& kernel = derived ? *derived : primal();
+    const std::shared_ptr<detail::Kernel> derived = derive(substitute.is_adjoint);
+    detail::Kernel& kernel = derived ? *derived : primal(true);
     const ir::Signature& signature = kernel.signature();
     Words words;
     for (std::size_t k = 0; k < parameters_.size(); ++k) add_words(k, signature, words);
@@ -55,12 +57,13 @@ class Call {
     check_writes(kernel);
     ShortList<abi::Word, 16> results;
     while (results.size() < signature.results.size()) results.add() = 0;
+    const std::size_t launched = views_.size();
+    const bool is_followed = launched != 0 && detail::Differentiator::may_take(kernel.context());
+    if (is_followed) describe_for_tape(kernel, derived != nullptr);
     foreign_.before_launch(kernel, views_.span());
     try {
       const Unlocked unlocked;
-      substitute.validator
-          ? substitute.validator->launch(kernel, words.span(), views_.span(), results.span())
-          : kernel.launch(words.span(), views_.span(), results.span());
+      kernel.launch(words.span(), views_.span().first(launched), results.span());
     } catch (const detail::KernelFailure&) {
       foreign_.after_launch(kernel);
       throw;
@@ -69,7 +72,7 @@ class Call {
     if (!specialisation_->guards.empty() && detail::Recording::current()) {
       ask(callee_, "note_captured", version(), to_tuple(arguments_));
     }
-    if (substitute.derivative == detail::Derivative::kGradient) return py::none();
+    if (substitute.is_adjoint) return py::none();
     const auto result = [&](std::size_t k) {
       return from_word(results.span()[k], signature.results[k]);
     };
@@ -80,9 +83,9 @@ class Call {
     return specialisation_->pack_results(numbers);
   }
 
-  py::object inspect(std::optional<detail::Derivative> derivative) {
-    const std::shared_ptr<detail::Kernel> derived = derive(derivative);
-    const detail::Kernel& kernel = derived ? *derived : primal();
+  py::object inspect(bool is_adjoint) {
+    const std::shared_ptr<detail::Kernel> derived = derive(is_adjoint);
+    const detail::Kernel& kernel = derived ? *derived : primal(false);
     detail::Inspection inspection;
     {
       const Unlocked unlocked;
@@ -184,29 +187,57 @@ class Call {
            (py::hasattr(argument, names.grad) && !py::getattr(argument, names.grad).is_none());
   }
 
-  detail::Kernel& primal() {
+  detail::Kernel& primal(bool is_launched) {
     detail::Kernel& kernel = *specialisation_->kernel;
     const detail::ExtremumTargets& targets = kernel.extremum_targets();
     if (targets.empty()) return kernel;
     const bool in_array =
         std::ranges::any_of(targets.arrays, [&](std::size_t k) { return may_have_gradient(k); });
     const Unlocked unlocked;
-    return specialisation_->derived.primal(kernel, in_array);
+    return kernel.derived().primal(in_array, is_launched);
   }
 
-  std::shared_ptr<detail::Kernel> derive(std::optional<detail::Derivative> derivative) {
-    if (!derivative) return nullptr;
+  // Gives the views what a tape or forward mode must know, and has those keep the arrays alive.
+  void describe_for_tape(const detail::Kernel& kernel, bool is_adjoint) {
+    // An array's gradient that the kernel names itself would change under its adjoint.
+    const auto& used = specialisation_->gradients_used;
+    std::vector<std::pair<std::size_t, std::size_t>> gradients;
+    std::vector<py::object> owners;
+    for (std::size_t k = 0; k < own_arrays_; ++k) {
+      const std::size_t parameter = arrays_.span()[k].parameter;
+      const py::handle argument = arguments_[parameter];
+      views_.span()[k].is_constant = !parameters_[parameter].takes_gradient;
+      const bool has_gradient =
+          !is_adjoint && parameters_[parameter].takes_gradient && add_gradient(parameter);
+      if (has_gradient) gradients.emplace_back(k, views_.size() - 1);
+      if (has_gradient && std::ranges::count(used, parameter) != 0)
+        ask(callee_, "check_second_order", parameter);
+      if (views_.span()[k].owner != nullptr) continue;
+      views_.span()[k].version = ask(callee_, "version_of_array", argument).cast<std::uint64_t>();
+      owners.push_back(py::reinterpret_borrow<py::object>(argument));
+      if ((has_gradient || kernel.writes_array(k)) && foreign_.lies_elsewhere(kernel, k))
+        ask(callee_, "refuse_other_device", parameter);
+    }
+    for (const auto& [own, gradient] : gradients)
+      views_.span()[own].gradient = &views_.span()[gradient];
+    if (owners.empty()) return;
+    owners.insert(owners.end(), gradients_.begin(), gradients_.end());
+    const std::shared_ptr<void> kept = keep_from_any_thread(py::cast(owners));
+    const Unlocked unlocked;
+    detail::Differentiator::keep(kernel.context(), kept);
+  }
+
+  std::shared_ptr<detail::Kernel> derive(bool is_adjoint) {
+    if (!is_adjoint) return nullptr;
     std::vector<bool> has_gradient;
-    if (derivative == detail::Derivative::kGradient) {
-      const auto& used = specialisation_->gradients_used;
-      if (!used.empty()) ask(callee_, "refuse_second_order", used.front());
-      for (std::size_t k = 0; k < parameters_.size(); ++k) {
-        if (parameters_[k].passing != Passing::kArray) continue;
-        has_gradient.push_back(parameters_[k].takes_gradient && add_gradient(k));
-      }
+    const auto& used = specialisation_->gradients_used;
+    if (!used.empty()) ask(callee_, "refuse_second_order", used.front());
+    for (std::size_t k = 0; k < parameters_.size(); ++k) {
+      if (parameters_[k].passing != Passing::kArray) continue;
+      has_gradient.push_back(parameters_[k].takes_gradient && add_gradient(k));
     }
     const Unlocked unlocked;
-    return specialisation_->derived.get(*specialisation_->kernel, *derivative, has_gradient);
+    return specialisation_->kernel->derived().adjoint(has_gradient);
   }
 
   void bind(PyObject* keywords) {
@@ -306,7 +337,7 @@ py::object launch(Callee& callee, Arguments arguments, PyObject* keywords, Subst
 
 py::object inspect_launch(Callee& callee, Arguments arguments, PyObject* keywords,
                           Substitute substitute) {
-  return Call(callee, arguments, keywords, substitute.version).inspect(substitute.derivative);
+  return Call(callee, arguments, keywords, substitute.version).inspect(substitute.is_adjoint);
 }
 
 py::object current_version(Callee& callee, Arguments arguments, PyObject* keywords) {

@@ -3,12 +3,10 @@
 
 #include <pybind11/pybind11.h>
 
-#include <optional>
 #include <span>
 #include <vector>
 
 #include "python/bindings/specialisations.h"
-#include "taichi_like/core/validator.h"
 
 namespace taichi_like::python {
 
@@ -41,8 +39,7 @@ struct Version {
 // What a launch runs in the kernel's place, if anything.
 struct Substitute {
   const Version* version = nullptr;
-  std::optional<detail::Derivative> derivative;
-  detail::Validator* validator = nullptr;
+  bool is_adjoint = false;
 };
 
 // Calls a method of the definition. Its exceptions are for the user, and show no frame of ours.

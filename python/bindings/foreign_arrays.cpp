@@ -142,6 +142,11 @@ const char* ForeignArrays::describe(const Borrowed& array, std::uint32_t element
   return nullptr;
 }
 
+bool ForeignArrays::lies_elsewhere(const detail::Kernel& kernel, std::size_t index) const {
+  const auto found = std::ranges::find(on_gpus_, index, &OnGpu::index);
+  return found != on_gpus_.end() && own_stream(kernel.context(), found->device) == nullptr;
+}
+
 void ForeignArrays::fetch(const detail::Kernel& kernel, std::span<detail::ArrayView> views) {
   std::ranges::sort(on_gpus_, {},
                     [](const OnGpu& array) { return std::pair(array.device, array.range.begin); });

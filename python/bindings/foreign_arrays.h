@@ -39,6 +39,9 @@ class ForeignArrays {
   const char* describe(const Borrowed& array, std::uint32_t element_rank, std::size_t index,
                        detail::ArrayView& view, ArrayKind& kind);
 
+  // Whether the array of this index lies on a GPU that does not run the kernel.
+  bool lies_elsewhere(const detail::Kernel& kernel, std::size_t index) const;
+
   // Orders the launch after the libraries' work, and copies in what lies on another device.
   // Both need the GIL, and release it while they wait.
   void before_launch(const detail::Kernel& kernel, std::span<detail::ArrayView> views) {

@@ -6,6 +6,7 @@
 
 #include <memory>
 
+#include "codegen/errors.h"
 #include "python/bindings/autodiff.h"
 #include "python/bindings/call.h"
 #include "python/bindings/expr.h"
@@ -67,20 +68,14 @@ PyObject* call(PyObject* self, PyObject* const* arguments, std::size_t count, Py
   });
 }
 
-// (substitute, version, *args, **kwargs), where the substitute is None, a Derivative or a
-// Validator, and the version is None or a Version.
+// (is_adjoint, version, *args, **kwargs), where the version is None or a Version.
 template <auto kAction>
 PyObject* call_as(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
                   PyObject* keywords) {
   return untraced([&] {
-    codegen::ensure(count > 1, "the substitute and the version come first");
-    const py::handle first = arguments[0];
-    Substitute substitute{py::handle(arguments[1]).cast<const Version*>()};
-    if (PyLong_Check(first.ptr())) {
-      substitute.derivative = static_cast<detail::Derivative>(first.cast<int>());
-    } else {
-      substitute.validator = first.cast<detail::Validator*>();
-    }
+    codegen::ensure(count > 1, "two more arguments come first");
+    const Substitute substitute{py::handle(arguments[1]).cast<const Version*>(),
+                                py::handle(arguments[0]).cast<bool>()};
     return kAction(callee_of(self), Arguments(arguments + 2, count - 2), keywords, substitute);
   });
 }

@@ -12,7 +12,7 @@
 
 #include "python/bindings/arguments.h"
 #include "python/bindings/guards.h"
-#include "taichi_like/core/derivatives.h"
+#include "taichi_like/core/field.h"
 
 namespace taichi_like::python {
 
@@ -22,7 +22,6 @@ struct Specialisation {
   Guards guards;
   pybind11::object pack_results;            // None where there is at most one scalar
   std::vector<std::size_t> gradients_used;  // the array parameters whose .grad the body names
-  detail::DerivedKernels derived;
 };
 
 // What describes a call that its own key has not found.

@@ -77,10 +77,11 @@ Field::Boxes boxes_of(const Field& field, const Corners& corners, const Index& e
   return {{corners.data(), static_cast<std::size_t>(corners.size())}, extents, corners.shape(0)};
 }
 
-// A GPU or a launch makes the caller wait, so other Python threads may run meanwhile.
+// A GPU, a launch or a tape makes the caller wait, so other Python threads may run meanwhile.
 template <typename Access>
 void access_element(const Field& field, Access&& access) {
-  if (field.context()->cpu() && !field.is_sparse()) return access();
+  const detail::Context& context = *field.context();
+  if (context.cpu() && !field.is_sparse() && !context.is_differentiating()) return access();
   const py::gil_scoped_release release;
   access();
 }

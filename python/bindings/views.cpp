@@ -10,6 +10,7 @@
 
 #include "python/bindings/dlpack.h"
 #include "runtime/cuda/cuda_stream.h"
+#include "taichi_like/core/autodiff/derivatives.h"
 #include "taichi_like/core/context.h"
 #include "taichi_like/core/field.h"
 #include "taichi_like/core/launch/array_traits.h"
@@ -74,6 +75,15 @@ runtime::Address lend(const Field& field) {
   return field.address();
 }
 
+// While this lives, a tape knows that the field may change without its seeing that.
+std::shared_ptr<void> mark_lent(const Field& field) {
+  const py::gil_scoped_release release;
+  const std::scoped_lock lock(field.context()->launch_mutex());
+  std::shared_ptr<void> mark = field.binding().derivatives->loan.lock();
+  if (!mark) field.binding().derivatives->loan = mark = std::make_shared<bool>();
+  return mark;
+}
+
 // All that a consumer keeps. It holds no Python object, so it may die on any thread.
 template <typename Export>
 struct Loan {
@@ -82,13 +92,14 @@ struct Loan {
   Extents strides;
   std::shared_ptr<runtime::Allocation> memory;
   std::shared_ptr<StreamLink> link;
+  std::shared_ptr<void> mark;
 };
 
 template <typename Export>
 py::capsule make_capsule(const Field& field, runtime::Address address, const Extents& shape,
                          const Extents& strides, std::shared_ptr<StreamLink> link, bool is_copy) {
   auto loan = std::make_unique<Loan<Export>>(
-      Loan<Export>{{}, shape, strides, field.binding().memory, std::move(link)});
+      Loan<Export>{{}, shape, strides, field.binding().memory, std::move(link), mark_lent(field)});
   const detail::Context& context = *field.context();
   Export& exported = loan->exported;
   exported.tensor = {
@@ -162,6 +173,11 @@ void bind_views(py::module_& module) {
   module.def("is_sparse", &Field::is_sparse);
   module.def("strides_of", strides_of);
   module.def("lend", lend);
+  module.def("mark_lent", [](const Field& field) {
+    using Mark = std::shared_ptr<void>;
+    return py::capsule(new Mark(mark_lent(field)),
+                       [](void* mark) { delete static_cast<Mark*>(mark); });
+  });
   module.def("gpu_of", [](const detail::Context& context) -> py::object {
     if (context.cuda() == nullptr) return py::none();
     return py::make_tuple(context.device().info().device_id,

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -24,7 +24,7 @@ from taichi_like._interop.tensors import checked_tensor, copy_in, to_tensor
 from taichi_like._interop.views import View, device_of, refuse_view
 from taichi_like._matrix import Matrix, NotAValue, Vector, as_subscript, from_array, widen
 from taichi_like._runtime import current_context
-from taichi_like._scope import active_observer, require_python_scope, user_location
+from taichi_like._scope import require_python_scope, user_location
 
 
 def as_extents(shape: Any, what: str = "shape") -> tuple[int, ...]:
@@ -65,6 +65,13 @@ def allocate(
     return _core.Storage(context, dtype._code, shape, element, offset, axes, entries_apart, origin)
 
 
+def _write(method: Callable[..., None], *args: Any) -> None:
+    """A write from the host, which a tape's gradient check must repeat."""
+    method(*args)
+    if (observer := _core.launch_observer()) is not None:
+        observer._note_host_write(method, *args)
+
+
 class _ElementView(Matrix):
     """One element of a field or an ndarray: its entries are read and written where they lie."""
 
@@ -89,7 +96,7 @@ class _ElementView(Matrix):
         numbers = np.broadcast_to(widen(value), positions.shape).ravel().tolist()
         require_fit(numbers, self._owner.dtype, "an element")
         for position, number in zip(positions.ravel().tolist(), numbers, strict=True):
-            self._owner._storage.write(self._index, position, (number,))
+            _write(self._owner._storage.write, self._index, position, (number,))
 
     def __setattr__(self, name: str, value: Any) -> None:
         if self._swizzle(name) is None:
@@ -159,7 +166,7 @@ class Dense(NotAValue):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         require_python_scope("writing an element with Python code")
-        self._storage.write(self._index(key), 0, self._entries_of(value))
+        _write(self._storage.write, self._index(key), 0, self._entries_of(value))
 
     def __iter__(self) -> NoReturn:
         raise NotIterableError(
@@ -175,7 +182,7 @@ class Dense(NotAValue):
 
     def _observer(self) -> Any:
         """The Tape or FwdMode that must see a fill or a copy, if there is one."""
-        return active_observer()
+        return _core.launch_observer()
 
     def _lowest_index(self) -> tuple[int, ...]:
         return (0,) * len(self.shape)
@@ -247,7 +254,7 @@ class Dense(NotAValue):
     def _copy_from_host(self, arr: np.ndarray) -> None:
         if self._was_viewed and self._view().overlaps(arr):
             arr = arr.copy()
-        self._storage.copy_from_host(np.ascontiguousarray(arr, self.dtype._numpy))
+        _write(self._storage.copy_from_host, np.ascontiguousarray(arr, self.dtype._numpy))
 
     def to_torch(self, device: Any = None, *, copy: bool | None = True) -> Any:
         """A copy on `device`, torch's default one if none is given. `copy` is as for `to_numpy`."""

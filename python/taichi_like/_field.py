@@ -3,7 +3,7 @@
 import enum
 import functools
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -75,6 +75,7 @@ class Field(Dense, Indexable, Placeable):
     _snode: SNode | None = None
     _allocate: Callable[[], _core.Storage] | None = None
     _is_derivative = False
+    _refused: Sequence[int] = ()  # the kinds of derivative that the user has said it has not
     _primal: "weakref.ref[Field] | None" = None  # of a derivative
     _member_path: tuple[str, ...] = ()  # the names that lead to it in a struct field
 
@@ -86,8 +87,8 @@ class Field(Dense, Indexable, Placeable):
         order: str | None = None,
         name: str = "",
         offset: Any = None,
-        needs_grad: bool = False,
-        needs_dual: bool = False,
+        needs_grad: bool | None = None,
+        needs_dual: bool | None = None,
         layout: Layout = Layout.AOS,
     ) -> None:
         self.dtype = as_dtype(dtype)
@@ -108,7 +109,8 @@ class Field(Dense, Indexable, Placeable):
         if needs_dual:
             self._put_derivative("dual")
 
-    def _ask_for_derivatives(self, *wanted: bool) -> None:
+    def _ask_for_derivatives(self, *wanted: bool | None) -> None:
+        self._refused = [kind for kind, k in enumerate(wanted) if k is not None and not k]
         if any(wanted):
             if not self.dtype._is_float:
                 raise TaichiRuntimeError(
@@ -160,6 +162,10 @@ class Field(Dense, Indexable, Placeable):
             primal._attach_derivatives()
 
     def _put_derivative(self, name: str) -> None:
+        if not self._is_derivative:
+            self._put_beside(name)
+
+    def _put_beside(self, name: str) -> None:
         derivative = getattr(self, name) if self._context.is_open else None
         if derivative is not None and derivative._snode is None:
             derivative._entries_apart = self._entries_apart
@@ -179,6 +185,8 @@ class Field(Dense, Indexable, Placeable):
             raise LayoutError(f"the field made at {self._origin} was destroyed with its tree")
         # Of two threads that come here at once, both must get the same storage.
         storage = vars(self).setdefault("_storage", self._allocate())  # type: ignore[misc]
+        for kind in self._refused:
+            _core.refuse_derivative(storage, kind)
         primal = self._primal() if self._primal else None
         if primal is not None and primal._allocate and "_storage" not in vars(primal):
             primal._storage  # noqa: B018 - reading it allocates, and attaches this one
@@ -207,7 +215,11 @@ class Field(Dense, Indexable, Placeable):
         return self.snode.parent(n)
 
     def _derivative(self, name: str) -> Any:
-        if self._is_derivative or not self.dtype._is_float:
+        primal = self._primal() if self._primal else None
+        is_gradient = primal is not None and vars(primal).get("grad") is self
+        if (
+            self._is_derivative and not (is_gradient and name == "dual")
+        ) or not self.dtype._is_float:
             return None
         twin = object.__new__(type(self))
         kept = ("dtype", "_element", "_context", "_origin", "_entries_apart")
@@ -409,9 +421,11 @@ class _EntryField(ScalarField):
         return self._whole.__dlpack_device__()
 
     def _copy_from_host(self, arr: np.ndarray) -> None:
+        if observer := self._observer():  # the other entries keep their derivatives
+            return observer._copy_from_host(self, arr)
         whole = self._whole._host_copy()
         whole[self._slice] = arr
-        self._whole.from_numpy(whole)
+        return self._whole.from_numpy(whole)
 
 
 def node_for(shape: Any, order: str | None, offset: Any) -> SNode | None:
@@ -438,7 +452,8 @@ def field(dtype: Any, *args: Any, **options: Any) -> Any:
 
     Without a shape, it must be placed in a layout tree. `order`, such as "ji", lists the axes from
     the slowest in memory to the fastest. `offset` is the index of the first element.
-    `layout=ti.Layout.SOA` keeps each entry in a block of its own.
+    `layout=ti.Layout.SOA` keeps each entry in a block of its own. `needs_grad=True` gives it a
+    `.grad`, and False makes it a constant; with neither, gradients pass through it unseen.
     """
     if isinstance(dtype, MatrixType):
         return MatrixField(dtype.dtype, dtype.get_shape(), *args, **options)

@@ -14,10 +14,11 @@ from taichi_like._dtypes import is_dtype
 from taichi_like._errors import ArrayMismatchError, NotDifferentiableError, TaichiSyntaxError
 from taichi_like._field import require_derivatives_placed
 from taichi_like._func import is_method, plain_function
-from taichi_like._interop.arguments import Loan, gradient_of
-from taichi_like._parameters import Array, Derivative, Passing, make_parameter
+from taichi_like._interop.arguments import Loan, gradient_of, version_of
+from taichi_like._parameters import Array, Passing, make_parameter
 from taichi_like._results import check_result_type, unpack_result
 from taichi_like._runtime import current_context, on_reset
+from taichi_like._scope import active_observer
 from taichi_like._translate.attempts import translate_with_guards
 from taichi_like._translate.guards import Step
 from taichi_like._translate.history import History
@@ -94,11 +95,11 @@ class _Adjoint:
         self._owner = owner
 
     def __call__(self, *args: Any, **kwargs: Any) -> None:
-        self._launcher._launch_as(Derivative.GRAD, None, *self._owner, *args, **kwargs)
+        self._launcher._launch_as(True, None, *self._owner, *args, **kwargs)
 
     def inspect(self, *args: Any, **kwargs: Any) -> Inspection:
         """Compiles the adjoint for these arguments, and shows the result without running it."""
-        return self._launcher._inspect_as(Derivative.GRAD, None, *self._owner, *args, **kwargs)
+        return self._launcher._inspect_as(True, None, *self._owner, *args, **kwargs)
 
 
 class _Specialisation(NamedTuple):
@@ -219,6 +220,20 @@ class _Definition:
             "which the kernel uses too, and one of the two is written: pass a copy, or reach that "
             "memory in one way only"
         )
+
+    def version_of_array(self, argument: Any) -> int:
+        return version_of(argument)
+
+    def check_second_order(self, position: int) -> None:
+        if active_observer() is not None and active_observer()._is_reverse:
+            self.refuse_second_order(position)
+
+    def refuse_other_device(self, position: int) -> None:
+        if _core.launch_observer() is not None:
+            raise ArrayMismatchError(
+                f"{self.parameters[position].title} is given an array on a GPU that does not run "
+                "the kernel, and no derivative can follow the copies: move it to the kernel's device"
+            )
 
     def refuse_read_only(self, position: int) -> NoReturn:
         raise ArrayMismatchError(

@@ -8,7 +8,7 @@ from taichi_like._compound import MatrixType, value_type
 from taichi_like._dense import Dense, allocate, as_extents, require_valid_shape
 from taichi_like._dtypes import DataType, as_dtype
 from taichi_like._errors import TaichiRuntimeError, TaichiTypeError
-from taichi_like._field import Indexable
+from taichi_like._field import _DERIVATIVES, Indexable
 from taichi_like._scope import current
 
 
@@ -70,13 +70,16 @@ class MatrixNdarray(Ndarray):
         self.n, self.m = n, m
 
 
-def ndarray(dtype: Any, shape: Any, needs_grad: bool = False) -> Ndarray:
-    """An ndarray of a scalar, vector or matrix type."""
-    if needs_grad:
+def ndarray(dtype: Any, shape: Any, needs_grad: bool | None = None) -> Ndarray:
+    """An ndarray of a scalar, vector or matrix type. `needs_grad` is as for a field."""
+    if needs_grad is not None:
         array = ndarray(dtype, shape)
-        if not array.dtype._is_float:
+        if not needs_grad:
+            _core.refuse_derivative(array._storage, _DERIVATIVES.index("grad"))
+        elif array.dtype._is_float:
+            array.grad = ndarray(dtype, shape)
+        else:
             raise TaichiRuntimeError(f"an ndarray of {array.dtype} cannot have a gradient")
-        array.grad = ndarray(dtype, shape)
         return array
     if not isinstance(dtype, MatrixType):
         return ScalarNdarray(dtype, shape)

@@ -80,7 +80,7 @@ class StructField(Field):
         for member in self._member_fields.values():
             member._put_derivative(name)
 
-    def _ask_for_derivatives(self, *wanted: bool) -> None:
+    def _ask_for_derivatives(self, *wanted: bool | None) -> None:
         for member in self._member_fields.values():
             member._ask_for_derivatives(*wanted)
 
@@ -223,8 +223,8 @@ def make_field(
     shape: Any = None,
     name: str = "",
     offset: Any = None,
-    needs_grad: bool = False,
-    needs_dual: bool = False,
+    needs_grad: bool | None = None,
+    needs_dual: bool | None = None,
     layout: Layout = Layout.AOS,
     order: str | None = None,
 ) -> StructField:

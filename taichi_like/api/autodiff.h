@@ -1,8 +1,10 @@
-// Automatic differentiation of what a function launches. Fields and ndarrays take part once
-// with_grad() or with_dual() has given them a derivative.
+// Automatic differentiation of what a function launches. with_grad() or with_dual() gives a field
+// or an ndarray a derivative that can be read, and those on the way get hidden ones.
 #pragma once
 
+#include <cstddef>
 #include <functional>
+#include <optional>
 #include <type_traits>
 #include <utility>
 
@@ -13,7 +15,9 @@ namespace taichi_like {
 
 struct TapeOptions {
   bool clear_gradients = true;  // of all the context's fields and ndarrays, first
-  bool validation = false;      // throws AssertionError where a value is overwritten after a read
+  bool validation = false;      // has no effect, since the tape restores what is overwritten
+  std::optional<std::size_t>
+      memory_bytes{};  // for overwritten values; by default it follows the cap
 };
 
 namespace detail::api {
@@ -27,8 +31,8 @@ TAICHI_LIKE_API void stop_gradient(Node grid);
 }  // namespace detail::api
 
 // Zeroes the loss and calls `body`. Then runs the adjoints of the kernels that this thread launched
-// meanwhile, from the last to the first, which leaves the loss's gradient in each grad(). They read
-// the memory of each View again, so it must outlive `body`.
+// meanwhile, from the last to the first, which leaves the loss's gradient in each grad(). The
+// fields end with the values that `body` left. A View that a kernel writes must outlive `body`.
 template <std::floating_point T, class Body>
 void tape(const detail::api::HostAccess<T, 0>& loss, Body body, TapeOptions options = {},
           detail::api::Where where = detail::api::Where::current()) {

@@ -41,7 +41,9 @@ void ActiveCells::run(Action action, std::int64_t first_slot, std::span<const st
   ArrayView array{.data = const_cast<std::int32_t*>(rows.data()), .row_stride = 1};
   array.strides[0] = static_cast<std::int64_t>(row_size());
   array.shape[0] = std::ssize(rows) / array.strides[0];
-  kernel->launch(std::array{static_cast<abi::Word>(first_slot)}, {&array, 1}, {});
+  const std::array params{static_cast<abi::Word>(first_slot)};
+  action == Action::kRead ? kernel->run(params, {&array, 1}, {})
+                          : kernel->launch(params, {&array, 1}, {});
 }
 
 std::shared_ptr<Kernel> ActiveCells::build(Action action) const {

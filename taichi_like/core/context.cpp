@@ -182,6 +182,8 @@ void Context::close() noexcept {
   const std::scoped_lock lock(launch_mutex_);
   if (!open_.exchange(false)) return;
   deliver_last_reports();
+  differentiators_.clear();
+  is_differentiating_ = false;
   scratch_.reset();
   executor_.reset();
   device_->close();

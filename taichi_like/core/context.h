@@ -20,6 +20,7 @@
 
 namespace taichi_like::detail {
 
+class Differentiator;
 class Executor;
 class Field;
 struct Transcript;
@@ -85,6 +86,12 @@ class Context : public std::enable_shared_from_this<Context> {
   // The gradients, and the duals, of its fields. Needs the launch mutex.
   std::array<std::vector<std::weak_ptr<Field>>, 2>& derivatives() { return derivatives_; }
 
+  // The open tapes and forward modes, of all threads. Needs the launch mutex.
+  std::vector<std::shared_ptr<Differentiator>>& differentiators() { return differentiators_; }
+  // Whether one of them takes launches.
+  bool is_differentiating() const { return is_differentiating_.load(std::memory_order_relaxed); }
+  void set_differentiating(bool is_on) { is_differentiating_ = is_on; }
+
   // What kernel_profiler has recorded. Needs the launch mutex.
   Profile& profile() { return profile_; }
 
@@ -136,6 +143,8 @@ class Context : public std::enable_shared_from_this<Context> {
   std::shared_ptr<runtime::Allocation> scratch_;
   std::shared_ptr<Executor> executor_;
   std::array<std::vector<std::weak_ptr<Field>>, 2> derivatives_;
+  std::vector<std::shared_ptr<Differentiator>> differentiators_;
+  std::atomic<bool> is_differentiating_ = false;
   Profile profile_;
   std::vector<std::weak_ptr<SpareMemory>> spare_;
   std::atomic<bool> open_ = true;

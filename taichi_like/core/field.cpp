@@ -9,8 +9,8 @@
 #include <stdexcept>
 
 #include "codegen/errors.h"
+#include "taichi_like/core/autodiff/differentiator.h"
 #include "taichi_like/core/context.h"
-#include "taichi_like/core/derivatives.h"
 #include "taichi_like/core/recording.h"
 
 namespace taichi_like::detail {
@@ -165,8 +165,7 @@ runtime::Address Field::address_of(const std::vector<std::int64_t>& index, std::
 
 std::vector<abi::Word> Field::read_sparse(const std::vector<std::int64_t>& index) const {
   std::vector<abi::Word> entries(layout_.components);
-  kernel_for(Transfer::kRead)
-      ->launch(std::vector<abi::Word>(index.begin(), index.end()), {}, entries);
+  kernel_for(Transfer::kRead)->run(std::vector<abi::Word>(index.begin(), index.end()), {}, entries);
   return entries;
 }
 
@@ -197,14 +196,18 @@ void Field::read(const std::vector<std::int64_t>& index, std::uint32_t first,
 void Field::write(const std::vector<std::int64_t>& index, std::uint32_t first,
                   std::span<const abi::Word> entries) {
   forbid_captured_write();
+  check_element(index, first, entries.size());
+  if (Differentiator::may_take(*context_) &&
+      Differentiator::take_write({*this, index, first, entries},
+                                 [&] { write(index, first, entries); }))
+    return;
   if (is_sparse()) {
-    check_element(index, first, entries.size());
     const bool is_whole = entries.size() == layout_.components;
     std::vector<abi::Word> params =
         is_whole ? std::vector<abi::Word>(entries.size()) : read_sparse(index);
     std::ranges::copy(entries, params.begin() + first);
     params.insert(params.begin(), index.begin(), index.end());
-    return kernel_for(Transfer::kWrite)->launch(params, {}, {});
+    return kernel_for(Transfer::kWrite)->run(params, {}, {});
   }
   const runtime::Address start = address_of(index, first, entries.size());
   const std::size_t size = ir::byte_size(layout_.type);
@@ -226,6 +229,7 @@ void Field::copy_to_host(void* target) {
 void Field::copy_from_host(const void* source) {
   forbid_captured_write();
   require_live();
+  if (Differentiator::take_write({*this}, [&] { copy_from_host(source); })) return;
   if (!is_packed_) return transfer(Transfer::kUnpack, const_cast<void*>(source), true);
   context_->device().copy_from_host(address(), source, packed_bytes_);
 }
@@ -237,8 +241,9 @@ void Field::copy_from(Field& source) {
                       source.layout_.shape == layout_.shape && source.element_ == element_,
                   "copy_from needs two fields of one kind");
   if (&source == this) return;
+  if (Differentiator::take_copy(*this, source)) return;
   if (Recording::current() || is_sparse() || source.is_sparse())
-    return build_copy(source)->launch({}, {}, {});
+    return copier(source, Copy::kAll)->launch({}, {}, {});
   if (is_packed_ && source.is_packed_) {
     return context_->device().copy(address(), source.address(), packed_bytes_);
   }
@@ -253,7 +258,7 @@ void Field::copy_from(Field& source) {
 void Field::activate_for(const Field& source) {
   require_live();
   source.require_live();
-  if (is_sparse() && &source != this) build_copy(source, true)->launch({}, {}, {});
+  if (is_sparse() && &source != this) copier(source, Copy::kActivity)->launch({}, {}, {});
 }
 
 void Field::copy_boxes_to_host(const Boxes& boxes, void* target) {
@@ -266,13 +271,14 @@ void Field::copy_boxes_to_host(const Boxes& boxes, void* target) {
 void Field::copy_boxes_from_host(const Boxes& boxes, const void* source) {
   forbid_captured_write();
   require_live();
+  if (Differentiator::take_write({*this}, [&] { copy_boxes_from_host(boxes, source); })) return;
   transfer_boxes(Transfer::kUnpackBoxes, boxes, const_cast<void*>(source));
 }
 
 void Field::fill(std::span<const abi::Word> entries) {
   require_live();
   codegen::ensure(entries.size() == layout_.components, "fill needs a word for each entry");
-  if (Recording::current()) return fill_by_kernel(entries);
+  if (Recording::current() || Differentiator::may_take(*context_)) return fill_by_kernel(entries);
   const bool is_zero = std::ranges::all_of(entries, [](abi::Word word) { return word == 0; });
   if (is_packed_ && is_zero) return fill_zero(*context_, address(), packed_bytes_);
   if (!is_packed_ || !context_->cpu() || packed_bytes_ > kMostBytesFilledDirectly) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -11,6 +12,7 @@
 
 #include "codegen/ir/buffer.h"
 #include "runtime/memory/allocation.h"
+#include "taichi_like/core/box.h"
 #include "taichi_like/core/kernel.h"
 #include "taichi_like/lang/value.h"
 
@@ -56,6 +58,9 @@ class Field {
   runtime::Address address() const { return binding_.memory->address() + binding_.byte_offset; }
   // The size of the packed data.
   std::size_t packed_bytes() const { return packed_bytes_; }
+  std::size_t element_bytes() const {
+    return std::size_t{layout_.components} * ir::byte_size(layout_.type);
+  }
   void require_live() const;
 
   // A word for each entry from `first` on. Throws ElementIndexError for a bad index.
@@ -83,6 +88,18 @@ class Field {
   // In a sparse field, this activates the boxes.
   void copy_boxes_from_host(const Boxes& boxes, const void* source);
 
+  // Between one box of a dense field and packed data in the device's memory. A capture records it.
+  void copy_box_to(BoxView box, runtime::Address target);
+  void copy_box_from(BoxView box, runtime::Address source);
+  // Where the box starts, if it is one run of memory.
+  std::optional<runtime::Address> run_of(BoxView box) const;
+  // A box around it that is such a run, if that is not much larger; else the box itself.
+  Box widened(BoxView box) const;
+
+  enum class Copy : std::uint8_t { kAll, kActivity, kActiveCells };
+  // A kernel that copies from `source`.
+  std::shared_ptr<Kernel> copier(const Field& source, Copy what) const;
+
   // Gives every element these entries.
   void fill(std::span<const abi::Word> entries);
 
@@ -98,7 +115,9 @@ class Field {
     kRead,
     kWrite,
     kPackBoxes,
-    kUnpackBoxes
+    kUnpackBoxes,
+    kPackBox,
+    kUnpackBox
   };
 
   runtime::Address address_of(const std::vector<std::int64_t>& index, std::uint32_t first,
@@ -114,7 +133,7 @@ class Field {
   std::shared_ptr<Kernel> build_transfer(Transfer kind) const;
   void transfer_boxes(Transfer kind, const Boxes& boxes, void* data);
   std::shared_ptr<Kernel> build_box_transfer(Transfer kind) const;
-  std::shared_ptr<Kernel> build_copy(const Field& source, bool only_activates = false) const;
+  void transfer_box(Transfer kind, BoxView box, runtime::Address data);
   std::shared_ptr<Field> indexed_from_zero() const;
 
   std::shared_ptr<Context> context_;
@@ -123,7 +142,7 @@ class Field {
   FieldBinding binding_;
   std::size_t packed_bytes_ = 0;
   bool is_packed_ = false;
-  mutable std::array<std::shared_ptr<Kernel>, 8>
+  mutable std::array<std::shared_ptr<Kernel>, 10>
       transfers_;  // built on first use; under the launch mutex
 };
 

@@ -8,6 +8,7 @@
 
 #include "taichi_like/core/context.h"
 #include "taichi_like/core/field.h"
+#include "taichi_like/core/recording.h"
 #include "taichi_like/lang/control.h"
 #include "taichi_like/lang/place.h"
 #include "taichi_like/lang/sparse.h"
@@ -107,19 +108,18 @@ void activate_like(KernelBuilder& kernel, const SparseNode& node, const SparseNo
   end_loop(kernel);
 }
 
-// Where one box of a packed field starts, in elements, if it is a single run of them.
-std::optional<std::int64_t> start_of_run(const std::vector<std::int64_t>& shape,
-                                         const Field::Boxes& box) {
-  std::int64_t start = 0;
-  bool has_rows = false;
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    const std::int64_t corner = box.corners[axis];
-    if (corner < 0 || corner + box.extents[axis] > shape[axis]) return std::nullopt;
-    if (has_rows && box.extents[axis] != shape[axis]) return std::nullopt;
-    has_rows |= box.extents[axis] > 1;
-    start = (start * shape[axis]) + corner;
-  }
-  return start;
+// One core cannot fill the memory's pipe.
+void copy_on_device(Context& context, runtime::Address target, runtime::Address source,
+                    std::size_t bytes) {
+  constexpr std::int64_t kBytesPerThread = 128 << 10;
+  if (context.cpu() == nullptr) return context.device().copy(target, source, bytes);
+  std::pair ends(runtime::host_pointer(target), runtime::host_pointer(source));
+  const auto copy = [](void* state, std::int64_t begin, std::int64_t end, int /*worker*/) {
+    const auto [to, from] = *static_cast<decltype(ends)*>(state);
+    std::memcpy(to + begin, from + begin, end - begin);
+  };
+  const std::scoped_lock lock(context.launch_mutex());
+  context.cpu()->threads().run(static_cast<std::int64_t>(bytes), kBytesPerThread, copy, &ends);
 }
 
 bool has_large_axis(const ir::Buffer& layout) {
@@ -153,22 +153,83 @@ void Field::transfer(Transfer kind, void* data, bool on_host) {
   }
   ArrayView array{.data = data, .on_host = on_host || context_->cpu() != nullptr};
   describe_packed(array);
-  kernel_for(kind)->launch({}, std::span(&array, 1), {});
+  kernel_for(kind)->run({}, std::span(&array, 1), {});
+}
+
+std::optional<runtime::Address> Field::run_of(BoxView box) const {
+  if (!is_packed_) return std::nullopt;
+  std::int64_t start = 0;
+  bool has_rows = false;
+  for (std::size_t axis = 0; axis < box.size(); ++axis) {
+    const std::int64_t extent = layout_.shape[axis];
+    if (box[axis].begin < 0 || box[axis].end > extent) return std::nullopt;
+    if (has_rows && box[axis].size() != extent) return std::nullopt;
+    has_rows |= box[axis].size() > 1;
+    start = (start * extent) + box[axis].begin;
+  }
+  return address() + (start * element_bytes());
+}
+
+Box Field::widened(BoxView box) const {
+  Box wide(box.begin(), box.end());
+  bool has_rows = false;
+  for (std::size_t axis = 0; is_packed_ && axis < box.size(); ++axis) {
+    if (has_rows) wide[axis] = {0, layout_.shape[axis]};
+    has_rows |= box[axis].size() > 1;
+  }
+  return elements_in(wide) <= 2 * elements_in(box) ? wide : Box(box.begin(), box.end());
+}
+
+void Field::copy_box_to(BoxView box, runtime::Address target) {
+  transfer_box(Transfer::kPackBox, box, target);
+}
+
+void Field::copy_box_from(BoxView box, runtime::Address source) {
+  transfer_box(Transfer::kUnpackBox, box, source);
+}
+
+void Field::transfer_box(Transfer kind, BoxView box, runtime::Address data) {
+  const std::int64_t elements = elements_in(box);
+  if (const auto run = run_of(box); run && !Recording::current()) {
+    const bool packs = kind == Transfer::kPackBox;
+    return copy_on_device(*context_, packs ? data : *run, packs ? *run : data,
+                          elements * element_bytes());
+  }
+  // The kernel counts elements with an i32.
+  if (elements >= ir::kSmallSpan) {
+    Box half(box.begin(), box.end());
+    Span& longest = *std::ranges::find_if(half, [](Span span) { return span.size() > 1; });
+    const std::int64_t end = std::exchange(longest.end, longest.begin + (longest.size() / 2));
+    transfer_box(kind, half, data);
+    data += elements_in(half) * element_bytes();
+    longest = {longest.end, end};
+    return transfer_box(kind, half, data);
+  }
+  std::vector<abi::Word> params;
+  for (const Span span : box) params.push_back(span.size());
+  for (const Span span : box) params.push_back(span.begin);
+  ArrayView packed{.data = runtime::host_pointer(data),
+                   .on_host = context_->cpu() != nullptr,
+                   .row_stride = element_.columns,
+                   .column_stride = 1,
+                   .owner = this};
+  packed.shape[0] = elements;
+  packed.strides[0] = layout_.components;
+  kernel_for(kind)->run(params, {&packed, 1}, {});
 }
 
 void Field::transfer_boxes(Transfer kind, const Boxes& boxes, void* data) {
   const bool packs = kind == Transfer::kPackBoxes;
-  std::int64_t elements = boxes.count;
-  for (const std::int64_t extent : boxes.extents) elements *= extent;
+  Box first;
+  for (std::size_t axis = 0; boxes.count > 0 && axis < layout_.rank; ++axis)
+    first.push_back({boxes.corners[axis], boxes.corners[axis] + boxes.extents[axis]});
+  const std::int64_t elements = boxes.count * elements_in(first);
   if (elements == 0) return;
-  const auto start = boxes.count == 1 ? start_of_run(layout_.shape, boxes) : std::nullopt;
-  const std::size_t size = std::size_t{layout_.components} * ir::byte_size(layout_.type);
-  if (start && is_packed_) {
-    const runtime::Address first = address() + (*start * size);
-    return packs ? context_->device().copy_to_host(data, first, elements * size)
-                 : context_->device().copy_from_host(first, data, elements * size);
+  if (const auto run = boxes.count == 1 ? run_of(first) : std::nullopt) {
+    return packs ? context_->device().copy_to_host(data, *run, elements * element_bytes())
+                 : context_->device().copy_from_host(*run, data, elements * element_bytes());
   }
-  if (start && !is_sparse() && elements * size == packed_bytes_)
+  if (boxes.count == 1 && !is_sparse() && first == whole_box(layout_.shape))
     return transfer(packs ? Transfer::kPack : Transfer::kUnpack, data, true);
 
   std::array arrays{
@@ -178,33 +239,39 @@ void Field::transfer_boxes(Transfer kind, const Boxes& boxes, void* data) {
   arrays[0].strides[0] = layout_.rank;
   arrays[1].shape[0] = elements;
   arrays[1].strides[0] = layout_.components;
-  kernel_for(kind)->launch(std::vector<abi::Word>(boxes.extents.begin(), boxes.extents.end()),
-                           arrays, {});
+  kernel_for(kind)->run(std::vector<abi::Word>(boxes.extents.begin(), boxes.extents.end()), arrays,
+                        {});
 }
 
+// A single box has its corner in the parameters, so that a capture can record it.
 std::shared_ptr<Kernel> Field::build_box_transfer(Transfer kind) const {
-  const bool packs = kind == Transfer::kPackBoxes;
+  const bool packs = kind == Transfer::kPackBoxes || kind == Transfer::kPackBox;
+  const bool is_single = kind >= Transfer::kPackBox;
   KernelBuilder kernel(context_, packs ? "pack" : "unpack");
   ir::Builder& ir = kernel.ir();
   const Grid field = kernel.use_field(indexed_from_zero(), "field");
   const Shape axes = Shape::vector(layout_.rank);
   const Value extents = kernel.add_parameter(ir::Type::I32, axes);
-  const Grid corners = kernel.add_array(ir::Type::I64, 1, axes, false, "corners");
+  Value corner = is_single ? kernel.add_parameter(ir::Type::I64, axes) : Value{};
+  const Grid corners =
+      is_single ? Grid{} : kernel.add_array(ir::Type::I64, 1, axes, false, "corners");
   const Grid packed = kernel.add_array(layout_.type, 1, element_, false, "packed");
   const Value zero = kernel.integer(ir::Type::I32, 0);
-  std::vector bounds{zero, Value::scalar(ir::Type::I32, ir.extent(corners.buffer, 0))};
+  const ir::Id count = is_single ? ir.integer(ir::Type::I32, 1) : ir.extent(corners.buffer, 0);
+  std::vector bounds{zero, Value::scalar(ir::Type::I32, count)};
   for (std::uint32_t axis = 0; axis < layout_.rank; ++axis)
     bounds.insert(bounds.end(), {zero, extents.entry(axis)});
   const Loop loop = begin_ndrange(kernel, bounds, {});
   Value position = loop.index.entry(0);
-  const Value corner = cast(kernel, load(kernel, detail::element(kernel, corners, {&position, 1})),
-                            has_large_axis(layout_) ? ir::Type::I64 : ir::Type::I32);
-  const Value within = gather(loop.index, axes, [](std::uint32_t axis) { return axis + 1; });
-  for (std::uint32_t axis = 0; axis < layout_.rank; ++axis) {
-    const Value rows = binary(kernel, Binary::kMultiply, position, extents.entry(axis));
-    position = binary(kernel, Binary::kAdd, rows, within.entry(axis));
-  }
-  const Value index = binary(kernel, Binary::kAdd, corner, within);
+  if (!is_single) corner = load(kernel, detail::element(kernel, corners, {&position, 1}));
+  const ir::Type index_type = has_large_axis(layout_) ? ir::Type::I64 : ir::Type::I32;
+  const Value index = generate(index_type, axes, [&](std::uint32_t axis) {
+    const ir::Id within = loop.index.ids[axis + 1];
+    position.ids[0] =
+        ir.binary(ir::Op::Add, ir.binary(ir::Op::Mul, position.ids[0], extents.ids[axis]), within);
+    return ir.binary(ir::Op::Add, ir.cast(index_type, corner.ids[axis]),
+                     ir.cast(index_type, within));
+  });
   const Place own = detail::element(kernel, field, {&index, 1});
   const Place outside = detail::element(kernel, packed, {&position, 1});
   copy_element(kernel, packs ? outside : own, packs ? own : outside);
@@ -218,14 +285,15 @@ std::shared_ptr<Field> Field::indexed_from_zero() const {
   return std::make_shared<Field>(context_, std::move(layout), element_, binding_);
 }
 
-std::shared_ptr<Kernel> Field::build_copy(const Field& source, bool only_activates) const {
+std::shared_ptr<Kernel> Field::copier(const Field& source, Copy what) const {
   KernelBuilder kernel(context_, "copy_from");
   const Grid to = kernel.use_field(indexed_from_zero(), "target");
   const Grid from = kernel.use_field(source.indexed_from_zero(), "source");
-  if (is_sparse() && source.is_sparse())
-    activate_like(kernel, node_of(binding_), node_of(source.binding_));
-  if (is_sparse() && !source.is_sparse()) activate_where_nonzero(kernel, node_of(binding_), from);
-  if (only_activates) return kernel.finish();
+  if (is_sparse() && what != Copy::kActiveCells) {
+    source.is_sparse() ? activate_like(kernel, node_of(binding_), node_of(source.binding_))
+                       : activate_where_nonzero(kernel, node_of(binding_), from);
+  }
+  if (what == Copy::kActivity) return kernel.finish();
   const Loop loop = begin_elements(kernel, to, {});
   const auto at = [&](const Grid& grid) { return detail::element(kernel, grid, {&loop.index, 1}); };
   copy_element(kernel, at(to), at(from));

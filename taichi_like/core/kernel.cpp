@@ -11,6 +11,7 @@
 #include "codegen/autodiff/autodiff.h"
 #include "codegen/errors.h"
 #include "codegen/ir/printer.h"
+#include "taichi_like/core/autodiff/differentiator.h"
 #include "taichi_like/core/launch/autotuner.h"
 #include "taichi_like/core/launch/determinism_warnings.h"
 #include "taichi_like/core/launch/exact_sums.h"
@@ -92,7 +93,6 @@ struct Kernel::State {
   ExtremumTargets extremum_targets;
   std::vector<ArrayParameter> parameters;
   bool draws = false;  // random numbers
-  bool has_run = false;
   std::vector<std::unique_ptr<Choice>> choices;
   std::optional<SparseMemory> sparse;  // its columns follow the kernel's own arrays
   std::optional<ExactSums> exact;      // and its accumulators follow those
@@ -103,6 +103,7 @@ struct Kernel::State {
     std::vector<FieldBinding> fields;
   };
   std::optional<Original> original;
+  std::unique_ptr<DerivedKernels> derived;
 
   void add_hidden_memory() {
     const Settings& settings = context->settings();
@@ -282,6 +283,14 @@ Kernel::~Kernel() = default;
 
 void Kernel::launch(std::span<const abi::Word> params, std::span<const ArrayView> arrays,
                     std::span<abi::Word> results) {
+  if (state_->context->is_differentiating() &&
+      Differentiator::take_launch(*this, params, arrays, results))
+    return;
+  run(params, arrays, results);
+}
+
+void Kernel::run(std::span<const abi::Word> params, std::span<const ArrayView> arrays,
+                 std::span<abi::Word> results, std::optional<abi::Word> earlier_key) {
   const ir::Signature& signature = state_->module.signature;
   codegen::ensure(params.size() == signature.params.size() &&
                       arrays.size() + state_->hidden_arrays() == state_->parameters.size() &&
@@ -292,9 +301,8 @@ void Kernel::launch(std::span<const abi::Word> params, std::span<const ArrayView
   Context& context = *state_->context;
   std::unique_lock lock(context.launch_mutex());
   context.require_open();
-  state_->has_run = true;
-  abi::Word random_key = 0;
-  if (state_->draws) {
+  abi::Word random_key = earlier_key.value_or(0);
+  if (state_->draws && !earlier_key) {
     random_key = abi::random_key(context.random_counter());
     context.count_random_launches(1);
   }
@@ -321,7 +329,6 @@ void Kernel::launch(std::span<const abi::Word> params, std::span<const ArrayView
 PreparedLaunch Kernel::prepare(std::span<const abi::Word> params,
                                std::span<const ArrayView> arrays) {
   state_->context->require_open();
-  state_->has_run = true;
   Executor& executor = Executor::of(*state_->context);
   const State::AllArrays all = state_->with_hidden(arrays);
   arrays = all.views;
@@ -355,7 +362,11 @@ Inspection Kernel::inspect(std::span<const ArrayView> arrays) const {
   return inspection;
 }
 
-bool Kernel::has_run() const { return state_->has_run; }
+DerivedKernels& Kernel::derived() {
+  const std::scoped_lock lock(state_->context->launch_mutex());
+  if (!state_->derived) state_->derived = std::make_unique<DerivedKernels>(*this);
+  return *state_->derived;
+}
 
 bool Kernel::has_moving_memory() const { return state_->sparse || state_->hidden_arrays() != 0; }
 

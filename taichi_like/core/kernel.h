@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -24,6 +25,7 @@ class Allocation;
 namespace taichi_like::detail {
 
 class Context;
+class DerivedKernels;
 class Field;
 struct FieldDerivatives;
 class SparseTree;
@@ -53,6 +55,11 @@ struct ArrayView {
   std::int64_t row_stride = 0;                 // within a vector or matrix element
   std::int64_t column_stride = 0;              // within a matrix element
   const Field* owner = nullptr;                // of an ndarray
+
+  // For a tape or forward mode.
+  const ArrayView* gradient = nullptr;
+  bool is_constant = false;   // no derivative passes through it
+  std::uint64_t version = 0;  // changes whenever the host changes the array; 0 if unknown
 };
 
 // A failed assert, or a fault such as a write out of range. The text has the user's file and line.
@@ -110,6 +117,12 @@ class Kernel : public std::enable_shared_from_this<Kernel> {
   // thread is capturing, it only records the launch.
   void launch(std::span<const abi::Word> params, std::span<const ArrayView> arrays,
               std::span<abi::Word> results);
+  // The same, but no tape or forward mode takes it. With an `earlier_key`, it draws what the launch
+  // that had this key drew.
+  void run(std::span<const abi::Word> params, std::span<const ArrayView> arrays,
+           std::span<abi::Word> results, std::optional<abi::Word> earlier_key = {});
+
+  DerivedKernels& derived();
 
   // Compiles for such a launch, and runs nothing. Needs the launch mutex.
   PreparedLaunch prepare(std::span<const abi::Word> params, std::span<const ArrayView> arrays);
@@ -117,8 +130,6 @@ class Kernel : public std::enable_shared_from_this<Kernel> {
   // Shows what a launch with these arrays would run.
   Inspection inspect(std::span<const ArrayView> arrays) const;
 
-  // Whether it was ever launched, or prepared for a replay. Needs the launch mutex.
-  bool has_run() const;
   // Whether it needs memory that lies elsewhere at each launch: sparse pools, or exact sums.
   bool has_moving_memory() const;
   // Whether the kernel may write its k-th array.

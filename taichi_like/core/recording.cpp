@@ -14,6 +14,7 @@
 #include "taichi_like/core/field.h"
 #include "taichi_like/core/launch/array_traits.h"
 #include "taichi_like/core/launch/graph_replay.h"
+#include "taichi_like/core/stored_launch.h"
 
 namespace taichi_like::detail {
 namespace {
@@ -23,12 +24,6 @@ constexpr std::chrono::milliseconds kPollInterval{50};
 constexpr std::int64_t kMostQueuedGraphs = 16;
 
 thread_local std::weak_ptr<Recording> begun_by_this_thread;
-
-struct RecordedLaunch {
-  std::shared_ptr<Kernel> kernel;
-  std::vector<abi::Word> params;
-  std::vector<ArrayView> arrays;
-};
 
 // An array in the program's own memory, as a launch found it. Nothing runs during a capture, so
 // whatever changes it is the host's work.
@@ -68,27 +63,28 @@ struct HostArray {
 
 struct Recording::Contents {
   std::map<std::pair<runtime::Address, runtime::Address>, HostArray> host_arrays;  // by their bytes
-  std::vector<RecordedLaunch> launches;
-  std::vector<std::shared_ptr<runtime::Allocation>> ndarrays;
+  std::vector<StoredLaunch> launches;
+  std::vector<std::shared_ptr<void>> memory;
   bool may_be_graph = false;
   std::optional<GraphReplay> graph;
 
   // Runs at least one of `rounds`, and says how many.
   std::int64_t run(Context& context, std::int64_t rounds) {
-    if (context.cuda() != nullptr) {
+    // A tape must see each launch.
+    if (context.cuda() != nullptr && !context.is_differentiating()) {
       const std::scoped_lock lock(context.launch_mutex());
       context.require_open();
       if (may_be_graph && !graph) try_to_make_graph(context);
       if (graph) return graph->queue(rounds);
     }
-    for (const RecordedLaunch& launch : launches)
+    for (const StoredLaunch& launch : launches)
       launch.kernel->launch(launch.params, launch.arrays, {});
     return launches.empty() ? rounds : 1;
   }
 
   void try_to_make_graph(Context& context) {
     std::vector<PreparedLaunch> round;
-    for (const RecordedLaunch& launch : launches) {
+    for (const StoredLaunch& launch : launches) {
       round.push_back(launch.kernel->prepare(launch.params, launch.arrays));
       // The host must see a print or a failed check before the next task starts.
       const auto& tasks = round.back().variant->plan.tasks;
@@ -173,13 +169,20 @@ void Recording::add(std::shared_ptr<Kernel> kernel, std::span<const abi::Word> p
       refuse_refill(known->second.kernel);
     }
   }
-  RecordedLaunch launch{
-      std::move(kernel), {params.begin(), params.end()}, {arrays.begin(), arrays.end()}};
-  for (ArrayView& array : launch.arrays) {
-    const Field* owner = std::exchange(array.owner, nullptr);
-    if (owner != nullptr) held->ndarrays.push_back(owner->binding().memory);
+  StoredLaunch& stored = held->launches.emplace_back(std::move(kernel), params, arrays);
+  for (std::size_t k = 0; k < arrays.size(); ++k) {
+    const Field* owner = arrays[k].owner;
+    if (owner == nullptr) continue;
+    const auto alias =
+        std::make_shared<Field>(context_, owner->layout(), owner->element(), owner->binding());
+    stored.arrays[k].owner = alias.get();
+    held->memory.push_back(alias);
   }
-  held->launches.push_back(std::move(launch));
+}
+
+void Recording::keep(std::shared_ptr<void> memory) {
+  const std::scoped_lock lock(context_->launch_mutex());
+  contents()->memory.push_back(std::move(memory));
 }
 
 void Recording::refuse_refill(const std::string& kernel) {
@@ -233,7 +236,7 @@ void Recording::discard(std::string reason) {
 
 bool Recording::uses(const runtime::Allocation& memory) const {
   const std::scoped_lock lock(context_->launch_mutex());
-  return contents_ && std::ranges::any_of(contents_->launches, [&](const RecordedLaunch& launch) {
+  return contents_ && std::ranges::any_of(contents_->launches, [&](const StoredLaunch& launch) {
            return launch.kernel->uses(memory);
          });
 }

@@ -31,6 +31,8 @@ class Recording {
   // Keeps the kernel and its ndarrays alive. Other arrays are the caller's to keep.
   void add(std::shared_ptr<Kernel> kernel, std::span<const abi::Word> params,
            std::span<const ArrayView> arrays);
+  // Keeps memory alive that its launches use.
+  void keep(std::shared_ptr<void> memory);
   // Throws if the host has changed an array since a launch took it: a replay would miss that.
   void end();
 

@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <functional>
 #include <limits>
 #include <stdexcept>
 #include <utility>
@@ -84,9 +83,7 @@ std::shared_ptr<Field> SparseTree::place(NodeId parent, ir::Type type, Shape ele
   ir::Buffer logical = logical_layout(type, layout_.shape(parent), element);
   logical.origin = std::move(offset);
   const NodeId node = layout_.place(parent, type, element.size(), std::move(name));
-  return std::make_shared<Field>(
-      context_, std::move(logical), element,
-      FieldBinding{counters_, 0, nullptr, shared_from_this(), node, Role::kData});
+  return field_at(node, std::move(logical), element);
 }
 
 const sparse::Tree& SparseTree::layout() {
@@ -139,7 +136,7 @@ std::int64_t SparseTree::blocks_for_all_cells(NodeId pool) const {
 void SparseTree::resize(NodeId pool, std::int64_t blocks) {
   runtime::Device& device = context_->device();
   // The rest is zero, and copying it would make it resident.
-  const std::int64_t kept = blocks_.contains(pool) ? blocks_ever_used(pool) : 0;
+  const std::int64_t kept = blocks_.contains(pool) ? blocks_ever_used(pool, read_counters()) : 0;
   auto moved = columns_;
   for (std::size_t id = 0; id < moved.size(); ++id) {
     const sparse::Column& column = layout_.columns()[id];
@@ -177,28 +174,93 @@ std::int64_t SparseTree::used_blocks(NodeId pool) const {
   return pool == sparse::kRoot ? 1 : read_counters()[position(pool, Counter::kUsed)];
 }
 
-// Freed blocks go behind the used ones in the pool's order, whose entries are zero past the last
-// block that has ever moved.
-std::int64_t SparseTree::blocks_ever_used(NodeId pool) const {
-  constexpr std::int64_t kEntriesAtOnce = 1 << 18;
-  const std::int64_t used = used_blocks(pool);
-  std::vector<std::int32_t> order;
-  for (std::int64_t end = blocks_.at(pool) - kFirstBlock; end > used; end -= std::ssize(order)) {
-    order.resize(std::min(end - used, kEntriesAtOnce));
-    const runtime::Address first =
-        columns_[layout_[pool].order]->address() + ((end - order.size()) * sizeof(std::int32_t));
-    context_->device().copy_to_host(order.data(), first, order.size() * sizeof(std::int32_t));
-    const auto last = std::find_if(order.rbegin(), order.rend(), std::identity{});
-    if (last != order.rend()) return kFirstBlock + end - (last - order.rbegin());
+// New blocks are taken in the order of their numbers, once no freed one is left.
+std::int64_t SparseTree::blocks_ever_used(NodeId pool, const Counters& counters) const {
+  if (pool == sparse::kRoot) return 1;
+  return kFirstBlock + std::max(counters[position(pool, Counter::kUsed)],
+                                counters[position(pool, Counter::kMostUsed)]);
+}
+
+SparseTree::Extent SparseTree::extent() {
+  allocate_columns();
+  const Counters counters = read_counters();
+  Extent extent{.bytes = counters.size() * sizeof(std::int32_t)};
+  for (const auto& [pool, room] : blocks_) extent.blocks[pool] = blocks_ever_used(pool, counters);
+  for (const sparse::Column& column : layout_.columns())
+    extent.bytes += bytes_of(column, extent.blocks.at(column.pool));
+  return extent;
+}
+
+void SparseTree::save(const Extent& extent, runtime::Address copy) const {
+  runtime::Device& device = context_->device();
+  const std::size_t counter_bytes =
+      layout_.size() * sparse::kCountersPerNode * sizeof(std::int32_t);
+  device.copy(copy, counters_->address(), counter_bytes);
+  copy += counter_bytes;
+  for (std::size_t id = 0; id < columns_.size(); ++id) {
+    const sparse::Column& column = layout_.columns()[id];
+    const std::size_t bytes = bytes_of(column, extent.blocks.at(column.pool));
+    device.copy(std::exchange(copy, copy + bytes), columns_[id]->address(), bytes);
   }
-  return kFirstBlock + used;
+}
+
+void SparseTree::restore(const Extent& saved, runtime::Address copy) {
+  const Extent now = extent();
+  pin();
+  try {
+    for (const auto& [pool, blocks] : saved.blocks) {
+      if (blocks > blocks_.at(pool)) resize(pool, blocks);
+    }
+  } catch (...) {
+    unpin();
+    throw;
+  }
+  unpin();
+  runtime::Device& device = context_->device();
+  const std::size_t counter_bytes =
+      layout_.size() * sparse::kCountersPerNode * sizeof(std::int32_t);
+  device.copy(counters_->address(), copy, counter_bytes);
+  copy += counter_bytes;
+  for (std::size_t id = 0; id < columns_.size(); ++id) {
+    const sparse::Column& column = layout_.columns()[id];
+    const std::size_t bytes = bytes_of(column, saved.blocks.at(column.pool));
+    const std::size_t used = bytes_of(column, now.blocks.at(column.pool));
+    device.copy(columns_[id]->address(), std::exchange(copy, copy + bytes), bytes);
+    if (used > bytes) device.fill_zero(columns_[id]->address() + bytes, used - bytes);
+  }
+}
+
+void SparseTree::clear() {
+  const Extent now = extent();
+  context_->device().fill_zero(counters_->address(), counters_->size());
+  for (std::size_t id = 0; id < columns_.size(); ++id) {
+    const sparse::Column& column = layout_.columns()[id];
+    context_->device().fill_zero(columns_[id]->address(),
+                                 bytes_of(column, now.blocks.at(column.pool)));
+  }
+}
+
+const std::shared_ptr<SparseTree>& SparseTree::twin(std::size_t number) {
+  const std::scoped_lock lock(mutex_);
+  std::shared_ptr<SparseTree>& twin = twins_.at(number);
+  if (twin) return twin;
+  twin = std::make_shared<SparseTree>(context_, "the derivatives of " + origin_);
+  twin->layout_ = layout();
+  twin->is_laid_out_ = true;
+  return twin;
+}
+
+std::shared_ptr<Field> SparseTree::field_at(NodeId place, ir::Buffer logical, Shape element) {
+  return std::make_shared<Field>(
+      context_, std::move(logical), element,
+      FieldBinding{counters_, 0, nullptr, shared_from_this(), place, Role::kData});
 }
 
 void SparseTree::release_spare() {
   if (pins_ != 0) return;
   for (const auto& [pool, blocks] : blocks_) {
     if (blocks <= first_size(pool)) continue;
-    const std::int64_t needed = std::max(blocks_ever_used(pool), first_size(pool));
+    const std::int64_t needed = std::max(blocks_ever_used(pool, read_counters()), first_size(pool));
     try {
       if (needed < blocks - (blocks / 4)) resize(pool, needed);
     } catch (const OutOfMemoryError&) {

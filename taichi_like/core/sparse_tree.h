@@ -1,6 +1,7 @@
 // A sparse layout with its memory. A pool grows by moving, which its block numbers survive.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -35,6 +36,9 @@ class SparseTree final : public SpareMemory, public std::enable_shared_from_this
   const sparse::Tree& layout();
   // The buffer through which kernels reach a node in some role other than kData.
   std::shared_ptr<Field> handle(NodeId node, sparse::Role role);
+  // A layout with the same nodes and cells of its own, for derivatives. There are two.
+  const std::shared_ptr<SparseTree>& twin(std::size_t number);
+  std::shared_ptr<Field> field_at(NodeId place, ir::Buffer logical, Shape element);
   const std::shared_ptr<Context>& context() const { return context_; }
 
   // ---- Memory. All of this needs the launch mutex.
@@ -57,6 +61,17 @@ class SparseTree final : public SpareMemory, public std::enable_shared_from_this
   void unpin() { --pins_; }
   void release_spare() override;
 
+  // ---- Copies of all its contents and activity, in device memory. These need the launch mutex.
+  struct Extent {
+    std::map<NodeId, std::int64_t> blocks;  // by pool
+    std::size_t bytes = 0;
+  };
+  Extent extent();
+  void save(const Extent& extent, runtime::Address copy) const;
+  void restore(const Extent& saved, runtime::Address copy);
+  // Deactivates every cell, and zeroes what lies in dense ones.
+  void clear();
+
  private:
   using Counters = std::vector<std::int32_t>;
 
@@ -65,7 +80,7 @@ class SparseTree final : public SpareMemory, public std::enable_shared_from_this
   void resize(NodeId pool, std::int64_t blocks);
   void grow(NodeId pool);
   std::int64_t first_size(NodeId pool) const;
-  std::int64_t blocks_ever_used(NodeId pool) const;
+  std::int64_t blocks_ever_used(NodeId pool, const Counters& counters) const;
   double reserve_share(std::int64_t used_bytes, std::size_t free_bytes) const;
   Counters read_counters() const;
   std::vector<NodeId> take_flags(sparse::Counter flag);
@@ -80,6 +95,7 @@ class SparseTree final : public SpareMemory, public std::enable_shared_from_this
   sparse::Tree layout_;
   bool is_laid_out_ = false;
   std::map<std::pair<NodeId, sparse::Role>, std::weak_ptr<Field>> handles_;
+  std::array<std::shared_ptr<SparseTree>, 2> twins_;
 
   std::vector<std::shared_ptr<runtime::Allocation>> columns_;
   std::map<NodeId, std::int64_t> blocks_;  // of each pool, those never handed out included

@@ -363,3 +363,27 @@ def test_a_tensor_on_another_gpu_than_torchs_current_one(arch):
     x = torch.ones(3, device="cuda:1")
     double(x)
     assert x.tolist() == [2] * 3 and torch.cuda.current_device() == 0
+
+
+def test_a_checkpoint_restores_a_model_its_optimiser_and_tensors(arch, tmp_path):
+    class Policy(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layers = torch.nn.Sequential(torch.nn.Linear(2, 1))
+
+    def made():
+        policy = Policy()
+        optimiser = torch.optim.Adam(policy.parameters())
+        return {"policy": policy, "optimiser": optimiser, "x": torch.rand(2, dtype=torch.bfloat16)}
+
+    def train(state):
+        state["optimiser"].zero_grad()
+        (loss := state["policy"].layers(state["x"].float()).square().sum()).backward()
+        state["optimiser"].step()
+        return loss.item()
+
+    saved = made()
+    train(saved)
+    ti.save(tmp_path / "state.npz", saved)
+    loaded = ti.load(tmp_path / "state.npz", made())
+    assert [train(loaded) for _ in range(3)] == [train(saved) for _ in range(3)]

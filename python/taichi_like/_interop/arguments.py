@@ -4,6 +4,8 @@ import sys
 import warnings
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from taichi_like import _core
 from taichi_like._capture import keep_array
 from taichi_like._interop.libraries import (
@@ -64,6 +66,15 @@ def gradient_of(array: Any) -> Any:
                 gradient = torch.zeros_like(array)
             stored.__set__(array, gradient)
     return gradient
+
+
+def version_of(array: Any) -> int:
+    """A number that changes whenever the array's library changes it; 0 if there is none."""
+    if is_tensor(array):
+        with _as_plain_tensors():
+            return 0 if array.is_inference() else hash((id(array), array._version)) % 2**63 + 1
+    is_frozen = isinstance(array, np.ndarray) and not array.flags.writeable and array.flags.owndata
+    return id(array) if is_frozen or is_immutable(array) else 0
 
 
 def _as_plain_tensors() -> Any:

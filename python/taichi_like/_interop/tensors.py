@@ -68,7 +68,8 @@ def checked_tensor(grid: "Dense", tensor: Any) -> Any:
 def copy_in(grid: "Dense", tensor: Any) -> None:
     """Copies in what `checked_tensor` gave, and converts its type."""
     torch = import_torch("from_torch")
-    if tensor.is_cuda and grid.__dlpack_device__()[0] == DeviceKind.CUDA:
+    is_watched = _core.launch_observer() is not None  # a tape cannot see what torch writes
+    if tensor.is_cuda and grid.__dlpack_device__()[0] == DeviceKind.CUDA and not is_watched:
         try:
             return _copy_into(torch.from_dlpack(grid._view()), tensor)
         except NoViewError:

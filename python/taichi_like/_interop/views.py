@@ -33,6 +33,7 @@ class View:
     strides: tuple[int, ...]
     offset: int = 0
     is_copy: bool = False
+    marks: list[object] = dataclasses.field(default_factory=list)  # tell a tape that it is lent
 
     @classmethod
     def of(cls, storage: _core.Storage, dtype: DataType, shape: tuple[int, ...]) -> "View":
@@ -60,6 +61,7 @@ class View:
 
     def _lend(self) -> int:
         _core.forbid_in_capture("taking a view of a field or an ndarray", "take it before")
+        self.marks[:] = [_core.mark_lent(self.storage)]
         return _core.lend(self.storage) + self.offset * self.dtype._numpy.itemsize
 
     def _interface(self) -> dict[str, Any]:

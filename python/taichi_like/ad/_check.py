@@ -66,7 +66,7 @@ def _write(grid: Any, values: np.ndarray | ActiveCells) -> None:
 class GradientCheck:
     """Remembers the state at the start of a tape, to run it again from nearby states."""
 
-    def __init__(self, loss: Any, parameters: Sequence[Any]) -> None:
+    def __init__(self, loss: Any, parameters: Sequence[Any], is_cleared: bool) -> None:
         self._loss = loss
         if isinstance(parameters, Field | Ndarray):
             raise TaichiTypeError(f"{user_location()}: a gradient check takes a list, as in [x]")
@@ -77,7 +77,10 @@ class GradientCheck:
         for grid in (*placed_fields(), loss, *self._parameters):
             self._remember(grid)
         self._first_values = [_read(parameter) for parameter in self._parameters]
-        self._earlier_gradients = [_read(parameter.grad) for parameter in self._parameters]
+        self._earlier_gradients = [
+            0 if is_cleared and isinstance(parameter, Ndarray) else _read(parameter.grad)
+            for parameter in self._parameters
+        ]
 
     def _remember(self, grid: Any) -> None:
         if id(grid) not in self._start:
@@ -151,8 +154,8 @@ class GradientCheck:
                     raise GradientCheckError(
                         f"{user_location()}: along a random direction, the gradient of parameter "
                         f"{k} gives the slope {predicted:.6g} and finite differences give "
-                        f"{measured:.6g}. Look for an overwritten value with validation=True, for "
-                        "a field on the way that has no gradient, or for a kink in the loss."
+                        f"{measured:.6g}. Look for a kink in the loss, a wrong gradient of your "
+                        "own, or a value that passes through Python."
                     )
                 errors.append(float(error))
         finally:

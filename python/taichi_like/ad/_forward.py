@@ -21,6 +21,8 @@ def _dual_of(field: Any, role: str) -> Any:
             f"{user_location()}: {role} of FwdMode is a field of numbers, not "
             f"{type(field).__name__}"
         )
+    if field._is_derivative and field._snode is not None:
+        field._put_beside("dual")  # a gradient's dual is a second derivative
     if field.dual is None or field.dual._snode is None:
         raise BadValueError(
             f"{user_location()}: {role} of FwdMode has no dual: make it with a float type and "
@@ -32,9 +34,11 @@ def _dual_of(field: Any, role: str) -> Any:
 class FwdMode(Observer):
     """Gives every field with a `.dual` its derivative along `seed`, a direction of `param`.
 
-    `loss` is a field or a list of them. `seed` has a number for each scalar of `param`, and may be
+    `loss` is a field, a field's `.grad`, or a list of them. `seed` has a number for each scalar of `param`, and may be
     left out if there is only one. With `clear_gradients`, entering zeroes all duals.
     """
+
+    _is_reverse = False
 
     def __init__(
         self, loss: Any, param: Any, seed: Any = None, clear_gradients: bool = True
@@ -64,21 +68,11 @@ class FwdMode(Observer):
         if self.clear_gradients:
             _core.clear_derivatives(current_context(), Derivative.DUAL)
         dual.from_numpy(direction)
+        self._native = self._begin(_core.ForwardMode.begin)
         _core.observe_launches(self)
         return self
 
-    def __call__(self, launcher: _core.Launcher, args: tuple[Any, ...]) -> Any:
-        return launcher._launch_as(None if self._is_suspended else Derivative.DUAL, None, *args)
-
-    def _run_as_one(self, step: Any, args: tuple[Any, ...]) -> Any:
-        """A replaced gradient is for reverse mode alone, but `no_grad` holds here too."""
-        was_suspended = self._is_suspended
-        self._is_suspended |= step._is_constant
-        try:
-            return step._forward(*args)
-        finally:
-            self._is_suspended = was_suspended
-
     def __exit__(self, *details: Any) -> None:
         _core.observe_launches(None)
+        self._native.close()
         self.param.dual.fill(0)

@@ -4,6 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from taichi_like import _core
 from taichi_like._annotations import NdarrayType, Template
 from taichi_like._compound import value_type
@@ -15,8 +17,11 @@ from taichi_like._func import func
 from taichi_like._iteration import grouped
 from taichi_like._kernel import kernel
 from taichi_like._matrix import Vector
+from taichi_like._ndarray import ndarray
 from taichi_like._ops import static
+from taichi_like._runtime import current_context
 from taichi_like._scope import require_python_scope, user_location
+from taichi_like.ad._returned import marked
 
 
 @functools.cache
@@ -42,10 +47,8 @@ def _fill_tensor(target: NdarrayType, value: int) -> None:
 
 def fill_unobserved(target: Any, value: int) -> None:
     """Fills a field, an ndarray or a tensor outside any observer, as a capture can record."""
-    if isinstance(target, Dense):
-        target.fill(value)
-    else:
-        _fill_tensor(target, value)
+    fill = type(target).fill if isinstance(target, Dense) else _fill_tensor
+    _core.call_unobserved(lambda: fill(target, value))
 
 
 @func
@@ -87,13 +90,37 @@ _COPIES = {
 
 
 class Observer:
-    """Fills and copies run as kernels here, so that they are differentiated too."""
+    """Python's side of a differentiator of the core. Fills and copies run as kernels here."""
 
     _origin = ""
+    _is_reverse: bool
     _is_suspended = False  # inside a function whose kernels are not differentiated
+    _native: _core.Differentiator
 
     def __call__(self, launcher: _core.Launcher, args: tuple[Any, ...]) -> Any:
-        raise NotImplementedError
+        result = launcher._launch_as(False, None, *args)
+        return None if result is None else marked(self._native, result)
+
+    def _run_as_one(self, step: Any, args: tuple[Any, ...]) -> Any:
+        """Runs a step that has a gradient of its own, or none."""
+        results = []
+        backward = None if step._is_constant else lambda: step.grad(*args)
+        was_suspended = self._is_suspended
+        self._is_suspended |= self._is_reverse or step._is_constant
+        try:
+            self._native.run_as_one(lambda: results.append(step._forward(*args)), backward)
+        finally:
+            self._is_suspended = was_suspended
+        return results[0]
+
+    def _note_host_write(self, method: Callable[..., None], *args: Any) -> None:
+        """Comes after `method(*args)` has written a field or an ndarray."""
+
+    def _begin(self, begin: Callable[..., Any], *options: Any) -> Any:
+        try:
+            return begin(current_context(), self._origin, *options)
+        except ValueError as error:
+            raise TaichiRuntimeError(f"{self._origin}: {error}") from None
 
     def _require_alone(self) -> None:
         require_python_scope(f"ti.ad.{type(self).__name__}")
@@ -103,9 +130,6 @@ class Observer:
                 f"{type(other).__name__} of {other._origin}: end that one first"
             )
         self._origin = user_location()
-
-    def _preserve(self, *fields: Field) -> None:
-        """Comes before a step with no derivative replaces fields that earlier kernels may read."""
 
     def _fill(self, target: Any, entries: list[Any]) -> None:
         element = target._element
@@ -120,3 +144,8 @@ class Observer:
         lowest = zip(target._lowest_index(), source._lowest_index(), strict=True)
         shift = tuple(theirs - ours for ours, theirs in lowest)
         _COPIES[isinstance(target, Field), isinstance(source, Field)](target, source, shift)
+
+    def _copy_from_host(self, target: Dense, values: np.ndarray) -> None:
+        source = ndarray(value_type(target.dtype, target._element), target.shape)
+        source.from_numpy(values)
+        self._copy(target, source)

@@ -1,30 +1,20 @@
 """Reverse mode: recording kernel calls, and running their adjoints from the last to the first."""
 
+import copy
+import functools
 import math
-import threading
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from taichi_like import _core
+from taichi_like._dense import Dense
+from taichi_like._dtypes import NUMBERS
 from taichi_like._errors import BadValueError, TaichiRuntimeError
-from taichi_like._field import Field
 from taichi_like._parameters import Derivative
-from taichi_like._runtime import current_context, on_reset
+from taichi_like._runtime import current_context, sync
 from taichi_like._scope import require_python_scope, user_location
 from taichi_like.ad._check import GradientCheck, require_gradient
 from taichi_like.ad._observer import Observer, fill_unobserved
-from taichi_like.ad._snapshot import Snapshot
-
-# Each tape between its start and the end of its backward pass, with its thread.
-_open_tapes: "weakref.WeakKeyDictionary[Tape, int]" = weakref.WeakKeyDictionary()
-_opening = threading.Lock()
-
-
-@on_reset
-def _forget_tapes() -> None:
-    with _opening:
-        _open_tapes.clear()
 
 
 def clear_all_gradients() -> None:
@@ -36,10 +26,15 @@ def clear_all_gradients() -> None:
 class Tape(Observer):
     """Differentiates `loss`, a field, ndarray or tensor of one element, by all its block reads.
 
-    Entering zeroes the loss and, with `clear_gradients`, the gradients of all fields. Leaving runs
-    the adjoints of the block's kernels backwards. `validation` raises where a value is overwritten
-    after it was read. `grad_check` lists fields whose gradients to compare with finite differences.
+    Entering zeroes the loss and, with `clear_gradients`, the gradients of all fields and of the
+    ndarrays that the block uses. Leaving runs the adjoints of the block's kernels backwards.
+    Overwritten values are kept for that within `memory_GB`, and computed again beyond it; so
+    `validation` has nothing to find. `grad_check` lists fields whose gradients to compare with
+    finite differences.
     """
+
+    _is_reverse = True
+    _native: _core.Tape
 
     def __init__(
         self,
@@ -47,18 +42,34 @@ class Tape(Observer):
         clear_gradients: bool = True,
         validation: bool = False,
         grad_check: Sequence[Any] | None = None,
+        *,
+        memory_GB: float | None = None,
     ) -> None:
+        if memory_GB is not None and not (
+            isinstance(memory_GB, NUMBERS) and 0 <= memory_GB < 2**30
+        ):
+            raise BadValueError(
+                f"{user_location()}: memory_GB is a size, such as 0.5, not {memory_GB!r}"
+            )
         self.loss = loss
         self.clear_gradients = clear_gradients
         self.validation = validation
         self.grad_check = grad_check
         self.calls: list[tuple[Any, tuple[Any, ...]]] = []
-        # For the launches among them, the Python values that each kernel read.
-        self._versions: dict[int, _core.Version] = {}
-        self._validator: _core.Validator | None = None
+        self._budget = None if memory_GB is None else int(memory_GB * 2**30)
+        self._repeats: list[Callable[[], Any]] = []  # the calls, for a gradient check
         self._check: GradientCheck | None = None
         self._is_spent = False
-        self._snapshots: list[tuple[int, Snapshot]] = []  # each after so many calls
+
+    @property
+    def kept_bytes(self) -> int:
+        """The most memory that overwritten values have taken at one time."""
+        return self._native.statistics()[0] if self._is_spent else 0
+
+    @property
+    def repeated_launches(self) -> int:
+        """How many launches the backward pass has run again, for want of memory."""
+        return self._native.statistics()[1] if self._is_spent else 0
 
     @property
     def modes(self) -> list[str]:
@@ -76,108 +87,79 @@ class Tape(Observer):
                 "its elements up in a field of shape ()"
             )
 
-    def _open(self) -> None:
-        """Keeps a tape from clearing the gradients that another thread's is computing."""
-        own_thread = threading.get_ident()
-        with _opening:
-            for other, thread in _open_tapes.items():
-                if thread != own_thread and (self.clear_gradients or other.clear_gradients):
-                    raise TaichiRuntimeError(
-                        f"{user_location()}: another thread's Tape, of {other._origin}, is open, "
-                        "and one would clear the other's gradients: give both "
-                        "clear_gradients=False, or run them in turn"
-                    )
-            _open_tapes[self] = own_thread
-
-    def _close(self) -> None:
-        with _opening:
-            _open_tapes.pop(self, None)
-
     def __enter__(self) -> "Tape":
         self._require_alone()
         if self._is_spent:
             raise TaichiRuntimeError(f"{user_location()}: a Tape records once: make another")
         self._require_loss()
-        self._open()
+        self._native = self._begin(_core.Tape.begin, self.clear_gradients, self._budget)
         self._is_spent = True
         try:
-            self._start()
+            _core.call_unobserved(self._start)
         except BaseException:
-            self._close()
+            self._native.close()
             raise
+        _core.observe_launches(self)
         return self
 
     def _start(self) -> None:
-        if self.clear_gradients:
-            clear_all_gradients()
         fill_unobserved(self.loss, 0)
+        if isinstance(self.loss, Dense):
+            self._native.include(getattr(self.loss, "_whole", self.loss)._storage)
         if self.grad_check:
-            self._check = GradientCheck(self.loss, self.grad_check)
-        self._validator = _core.Validator() if self.validation else None
-        _core.observe_launches(self)
+            self._check = GradientCheck(self.loss, self.grad_check, self.clear_gradients)
 
     def __call__(self, launcher: _core.Launcher, args: tuple[Any, ...]) -> Any:
         if self._check is not None:
-            self._check.notice(args)
-        if self._is_suspended:
-            return launcher._launch_as(None, None, *args)
-        version = launcher._version(*args)
-        result = launcher._launch_as(self._validator, version, *args)
-        self._versions[len(self.calls)] = version
-        self.calls.append((launcher, launcher._definition.remember(args)))
+            self._notice(launcher, args)
+        result = super().__call__(launcher, args)
+        if not self._is_suspended:
+            self.calls.append((launcher, args))
         return result
+
+    def _notice(self, launcher: _core.Launcher, args: tuple[Any, ...]) -> None:
+        _core.call_unobserved(functools.partial(self._check.notice, args))  # type: ignore[union-attr]
+        if not self._is_suspended:
+            version, kept = launcher._version(*args), launcher._definition.remember(args)
+            self._repeats.append(functools.partial(launcher._launch_as, False, version, *kept))
+
+    def _note_host_write(self, method: Callable[..., None], *args: Any) -> None:
+        if self._check is not None and not self._is_suspended:
+            self._repeats.append(functools.partial(method, *copy.deepcopy(args)))
 
     def _run_as_one(self, step: Any, args: tuple[Any, ...]) -> Any:
-        """Runs a step that has a gradient of its own, and records it instead of its kernels."""
-        if self._is_suspended:
-            return step._forward(*args)
-        self._is_suspended = True
-        try:
-            result = step._forward(*args)
-        finally:
-            self._is_suspended = False
-        self.calls.append((step, args))
+        result = super()._run_as_one(step, args)
+        if not self._is_suspended:
+            self.calls.append((step, args))
+            if self._check is not None:
+                self._repeats.append(functools.partial(step, *args))
         return result
-
-    def _preserve(self, *fields: Field) -> None:
-        if self._is_suspended and self.calls:
-            _core.forbid_in_capture(
-                "a build after a tape's first kernel", "build first, or do not capture this tape"
-            )
-            self._snapshots.append((len(self.calls), Snapshot(fields)))
 
     def __exit__(self, kind: type | None, *details: Any) -> None:
         _core.observe_launches(None)
-        self._validator = None
         check, self._check = self._check, None
+        repeats, self._repeats = self._repeats, []
         try:
-            if kind is None:
-                self._run_backwards(check)
+            self._native.stop()
+            if kind is not None:
+                return
+            fill_unobserved(self.loss.grad, 1)
+            self._native.run_backwards()
+            if _has_foreign_gradients(self.calls):
+                sync()  # another library's stream knows nothing of the adjoints
         finally:
-            self._versions.clear()
-            self._close()
-
-    def _run_backwards(self, check: GradientCheck | None) -> None:
-        fill_unobserved(self.loss.grad, 1)
-        earlier, self._snapshots = self._snapshots, []
-        latest = Snapshot({id(f): f for _, kept in earlier for f in kept.fields}.values())
-        for number, (step, args) in reversed(list(enumerate(self.calls))):
-            while earlier and earlier[-1][0] > number:
-                earlier.pop()[1].restore()
-            if type(step) is _core.Launcher:
-                step._launch_as(Derivative.GRAD, self._versions[number], *args)
-            else:
-                step.grad(*args)
-        latest.restore()
+            self._native.close()
         if check is not None:
-            check.run(self._replay)
+            check.run(lambda: [repeat() for repeat in repeats])
 
-    def _replay(self) -> None:
-        for number, (step, args) in enumerate(self.calls):
-            if type(step) is _core.Launcher:
-                step._launch_as(None, self._versions[number], *args)
-            else:
-                step(*args)
+
+def _has_foreign_gradients(calls: list[tuple[Any, tuple[Any, ...]]]) -> bool:
+    is_on_gpu = _core.gpu_of(current_context()) is not None
+    return is_on_gpu and any(
+        hasattr(type(arg), "__dlpack__") and not isinstance(arg, Dense)
+        for _, args in calls
+        for arg in args
+    )
 
 
 def check_gradients(

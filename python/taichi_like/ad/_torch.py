@@ -13,7 +13,7 @@ from taichi_like._errors import BadValueError, NotDifferentiableError, TaichiTyp
 from taichi_like._interop.libraries import is_tensor
 from taichi_like._interop.tensors import import_torch
 from taichi_like._kernel import _BoundKernel
-from taichi_like._parameters import Array, Derivative
+from taichi_like._parameters import Array
 from taichi_like._runtime import current_context
 from taichi_like._scope import user_location
 
@@ -101,7 +101,7 @@ class _TorchKernel:
                     NotDifferentiableError,
                 )
         context.version = self._launcher._version(*arguments)
-        self._launcher._launch_as(None, context.version, *arguments)
+        self._launcher._launch_as(False, context.version, *arguments)
         context.save_for_backward(*tensors.values())
         context.tensor_names = list(tensors)
         context.others = {
@@ -128,7 +128,7 @@ class _TorchKernel:
         for name in wanted:
             tensors[name].grad = self._torch.zeros_like(tensors[name])
         arguments = self._arguments(context.others | tensors)
-        self._launcher._launch_as(Derivative.GRAD, context.version, *arguments)
+        self._launcher._launch_as(True, context.version, *arguments)
         return tuple(tensors[name].grad if name in wanted else None for name in self._inputs)
 
 

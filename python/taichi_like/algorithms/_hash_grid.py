@@ -45,7 +45,7 @@ class HashGrid:
     a query, but any radius gives the right points.
     """
 
-    _is_state = True  # for checkpoints: a program need not build it at every step
+    _saved_attributes = ("_starts", "_ids", "_points")  # a program need not build it at every step
 
     def __init__(self, capacity: int, cell_size: float, dim: int = 3, dtype: Any = float) -> None:
         self.capacity = checked_count(capacity, "a hash grid's capacity", 1, _MOST_POINTS)
@@ -88,8 +88,6 @@ class HashGrid:
                 f"{user_location()}: {count} points do not fit a hash grid of capacity "
                 f"{self.capacity}: make a larger one"
             )
-        if (observer := _core.launch_observer()) is not None:
-            observer._preserve(self._starts, self._ids, self._points)
         _count_points(self, points, count)
         self._sums.run(self._starts)
         _place_points(self, points, count)

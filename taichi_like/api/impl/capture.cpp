@@ -1,8 +1,8 @@
 #include "taichi_like/api/capture.h"
 
 #include "runtime/errors.h"
+#include "taichi_like/api/impl/observation.h"
 #include "taichi_like/api/impl/recorder.h"
-#include "taichi_like/api/impl/tape.h"
 #include "taichi_like/core/recording.h"
 
 namespace taichi_like {
@@ -10,7 +10,7 @@ namespace {
 
 // A tape would miss the launches of a replay, and differentiate those that a capture never runs.
 void forbid_differentiation() {
-  if (detail::api::Tape::current() == nullptr) return;
+  if (!detail::api::is_differentiated()) return;
   throw CaptureError(
       "a capture is neither made nor replayed inside tape() or forward_mode(): capture the whole "
       "of that call, or use no_grad()");

@@ -5,9 +5,10 @@
 #include <stdexcept>
 #include <utility>
 
+#include "taichi_like/api/impl/observation.h"
 #include "taichi_like/api/impl/recorder.h"
-#include "taichi_like/api/impl/tape.h"
 #include "taichi_like/api/kernel.h"
+#include "taichi_like/core/autodiff/derived_kernels.h"
 #include "taichi_like/core/context.h"
 
 namespace taichi_like::detail::api {
@@ -56,7 +57,6 @@ void view_foreign(const ir::Buffer& parameter, const ArrayArgument& array, Array
 struct Program::State {
   std::shared_ptr<detail::Context> context;
   std::shared_ptr<detail::Kernel> kernel;
-  DerivedKernels derived;
 
   // Array parameters are declared before any field is used, so they are the first buffers.
   void view(std::span<const ArrayArgument> arrays, ArrayView* views) const {
@@ -73,52 +73,26 @@ struct Program::State {
     }
   }
 
-  detail::Kernel& primal(std::span<const ArrayArgument> arrays) {
+  detail::Kernel& primal(std::span<const ArrayArgument> arrays, bool is_launched = true) const {
+    if (kernel->extremum_targets().empty()) return *kernel;
     const auto has_gradient = [&](std::size_t k) {
       return arrays[k].owner && derivative_of(*arrays[k].owner, Derivative::kGradient);
     };
-    return derived.primal(*kernel,
-                          std::ranges::any_of(kernel->extremum_targets().arrays, has_gradient));
+    return kernel->derived().primal(
+        std::ranges::any_of(kernel->extremum_targets().arrays, has_gradient), is_launched);
   }
 
-  // The adjoint's launch. It keeps its ndarrays alive, since a tape may outlast their handles.
-  std::function<void()> adjoint(std::span<const Word> words,
-                                std::span<const ArrayArgument> arrays) {
+  void launch_adjoint(std::span<const Word> words, std::span<const ArrayArgument> arrays) const {
     std::vector<ArrayView> views(arrays.size());
     view(arrays, views.data());
     std::vector<bool> has_gradient;
-    std::vector<std::shared_ptr<Field>> kept;
-    for (std::size_t k = 0; k < arrays.size(); ++k) {
-      const Field* owner = arrays[k].owner;
-      const auto gradient = owner ? derivative_of(*owner, Derivative::kGradient) : nullptr;
+    for (const ArrayArgument& array : arrays) {
+      const auto gradient =
+          array.owner ? derivative_of(*array.owner, Derivative::kGradient) : nullptr;
       has_gradient.push_back(gradient != nullptr);
       if (gradient) gradient->view(views.emplace_back());
-      if (!owner) continue;
-      kept.push_back(
-          std::make_shared<Field>(context, owner->layout(), owner->element(), owner->binding()));
-      views[k].owner = kept.back().get();
     }
-    return [reverse = derived.get(*kernel, Derivative::kGradient, has_gradient),
-            params = std::vector(words.begin(), words.end()), views = std::move(views),
-            kept = std::move(kept)] { reverse->launch(params, views, {}); };
-  }
-
-  void launch_in(Tape& tape, std::span<const Word> words, std::span<const ArrayArgument> arrays,
-                 std::span<Word> results) {
-    std::vector<ArrayView> views(arrays.size());
-    view(arrays, views.data());
-    for (const FieldBinding& field : kernel->fields()) tape.used.insert(field.derivatives);
-    for (const ArrayArgument& array : arrays) {
-      if (array.owner) tape.used.insert(array.owner->binding().derivatives);
-    }
-    if (tape.kind == Derivative::kDual) {
-      return derived.get(*kernel, Derivative::kDual, {})->launch(words, views, results);
-    }
-    detail::Kernel& forward = primal(arrays);  // first, or the adjoint would warn of older launches
-    std::function<void()> backward = adjoint(words, arrays);
-    tape.validator ? tape.validator->launch(forward, words, views, results)
-                   : forward.launch(words, views, results);
-    tape.add_adjoint(std::move(backward));
+    kernel->derived().adjoint(has_gradient)->launch(words, views, {});
   }
 };
 
@@ -131,7 +105,7 @@ Program::Program(const taichi_like::Context& context, Callback record, Where whe
 void Program::launch(std::span<const Word> words, std::span<const ArrayArgument> arrays,
                      std::span<Word> results, Where where) const {
   on_host("a launch", where, [&] {
-    if (Tape* tape = Tape::current()) return state_->launch_in(*tape, words, arrays, results);
+    observe(state_->context);
     if (arrays.empty()) return state_->primal(arrays).launch(words, {}, results);
     std::array<ArrayView, kUsualArrays> usual;
     std::vector<ArrayView> many(arrays.size() > kUsualArrays ? arrays.size() : 0);
@@ -143,14 +117,17 @@ void Program::launch(std::span<const Word> words, std::span<const ArrayArgument>
 
 void Program::launch_adjoint(std::span<const Word> words, std::span<const ArrayArgument> arrays,
                              Where where) const {
-  on_host("a launch", where, [&] { state_->adjoint(words, arrays)(); });
+  on_host("a launch", where, [&] {
+    observe(state_->context);
+    state_->launch_adjoint(words, arrays);
+  });
 }
 
 taichi_like::Inspection Program::inspect(std::span<const ArrayArgument> arrays, Where where) const {
   return at_place(where, [&] {
     std::vector<ArrayView> views(arrays.size());
     state_->view(arrays, views.data());
-    const detail::Inspection found = state_->primal(arrays).inspect(views);
+    const detail::Inspection found = state_->primal(arrays, false).inspect(views);
     taichi_like::Inspection shown{found.ir, found.hash, found.llvm_ir, found.assembly, {}};
     for (const auto& loop : found.loops) {
       shown.loops.push_back({loop.location, loop.lanes, loop.reason});

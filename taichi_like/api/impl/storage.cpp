@@ -9,8 +9,8 @@
 #include <utility>
 
 #include "taichi_like/api/errors.h"
+#include "taichi_like/api/impl/observation.h"
 #include "taichi_like/api/impl/recorder.h"
-#include "taichi_like/api/impl/tape.h"
 #include "taichi_like/core/context.h"
 #include "taichi_like/core/field.h"
 #include "taichi_like/core/recording.h"
@@ -39,6 +39,7 @@ void require_count(std::size_t count, std::size_t size) {
 
 void copy_between_contexts(Field& target, Field& source) {
   Recording::forbid("a copy between two contexts", "copy before the capture, or between replays");
+  forbid_differentiated_copy(source);
   std::vector<std::byte> staged(source.packed_bytes());
   source.copy_to_host(staged.data());
   target.copy_from_host(staged.data());
@@ -89,17 +90,15 @@ void Storage::read(Extents index, void* element, Where where) const {
 
 void Storage::write(Extents index, const void* element, Where where) const {
   on_host("set()", where, [&] {
-    std::vector<std::int64_t> at(index.begin(), index.end());
-    field_->write(at, 0, words_of(*field_, element));
-    note_loaded(*field_, std::move(at));
+    observe(field_->context());
+    field_->write({index.begin(), index.end()}, 0, words_of(*field_, element));
   });
 }
 
 void Storage::fill(const void* element, Where where) const {
   on_host("filling an Ndarray", where, [&] {
-    validate_overwrite(field_, where);
+    observe(field_->context());
     field_->fill(words_of(*field_, element));
-    note_overwritten(*field_);
   });
 }
 
@@ -115,9 +114,8 @@ void Storage::copy_from(const void* elements, std::size_t count, Where where) co
     require_count(count, size());
     const bool is_own_memory =
         !field_->is_sparse() && runtime::address_of(elements) == field_->address();
-    if (!is_own_memory) validate_overwrite(field_, where);
-    field_->copy_from_host(elements);
-    if (!is_own_memory) note_loaded(*field_);
+    observe(field_->context());
+    if (!is_own_memory) field_->copy_from_host(elements);
   });
 }
 
@@ -129,8 +127,7 @@ void Storage::copy_from(const Storage& source, Where where) const {
                                               fmt::join(from.layout().shape, ", "),
                                               fmt::join(field_->layout().shape, ", ")));
     }
-    forbid_differentiated_copy(*field_, from);
-    if (&from != field_.get()) validate_overwrite(field_, where);
+    observe(field_->context());
     from.context() == field_->context() ? field_->copy_from(from)
                                         : copy_between_contexts(*field_, from);
   });

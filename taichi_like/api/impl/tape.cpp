@@ -1,128 +1,100 @@
-#include "taichi_like/api/impl/tape.h"
+// The C++ front end's way to a tape and to forward mode.
+#include "taichi_like/core/autodiff/tape.h"
 
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <mutex>
-#include <stdexcept>
-#include <thread>
 #include <utility>
 
 #include "taichi_like/api/autodiff.h"
 #include "taichi_like/api/errors.h"
+#include "taichi_like/api/impl/observation.h"
 #include "taichi_like/api/impl/recorder.h"
-#include "taichi_like/core/context.h"
+#include "taichi_like/core/autodiff/forward_mode.h"
 #include "taichi_like/core/recording.h"
 
 namespace taichi_like::detail::api {
 namespace {
 
-thread_local Tape* active = nullptr;
-
-class Activation {
+// What this thread's tape() or forward_mode() has begun. The latter is given no context, so it
+// begins in each that its body uses.
+class Differentiation {
  public:
-  explicit Activation(Tape* tape) : outer_(std::exchange(active, tape)) {}
-  ~Activation() { active = outer_; }
-  Activation(const Activation&) = delete;
-  Activation& operator=(const Activation&) = delete;
-
- private:
-  Tape* outer_;
-};
-
-// Keeps a tape from clearing the gradients that another thread's is computing.
-class OpenTape {
- public:
-  OpenTape(const Context& context, bool clears, Where where) : context_(&context), clears_(clears) {
-    const std::scoped_lock lock(mutex);
-    if (std::ranges::any_of(all, [&](const OpenTape* other) { return conflicts_with(*other); })) {
+  explicit Differentiation(Where where) : where_(where) {
+    require_host("differentiation", where);
+    if (current != nullptr) {
       throw ArgumentError(fmt::format(
-          "{}: another thread's tape is open in this context, and one would clear the other's "
-          "gradients: give both {{.clear_gradients = false}}, or each thread a context",
-          describe(where)));
+          "{}: tape() and forward_mode() do not nest: end the other first", describe(where)));
     }
-    all.push_back(this);
+    current = this;
   }
-  ~OpenTape() {
-    const std::scoped_lock lock(mutex);
-    std::erase(all, this);
+  ~Differentiation() {
+    stop();
+    for (const auto& mode : modes_) mode->close();
+    if (tape) tape->close();
   }
-  OpenTape(const OpenTape&) = delete;
-  OpenTape& operator=(const OpenTape&) = delete;
+  Differentiation(const Differentiation&) = delete;
+  Differentiation& operator=(const Differentiation&) = delete;
+
+  void stop() {
+    if (current == this) current = nullptr;
+  }
+
+  void enter(const std::shared_ptr<detail::Context>& context) {
+    if (Differentiator::of_this_thread(*context)) return;
+    if (tape) {
+      if (is_constant) return;
+      throw std::invalid_argument(fmt::format(
+          "this belongs to another context than the loss of the tape of {}, so it has no "
+          "gradient: do it outside the tape, or in no_grad",
+          describe(where_)));
+    }
+    modes_.push_back(ForwardMode::begin(context, describe(where_)));
+    if (is_constant) modes_.back()->set_treatment(Treatment::kConstant);
+  }
+
+  void run_as_one(const std::function<void()>& forward, std::function<void()> backward) {
+    if (!tape && backward) return forward();
+    const bool was_constant = std::exchange(is_constant, true);
+    const auto treat_all = [&](bool constant) {
+      is_constant = constant;
+      for (const auto& mode : modes_)
+        mode->set_treatment(constant ? Treatment::kConstant : Treatment::kDifferentiated);
+    };
+    treat_all(true);
+    try {
+      tape ? tape->run_as_one(forward, std::move(backward)) : forward();
+    } catch (...) {
+      treat_all(was_constant);
+      throw;
+    }
+    treat_all(was_constant);
+  }
+
+  static inline thread_local Differentiation* current = nullptr;
+  std::shared_ptr<Tape> tape;
+  bool is_constant = false;
 
  private:
-  bool conflicts_with(const OpenTape& other) const {
-    return context_ == other.context_ && thread_ != other.thread_ && (clears_ || other.clears_);
-  }
-
-  static inline std::mutex mutex;
-  static inline std::vector<const OpenTape*> all;
-  const Context* context_;
-  bool clears_;
-  std::thread::id thread_ = std::this_thread::get_id();
+  Where where_;
+  std::vector<std::shared_ptr<ForwardMode>> modes_;
 };
-
-void require_alone(Where where) {
-  require_host("differentiation", where);
-  if (active == nullptr) return;
-  throw ArgumentError(fmt::format("{}: tape() and forward_mode() do not nest: end the other first",
-                                  describe(where)));
-}
-
-void fill_with(Field& field, double value) {
-  const abi::Word word = ir::Constant::of_float(field.layout().type, value).bits;
-  field.fill(std::vector<abi::Word>(field.element().size(), word));
-}
-
-// Zeroes part of a field's dual now, or of its gradient when the backward pass gets here.
-void cut_derivative(const Field& field, const std::function<void(Field&)>& zero) {
-  const auto derivative = active == nullptr ? nullptr : derivative_of(field, active->kind);
-  if (!derivative) return;
-  if (active->kind == Derivative::kDual) return zero(*derivative);
-  active->add_adjoint([derivative, zero] { zero(*derivative); });
-}
 
 }  // namespace
 
-Tape* Tape::current() { return active; }
-
-void Tape::add_adjoint(std::function<void()> adjoint) {
-  adjoints.emplace_back([at = where, adjoint = std::move(adjoint)] { at_place(at, adjoint); });
+bool is_differentiated() {
+  return Differentiation::current != nullptr && !Differentiation::current->is_constant;
 }
 
-std::shared_ptr<Field> derivative_of(const Field& field, Derivative kind) {
-  const std::scoped_lock lock(field.context()->launch_mutex());
-  return (*field.binding().derivatives)[kind];
+void observe(const std::shared_ptr<detail::Context>& context) {
+  if (Differentiation::current != nullptr) Differentiation::current->enter(context);
 }
 
-void validate_overwrite(const std::shared_ptr<Field>& field, Where where) {
-  if (active == nullptr || !active->validator) return;
-  // The validator sees only kernels, so one writes the same elements first.
-  Recorder recorder(field->context(), where);
-  KernelBuilder& kernel = recorder.builder();
-  const Grid grid = recorder.grid(Storage(field).grid());
-  const Loop loop = begin_elements(kernel, grid, {});
-  store(kernel, element(kernel, grid, {&loop.index, 1}), kernel.integer(ir::Type::I32, 0));
-  end_loop(kernel);
-  active->validator->launch(*recorder.finish(), {}, {}, {});
-}
-
-void note_overwritten(const Field& field) {
-  cut_derivative(field, [](Field& derivative) { fill_with(derivative, 0); });
-}
-
-void note_loaded(const Field& field, std::optional<std::vector<std::int64_t>> index) {
-  if (active == nullptr || !active->used.contains(field.binding().derivatives)) return;
-  if (!index) return note_overwritten(field);
-  cut_derivative(field, [at = std::move(*index)](Field& derivative) {
-    derivative.write(at, 0, std::vector<abi::Word>(derivative.element().size()));
-  });
-}
-
-void forbid_differentiated_copy(const Field& target, const Field& source) {
-  if (active == nullptr || !derivative_of(target, active->kind)) return;
-  if (!derivative_of(source, active->kind)) return note_overwritten(target);
-  throw std::invalid_argument("copy_from() is not differentiated: copy with a kernel here");
+void forbid_differentiated_copy(const Field& source) {
+  if (!is_differentiated()) return;
+  if (derivative_of(source,
+                    Differentiation::current->tape ? Derivative::kGradient : Derivative::kDual))
+    throw std::invalid_argument(
+        "no derivative passes between two contexts: copy in no_grad, or outside");
 }
 
 void Storage::add_derivative(bool dual, Where where) const {
@@ -147,44 +119,36 @@ Storage Storage::derivative(bool dual, Where where) const {
 }
 
 void run_tape(const Storage& loss, Callback body, TapeOptions options, Where where) {
-  require_alone(where);
   const Storage gradient = loss.derivative(false, where);
-  const auto number = [&](double value) {
-    return ir::Constant::of_float(loss.field()->layout().type, value).bits;
+  const auto set = [&](const Storage& storage, double value) {
+    const Unobserved unobserved;
+    storage.field()->fill(
+        std::array{ir::Constant::of_float(loss.field()->layout().type, value).bits});
   };
-  const abi::Word zero = number(0);
-  const abi::Word one = number(1);
-  Context& context = *loss.field()->context();
-  const OpenTape open(context, options.clear_gradients, where);
-  loss.fill(&zero, where);
-  if (options.clear_gradients) clear_derivatives(context, Derivative::kGradient);
-  Tape tape{.where = where};
-  if (options.validation) tape.validator.emplace();
-  {
-    const Activation activation(&tape);
-    body();
-  }
-  gradient.fill(&one, where);
-  for (auto adjoint = tape.adjoints.rbegin(); adjoint != tape.adjoints.rend(); ++adjoint) {
-    (*adjoint)();
-  }
+  Differentiation open(where);
+  at_place(where, [&] {
+    open.tape = Tape::begin(loss.field()->context(), describe(where),
+                            {options.clear_gradients, options.memory_bytes});
+    set(loss, 0);
+    open.tape->include(*loss.field());
+  });
+  body();
+  open.stop();
+  at_place(where, [&] {
+    open.tape->stop();
+    set(gradient, 1);
+    open.tape->run_backwards();
+  });
 }
 
 void run_forward_mode(Callback body, Where where) {
-  require_alone(where);
-  Tape tape{Derivative::kDual};
-  const Activation activation(&tape);
+  const Differentiation open(where);
   body();
 }
 
 void run_replaced(Callback forward, std::function<void()> backward) {
-  const bool is_recorded = active != nullptr && backward != nullptr;
-  if (is_recorded && active->kind == Derivative::kDual) return forward();
-  {
-    const Activation suspension(nullptr);
-    forward();
-  }
-  if (is_recorded) active->adjoints.push_back(std::move(backward));
+  if (Differentiation::current == nullptr) return forward();
+  Differentiation::current->run_as_one([&] { forward(); }, std::move(backward));
 }
 
 void stop_gradient(Node grid) {

@@ -1,0 +1,17 @@
+// How launches and writes reach this thread's tape() or forward_mode().
+#pragma once
+
+#include <memory>
+
+#include "taichi_like/core/field.h"
+
+namespace taichi_like::detail::api {
+
+// Whether this thread is inside one, and not in a step that is left out.
+bool is_differentiated();
+// Comes before each launch or write. Throws std::invalid_argument if a tape cannot follow it.
+void observe(const std::shared_ptr<detail::Context>& context);
+// Throws std::invalid_argument if a derivative would have to pass to another context.
+void forbid_differentiated_copy(const Field& source);
+
+}  // namespace taichi_like::detail::api
