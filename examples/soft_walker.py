@@ -34,27 +34,23 @@ def make_body() -> tuple[np.ndarray, np.ndarray]:
 
 @ti.data_oriented
 class Walker:
-    """Keeps the particles and the grid of every step, since the backward pass reads them again."""
+    """One set of particles and one grid. The tape keeps what each step overwrites."""
 
     def __init__(self, steps: int = 1200) -> None:
-        positions, muscles = make_body()
-        self.steps, self.count = steps, len(positions)
-        particles, grids = (steps + 1, self.count), (steps, COLUMNS, ROWS)
-        self.position = vec2.field(shape=particles, needs_grad=True)
-        self.velocity = vec2.field(shape=particles, needs_grad=True)
-        self.affine = mat2.field(shape=particles, needs_grad=True)
-        self.strain = mat2.field(shape=particles, needs_grad=True)
-        self.momentum = vec2.field(shape=grids, needs_grad=True)
-        self.mass = ti.field(float, grids, needs_grad=True)
-        self.flow = vec2.field(shape=grids, needs_grad=True)
-        self.effort = ti.field(float, (steps, MUSCLES), needs_grad=True)
+        self.start, muscles = make_body()
+        self.steps, self.count = steps, len(muscles)
+        self.position = vec2.field(shape=self.count)
+        self.velocity = vec2.field(shape=self.count)
+        self.affine = mat2.field(shape=self.count)
+        self.strain = mat2.field(shape=self.count)
+        self.muscle = ti.field(int, self.count)
+        self.flow = vec2.field(shape=(COLUMNS, ROWS))  # first momentum, then velocity
+        self.mass = ti.field(float, (COLUMNS, ROWS))
+        self.effort = ti.field(float, (steps, MUSCLES))
         self.parameter = ti.field(float, (MUSCLES, 1 + WAVES), needs_grad=True)
         self.loss = ti.field(float, (), needs_grad=True)
-        self.muscle = ti.field(int, self.count)
 
         self.muscle.from_numpy(muscles)
-        self.position.from_numpy(np.broadcast_to(positions, (*particles, 2)))
-        self.strain.fill([[1, 0], [0, 1]])
         self.parameter.from_numpy(np.random.default_rng(1).normal(0, 0.05, self.parameter.shape))
 
     @ti.kernel
@@ -66,8 +62,8 @@ class Walker:
             self.effort[t, m] = ti.tanh(urge)
 
     @ti.func
-    def stencil(self, t: int, p: int) -> tuple:
-        scaled = self.position[t, p] * CELLS
+    def stencil(self, p: int) -> tuple:
+        scaled = self.position[p] * CELLS
         base = ti.math.clamp(int(scaled - 0.5), 0, ti.Vector([COLUMNS - 3, ROWS - 3]))
         f = scaled - base
         return base, f, [0.5 * (1.5 - f) ** 2, 0.75 - (f - 1) ** 2, 0.5 * (f - 0.5) ** 2]
@@ -75,74 +71,83 @@ class Walker:
     @ti.kernel
     def scatter(self, t: int) -> None:
         for p in range(self.count):
-            strain = self.strain[t, p] + DT * self.affine[t, p] @ self.strain[t, p]
-            self.strain[t + 1, p] = strain
+            strain = self.strain[p] + DT * self.affine[p] @ self.strain[p]
+            self.strain[p] = strain
             rotation, _ = ti.polar_decompose(strain)
             volume = strain.determinant()
             stress = 2 * STIFFNESS * (strain - rotation) @ strain.transpose()
             stress += ti.Matrix.diag(2, STIFFNESS * (volume - 1) * volume)
-            stress += VISCOSITY * (self.affine[t, p] + self.affine[t, p].transpose())
+            stress += VISCOSITY * (self.affine[p] + self.affine[p].transpose())
             if self.muscle[p] >= 0:
                 fibre = strain[:, 1]
                 stress += STRENGTH * self.effort[t, self.muscle[p]] * fibre.outer_product(fibre)
-            push = self.affine[t, p] - 4 * DT * CELLS**2 * stress
-            base, f, weights = self.stencil(t, p)
+            push = self.affine[p] - 4 * DT * CELLS**2 * stress
+            base, f, weights = self.stencil(p)
             for i, j in ti.static(ti.ndrange(3, 3)):
                 weight = weights[i].x * weights[j].y
-                carried = self.velocity[t, p] + push @ (vec2(i, j) - f) / CELLS
-                self.momentum[t, base.x + i, base.y + j] += weight * carried
-                self.mass[t, base.x + i, base.y + j] += weight
+                carried = self.velocity[p] + push @ (vec2(i, j) - f) / CELLS
+                self.flow[base.x + i, base.y + j] += weight * carried
+                self.mass[base.x + i, base.y + j] += weight
 
     @ti.kernel
-    def update_grid(self, t: int) -> None:
-        for i, j in ti.ndrange(COLUMNS, ROWS):
-            flow = self.momentum[t, i, j] / (self.mass[t, i, j] + 1e-8) - vec2(0, DT * GRAVITY)
+    def update_grid(self) -> None:
+        for i, j in self.flow:
+            flow = self.flow[i, j] / (self.mass[i, j] + 1e-8) - vec2(0, DT * GRAVITY)
             if j < WALL and flow.y < 0:  # feet grip the floor
                 flow = vec2(0)
             if (i < WALL and flow.x < 0) or (i >= COLUMNS - WALL and flow.x > 0):
                 flow.x = 0
-            self.flow[t, i, j] = flow
+            self.flow[i, j] = flow
 
     @ti.kernel
-    def gather(self, t: int) -> None:
+    def gather(self) -> None:
         for p in range(self.count):
-            base, f, weights = self.stencil(t, p)
+            base, f, weights = self.stencil(p)
             velocity, affine = vec2(0), mat2(0)
             for i, j in ti.static(ti.ndrange(3, 3)):
-                share = weights[i].x * weights[j].y * self.flow[t, base.x + i, base.y + j]
+                share = weights[i].x * weights[j].y * self.flow[base.x + i, base.y + j]
                 velocity += share
                 affine += 4 * CELLS * share.outer_product(vec2(i, j) - f)
-            self.velocity[t + 1, p] = velocity
-            self.affine[t + 1, p] = affine
-            self.position[t + 1, p] = self.position[t, p] + DT * velocity
+            self.velocity[p] = velocity
+            self.affine[p] = affine
+            self.position[p] += DT * velocity
 
     @ti.kernel
     def measure(self) -> None:
         centre = 0.0
         for p in range(self.count):
-            centre += self.position[self.steps, p].x / self.count
+            centre += self.position[p].x / self.count
         self.loss[None] = (centre - TARGET) ** 2
 
-    @ti.ad.no_grad
-    def clear_grids(self) -> None:
-        self.momentum.fill(0)
+    def reset(self) -> None:
+        self.position.from_numpy(self.start)
+        self.velocity.fill(0)
+        self.affine.fill(0)
+        self.strain.fill([[1, 0], [0, 1]])
+        self.plan()
+
+    def advance(self, t: int) -> None:
+        self.flow.fill(0)
         self.mass.fill(0)
+        self.scatter(t)
+        self.update_grid()
+        self.gather()
 
     def simulate(self) -> None:
-        self.clear_grids()
-        self.plan()
+        self.reset()
         for t in range(self.steps):
-            self.scatter(t)
-            self.update_grid(t)
-            self.gather(t)
+            self.advance(t)
         self.measure()
 
     def draw(self, figure: SubFigure) -> None:
-        history, effort, muscle = (f.to_numpy() for f in (self.position, self.effort, self.muscle))
+        self.reset()
+        effort, muscle = self.effort.to_numpy(), self.muscle.to_numpy()
         times = np.linspace(0, self.steps - 1, 6).astype(int)
-        for axes, t in zip(figure.subplots(2, 3).flat, times, strict=True):
+        for axes, last, t in zip(figure.subplots(2, 3).flat, [0, *times], times, strict=False):
+            for step in range(last, t):
+                self.advance(step)
             colours = np.where(muscle >= 0, effort[t, muscle], 0)
-            axes.scatter(*history[t].T, 6, colours, cmap="coolwarm", vmin=-1, vmax=1)
+            axes.scatter(*self.position.to_numpy().T, 6, colours, cmap="coolwarm", vmin=-1, vmax=1)
             axes.axhspan(0, (WALL - 0.5) / CELLS, color="0.3")
             axes.axvline(TARGET, color="tab:green", linestyle="--")
             axes.set(xlim=(0, 0.75), ylim=(0, 0.4), xticks=[], yticks=[], aspect=1)

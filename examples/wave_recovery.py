@@ -19,7 +19,7 @@ def hidden_shape(size: int) -> np.ndarray:
 
 @ti.data_oriented
 class Drum:
-    """Keeps the heights of every step, since the backward pass reads them all again."""
+    """Keeps the heights of every step, so the tape has nothing to keep."""
 
     def __init__(self, size: int = 96, steps: int = 220, sensors: int = 96) -> None:
         self.size, self.steps = size, steps

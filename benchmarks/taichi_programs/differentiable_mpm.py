@@ -13,7 +13,7 @@ MUSCLES = 4
 
 @ti.data_oriented
 class Simulation:
-    """Keeps the particles and the grid of every step, as the data access rules ask."""
+    """Keeps the particles and the grid of every step, as Taichi's gradients need."""
 
     def __init__(self, dim: int, side: int, cells: int, steps: int) -> None:
         self.dim, self.count, self.cells, self.steps = dim, side**dim, cells, steps

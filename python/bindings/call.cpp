@@ -126,6 +126,10 @@ class Call {
   // Adds the view of an array for the k-th parameter: its argument, or that one's gradient.
   const Array& add_view(std::size_t k, PyObject* object) {
     detail::ArrayView& view = views_.add();
+    // The list's memory is not initialised.
+    view.gradient = nullptr;
+    view.is_constant = false;
+    view.version = 0;
     Array& array = arrays_.add();
     array.parameter = k;
     array.is_read_only = false;

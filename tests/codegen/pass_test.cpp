@@ -30,11 +30,6 @@ BufferPairs halves(const Module& m) {
   return pairs;
 }
 
-Module validate_all(const Module& m) {
-  const std::vector<bool> watched(m.signature.buffers.size(), true);
-  return validate_accesses(m, halves(m), watched, [](ir::Location) { return 7; });
-}
-
 Module order_unassuming(const Module& m) {
   Assumptions none;
   return order_iterations(m, none);
@@ -52,7 +47,6 @@ const std::map<std::string, std::function<Module(const Module&)>>& passes() {
       {"builder", [](const Module& m) { return m; }},
       {"reverse_mode", [](const Module& m) { return reverse_mode(m, halves(m)); }},
       {"forward_mode", [](const Module& m) { return forward_mode(m, halves(m)); }},
-      {"validate_accesses", validate_all},
       {"drop_tangents", drop_tangents},
       {"bind_arrays", [](const Module& m) { return bind_arrays(m, kRepeated); }},
       {"check_bounds", check_bounds},

@@ -98,47 +98,57 @@ TEST_P(CppAutodiff, GradientsCanBeStoppedAndReplaced) {
 TEST_P(CppAutodiff, MistakesAreExplained) {
   const auto x = variable({2});
   const auto loss = scalar();
-  const int read_line = __LINE__ + 1;
   const Kernel read(context(), [&] { loss() += x[0] * x[0]; });
-  const Kernel write(context(), [&] { x[0] = 1.0; });
   const Kernel noisy(context(), [&] { loss() += x[0] * random<double>(); });
-  const auto overwrite = [&] {
-    read();
-    write();
-  };
-  EXPECT_THAT(thrown<AssertionError>([&] { tape(loss, overwrite, {.validation = true}); }),
-              HasSubstr("autodiff_test.cpp:" + std::to_string(read_line) + ". The backward"));
   EXPECT_THAT(thrown<KernelError>([&] { noisy.grad(); }), HasSubstr("random number"));
   EXPECT_THAT(thrown<ArgumentError>([&] { Field<float>(context(), 1).grad(); }),
               HasSubstr("with_grad()"));
-  const auto other = variable({1});
-  EXPECT_THAT(thrown<ArgumentError>([&] { tape(loss, [&] { x.copy_from(other); }); }),
-              HasSubstr("copy with a kernel"));
   tape(loss, [&] { read(); });
   EXPECT_EQ(x.grad().get(0), 4);
 }
 
-TEST_P(CppAutodiff, ValidationSeesFillsAndCopies) {
+TEST_P(CppAutodiff, TheHostMayOverwriteWhatWasRead) {
   const auto x = Ndarray<double>(context(), 1).with_grad();
   const Ndarray<double> constant(context(), 1);
   const auto loss = scalar();
   const Kernel square(context(), [&](Array<const double> v) { loss() += v[0] * v[0]; });
-  const std::vector<std::function<void()>> overwrites{
-      [&] { x.fill(3); }, [&] { x.copy_from(constant); }, [&] { x.copy_from(std::vector{3.0}); }};
+  const std::vector<std::function<void()>> overwrites{[&] { x.fill(3); }, [&] { x.set(0, 3); },
+                                                      [&] { x.copy_from(constant); },
+                                                      [&] { x.copy_from(std::vector{3.0}); }};
   constant.fill(3);
   for (const auto& overwrite : overwrites) {
-    const auto before = [&] {
-      overwrite();
-      square(x);
-    };
-    tape(loss, before, {.validation = true});
-    EXPECT_EQ(loss.get(), 9);
-    const auto after = [&] {
+    x.fill(2);
+    tape(loss, [&] {
       square(x);
       overwrite();
-    };
-    EXPECT_THAT(thrown<AssertionError>([&] { tape(loss, after, {.validation = true}); }),
-                testing::ContainsRegex("overwritten at .*autodiff_test.cpp"));
+      square(x);
+    });
+    EXPECT_EQ(loss.get(), 13);
+    EXPECT_EQ(x.grad().get(0), 4);
+    EXPECT_EQ(x.get(0), 3);
+  }
+}
+
+TEST_P(CppAutodiff, SwappedBuffersWithoutGradientsAreFollowedAtAnyBudget) {
+  const auto rate = variable({1.01});
+  const auto loss = scalar();
+  const Ndarray<double> first(context(), 1);
+  const Ndarray<double> second(context(), 1);
+  const Kernel grow(context(),
+                    [&](Array<const double> from, Array<double> to) { to[0] = from[0] * rate[0]; });
+  const Kernel measure(context(), [&](Array<const double> state) { loss() += state[0]; });
+  const auto simulate = [&] {
+    first.fill(1);
+    for (int step = 0; step < 50; ++step) {
+      grow(first, second);
+      step % 2 == 0 ? grow(second, first) : first.copy_from(second);
+    }
+    measure(first);
+  };
+  for (const TapeOptions options : {TapeOptions{}, TapeOptions{.memory_bytes = 0}}) {
+    tape(loss, simulate, options);
+    EXPECT_NEAR(rate.grad().get(0), 75 * std::pow(1.01, 74), 1e-9);
+    EXPECT_EQ(first.get(0), loss.get());
   }
 }
 

@@ -232,7 +232,7 @@ def test_each_adjoint_queries_the_grid_that_its_kernel_saw(arch):
             for j in grid.query(x[i]):
                 loss[None] += (x[i] - x[j]).norm_sqr()
 
-    with ti.ad.Tape(loss, validation=True):
+    with ti.ad.Tape(loss):
         for points in near, far, near, far:
             build(points)
             add_energy(points)

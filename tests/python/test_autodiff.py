@@ -320,8 +320,9 @@ def test_structs_layouts_halves_and_real_funcs_in_debug_mode(arch):
     assert body.grad.mass.to_numpy().tolist() == [22] * 8
 
 
-def test_a_field_without_a_gradient_is_constant_in_the_kernel_that_writes_it(arch):
-    x, loss, frozen = variable([2, 3]), variable(0), ti.field(float, 2)
+@pytest.mark.parametrize(("needs_grad", "expected"), [(None, [12, 27]), (False, [4, 9])])
+def test_only_a_refused_gradient_cuts_the_path_within_a_kernel(arch, needs_grad, expected):
+    x, loss, frozen = variable([2, 3]), variable(0), ti.field(float, 2, needs_grad=needs_grad)
 
     @ti.kernel
     def measure():
@@ -329,7 +330,7 @@ def test_a_field_without_a_gradient_is_constant_in_the_kernel_that_writes_it(arc
             frozen[i] = x[i] ** 2
             loss[None] += frozen[i] * x[i]
 
-    assert gradient(loss, x, measure).tolist() == [4, 9]
+    assert gradient(loss, x, measure).tolist() == expected
 
 
 @pytest.mark.parametrize("dtype", [ti.f32, ti.f64])

@@ -15,6 +15,7 @@ sys.path.append(str(BENCHMARKS))
 
 # ruff: noqa: E402
 import chart
+import long_tape
 import report
 import taichi_programs
 import targets
@@ -109,6 +110,13 @@ def test_the_differentiable_mpm_has_the_gradient_of_finite_differences(arch):
     (error,) = ti.ad.check_gradients(simulation.forward, simulation.loss, [simulation.activation])
     assert error < 1e-5
     assert simulation.activation.grad.to_numpy().any()
+
+
+def test_the_long_tape_differentiates_its_wave(arch):
+    program = long_tape.ours(arch.name, size=16, steps=30)
+    program.differentiate()
+    assert np.isfinite(program.gradient()).all()
+    assert program.gradient()[1:-1, 1:-1].all()
 
 
 @pytest.mark.parametrize("side", [40, 68])

@@ -38,8 +38,7 @@ def largest_row(table: ti.types.ndarray(), top: ti.types.ndarray()):
         ti.atomic_max(top[0], total)
 
 
-@pytest.mark.parametrize("validation", [False, True])
-def test_the_least_row_sum_in_a_field(arch, validation):
+def test_the_least_row_sum_in_a_field(arch):
     table, least = variable(rows(0)), variable(0)
 
     @ti.kernel
@@ -49,7 +48,7 @@ def test_the_least_row_sum_in_a_field(arch, validation):
 
     for seed in range(4):
         table.from_numpy(rows(seed))
-        found = gradient(least, table, least_row, validation=validation)
+        found = gradient(least, table, least_row)
         np.testing.assert_array_equal(found, ones_in_row(rows(seed).sum(1).argmin()))
 
 
@@ -134,7 +133,7 @@ def test_an_array_parameter_that_declines_gradients_keeps_fast_math(arch):
 
 
 @pytest.mark.parametrize("launches_again", [False, True])
-def test_a_gradient_that_comes_after_the_launch_is_warned_of(arch, caplog, launches_again):
+def test_a_gradient_that_comes_after_the_launch_is_refused(arch, launches_again):
     table, top = ti.ndarray(float, SHAPE, needs_grad=True), ti.ndarray(float, 1)
     table.from_numpy(rows(0))
     largest_row(table, top)
@@ -143,17 +142,16 @@ def test_a_gradient_that_comes_after_the_launch_is_warned_of(arch, caplog, launc
     if launches_again:
         top.fill(0)
         largest_row(table, top)
-    largest_row.grad(table, top)
-    if launches_again:
-        assert "miss the winner" not in caplog.text
+        largest_row.grad(table, top)
         np.testing.assert_array_equal(table.grad.to_numpy(), ones_in_row(rows(0).sum(1).argmax()))
     else:
         source = Path(__file__).read_text().splitlines()
         line = 1 + source.index("        ti.atomic_max(top[0], total)")
-        assert f":{line}: kernel `largest_row` took this atomic minimum or maximum" in caplog.text
+        with pytest.raises(ti.ad.NotDifferentiableError, match=f":{line}: .* atomic minimum"):
+            largest_row.grad(table, top)
 
 
-def test_a_field_that_gets_its_gradient_after_the_launch_is_warned_of(arch, caplog):
+def test_a_field_that_gets_its_gradient_after_the_launch_is_refused(arch):
     table, least = variable(rows(0)), ti.field(float, ())
 
     @ti.kernel
@@ -163,11 +161,11 @@ def test_a_field_that_gets_its_gradient_after_the_launch_is_warned_of(arch, capl
 
     least_row()
     ti.root.lazy_grad()
-    least_row.grad()
-    assert "Give the target its gradient first" in caplog.text
+    with pytest.raises(ti.ad.NotDifferentiableError, match="its gradient first"):
+        least_row.grad()
 
 
-def test_the_warning_cites_the_extremum_that_got_the_gradient(arch, caplog):
+def test_the_refusal_cites_the_extremum_that_got_the_gradient(arch):
     @ti.kernel
     def bounds(x: ti.types.ndarray(), low: ti.types.ndarray(), high: ti.types.ndarray()):
         for i in x:
@@ -177,7 +175,7 @@ def test_the_warning_cites_the_extremum_that_got_the_gradient(arch, caplog):
     x, low, high = ti.ndarray(float, 4, needs_grad=True), ti.ndarray(float, 1), ti.ndarray(float, 1)
     bounds(x, low, high)
     high.grad = ti.ndarray(float, 1)
-    bounds.grad(x, low, high)
     source = Path(__file__).read_text().splitlines()
     line = 1 + source.index("            ti.atomic_max(high[0], x[i])")
-    assert f":{line}: kernel `bounds` took this atomic minimum or maximum" in caplog.text
+    with pytest.raises(ti.ad.NotDifferentiableError, match=f":{line}: .* atomic minimum"):
+        bounds.grad(x, low, high)

@@ -1,4 +1,4 @@
-"""What autodiff tells its user: refusals, warnings, validation and finite differences."""
+"""What autodiff tells its user: refusals, warnings and finite differences."""
 
 import numpy as np
 import pytest
@@ -44,7 +44,6 @@ def test_what_cannot_be_differentiated_names_its_line(arch):
         loss[None] = power(x[0], 3)
 
     for run, words in [
-        (lambda: noisy(False), f":{line_of('random')}: .* random number"),
         (appends, f":{line_of('slot')}: .* atomic"),
         (product, f":{line_of('product')}: .* product"),
         (recursive, r":\d+: .* recursive"),
@@ -52,6 +51,8 @@ def test_what_cannot_be_differentiated_names_its_line(arch):
         with pytest.raises(ti.ad.NotDifferentiableError, match=rf"test_gradient_checks\.py{words}"):
             gradient(loss, x, run)
     assert gradient(loss, x, lambda: noisy(True)).tolist() == [1, 0]
+    with pytest.raises(ti.ad.NotDifferentiableError, match=f":{line_of('random')}: .* random"):
+        noisy.grad(False)
 
 
 def test_bad_losses_and_seeds_are_explained(arch):
@@ -71,31 +72,6 @@ def test_bad_losses_and_seeds_are_explained(arch):
     ti.root.dense(ti.i, 5).place(field.grad)
     with pytest.raises(ValueError, match="place both alike"):
         field.fill(1)
-
-
-def test_validation_gives_the_line_of_the_read_and_of_the_write(arch):
-    x, loss, choice = variable([1, 2, 3]), variable(0), ti.ndarray(int, 1)
-
-    @ti.kernel
-    def read(index: ti.types.ndarray()):
-        k = index[0]  # index read
-        loss[None] += x[k] ** 2  # value read
-
-    @ti.kernel
-    def write(i: int):
-        x[i] = 5  # value write
-
-    @ti.kernel
-    def choose(index: ti.types.ndarray()):
-        index[0] = 1  # index write
-
-    for _ in range(2):
-        gradient(loss, x, lambda: (write(0), read(choice), write(2)), validation=True)
-    for what, overwrite in [("value", lambda: write(0)), ("index", lambda: choose(choice))]:
-        lines = line_of(f"{what} write"), line_of(f"{what} read")
-        words = r"\[0\] is overwritten at \S+:{} after it was read at \S+:{}\.".format(*lines)
-        with pytest.raises(ti.TaichiAssertionError, match=words):
-            gradient(loss, x, lambda then=overwrite: (read(choice), then()), validation=True)
 
 
 def test_the_new_value_of_an_update_in_place_has_its_gradient(arch, caplog):
@@ -131,63 +107,30 @@ def test_an_update_in_place_warns_only_if_the_gradient_needs_the_old_value(arch,
     assert f":{line_of('in place')}: kernel `update` overwrites" in caplog.text
 
 
-def test_validation_watches_the_values_of_a_sparse_field(arch):
-    x, loss = ti.field(float), variable(0)
-    ti.root.pointer(ti.i, 100).bitmasked(ti.i, 16).place(x, x.grad)
-    x[70] = 3
-
-    @ti.kernel
-    def add_squares(overwrites: ti.template()):
-        for i in x:
-            loss[None] += x[i] ** 2
-        if ti.static(overwrites):
-            x[70] = 0
-
-    assert gradient(loss, x, lambda: add_squares(False), validation=True)[70] == 6
-    with pytest.raises(ti.TaichiAssertionError, match=r"x\[70\] is overwritten"):
-        gradient(loss, x, lambda: add_squares(True), validation=True)
-
-
-def test_validation_allows_further_maxima_but_no_sum_on_top_of_one(arch):
-    x, top = variable([1, 2]), variable(0)
-
-    @ti.kernel
-    def raise_top(i: int):
-        ti.atomic_max(top[None], x[i])
-
-    @ti.kernel
-    def add():
-        top[None] += 1
-
-    assert gradient(top, x, lambda: (raise_top(1), raise_top(0)), validation=True)[1] == 1
-    with pytest.raises(ti.TaichiAssertionError, match=r"top\[None\] is overwritten"):
-        gradient(top, x, lambda: (raise_top(0), add()), validation=True)
-
-
 @pytest.mark.parametrize("dtype", [ti.f32, ti.f64])
 def test_finite_differences_accept_a_right_gradient_and_catch_a_wrong_one(arch, dtype):
     x, y, loss = (ti.field(dtype, shape, needs_grad=True) for shape in (40, 40, ()))
     x.from_numpy(start := np.linspace(0.5, 1.5, 40, dtype=np.float32))
 
     @ti.kernel
-    def simulate(overwrites: ti.template()):
+    def simulate(is_wrong: ti.template()):
         for i in x:
             y[i] += ti.sin(x[i])
         for i in x:
+            if ti.static(is_wrong):
+                ti.stop_grad(y)
             loss[None] += y[i] ** 2
-            if ti.static(overwrites):
-                y[i] = 0
 
     (error,) = ti.ad.check_gradients(lambda: simulate(False), loss, [x])
     assert error < 2e-3
     np.testing.assert_allclose(x.grad.to_numpy(), np.sin(2 * start), atol=1e-6)
     np.testing.assert_allclose(y.to_numpy(), np.sin(start), atol=1e-6)
-    with pytest.raises(ti.ad.GradientCheckError, match="validation=True"):
+    with pytest.raises(ti.ad.GradientCheckError, match="differ"):
         gradient(loss, x, lambda: simulate(True), grad_check=[x])
     assert x.to_numpy().tolist() == start.tolist()
 
 
-def test_a_while_that_overwrites_what_it_tests_is_warned_of(arch, caplog):
+def test_a_while_that_overwrites_what_it_tests_needs_a_tape(arch, caplog):
     x, loss, rounds = variable([2, 3]), variable(0), ti.field(int, 2)
 
     @ti.kernel
@@ -199,7 +142,9 @@ def test_a_while_that_overwrites_what_it_tests_is_warned_of(arch, caplog):
                 rounds[i] += 1  # counted
             loss[None] += value
 
-    gradient(loss, x, measure)
+    assert gradient(loss, x, measure).tolist() == [8, 8]
+    assert not caplog.text
+    measure.grad()
     assert f":{line_of('counted')}: kernel `measure` overwrites" in caplog.text
 
 

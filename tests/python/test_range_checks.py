@@ -241,7 +241,7 @@ def test_the_gradient_of_a_read_past_the_edge_is_no_fault(arch):
         for i in x:
             loss[None] += x[i - 1] + 2 * x[i + 1]
 
-    with ti.ad.Tape(loss, validation=True):
+    with ti.ad.Tape(loss):
         weigh()
     assert x.grad.to_numpy().tolist() == [1, 3, 3, 3, 2]
 

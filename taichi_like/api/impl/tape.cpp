@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <exception>
 #include <utility>
 
 #include "taichi_like/api/autodiff.h"
@@ -53,7 +54,8 @@ class Differentiation {
   }
 
   void run_as_one(const std::function<void()>& forward, std::function<void()> backward) {
-    if (!tape && backward) return forward();
+    if (tape == nullptr && backward != nullptr) return forward();
+    if (backward != nullptr) backward = noting_failure(std::move(backward));
     const bool was_constant = std::exchange(is_constant, true);
     const auto treat_all = [&](bool constant) {
       is_constant = constant;
@@ -73,8 +75,20 @@ class Differentiation {
   static inline thread_local Differentiation* current = nullptr;
   std::shared_ptr<Tape> tape;
   bool is_constant = false;
+  std::exception_ptr failure;  // of the program's own backward function
 
  private:
+  std::function<void()> noting_failure(std::function<void()> backward) {
+    return [this, backward = std::move(backward)] {
+      try {
+        backward();
+      } catch (...) {
+        failure = std::current_exception();
+        throw;
+      }
+    };
+  }
+
   Where where_;
   std::vector<std::shared_ptr<ForwardMode>> modes_;
 };
@@ -134,11 +148,15 @@ void run_tape(const Storage& loss, Callback body, TapeOptions options, Where whe
   });
   body();
   open.stop();
-  at_place(where, [&] {
-    open.tape->stop();
-    set(gradient, 1);
-    open.tape->run_backwards();
-  });
+  try {
+    at_place(where, [&] {
+      open.tape->stop();
+      set(gradient, 1);
+      open.tape->run_backwards();
+    });
+  } catch (...) {
+    std::rethrow_exception(open.failure ? open.failure : std::current_exception());
+  }
 }
 
 void run_forward_mode(Callback body, Where where) {
