@@ -78,7 +78,8 @@ def compare(layout: str, scalars: int, folder: Path) -> None:
     seconds = {name: statistics.median(s for s, _ in runs) for name, runs in results.items()}
     for name, runs in results.items():
         print(
-            f"{layout:7} {name:17} {seconds[name]:6.2f} s {seconds[name] / seconds['np.savez']:5.2f}"
+            f"{layout:7} {name:17} {seconds[name]:6.2f} s "
+            f"{seconds[name] / seconds['np.savez']:5.2f}"
             f" of np.savez {max(extra for _, extra in runs):6.0f} MiB more"
         )
 

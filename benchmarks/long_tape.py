@@ -139,9 +139,7 @@ def main() -> int:
     if not options.alone and importlib.util.find_spec("jax"):
         peers["JAX"] = with_jax
 
-    print(
-        "| Arch | Peer | Forward | Forward + backward | Ratio | Memory added | Gradients differ by |"
-    )
+    print("| Arch | Peer | Forward | Forward + backward | Ratio | Memory added | Gradients' gap |")
     print("|---" * 7 + "|")
     agree = True
     for arch in options.arch:

@@ -56,10 +56,10 @@ class GUI:
     class WidgetValue:
         """The number that a slider or a label shows."""
 
-        _saved_attributes = ("frame",)  # by ti.save: programs use it as their clock
+        def __init__(self, value: float) -> None:
+            self.value = value
 
-    def __init__(self, value: float) -> None:
-        self.value = value
+    _saved_attributes = ("frame",)  # by ti.save: programs use it as their clock
 
     def __init__(
         self,

@@ -232,7 +232,7 @@ class _Definition:
         if _core.launch_observer() is not None:
             raise ArrayMismatchError(
                 f"{self.parameters[position].title} is given an array on a GPU that does not run "
-                "the kernel, and no derivative can follow the copies: move it to the kernel's device"
+                "the kernel, and no derivative can follow the copies: move it to that device"
             )
 
     def refuse_read_only(self, position: int) -> NoReturn:

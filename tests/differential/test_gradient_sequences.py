@@ -1,4 +1,4 @@
-"""A tape, at any budget, must agree with forward mode and finite differences on random sequences."""
+"""A tape, at any budget, agrees with forward mode and finite differences on random sequences."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""The state in the files of `formats/`. Run this once for each new version, and keep the old files."""
+"""The state in the files of `formats/`. Run this for each new version, and keep the old files."""
 
 import pickle
 import types

@@ -361,7 +361,8 @@ def test_a_large_field_takes_little_memory(arch, run_program, path):
         f"""
         import resource
         ti.init("{arch.name}", enable_fallback=False)
-        state = {{"x": ti.Struct.field({{"a": float, "b": int}}, shape=(2, 2**24)), "y": ti.field(float, 2**25)}}
+        structs = ti.Struct.field({{"a": float, "b": int}}, shape=(2, 2**24))
+        state = {{"x": structs, "y": ti.field(float, 2**25)}}
         for grid in state.values():
             grid.fill(1)
         before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
@@ -442,3 +443,11 @@ def test_a_signals_handler_can_save_in_the_middle_of_a_save(path, monkeypatch):
     with pytest.raises(SystemExit):
         ti.save(path, {"step": 1})
     assert ti.load(path, {"step": 0}) == {"step": 2} and len(list(path.parent.iterdir())) == 1
+
+
+def test_a_window_keeps_its_frame_number(arch, tmp_path):
+    before, after = (ti.GUI(res=8, show_gui=False) for _ in range(2))
+    before.show()
+    ti.save(tmp_path / "run.npz", {"gui": before})
+    ti.load(tmp_path / "run.npz", {"gui": after})
+    assert after.frame == 1

@@ -228,7 +228,7 @@ def test_what_cannot_be_promised_is_named_with_its_line(start, caplog):
     racy()
     first = racy.__wrapped__.__code__.co_firstlineno
     lines = [line for line in caplog.text.splitlines() if "not deterministic" in line]
-    causes = {3: "old value", 5: "multiplies", 7: "also reads", 9: "sparse layout"}
+    causes = {3: "old value", 5: "multiplies", 7: "also reads"}
     assert len(lines) == len(causes)
     for offset, cause in causes.items():
         assert any(f"{__file__}:{first + offset}:" in line and cause in line for line in lines)

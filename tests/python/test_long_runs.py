@@ -176,7 +176,8 @@ def test_openmp_binding_the_main_thread_leaves_the_workers_their_cores(run_progr
         assert len(os.sched_getaffinity(0)) == 1
         assert ti.device_info().cpu_threads == {cores}
         ti.field(float, 2**22).fill(1)
-        tasks = [task for task in os.listdir("/proc/self/task") if "ti-worker" in open(f"/proc/self/task/{{task}}/comm").read()]
+        name_of = lambda task: open(f"/proc/self/task/{{task}}/comm").read()
+        tasks = [task for task in os.listdir("/proc/self/task") if "ti-worker" in name_of(task)]
         assert all(os.sched_getaffinity(int(task)) == allowed for task in tasks)
         """,
         OMP_PROC_BIND="true",

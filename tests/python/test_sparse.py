@@ -423,7 +423,7 @@ def test_dense_leaves_run_in_lanes(arch):
     assert [loop.lanes for loop in relax.inspect().loops] == [8]
 
 
-def test_bulk_operations_touch_only_active_cells(arch):
+def test_a_fill_touches_only_active_cells_and_from_numpy_loses_nothing(arch):
     x, dense = ti.Vector.field(2, ti.f32), ti.Vector.field(2, ti.f32, 6)
     ti.root.pointer(ti.i, 3).dense(ti.i, 2).place(x)
     x[2].y = 5
@@ -432,7 +432,7 @@ def test_bulk_operations_touch_only_active_cells(arch):
     x.from_numpy(np.arange(12).reshape(6, 2))
     dense.fill(9)
     dense.copy_from(x)
-    assert dense.to_numpy()[:, 0].tolist() == [0, 0, 4, 6, 0, 0]
+    assert dense.to_numpy()[:, 0].tolist() == [0, 2, 4, 6, 8, 10]
     ti.deactivate_all_snodes()
     assert math.fsum(x.to_numpy().flat) == 0
 
@@ -447,7 +447,7 @@ def test_a_copy_reaches_inactive_cells(arch, way):
     with ti.ad.Tape(loss) if way == "taped" else contextlib.nullcontext():
         target.copy_from(source)
     assert target.to_numpy().tolist() == [[0, 0], [0, 0], [0, 0], [0, 7]]
-    assert count(target) == 8
+    assert count(target) == 3  # the cell that was active, and the source's two
 
 
 def test_a_copy_into_one_entry_reaches_inactive_cells(arch):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +34,12 @@ def slabs(shape: Index, item_bytes: int) -> Iterator[tuple[Index, Index]]:
 
 def as_slices(corner: Iterable[int], extents: Index) -> tuple[slice, ...]:
     return tuple(slice(low, low + length) for low, length in zip(corner, extents, strict=True))
+
+
+def part_of(array: np.ndarray, corner: Iterable[int], extents: Index) -> np.ndarray:
+    """A view, even of an array with no axes."""
+    index: Any = (*as_slices(corner, extents), ...)
+    return array[index]
 
 
 def batches(grid: Dense, corners: np.ndarray, extents: Index) -> Iterator[Boxes]:

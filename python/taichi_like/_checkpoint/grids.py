@@ -115,7 +115,7 @@ class GridLoader:
 
     def mismatch(self, name: str, saved: str, own: str) -> NoReturn:
         self._reader.refuse(
-            f"`{name}` {saved} in the file, but {own} here: make it as the program that saved it did"
+            f"`{name}` {saved} in the file, but {own} here: make it as the saving program did"
         )
 
     def require_elements(self, node: Node, own: dict[str, Node], name: str) -> None:

@@ -27,7 +27,7 @@ from taichi_like._struct import Struct
 from taichi_like._struct_field import StructField
 
 
-class Spread(abc.ABC):
+class Spread(abc.ABC):  # noqa: B024  # classes register with it
     """Has a part on each rank of a job. `mpi/_checkpoint.py` saves and loads it."""
 
     job: ClassVar[Any] = None  # with a collective `save` and `load`, once there is a job

@@ -39,7 +39,7 @@ def _decode_key(key: Node) -> Any:
 def _names_function(node: Node) -> bool:
     if not isinstance(node, dict):
         return False
-    parts = node.get("items", node.get("values", ())) if node["kind"] != "left_out" else ()
+    parts: Any = node.get("items", node.get("values", ())) if node["kind"] != "left_out" else ()
     return "function" in node or any(map(_names_function, parts))
 
 
@@ -58,7 +58,7 @@ def _fill_array(array: np.ndarray, stored: Stored) -> None:
     first = 0
     for corner, extents in boxes.slabs(array.shape, array.itemsize):
         piece = stored.read(first, extents)
-        array[(*boxes.as_slices(corner, extents), ...)] = piece
+        boxes.part_of(array, corner, extents)[...] = piece
         first += piece.size
 
 
@@ -392,7 +392,7 @@ class Loader:
         if kept and added and not is_new:
             self._reader.refuse(
                 f"the file has `{joined(name, added[0])}`, and this state has "
-                f"`{joined(name, kept[0])}` instead. If it was renamed, give it the old name again; "
+                f"`{joined(name, kept[0])}` instead. If it was renamed, give it its old name; "
                 "else name one of them in skip="
             )
         values = {

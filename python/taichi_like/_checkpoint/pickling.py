@@ -8,10 +8,11 @@ import copyreg
 import functools
 import importlib
 import io
+import operator
 import pickle
 import sys
 import weakref
-from typing import Any
+from typing import Any, ClassVar
 
 from taichi_like import _core, _dtypes
 from taichi_like._checkpoint import archive, cells
@@ -144,7 +145,9 @@ class _SparseLayout:
     """A sparse node with all below it. They travel as one, since a layout in use cannot grow."""
 
     # A pickler's memo keeps each alive, and so writes it once for all of its parts.
-    _live: "weakref.WeakValueDictionary[SNode, _SparseLayout]" = weakref.WeakValueDictionary()
+    _live: ClassVar["weakref.WeakValueDictionary[SNode, _SparseLayout]"] = (
+        weakref.WeakValueDictionary()
+    )
 
     def __init__(self, top: SNode) -> None:
         self._nodes = sorted(top._layout_nodes, key=lambda node: node._serial)
@@ -267,7 +270,7 @@ def _reduce_bound(kernel: _BoundKernel) -> tuple[Any, ...]:
 
 # Kernels and funcs are code, and so are found by name, as functions are.
 for _code in (_core.Launcher, Func, RealFunc):
-    copyreg.pickle(_code, lambda code: code.__qualname__)
+    copyreg.pickle(_code, operator.attrgetter("__qualname__"))
 copyreg.pickle(_BoundKernel, _reduce_bound)
 for _kind in (Dense, SNode, StructType):
     _kind.__reduce__ = _reduce  # type: ignore[method-assign, assignment]

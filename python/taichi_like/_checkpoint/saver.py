@@ -40,7 +40,7 @@ def _encode_key(key: Any) -> Node:
 
 def _pieces(array: np.ndarray) -> Iterator[np.ndarray]:
     for corner, extents in boxes.slabs(array.shape, array.itemsize):
-        yield array[(*boxes.as_slices(corner, extents), ...)]
+        yield boxes.part_of(array, corner, extents)
 
 
 class Saver:

@@ -34,8 +34,9 @@ def _dual_of(field: Any, role: str) -> Any:
 class FwdMode(Observer):
     """Gives every field with a `.dual` its derivative along `seed`, a direction of `param`.
 
-    `loss` is a field, a field's `.grad`, or a list of them. `seed` has a number for each scalar of `param`, and may be
-    left out if there is only one. With `clear_gradients`, entering zeroes all duals.
+    `loss` is a field, a field's `.grad`, or a list of them. `seed` has a number for each scalar of
+    `param`, and may be left out if there is only one. With `clear_gradients`, entering zeroes all
+    duals.
     """
 
     _is_reverse = False

@@ -9,7 +9,7 @@ _OPERATIONS = ("add", "sub", "mul", "truediv", "mod", "pow")
 
 
 class Returned(float):
-    """A result that has a derivative. Arithmetic on it is noted, so that no kernel is given that."""
+    """A result that has a derivative. Arithmetic on it is noted, so that no kernel gets that."""
 
     __slots__ = ("_native",)
     _native: _core.Differentiator

@@ -209,7 +209,7 @@ class _Job:
                 reader = archive.Reader(stack.enter_context(open(path, "rb")), os.fsdecode(path))
                 reader.check(rank, size)
             with _together(comm), reader.expecting_format():
-                job = reader.manifest.get(
+                job: Any = reader.manifest.get(
                     "job", {"random": [reader.manifest["random"]], "states": {}}
                 )
                 is_same_job = len(job["random"]) == size
