@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "codegen/autodiff/marks.h"
 #include "codegen/autodiff/normalise.h"
 #include "codegen/ir/real.h"
 
@@ -48,6 +49,12 @@ Id times_partial(Builder& out, Op op, Ids operands, Id result, std::size_t k, Id
   const Real g{&out, seed};
   const bool first = k == 0;
   const auto steep = [&](Real slope) { return unless_zero(g, g * slope).id; };
+  if (op == Op::Tangent && is_barrier(out.module(), operands)) {
+    refuse_derivative(out.signature(), out.location(),
+                      "the vectors of svd and sym_eig have one derivative, their values two, and "
+                      "polar_decompose three, but this needs one more. Use polar_decompose, or "
+                      "invariants such as the trace and the determinant.");
+  }
   // clang-format off
   switch (op) {
     case Op::Cast:

@@ -8,6 +8,7 @@
 #include "taichi_like/lang/decompose.h"
 #include "taichi_like/lang/determinant.h"
 #include "taichi_like/lang/eigen.h"
+#include "taichi_like/lang/func_derivatives.h"
 #include "taichi_like/lang/function.h"
 #include "taichi_like/lang/matrix.h"
 #include "taichi_like/lang/messages.h"
@@ -198,6 +199,23 @@ void bind_functions(py::module_& module) {
   });
 }
 
+void bind_func_derivatives(py::module_& module) {
+  module.def("jacobian", [](const Value& x, py::handle function, std::string_view what) {
+    return jacobian(
+        current_builder(), x, [&](const Value& input) { return to_value(function(input)); }, what);
+  });
+  module.def("with_gradient", [](py::handle arguments, py::handle forward, py::handle backward,
+                                 std::string_view what) {
+    return with_gradient(
+        current_builder(), each(arguments, to_value),
+        [&](const std::vector<Value>& held) { return to_value(forward(held)); },
+        [&](const Value& seed) { return each(backward(seed), to_value); }, what);
+  });
+  module.def("detached", in_kernel(detail::detached));
+  module.def("with_constant_writes",
+             [](py::handle body) { with_constant_writes(current_builder(), [&] { body(); }); });
+}
+
 void bind_control(py::module_& module) {
   py::class_<Loop>(module, "Loop").def_property_readonly("index", [](const Loop& loop) {
     return loop.index;
@@ -267,6 +285,7 @@ void bind_language(py::module_& module) {
   bind_arithmetic(module);
   bind_control(module);
   bind_functions(module);
+  bind_func_derivatives(module);
   bind_simt(module);
 }
 

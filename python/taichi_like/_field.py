@@ -462,6 +462,10 @@ def stop_grad(x: Any) -> None:
     require_kernel_scope("ti.stop_grad")
     if not isinstance(x, Indexable) or isinstance(x, _EntryField):
         raise TaichiTypeError(f"stop_grad takes a whole field or array, not {x!r}")
+    if current.translation.open_derivatives:
+        raise TaichiTypeError(
+            "stop_grad cannot stand in a func that is differentiated in place: put it in the caller"
+        )
     for member in getattr(x, "field_dict", {}).values():
         stop_grad(member)
     _core.stop_gradient(x._grid("field"))

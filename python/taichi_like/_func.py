@@ -110,17 +110,22 @@ class RealFunc(Func):
                 )
 
 
+def _under_marks(fn: Any, make: Callable[[Any], Func]) -> Func:
+    """ti.ad.no_grad and ti.ad.grad_replaced go around the func, whichever is written first."""
+    return fn._around(make(fn._forward)) if hasattr(type(fn), "_around") else make(fn)
+
+
 def func(fn: Callable[..., Any], is_real_function: bool = False) -> Func:
     """Makes a function callable from kernels. It is inlined at each call."""
-    function = plain_function(fn, "ti.func")
-    return RealFunc(function) if is_real_function else Func(function)
+    kind = RealFunc if is_real_function else Func
+    return _under_marks(fn, lambda inner: kind(plain_function(inner, "ti.func")))
 
 
 def real_func(fn: Callable[..., Any]) -> Func:
     """Like `func`, but the function may recurse at run time, and its loops are serial."""
-    return RealFunc(plain_function(fn, "ti.real_func"))
+    return _under_marks(fn, lambda inner: RealFunc(plain_function(inner, "ti.real_func")))
 
 
 def pyfunc(fn: Callable[..., Any]) -> Func:
     """Like `func`, but Python can call the function too."""
-    return Func(plain_function(fn, "ti.pyfunc"), in_python=fn)
+    return _under_marks(fn, lambda inner: Func(plain_function(inner, "ti.pyfunc"), in_python=inner))

@@ -1,8 +1,11 @@
-// Each factor's change is written as a linear function of the matrix, with detached coefficients.
+// Each factor's change is written as a linear function of the matrix, with held coefficients.
+// Those come from factors that have one derivative less, down to ones that refuse theirs.
 #include "taichi_like/lang/factor_derivatives.h"
 
 #include <cmath>
 #include <limits>
+
+#include "codegen/autodiff/marks.h"
 
 namespace taichi_like::detail {
 namespace {
@@ -14,10 +17,16 @@ double rounding_error(Real like) {
                                                  : std::numeric_limits<float>::epsilon();
 }
 
-Real detached(Real value) { return {value.ir, value.ir->detach(value.id)}; }
+Real barred(Real value) { return {value.ir, codegen::barrier(*value.ir, value.id)}; }
+Real held(Real value) { return {value.ir, codegen::hold(*value.ir, value.id)}; }
 
-Square detached(Square matrix) {
-  for (Real& entry : matrix.entries) entry = detached(entry);
+Square barred(Square matrix) {
+  for (Real& entry : matrix.entries) entry = barred(entry);
+  return matrix;
+}
+
+Square held(Square matrix) {
+  for (Real& entry : matrix.entries) entry = held(entry);
   return matrix;
 }
 
@@ -96,11 +105,11 @@ Square polar_turn(const Square& stretch, const Square& m) {
 }  // namespace
 
 std::array<Square, 3> with_svd_derivative(const Square& a, const std::array<Square, 3>& factors) {
-  const Square u = detached(factors[0]);
-  const Square v = detached(factors[2]);
+  const Square u = held(barred(factors[0]));
+  const Square v = held(barred(factors[2]));
   Square s = factors[1];
   Reals values;
-  for (int k = 0; k < a.size; ++k) values.push_back(detached(s(k, k)));
+  for (int k = 0; k < a.size; ++k) values.push_back(held(barred(s(k, k))));
   values = moved_apart(values, false);
 
   const Square change = u.transposed() * a * v;
@@ -115,20 +124,28 @@ std::array<Square, 3> with_svd_derivative(const Square& a, const std::array<Squa
     set_turn(turn_u, p, q, together + opposed);
     set_turn(turn_v, p, q, together - opposed);
   }
-  for (int k = 0; k < a.size; ++k) s(k, k) = linearised(s(k, k), values[k], change(k, k));
-  return {linearised(factors[0], u * turn_u), s, linearised(factors[2], v * turn_v)};
+  const Square left = linearised(factors[0], u * turn_u);
+  const Square right = linearised(factors[2], v * turn_v);
+  const Square growth = held(left).transposed() * a * held(right);
+  for (int k = 0; k < a.size; ++k) s(k, k) = linearised(s(k, k), values[k], growth(k, k));
+  return {left, s, right};
 }
 
 std::array<Square, 2> with_polar_derivative(const Square& a, const std::array<Square, 2>& factors) {
-  const Square rotation = detached(factors[0]);
-  const Square stretch = detached(factors[1]);
-  Square change = rotation.transposed() * a;
-  const Square turn = polar_turn(stretch, change);
-  const Square turned = turn * stretch;
-  for (std::size_t k = 0; k < change.entries.size(); ++k) {
-    change.entries[k] = change.entries[k] - turned.entries[k];
+  // A tape over a Hessian takes three derivatives.
+  std::array<Square, 2> known{barred(factors[0]), barred(factors[1])};
+  for (int order = 0; order < 3; ++order) {
+    const Square rotation = held(known[0]);
+    const Square stretch = held(known[1]);
+    Square change = rotation.transposed() * a;
+    const Square turn = polar_turn(stretch, change);
+    const Square turned = turn * stretch;
+    for (std::size_t k = 0; k < change.entries.size(); ++k) {
+      change.entries[k] = change.entries[k] - turned.entries[k];
+    }
+    known = {linearised(factors[0], rotation * turn), linearised(factors[1], change)};
   }
-  return {linearised(factors[0], rotation * turn), linearised(factors[1], change)};
+  return known;
 }
 
 void give_eigen_derivative(const Square& a, Reals& values, Square& vectors, bool values_fall) {
@@ -136,19 +153,20 @@ void give_eigen_derivative(const Square& a, Reals& values, Square& vectors, bool
     return values_fall ? all : Reals(all.rbegin(), all.rend());
   };
   Reals points;
-  for (const Real value : values) points.push_back(detached(value));
+  for (const Real value : values) points.push_back(held(barred(value)));
   points = flipped(moved_apart(flipped(points), true));
   const Real largest = max(abs(points.front()), abs(points.back()));
 
-  const Square v = detached(vectors);
+  const Square v = held(barred(vectors));
   const Square change = v.transposed() * a * v;
   Square turn = zeros_like(a);
   for (const auto [p, q] : kAxisPairs) {
     if (q < a.size)
       set_turn(turn, p, q, change(p, q) * finite_inverse(points[q] - points[p], largest));
   }
-  for (int k = 0; k < a.size; ++k) values[k] = linearised(values[k], points[k], change(k, k));
   vectors = linearised(vectors, v * turn);
+  const Square growth = held(vectors).transposed() * a * held(vectors);
+  for (int k = 0; k < a.size; ++k) values[k] = linearised(values[k], points[k], growth(k, k));
 }
 
 }  // namespace taichi_like::detail

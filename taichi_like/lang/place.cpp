@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "taichi_like/lang/errors.h"
+#include "taichi_like/lang/func_derivatives.h"
 #include "taichi_like/lang/fusing.h"
 #include "taichi_like/lang/matrix.h"
 
@@ -263,7 +264,7 @@ Value load(KernelBuilder& kernel, const Place& place) {
 void store(KernelBuilder& kernel, const Place& place, const Value& value) {
   ir::Builder& ir = kernel.ir();
   kernel.variable_types().note_assignment(place.local, value);
-  const Value stored = conform(kernel, place, value);
+  const Value stored = as_written(kernel, place.local, conform(kernel, place, value));
   write_if_inside(ir, place, [&] {
     overwrite(ir, place, stored);
     return ir::Values{};
@@ -279,12 +280,13 @@ Value atomic(KernelBuilder& kernel, Binary op, const Place& place, const Value& 
   } else {
     kernel.variable_types().note_assignment(place.local, value);
   }
-  Value operand = conform(kernel, place, value);
+  const Value written = as_written(kernel, place.local, value);
+  Value operand = conform(kernel, place, written);
   if (op == Binary::kSubtract && combine == Op::Add)
     operand = unary(kernel, Unary::kNegate, operand);
   // An atomic cannot fuse, and whether memory or a shared variable needs one depends on the loop.
   const bool is_fused = op == Binary::kAdd && value.type == place.type &&
-                        fuses(kernel, place.type) && !value.terms.empty() &&
+                        fuses(kernel, place.type) && !written.terms.empty() &&
                         place.local != ir::kNoId && !kernel.is_shared(place.local);
   return {place.type, place.shape, write_if_inside(ir, place, [&] {
             return is_fused ? add_fused(kernel, place, value).ids

@@ -71,6 +71,7 @@ class Translation:
         self.serial_branches = 0  # those of them whose loops over ranges stay serial
         self.ruled_out = 0  # the open operands that never run
         self.open_calls: list[Any] = []  # of real funcs
+        self.open_derivatives = 0  # calls of funcs that are differentiated in place
         self._expansions = 0
 
     def count_expansion(self) -> None:

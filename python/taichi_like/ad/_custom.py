@@ -1,13 +1,16 @@
-"""Python functions whose gradient the user gives, or that have none."""
+"""Python functions and funcs whose gradient the user gives, or that have none."""
 
 import functools
 import inspect
-from collections.abc import Callable
+import types
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from taichi_like import _core
-from taichi_like._errors import BadValueError, TaichiRuntimeError
-from taichi_like._scope import user_location
+from taichi_like._errors import BadValueError, TaichiRuntimeError, TaichiSyntaxError
+from taichi_like._func import Func, plain_function
+from taichi_like._scope import current, user_location
+from taichi_like.ad._funcs import call_constant, call_with_gradient
 
 
 class _BoundStep(functools.partial):
@@ -43,14 +46,35 @@ class _Step:
         return self if owner is None else _BoundStep(self, owner)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if _core.is_building():
+            return current.translation.reads.pinned(self._translate(args, kwargs))
         observer = _core.launch_observer()
-        if observer is None or _core.is_building():
+        if observer is None:
             return self._forward(*args, **kwargs)
         if kwargs:
             # The backward function may name its parameters differently.
             bound = inspect.signature(self._forward).bind(*args, **kwargs)
             args, kwargs = bound.args, bound.kwargs
         return observer._run_as_one(_KeywordCall(self, kwargs) if kwargs else self, args)
+
+    def _translate(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if not self._is_constant:
+            raise TaichiSyntaxError(
+                f"a kernel calls the function marked grad_replaced at {self._origin}: mark it "
+                "with @ti.func too"
+            )
+        return call_constant(current.translation.reads.stored(self, "_forward"), args, kwargs)
+
+    def _around(self, func: Func) -> "_MarkedFunc":
+        return _MarkedFunc(func, self._is_constant)
+
+    def _set_backward(self, backward: Any) -> None:
+        if isinstance(backward, Func):
+            raise BadValueError(
+                f"{user_location()}: a func can be the gradient only of another: mark the function "
+                f"at {self._origin} with @ti.func too"
+            )
+        self._backward = backward
 
     def grad(self, *args: Any, **kwargs: Any) -> None:
         """Runs the backward function."""
@@ -63,18 +87,54 @@ class _Step:
             )
 
 
+class _MarkedFunc(_Step):
+    """A func with no derivative, or with a backward func."""
+
+    def __get__(self, owner: Any, kind: type | None = None) -> Any:
+        return self if owner is None else types.MethodType(self, owner)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self._is_constant or _core.is_building():
+            return super().__call__(*args, **kwargs)
+        return self._forward(*args, **kwargs)  # only a pyfunc allows it
+
+    def _translate(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if self._is_constant:
+            return call_constant(self._forward, args, kwargs)
+        if not isinstance(self._forward, Func) or not isinstance(self._backward, Func):
+            raise TaichiSyntaxError(
+                f"the func marked grad_replaced at {self._origin} has no gradient: mark another "
+                "with ti.ad.grad_for, or use ti.ad.no_grad"
+            )
+        return call_with_gradient(self._forward, self._backward, args, kwargs)
+
+    _call_in_kernel = _translate
+
+    def _set_backward(self, backward: Any) -> None:
+        if not isinstance(backward, Func):  # @ti.func may stand above grad_for
+            backward = Func(plain_function(backward, "ti.ad.grad_for of a func"))
+        self._backward = backward
+
+
+def _mark(function: Callable[..., Any], is_constant: bool) -> _Step:
+    return (_MarkedFunc if isinstance(function, Func) else _Step)(function, is_constant)
+
+
 def grad_replaced(func: Callable[..., Any]) -> Any:
-    """Marks a function that launches kernels, and whose gradient `grad_for` will give."""
-    return _Step(func, is_constant=False)
+    """Marks a func, or a function that launches kernels, whose gradient `grad_for` will give."""
+    return _mark(func, is_constant=False)
 
 
 def no_grad(func: Callable[..., Any]) -> Any:
-    """Marks a function whose kernels are not differentiated."""
-    return _Step(func, is_constant=True)
+    """Marks a func that is not differentiated, or a function whose kernels are not."""
+    return _mark(func, is_constant=True)
 
 
 def grad_for(primal: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Makes the function below the gradient of `primal`. It gets the same arguments."""
+    """Makes the function below the gradient of `primal`. It gets the same arguments.
+
+    That of a func also gets the gradient of the result, and returns those of the arguments.
+    """
     if not isinstance(primal, _Step) or primal._is_constant:
         raise BadValueError(
             f"{user_location()}: grad_for takes a function marked ti.ad.grad_replaced, not "
@@ -82,7 +142,7 @@ def grad_for(primal: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
         )
 
     def register(backward: Callable[..., Any]) -> Callable[..., Any]:
-        primal._backward = backward
+        primal._set_backward(backward)
         return backward
 
     return register

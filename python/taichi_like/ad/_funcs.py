@@ -1,0 +1,178 @@
+"""Derivatives inside a kernel: of a func, of the user's own for a func, or none."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from taichi_like import _core
+from taichi_like._core import Expr
+from taichi_like._dtypes import BY_CODE, as_dtype
+from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
+from taichi_like._func import Func, is_method
+from taichi_like._scope import current, user_location
+from taichi_like._translate.frame import is_numeric, leaves_of, map_leaves
+from taichi_like._translate.python_code import call
+
+
+def _call(function: Any, args: Sequence[Any], kwargs: dict[str, Any] | None = None) -> Any:
+    return call(current.translation.frame, function, list(args), kwargs or {})
+
+
+def _call_to_differentiate(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    translation = current.translation
+    translation.open_derivatives += 1
+    result = _call(function, args, kwargs)
+    translation.open_derivatives -= 1
+    return result
+
+
+def _has_derivative(value: Any) -> bool:
+    return type(value) is Expr and BY_CODE[value._type]._is_float
+
+
+def _as_floats(value: Any, what: str) -> Expr:
+    value = current.translation.reads.expanded(value)
+    if not is_numeric(value):
+        given = "None" if value is None else f"a {type(value).__name__}"
+        raise TaichiTypeError(f"{what} must be a scalar, a vector or a matrix, not {given}")
+    value = _core.value(value)
+    return value if _has_derivative(value) else _core.cast(value, as_dtype(float)._code)
+
+
+def call_constant(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Calls a function in a kernel. Neither its result nor what it writes has a derivative."""
+    results = []
+    _core.with_constant_writes(lambda: results.append(_call(function, args, kwargs)))
+    return map_leaves(lambda x: _core.detached(x) if _has_derivative(x) else x, results[0])
+
+
+def call_with_gradient(
+    forward: Func, backward: Func, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Expr:
+    """Calls `forward` in a kernel, with the derivatives by its arguments that `backward` gives."""
+    name, reads = f"`{forward._function.__name__}`", current.translation.reads
+    reads.root(forward._function, owner=forward._function)
+    reads.items(reads.stored(forward._function, "__defaults__") or ())
+    given = [_core.value(x) if _has_derivative(x) else x for x in forward._bind(args, kwargs)]
+    names = list(forward._annotations[0])
+    first = int(bool(given) and is_method(forward._function) and not is_numeric(given[0]))
+    positions = [k for k, argument in enumerate(given) if _has_derivative(argument)]
+    for k in range(first, len(given)):
+        if k not in positions and any(map(_has_derivative, leaves_of(given[k]))):
+            raise TaichiTypeError(
+                f"{name} has a gradient of its own, so '{names[k]}' cannot be a "
+                f"{type(given[k]).__name__}: pass its members one by one"
+            )
+
+    def run_forward(held: list[Expr]) -> Expr:
+        replaced = dict(zip(positions, held, strict=True))
+        result = _call(forward, [replaced.get(k, x) for k, x in enumerate(given)])
+        return _as_floats(result, f"the result of {name}, which has a gradient of its own,")
+
+    def run_backward(seed: Expr) -> list[Expr]:
+        if len(backward._annotations[0]) != len(given) + 1:
+            raise TaichiTypeError(
+                f"the backward func of {name} must take ({', '.join([*names, 'gradient'])})"
+            )
+        result = _call_to_differentiate(backward, [*given, seed], {})
+        gradients = result if isinstance(result, tuple | list) else [result]
+        if result is None or len(gradients) != len(given) - first:
+            raise TaichiTypeError(
+                f"the backward func of {name} must return a gradient, or None, for each of "
+                f"({', '.join(names[first:])})"
+            )
+        return [
+            _gradient_like(given[k], gradients[k - first], f"the gradient of '{names[k]}'")
+            for k in positions
+        ]
+
+    return _core.with_gradient([given[k] for k in positions], run_forward, run_backward, name)
+
+
+def _gradient_like(argument: Expr, gradient: Any, what: str) -> Expr:
+    if gradient is None:
+        zeros = _core.concatenate([0] * math.prod(argument._shape), argument._type)
+        return _core.reshape(zeros, argument._shape)
+    gradient = _as_floats(gradient, what)
+    if gradient._shape != argument._shape:
+        raise TaichiTypeError(f"{what} must have shape {argument._shape}, not {gradient._shape}")
+    return gradient
+
+
+class _Derivative:
+    """A derivative of a function by its first argument. Kernels call it like a func."""
+
+    def __init__(self, function: Any, kind: str) -> None:
+        if not callable(function) or isinstance(
+            getattr(function, "func", function), _core.Launcher
+        ):
+            raise TaichiTypeError(
+                f"{user_location()}: ti.ad.{kind} takes a ti.func, not {function!r}"
+            )
+        self._function, self._kind = function, kind
+        self._name = getattr(function, "__name__", "the function")
+        self.__name__ = f"{kind}({self._name})"
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Expr:
+        if not _core.is_building():
+            raise TaichiSyntaxError(
+                f"{user_location()}: ti.ad.{self.__name__} can be called only from a kernel or a "
+                "func: to differentiate kernels, use a ti.ad.Tape"
+            )
+        return self._call_in_kernel(args, kwargs)
+
+    def _call_in_kernel(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Expr:
+        if not args:
+            raise TaichiTypeError(f"{self.__name__} takes the point as its first argument")
+        function = current.translation.reads.stored(self, "_function")
+        x = _as_floats(args[0], f"the first argument of {self.__name__}")
+        what, size = f"`{self._name}`, under ti.ad.{self._kind},", math.prod(x._shape)
+        shapes = []
+
+        def evaluate(point: Expr) -> Expr:
+            result = _call_to_differentiate(function, [point, *args[1:]], kwargs)
+            result = _as_floats(result, f"the result of {what}")
+            if result._shape and self._kind != "jacobian":
+                raise TaichiTypeError(
+                    f"{what} must return a scalar, not shape {result._shape}: use ti.ad.jacobian"
+                )
+            shapes.append(result._shape)
+            return result
+
+        def slopes(point: Expr) -> Expr:
+            return _core.jacobian(point, evaluate, what)
+
+        if self._kind == "hessian":
+            second = _core.jacobian(x, slopes, what)
+            return _symmetric(second, size) if x._shape else _core.reshape(second, ())
+        first = slopes(x)
+        if self._kind == "gradient":
+            return _core.reshape(first, x._shape)
+        return _core.reshape(first, tuple(math.prod(s) for s in (shapes[0], x._shape) if s))
+
+
+def _symmetric(matrix: Expr, size: int) -> Expr:
+    """The upper triangle and its mirror image, so that the lower one is never computed."""
+    entries = [matrix[min(i, j), max(i, j)] for i in range(size) for j in range(size)]
+    return _core.reshape(_core.concatenate(entries, matrix._type), (size, size))
+
+
+def gradient(func: Callable[..., Any]) -> Callable[..., Any]:
+    """A func with the same parameters: the gradient of a scalar result by the first argument.
+
+    It has the shape of that argument, which is a scalar, a vector or a matrix.
+    """
+    return _Derivative(func, "gradient")
+
+
+def hessian(func: Callable[..., Any]) -> Callable[..., Any]:
+    """Like `gradient`, for the n x n second derivatives by the n entries, taken row by row."""
+    return _Derivative(func, "hessian")
+
+
+def jacobian(func: Callable[..., Any]) -> Callable[..., Any]:
+    """Like `gradient`, with a row for each entry of the result, and a column for each of x.
+
+    A scalar result or argument has no axis.
+    """
+    return _Derivative(func, "jacobian")
