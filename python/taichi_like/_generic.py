@@ -51,14 +51,18 @@ class GenericKernel:
         self._kernels: dict[tuple[bool, ...], Callable[..., Any]] = {}
 
     def __call__(self, *args: Any) -> Any:
+        self._check_scope()
         return self._kernel_for(args)(*args)
 
     def bind(self, *args: Any) -> Callable[[], Any]:
         """The same launch, with less to do each time."""
+        self._check_scope()
         return functools.partial(self._kernel_for(args), *args)
 
-    def _kernel_for(self, args: tuple[Any, ...]) -> Callable[..., Any]:
+    def _check_scope(self) -> None:
         refuse_derivatives()
+
+    def _kernel_for(self, args: tuple[Any, ...]) -> Callable[..., Any]:
         are_arrays = tuple([isinstance(args[k], _ARRAYS) for k in self._grids])
         if are_arrays not in self._kernels:
             original, choices = self._function, iter(are_arrays)
@@ -73,12 +77,20 @@ class GenericKernel:
         return self._kernels[are_arrays]
 
 
+class DifferentiableKernel(GenericKernel):
+    """One that a Tape may record."""
+
+    def _check_scope(self) -> None:
+        pass
+
+
 def refuse_derivatives() -> None:
     """Raises inside a Tape or a FwdMode, which would otherwise give wrong derivatives."""
     if observer := active_observer():
         raise UnsupportedFeatureError(
-            f"{user_location()}: ti.linalg and ti.algorithms have no derivatives: call this "
-            f"outside the {type(observer).__name__}, or under ti.ad.no_grad or ti.ad.grad_replaced"
+            f"{user_location()}: ti.algorithms and build_from_ndarray have no derivatives, and the "
+            f"rest of ti.linalg has them only under a Tape: call this outside the "
+            f"{type(observer).__name__}, or under ti.ad.no_grad or ti.ad.grad_replaced"
         )
 
 

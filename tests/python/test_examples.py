@@ -185,6 +185,19 @@ def test_the_walker_keeps_the_access_rules_and_learns(arch, load):
 
 
 @pytest.mark.heavy
+def test_the_strips_stiffness_is_recovered(arch, load, tmp_path):
+    pytest.importorskip("tqdm")
+    material, training = load("fit_material"), load("training")
+    strip = material.Strip(rows=6, columns=2)
+    losses = training.train(strip, rate=0.1, rounds=50)
+    found = np.exp(strip.parameter.to_numpy())
+    np.testing.assert_allclose(found, material.hidden_stiffness(6), rtol=0.02)
+    training.plot(strip, losses, tmp_path / "strip.png")
+    with Image.open(tmp_path / "strip.png") as picture:
+        assert len(picture.getcolors(2**24)) > 100
+
+
+@pytest.mark.heavy
 def test_the_drums_shape_is_recovered(arch, load, tmp_path):
     pytest.importorskip("tqdm")
     waves, training = load("wave_recovery"), load("training")

@@ -117,6 +117,12 @@ class Tracker:
             self._arguments.append(value)
             self._take(self._guards.add(Op.ARGUMENT, (), position), value, name)
 
+    def of_argument(self, position: int, value: Any, function: Any, varies: bool) -> Any:
+        """`function(value)`, which each launch computes again of its own argument."""
+        inputs = self._slot_of(function), self._guards.add(Op.ARGUMENT, (), position)
+        slot = self._guards.add(Op.CALL, inputs)
+        return self._take(slot, function(value), f"{function.__name__}({position})", varies)
+
     def _check_plain(self, slot: int, value: Any, name: str) -> None:
         if type(value) is not tuple:
             self._check_identity(slot, value, name)

@@ -59,6 +59,8 @@ def _translate_body(frame: Frame, parameters: Sequence[Parameter], args: Sequenc
         name, value = parameter.name, parameter.declare(argument)
         if parameter.passing is Passing.TEMPLATE:
             frame.translation.reads.argument(position, value, name)
+        if hasattr(type(value), "_guard"):  # a sparse matrix's builder
+            value._guard(frame.translation.reads, position, argument)
         if parameter.passing is Passing.STRUCT and not frame.source.is_constant(name):
             value = copy_to_variables(value)  # as in Taichi, its members can be changed
         if parameter.passing is Passing.COMPOUND and frame.source.is_assigned_in_part(name):

@@ -5,6 +5,7 @@ the triplets, and each later one holds a row, a column and the bits of a value.
 """
 
 import ast
+import functools
 from typing import Any, NoReturn
 
 import numpy as np
@@ -28,6 +29,8 @@ from taichi_like._scope import user_location
 from taichi_like.linalg import _csr
 from taichi_like.linalg._common import one_of, real_type
 from taichi_like.linalg._matrix import STORAGE_FORMATS, SparseMatrix, checked_shape
+from taichi_like.linalg._recorded_builds import Build, EntryTable, add_to_table
+from taichi_like.linalg._recording import must_record, on_tape
 
 
 class SparseMatrixBuilder(_core.ArrayBase):
@@ -46,6 +49,8 @@ class SparseMatrixBuilder(_core.ArrayBase):
         self.max_num_triplets = checked_count(max_num_triplets, "max_num_triplets")
         self.dtype = real_type(dtype)
         self._triplets = VectorNdarray(3, _bits_of(self.dtype), self.max_num_triplets + 1)
+        self._table: EntryTable | None = None  # made under the first Tape
+        self._build_number = 1  # of the next one
         super().__init__(self._triplets._storage)
 
     def __getitem__(self, key: Any) -> NoReturn:
@@ -69,8 +74,28 @@ class SparseMatrixBuilder(_core.ArrayBase):
     def build(self, dtype: Any = None, _format: str = "CSR") -> SparseMatrix:
         """The sum of the triplets, by default in the builder's type. The builder is then empty."""
         wanted = self.dtype if dtype is None else real_type(dtype)
-        count, shape = self._count(), (self.num_rows, self.num_cols)
+        assemble, number = functools.partial(self._assemble, wanted), self._build_number
+        if must_record():
+            step = Build(self._entry_table(), number, assemble, self._clear)
+            self._build_number += 1
+            step.record()
+            return SparseMatrix(sm=step.matrices[0])
+        self._build_number += 1
+        try:
+            return SparseMatrix(sm=assemble())
+        finally:
+            self._clear()
+
+    def _entry_table(self) -> EntryTable:
+        if self._table is None:
+            self._table = EntryTable(self.num_rows, self.max_num_triplets, self.dtype)
+        return self._table
+
+    def _clear(self) -> None:
         self._triplets[0] = 0
+
+    def _assemble(self, wanted: DataType) -> _csr.Csr:
+        count, shape = self._count(), (self.num_rows, self.num_cols)
         if not 0 <= count <= self.max_num_triplets:
             raise BadValueError(
                 f"{user_location()}: the builder is full: kernels added {count % 2**32} triplets, "
@@ -84,7 +109,7 @@ class SparseMatrixBuilder(_core.ArrayBase):
                 f"{user_location()}: a kernel added to entry [{row}, {column}] of a builder of "
                 f"shape {shape}: correct the index"
             )
-        return SparseMatrix(sm=triplets.assemble())
+        return triplets.assemble()
 
 
 def _bits_of(dtype: DataType) -> DataType:
@@ -134,6 +159,8 @@ class _Entry:
             raise TaichiTypeError(f"an entry takes a scalar, not {amount!r}: add each on its own")
         signed = amount if operator is ast.Add else -amount
         _append(self._builder._triplets, self._row, self._column, signed)
+        if (table := self._builder._table) is not None:
+            add_to_table(table, self._builder._build_number, self._row, self._column, signed)
 
     def _as_operand(self) -> NoReturn:
         raise TaichiSyntaxError("an entry of a builder takes only += and -=")
@@ -145,6 +172,14 @@ class _BuilderArgument:
     def __init__(self, name: str, dtype: DataType) -> None:
         self.dtype = dtype
         self._triplets = ArrayArgument(name, _bits_of(dtype), (1,), (3,), False)
+        self._table: EntryTable | None = None
+        self._build_number: Any = 0
+
+    def _guard(self, reads: Any, position: int, builder: SparseMatrixBuilder) -> None:
+        """Under a Tape, the kernel is translated for this very builder's table."""
+        if table := reads.of_argument(position, builder, _table_to_record_in, varies=False):
+            self._table = table
+            self._build_number = reads.of_argument(position, builder, _next_build, varies=True)
 
     def __getitem__(self, key: Any) -> _Entry:
         parts = [_core.value(part) for part in (key if type(key) is tuple else (key,))]
@@ -152,6 +187,14 @@ class _BuilderArgument:
         if len(indices) != 2 or any(i._shape or BY_CODE[i._type]._is_float for i in indices):
             raise TaichiIndexError("a builder takes two integers: a row and a column")
         return _Entry(self, *map(_as_index, indices))
+
+
+def _table_to_record_in(builder: SparseMatrixBuilder) -> EntryTable | bool | None:
+    return on_tape() and builder._table
+
+
+def _next_build(builder: SparseMatrixBuilder) -> int:
+    return builder._build_number
 
 
 def _as_index(index: Any) -> Any:
@@ -165,6 +208,8 @@ class _BuilderParameter(Array):
     def examine(self, argument: Any) -> Any:
         if not isinstance(argument, SparseMatrixBuilder):
             self.refuse(argument)
+        if on_tape():
+            argument._entry_table()
         return argument
 
     def declare(self, argument: Any) -> Any:

@@ -1,12 +1,13 @@
 """Direct solves, by SciPy's SuperLU on the host."""
 
+import copy
 import weakref
 from typing import Any
 
 import numpy as np
 
+from taichi_like._dtypes import f64
 from taichi_like._errors import TaichiRuntimeError
-from taichi_like._generic import refuse_derivatives
 from taichi_like._ndarray import Ndarray
 from taichi_like._scope import user_location
 from taichi_like.linalg._common import (
@@ -19,7 +20,11 @@ from taichi_like.linalg._common import (
     warn,
     without_column,
 )
+from taichi_like.linalg._csr import Csr
 from taichi_like.linalg._matrix import SparseMatrix, require_square
+from taichi_like.linalg._recorded_matrices import has_gradient
+from taichi_like.linalg._recorded_solves import record_matrix_solve
+from taichi_like.linalg._recording import hidden, must_record
 from taichi_like.linalg._symmetry import completed, is_symmetric
 
 _ORDERINGS = {"AMD": "MMD_AT_PLUS_A", "COLAMD": "COLAMD"}
@@ -35,9 +40,10 @@ class _Factors:
 
     def __init__(self, matrix: Any, dtype: np.dtype, kind: str, ordering: str) -> None:
         self._epsilon = float(np.finfo(dtype).eps)
-        self._matrix = matrix.astype(np.float64)
-        if kind != "LU":
-            self._matrix = completed(self._matrix)
+        given = matrix.astype(np.float64)
+        self._matrix = given if kind == "LU" else completed(given)
+        self.is_half = self._matrix is not given
+        self._side = "N"  # or "T", to solve with the transpose
         if kind == "LLT" and not is_symmetric(self._matrix):
             kind = "LDLT"  # which here is an LU that merely prefers pivots on the diagonal
         self._dtype, self.size = dtype, matrix.shape[0]
@@ -52,6 +58,12 @@ class _Factors:
                 self.is_indefinite, kind = True, "LDLT"
                 pivots = self._factorise(columns, kind, ordering)
         self.is_regular = bool((pivots if kind == "LLT" else abs(pivots)).min() > rounding)
+
+    def transposed(self) -> "_Factors":
+        """The same factors, as those of the transposed matrix."""
+        other = copy.copy(self)
+        other._matrix, other._side = self._matrix.T, "T"
+        return other
 
     def _factorise(self, matrix: Any, kind: str, ordering: str) -> np.ndarray:
         """Gives the pivots, each over the size of its row and column."""
@@ -112,7 +124,8 @@ class _Factors:
         is_extreme = not self._epsilon**3 < largest < self._epsilon**-3
         exponent = np.frexp(largest)[1] if is_extreme else 0
         scaled = np.ldexp(vector, -exponent) if exponent else vector
-        x = self._lu.solve(scaled.astype(self._dtype, copy=False)).astype(np.float64, copy=False)
+        x = self._lu.solve(scaled.astype(self._dtype, copy=False), self._side)
+        x = x.astype(np.float64, copy=False)
         return np.ldexp(x, exponent) if exponent else x
 
 
@@ -133,6 +146,7 @@ class SparseSolver:
         self._ordering = _ORDERINGS[one_of(ordering, _ORDERINGS, "ordering")]
         self._factors: _Factors | None = None
         self._factorised: weakref.ref[SparseMatrix] | None = None
+        self._recorded: Csr | None = None  # that matrix, if it has a gradient
         self._failure = _NO_MATRIX  # why there are no factors
         self._has_missed = False  # in the last solve
 
@@ -149,6 +163,7 @@ class SparseSolver:
         matrix = sparse_matrix.to_scipy()
         self._factors, self._failure, self._has_missed = None, _NO_MATRIX, False
         self._factorised = weakref.ref(sparse_matrix)
+        self._recorded = sparse_matrix._rows if has_gradient(sparse_matrix._rows) else None
         kind: Any = self.dtype._numpy
         if not (abs(matrix.data) <= np.finfo(kind).max).all():
             self._failure = f"the matrix holds an infinity or a NaN, in {self.dtype}"
@@ -169,17 +184,31 @@ class SparseSolver:
         return self._factors.is_regular and not self._factors.is_indefinite
 
     def solve(self, b: Any) -> Any:
-        """The x of A x = b: an ndarray if b is one, else a NumPy array."""
-        refuse_derivatives()
-        if self._factors is None:
+        """The x of A x = b: an ndarray if b is one or a Tape is open, else a NumPy array."""
+        is_recorded, factors = must_record(), self._factors
+        if factors is None:
             raise TaichiRuntimeError(f"{user_location()}: cannot solve, as {self._failure}")
         b = without_column(b)
-        require_vector(b, self._factors.size, "the right side")
+        require_vector(b, factors.size, "the right side")
         numbers = np.asarray(b if isinstance(b, np.ndarray) else b.to_numpy(), np.float64)
         dtype = in_type_of(b, self.dtype)
-        with np.errstate(all="ignore"):
-            x, doubt = self._factors.solve(numbers, dtype._numpy)
-        self._has_missed = doubt is not None
-        if doubt is not None:
-            warn(doubt)
-        return on_device(x, dtype) if isinstance(b, Ndarray) else x
+        x, self._has_missed = _solve_or_warn(factors, numbers, dtype._numpy)
+        if not is_recorded:
+            return on_device(x, dtype) if isinstance(b, Ndarray) else x
+
+        def solve_again(side: Ndarray, is_transposed: bool) -> Ndarray:
+            chosen = factors.transposed() if is_transposed else factors
+            numbers = side.to_numpy().astype(np.float64)
+            return on_device(_solve_or_warn(chosen, numbers, f64._numpy)[0], f64)
+
+        solution = hidden(lambda: on_device(x, dtype))
+        return record_matrix_solve(self._recorded, b, solution, solve_again, factors.is_half)
+
+
+def _solve_or_warn(factors: _Factors, b: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, bool]:
+    """Gives x, and whether it is in doubt."""
+    with np.errstate(all="ignore"):
+        x, doubt = factors.solve(b, dtype)
+    if doubt is not None:
+        warn(doubt)
+    return x, doubt is not None

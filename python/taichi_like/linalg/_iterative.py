@@ -9,7 +9,12 @@ from typing import Any
 from taichi_like import _core
 from taichi_like._compound import value_type
 from taichi_like._dtypes import NUMBERS, DataType, f64
-from taichi_like._errors import BadValueError, ShapeError, TaichiRuntimeTypeError
+from taichi_like._errors import (
+    BadValueError,
+    NotDifferentiableError,
+    ShapeError,
+    TaichiRuntimeTypeError,
+)
 from taichi_like._field import Field, field
 from taichi_like._generic import (
     GenericKernel,
@@ -28,6 +33,13 @@ from taichi_like._scope import require_python_scope, user_location
 from taichi_like.linalg import _krylov, _slices
 from taichi_like.linalg._common import in_type_of, real_type, require_vector, warn
 from taichi_like.linalg._matrix import SparseMatrix, require_square
+from taichi_like.linalg._recorded_solves import (
+    OperatorSolve,
+    copy_out,
+    record_matrix_solve,
+    require_solved,
+)
+from taichi_like.linalg._recording import hidden, must_record
 
 # The state and the vectors beside each unknown. They are kept, as new fields mean new translations.
 _workspaces: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
@@ -123,17 +135,40 @@ class SparseCG:
         """The solution, and whether it converged.
 
         The solution is written to `out`, if that is given. Otherwise it is a NumPy array, or, on
-        CUDA with an ndarray for b, an ndarray.
+        CUDA with an ndarray for b, an ndarray. Under a Tape it is always an ndarray.
         """
         require_python_scope("SparseCG.solve")
-        matrix, dtype, n = self._matrix._rows[2:], self._matrix.dtype, self._matrix.n
+        dtype, n, is_recorded = self._matrix.dtype, self._matrix.n, must_record()
         on_gpu = current_context().arch == "cuda"
-        stays_on_device = on_gpu and isinstance(self._b, Ndarray)
+        stays_on_device = is_recorded or (on_gpu and isinstance(self._b, Ndarray))
         delivered = in_type_of(self._b, dtype) if stays_on_device else dtype
         if out is not None:
             require_vector(out, n, "out")
             require_writable(out, "out")
             delivered = describe_list(out, "out")[1]
+        x, converged = (self._record if is_recorded else self._iterate)(delivered)
+        if out is not None:
+            (copy_out if is_recorded else copy_list)(x, out)
+            return out, converged
+        return x if stays_on_device else x.to_numpy(), converged
+
+    def _record(self, delivered: DataType) -> tuple[Ndarray, bool]:
+        rows, most, tolerance = self._matrix._rows, self._most, self._tolerance
+        where = user_location()
+
+        def solve_again(side: Ndarray, is_transposed: bool) -> Ndarray:
+            solver = SparseCG(SparseMatrix(sm=rows), side, None, most, tolerance)
+            x, converged = solver._iterate(rows.values.dtype)
+            if not converged:
+                require_solved("SparseCG", where, solver.residual, 0, side)
+            return x
+
+        x, converged = hidden(lambda: self._iterate(delivered))
+        return record_matrix_solve(rows, self._b, x, solve_again), converged
+
+    def _iterate(self, delivered: DataType) -> tuple[Ndarray, bool]:
+        matrix, dtype, n = self._matrix._rows[2:], self._matrix.dtype, self._matrix.n
+        on_gpu = current_context().arch == "cuda"
         x, r, p, q, weights = (ndarray(dtype, n) for _ in range(5))
         b, state = ndarray(f64, n), _krylov.new_state()
         exponent = math.frexp(_load_and_find_largest(self._b, b))[1]
@@ -163,10 +198,7 @@ class SparseCG:
         if delivered is not dtype or factor != 1:
             scaled, x = x, ndarray(delivered, n)
             _load_scaled(scaled, 1 / factor, x)
-        if out is not None:
-            copy_list(x, out)
-            return out, converged
-        return x if stays_on_device else x.to_numpy(), converged
+        return x, converged
 
 
 class LinearOperator:
@@ -202,11 +234,7 @@ def _in_turn(*calls: Callable[[], Any]) -> Callable[[], None]:
     return step
 
 
-def _workspace(solver: str, A: Any, b: Any, x: Any, vectors: int) -> list[Any]:
-    """Checks a matrix-free system.
-
-    Gives a b that stays as it is, a Method's `spare`, a state, and so many vectors like x.
-    """
+def _require_system(solver: str, A: Any, b: Any, x: Any) -> None:
     require_python_scope(solver)
     if not hasattr(A, "matvec") or not all(isinstance(v, Field | Ndarray) for v in (b, x)):
         given = ", ".join(type(argument).__name__ for argument in (A, b, x))
@@ -220,6 +248,10 @@ def _workspace(solver: str, A: Any, b: Any, x: Any, vectors: int) -> list[Any]:
         )
     if (b.shape, b._element, b._lowest_index()) != (x.shape, x._element, x._lowest_index()):
         raise ShapeError(f"{user_location()}: b and x need one shape and offset, not {b!r}, {x!r}")
+
+
+def _workspace(b: Any, x: Any, vectors: int) -> list[Any]:
+    """A b that stays as it is, a Method's `spare`, a state, and so many vectors like x."""
     count = vectors + (b is x)
     kept = _vectors_like(x, count)
     if b is x:
@@ -246,12 +278,34 @@ def _can_record(A: Any) -> bool:
     return isinstance(A, LinearOperator) and A._is_one_kernel()
 
 
-def _run(method: _krylov.Method, tol: Any, maxiter: Any, quiet: bool) -> _krylov.Outcome:
+def _solve_matrix_free(
+    solver: str, A: Any, b: Any, x: Any, tol: Any, maxiter: Any, quiet: bool
+) -> bool:
+    _require_system(solver, A, b, x)
+    is_symmetric = solver == "MatrixFreeCG"
+    tolerance, most = _checked_tolerance(tol, "tol"), checked_count(maxiter, "maxiter")
+
     def show(iteration: int, residual: float) -> None:
         print(f">>> Iter = {iteration:4}, Residual = {residual:e}")
 
-    tolerance, most = _checked_tolerance(tol, "tol"), checked_count(maxiter, "maxiter")
-    return _krylov.solve(method, tolerance, most, None if quiet else show)
+    def iterate(operator: Any, side: Any, guess: Any, goal: float) -> float:
+        method = (_cg if is_symmetric else _bicgstab)(operator, side, guess)
+        outcome = _krylov.solve(method, goal, most, None if quiet else show)
+        needs = "symmetric positive definite" if is_symmetric else "regular"
+        _report(solver, outcome, needs, guess.dtype)
+        return outcome.residual
+
+    if not must_record():
+        residual = iterate(A, b, x, tolerance)
+    elif is_symmetric or _can_record(A):
+        kernel = None if is_symmetric else A._matvec
+        residual = OperatorSolve(solver, A, kernel, iterate, x).record(b, x, tolerance)
+    else:
+        raise NotDifferentiableError(
+            f"{user_location()}: under a Tape, {solver} takes the operator's transpose from its "
+            "adjoint: make it a LinearOperator of one kernel"
+        )
+    return math.isfinite(residual) and residual <= tolerance
 
 
 def _start_from(A: Any, b: Any, x: Any, r: Any, p: Any, product: Any, state: Ndarray) -> float:
@@ -268,23 +322,29 @@ def MatrixFreeCG(
 
     b and x are fields or ndarrays of any shape, and may hold vectors.
     """
-    b, spare, state, r, p, q = _workspace("MatrixFreeCG", A, b, x, 3)
+    return _solve_matrix_free("MatrixFreeCG", A, b, x, tol, maxiter, quiet)
+
+
+def _cg(A: Any, b: Any, x: Any) -> _krylov.Method:
+    b, spare, state, r, p, q = _workspace(b, x, 3)
     restart = functools.partial(_start_from, A, b, x, r, p, q, state)
     step = _in_turn(
         functools.partial(A.matvec, p, q),
         _krylov.project.bind(p, q, state),
         _krylov.cg_step.bind(x, r, p, q, None, state),
     )
-    method = _krylov.Method(x, state, restart, step, spare, _can_record(A))
-    outcome = _run(method, tol, maxiter, quiet)
-    return _report("MatrixFreeCG", outcome, "symmetric positive definite", x.dtype)
+    return _krylov.Method(x, state, restart, step, spare, _can_record(A))
 
 
 def MatrixFreeBICGSTAB(
     A: LinearOperator, b: Any, x: Any, tol: float = 1e-6, maxiter: int = 5000, quiet: bool = True
 ) -> bool:
     """Like MatrixFreeCG, for an A that need not be symmetric."""
-    b, spare, state, r, p, v, t, first = _workspace("MatrixFreeBICGSTAB", A, b, x, 5)
+    return _solve_matrix_free("MatrixFreeBICGSTAB", A, b, x, tol, maxiter, quiet)
+
+
+def _bicgstab(A: Any, b: Any, x: Any) -> _krylov.Method:
+    b, spare, state, r, p, v, t, first = _workspace(b, x, 5)
     t.fill(0)
 
     def restart() -> float:
@@ -299,6 +359,4 @@ def MatrixFreeBICGSTAB(
         functools.partial(A.matvec, r, t),
         _krylov.bicgstab_step.bind(x, r, first, p, v, t, state),
     )
-    method = _krylov.Method(x, state, restart, step, spare, _can_record(A))
-    outcome = _run(method, tol, maxiter, quiet)
-    return _report("MatrixFreeBICGSTAB", outcome, "regular", x.dtype)
+    return _krylov.Method(x, state, restart, step, spare, _can_record(A))

@@ -1,5 +1,6 @@
 """Sparse matrices and their operators."""
 
+import functools
 import os
 from typing import Any, NoReturn
 
@@ -10,6 +11,7 @@ from taichi_like._dtypes import BY_NUMPY, INTEGERS, NUMBERS, DataType, f64, i32
 from taichi_like._errors import (
     BadValueError,
     ElementIndexError,
+    NotDifferentiableError,
     NotIterableError,
     ShapeError,
     TaichiRuntimeTypeError,
@@ -30,6 +32,8 @@ from taichi_like.linalg._common import (
     scipy,
     without_column,
 )
+from taichi_like.linalg._recorded_matrices import has_gradient, multiply_vector, operate
+from taichi_like.linalg._recording import must_record, on_tape
 
 STORAGE_FORMATS = ("col_major", "row_major")
 _MOST_ENTRIES_SHOWN = 10_000
@@ -109,8 +113,9 @@ class SparseMatrix:
                 f"{user_location()}: '{operator}' needs sparse matrices of one shape, not "
                 f"{self.shape} and {other.shape}"
             )
-        rows = _csr.entrywise(self._rows, operator, other._rows, self._type_with(other))
-        return SparseMatrix(sm=rows)
+        a, b = self._rows, other._rows
+        compute = functools.partial(_csr.entrywise, a, operator, b, self._type_with(other))
+        return SparseMatrix(sm=operate(compute, operator, a, b))
 
     def _update(self, operator: str, other: Any) -> Any:
         result = self._entrywise(operator, other)
@@ -133,7 +138,8 @@ class SparseMatrix:
 
     def __mul__(self, other: "SparseMatrix | float") -> "SparseMatrix":
         if isinstance(other, NUMBERS):
-            return SparseMatrix(sm=_csr.scaled(self._rows, float(other), self.dtype))
+            compute = functools.partial(_csr.scaled, self._rows, float(other), self.dtype)
+            return SparseMatrix(sm=operate(compute, "scale", self._rows, factor=float(other)))
         return self._entrywise("*", other)
 
     __rmul__ = __mul__
@@ -145,16 +151,20 @@ class SparseMatrix:
         return self * -1
 
     def __matmul__(self, other: Any) -> Any:
-        """An ndarray gives an ndarray; a field or a NumPy array gives a NumPy array."""
+        """A field or a NumPy array gives a NumPy array. An ndarray, or a Tape, gives an ndarray."""
         if isinstance(other, SparseMatrix):
             if other.n != self.m:
                 raise ShapeError(
                     f"{user_location()}: '@' needs as many rows on the right as columns on the "
                     f"left, but the shapes are {self.shape} and {other.shape}"
                 )
-            return SparseMatrix(sm=_csr.product(self._rows, other._rows, self._type_with(other)))
+            a, b = self._rows, other._rows
+            compute = functools.partial(_csr.product, a, b, self._type_with(other))
+            return SparseMatrix(sm=operate(compute, "@", a, b))
         other = without_column(other)
         require_vector(other, self.m, "the right side of '@'")
+        if must_record():
+            return multiply_vector(self._rows, other, in_type_of(other, self.dtype))
         vector, result = other, ndarray(in_type_of(other, self.dtype), self.n)
         if isinstance(other, Field):
             vector = ndarray(self.dtype, self.m)
@@ -164,7 +174,8 @@ class SparseMatrix:
 
     def transpose(self) -> "SparseMatrix":
         """A new matrix, with rows for columns."""
-        return SparseMatrix(sm=_csr.transposed(self._rows))
+        compute = functools.partial(_csr.transposed, self._rows)
+        return SparseMatrix(sm=operate(compute, "transpose", self._rows))
 
     def _find(self, key: Any) -> tuple[int, bool]:
         """Where an entry is or would be stored, and whether it is."""
@@ -193,6 +204,11 @@ class SparseMatrix:
     def __setitem__(self, key: tuple[int, int], value: float) -> None:
         """A new entry copies the matrix, so make many with a builder."""
         place, is_stored = self._find(key)
+        if has_gradient(self._rows) and on_tape():
+            raise NotDifferentiableError(
+                f"{user_location()}: a Tape cannot follow an entry that is set in a matrix that it "
+                "has built: give the builder that entry"
+            )
         starts, columns, values = self._on_host()
         if is_stored:
             self._rows.values[place] = values[place] = float(value)

@@ -1,0 +1,80 @@
+"""How linear algebra joins a Tape.
+
+Patterns, factors and iterations are hidden from it. It sees only plain kernels that compute the
+values again, and a few steps with a gradient of their own.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from taichi_like import _core
+from taichi_like._generic import refuse_derivatives
+from taichi_like._scope import active_observer
+from taichi_like.ad._forward import FwdMode
+
+_Result = TypeVar("_Result")
+
+
+def on_tape() -> bool:
+    """Whether a Tape would record a launch now."""
+    observer = active_observer()
+    return observer is not None and not isinstance(observer, FwdMode)
+
+
+def must_record() -> bool:
+    """The same, but it raises in forward mode."""
+    if on_tape():
+        return True
+    refuse_derivatives()
+    return False
+
+
+def _without_observer(action: Callable[[], _Result]) -> _Result:
+    observer = _core.launch_observer()
+    _core.observe_launches(None)
+    try:
+        return action()
+    finally:
+        _core.observe_launches(observer)
+
+
+def unobserved(action: Callable[[], _Result]) -> _Result:
+    """Inside a step, runs what writes only private memory."""
+    return getattr(_core, "call_unobserved", _without_observer)(action)
+
+
+class Step:
+    """What a Tape records as one call. It may run `_forward` again."""
+
+    _is_constant = False
+
+    def _forward(self) -> None:
+        raise NotImplementedError
+
+    def grad(self) -> None:
+        """Moves gradients from what the step wrote to what it read."""
+
+    def __call__(self) -> None:
+        self._forward()
+
+    def record(self) -> None:
+        """Runs the step on the open Tape."""
+        active_observer()._run_as_one(self, ())
+
+
+class _Hidden(Step):
+    _is_constant = True
+
+    def __init__(self, action: Callable[[], Any]) -> None:
+        self.pending, self.results = [action], list[Any]()
+
+    def _forward(self) -> None:
+        if self.pending:
+            self.results.append(unobserved(self.pending.pop()))
+
+
+def hidden(action: Callable[[], _Result]) -> _Result:
+    """Runs an action once, and gives its result, which the open Tape takes for a constant."""
+    step = _Hidden(action)
+    step.record()
+    return step.results.pop()
