@@ -363,3 +363,45 @@ def test_a_tensor_on_another_gpu_than_torchs_current_one(arch):
     x = torch.ones(3, device="cuda:1")
     double(x)
     assert x.tolist() == [2] * 3 and torch.cuda.current_device() == 0
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_wrapped_kernel_is_part_of_a_compiled_graph(arch, dynamic):
+    gain = 2.0
+
+    @ti.kernel
+    def wave(x: ti.types.ndarray(), n: int, y: ti.types.ndarray(), sums: ti.types.ndarray()):
+        for i in x:
+            y[i] = gain * ti.sin(x[i]) * n
+            sums[i // 2] += x[i] ** 2
+
+    function = ti.ad.torch_function(wave, y="x", sums=lambda x, n: (x.shape[0] // 2,))
+
+    @torch.compile(backend="aot_eager", fullgraph=True, dynamic=dynamic)
+    def model(x):
+        y, sums = function.apply(3 * x, x.shape[0])
+        return y.sum() + sums.sum()
+
+    for n in (4, 6):
+        x = torch.linspace(0, 1, n, requires_grad=True)
+        expected = (gain * n * torch.sin(3 * x)).sum() + 9 * (x**2).sum()
+        loss = model(x)
+        gain += 1  # the adjoint takes the value that the kernel saw
+        torch.testing.assert_close(loss, expected)
+        torch.testing.assert_close(*(torch.autograd.grad(z, x) for z in (loss, expected)))
+
+
+def test_a_compiled_model_steps_out_of_its_graph_for_a_field(arch):
+    weights = ti.field(float, 3)
+    weights.fill(2)
+
+    @ti.kernel
+    def weigh(x: ti.types.ndarray(), by: ti.template(), y: ti.types.ndarray()):
+        for i in x:
+            y[i] = by[i] * x[i] ** 2
+
+    function = ti.ad.torch_function(weigh, y="x")
+    model = torch.compile(lambda x: function.apply(x + 1, weights).sum(), backend="aot_eager")
+    x = torch.arange(3.0, requires_grad=True)
+    model(x).backward()
+    assert x.grad.tolist() == [4, 8, 12]
