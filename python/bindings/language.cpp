@@ -211,7 +211,7 @@ void bind_func_derivatives(py::module_& module) {
         [&](const std::vector<Value>& held) { return to_value(forward(held)); },
         [&](const Value& seed) { return each(backward(seed), to_value); }, what);
   });
-  module.def("detached", in_kernel(detail::detached));
+  module.def("detached", [](const Value& value) { return detached(current_builder(), value); });
   module.def("with_constant_writes",
              [](py::handle body) { with_constant_writes(current_builder(), [&] { body(); }); });
 }

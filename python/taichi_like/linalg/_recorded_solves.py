@@ -246,7 +246,7 @@ class OperatorSolve:
         if _norm(change) > self._rounding * _norm(self._expected):
             raise NotDifferentiableError(
                 f"{self._where}: the operator of this {self._solver} has changed since the solve: "
-                "keep what it reads in fields, and leave its Python values alone until the Tape ends"
+                "keep what it reads in fields, and its Python values fixed until the Tape ends"
             )
 
     def _checked_transpose(self) -> _Transposed:
