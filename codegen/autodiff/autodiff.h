@@ -25,11 +25,15 @@ class NotDifferentiable : public CompileError {
   using CompileError::CompileError;
 };
 
+struct AdjointOptions {
+  std::function<void(std::string_view)> warn;  // where the kernel plainly overwrites what it read
+  bool is_differentiable = false;              // by forward mode, which costs more code
+};
+
 // Moves gradients from what the kernel wrote to what it read. It writes none of the kernel's own
-// buffers, and expects them to hold what they held when the kernel read them. `warn` is told where
-// the kernel itself plainly breaks that rule.
+// buffers, and expects them to hold what they held when the kernel read them.
 ir::Module reverse_mode(const ir::Module& module, BufferPairs gradients,
-                        const std::function<void(std::string_view)>& warn = {});
+                        const AdjointOptions& options = {});
 
 // An atomic minimum or maximum of floats. An adjoint finds its winner by computing the values again
 // and comparing them with the result, so both must round alike.

@@ -3,15 +3,13 @@
 #include "codegen/autodiff/jacobian.h"
 
 #include <algorithm>
-#include <limits>
 #include <set>
 #include <utility>
 
 #include "codegen/autodiff/activity.h"
+#include "codegen/autodiff/mark_keeper.h"
 #include "codegen/autodiff/marks.h"
 #include "codegen/autodiff/rules.h"
-#include "codegen/ir/real.h"
-#include "codegen/ir/rewriter.h"
 
 namespace taichi_like::codegen {
 namespace {
@@ -25,31 +23,17 @@ BufferPairs pairs_of(const Excerpt& excerpt) {
   return pairs;
 }
 
-// Zero times an infinite slope is zero. A test of the factor alone would lose the factor's own
-// derivative wherever it passes through zero, as log(J) does in a body at rest.
-Real times_slope(Real factor, Real slope) {
-  const Real is_finite = abs(slope) < std::numeric_limits<double>::infinity();
-  const Real counts = is_finite.apply(Op::Or, factor.apply(Op::Ne, factor.like(0)));
-  return factor * where(counts, slope, slope.like(0));
-}
-
-bool can_be_steep(Op op) {
-  return op == Op::Div || op == Op::Sqrt || op == Op::Rsqrt ||
-         (is_library_call(op) && op != Op::Sin && op != Op::Cos);
-}
-
 // Copies an excerpt to the end of the kernel, whose builder it borrows.
-class Splice : public Rewriter {
+class Splice : public MarkKeeper {
  public:
   Splice(Builder& kernel, const Excerpt& excerpt, const Activity& activity, Ids inputs)
-      : Rewriter(excerpt.module),
+      : MarkKeeper(excerpt.module),
         active(activity),
         width(inputs.size()),
         kernel_(kernel),
         excerpt_(excerpt),
         inputs_(inputs),
-        location_(kernel.location()),
-        released_(in.size(), kNoId) {
+        location_(kernel.location()) {
     std::swap(out, kernel_);
     for (Id id = 0; id < in.size(); ++id) {
       if (in.op(id) == Op::Param && in[id].ref >= excerpt.first_param)
@@ -65,7 +49,7 @@ class Splice : public Rewriter {
 
  protected:
   void rewrite(Id id) override {
-    if (is_pure(in.op(id))) return rewrite_pure(id);
+    if (is_pure(in.op(id))) return copy_with_marks(id, active(id));
     if (in.op(id) == Op::Store) {
       outputs = in.access(id).values;
     } else if (in.op(id) == Op::Load && in[id].ref == excerpt_.inputs) {
@@ -83,20 +67,6 @@ class Splice : public Rewriter {
     return active(in.operand(id, k)) && has_partial(in.op(id), k);
   }
 
-  // `seed` times the derivative of a pure instruction by operand k.
-  Id times_derivative(Id id, std::size_t k, Id seed) {
-    const Op op = in.op(id);
-    const Values operands = op == Op::Tangent ? map(in.operands(id)) : released(in.operands(id));
-    if (!can_be_steep(op)) return times_partial(out, op, operands, released(id), k, seed);
-    const Real first{&out, operands.front()};
-    const Real last{&out, operands.back()};
-    const Real slope =
-        op == Op::Pow && k == 0
-            ? times_slope(last, first.apply(Op::Pow, last + -1))
-            : Real{&out, times_partial(out, op, operands, released(id), k, first.like(1).id)};
-    return times_slope({&out, seed}, slope).id;
-  }
-
   Id or_zero(Id derivative, Id value) {
     return derivative == kNoId ? out.integer(in.type(value), 0) : derivative;
   }
@@ -107,39 +77,10 @@ class Splice : public Rewriter {
   Ids outputs;
 
  private:
-  // The value as a coefficient of a derivative sees it: with nothing held.
-  Id released(Id id) { return released_[id] == kNoId ? map(id) : released_[id]; }
-  Values released(Ids ids) {
-    Values all;
-    for (const Id id : ids) all.push_back(released(id));
-    return all;
-  }
-
-  void rewrite_pure(Id id) {
-    const Ids operands = in.operands(id);
-    const Values plain = map(operands);
-    if (in.op(id) == Op::Tangent) {
-      bind(id, out.tangent(plain[active(id) ? 1 : 0], plain[1], plain[2]));
-      if (is_held(in, id)) released_[id] = released(operands[0]);
-      return;
-    }
-    if (const Values free = released(operands); free != plain) {
-      copy_with(id, free);
-      released_[id] = map(id);
-    }
-    copy_with(id, plain);
-  }
-
-  void copy_with(Id id, Ids operands) {
-    for (std::size_t k = 0; k < operands.size(); ++k) bind(in.operand(id, k), operands[k]);
-    copy(id);
-  }
-
   Builder& kernel_;
   const Excerpt& excerpt_;
   Ids inputs_;
   Location location_;
-  Values released_;
 };
 
 class Backward : public Splice {

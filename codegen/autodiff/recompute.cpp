@@ -53,7 +53,7 @@ class DropUnreadScratch : public Rewriter {
 }  // namespace
 
 Recompute::Recompute(const Module& module, const BufferPairs& gradients)
-    : Rewriter(module), active(module, gradients), in_parallel_(module.size()) {
+    : MarkKeeper(module), active(module, gradients), in_parallel_(module.size()) {
   out.signature().results.clear();
   // A read out of range is zero, so its adjoint is a write that has nowhere to go.
   for (const BufferId id : gradients) {
@@ -87,6 +87,7 @@ void Recompute::rewrite(Id id) {
   const Op op = in.op(id);
   if (is_access(op)) return rewrite_access(id);
   if (op == Op::Random) return bind_lost(id, kRandom);
+  if (is_differentiable && is_pure(op) && op != Op::Poison) return copy_with_marks(id, active(id));
   if (op == Op::Tangent) return bind(id, map(in.operand(id, active(id) ? 1 : 0)));
   if (op == Op::Poison) return bind(id, map(in.operand(id, 1)));
   if (op != Op::Report && op != Op::Check) copy(id);

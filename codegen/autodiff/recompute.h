@@ -8,17 +8,19 @@
 
 #include "codegen/autodiff/activity.h"
 #include "codegen/autodiff/checkpoints.h"
-#include "codegen/ir/rewriter.h"
+#include "codegen/autodiff/mark_keeper.h"
 
 namespace taichi_like::codegen {
 
-class Recompute : public ir::Rewriter {
+class Recompute : public MarkKeeper {
  public:
   Recompute(const ir::Module& module, const BufferPairs& gradients);
 
   // Drops what the adjoint does not use. Throws NotDifferentiable if it uses a value that cannot be
   // had again.
   ir::Module tidy(ir::Module adjoint) const;
+
+  bool is_differentiable = false;  // forward mode will take the adjoint
 
  protected:
   struct Tape {

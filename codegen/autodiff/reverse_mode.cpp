@@ -95,7 +95,8 @@ class ReverseMode : public Recompute {
     const Values values = map(operands);
     for (std::size_t k = 0; k < operands.size(); ++k) {
       if (!active(operands[k]) || !has_partial(in.op(id), k)) continue;
-      const Id share = times_partial(out, in.op(id), values, map(id), k, seed);
+      const Id share = is_differentiable ? times_derivative(id, k, seed)
+                                         : times_partial(out, in.op(id), values, map(id), k, seed);
       add_to(operands[k], out.cast(in.type(operands[k]), share));
     }
   }
@@ -325,8 +326,7 @@ std::vector<BufferId> extremum_targets(const Module& module) {
   return {targets.begin(), targets.end()};
 }
 
-Module reverse_mode(const Module& module, BufferPairs gradients,
-                    const std::function<void(std::string_view)>& warn) {
+Module reverse_mode(const Module& module, BufferPairs gradients, const AdjointOptions& options) {
   if (!has_any_pair(gradients)) {
     Module empty{module.signature};
     empty.signature.results.clear();
@@ -341,8 +341,9 @@ Module reverse_mode(const Module& module, BufferPairs gradients,
     if (gradients[target] != kNoBuffer) primal.signature.fast_math = false;
   }
   ReverseMode pass(primal, gradients, std::move(cleared));
+  pass.is_differentiable = options.is_differentiable;
   Module adjoint = pass.tidy(pass.run());
-  if (warn) std::ranges::for_each(find_overwrites(primal, adjoint), warn);
+  if (options.warn) std::ranges::for_each(find_overwrites(primal, adjoint), options.warn);
   return adjoint;
 }
 

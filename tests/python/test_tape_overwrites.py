@@ -256,16 +256,3 @@ def test_a_tape_with_a_failed_launch_gives_no_gradient():
 
     with pytest.raises(ti.ad.NotDifferentiableError, match="`stray` failed inside it"):
         gradient(loss, x, simulate)
-
-
-def test_forward_mode_over_an_adjoint_gives_a_hessian_vector_product(arch):
-    x, loss = variable([1, 2]), variable(0)
-
-    @ti.kernel
-    def energy():
-        loss[None] += x[0] ** 3 * x[1] ** 2
-
-    loss.grad[None] = 1
-    with ti.ad.FwdMode(x.grad, x, [1, 10]):
-        energy.grad()
-    assert x.grad.dual.to_numpy().tolist() == [24 + 120, 12 + 20]

@@ -66,7 +66,8 @@ std::shared_ptr<Kernel> DerivedKernels::bind(ir::Module module,
 }
 
 ir::Module DerivedKernels::source_for(const Recipe& recipe) const {
-  const ir::Module& own = kernel_.module();
+  const bool is_second_order = recipe.kind == Derivative::kDual && differentiable_form_;
+  const ir::Module own = is_second_order ? differentiable_form_() : kernel_.module();
   const bool draws =
       std::ranges::count(own.instructions, ir::Op::Random, &ir::Instruction::op) != 0;
   ir::Module module = recipe.redraws && draws ? codegen::lower_random(own) : own;
@@ -144,12 +145,19 @@ Derived DerivedKernels::make(const Recipe& recipe,
   }
   if (!is_logged.empty()) module = codegen::LoadLog(module, is_logged).reader;
   pairs.resize(module.signature.buffers.size(), codegen::kNoBuffer);
-  std::function<void(std::string_view)> warn;
-  if (!recipe.is_taped) warn = [&](std::string_view text) { kernel_.context().warn(text); };
-  module = recipe.kind == Derivative::kGradient ? codegen::reverse_mode(module, pairs, warn)
-                                                : codegen::forward_mode(module, pairs);
-  module.signature.name += suffix_of(recipe.kind);
-  made.kernel = bind(std::move(module), std::move(fields));
+  const bool is_by_hand = recipe.kind == Derivative::kGradient && !recipe.is_taped;
+  codegen::AdjointOptions options;
+  if (is_by_hand) options.warn = [&](std::string_view text) { kernel_.context().warn(text); };
+  ir::Module derived = recipe.kind == Derivative::kGradient
+                           ? codegen::reverse_mode(module, pairs, options)
+                           : codegen::forward_mode(module, pairs);
+  derived.signature.name += suffix_of(recipe.kind);
+  made.kernel = bind(std::move(derived), std::move(fields));
+  if (is_by_hand) {
+    made.kernel->derived().differentiable_form_ = [module = std::move(module), pairs] {
+      return codegen::reverse_mode(module, pairs, {.warn = {}, .is_differentiable = true});
+    };
+  }
   return made;
 }
 

@@ -1,6 +1,7 @@
 // What differentiation makes of one kernel, each on first use.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -75,7 +76,8 @@ class DerivedKernels {
   std::map<std::pair<Recipe, std::vector<bool>>, Entry> entries_;
   std::shared_ptr<Kernel> repeatable_;
   std::shared_ptr<Kernel> silent_;
-  bool ran_unrepeatably_ = false;  // the last time
+  std::function<ir::Module()> differentiable_form_;  // of an adjoint, for forward mode
+  bool ran_unrepeatably_ = false;                    // the last time
 };
 
 }  // namespace taichi_like::detail
