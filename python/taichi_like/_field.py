@@ -155,6 +155,9 @@ class Field(Dense, Indexable, Placeable):
                 self._context, self.dtype._code, self._element, lowest, shares_memory
             )
         node._root._fields.add(self)
+        if self.dtype._is_float and not self._is_derivative:
+            for waiting in node._root._underived.values():
+                waiting[self.snode._serial] = self
         _placed.add(self)
         if primal := self._primal and self._primal():
             primal._attach_derivatives()

@@ -237,13 +237,18 @@ class SNode:
 
     def lazy_grad(self) -> None:
         """Places `.grad` for each float field below this node, with the field's own blocks."""
-        for field in self._fields_below():
-            field._put_derivative("grad")
+        self._put_derivatives("grad")
 
     def lazy_dual(self) -> None:
         """Places `.dual` for each float field below this node, with the field's own blocks."""
-        for field in self._fields_below():
-            field._put_derivative("dual")
+        self._put_derivatives("dual")
+
+    def _put_derivatives(self, name: str) -> None:
+        waiting = self._root._underived[name]
+        for serial, field in list(waiting.items()):
+            if self in field.snode._path():
+                field._put_derivative(name)
+                del waiting[serial]
 
     def deactivate_all(self) -> None:
         """Deactivates every sparse cell of this node and below it. Dense cells stay as they are."""
@@ -285,6 +290,10 @@ class _Root(SNode):
     def __init__(self) -> None:
         super().__init__(None, "root")
         self._fields: weakref.WeakSet[Any] = weakref.WeakSet()
+        # The float fields that lazy_grad and lazy_dual have yet to visit, by their places' serials.
+        self._underived: dict[str, weakref.WeakValueDictionary[int, Any]] = {
+            name: weakref.WeakValueDictionary() for name in ("grad", "dual")
+        }
         self._is_finalized = False
 
 
