@@ -33,6 +33,23 @@ bool stays_or_walks(const Module& m, const Variance& along, Id id) {
          along.is_uniform(access.component);
 }
 
+// A thread's own update of one scalar after another, which is a plain load and store.
+bool updates_along_row(const Module& m, Id loop, const Variance& along, Id atomic) {
+  const Access access = m.access(atomic);
+  if (m[atomic].strategy != Strategy::Private || access.indices.empty() ||
+      along.is_uniform(access.indices.back()) ||
+      !along.all_uniform(access.indices.first(access.indices.size() - 1))) {
+    return false;
+  }
+  const Range body = m.first_region(loop);
+  bool is_unconditional = false;
+  for (Id id = body.begin; id < body.end; id = m.next(id)) is_unconditional |= id == atomic;
+  for (Id id = body.begin; id < body.end; ++id) {
+    if (id != atomic && is_access(m.op(id)) && m[id].ref == access.buffer) return false;
+  }
+  return is_unconditional && stays_or_walks(m, along, atomic);
+}
+
 bool has_vector_instruction(const Module& m, Id id) {
   const Op op = m.op(id);
   return is_pure(op) && !is_library_call(op) && !divides_by_unknown_integer(m, id);
@@ -96,6 +113,7 @@ bool is_row_walk(const Module& m, Id loop) {
   for (Id id = loop + 1; id < m[loop].ref; ++id) {
     const Op op = m.op(id);
     if (op == Op::Load && written[m[id].ref] && reads_an_earlier_round(m, loop, id)) return false;
+    if (op == Op::Atomic && updates_along_row(m, loop, along, id)) continue;
     const bool is_plain = op == Op::Load || op == Op::Store
                               ? stays_or_walks(m, along, id)
                               : has_vector_instruction(m, id) || op == Op::If || op == Op::Check ||

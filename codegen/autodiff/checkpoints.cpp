@@ -13,8 +13,8 @@ namespace {
 
 constexpr int kDigitBits = 4;
 constexpr int kRadix = 1 << kDigitBits;
-// Every 16^6 iterations, the walk has no checkpoint left and runs again from the loop's start.
-constexpr int kLevels = 6;
+// Every 16^8 iterations, the walk has no checkpoint left and runs again from the loop's start.
+constexpr int kLevels = 8;
 constexpr int kSlots = (kLevels * kRadix) + 1;
 // promote_locals would turn a shorter tape into chains of selects.
 constexpr int kFewestSlots = 17;
@@ -43,17 +43,15 @@ Id Checkpoints::add(Id value, std::int64_t constant) {
 }
 
 Id Checkpoints::position_of(Id index) {
-  const Id position = out_.cast(Type::I32, out_.binary(Op::Sub, index, begin_));
-  if (holds_all_) return position;
-  return out_.binary(Op::And, position, out_.integer(Type::I32, (1 << (kLevels * kDigitBits)) - 1));
+  static_assert(kLevels * kDigitBits == 32, "a position wraps where the levels end");
+  return out_.cast(Type::I32, out_.binary(Op::Sub, index, begin_));
 }
 
 // The number of zero digits at the position's end.
 Id Checkpoints::level_of(Id position) {
   const Id lowest_bit = out_.binary(Op::And, position, out_.unary(Op::Neg, position));
   const Id zero_bits = out_.unary(Op::PopCount, add(lowest_bit, -1));
-  const Id zero_digits = out_.binary(Op::Div, zero_bits, out_.integer(Type::I32, kDigitBits));
-  return out_.binary(Op::Min, zero_digits, out_.integer(Type::I32, kLevels));
+  return out_.binary(Op::Div, zero_bits, out_.integer(Type::I32, kDigitBits));
 }
 
 // A position takes the slot of its last digit that is not zero.

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <map>
 
+#include "codegen/analysis/operands.h"
 #include "codegen/analysis/values.h"
 #include "codegen/ir/rewriter.h"
 #include "codegen/passes/passes.h"
@@ -19,11 +20,20 @@ using namespace ir;
 // Each access at a run-time index costs a select for every entry.
 constexpr std::uint32_t kMaxIndexedEntries = 512;
 
-// Leaves only locals that promote_locals can turn into values.
+constexpr std::int64_t kMaxUnrolledTrips = 256;
+constexpr std::int64_t kMaxUnrolledSize = 4000;
+
+bool uses_local(Op op) { return op == Op::Get || op == Op::Set || op == Op::Update; }
+
+Id clamped_index(Builder& out, Id index, std::uint32_t count) {
+  const Id last = out.integer(Type::U32, count - 1);
+  return out.cast(Type::I32, out.binary(Op::Min, out.cast(Type::U32, index), last));
+}
+
+// Moves the locals that a parallel loop writes to scratch memory, while that loop runs.
 class IsolateLocals : public Rewriter {
  public:
-  explicit IsolateLocals(const Module& module)
-      : Rewriter(module), in_memory_(locals_in_memory(module)) {}
+  using Rewriter::Rewriter;
 
  private:
   Id number(std::uint32_t k) { return out.integer(Type::I32, k); }
@@ -31,12 +41,8 @@ class IsolateLocals : public Rewriter {
   void rewrite(Id id) override {
     const Op op = in.op(id);
     if (op == Op::Parallel) return rewrite_parallel(id);
-    if (op != Op::Get && op != Op::Set && op != Op::Update) return copy(id);
-    const Id local = in.operand(id, 0);
-    if (const auto shared = shared_.find(local); shared != shared_.end()) {
-      return access_scratch(id, shared->second);
-    }
-    in_memory_[local] && !in.constant(in.operand(id, 1)) ? access_each_entry(id) : copy(id);
+    const auto shared = uses_local(op) ? shared_.find(in.operand(id, 0)) : shared_.end();
+    shared == shared_.end() ? copy(id) : access_scratch(id, shared->second);
   }
 
   void rewrite_parallel(Id loop) {
@@ -59,30 +65,81 @@ class IsolateLocals : public Rewriter {
     shared_.clear();
   }
 
-  Id clamped_index(Id access) {
-    const Id wanted = out.cast(Type::U32, map(in.operand(access, 1)));
-    const Id last = out.integer(Type::U32, in[in.operand(access, 0)].count - 1);
-    return out.cast(Type::I32, out.binary(Op::Min, wanted, last));
-  }
-
   void access_scratch(Id id, BufferId buffer) {
-    const Id index = clamped_index(id);
+    const Id index = clamped_index(out, map(in.operand(id, 1)), in[in.operand(id, 0)].count);
     if (in.op(id) == Op::Get) return bind(id, out.load(buffer, {}, index, 1).front());
     const Values value{map(in.operand(id, 2))};
     if (in.op(id) == Op::Set) return out.store(buffer, {}, index, value);
     bind(id, out.atomic(in[id].combine, buffer, {}, index, value).front());
   }
 
+  std::map<Id, BufferId> shared_;  // inside a parallel loop
+};
+
+// Gives constant indices to the locals that promote_locals has left in memory. An innermost loop
+// that walks along one is unrolled, since selects would make its time quadratic.
+class FixIndices : public Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+ private:
+  Id number(std::uint32_t k) { return out.integer(Type::I32, k); }
+
+  void rewrite(Id id) override {
+    if (in.op(id) == Op::For && walks_a_local(id)) return unroll(id);
+    uses_local(in.op(id)) && !in.constant(in.operand(id, 1)) ? access_each_entry(id) : copy(id);
+  }
+
+  bool walks_a_local(Id loop) const {
+    const std::int64_t trips = constant_trips(in, loop).value_or(kMaxUnrolledTrips + 1);
+    if (in.rank(loop) != 1 || trips > kMaxUnrolledTrips ||
+        trips * (in[loop].ref - loop) > kMaxUnrolledSize || has_op(in, loop, Op::For) ||
+        has_op(in, loop, Op::While) || has_op(in, loop, Op::Parallel)) {
+      return false;
+    }
+    const auto is_arithmetic = [&](Id id) { return is_pure(in.op(id)); };
+    const auto folds = [&](Id id) {
+      return id == Module::argument(loop, 0) || in.op(id) == Op::Const ||
+             (is_arithmetic(id) && !is_ambient(in.op(id)));
+    };
+    for (Id id = loop + 1; id < in[loop].ref; ++id) {
+      if (uses_local(in.op(id)) && !in.constant(in.operand(id, 1)) &&
+          std::ranges::all_of(with_operands(in, in.operand(id, 1), is_arithmetic), folds)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  void unroll(Id loop) {
+    const Id begin = map(in.operand(loop, 0));
+    Values carried = map(in.inits(loop));
+    for (std::int64_t round = 0; round < constant_trips(in, loop); ++round) {
+      bind(Module::argument(loop, 0),
+           out.binary(Op::Add, begin, out.integer(out.type(begin), round)));
+      for (std::size_t k = 0; k < carried.size(); ++k)
+        bind(Module::argument(loop, k + 1), carried[k]);
+      carried = rewrite_region(in.first_region(loop));
+    }
+    bind_results(loop, carried);
+  }
+
   void access_each_entry(Id id) {
     const std::uint32_t count = in[in.operand(id, 0)].count;
+    const Id local = map(in.operand(id, 0));
+    const Id index = clamped_index(out, map(in.operand(id, 1)), count);
+    if (out.module().constant(index)) {
+      if (in.op(id) == Op::Get) return bind(id, out.get(local, index));
+      const Id value = map(in.operand(id, 2));
+      if (in.op(id) == Op::Set) return out.set(local, index, value);
+      return bind(id, out.update(in[id].combine, local, index, value));
+    }
     if (count > kMaxIndexedEntries) {
       refuse_derivative(in.signature, in[id].location,
                         fmt::format("it indexes a local of more than {} entries at run time. Keep "
                                     "the table in a field.",
                                     kMaxIndexedEntries));
     }
-    const Id local = map(in.operand(id, 0));
-    const Id index = clamped_index(id);
     const auto choose = [&](std::uint32_t k, Id chosen, Id other) {
       return out.select(out.binary(Op::Eq, index, number(k)), chosen, other);
     };
@@ -96,9 +153,6 @@ class IsolateLocals : public Rewriter {
       out.set(local, number(k), choose(k, value, out.get(local, number(k))));
     }
   }
-
-  std::vector<bool> in_memory_;
-  std::map<Id, BufferId> shared_;  // inside a parallel loop
 };
 
 // An opcode that is added to the IR is refused until it is listed here, with rules in both modes.
@@ -118,6 +172,8 @@ Module normalise_for_derivatives(const Module& module) {
   const Module without_exits = lower_exits(module);
   // Cheap ifs stay: a side that is not taken may have no finite derivative.
   Module m = drop_dead_code(promote_locals(IsolateLocals(without_exits).run()));
+  if (std::ranges::count(m.instructions, Op::Local, &Instruction::op) != 0)
+    m = drop_dead_code(promote_locals(FixIndices(m).run()));
   for (const Instruction& at : m.instructions) {
     if (is_access(at.op) && m.buffer(at.ref).kind == BufferKind::Shared) {
       refuse_derivative(m.signature, at.location,

@@ -5,9 +5,11 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <utility>
 
 #include "codegen/analysis/operands.h"
+#include "codegen/analysis/warps.h"
 #include "codegen/ir/fold.h"
 #include "codegen/llvm/arithmetic.h"
 #include "codegen/llvm/gpu_block.h"
@@ -67,6 +69,11 @@ Value* shuffle_down(llvm::IRBuilder<>& b, Value* value, int distance) {
 }
 
 }  // namespace
+
+Atomics::Atomics(Emission& e, BlockTables& tables) : e_(e), tables_(tables) {
+  if (e.unit.target.gpu && e.lanes.width() == 1 && e.task.loop != kNoId)
+    warp_sums_ = find_warp_sums(e.m, e.task.loop, e.unit.uses);
+}
 
 Value* Atomics::identity(Id id) const {
   const Type type = e_.m.type(id);
@@ -196,6 +203,20 @@ Value* Atomics::update(Id id, Value* address, Value* value) const {
   return e_.tag(b.CreateAtomicRMW(operation, address, value, {}, ordering(e_), scope(e_)), at.ref);
 }
 
+// All lanes hit one row. Combining neighbours sums every column at once, with no vector half used.
+void Atomics::update_one_row(Id id, const Place& place) const {
+  ValueList columns = place.operands(false);
+  for (Value*& column : columns)
+    column = e_.lanes.choose(e_.mask, column, e_.lanes.splat(identity(id)));
+  Value* row = concatenate(e_.b, columns);
+  for (int length = length_of(row) / 2; length >= place.count(); length /= 2) {
+    Value* evens = permute(e_.b, row, length, [](int k) { return 2 * k; });
+    row = combine(id, evens, permute(e_.b, row, length, [](int k) { return (2 * k) + 1; }));
+  }
+  Value* address = place.address();
+  place.store_row(address, combine(id, place.load_row(address, place.count()), row));
+}
+
 // Lanes may hit the same row, so each adds its own in turn. A dead lane adds nothing to a live row.
 void Atomics::update_rows(Id id, const Place& place) const {
   ValueList columns = place.operands(false);
@@ -228,6 +249,14 @@ ValueList Atomics::apply(Id id, const Place& place) {
   const bool blind = !e_.unit.uses.any_result_used(id);
   const bool is_private = e_.m[id].strategy == Strategy::Private;
   if (blind && add_as_vectors(e_, id, place)) return {};
+  const bool adds_rows = blind && is_private && e_.lanes.width() > 1 && place.count() >= kRow;
+  if (adds_rows && place.is_uniform()) {
+    for (int first = 0, length = 0; first < place.count(); first += length) {
+      length = static_cast<int>(std::bit_floor(static_cast<unsigned>(place.count() - first)));
+      update_one_row(id, place.part(first, length));
+    }
+    return {};
+  }
   if (e_.lanes.width() == 1 || (blind && place.is_uniform())) {
     ValueList values = place.operands(false);
     for (int k = 0; k < place.count(); ++k) {
@@ -237,7 +266,7 @@ ValueList Atomics::apply(Id id, const Place& place) {
     }
     return values;
   }
-  if (is_private && place.lanes_are_apart()) {
+  if (is_private && place.lanes_are_apart() && !(adds_rows && place.count() > kRow)) {
     const ValueList olds = place.load();
     ValueList values = place.operands(false);
     for (std::size_t k = 0; k < values.size(); ++k) values[k] = combine(id, olds[k], values[k]);
@@ -251,7 +280,42 @@ ValueList Atomics::apply(Id id, const Place& place) {
   return {};
 }
 
-void Atomics::emit(Id id) {
+// Threads need not run in lockstep, so only a test can tell that they are all here with one offset.
+void Atomics::emit_for_warp(Id id) {
+  llvm::IRBuilder<>& b = e_.b;
+  const Access access = e_.m.access(id);
+  Value* offset = e_.scalar(access.indices.front());
+  Value* everyone = b.getInt32(~0U);
+  const auto agree = [&] {
+    Value* same = b.CreateICmpEQ(offset, shuffle_down(b, offset, 1));
+    return ValueList{b.CreateIntrinsic(llvm::Intrinsic::nvvm_vote_all_sync, {}, {everyone, same})};
+  };
+  Value* present = b.CreateIntrinsic(llvm::Intrinsic::nvvm_activemask, {});
+  Value* together = branch(b, b.CreateICmpEQ(present, everyone), agree, [&] {
+                      return ValueList{b.getFalse()};
+                    }).front();
+  const auto as_one = [&] {
+    ValueList totals;
+    for (const Id value : access.values) totals.push_back(across_warp(id, e_.scalar(value)));
+    when(b, b.CreateIsNull(b.CreateURem(thread_in_block(b), b.getInt32(kWarpSize))), [&] {
+      if (e_.m[id].strategy == Strategy::Block) return tables_.add(id, offset, totals);
+      for (const Place& place : Place::of(e_, id)) {
+        for (int k = 0; k < place.count(); ++k)
+          update(id, place.part(k, 1).address(), totals[place.first() + k]);
+      }
+    });
+    return ValueList{};
+  };
+  branch(b, together, as_one, [&] {
+    emit_for_thread(id);
+    return ValueList{};
+  });
+}
+
+void Atomics::emit(Id id) { warp_sums_.contains(id) ? emit_for_warp(id) : emit_for_thread(id); }
+
+void Atomics::emit_for_thread(Id id) {
+  if (e_.m[id].strategy == Strategy::Block) return tables_.add(id);
   ValueList olds;
   for (const Place& place : Place::of(e_, id)) {
     e_.m[id].strategy == Strategy::Register ? accumulate(id, place) : olds.append(apply(id, place));

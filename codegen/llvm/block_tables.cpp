@@ -34,24 +34,29 @@ void BlockTables::add_at(BufferId table, Value* first, Value* offset, Value* val
                     llvm::AtomicOrdering::Monotonic, b.getContext().getOrInsertSyncScopeID(scope));
 }
 
+void BlockTables::add(Id atomic, Value* offset, const ValueList& values) {
+  const Access access = e_.m.access(atomic);
+  const Buffer& table = e_.m.buffer(access.buffer);
+  for (std::uint32_t k = 0; k < access.count; ++k) {
+    Value* distance =
+        llvm::ConstantInt::getSigned(offset->getType(), e_.m.integer(access.component).value_or(0) +
+                                                            (k * table.component_stride));
+    add_at(access.buffer, copies_.at(access.buffer), e_.b.CreateAdd(offset, distance), values[k]);
+  }
+}
+
 void BlockTables::add(Id atomic) {
   llvm::IRBuilder<>& b = e_.b;
   const Access access = e_.m.access(atomic);
-  const Buffer& table = e_.m.buffer(access.buffer);
   const auto in_lane = [&](Value* vector, int lane) {
     return e_.lanes.width() == 1 ? vector : b.CreateExtractElement(vector, lane);
   };
   for (int lane = 0; lane < e_.lanes.width(); ++lane) {
-    Value* first = in_lane(e_.vector(access.indices.front()), lane);
-    for (std::uint32_t k = 0; k < access.count; ++k) {
-      const std::int64_t distance =
-          e_.m.integer(access.component).value_or(0) + (k * table.component_stride);
-      Value* offset = b.CreateAdd(first, llvm::ConstantInt::getSigned(first->getType(), distance));
-      when(b, e_.mask == nullptr ? b.getTrue() : in_lane(e_.mask, lane), [&] {
-        add_at(access.buffer, copies_.at(access.buffer), offset,
-               in_lane(e_.vector(access.values[k]), lane));
-      });
-    }
+    when(b, e_.mask == nullptr ? b.getTrue() : in_lane(e_.mask, lane), [&] {
+      ValueList values;
+      for (const Id value : access.values) values.push_back(in_lane(e_.vector(value), lane));
+      add(atomic, in_lane(e_.vector(access.indices.front()), lane), values);
+    });
   }
 }
 

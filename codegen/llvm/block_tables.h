@@ -13,6 +13,8 @@ class BlockTables {
   explicit BlockTables(Emission& e);
 
   void add(ir::Id atomic);
+  // The same for one lane, with this offset and these scalars.
+  void add(ir::Id atomic, Value* offset, const ValueList& values);
   // Adds the copies to their tables. The whole block must get here.
   void flush();
 

@@ -60,7 +60,7 @@ void RegionEmitter::emit_instruction(Id id) {
     case Op::While:  return emit_loop(e_, *this, id);
     case Op::Load:   return emit_load(e_, id);
     case Op::Store:  return warp_stores_.takes(id) ? warp_stores_.emit(id) : emit_store(e_, id);
-    case Op::Atomic: return e_.m[id].strategy == Strategy::Block ? tables_.add(id) : atomics_.emit(id);
+    case Op::Atomic: return atomics_.emit(id);
     case Op::Local:
     case Op::Get:
     case Op::Set:    return emit_local(e_, id);

@@ -13,7 +13,7 @@ namespace taichi_like::codegen {
 class RegionEmitter {
  public:
   explicit RegionEmitter(Emission& e)
-      : e_(e), atomics_(e), tables_(e), prefetcher_(e), warp_stores_(e), recursion_(e) {}
+      : e_(e), tables_(e), atomics_(e, tables_), prefetcher_(e), warp_stores_(e), recursion_(e) {}
 
   void emit(ir::Range range);
   // The same, but `choose` gets each instruction at any depth, with a function that emits it.
@@ -36,8 +36,8 @@ class RegionEmitter {
 
   Emission& e_;
   Chooser choose_;
-  Atomics atomics_;
   BlockTables tables_;
+  Atomics atomics_;
   Prefetcher prefetcher_;
   WarpStores warp_stores_;
   Recursion recursion_;

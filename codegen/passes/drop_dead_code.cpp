@@ -133,9 +133,16 @@ class DropDeadCode : public Rewriter {
   }
 
   void rewrite_loop(Id id) {
-    const Slots slots = live_slots(id);
+    Slots slots = live_slots(id);
     const std::size_t rank = in.rank(id);
     const Id carried = Module::argument(id, rank);
+    // The adjoint of a sum is carried round unchanged, which would hide that it is invariant.
+    std::erase_if(slots, [&](std::size_t k) {
+      if (in.op(id) != Op::For || in.operand(in[id].ref, k) != carried + k) return false;
+      bind(carried + k, map(in.inits(id)[k]));
+      bind(in.result(id, k), map(in.inits(id)[k]));
+      return true;
+    });
     const Values inits = pick(in.inits(id), slots, carried);
     const Id loop = in.op(id) == Op::While
                         ? out.begin_while(inits)

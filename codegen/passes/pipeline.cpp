@@ -7,6 +7,7 @@
 #include "codegen/assumptions.h"
 #include "codegen/ir/printer.h"
 #include "codegen/ir/verifier.h"
+#include "codegen/passes/additions.h"
 #include "codegen/passes/passes.h"
 #include "codegen/tuning.h"
 
@@ -42,7 +43,11 @@ ir::Module lower(ir::Module m, std::span<const ArrayTraits> arrays, const PassOp
   ir::verify(m);
   if (!arrays.empty()) m = bind_arrays(m, arrays);
   m = normalise(std::move(m), options.check_bounds);
-  m = fuse_loops(collapse_loops(unroll_loops(m, options)));
+  m = collapse_loops(unroll_loops(m, options));
+  // These move additions out of their ifs, so they rely on guard_accesses.
+  if (!options.check_bounds && has(m, ir::Op::Atomic))
+    m = gather_stencils(sink_additions(std::move(m)));
+  m = fuse_loops(m);
   if (options.canonical) m = order_canonically(drop_dead_code(m));
   m = order_axes(order_iterations(drop_dead_code(forward_memory(split_tasks(m))), assumptions));
 
@@ -60,6 +65,7 @@ ir::Module lower(ir::Module m, std::span<const ArrayTraits> arrays, const PassOp
 
   m = drop_dead_code(lower_layouts(flatten_loops(m)));
   if (options.vector_atomics && has(m, ir::Op::Atomic)) m = join_atomics(m);
+  if (!options.gpu && has(m, ir::Op::Atomic)) m = join_rows(std::move(m));
   ir::verify(m);
   return m;
 }

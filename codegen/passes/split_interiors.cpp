@@ -19,6 +19,8 @@ using namespace ir;
 // A second body doubles the time to compile. Masks cost less than gathers, so they repay less.
 constexpr Id kMaxBodyWithIndices = 3000;
 constexpr Id kMaxBodyWithTests = 80;
+// A body that is mostly short ifs on such tests, as a gathered stencil is, may be longer.
+constexpr Id kMaxLengthPerIf = 40;
 
 struct Span {
   std::int64_t lowest = std::numeric_limits<std::int32_t>::min();
@@ -38,8 +40,8 @@ class SplitInteriors : public Rewriter {
       Interior interior(in, loop);
       // Across short rows, every vector would meet an edge of the last axis.
       if (plan.flatten && interior.depends_on_row_ends()) continue;
-      if (interior.simplifies_index() ||
-          (interior.simplifies_test() && size <= kMaxBodyWithTests)) {
+      const Id most = std::max(kMaxBodyWithTests, kMaxLengthPerIf * settled_ifs(loop, interior));
+      if (interior.simplifies_index() || (interior.simplifies_test() && size <= most)) {
         interiors_.emplace(loop, std::move(interior));
       }
     }
@@ -48,6 +50,13 @@ class SplitInteriors : public Rewriter {
   bool has_work() const { return !interiors_.empty(); }
 
  private:
+  Id settled_ifs(Id loop, const Interior& interior) const {
+    Id count = 0;
+    for (Id id = loop; id < in[loop].ref; ++id)
+      count += in.op(id) == Op::If && interior.outcomes().contains(in.operand(id, 0)) ? 1 : 0;
+    return count;
+  }
+
   void rewrite(Id id) override {
     if (const auto found = interiors_.find(id); found != interiors_.end()) {
       return split(id, found->second);

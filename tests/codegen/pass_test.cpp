@@ -14,6 +14,7 @@
 #include "codegen/ir/parser.h"
 #include "codegen/ir/printer.h"
 #include "codegen/ir/verifier.h"
+#include "codegen/passes/additions.h"
 #include "codegen/passes/passes.h"
 
 namespace taichi_like::codegen {
@@ -70,6 +71,8 @@ const std::map<std::string, std::function<Module(const Module&)>>& passes() {
       {"drop_dead_code", drop_dead_code},
       {"unroll_loops", [](const Module& m) { return unroll_loops(m, {.gpu = true}); }},
       {"collapse_loops", collapse_loops},
+      {"sink_additions", sink_additions},
+      {"gather_stencils", gather_stencils},
       {"fuse_loops", fuse_loops},
       {"order_canonically", order_canonically},
       {"split_tasks", split_tasks},
@@ -84,7 +87,8 @@ const std::map<std::string, std::function<Module(const Module&)>>& passes() {
       {"split_interiors", split_interiors},
       {"flatten_loops", flatten_loops},
       {"lower_layouts", lower_layouts},
-      {"join_atomics", join_atomics}};
+      {"join_atomics", join_atomics},
+      {"join_rows", join_rows}};
   return kPasses;
 }
 

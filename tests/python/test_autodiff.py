@@ -39,7 +39,7 @@ def test_loops_of_every_length_around_the_tapes_blocks(arch):
 
 
 @pytest.mark.ti_archs("cpu")
-def test_a_loop_longer_than_all_the_checkpoints_reach(arch):
+def test_a_loop_whose_length_has_seven_digits(arch):
     trips = 2**24 + 40
     rate, loss = variable(1 + 1e-8), variable(0)
 
