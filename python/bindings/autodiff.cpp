@@ -66,13 +66,15 @@ void bind_differentiators(py::module_& module) {
       });
   module.def("call_unobserved", [](const py::function& action) {
     const detail::Unobserved unobserved;
-    action();
+    return action();
   });
 }
 
 }  // namespace
 
-py::handle launch_observer() { return observer; }
+py::handle launch_observer() {
+  return observer != nullptr && !detail::Unobserved::is_on() ? observer : nullptr;
+}
 
 std::shared_ptr<void> keep_from_any_thread(py::object object) {
   return {object.release().ptr(), [](void* kept) {
@@ -87,7 +89,8 @@ void bind_autodiff(py::module_& module) {
     Py_XDECREF(std::exchange(observer, next.is_none() ? nullptr : next.inc_ref().ptr()));
   });
   module.def("launch_observer", []() -> py::object {
-    return observer ? py::reinterpret_borrow<py::object>(observer) : py::none();
+    const py::handle found = launch_observer();
+    return found ? py::reinterpret_borrow<py::object>(found) : py::none();
   });
   module.def(
       "attach_derivative",

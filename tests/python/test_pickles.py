@@ -142,3 +142,17 @@ def test_what_cannot_be_pickled_says_why(arch):
     builder.finalize().destroy()
     with pytest.raises(ti.TaichiRuntimeError, match="destroyed"):
         pickle.dumps(x)
+
+
+def test_a_matrix_builder_keeps_its_triplets(arch, tmp_path):
+    @ti.kernel
+    def add(builder: ti.types.sparse_matrix_builder()):
+        builder[1, 0] += 3
+
+    first, loaded = (ti.linalg.SparseMatrixBuilder(2, 2, 4) for _ in range(2))
+    add(first)
+    ti.save(tmp_path / "run.npz", {"builder": first})
+    ti.load(tmp_path / "run.npz", {"builder": loaded})
+    for builder in (pickle.loads(pickle.dumps(first)), copy.deepcopy(first), loaded):
+        add(builder)
+        assert builder.build()[1, 0] == 6

@@ -219,6 +219,32 @@ def test_a_tape_can_repeat_its_solves(arch):
     assert chain.k.grad.to_numpy().all()
 
 
+@pytest.mark.parametrize("budget", [None, 0])
+def test_implicit_steps_overwrite_their_state(arch, budget):
+    chain = Chain()
+    operator = ti.linalg.LinearOperator(chain.apply)
+
+    @ti.kernel
+    def take(x: Array):
+        for i in x:
+            chain.b[i] = ti.sin(x[i]) + chain.f[i]
+
+    def simulate():
+        chain.load()
+        chain.x.fill(0)
+        for step in range(4):
+            ti.linalg.MatrixFreeCG(operator, chain.b, chain.x, tol=1e-12)
+            take(by_cg(chain.matrix(1 + step), chain.x))
+        chain.measure_field(chain.b)
+
+    chain.check(simulate)
+    expected, last = chain.k.grad.to_numpy(), chain.b.to_numpy()
+    with ti.ad.Tape(chain.loss, memory_GB=budget):
+        simulate()
+    np.testing.assert_allclose(chain.k.grad.to_numpy(), expected, atol=1e-8)
+    np.testing.assert_allclose(chain.b.to_numpy(), last, atol=1e-8)
+
+
 @pytest.mark.ti_init(default_fp=ti.f32)
 def test_gradients_in_f32(arch):
     chain = Chain()

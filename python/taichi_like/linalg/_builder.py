@@ -36,6 +36,8 @@ from taichi_like.linalg._recording import must_record, on_tape
 class SparseMatrixBuilder(_core.ArrayBase):
     """Room for `max_num_triplets` additions to a matrix, which kernels make with `+=` and `-=`."""
 
+    _saved_attributes = ("_triplets",)
+
     def __init__(
         self,
         num_rows: Any = None,
@@ -52,6 +54,13 @@ class SparseMatrixBuilder(_core.ArrayBase):
         self._table: EntryTable | None = None  # made under the first Tape
         self._build_number = 1  # of the next one
         super().__init__(self._triplets._storage)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        arguments = self.num_rows, self.num_cols, self.max_num_triplets, self.dtype
+        return type(self), arguments, {"triplets": self._triplets}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._triplets.copy_from(state["triplets"])
 
     def __getitem__(self, key: Any) -> NoReturn:
         raise TaichiTypeError(

@@ -8,6 +8,7 @@ the matrix's pattern in that table, and the matrix's gradient in the field's. Th
 from collections.abc import Callable
 from typing import Any
 
+from taichi_like import _core
 from taichi_like._dtypes import DataType, i32
 from taichi_like._errors import TaichiRuntimeError
 from taichi_like._field import field
@@ -15,7 +16,7 @@ from taichi_like._func import func
 from taichi_like._generic import GenericKernel, Grid, copy_list
 from taichi_like.linalg._csr import Csr
 from taichi_like.linalg._recorded_matrices import find, with_gradient
-from taichi_like.linalg._recording import Step, unobserved
+from taichi_like.linalg._recording import Step
 
 
 class EntryTable:
@@ -61,7 +62,7 @@ class Build(Step):
 
     def _forward(self) -> None:
         try:
-            assembled = unobserved(self._assemble)
+            assembled = _core.call_unobserved(self._assemble)
         finally:
             self._clear()
         if not self.matrices:

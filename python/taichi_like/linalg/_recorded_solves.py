@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from taichi_like import _core
 from taichi_like._compound import value_type
 from taichi_like._dtypes import f64
 from taichi_like._errors import NotDifferentiableError
@@ -26,7 +27,7 @@ from taichi_like._scope import user_location
 from taichi_like.ad._custom import no_grad
 from taichi_like.linalg._csr import Csr
 from taichi_like.linalg._recorded_matrices import has_gradient
-from taichi_like.linalg._recording import Step, hidden, unobserved
+from taichi_like.linalg._recording import Step, hidden
 
 # A solver of the system or, with True, of its transpose. It gives a new ndarray.
 Solve = Callable[[Ndarray, bool], Ndarray]
@@ -129,7 +130,7 @@ class _Correction(Step):
             self._first = now
             copy_out(self._x, self.result)
         else:
-            copy_out(unobserved(lambda: self._corrected(now)), self.result)
+            copy_out(_core.call_unobserved(lambda: self._corrected(now)), self.result)
 
     def _corrected(self, r: Ndarray) -> Ndarray:
         gain, corrected = _like(r), _like(self._x)

@@ -29,11 +29,6 @@ def must_record() -> bool:
     return False
 
 
-def unobserved(action: Callable[[], _Result]) -> _Result:
-    """Inside a step, runs what writes only private memory."""
-    return _core.call_unobserved(action)
-
-
 class Step:
     """What a Tape records as one call. It may run `_forward` again."""
 
@@ -61,7 +56,7 @@ class _Hidden(Step):
 
     def _forward(self) -> None:
         if self.pending:
-            self.results.append(unobserved(self.pending.pop()))
+            self.results.append(_core.call_unobserved(self.pending.pop()))
 
 
 def hidden(action: Callable[[], _Result]) -> _Result:

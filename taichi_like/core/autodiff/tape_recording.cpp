@@ -15,8 +15,8 @@ namespace taichi_like::detail {
 namespace {
 
 // More than this gains little: fresh pages cost about as much as running the steps again.
-constexpr std::size_t kUsualBudgetBytes = 192 * runtime::kMiB;
-constexpr std::size_t kUsualStatesInBudget = 96;
+constexpr std::size_t kUsualBudgetBytes = 224 * runtime::kMiB;
+constexpr std::size_t kUsualStatesInBudget = 112;
 constexpr std::size_t kMostChangedBoxes = 8;
 
 ByteRange bytes_of(const ir::Buffer& buffer, ArrayView view, BoxView box) {
@@ -349,14 +349,14 @@ void Tape::copy_foreign(const Call& call, const Boxes& boxes, Step& step,
 void Tape::end_step() {
   if (is_captured_) return;
   if (stride_ == 0) {
-    if (undo_bytes_ == 0 || undo_bytes_ <= budget() / 4) return;
+    if (undo_bytes_ == 0 || undo_bytes_ <= budget() / 6) return;
     stride_ = steps_.size();
     segments_.push_back({steps_.size()});
   }
   if (steps_.size() - segments_.back().first < stride_) return;
   std::size_t bytes = 0;
   for (const Segment& segment : segments_) bytes += segment.checkpoint.bytes();
-  if (bytes > budget() / 2) {
+  if (bytes > budget() / 3 * 2) {
     std::vector<Segment> merged;
     for (std::size_t k = 0; k < segments_.size(); ++k) {
       k % 2 == 0 ? merged.push_back(std::move(segments_[k]))

@@ -20,17 +20,19 @@ constexpr std::size_t kFewestCheckpoints = 4;
 constexpr std::size_t kStepsBetweenPolls = 64;
 constexpr std::int64_t kFirstLogLength = 1 << 16;
 
-// How many of `steps` to run before the next checkpoint, with `slots` of them to spare.
+// How many of `steps` to run before the next checkpoint, with `slots` of them to spare. Of the
+// binomial splits this is the latest, which leaves the longest runs of images.
 std::size_t binomial_split(std::size_t steps, std::size_t slots) {
   double with_fewer_runs = 1;  // the most steps that can be reversed with one run less of each
   double runs = 1;
-  const auto free = static_cast<double>(slots);
+  // Each step's images take a slot here, where the classical scheme needs none for the last.
+  const auto free = static_cast<double>(std::max<std::size_t>(slots, 2) - 1);
   while (with_fewer_runs * (free + runs) / runs < static_cast<double>(steps)) {
     with_fewer_runs *= (free + runs) / runs;
     ++runs;
   }
-  const double with_fewer_slots = with_fewer_runs * free / runs;
-  const double rest = static_cast<double>(steps) - with_fewer_slots;
+  const double with_fewer_of_both = with_fewer_runs * free / (free + runs - 1);
+  const double rest = static_cast<double>(steps) - with_fewer_of_both;
   return static_cast<std::size_t>(
       std::clamp(rest, 1.0, std::min(with_fewer_runs, static_cast<double>(steps - 1))));
 }
