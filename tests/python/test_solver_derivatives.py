@@ -238,6 +238,7 @@ def test_implicit_steps_overwrite_their_state(arch, budget):
         chain.measure_field(chain.b)
 
     chain.check(simulate)
+    simulate()
     expected, last = chain.k.grad.to_numpy(), chain.b.to_numpy()
     with ti.ad.Tape(chain.loss, memory_GB=budget):
         simulate()
