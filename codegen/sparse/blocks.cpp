@@ -80,7 +80,15 @@ Id take_block(Columns& c, NodeId pointer, Id entry, Counter shortage) {
   const Id known = c.load(table, entry);
   const bool has_holder = c.tree[c.tree[pointer].parent].pool != kRoot;
   const Id has_place = has_holder ? c.is_real(holder_of(c, pointer, entry)) : b.boolean(true);
-  b.begin_if(b.binary(Op::And, b.unary(Op::Not, c.is_real(known)), has_place));
+  Id claims = b.binary(Op::And, b.unary(Op::Not, c.is_real(known)), has_place);
+  // A loop that will run again stops claiming, since a failed claim takes five contended atomics.
+  if (shortage == Counter::kRetry) {
+    b.begin_if(claims);
+    const Id has_room = c.apply(Op::Eq, c.load(pointer, shortage), 0);
+    b.begin_else();
+    claims = b.end_if({&has_room, 1}, std::array{b.boolean(false)}).front();
+  }
+  b.begin_if(claims);
   const Id before = c.update(Op::Max, table, entry, c.number(kClaimedBlock));
   c.when(c.apply(Op::Eq, before, kZeroBlock), [&] { fill_claim(c, pointer, entry, shortage); });
   b.begin_while(std::array{before});
