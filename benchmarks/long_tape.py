@@ -7,6 +7,7 @@ Exits with 1 if the gradients differ.
 import argparse
 import importlib.util
 import math
+import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -80,6 +81,7 @@ def ours(arch: str, size: int, steps: int) -> Program:
 
 def with_jax(arch: str, size: int, steps: int) -> Program:
     """Two levels of checkpoints, which is what JAX's manual shows for a long scan."""
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # or it takes most of the GPU
     import jax
 
     jax.config.update("jax_platforms", arch)

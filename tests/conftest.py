@@ -1,3 +1,4 @@
+import collections
 import os
 import subprocess
 import sys
@@ -50,3 +51,19 @@ def run_program(tmp_path):
         return result
 
     return run
+
+
+@pytest.fixture
+def translations(monkeypatch):
+    """How often each kernel has needed a new specialisation, by name."""
+    from taichi_like import _kernel
+
+    counts = collections.Counter()
+    original = _kernel._Definition.specialise
+
+    def specialise(self, args):
+        counts[self.name] += 1
+        return original(self, args)
+
+    monkeypatch.setattr(_kernel._Definition, "specialise", specialise)
+    return counts

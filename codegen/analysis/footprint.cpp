@@ -110,19 +110,7 @@ bool Footprint::is_owned_along(Ids accesses, std::uint32_t axis) const {
 }
 
 bool Footprint::are_disjoint(Id a, Id b) const {
-  const Access x = m_.access(a);
-  const Access y = m_.access(b);
-  const auto p = m_.integer(x.component);
-  const auto q = m_.integer(y.component);
-  if (p && q && (*p + x.count <= *q || *q + y.count <= *p)) return true;
-  for (std::size_t axis = 0; axis < x.indices.size(); ++axis) {
-    const Shifted i = peel(m_, x.indices[axis]);
-    const Shifted j = peel(m_, y.indices[axis]);
-    if (i.root == j.root && i.offset != j.offset && (i.root == kNoId || is_invariant(i.root))) {
-      return true;
-    }
-  }
-  return false;
+  return are_apart(m_, a, b, [&](Id root) { return is_invariant(root); });
 }
 
 std::vector<Values> Footprint::disjoint_groups(Ids accesses) const {

@@ -45,6 +45,21 @@ bool only_accumulate(const Module& m, Ids accesses, const Uses& uses) {
   });
 }
 
+bool are_apart(const Module& m, Id a, Id b, const std::function<bool(Id)>& is_fixed) {
+  const Access x = m.access(a);
+  const Access y = m.access(b);
+  const auto p = m.integer(x.component);
+  const auto q = m.integer(y.component);
+  if (p && q && (*p + x.count <= *q || *q + y.count <= *p)) return true;
+  for (std::size_t axis = 0; axis < x.indices.size(); ++axis) {
+    const Shifted i = peel(m, x.indices[axis]);
+    const Shifted j = peel(m, y.indices[axis]);
+    if (i.root == j.root && i.offset != j.offset && (i.root == kNoId || is_fixed(i.root)))
+      return true;
+  }
+  return false;
+}
+
 Shifted peel(const Module& m, Id index) {
   constexpr std::int64_t kLimit = 1 << 20;
   if (const auto value = m.integer(index)) return {kNoId, *value};

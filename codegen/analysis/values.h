@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -34,6 +35,11 @@ struct Shifted {
 
 // Splits off a small constant. Larger ones stay in the root, since they may rely on wrapping.
 Shifted peel(const ir::Module& module, ir::Id index);
+
+// Whether two accesses of one buffer differ by a constant. `is_fixed` tells whether an index has
+// one value for both.
+bool are_apart(const ir::Module& module, ir::Id a, ir::Id b,
+               const std::function<bool(ir::Id)>& is_fixed);
 
 // The number of iterations along one axis of a For or Parallel, if its bounds are constants.
 std::optional<std::int64_t> constant_extent(const ir::Module& module, ir::Id loop,

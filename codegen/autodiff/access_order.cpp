@@ -33,18 +33,8 @@ Values AccessOrder::common_loops(Id a, Id b) const {
 
 // Whether they differ by a constant throughout one run of a loop, or with kNoId, of its body.
 bool AccessOrder::are_apart(Id a, Id b, Id loop) const {
-  const Access x = m_.access(a);
-  const Access y = m_.access(b);
-  const auto p = m_.integer(x.component);
-  const auto q = m_.integer(y.component);
-  if (p && q && (*p + x.count <= *q || *q + y.count <= *p)) return true;
-  for (std::size_t axis = 0; axis < x.indices.size(); ++axis) {
-    const Shifted i = peel(m_, x.indices[axis]);
-    const Shifted j = peel(m_, y.indices[axis]);
-    if (i.root != j.root || i.offset == j.offset) continue;
-    if (i.root == kNoId || loop == kNoId || !m_.contains(loop, i.root)) return true;
-  }
-  return false;
+  return codegen::are_apart(m_, a, b,
+                            [&](Id root) { return loop == kNoId || !m_.contains(loop, root); });
 }
 
 // How many steps of a loop's index after `first` the `second` reaches the same element.

@@ -86,7 +86,7 @@ class Tape final : public Differentiator {
   class Boxes;
 
   // Recording.
-  void launch(const Call& call) override;
+  void launch(const Call& given) override;
   void write(Variable& variable, const HostWrite& write,
              const std::function<void()>& perform) override;
   void meet_derivative(Field& derivative) override;
