@@ -18,7 +18,7 @@ constexpr std::string_view kRandom =
     "an earlier kernel.";
 constexpr std::string_view kAtomicResult =
     "its gradient depends on the result of an atomic operation, which cannot be had again. Store "
-    "that result in a field in an earlier kernel.";
+    "that result in a field in an earlier kernel. For an `append`, append indices there.";
 constexpr std::string_view kSharedRead =
     "its gradient depends on a variable that this parallel loop both reads and writes. Read it "
     "after the loop, or make the loop serial.";

@@ -37,6 +37,7 @@ void bind_differentiators(py::module_& module) {
              const py::gil_scoped_release release;
              self.run_as_one(run, std::move(reverse));
            })
+      .def("follows", &Differentiator::follows, WithoutGil())
       .def("has_derivative", &Differentiator::has_derivative, WithoutGil())
       .def("note_derived", &Differentiator::note_derived, WithoutGil())
       .def("stop", &Differentiator::stop, WithoutGil())

@@ -1,5 +1,6 @@
 """What fields and ndarrays share: their storage, and reaching it from Python."""
 
+import contextlib
 import dataclasses
 import math
 import operator
@@ -72,6 +73,47 @@ def _write(method: Callable[..., None], *args: Any) -> None:
         observer._note_host_write(method, *args)
 
 
+def _store(grid: "Dense", index: tuple[int, ...], first: int, numbers: Any, given: Any) -> None:
+    """Writes entries of one element. `given` is what the program gave for the numbers."""
+    observer = _core.launch_observer()
+    is_whole = isinstance(given, Matrix | np.ndarray)
+    if observer is not None and isinstance(given, Matrix):
+        given = _numbers_of(given)
+    if observer is None or not observer._store(grid, index, first, len(numbers), given, is_whole):
+        _write(grid._storage.write, index, first, numbers)
+
+
+def _followed(name: str) -> Callable[[Any, Any], Any]:
+    """An operator whose result also has the numbers that a tape follows, entry by entry."""
+    operation = getattr(operator, name.removeprefix("r"))
+
+    def apply(self: "_ElementView", other: Any) -> Any:
+        plain = getattr(Matrix, f"__{name}__")
+        if (observer := _core.launch_observer()) is None or _core.is_building():
+            return plain(self, other)
+        result = _core.call_unobserved(lambda: plain(self, other))
+        if not isinstance(result, Matrix):
+            return result
+        own = observer._as_operand(self._owner, self._index, self._numbers())
+        others = _numbers_of(other) if isinstance(other, Matrix) else other
+        others = [other] * len(own) if isinstance(other, NUMBERS) else others
+        if isinstance(others, list) and len(others) == len(own):
+            with contextlib.suppress(ArithmeticError, TypeError):
+                operands = (others, own) if name.startswith("r") else (own, others)
+                vars(result)["_followed"] = result.entries.copy(), [*map(operation, *operands)]
+        return result
+
+    return apply
+
+
+def _numbers_of(value: Matrix) -> list[Any]:
+    """Its entries in order, as a tape follows them."""
+    if isinstance(value, _ElementView):
+        return value._numbers()
+    entries, numbers = vars(value).get("_followed", (None, None))
+    return numbers if np.array_equal(entries, value.entries) else value.entries.ravel().tolist()
+
+
 class _ElementView(Matrix):
     """One element of a field or an ndarray: its entries are read and written where they lie."""
 
@@ -86,8 +128,27 @@ class _ElementView(Matrix):
     @property
     def entries(self) -> np.ndarray:  # type: ignore[override]
         numbers = self._owner._storage.read(self._index)
+        if (observer := _core.launch_observer()) is not None:
+            observer._note_whole_read(self._owner, self._index)
         kind = np.uint64 if self._owner.dtype._numpy == np.uint64 else None
         return np.array(numbers, kind).reshape(self._owner._element)
+
+    def _numbers(self) -> list[Any]:
+        """Its entries in order, as a tape follows them."""
+        numbers = self._owner._storage.read(self._index)
+        observer = _core.launch_observer()
+        return numbers if observer is None else observer._read(self._owner, self._index, numbers)
+
+    def __getitem__(self, key: Any) -> Any:
+        if _core.launch_observer() is not None and not _core.is_building():
+            shape = self._owner._element
+            position = np.arange(math.prod(shape)).reshape(shape)[as_subscript(key)]
+            if position.ndim == 0:
+                return self._numbers()[position]
+        return super().__getitem__(key)
+
+    __add__, __sub__, __mul__, __truediv__ = map(_followed, ("add", "sub", "mul", "truediv"))
+    __radd__, __rsub__, __rmul__ = map(_followed, ("radd", "rsub", "rmul"))
 
     def __setitem__(self, key: Any, value: Any) -> None:
         require_python_scope("writing an element with Python code")
@@ -96,7 +157,9 @@ class _ElementView(Matrix):
         numbers = np.broadcast_to(widen(value), positions.shape).ravel().tolist()
         require_fit(numbers, self._owner.dtype, "an element")
         for position, number in zip(positions.ravel().tolist(), numbers, strict=True):
-            _write(self._owner._storage.write, self._index, position, (number,))
+            _store(
+                self._owner, self._index, position, (number,), value if len(numbers) == 1 else None
+            )
 
     def __setattr__(self, name: str, value: Any) -> None:
         if self._swizzle(name) is None:
@@ -161,12 +224,17 @@ class Dense(NotAValue):
         index = self._index(key)
         numbers = self._storage.read(index)
         if not self._element:
-            return numbers[0]
+            observer = _core.launch_observer()
+            return (numbers if observer is None else observer._read(self, index, numbers))[0]
         return (_VectorView if len(self._element) == 1 else _ElementView)(self, index)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         require_python_scope("writing an element with Python code")
-        _write(self._storage.write, self._index(key), 0, self._entries_of(value))
+        if isinstance(value, _ElementView):  # a copy is followed, so it is no whole read
+            numbers = _core.call_unobserved(lambda: self._entries_of(value))
+        else:
+            numbers = self._entries_of(value)
+        _store(self, self._index(key), 0, numbers, value)
 
     def __iter__(self) -> NoReturn:
         raise NotIterableError(
@@ -240,7 +308,9 @@ class Dense(NotAValue):
 
     def from_numpy(self, arr: np.ndarray) -> None:
         """Copies in an array of the shape that `to_numpy` gives, and converts its type."""
-        self._copy_from_host(self._from_array(arr))
+        if isinstance(arr, Dense):  # as a solver gives under a tape
+            return self.copy_from(arr)
+        return self._copy_from_host(self._from_array(arr))
 
     def _from_array(self, arr: np.ndarray) -> np.ndarray:
         """The array in this type. Raises if `from_numpy` cannot take it."""

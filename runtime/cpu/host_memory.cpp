@@ -102,7 +102,8 @@ class HostMemory final : public MemorySource {
   }
 
   bool may_fill(std::size_t bytes) {
-    if ((unchecked_bytes_ += bytes) < kBytesBetweenChecks) return true;
+    unchecked_bytes_ += bytes;
+    if (unchecked_bytes_ < kBytesBetweenChecks) return true;
     const bool fits = bytes + live_bytes_ <= free_host_bytes() || bytes <= unpromised_bytes();
     if (fits) unchecked_bytes_ = 0;
     return fits;

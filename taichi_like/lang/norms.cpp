@@ -93,7 +93,15 @@ ir::Values in_any_units(const Operands& x, Real squares, const ir::Values& usual
 }  // namespace
 
 Value norm(KernelBuilder& kernel, const Value& value, const Value& epsilon) {
-  return root_of_squares(kernel, Unary::kSqrt, value, epsilon);
+  Value length = root_of_squares(kernel, Unary::kSqrt, value, epsilon);
+  // As for abs, the derivative at zero is 0. That of the root alone would give a NaN.
+  ir::Builder& ir = kernel.ir();
+  for (ir::Id& root : length.ids) {
+    if (ir.module().constant(root)) continue;
+    const ir::Id zero = ir.real(length.type, 0);
+    root = ir.tangent(root, root, ir.select(ir.binary(ir::Op::Eq, root, zero), zero, root));
+  }
+  return length;
 }
 
 Value inverse_norm(KernelBuilder& kernel, const Value& value, const Value& epsilon) {

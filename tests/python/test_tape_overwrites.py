@@ -256,3 +256,14 @@ def test_a_tape_with_a_failed_launch_gives_no_gradient():
 
     with pytest.raises(ti.ad.NotDifferentiableError, match="`stray` failed inside it"):
         gradient(loss, x, simulate)
+
+
+def test_a_length_of_zero_has_a_derivative_of_zero(arch):
+    x, loss = variable([0, 3]), variable(0)
+
+    @ti.kernel
+    def measure():
+        for i in x:
+            loss[None] += ti.Vector([3 * x[i], 4 * x[i]]).norm() + x[i]
+
+    assert gradient(loss, x, measure).tolist() == pytest.approx([1, 6])

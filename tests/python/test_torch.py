@@ -429,3 +429,14 @@ def test_a_compiled_model_steps_out_of_its_graph_for_a_field(arch):
     x = torch.arange(3.0, requires_grad=True)
     model(x).backward()
     assert x.grad.tolist() == [4, 8, 12]
+
+
+def test_a_second_derivative_of_a_wrapped_kernel_raises(arch):
+    @ti.kernel
+    def cube(x: ti.types.ndarray(), y: ti.types.ndarray()):
+        for i in x:
+            y[i] = x[i] ** 3
+
+    function = ti.ad.torch_function(cube, y="x")
+    with pytest.raises(ti.ad.NotDifferentiableError, match="no second derivative"):
+        torch.autograd.functional.hessian(lambda x: function.apply(x).sum(), torch.ones(1))

@@ -1,8 +1,9 @@
 """What Tape and FwdMode share: inside them, this thread's kernel calls come here."""
 
 import functools
+import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from taichi_like._annotations import NdarrayType, Template
 from taichi_like._compound import value_type
 from taichi_like._dense import Dense
 from taichi_like._dtypes import u1
-from taichi_like._errors import TaichiRuntimeError
+from taichi_like._errors import NotDifferentiableError, TaichiRuntimeError
 from taichi_like._field import Field
 from taichi_like._func import func
 from taichi_like._iteration import grouped
@@ -21,6 +22,7 @@ from taichi_like._ndarray import ndarray
 from taichi_like._ops import static
 from taichi_like._runtime import current_context
 from taichi_like._scope import require_python_scope, user_location
+from taichi_like.ad._elements import Entry, Read, Reading, is_current, unfollowed, write
 from taichi_like.ad._returned import marked
 
 
@@ -89,6 +91,10 @@ _COPIES = {
 }
 
 
+def _flat(value: Any) -> list[Any]:
+    return [x for part in value for x in _flat(part)] if type(value) in (list, tuple) else [value]
+
+
 class Observer:
     """Python's side of a differentiator of the core. Fills and copies run as kernels here."""
 
@@ -96,10 +102,74 @@ class Observer:
     _is_reverse: bool
     _is_suspended = False  # inside a function whose kernels are not differentiated
     _native: _core.Differentiator
+    # The elements read as whole vectors since the last launch. Its identity marks that moment.
+    _whole_reads: set[tuple[int, tuple[int, ...]]]
 
     def __call__(self, launcher: _core.Launcher, args: tuple[Any, ...]) -> Any:
+        if Read in map(type, args) and not self._is_suspended:
+            self._refuse_read("is passed to a kernel")
+        self._whole_reads = set()
         result = launcher._launch_as(False, None, *args)
         return None if result is None else marked(self._native, result)
+
+    def _refuse_read(self, what: str) -> NoReturn:
+        raise NotDifferentiableError(
+            f"{user_location()}: a value that Python read from an element with a derivative {what}"
+            f", which the {type(self).__name__} of {self._origin} cannot follow. Read the element "
+            "in a kernel; or, to make the value a constant, take float() of each number"
+        )
+
+    def _follows(self, grid: Dense) -> bool:
+        return not self._is_suspended and self._native.follows(grid._storage)
+
+    def _read(self, grid: Dense, index: tuple[int, ...], numbers: Any) -> Any:
+        """The entries of an element, for Python to compute with."""
+        if not self._follows(grid) or not all(map(math.isfinite, numbers)):
+            return numbers
+        return [
+            Read.of(x, [(Reading(Entry(grid, index, k), x, self._whole_reads), 1)])
+            for k, x in enumerate(numbers)
+        ]
+
+    def _as_operand(self, grid: Dense, index: tuple[int, ...], numbers: list[Any]) -> list[Any]:
+        """The other operand may come from a whole read, as in `v / v.norm()`, and hide a slope."""
+        if (id(grid), index) not in self._whole_reads:
+            return numbers
+        return [unfollowed(x) if type(x) is Read else x for x in numbers]
+
+    def _note_whole_read(self, grid: Dense, index: tuple[int, ...]) -> None:
+        if self._follows(grid):
+            self._whole_reads.add((id(grid), index))
+
+    def _store(
+        self,
+        grid: Dense,
+        index: tuple[int, ...],
+        first: int,
+        count: int,
+        given: Any,
+        is_whole: bool,
+    ) -> bool:
+        """Writes entries of an element and gives True, if any has a derivative."""
+        if self._is_suspended or not grid.dtype._is_float:
+            return False
+        parts = _flat(given)
+        parts = parts * count if len(parts) == 1 else parts
+        entries = [Entry(grid, index, first + k) for k in range(count)]
+        followed = [(entry, x) for entry, x in zip(entries, parts, strict=False) if type(x) is Read]
+        if not followed:
+            if is_whole and (id(grid), index) in self._whole_reads:
+                self._refuse_read("is computed with as a whole vector, and written back")
+            return False
+        moment = self._whole_reads
+        if not all(is_current(number, moment) for _, number in followed):
+            self._refuse_read("is written after a launch, another write, or work on a whole vector")
+        constants = [
+            (e, Read.of(x, [])) for e, x in zip(entries, parts, strict=True) if type(x) is not Read
+        ]
+        write(followed + constants)
+        self._whole_reads = moment  # those launches changed only the element
+        return True
 
     def _run_as_one(self, step: Any, args: tuple[Any, ...]) -> Any:
         """Runs a step that has a gradient of its own, or none."""
@@ -127,9 +197,11 @@ class Observer:
         if (other := _core.launch_observer()) is not None:
             raise TaichiRuntimeError(
                 f"{user_location()}: a {type(self).__name__} cannot begin inside the "
-                f"{type(other).__name__} of {other._origin}: end that one first"
+                f"{type(other).__name__} of {other._origin}: end that one first. For a force "
+                "that is differentiated in turn, use ti.ad.gradient inside a kernel"
             )
         self._origin = user_location()
+        self._whole_reads = set()
 
     def _fill(self, target: Any, entries: list[Any]) -> None:
         element = target._element

@@ -1,13 +1,14 @@
 """A kernel as a step in a torch model."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from taichi_like import _core
 from taichi_like._dense import as_extents
 from taichi_like._dtypes import as_dtype
+from taichi_like._errors import NotDifferentiableError
 from taichi_like._interop.libraries import is_tensor
 from taichi_like._interop.tensors import import_torch
 from taichi_like._parameters import Array
@@ -132,12 +133,31 @@ def torch_function(kernel: Any, /, **outputs: Any) -> Any:
         return wrapped.forward(context, inputs)
 
     def backward(context: Any, *seeds: Any) -> tuple[Any, ...]:
-        return wrapped.backward(context, seeds)
+        with torch.no_grad():
+            gradients = wrapped.backward(context, seeds)
+        if not torch.is_grad_enabled():
+            return gradients
+        sources = [x for x in (*context.saved_tensors, *seeds) if x is not None]
+        return tuple(None if x is None else Final.apply(x, *sources) for x in gradients)
+
+    class Final(autograd.Function):  # type: ignore[name-defined]
+        """A gradient whose own derivative raises, where torch would take it for zero."""
+
+        @staticmethod
+        def forward(context: Any, gradient: Any, *sources: Any) -> Any:
+            return gradient.clone()
+
+        @staticmethod
+        def backward(context: Any, seed: Any) -> NoReturn:
+            raise NotDifferentiableError(
+                f"the torch function {wrapped.name} has no second derivative: write its gradient "
+                "as a kernel, with ti.ad.gradient, and wrap that"
+            )
 
     # The compiler is not to read our Python, but to run it on tensors that hold no values.
     methods = {
         "forward": staticmethod(compiler.disable(forward)),
-        "backward": staticmethod(compiler.disable(autograd.function.once_differentiable(backward))),
+        "backward": staticmethod(compiler.disable(backward)),
     }
     function = type(autograd.Function)(wrapped.name, (autograd.Function,), methods)
     return compiler.allow_in_graph(function)

@@ -260,7 +260,7 @@ std::vector<bool> Differentiator::follow_flow(const Call& call) {
     return kind_ == Derivative::kGradient && call.views[id] != nullptr &&
            call.views[id]->gradient != nullptr;
   };
-  const auto varies = [&](ir::BufferId id) {
+  const auto has_any = [&](ir::BufferId id) {
     if (is_cut(id)) return false;
     const Variable& variable = *call.operands[id];
     return has_gradient(id) || (variable.varies && !variable.carrier_has_gradient);
@@ -274,7 +274,7 @@ std::vector<bool> Differentiator::follow_flow(const Call& call) {
         if (target.derivative || has_gradient(id)) refuse(loss);
         target.loss = loss;
       }
-      if (!varies(source)) continue;
+      if (!has_any(source)) continue;
       target.varies = true;
       if (!target.is_foreign()) continue;
       target.carrier = range_of(call.kernel.signature().buffers[id], *call.views[id]);
@@ -283,7 +283,7 @@ std::vector<bool> Differentiator::follow_flow(const Call& call) {
   }
   std::vector<bool> all(count);
   for (ir::BufferId id = 0; id < count; ++id)
-    all[id] = ir::is_float(call.kernel.signature().buffers[id].type) && varies(id);
+    all[id] = ir::is_float(call.kernel.signature().buffers[id].type) && has_any(id);
   return all;
 }
 
@@ -299,6 +299,13 @@ void Differentiator::note_results(const Call& call, const std::vector<bool>& var
     returned_[value] = title_of(call.kernel);
     note_derived(value, value);
   }
+}
+
+bool Differentiator::follows(const Field& field) {
+  const std::scoped_lock lock(context_->launch_mutex());
+  FieldDerivatives& state = *field.binding().derivatives;
+  const auto known = by_identity_.find(&state);
+  return known == by_identity_.end() ? state[kind_].attached != nullptr : known->second->varies;
 }
 
 bool Differentiator::has_derivative(double returned) {

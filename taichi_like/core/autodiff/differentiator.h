@@ -70,6 +70,8 @@ class Differentiator : public std::enable_shared_from_this<Differentiator> {
   Treatment set_treatment(Treatment treatment);
   // Notes a number that the host has computed from a kernel's result. It may not go back in.
   void note_derived(double source, double derived);
+  // Whether its values have a derivative.
+  bool follows(const Field& field);
   // Whether a result that had this value has a derivative.
   bool has_derivative(double returned);
   // Takes no more launches.

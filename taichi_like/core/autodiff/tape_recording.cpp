@@ -264,9 +264,10 @@ void Tape::note_write(Step& step, Variable& variable, BoxView box, const codegen
     is_for_adjoint |= how.changes_structure && !unit.read_again.empty();
     is_for_adjoint |= how.deactivates && std::ranges::any_of(unit.members, is_needed);
   }
-  const bool is_repeated = stride_ != 0 && (unit.tree || variable.used.overlaps(box));
+  const bool is_repeated = stride_ != 0 && (unit.tree || variable.used.overlaps(box) ||
+                                            variable.set_by_host.overlaps(box));
   const bool is_output = stride_ != 0 && !(step.launch.kernel && step.is_repeatable);
-  variable.used.add(box);
+  (step.launch.kernel ? variable.used : variable.set_by_host).add(box);
   if (!is_for_adjoint && stride_ == 0 && !step.is_logged) return;
   Box wide = unit.tree ? Box() : unit.field->widened(box);
   note_change(unit, wide);

@@ -58,8 +58,9 @@ struct Variable {
 
   // For a tape.
   bool is_useful = false;  // something with a gradient of the user's depends on it
-  Coverage used;           // by any step so far
-  Coverage read_again;     // by an adjoint, and not saved since
+  Coverage used;           // by any launch so far
+  Coverage set_by_host;
+  Coverage read_again;  // by an adjoint, and not saved since
   bool is_rewound = false;
   std::vector<Box> changed_backwards;  // what the backward pass must put back at its end
   std::size_t largest_image = 0;
