@@ -97,6 +97,6 @@ def test_an_element_that_python_keeps_or_passes_on_is_refused(arch):
         y[0] = seen
 
     for simulate in (lambda: weigh(2 * x[0]), write_late):
-        with pytest.raises(ti.ad.NotDifferentiableError, match=r"overwrites.py:\d+: .* float\(\)"):
+        with pytest.raises(ti.ad.NotDifferentiableError, match=r"elements.py:\d+: .* float\(\)"):
             gradient(loss, x, simulate)
     assert gradient(loss, x, lambda: weigh(float(x[0])))[0] == 3

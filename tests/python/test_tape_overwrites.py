@@ -241,6 +241,23 @@ def test_the_host_may_not_change_an_array_that_carries_a_derivative(arch):
         add_array(between, loss)
 
 
+def test_the_hosts_copy_of_a_step_is_not_taken_for_a_constant(arch):
+    x, loss, old, new = variable([0]), variable(0), np.ones(2), np.zeros(2)
+
+    @ti.kernel
+    def advance(old: ti.types.ndarray(), new: ti.types.ndarray()):
+        for i in old:
+            new[i] = old[i] + x[0]
+            loss[None] += new[i]
+
+    assert gradient(loss, x, lambda: (advance(old, new), advance(old, new)))[0] == 4
+    x[0] = 1
+    with pytest.raises(ti.ad.NotDifferentiableError, match="Swap the two"), ti.ad.Tape(loss):
+        advance(old, new)
+        old[:] = new
+        advance(old, new)
+
+
 def test_a_tape_with_a_failed_launch_gives_no_gradient():
     ti.init(ti.cpu, default_fp=ti.f64)  # a GPU's launch has ended before its fault is known
     x, loss = variable([2]), variable(0)

@@ -237,6 +237,7 @@ void Differentiator::take(Kernel& kernel, std::span<const abi::Word> params,
       check_returned(kernel.signature().params[k], params[k], "passed to " + title_of(kernel));
   }
   launch(call);
+  bool has_output = false;
   for (ir::BufferId id = 0; id < buffers.size(); ++id) {
     Variable* variable = own.operands[id];
     if (variable != nullptr) variable->is_used = true;
@@ -246,6 +247,12 @@ void Differentiator::take(Kernel& kernel, std::span<const abi::Word> params,
     ++variable->writes;
     foreign_copies_.watch(range_of(buffers[id], *own.views[id]),
                           variable->on_host && variable->varies);
+    has_output |= variable->varies;
+  }
+  // What the inputs hold now is no copy of this output, even if it is equal.
+  for (ir::BufferId id = 0; id < buffers.size() && has_output; ++id) {
+    if (is_host_input(call, id))
+      foreign_copies_.has_become_output(range_of(buffers[id], *own.views[id]));
   }
 }
 

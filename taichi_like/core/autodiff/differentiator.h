@@ -146,6 +146,7 @@ class Differentiator : public std::enable_shared_from_this<Differentiator> {
   Variable& variable_of(const std::shared_ptr<SparseTree>& tree);
   Variable& variable_of(const ir::Buffer& buffer, const ArrayView& view);
   Variable* find_foreign(ByteRange range) const;
+  static bool is_host_input(const Call& call, ir::BufferId id);
   void check_foreign(const Call& call, ir::BufferId id);
   void check_returned(ir::Type type, abi::Word word, const std::string& what) const;
   void merge(Variable& kept, Variable& other);

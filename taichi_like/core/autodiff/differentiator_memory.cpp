@@ -152,6 +152,12 @@ Variable& Differentiator::variable_of(const ir::Buffer& buffer, const ArrayView&
   return *variable;
 }
 
+bool Differentiator::is_host_input(const Call& call, ir::BufferId id) {
+  const Variable* variable = call.operands[id];
+  return variable != nullptr && variable->is_foreign() && variable->on_host && !variable->carrier &&
+         !call.flow.is_written[id];
+}
+
 void Differentiator::check_foreign(const Call& call, ir::BufferId id) {
   const Variable& variable = *call.operands[id];
   const ir::Buffer& buffer = call.kernel.signature().buffers[id];
@@ -175,6 +181,11 @@ void Differentiator::check_foreign(const Call& call, ir::BufferId id) {
     if (memory_of(*lent->field).intersects(range) &&
         (passes_derivative || call.flow.is_written[id]))
       refuse_array(kView);
+  }
+  if (is_differentiated && is_host_input(call, id) && foreign_copies_.has_become_output(range)) {
+    refuse_array(
+        "is the host's copy of an array that has a derivative. Swap the two arrays, or copy in a "
+        "kernel");
   }
   if (!is_differentiated || !variable.carrier) return;
   const bool is_same = variable.carrier->begin == range.begin && variable.carrier->end == range.end;

@@ -61,7 +61,19 @@ void ForeignCopies::watch(ByteRange range, bool is_watched) {
   while (next != watched_.end() && next->second.range.intersects(range))
     next = watched_.erase(next);
   // Nothing has run in a capture, which looks for such changes itself.
-  if (is_watched && !Recording::current()) watched_[range.end] = {range, checksum_of(range)};
+  if (!is_watched || Recording::current()) return;
+  const Watched& watched = watched_[range.end] = {range, checksum_of(range)};
+  // Zeros are too common to tell of a copy.
+  if (bytes_at(range.begin, range).find_first_not_of('\0') != std::string_view::npos)
+    outputs_[range.end - range.begin].insert(watched.checksum);
+}
+
+bool ForeignCopies::has_become_output(ByteRange range) {
+  const auto alike = outputs_.find(range.end - range.begin);
+  if (alike == outputs_.end()) return false;
+  const std::size_t now = checksum_of(range);
+  std::size_t& before = inputs_.try_emplace({range.begin, range.end}, now).first->second;
+  return std::exchange(before, now) != now && alike->second.contains(now);
 }
 
 bool ForeignCopies::has_changed(ByteRange range) const {
@@ -75,6 +87,8 @@ bool ForeignCopies::has_changed(ByteRange range) const {
 void ForeignCopies::clear() {
   last_.clear();
   watched_.clear();
+  outputs_.clear();
+  inputs_.clear();
 }
 
 }  // namespace taichi_like::detail

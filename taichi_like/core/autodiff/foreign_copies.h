@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <utility>
 
 #include "taichi_like/core/launch/array_traits.h"
@@ -33,6 +34,8 @@ class ForeignCopies {
   // For after a kernel's write to the host's memory, which `is_watched` from now on or not.
   void watch(ByteRange range, bool is_watched);
   bool has_changed(ByteRange range) const;
+  // Whether the host's memory has changed since the last such call, to what a watched write left.
+  bool has_become_output(ByteRange range);
   void clear();
 
  private:
@@ -49,7 +52,9 @@ class ForeignCopies {
 
   Context& context_;
   std::map<std::pair<runtime::Address, runtime::Address>, Last> last_;
-  std::map<runtime::Address, Watched> watched_;  // by the end of its range
+  std::map<runtime::Address, Watched> watched_;           // by the end of its range
+  std::map<std::size_t, std::set<std::size_t>> outputs_;  // checksums, by size
+  std::map<std::pair<runtime::Address, runtime::Address>, std::size_t> inputs_;
 };
 
 }  // namespace taichi_like::detail
