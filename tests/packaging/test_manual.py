@@ -22,6 +22,7 @@ n, radius = 100, 0.3
 position, neighbours = ti.Vector.field(3, float, n), ti.field(int, n)
 """,
     "autodiff.md": """
+x = ti.field(float, 1000, needs_grad=True, needs_dual=True)
 y, direction = ti.field(float, (), needs_grad=True, needs_dual=True), np.ones(1000)
 
 @ti.kernel

@@ -207,6 +207,7 @@ def test_torch_copies_of_a_blocked_field_are_ordered_with_a_busy_stream(arch):
             assert only_value(x.to_torch("cuda")) == value
 
 
+@pytest.mark.heavy
 def test_jax_shares_memory_in_order_and_is_never_written(arch):
     jax = pytest.importorskip("jax")
 
