@@ -16,3 +16,15 @@ def gradient(loss, field, run, **options):
     with ti.ad.Tape(loss, **options):
         run()
     return field.grad.to_numpy()
+
+
+@ti.kernel
+def add_squares(state: ti.template(), loss: ti.template()):
+    for i in state:
+        loss[None] += state[i] ** 2
+
+
+@ti.kernel
+def square(source: ti.template(), target: ti.template()):
+    for i in source:
+        target[i] = source[i] ** 2

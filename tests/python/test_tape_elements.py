@@ -2,24 +2,12 @@
 
 import numpy as np
 import pytest
-from gradients import gradient, variable
+from gradients import add_squares, gradient, square, variable
 
 import taichi_like as ti
 
 pytestmark = pytest.mark.ti_init(default_fp=ti.f64)
 budgets = pytest.mark.parametrize("budget", [None, 0])
-
-
-@ti.kernel
-def add_squares(state: ti.template(), loss: ti.template()):
-    for i in state:
-        loss[None] += state[i] ** 2
-
-
-@ti.kernel
-def square(source: ti.template(), target: ti.template()):
-    for i in source:
-        target[i] = source[i] ** 2
 
 
 def test_an_input_may_be_set_twice_or_entry_by_entry(arch):
