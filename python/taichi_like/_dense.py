@@ -114,6 +114,13 @@ def _numbers_of(value: Matrix) -> list[Any]:
     return numbers if np.array_equal(entries, value.entries) else value.entries.ravel().tolist()
 
 
+def _parts_of(value: Any, count: int) -> list[Any]:
+    """What the program gave for each of some entries. An array stands for a vector's part."""
+    if isinstance(value, list | tuple) and len(value) == count:
+        return list(value)
+    return [np.zeros(1) if isinstance(value, Matrix | np.ndarray) else value] * count
+
+
 class _ElementView(Matrix):
     """One element of a field or an ndarray: its entries are read and written where they lie."""
 
@@ -156,10 +163,9 @@ class _ElementView(Matrix):
         positions = np.arange(math.prod(shape)).reshape(shape)[as_subscript(key)]
         numbers = np.broadcast_to(widen(value), positions.shape).ravel().tolist()
         require_fit(numbers, self._owner.dtype, "an element")
-        for position, number in zip(positions.ravel().tolist(), numbers, strict=True):
-            _store(
-                self._owner, self._index, position, (number,), value if len(numbers) == 1 else None
-            )
+        parts = _parts_of(value, len(numbers))
+        for position, number, part in zip(positions.ravel().tolist(), numbers, parts, strict=True):
+            _store(self._owner, self._index, position, (number,), part)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if self._swizzle(name) is None:

@@ -67,9 +67,20 @@ def test_python_may_copy_and_shift_vectors(arch):
         measure()
 
     assert (gradient(loss, x, simulate)[0], loss[None]) == (10 + 12 - 1, 40 + 22 - 3)
-    with pytest.raises(ti.ad.NotDifferentiableError, match="whole vector"), ti.ad.Tape(loss):
+    for write in (
+        lambda: v.__setitem__(1, v[1].normalized()),
+        lambda: v.__setitem__(1, 2 * v[1] + 1),
+        lambda: v.__setitem__(0, -v[1]),
+        lambda: setattr(v[0], "xy", v[1].yx),
+    ):
+        with pytest.raises(ti.ad.NotDifferentiableError, match="whole vector"), ti.ad.Tape(loss):
+            spread()
+            write()
+    with ti.ad.Tape(loss):
         spread()
-        v[1] = v[1].normalized()
+        v[0].xy = v[1].y, v[1].x
+        measure()
+    assert x.grad[0] == 7
 
 
 def test_an_element_that_python_keeps_or_passes_on_is_refused(arch):

@@ -102,8 +102,9 @@ class Observer:
     _is_reverse: bool
     _is_suspended = False  # inside a function whose kernels are not differentiated
     _native: _core.Differentiator
-    # The elements read as whole vectors since the last launch. Its identity marks that moment.
-    _whole_reads: set[tuple[int, tuple[int, ...]]]
+    # The elements read as whole vectors since the last launch, and with None, the grids whose
+    # vectors were computed with. Its identity marks that moment.
+    _whole_reads: set[tuple[int, tuple[int, ...] | None]]
 
     def __call__(self, launcher: _core.Launcher, args: tuple[Any, ...]) -> Any:
         if Read in map(type, args) and not self._is_suspended:
@@ -133,13 +134,15 @@ class Observer:
 
     def _as_operand(self, grid: Dense, index: tuple[int, ...], numbers: list[Any]) -> list[Any]:
         """The other operand may come from a whole read, as in `v / v.norm()`, and hide a slope."""
+        if self._follows(grid):
+            self._whole_reads.add((id(grid), None))
         if (id(grid), index) not in self._whole_reads:
             return numbers
         return [unfollowed(x) if type(x) is Read else x for x in numbers]
 
     def _note_whole_read(self, grid: Dense, index: tuple[int, ...]) -> None:
         if self._follows(grid):
-            self._whole_reads.add((id(grid), index))
+            self._whole_reads |= {(id(grid), index), (id(grid), None)}
 
     def _store(
         self,
@@ -158,7 +161,7 @@ class Observer:
         entries = [Entry(grid, index, first + k) for k in range(count)]
         followed = [(entry, x) for entry, x in zip(entries, parts, strict=False) if type(x) is Read]
         if not followed:
-            if is_whole and (id(grid), index) in self._whole_reads:
+            if is_whole and (id(grid), None) in self._whole_reads:
                 self._refuse_read("is computed with as a whole vector, and written back")
             return False
         moment = self._whole_reads
