@@ -29,7 +29,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("json", nargs="+", type=Path)
     parser.add_argument("--chart", type=Path, help="a PNG file to draw")
-    parser.add_argument("--docs", action="store_true", help="update performance.md and its chart")
+    parser.add_argument("--docs", action="store_true", help="update measurements.md and its chart")
     options = parser.parse_args()
     try:
         results = Results.load(options.json)
@@ -44,7 +44,7 @@ def main() -> None:
         except ValueError as error:
             parser.error(str(error))
     if options.docs:
-        page = DOCS / "performance.md"
+        page = DOCS / "measurements.md"
         page.write_text(filled(page.read_text(), results))
 
 

@@ -112,7 +112,7 @@ def losses(results: Results) -> str:
             if lost:
                 against = "; ".join(f"{figure(times)} ({results.titles[p]})" for p, times in lost)
                 rows.append([label(run, name), ARCHS[run.arch], against])
-    return table(["Workload", "Device", "Our time over the peer's"], rows) or "None in this run."
+    return table(["Workload", "Device", "Our time over the peer's"], rows) or "None."
 
 
 def failures(results: Results) -> str:

@@ -15,50 +15,12 @@ PAGES = [
     if "```python" in page.read_text()
 ]
 
-# What a page's snippets take for granted.
-SETTINGS = {
-    "algorithms.md": """
-n, radius = 100, 0.3
-position, neighbours = ti.Vector.field(3, float, n), ti.field(int, n)
-""",
-    "autodiff.md": """
-x = ti.field(float, 1000, needs_grad=True, needs_dual=True)
-y, direction = ti.field(float, (), needs_grad=True, needs_dual=True), np.ones(1000)
-
-@ti.kernel
-def simulate():
-    for i in x:
-        loss[None] += x[i] * y[None]
-""",
-    "capture-and-autotuning.md": """
-grid, dt = ti.field(float, 100), 0.1
-
-@ti.kernel
-def scatter(dt: float):
-    for i in grid:
-        grid[i] += dt
-
-@ti.kernel
-def step_kernel():
-    print(1)
-
-gather = scatter
-""",
-    "checkpoints.md": "import os\nos.chdir(os.path.dirname(__file__))\n",
-    "devices.md": "import pytest\n",
-    "files.md": "import os\nos.chdir(os.path.dirname(__file__))\n",
-    "interop.md": """
-import torch
-
-Vectors = ti.types.ndarray(ti.math.vec2, ndim=1)
-network, task, wind, target = torch.nn.Linear(3, 2), torch.ones(5, 3), torch.ones(2), 1
-""",
-    "simt.md": "n = 256\nx = ti.field(float, n)\n",
-    "solvers.md": "n = 50\n",
-}
+# Some pages write files, which belong in the test's temporary folder.
+PRELUDE = "import os\nos.chdir(os.path.dirname(__file__))"
 NEEDS = {
     "files.md": "OpenImageIO",
     "mpi.md": "mpi4py",
+    "solvers.md": "scipy",
     "windows.md": "moderngl",
     "interop.md": "torch",
 }
@@ -69,14 +31,14 @@ def test_a_pages_code_runs(arch, run_program, page):
     if page.name in NEEDS and not importlib.util.find_spec(NEEDS[page.name]):
         pytest.skip(f"{NEEDS[page.name]} is not installed")
     blocks = re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
-    source = "\n".join(["import numpy as np", SETTINGS.get(page.name, ""), *blocks])
+    source = "\n".join([PRELUDE, *blocks])
     run_program(
         source, TI_ARCH="cuda" if arch == ti.cuda else "cpu", DISPLAY="", WAYLAND_DISPLAY=""
     )
 
 
 def test_every_link_leads_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
         for file, anchor in re.findall(
             r"\]\((?!https?:)([^)#\s]*)(?:#([\w-]+))?\)", page.read_text()
         ):

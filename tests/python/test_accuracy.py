@@ -23,7 +23,7 @@ BINARY = {
     "pow": (np.power, 1e-2, 15),
     "divide": (np.divide, 1e-15, 1e15),
 }
-# The bounds of docs/language.md. What is not named here is within 4.
+# The bounds of docs/accuracy.md. What is not named here is within 4.
 CORRECTLY_ROUNDED = {"sqrt", "divide"}
 SPECIALS = [0.0, -0.0, 1.0, -1.0, 2.0, np.inf, -np.inf, np.nan]
 WIDTHS = [{"cpu_simd": "auto"}, {"cpu_simd": "avx2"}, {"cpu_simd": "off"}]

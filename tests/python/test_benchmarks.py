@@ -76,7 +76,7 @@ def test_a_report_fills_the_page_and_lists_losses(tmp_path):
     theirs[0].seconds = 0.5
     results_of(*suite_of("taichi_like", 1), *theirs).save(tmp_path / "run.json")
     results = Results.load([tmp_path / "run.json"])
-    page = report.filled((report.DOCS / "performance.md").read_text(), results)
+    page = report.filled((report.DOCS / "measurements.md").read_text(), results)
     assert "| saxpy, 2^26 | CPU | 2.00 (Taichi) |" in page
     assert "| sum, 2^26 | 1.00 s | 9.00 |" in page
     assert report.filled(page, results) == page
