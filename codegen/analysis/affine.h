@@ -1,5 +1,6 @@
-// The indices of a parallel loop's accesses as linear forms, and the tests that enclose them.
-// Integers are taken not to wrap, and a clamp or a wrap is taken for what it gives in the interior.
+// Expresses the indices of a parallel loop's accesses as linear forms in its induction variables,
+// and finds the comparisons that guard each access. It assumes that integers do not overflow, and
+// replaces a clamp or a modulo by its value away from the boundary (see interior.h).
 #pragma once
 
 #include <vector>
@@ -14,24 +15,27 @@ class Affine {
  public:
   Affine(const ir::Module& module, ir::Id loop, const Sharing& sharing);
 
+  // An integer as a linear form. What cannot be decomposed is a term of its own.
   Linear form_of(ir::Id value) const { return form_of(value, 0); }
+  // The coefficient of one axis' induction variable.
   Wide scale(const Linear& form, std::uint32_t axis) const;
-  // The form without its terms in the loop's indices.
+  // The form without its terms in the induction variables.
   Linear offset_of(Linear form) const;
-  // Whether a form is the same throughout the loop.
+  // Whether a form has the same value in every iteration.
   bool is_fixed(const Linear& form) const;
-  // Whether a form is fixed but for its terms in the loop's indices.
+  // Whether a form is a linear function of the induction variables, plus a loop-invariant part.
   bool is_affine(const Linear& form) const { return is_fixed(offset_of(form)); }
 
-  // A comparison of integers, and what it gives wherever some instruction runs.
+  // An integer comparison, and the outcome that it must have for some instruction to run.
   struct Test {
     ir::Id comparison;
     bool truth;
 
     bool operator==(const Test&) const = default;
   };
+  // The comparisons that the enclosing ifs guarantee at an instruction.
   std::vector<Test> tests_around(ir::Id id) const;
-  // Fixed lower or upper bounds of an affine form, wherever that instruction runs.
+  // Loop-invariant lower (or upper) bounds that an affine form obeys at that instruction.
   std::vector<Linear> bounds(const Linear& form, ir::Id id, bool lower) const;
 
  private:
@@ -43,7 +47,7 @@ class Affine {
   ir::Id loop_;
   const Sharing& sharing_;
   Interior interior_;
-  ir::Values enclosing_ifs_;  // of the instructions inside the loop; kNoId for none
+  ir::Values enclosing_ifs_;  // the innermost If around each instruction, or kNoId
 };
 
 }  // namespace taichi_like::codegen

@@ -1,4 +1,4 @@
-// The atomics whose outcome depends on the order in which iterations reach them.
+// Finds the atomics whose result depends on the order in which iterations execute them.
 #pragma once
 
 #include <cstdint>
@@ -11,17 +11,17 @@ namespace taichi_like::codegen {
 
 struct Contention {
   enum class Kind : std::uint8_t {
-    BlindSum,    // a float addition that nothing in the loop notices, so it may come late
-    WatchedSum,  // one that something may notice
+    BlindSum,    // a float addition that nothing in the loop observes, so it can be deferred
+    WatchedSum,  // a float addition whose target the loop may also read or overwrite
     Product,     // a float multiplication
-    Claim,  // takes a float and leaves zero, as an adjoint does to give a gradient to one winner
+    Claim,       // reads a float and zeroes it, as an adjoint does to give one iteration a gradient
     UsedResult,  // any other use of the old value
   };
   ir::Id atomic;
   Kind kind;
 };
 
-// Those of one parallel loop of a normalised module.
+// The order-dependent atomics of one parallel loop. The module must be normalised.
 std::vector<Contention> find_contention(const ir::Module& module, const Uses& uses, ir::Id loop);
 
 }  // namespace taichi_like::codegen

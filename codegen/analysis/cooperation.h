@@ -1,5 +1,5 @@
-// Loops whose GPU threads work together. Such a loop runs as it is written: one iteration to a
-// thread, in blocks of a fixed size, and with no update put off until later.
+// Recognises cooperative loops, whose GPU threads use barriers, shuffles or shared arrays. Such a
+// loop runs as written: one iteration per thread, a fixed block size, and no deferred atomics.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +12,7 @@ namespace taichi_like::codegen {
 // Whether the code inside `owner` has a Simt instruction or touches a shared array.
 bool is_cooperative(const ir::Module& module, ir::Id owner);
 
-// Where the shared arrays that a task touches lie in its block's memory.
+// The byte offset in a block's shared memory of each shared array that a task accesses.
 struct SharedLayout {
   SharedLayout(const ir::Module& module, ir::Id task);
 

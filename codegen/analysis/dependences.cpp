@@ -15,7 +15,7 @@ namespace {
 using namespace ir;
 using Forms = std::vector<Linear>;  // one for each index
 
-// Of one buffer. An unrolled loop with more distinct accesses than this is no simple recurrence.
+// The most pairs of accesses to test for one buffer. A loop with more is no simple recurrence.
 constexpr std::size_t kMaxPairs = 1 << 16;
 
 Wide common_divisor(Wide a, Wide b) { return b == 0 ? std::max(a, -a) : common_divisor(b, a % b); }
@@ -101,7 +101,7 @@ class Finder {
                        m_[write.id].location.line, when);
   }
 
-  // The two sides of each equality that encloses both accesses.
+  // The operands of each equality test that guards both accesses.
   std::vector<std::pair<Id, Id>> common_equalities(const Site& a, const Site& b) const {
     std::vector<std::pair<Id, Id>> found;
     for (const Affine::Test& test : a.tests) {
@@ -114,7 +114,7 @@ class Finder {
     return found;
   }
 
-  // The axes on which a test such as `i == 0` lets one index alone get to the accesses.
+  // The axes on which a guard such as `i == 0` lets only one index reach both accesses.
   Axes pinned_axes(const Site& a, const Site& b) const {
     Axes pinned = 0;
     for (const auto& [left, right] : common_equalities(a, b)) {
@@ -127,10 +127,11 @@ class Finder {
     return pinned;
   }
 
+  // Whether iterations that differ on some axis write and read the same element.
   bool share_a_place(const Site& write, const Site& read) const {
     const Axes shared = sharing_.shared_along(write.id) & ~pinned_axes(write, read);
     const bool is_read_shared = (shared & sharing_.shared_along(read.id)) != 0;
-    // An index that changes within an iteration is swept by an inner loop, as in a loop over time.
+    // An index that changes within an iteration belongs to an inner loop, and may hit any element.
     const auto meet = [&](Id written, Id index) {
       return are_same_value(m_, written, index) || !footprint_.is_steady(written) ||
              (is_read_shared && !footprint_.is_steady(index));
@@ -141,8 +142,8 @@ class Finder {
            std::ranges::equal(indices, m_.access(read.id).indices, meet);
   }
 
-  // Whether every iteration reads one element, which one of them writes, as in `x[i] -= x[0]`.
-  // A test of the loop's index may well be there to keep the two apart, as `i != k` is.
+  // Whether every iteration reads one element that one of them writes, as in `x[i] -= x[0]`. A
+  // guard on the induction variable, such as `i != k`, is assumed to keep the two apart.
   bool passes_over(const Site& write, const Site& read) {
     const auto is_fixed = [&](const Linear& form) { return affine_.is_fixed(form); };
     const auto is_affine = [&](const Linear& form) { return affine_.is_affine(form); };
@@ -163,8 +164,8 @@ class Finder {
            std::ranges::none_of(write.tests, singles_out) && !are_apart(write, read);
   }
 
-  // Positive if the read is of what an earlier iteration writes, and negative for a later one.
-  // Zero for the same iteration, or if that is not known.
+  // The direction of the dependence: positive if the read sees an earlier iteration's write, and
+  // negative for a later one's. Zero for the same iteration, or if it is unknown.
   int side_of(const Site& write, const Site& read) {
     for (std::uint32_t axis = 0; axis < m_.rank(loop_); ++axis) {
       const auto moving = std::ranges::find_if(
@@ -174,7 +175,7 @@ class Finder {
       if (!affine_.is_affine(*moving) || affine_.is_fixed(other)) return 0;
       const Linear lead = moving->minus(other).times(affine_.scale(*moving, axis) > 0 ? 1 : -1);
       if (lead == Linear{}) continue;
-      // The two sides of x[i - k] and x[i + k] are opposite, whatever the sign of k.
+      // Any consistent sign will do: x[i - k] and x[i + k] are opposite, whatever the sign of k.
       if (affine_.is_fixed(lead))
         return (lead.terms.empty() ? lead.constant : lead.terms.begin()->second) > 0 ? 1 : -1;
       if (is_proven(prover_.not_negative(lead, kWhileCompiling))) return 1;
@@ -183,7 +184,7 @@ class Finder {
     return 0;
   }
 
-  // Whether no two iterations meet through these accesses after all.
+  // Whether the dependence can be disproved, at compile time or by an assumption about the launch.
   bool are_apart(const Site& write, const Site& read) {
     Claim at_launch;
     for (std::size_t k = 0; k < write.forms.size(); ++k) {
@@ -191,7 +192,8 @@ class Finder {
       const Linear lead = written.minus(read.forms[k]);
       if (!affine_.is_affine(written)) continue;
       if (steps_over(written, lead) || tests_keep_apart(write, read, written, lead)) return true;
-      // Two indices from memory, as in u[new[None], i] = u[old[None], i - 1], name two buffers.
+      // Different loaded indices, as in u[new[None], i] = u[old[None], i - 1], are assumed to
+      // select the two halves of a double buffer.
       const auto is_known = [&](const auto& term) {
         return prover_.is_known(term.first, kBeforeLaunch);
       };
@@ -207,7 +209,7 @@ class Finder {
     return assumptions_.assume(m_, at_launch);
   }
 
-  // As x[2 * i] and x[2 * i + 1] do.
+  // The GCD test: whether the indices can never be equal, like x[2 * i] and x[2 * i + 1].
   bool steps_over(const Linear& written, const Linear& lead) const {
     Wide step = 0;
     for (std::uint32_t axis = 0; axis < m_.rank(loop_); ++axis)
@@ -216,8 +218,8 @@ class Finder {
     return step != 0 && lead.constant % step != 0;
   }
 
-  // Whether two iterations that lie `lead` apart cannot both pass a test around the accesses: an
-  // `i == 0`, or an `i % (2 * lead) == 0`.
+  // Whether two iterations at distance `lead` cannot both pass a guard around the accesses, such as
+  // `i == 0` or `i % (2 * lead) == 0`.
   bool tests_keep_apart(const Site& write, const Site& read, const Linear& written,
                         const Linear& lead) const {
     if (!affine_.is_fixed(lead) || lead == Linear{}) return false;
@@ -246,7 +248,7 @@ class Finder {
     return false;
   }
 
-  // Forms of which any one, if not negative, keeps the k-th indices apart over the whole loop.
+  // If any of these forms is non-negative, the k-th indices of the accesses have disjoint ranges.
   Forms gaps_between(const Site& write, const Site& read, std::size_t k) const {
     Forms gaps;
     const Linear& index = read.forms[k];

@@ -50,7 +50,7 @@ Footprint::Trend Footprint::infer(Id id) const {
 }
 
 Footprint::Trend Footprint::infer_linear(Id id) const {
-  constexpr std::int64_t kMaxScale = 1 << 10;  // so that no plausible loop wraps onto itself
+  constexpr std::int64_t kMaxScale = 1 << 10;  // so that no realistic index overflows and repeats
   const Ids operands = m_.operands(id);
   const Trend a = trend(operands.front());
   const Trend b = trend(operands.back());
@@ -70,14 +70,14 @@ Footprint::Trend Footprint::infer_linear(Id id) const {
   return {Kind::Steady};
 }
 
-// Whether the loop's index on one axis can be worked out from a value.
+// Whether a value determines the induction variable of one axis.
 bool Footprint::tells(Id value, std::uint32_t loop_axis) const {
   if (trend(value).kind == Kind::Linear) return trend(value).axis == loop_axis;
   const auto digits = as_two_digits(m_, value);
   return digits && (tells(digits->high, loop_axis) || tells(digits->low, loop_axis));
 }
 
-// Whether the index on one axis of the buffer tells the loop's index on one of its own.
+// Whether iterations that differ on `loop_axis` always differ in their index on `buffer_axis`.
 bool Footprint::separates(Ids accesses, std::size_t buffer_axis, std::uint32_t loop_axis) const {
   const auto index = [&](Id access) { return peel(m_, m_.access(access).indices[buffer_axis]); };
   const Shifted first = index(accesses.front());

@@ -1,5 +1,5 @@
-// What the iterations of a parallel loop touch, and whether two of them can touch the same place.
-// It reads logical indices, so it runs before layouts are lowered.
+// Collects the memory accesses of a parallel loop, and proves that different iterations access
+// different elements. It needs logical indices, so it runs before layouts are lowered.
 #pragma once
 
 #include <cstdint>
@@ -19,23 +19,23 @@ class Footprint {
   // Those of `accesses` that are not loads.
   ir::Values writes(ir::Ids accesses) const;
 
-  // Whether a value can be computed before the loop, without touching memory.
+  // Whether a value is loop-invariant, and can be computed before the loop without loads.
   bool is_invariant(ir::Id id) const { return trend(id).kind == Kind::Invariant; }
-  // Whether a value is the same throughout one iteration.
+  // Whether a value stays the same during one iteration, even across its inner loops and stores.
   bool is_steady(ir::Id id) const { return trend(id).kind != Kind::Changing; }
 
-  // Whether no element is touched by two iterations through these accesses to one buffer.
+  // Whether each element that these accesses to one buffer reach belongs to a single iteration.
   bool is_owned(ir::Ids accesses) const;
-  // The same, for iterations that differ on this axis.
+  // The same, considering only iterations that differ on this axis.
   bool is_owned_along(ir::Ids accesses, std::uint32_t axis) const;
-  // Whether two accesses to one buffer never meet, going by their constants.
+  // Whether constant offsets prove that two accesses to one buffer never reach the same scalar.
   bool are_disjoint(ir::Id a, ir::Id b) const;
-  // Sorts accesses to one buffer into groups that never meet, so that few pairs need a look.
+  // Partitions accesses to one buffer into mutually disjoint groups, to cut the pairs to test.
   std::vector<ir::Values> disjoint_groups(ir::Ids accesses) const;
 
  private:
   enum class Kind : std::uint8_t { Invariant, Linear, Steady, Changing };
-  // Linear: scale * the index of one axis + something invariant.
+  // How a value varies. Linear means scale * one axis' induction variable + an invariant.
   struct Trend {
     Kind kind = Kind::Invariant;
     std::uint32_t axis = 0;
@@ -56,10 +56,10 @@ class Footprint {
   std::vector<Trend> trends_;  // of the instructions inside the loop
 };
 
-// Whether an access' element exists in every iteration of a parallel loop, whatever is tested.
+// Whether an access is in range in every iteration of a parallel loop, regardless of its guards.
 bool is_always_valid(const ir::Module& module, ir::Id loop, const ir::Access& access);
 
-// Whether this is a load from a constant place that exists, as in a lattice's list of directions.
+// Whether this is a load at constant indices that are in range, as from a table of directions.
 bool loads_a_fixed_place(const ir::Module& module, ir::Id loop, ir::Id id);
 
 }  // namespace taichi_like::codegen

@@ -30,7 +30,7 @@ Hazards::Hazards(const Module& module, Id loop, const Footprint& footprint,
   }
   const auto is_known = [&](Id id) { return is_known_beforehand(id); };
   for (Id id = loop + 1; id < m_[loop].ref; ++id) {
-    // A steady value that is loaded comes from a buffer that the loop does not write.
+    // A loaded value is steady only if the loop does not write its buffer.
     const bool is_entry = m_.op(id) == Op::Result && footprint_.is_steady(id) &&
                           loads_a_fixed_place(m_, loop, m_[id].ref);
     known_beforehand_.push_back(
@@ -49,7 +49,7 @@ bool Hazards::is_known_beforehand(Id value) const {
   return !m_.contains(loop_, value) || known_beforehand_[value - loop_ - 1];
 }
 
-// Describes the hazards among these accesses. False if one is found that no guard removes.
+// Records the conflicts among these accesses. False if a run-time test cannot rule one out.
 bool Hazards::guard_all(const Buffer& buffer, Ids all) {
   const auto is_atomic = [&](Id id) { return m_.op(id) == Op::Atomic; };
   if (buffer.kind == BufferKind::Private || std::ranges::all_of(all, is_atomic)) return true;
@@ -58,7 +58,7 @@ bool Hazards::guard_all(const Buffer& buffer, Ids all) {
     for (const Id other : accesses) {
       if (other == write || (is_atomic(write) && is_atomic(other))) continue;
       const Meeting meeting = lanes_meet(write, other);
-      // Which of two unrelated stores wins is a race in any case.
+      // Two stores at unrelated indices race with or without lanes.
       const bool both_store = m_.op(write) == Op::Store && m_.op(other) == Op::Store;
       if (meeting == Meeting::Never || (both_store && meeting == Meeting::Maybe)) continue;
       const bool is_guarded = guard(write, other);
@@ -88,7 +88,7 @@ bool Hazards::guard(Id a, Id b) {
   return false;
 }
 
-// One access of each form, so that an unrolled loop does not make the search quadratic.
+// Drops accesses that repeat an earlier one, so that unrolled code does not take quadratic time.
 Values Hazards::distinct(Ids accesses) const {
   std::set<Values> seen;
   Values kept;
@@ -101,8 +101,8 @@ Values Hazards::distinct(Ids accesses) const {
   return kept;
 }
 
-// A power of two that divides the distance between any lanes where a condition holds, as in the
-// `(i + j) % 2 == colour` of a red-black sweep.
+// A power of two that divides the distance between any two lanes in which a condition holds. It is
+// 2 for the `(i + j) % 2 == colour` of a red-black sweep.
 std::int64_t Hazards::spacing_under(Id condition) const {
   if (const auto known = spacings_.find(condition); known != spacings_.end()) return known->second;
   if (m_.op(condition) != Op::Eq || !footprint_.is_steady(condition)) return 1;
@@ -121,7 +121,7 @@ std::int64_t Hazards::spacing_under(Id condition) const {
              : 1;
 }
 
-// The same for the lanes that make both accesses.
+// The same spacing, for the lanes that execute both accesses.
 std::int64_t Hazards::live_spacing(Id a, Id b) const {
   std::int64_t spacing = 1;
   for (const auto& [side, step] : spaced_) {

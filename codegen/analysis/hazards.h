@@ -1,5 +1,5 @@
-// Whether neighbouring iterations of a parallel loop can run in lockstep. Lanes advance one
-// instruction at a time, so none may touch what another writes.
+// Decides whether neighbouring iterations of a parallel loop can run as SIMD lanes. Lanes execute
+// each instruction together, so no lane may access what another one writes.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +18,7 @@ namespace taichi_like::codegen {
 
 inline constexpr int kMaxLanes = 32;
 
-// Two indices that are the same in every iteration, and can be computed before the loop.
+// Two loop-invariant indices, which can be computed before the loop.
 using IndexPair = std::pair<ir::Id, ir::Id>;
 
 class Hazards {
@@ -26,10 +26,10 @@ class Hazards {
   Hazards(const ir::Module& module, ir::Id loop, const Footprint& footprint,
           const Variance& variance);
 
-  // How lanes may meet, in the user's terms.
+  // How lanes may conflict, in the user's terms. Empty if they cannot.
   const std::optional<std::string>& description() const { return description_; }
-  // They cannot meet in a launch where each of these pairs differs, as the two halves of a double
-  // buffer do. Empty if no such test is enough.
+  // The lanes cannot conflict in a launch where the indices of every pair differ, as the halves of
+  // a double buffer do. Empty if no such run-time test is enough.
   const std::set<IndexPair>& guards() const { return guards_; }
 
  private:
@@ -47,15 +47,16 @@ class Hazards {
   ir::Id loop_;
   const Footprint& footprint_;
   const Variance& variance_;
-  std::map<ir::Id, std::int64_t> spacings_;                 // under each `and`
-  std::vector<std::pair<ir::Range, std::int64_t>> spaced_;  // regions whose live lanes are apart
-  std::vector<bool> known_beforehand_;                      // of the instructions inside the loop
+  std::map<ir::Id, std::int64_t> spacings_;  // spacing_under() of each `and`
+  // Regions, and the spacing of their live lanes.
+  std::vector<std::pair<ir::Range, std::int64_t>> spaced_;
+  std::vector<bool> known_beforehand_;  // of the instructions inside the loop
   std::optional<std::string> description_;
   std::set<IndexPair> guards_;
 };
 
-// Whether the iterations can run in any order, and give the same but for rounding. Small loops run
-// in order in Taichi, so one that could show its order must keep it.
+// Whether the order of the iterations is unobservable, apart from rounding. Taichi runs small loops
+// in order, and programs rely on that, so a loop whose order is observable must keep it.
 bool hides_its_order(const ir::Module& module, ir::Id loop, const Uses& uses);
 
 }  // namespace taichi_like::codegen

@@ -14,7 +14,7 @@ using namespace ir;
 
 namespace {
 
-// How long an axis is taken to be when that is not known. A wrong guess costs only time.
+// The assumed length of an axis whose bounds are unknown. A wrong guess costs only speed.
 constexpr std::int64_t kUsualExtent = 256;
 
 }  // namespace
@@ -31,7 +31,7 @@ Interior::Role Interior::role(Id id) const {
   return m_.contains(loop_, id) ? roles_[id - loop_ - 1] : Role{Kind::Invariant};
 }
 
-// A fixed place in a field that the loop only reads.
+// Whether this loads a constant element of a field that the loop does not write.
 bool Interior::is_table_entry(Id load) const {
   if (!loads_a_fixed_place(m_, loop_, load)) return false;
   const Buffer& buffer = m_.buffer(m_[load].ref);
@@ -92,7 +92,7 @@ Interior::Role Interior::infer_logic(Id id) {
   return op == Op::Not ? Role{Kind::Truth, 0, truth ? 0 : 1} : Role{};
 }
 
-// Which side of a bound most of the range is on, if the bound is near one of its ends.
+// Whether most of the range lies above the bound. Empty unless the bound is near one of its ends.
 std::optional<bool> Interior::lies_above(Role position, Id bound) const {
   const Id end = m_.operand(loop_, (2 * position.axis) + 1);
   const auto constant = bound == kNoId ? 0 : m_.integer(bound);
@@ -139,7 +139,7 @@ Interior::Role Interior::infer_clamp(Id id) {
   return keep(id, position);
 }
 
-// Both `(j - 1) % n` and `(j - 1 + n) % n`, which is a lap ahead; but not `j % 2`.
+// Recognises the periodic indices `(j - 1) % n` and `(j - 1 + n) % n`, but not `j % 2`.
 Interior::Role Interior::infer_wrap(Id id) {
   const Id position = m_.operand(id, 0);
   const Id period = m_.operand(id, 1);

@@ -1,4 +1,7 @@
-// What a parallel loop's boundary tests, clamps and wraps come to away from the edges of its range.
+// Finds what a parallel loop's boundary tests, clamps and modulos simplify to in the interior of
+// its range, away from the edges. There, `i > 0` is true, and `max(i - 1, 0)` and `(i - 1) % n` are
+// both `i - 1`. A "position" is an induction variable plus an invariant. A "lap" is the period that
+// is added in `(i - 1 + n) % n`.
 #pragma once
 
 #include <cstdint>
@@ -14,9 +17,8 @@ class Interior {
  public:
   Interior(const ir::Module& module, ir::Id loop);
 
-  // Holds where `position`, less `lap` if there is one, is above `bound`, or below it; also where
-  // they are equal, unless strict. A bound of kNoId is zero. Both values can be computed at the
-  // start of an iteration.
+  // The test `position - lap >= bound` if `above`, else `<=`; `strict` excludes equality. A `lap`
+  // or `bound` of kNoId is zero. All three can be computed at the start of an iteration.
   struct Condition {
     ir::Id position;
     ir::Id bound;
@@ -24,7 +26,8 @@ class Interior {
     bool strict;
     ir::Id lap = ir::kNoId;
   };
-  // The value of an instruction under its conditions: an operand less any lap, or else a truth.
+  // What an instruction equals where its conditions hold: `operand - lap`, or with no operand, the
+  // constant `truth`.
   struct Outcome {
     ir::Id operand = ir::kNoId;
     ir::Id lap = ir::kNoId;
@@ -32,13 +35,14 @@ class Interior {
     std::vector<Condition> conditions;
   };
 
+  // The instructions that simplify.
   const std::map<ir::Id, Outcome>& outcomes() const { return outcomes_; }
-  // Whether a value is an index of the loop plus something invariant, in the interior.
+  // Whether, in the interior, a value is an induction variable plus an invariant.
   bool is_position(ir::Id id) const { return role(id).kind == Kind::Position; }
-  // Whether the interior has a simpler index, or a simpler test, along the last axis.
+  // Whether some index, or some test, along the last axis is simpler in the interior.
   bool simplifies_index() const { return simplifies_index_; }
   bool simplifies_test() const { return simplifies_test_; }
-  // Whether it leaves out an end of every row.
+  // Whether the interior excludes an end of every row.
   bool depends_on_row_ends() const { return depends_on_row_ends_; }
 
  private:
@@ -46,9 +50,9 @@ class Interior {
   struct Role {
     Kind kind = Kind::Other;
     std::uint32_t axis = 0;
-    std::int64_t value = 0;    // a position's constant part; a truth
-    std::int64_t extent = 0;   // of a position that is made of several axes, as in a blocked layout
-    ir::Id added = ir::kNoId;  // the last thing added to a position that is not a constant
+    std::int64_t value = 0;    // a Position's constant offset, or a Truth's value
+    std::int64_t extent = 0;   // the range of a Position that combines axes, as in a blocked layout
+    ir::Id added = ir::kNoId;  // the last non-constant term that was added to a Position
   };
 
   Role role(ir::Id id) const;

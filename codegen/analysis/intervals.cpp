@@ -68,7 +68,7 @@ Interval Intervals::infer_marker(Id id) const {
   return hull(of(m_.operand(m_.first_region(owner).end, k)), of(m_.operand(m_[owner].ref, k)));
 }
 
-// A quotient or remainder by zero is zero.
+// The IR defines a quotient or remainder by zero as zero, so those intervals must include it.
 Interval Intervals::infer_arithmetic(Id id) const {
   const Ids operands = m_.operands(id);
   const Interval a = of(operands.front());

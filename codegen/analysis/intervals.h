@@ -1,4 +1,4 @@
-// The constant bounds of each integer value, wherever it is used.
+// Interval analysis: constant bounds on each integer value, which hold wherever it is used.
 #pragma once
 
 #include <vector>
@@ -17,6 +17,7 @@ struct Interval {
   bool operator==(const Interval&) const = default;
 };
 
+// All values of an integer type.
 Interval interval_of(ir::Type type);
 Wide value_of(ir::Constant integer);
 
@@ -25,7 +26,7 @@ class Intervals {
   explicit Intervals(const ir::Module& module);
 
   Interval of(ir::Id value) const { return intervals_[value]; }
-  // Whether an operation is known to give its mathematical result.
+  // Whether an operation is known not to overflow its type.
   bool never_wraps(ir::Id value) const { return never_wraps_[value]; }
 
  private:

@@ -1,4 +1,4 @@
-// Linear forms over integer values, and conditions made of them. The arithmetic never wraps.
+// Linear forms over the IR's integer values, and conditions on them. Their arithmetic is exact.
 #pragma once
 
 #include <map>
@@ -19,24 +19,26 @@ struct Linear {
   Linear plus(Wide amount) const { return {terms, constant + amount}; }
   Linear minus(const Linear& other) const { return plus(other, -1); }
   Linear times(Wide factor) const { return Linear{}.plus(*this, factor); }
-  // Whether another step of elimination is sure not to overflow.
+  // Whether the form is small enough that another elimination step cannot overflow `Wide`.
   bool is_modest() const;
 
   bool operator==(const Linear&) const = default;
 };
 
-// Holds if one of its forms is not negative.
+// A disjunction: it holds if at least one of its forms is non-negative.
 using Clause = std::vector<Linear>;
 using Clauses = std::vector<Clause>;
 
-// What is left to show of a goal: it follows if all the clauses hold. With no clauses it is
-// proven, and with no value no proof was found.
+// The result of a proof: the goal holds if all these clauses do. An empty list means that the goal
+// is proven, and nullopt that no proof was found.
 using Claim = std::optional<Clauses>;
 
 inline bool is_proven(const Claim& claim) { return claim && claim->empty(); }
-// Keeps the stronger of two clauses that differ only in their constant.
+// Adds a clause. Of two that differ only in their constant, it keeps the stronger.
 void add_clause(Clauses& clauses, const Clause& clause);
+// The conjunction of two claims.
 Claim both(Claim a, const Claim& b);
+// Their disjunction, or a stronger claim if that would be too large.
 Claim either(const Claim& a, const Claim& b);
 
 }  // namespace taichi_like::codegen

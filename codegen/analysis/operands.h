@@ -1,5 +1,5 @@
-// Walks over what a value is made of. Operands are shared, so each is visited once, and chains are
-// long, so none of this recurses.
+// Traversals of the operand graph. They visit each shared operand once, and do not recurse, because
+// chains of operands can be very long.
 #pragma once
 
 #include <functional>
@@ -8,19 +8,19 @@
 
 namespace taichi_like::codegen {
 
-// The value, and the operands of all those found that `is_opened` accepts, in the module's order.
+// A value and its transitive operands, in program order. Descends only where `is_opened` holds.
 ir::Values with_operands(const ir::Module& module, ir::Id value,
                          const std::function<bool(ir::Id)>& is_opened);
 
-// What a rewriter must visit, in order, to compute these values ahead of the loop that holds them.
-// They must come from pure instructions and loads alone.
+// The instructions of `loop` that these values depend on, in program order: what a rewriter must
+// copy to hoist the values out of it. They must all be pure or loads.
 ir::Values steps_to(const ir::Module& module, ir::Id loop, ir::Ids values);
 
-// The left side of a condition that is an `if` for a short-circuit `and`, or else for an `or`.
-// kNoId if it is no such thing.
+// The left operand of a short-circuit `and` (or `or`, unless `of_and`), which the IR writes as the
+// result of an If. kNoId if the condition has another form.
 ir::Id first_term(const ir::Module& module, ir::Id condition, bool of_and);
 
-// The terms of a condition that is an `and` of any depth; else the condition itself.
+// The conjuncts of a tree of Ands; for any other condition, the condition itself.
 ir::Values terms_of(const ir::Module& module, ir::Id condition);
 
 }  // namespace taichi_like::codegen

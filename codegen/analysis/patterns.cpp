@@ -14,7 +14,7 @@ using namespace ir;
 
 namespace {
 
-// Bounds moduli, factors and distances, so that no product overflows and no vector wraps.
+// Bounds moduli, factors and distances, so that neither a product nor any lane overflows.
 constexpr std::int64_t kLimit = 1 << 24;
 
 }  // namespace
@@ -117,7 +117,7 @@ Patterns::Fact Patterns::divide(const Fact& whole, std::int64_t divisor, bool wa
               part(whole.residue)};
   if (!wants_quotient && whole.modulus >= divisor) result.modulus = kLimit;
   for (std::int64_t& step : result.pattern) {
-    // If only the low bits are known, no lane may carry out of them.
+    // If only the low bits of the first lane are known, no lane's offset may carry beyond them.
     const std::int64_t low = whole.residue + step;
     if (whole.modulus < divisor && (low < 0 || low >= whole.modulus)) return {};
     step = part(low) - part(whole.residue);

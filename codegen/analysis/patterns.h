@@ -1,5 +1,5 @@
-// Integers whose lanes lie at constant, though uneven, distances from each other: the offsets of a
-// blocked layout's neighbours, or `j // 2`.
+// Finds integers whose SIMD lanes differ by constants that need not form a stride, such as `j // 2`
+// or the offsets of neighbours in a blocked layout. Accesses at such offsets need no gather.
 #pragma once
 
 #include <cstdint>
@@ -9,18 +9,18 @@
 
 namespace taichi_like::codegen {
 
-// Each lane's value less that of the first; empty if that is not known.
+// Each lane's value minus the first lane's. Empty if that is unknown.
 using Pattern = std::vector<std::int64_t>;
 
 class Patterns {
  public:
-  // Looks at each run of `length` lanes on its own, all live. That is a power of two.
+  // Analyses groups of `length` lanes, all of them live. `length` must be a power of two.
   Patterns(const ir::Module& module, ir::Id loop, const Variance& variance, int length);
 
   Pattern of(ir::Id id) const { return fact(id).pattern; }
 
  private:
-  // The first lane's value is `residue` modulo a power of two.
+  // A pattern, and a congruence: the first lane equals `residue` modulo `modulus`, a power of two.
   struct Fact {
     Pattern pattern;
     std::int64_t modulus = 1;
@@ -37,7 +37,7 @@ class Patterns {
   const ir::Module& m_;
   ir::Id loop_;
   const Variance& variance_;
-  Pattern even_;  // all lanes alike
+  Pattern even_;  // the pattern of a uniform value: all zeros
   std::vector<bool> written_;
   std::vector<Fact> facts_;  // of the instructions inside the loop
 };

@@ -13,7 +13,7 @@ using namespace ir;
 
 namespace {
 
-// These keep each proof short. A goal that needs more is tested at run time.
+// Limits on the work of one proof. A goal that needs more is tested at run time.
 constexpr int kMaxSteps = 80;
 constexpr int kMaxDepth = 12;
 constexpr int kMaxFormDepth = 7;
@@ -23,7 +23,7 @@ Wide magnitude(Wide value) { return value < 0 ? -value : value; }
 
 Linear number(Wide value) { return {{}, value}; }
 
-// The two sides of a comparison of integers; the second is kNoId for a test against zero.
+// The operands of an integer comparison. The second is kNoId for a test against zero.
 std::optional<std::pair<Id, Id>> compared(const Module& m, Id condition) {
   const Op op = m.op(condition);
   if (op != Op::Cast && info(op).form != Form::Compare) return std::nullopt;
@@ -51,7 +51,8 @@ void name_all_extents(Module& m) {
 Prover::Prover(const Module& module) : m_(module), intervals_(module), since_(module.size()) {
   for (Id id = 0; id < m_.size(); ++id) {
     const Op op = m_.op(id);
-    // The host might round a float differently, and knows neither strides nor the random key.
+    // Before a launch, the host cannot evaluate floats (it might round differently), strides or the
+    // random key.
     const bool suits_host = is_integer(m_.type(id)) && op != Op::Entropy && op != Op::Stride;
     since_[id] = !is_pure(op) ? Horizon{id} : suits_host ? kWhileCompiling : kBeforeLaunch;
     if (op == Op::Extent) extents_[{m_[id].ref, m_[id].imm}] = id;
@@ -84,7 +85,7 @@ Linear Prover::form_of(Id value, int depth) const {
   return form.value_or(Linear::of(value));
 }
 
-// What a linear operation would give if its type had no limits.
+// The linear form of an operation, ignoring overflow. Empty if the operation is not linear.
 std::optional<Linear> Prover::unwrapped(Id value, int depth) const {
   const Op op = m_.op(value);
   if (!is_pure(op) || is_ambient(op) || depth == kMaxFormDepth || m_.type(value) == Type::U1 ||
@@ -124,14 +125,14 @@ void Prover::learn(const Linear& form, int depth) {
   if (form.terms.empty() || !form.is_modest()) return;
   const Id value = learnt_.emplace_back(latest(form));
   facts_[value].push_back(form);
-  // What `v.min() >= 0` says of a minimum holds for each entry.
+  // A lower bound on a minimum, as in `v.min() >= 0`, bounds each of its operands too.
   const Wide coefficient = form.terms.at(value);
   if (m_.op(value) != (coefficient > 0 ? Op::Min : Op::Max) || depth == kMaxFormDepth) return;
   for (const Id operand : m_.operands(value))
     learn(form.plus(form_of(operand).minus(Linear::of(value)), coefficient), depth + 1);
 }
 
-// As in `if i != 0`, where i is known not to be negative.
+// Strengthens `form != 0` to `form >= 1` or `form <= -1`, if the form's sign is known.
 void Prover::learn_not_zero(const Linear& form) {
   const Horizon horizon = horizon_;
   const int steps_left = steps_left_;
@@ -153,7 +154,7 @@ void Prover::learn(Id condition, bool truth, int depth) {
     learn(first, truth, depth + 1);
   const auto sides = compared(m_, condition);
   if (!sides) return;
-  // The front end keeps some truth values in wider integers.
+  // The front end stores some booleans in wider integers.
   if (op == Op::Cast && m_.op(sides->first) == Op::Cast &&
       m_.type(m_.operand(sides->first, 0)) == Type::U1) {
     return learn(m_.operand(sides->first, 0), truth, depth + 1);
@@ -165,7 +166,7 @@ void Prover::learn(Id condition, bool truth, int depth) {
   } else if (truth == (op == Op::Eq)) {
     learn(gap);
     learn(gap.times(-1));
-  } else if (steps_left_ == 0) {  // not within a proof, or these would nest
+  } else if (steps_left_ == 0) {  // only outside a proof, to avoid recursion
     learn_not_zero(gap);
   }
 }
@@ -217,7 +218,7 @@ Claim Prover::prove(const Linear& goal, int depth) {
   if (range.high < 0) return std::nullopt;
   const Id value = latest(goal);
   if (is_known(value, horizon_)) {
-    // A kernel tests a claim in i64 arithmetic.
+    // A claim that the kernel itself tests must not overflow i64.
     const bool is_testable = horizon_ == kBeforeLaunch || interval_of(Type::I64).contains(range);
     return is_testable ? Claim(Clauses{{goal}}) : std::nullopt;
   }
@@ -238,21 +239,22 @@ Claim Prover::prove(const Linear& goal, int depth) {
   return by_bound(goal, value, number(needs_lower ? own.low : own.high), depth);
 }
 
+// Eliminates `value` from the goal, using `fact >= 0`.
 Claim Prover::by_fact(const Linear& goal, Id value, const Linear& fact, int depth) {
   const Wide wanted = goal.terms.at(value);
   const Wide given = fact.terms.at(value);
   if ((wanted > 0) != (given > 0) || !fact.is_modest()) return std::nullopt;
-  // The goal is an integer, so it is enough that it lies above -1.
+  // The goal is an integer, so proving `goal > -1` is enough.
   const Linear scaled = goal.times(magnitude(given)).plus(magnitude(given) - 1);
   return prove(scaled.plus(fact, -magnitude(wanted)), depth + 1);
 }
 
-// `bound` lies on the side of the value that harms the goal.
+// Replaces `value` by its worst case: a lower bound if its coefficient is positive, else an upper.
 Claim Prover::by_bound(const Linear& goal, Id value, const Linear& bound, int depth) {
   return prove(goal.plus(bound.minus(Linear::of(value)), goal.terms.at(value)), depth + 1);
 }
 
-// `choice` is a condition, and the two values that it chooses between.
+// Proves the goal for each side of `choice`, which is {condition, true value, false value}.
 Claim Prover::by_cases(const Linear& goal, Id value, Ids choice, int depth) {
   Claim claim = Clauses{};
   for (const bool truth : {true, false}) {
@@ -286,7 +288,8 @@ Claim Prover::by_definition(const Linear& goal, Id value, int depth) {
     return needs_both ? both(first, second) : either(first, second);
   }
   if (const auto form = unwrapped(value, 0)) {
-    // Wrapping at one end of the type moves a value only towards the other.
+    // Overflow at one end of the type moves the value the other way, so only one end must be
+    // excluded.
     const Interval whole = interval_of(m_.type(value));
     Claim claim = by(*form);
     if (!claim) return claim;

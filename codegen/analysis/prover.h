@@ -1,7 +1,7 @@
-// Proves inequalities between integer values, from loop bounds, the tests that enclose a place, and
-// what clamps, wraps and quotients can give. It eliminates one value at a time, latest first, as
-// in Fourier-Motzkin elimination. It stops at the values that are known at some horizon, and
-// leaves a claim about those to be tested there:
+// Proves inequalities between integer values, from loop bounds, enclosing conditions, and the
+// ranges of clamps, remainders and quotients. It eliminates one value at a time, latest definition
+// first, as in Fourier-Motzkin elimination. When only values that are available at a chosen program
+// point (the horizon) remain, it returns the rest of the goal as a claim to test there:
 //
 //   for i in range(1, n): a[i - 1]     i - 1 >= 0           is proven
 //                                      i - 1 < extent(a)    follows if extent(a) - n + 1 >= 0
@@ -15,7 +15,8 @@
 
 namespace taichi_like::codegen {
 
-// A place at which a claim could be tested: before an instruction, or one of these.
+// A point at which a claim can be tested: just before the instruction with this id, or one of the
+// two constants below.
 using Horizon = std::int64_t;
 inline constexpr Horizon kWhileCompiling = -2;
 inline constexpr Horizon kBeforeLaunch = -1;
@@ -24,7 +25,7 @@ class Prover {
  public:
   explicit Prover(const ir::Module& module);
 
-  // While it lives, the prover knows the value of a condition.
+  // Makes the prover assume the outcome of a condition, for the lifetime of this object.
   class Given {
    public:
     Given(Prover& prover, ir::Id condition, bool truth);
@@ -37,14 +38,16 @@ class Prover {
     std::size_t before_;
   };
 
-  // An integer's exact value, in terms of others.
+  // A linear form that equals an integer exactly. An operation that may overflow stays one term.
   Linear form_of(ir::Id value) const { return form_of(value, 0); }
-  // The length of an axis. The module must have the Extent of each axis of an array.
+  // The length of a buffer's axis. For an array, name_all_extents() must have run.
   Linear length_of(ir::BufferId buffer, std::uint32_t axis) const;
-  // Whether a value can be computed at the horizon, without touching memory.
+  // Whether a value can be computed at the horizon without loads.
   bool is_known(ir::Id value, Horizon horizon) const { return since_[value] < horizon; }
 
+  // What remains to be tested at the horizon to show that `form >= 0`.
   Claim not_negative(const Linear& form, Horizon horizon);
+  // The same, to show that a condition is true.
   Claim holds(ir::Id condition, Horizon horizon);
 
  private:
@@ -67,15 +70,15 @@ class Prover {
 
   const ir::Module& m_;
   Intervals intervals_;
-  std::vector<Horizon> since_;                   // each value is known at any later horizon
-  std::map<ir::Id, std::vector<Linear>> facts_;  // forms that are not negative, by latest value
-  ir::Values learnt_;                            // the keys of the facts, in order
+  std::vector<Horizon> since_;                   // each value is available at every later horizon
+  std::map<ir::Id, std::vector<Linear>> facts_;  // non-negative forms, by their latest value
+  ir::Values learnt_;  // the keys of facts_, as a stack for Given to unwind
   std::map<std::pair<ir::BufferId, std::uint64_t>, ir::Id> extents_;
   Horizon horizon_ = kWhileCompiling;
   int steps_left_ = 0;
 };
 
-// Adds the Extent of each axis of each array that the module does not name yet.
+// Adds an Extent instruction for each axis of an array that has none yet.
 void name_all_extents(ir::Module& module);
 
 }  // namespace taichi_like::codegen

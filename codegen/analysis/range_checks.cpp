@@ -14,7 +14,7 @@ using namespace ir;
 
 namespace {
 
-// A second copy of the code must be worth its time to compile.
+// Limits that keep a second version of the code worth its compile time.
 constexpr std::size_t kFewestPoints = 4;
 constexpr Id kMaxHoistingLoop = 2500;
 constexpr std::size_t kMaxHoistedClauses = 12;
@@ -27,7 +27,8 @@ bool needs_checks(const Module& m, Id id) {
   return buffer.rank != 0 && !buffer.trusted;
 }
 
-// A local in memory cannot be a result, and recursion keeps values in its own way.
+// Whether a range can be duplicated under an If. A Local cannot be yielded from the copies, and a
+// recursive function saves its values on a stack of its own.
 bool can_be_copied(const Module& m, Range range) {
   const auto inside = std::span(m.instructions).subspan(range.begin, range.end - range.begin);
   return std::ranges::none_of(inside, [](const Instruction& at) {
@@ -42,7 +43,8 @@ BufferId bounding_buffer(const Module& m, Id access) {
   return buffer.targets.empty() ? m[access].ref : static_cast<BufferId>(buffer.targets.front());
 }
 
-// The open accesses of one region, grouped by the roots of their indices.
+// Groups a region's accesses that still need checks into stencils, whose indices differ only by
+// constants.
 class RangeChecks::Stencils {
  public:
   struct Stencil {
@@ -55,13 +57,13 @@ class RangeChecks::Stencils {
     for (Id id = range.begin; id < range.end; id = m_.next(id)) add(id, id, 0);
   }
 
-  // Those that repay a fast path, by their start.
+  // The stencils that are large enough for a fast path, keyed by their first instruction.
   std::multimap<Id, const Stencil*> large_ones(bool takes_pairs) const {
     std::multimap<Id, const Stencil*> found;
     for (const auto& [roots, stencil] : stencils_) {
       const bool is_large =
           takes_pairs ? stencil.accesses.size() >= 2 : stencil.points.size() >= kFewestPoints;
-      // One that lies within a single `if` is left to that region.
+      // A stencil that lies within a single `if` is handled when that region is searched.
       if (is_large && m_.next(stencil.range.begin) != stencil.range.end)
         found.emplace(stencil.range.begin, &stencil);
     }
@@ -75,7 +77,7 @@ class RangeChecks::Stencils {
         for (Id at = side.begin; at < side.end; at = m_.next(at)) add(at, holder, depth + 1);
       }
     }
-    // Lanes that walk along an axis would take the cold path at the end of every row.
+    // With lanes, a regular stencil would take the slow path at the end of every row, so skip it.
     if (!checks_.open_.contains(id) || checks_.covered_.contains(id) || !checks_.has_roots(id) ||
         (checks_.has_lanes_ && !checks_.is_scattered(id))) {
       return;
@@ -135,7 +137,7 @@ void RangeChecks::study_task(Id task) {
   if (!may_copy_) return;
   find_stencils(m_.first_region(task), false);
   if (!has_lanes_ || m_[task].ref - task > kMaxLightTask) return;
-  // In so little code, a write under a mask would be much of the work.
+  // In a short task, masking a checked write would dominate, so give each write a fast path.
   for (auto entry = first; entry != open_.end(); ++entry) {
     const Id id = entry->first;
     if (m_.op(id) == Op::Load || covered_.contains(id) || !has_roots(id) ||
@@ -169,7 +171,7 @@ void RangeChecks::study_regions(Id id) {
     }
     return;
   }
-  // Checks would keep such a loop from LLVM's vectoriser, and from wide loads on a GPU.
+  // Hoist checks out of innermost loops: they block LLVM's vectoriser, and wide loads on a GPU.
   if (op == Op::For && may_copy_ && !has_lanes_ && m_[id].ref - id <= kMaxHoistingLoop &&
       !has_op(m_, id, Op::For) && !has_op(m_, id, Op::While) &&
       can_be_copied(m_, m_.first_region(id))) {
@@ -212,7 +214,7 @@ void RangeChecks::study_access(Id id) {
 void RangeChecks::study_test(Id id) {
   const Id condition = m_.op(id) == Op::Check ? m_.operand(id, 0) : id;
   const auto prove = [&](Horizon at) { return prover_.holds(condition, at); };
-  // A comparison may be the user's own, which is no reason for another variant.
+  // A bare comparison may be the user's own, so add no assumption for it: breaking one recompiles.
   if (id == condition ? is_proven(prove(kWhileCompiling)) : is_assumed(prove)) {
     settled_.insert(id);
   } else if (id != condition && hoisting_loop_ != kNoId) {
@@ -270,7 +272,7 @@ void RangeChecks::find_stencils(Range range, bool takes_pairs) {
   }
   for (Id id = range.begin; id < range.end; id = m_.next(id)) {
     if (!is_region(m_.op(id))) continue;
-    // In a GPU's innermost loop, one test already pays for two accesses to the same element.
+    // In a GPU's innermost loop, a fast path pays off even for two accesses to the same element.
     const bool is_innermost = m_.op(id) == Op::For && !has_op(m_, id, Op::For);
     find_stencils(m_.first_region(id), gpu_ && is_innermost);
     if (m_.first_region(id).end != m_[id].ref) find_stencils(m_.second_region(id), false);

@@ -1,4 +1,4 @@
-// Which range checks a module needs at run time, and where one test can stand in for many.
+// Decides which range checks a module needs at run time, and where a single test can replace many.
 #pragma once
 
 #include <map>
@@ -12,37 +12,39 @@
 
 namespace taichi_like::codegen {
 
-// The buffer whose shape bounds an access: a private copy has that of its targets.
+// The buffer whose shape bounds an access. For a private copy, that is the buffer it stands for.
 ir::BufferId bounding_buffer(const ir::Module& module, ir::Id access);
 
-// Neighbouring instructions that are written twice: without some checks, for when one test ahead
-// of them passes, and with all.
+// A range of instructions to emit in two versions: one without the `covered` checks, which runs if
+// a single test before it passes, and one with all its checks.
 struct FastPath {
   struct Offsets {
     std::int64_t lowest;
     std::int64_t highest;
   };
-  using Axis = std::tuple<ir::BufferId, std::uint32_t, ir::Id>;  // and an index' root
+  // A buffer, its axis, and an index's root.
+  using Axis = std::tuple<ir::BufferId, std::uint32_t, ir::Id>;
 
   ir::Range range;
-  // The test: each stencil lies on its axis, and the clauses hold.
+  // The test: every root plus its lowest and highest offset is in range, and all clauses hold.
   std::map<Axis, Offsets> stencils;
   Clauses clauses;
-  std::set<ir::Id> covered;  // accesses and checks
+  std::set<ir::Id> covered;  // the accesses and Checks that the test makes safe
 };
 
-// The module has tasks with plans, and logical indices.
+// The module must be split into planned tasks, and still have logical indices.
 class RangeChecks {
  public:
   RangeChecks(const ir::Module& module, Assumptions& assumptions, bool gpu);
 
   bool has_work() const { return !open_.empty() || !settled_.empty(); }
-  // The ends that an access must test, on each axis; null if there are none.
+  // For each axis, the bounds that an access must still test at run time. Null if there are none.
   const std::vector<Ends>* open_ends(ir::Id access) const;
-  // Whether the lanes or threads of an access have unrelated indices.
+  // Whether an access is a gather or a scatter: its indices are irregular across lanes or threads.
   bool is_scattered(ir::Id access) const { return scattered_.contains(access); }
-  // Whether a check or a front end's index test always passes.
+  // Whether a Check, or an index comparison from the front end, is proven always to pass.
   bool is_settled(ir::Id id) const { return settled_.contains(id); }
+  // The fast path that starts at this instruction, or null.
   const FastPath* fast_path_from(ir::Id first) const;
   bool is_known_before(ir::Id value, ir::Id place) const { return prover_.is_known(value, place); }
 
@@ -69,9 +71,9 @@ class RangeChecks {
   std::set<ir::Id> scattered_;
   std::set<ir::Id> settled_;
   std::map<ir::Id, FastPath> fast_paths_;  // by their first instruction
-  std::set<ir::Id> covered_;               // by any of them
+  std::set<ir::Id> covered_;               // the union of their `covered`
 
-  // Of the task being studied.
+  // These describe the task that is being analysed.
   bool may_copy_ = false;
   bool has_lanes_ = false;
   ir::Id hoisting_loop_ = ir::kNoId;

@@ -13,14 +13,15 @@ namespace {
 using namespace ir;
 using Scalar = Sharing::Scalar;
 
-// How an opcode combines this operand with its others; Nop if no reduction can.
+// The reduction operator that `op` applies to this operand (Add for the left of a Sub), or Nop.
 Op accumulation(Op op, std::size_t operand) {
   if (op == Op::Sub || op == Op::Fma) return operand == (op == Op::Sub ? 0 : 2) ? Op::Add : Op::Nop;
   return info(op).form == Form::Binary && is_commutative(op) ? op : Op::Nop;
 }
 
-// Follows each candidate load forwards. A partial is the loaded value combined with others; a
-// challenge is a condition that holds only if some other value beats the loaded one.
+// Follows the uses of each candidate load. A "partial" is the loaded value after zero or more steps
+// of the reduction. A "challenge" is a condition, like `x > m`, that implies that another value
+// (the "rival") beats the loaded one. Any other use of either "spoils" the location's reduction.
 class Recogniser {
  public:
   Recogniser(const Module& module, Id loop, const Uses& uses) : m_(module), sharing_(module, loop) {
@@ -60,7 +61,7 @@ class Recogniser {
     Scalar load;
     Id rival;
     Op combine;            // Min or Max
-    bool is_exact = true;  // it also holds whenever the rival does win
+    bool is_exact = true;  // false once it is and-ed with something, so a winning rival may fail it
   };
 
   void add_cell(std::vector<Scalar> scalars, const Uses& uses) {
@@ -99,7 +100,7 @@ class Recogniser {
     return partials_.contains(a) && partials_.contains(b) && partials_.at(a) == partials_.at(b);
   }
 
-  // False if the instruction makes another use of a partial or a challenge.
+  // False if the instruction uses a partial or a challenge in a way that no reduction does.
   bool follow(Id id) {
     const Op op = m_.op(id);
     const Ids operands = m_.operands(id);
@@ -127,7 +128,7 @@ class Recogniser {
     return combine != Op::Nop && combines(load, combine);
   }
 
-  // Whether this write is the next of its cell after the load, and runs at most once for it.
+  // Whether `write` is the next write of the loaded location, with no loop starting in between.
   bool completes(Scalar load, Scalar write) {
     if (!cell_numbers_.contains(write) || !sharing_.are_same_cell(load, write)) return false;
     const std::vector<Scalar>& scalars = cell_of(load).scalars;
@@ -153,7 +154,7 @@ class Recogniser {
                                 [&](Id at) { return is_followed(at); });
   }
 
-  // The operands are a condition, and the two values that it chooses between.
+  // `operands` is {condition, true value, false value}.
   bool follow_choice(Id id, Ids operands) {
     if (!is_followed(operands[0])) {
       if (!are_partials_of_one_load(operands[1], operands[2])) return false;
@@ -176,7 +177,7 @@ class Recogniser {
     return partials_.contains(value) && are_same_value(m_, m_.result(load.access, load.k), value);
   }
 
-  // An `if` on a challenge may do nothing but put the rival in its place, or give one value.
+  // An `if` on a challenge may only store the rival to the location, or yield a single value.
   bool follow_guard(Id id) {
     if (!challenges_.contains(m_.operand(id, 0))) return false;
     const Challenge challenge = challenges_.at(m_.operand(id, 0));
@@ -204,7 +205,7 @@ class Recogniser {
     return !is_followed(m_.operand(loop, 0)) && !is_followed(m_.operand(loop, 1));
   }
 
-  // A short-circuit `and` of a challenge and anything else.
+  // Follows a short-circuit `and` of a challenge and an unrelated condition.
   bool follow_conjunction(Id result, Id second) {
     const Id first = first_term(m_, result, true);
     const Id term = is_followed(first) ? first : second;
@@ -219,7 +220,7 @@ class Recogniser {
     const Ids values = m_.operands(id);
     const bool is_if = m_.op(owner) == Op::If;
     if (!is_if && m_.op(owner) != Op::For) return false;
-    if (id != m_[owner].ref) return true;  // judged with the other side
+    if (id != m_[owner].ref) return true;  // an If's two Yields are handled at the second
     for (std::size_t k = 0; k < values.size(); ++k) {
       const Id other =
           is_if ? m_.operand(m_.first_region(owner).end, k) : Module::argument(owner, k + 1);
@@ -237,9 +238,9 @@ class Recogniser {
   Sharing sharing_;
   std::vector<Cell> cells_;
   std::map<Scalar, std::size_t> cell_numbers_;
-  std::map<Id, Scalar> partials_;  // with their load
+  std::map<Id, Scalar> partials_;  // each partial, and the load that it comes from
   std::map<Id, Challenge> challenges_;
-  std::set<Scalar> updates_;  // the stores that complete a load
+  std::set<Scalar> updates_;  // the stores that end a reduction step
 };
 
 }  // namespace

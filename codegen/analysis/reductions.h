@@ -1,6 +1,6 @@
-// Finds the loads and stores of a parallel loop that spell out a reduction into a shared place:
-// `s = s + x`, `p *= x`, `m = max(m, x)` or `if x > m: m = x`. Such a load is used for nothing but
-// the store that follows it, so it may give the operation's identity if that store is an atomic.
+// Recognises reductions that a parallel loop writes as a load and a store of a shared location: `s
+// = s + x`, `p *= x`, `m = max(m, x)` or `if x > m: m = x`. The loaded value feeds only that store,
+// so the load can be replaced by the operation's identity, and the store by an atomic.
 #pragma once
 
 #include <map>
@@ -9,7 +9,7 @@
 
 namespace taichi_like::codegen {
 
-// The combining operation of each such scalar.
+// The reduction operator for each scalar that such a load or store accesses.
 std::map<Sharing::Scalar, ir::Op> find_spelled_reductions(const ir::Module& module, ir::Id loop,
                                                           const Uses& uses);
 

@@ -33,7 +33,8 @@ bool stays_or_walks(const Module& m, const Variance& along, Id id) {
          along.is_uniform(access.component);
 }
 
-// A thread's own update of one scalar after another, which is a plain load and store.
+// Whether an atomic updates consecutive scalars of a thread-private buffer, and so is just a load
+// and a store.
 bool updates_along_row(const Module& m, Id loop, const Variance& along, Id atomic) {
   const Access access = m.access(atomic);
   if (m[atomic].strategy != Strategy::Private || access.indices.empty() ||
@@ -55,7 +56,8 @@ bool has_vector_instruction(const Module& m, Id id) {
   return is_pure(op) && !is_library_call(op) && !divides_by_unknown_integer(m, id);
 }
 
-// As in b[i, j] = f(b[i, j - 1]), or in a sum that is kept in memory.
+// Whether a load may read what an earlier iteration stored, as in b[i, j] = f(b[i, j - 1]) or in a
+// sum that is kept in memory.
 bool reads_an_earlier_round(const Module& m, Id loop, Id load) {
   const Ids read = m.access(load).indices;
   for (Id id = loop + 1; id < m[loop].ref; ++id) {
@@ -73,7 +75,7 @@ bool reads_an_earlier_round(const Module& m, Id loop, Id load) {
   return false;
 }
 
-// Whether the carried values only accumulate, perhaps under tests that do not depend on them.
+// Whether all loop-carried values are reductions, perhaps under conditions independent of them.
 bool carries_only_reductions(const Module& m, Id loop) {
   std::vector<bool> partial(m[loop].ref - loop);
   const auto is_partial = [&](Id id) { return m.contains(loop, id) && partial[id - loop]; };
@@ -105,7 +107,7 @@ bool carries_only_reductions(const Module& m, Id loop) {
 
 bool is_row_walk(const Module& m, Id loop) {
   if (!may_walk(m, loop) || !carries_only_reductions(m, loop)) return false;
-  // Each reduction ends with a sum across lanes, which few rounds do not repay.
+  // Each reduction ends with a horizontal sum, which pays off only over many iterations.
   if (constant_trips(m, loop).value_or(kUnknownTrips) < kLongAxis * (1 + m[loop].count))
     return false;
   const Variance along(m, loop);
@@ -148,7 +150,7 @@ bool has_walking_loop(const Module& m, Id task) {
       if (!is_access(op) && op != Op::Get && op != Op::Set) continue;
       const Id offset = m.operand(id, is_access(op) ? 0 : 1);
       const auto stride = along.stride(offset);
-      // LLVM 22 can take an index that wraps, as (j + 3) % 64 does, for one that does not.
+      // LLVM 22 can miss that an index such as (j + 3) % 64 wraps, and vectorise it wrongly.
       if (!stride || std::ranges::any_of(with_operands(m, offset, is_inside), is_carried))
         return false;
       walks |=

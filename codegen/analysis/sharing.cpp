@@ -47,7 +47,7 @@ Axes Sharing::infer(Id id, const std::vector<bool>& written) const {
     const std::size_t k = id - at.ref - 1;
     if (at.ref == loop_) return Axes{1} << k;
     if (k >= m_.rank(at.ref)) return kAll;
-    // Ranges that have one end in common overlap.
+    // An inner loop's ranges overlap unless both of its bounds depend on the axis.
     return influences(m_.operand(at.ref, 2 * k)) & influences(m_.operand(at.ref, (2 * k) + 1));
   }
   if (at.op != Op::Result) return kAll;

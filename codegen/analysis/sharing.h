@@ -1,5 +1,5 @@
-// Which places the iterations of a parallel loop are sure to share. Footprint answers the opposite
-// question, which they are sure not to; much lies between the two.
+// Finds the locations that iterations of a parallel loop certainly share. Footprint proves the
+// opposite, that they share none; for many accesses, neither can be shown.
 #pragma once
 
 #include <cstdint>
@@ -15,24 +15,27 @@ class Sharing {
   Sharing(const ir::Module& module, ir::Id loop);
 
   const Footprint& footprint() const { return footprint_; }
-  // The axes with more than one index, as far as is known.
+  // The axes that may have more than one iteration.
   Axes long_axes() const { return long_axes_; }
-  // The axes whose index may influence a value.
+  // The axes whose induction variable a value may depend on.
   Axes axes_of(ir::Id value) const { return influences(value) & ~kBinned; }
-  // Iterations that differ only on these axes reach the same element.
+  // The axes that an access does not depend on: iterations that differ only there share its
+  // element.
   Axes shared_along(ir::Id access) const { return long_axes_ & ~influences_on(access); }
-  // Whether an index comes from a float, as in a histogram, so that it is likely to repeat.
+  // Whether an index is converted from a float, as in a histogram, and so is likely to repeat.
   bool is_binned(ir::Id access) const { return (influences_on(access) & kBinned) != 0; }
 
-  // One scalar of an access.
+  // The k-th component that an access loads or stores.
   struct Scalar {
     ir::Id access;
     std::uint32_t k;
 
     auto operator<=>(const Scalar&) const = default;
   };
-  // The scalars of the user's written buffers, in program order, in groups that never meet.
+  // Partitions the accesses to the user's shared, written locations into mutually disjoint "cells".
+  // Each cell is in program order.
   std::vector<std::vector<Scalar>> written_cells() const;
+  // Whether two scalars certainly have the same address.
   bool are_same_cell(Scalar a, Scalar b) const;
 
  private:
@@ -49,7 +52,7 @@ class Sharing {
   std::vector<Axes> influences_;  // of the instructions inside the loop
 };
 
-// Whether the user's code alone decides what happens to a buffer.
+// False for the compiler's own buffers, GPU shared arrays and private copies.
 bool is_users_memory(const ir::Buffer& buffer);
 
 }  // namespace taichi_like::codegen

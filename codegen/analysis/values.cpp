@@ -11,7 +11,8 @@ using namespace ir;
 
 namespace {
 
-// A loop that opens between the two loads may write ahead of the second in a later iteration.
+// Whether the buffer may be written between two loads. If a loop starts between them, all of its
+// body counts, because a write after the second load precedes it in the next iteration.
 bool may_be_written_between(const Module& m, Id first, Id second) {
   Id end = second;
   for (Id id = first; id < end; ++id) {

@@ -10,7 +10,7 @@ using namespace ir;
 
 namespace {
 
-// Larger strides gain nothing, and would make wrapping within one vector plausible.
+// Larger strides gain nothing, and could overflow between the lanes of one vector.
 constexpr std::int64_t kMaxStride = 1 << 24;
 
 std::optional<std::int64_t> uniform_if(bool uniform) {
@@ -22,7 +22,7 @@ std::optional<std::int64_t> uniform_if(bool uniform) {
 Variance::Variance(const Module& module, Id loop, std::int64_t spacing)
     : m_(module), loop_(loop), spacing_(spacing) {
   if (loop == kNoId) return;
-  // Carried values start as uniform; another sweep is needed only when one turns out not to be.
+  // Optimistic fixed point: loop-carried values start as uniform, until a sweep shows otherwise.
   strides_.assign(module[loop].ref - loop, 0);
   while (sweep()) {
   }
@@ -58,7 +58,7 @@ Variance::Stride Variance::infer(Id id) const {
   if (all_uniform(m_.operands(id))) return 0;
   if (!is_integer(m_.type(id)) || bit_width(m_.type(id)) < 32) return std::nullopt;
   const Stride result = infer_arithmetic(id);
-  // A zero stride from varying operands would need a scalar that nothing computes.
+  // A value like `i - i` stays varying: as a uniform it would need a scalar that nothing computes.
   return result && *result != 0 && std::abs(*result) <= kMaxStride ? result : std::nullopt;
 }
 
@@ -81,14 +81,14 @@ Variance::Stride Variance::infer_arithmetic(Id id) const {
     case Op::Shl:
       return 0 <= factor && factor <= 24 ? Stride(*a * (1 << factor)) : std::nullopt;
     case Op::Cast:
-      // A dead first lane may be below zero, which a zero extension would move far away.
+      // An inactive first lane may be negative, and zero-extending it would break the stride.
       return is_signed(from) || bit_width(m_.type(id)) <= bit_width(from) ? a : std::nullopt;
     default:
       return std::nullopt;
   }
 }
 
-// Lanes that have left a loop keep running on rubbish, so inside it a counter stays uniform.
+// Lanes that have left a divergent loop keep computing unused values, so its counter stays uniform.
 Variance::Stride Variance::infer_argument(Id id) const {
   const Id loop = m_[id].ref;
   const std::size_t k = id - loop - 1;
@@ -100,7 +100,7 @@ Variance::Stride Variance::infer_argument(Id id) const {
                     is_uniform(m_.operand(m_[loop].ref, k - rank)));
 }
 
-// Whatever leaves divergent control flow is varying.
+// Any value that leaves divergent control flow is varying.
 Variance::Stride Variance::infer_result(Id id) const {
   const Id owner = m_[id].ref;
   const std::size_t k = id - m_.result(owner, 0);

@@ -1,4 +1,5 @@
-// How each value differs between the SIMD lanes of a parallel loop, which run along its last axis.
+// Divergence analysis for the SIMD lanes of a parallel loop, which run along its last axis. Each
+// value is uniform (the same in all lanes), has a constant stride between lanes, or is varying.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +19,7 @@ class Variance {
   std::optional<std::int64_t> stride(ir::Id id) const;
   bool is_uniform(ir::Id id) const { return stride(id) == 0; }
   bool all_uniform(ir::Ids ids) const;
-  // Whether lanes can take different ways through an If, or leave a loop at different times.
+  // Whether lanes can take different branches of an If, or leave a loop in different iterations.
   bool diverges(ir::Id region) const;
 
  private:

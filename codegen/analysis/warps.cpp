@@ -13,7 +13,8 @@ namespace {
 
 constexpr int kWarpBits = 5;
 
-// As the slower axes of a flattened loop are.
+// Whether this divides the induction variable by at least a warp's size, as the outer indices of a
+// flattened loop do.
 bool is_slow_quotient(const Module& m, Id loop, Id id) {
   const Op op = m.op(id);
   if ((op != Op::Div && op != Op::FloorDiv && op != Op::Shr) ||

@@ -1,4 +1,4 @@
-// Which additions the threads of a GPU warp had better sum among themselves first.
+// Finds the atomic additions that a GPU warp should sum by shuffles, so that one thread makes them.
 #pragma once
 
 #include <set>
@@ -7,8 +7,8 @@
 
 namespace taichi_like::codegen {
 
-// The atomics of a loop with one axis whose address is likely to be the same throughout a warp, and
-// which another thread may make in their place, since nothing in the loop reads their buffer.
+// The additions in a one-axis loop whose address is probably uniform across a warp. Nothing in the
+// loop reads their buffer, so any thread may make them on behalf of the others.
 std::set<ir::Id> find_warp_sums(const ir::Module& module, ir::Id loop, const Uses& uses);
 
 }  // namespace taichi_like::codegen
