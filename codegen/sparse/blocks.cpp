@@ -8,6 +8,7 @@ using namespace ir;
 
 namespace {
 
+// Run by the one thread that claimed an entry: installs a free block there, or resets the entry.
 void fill_claim(Columns& c, NodeId pointer, Id entry, Counter shortage) {
   Builder& b = c.b;
   const Node& node = c.tree[pointer];
@@ -24,12 +25,13 @@ void fill_claim(Columns& c, NodeId pointer, Id entry, Counter shortage) {
   b.end_if();
 }
 
-// The block above that holds an entry of a pointer's table.
+// The block of the parent pool that contains this entry of a pointer's table.
 Id holder_of(Columns& c, NodeId pointer, Id entry) {
   return c.apply(Op::FloorDiv, entry, c.tree.columns()[c.tree[pointer].column].cells);
 }
 
-// Marks the blocks whose parents are dead, and moves all dead ones to the end of the used ones.
+// Marks blocks with a dead parent as dead, and partitions `order` so that the live blocks are
+// first.
 void sort_out_dead(Columns& c, NodeId pointer, Id used) {
   Builder& b = c.b;
   const Node& node = c.tree[pointer];
@@ -73,7 +75,8 @@ void clear_blocks(Columns& c, NodeId pointer, Id begin, Id end) {
 
 }  // namespace
 
-// A thread never waits while it holds a claim, so lanes and warps in lockstep cannot deadlock.
+// A thread fills its own claim before it waits for another's, so lanes and warps that run in
+// lockstep cannot deadlock.
 Id take_block(Columns& c, NodeId pointer, Id entry, Counter shortage) {
   Builder& b = c.b;
   const ColumnId table = c.tree[pointer].column;
@@ -81,7 +84,7 @@ Id take_block(Columns& c, NodeId pointer, Id entry, Counter shortage) {
   const bool has_holder = c.tree[c.tree[pointer].parent].pool != kRoot;
   const Id has_place = has_holder ? c.is_real(holder_of(c, pointer, entry)) : b.boolean(true);
   Id claims = b.binary(Op::And, b.unary(Op::Not, c.is_real(known)), has_place);
-  // A loop that will run again stops claiming, since a failed claim takes five contended atomics.
+  // After a shortage the pre-pass will be rerun, so stop claiming: each failure costs five atomics.
   if (shortage == Counter::kRetry) {
     b.begin_if(claims);
     const Id has_room = c.apply(Op::Eq, c.load(pointer, shortage), 0);

@@ -1,4 +1,5 @@
-// One tree's columns and counters as buffers of a kernel, with shorthand for the i32 code on them.
+// Declares one tree's columns and counters as buffers of a kernel, and has shorthand for emitting
+// i32 code that accesses them.
 #pragma once
 
 #include <functional>
@@ -14,7 +15,7 @@ class Columns {
   Columns(ir::Builder& builder, const Tree& tree, Needs& needs)
       : b(builder), tree(tree), needs_(needs) {}
 
-  // Each is added on first use.
+  // The buffer of a column or a counter. It is added to the kernel on first use.
   ir::BufferId buffer(ColumnId column);
   ir::BufferId buffer(NodeId pool, Counter counter);
 
@@ -26,6 +27,7 @@ class Columns {
   ir::Id join(ir::Id high, std::int64_t radix, ir::Id low) {
     return b.binary(ir::Op::Add, apply(ir::Op::Mul, high, radix), low);
   }
+  // Whether a block number is an allocated block, and not one of the reserved ones.
   ir::Id is_real(ir::Id block) { return b.binary(ir::Op::Le, number(kFirstBlock), block); }
 
   ir::Id load(ColumnId column, ir::Id entry);
@@ -38,11 +40,13 @@ class Columns {
   ir::Id update(ir::Op combine, NodeId pool, Counter counter, ir::Id value);
 
   ir::Id used_blocks(NodeId pool);
-  // The k-th block of a pool.
+  // The number of the k-th block in a pool's `order`, which lists the used blocks first.
   ir::Id block_at(NodeId pool, ir::Id k);
   void when(ir::Id condition, const std::function<void()>& body);
+  // Emits a counted loop, which is parallel if it is at the top level.
   void count(ir::Id begin, ir::Id end, const std::function<void(ir::Id)>& body);
-  // A top-level loop over the entries, `cells` to a block, of a pool's blocks from the begin-th on.
+  // Emits a parallel loop over all `cells` entries of each block at positions [begin, end) of a
+  // pool.
   void each_entry(NodeId pool, ir::Id begin, ir::Id end, std::int64_t cells,
                   const std::function<void(ir::Id)>& body);
 

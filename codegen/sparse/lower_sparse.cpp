@@ -1,5 +1,6 @@
-// A loop that may need new blocks is written twice where that is safe: the first only activates, so
-// the host can grow a pool and run it again, and the second needs no locks and keeps its lanes.
+// Where it is safe, a loop that may allocate blocks is emitted twice. The first copy, the
+// activation pre-pass, only allocates, so the host can grow a pool and rerun it. The second copy
+// does the work; it needs no locks, and so can be vectorised.
 #include "codegen/sparse/lower_sparse.h"
 
 #include <algorithm>
@@ -38,6 +39,7 @@ class LowerSparse : public Rewriter {
   }
 
  private:
+  // What is being emitted: code with no pre-pass, the pre-pass, or the loop that follows one.
   enum class Phase : std::uint8_t { kTogether, kActivating, kActivated };
   using Memo = std::map<std::tuple<const Tree*, NodeId, Sizes, Values>, Id>;
 
@@ -81,7 +83,8 @@ class LowerSparse : public Rewriter {
     }
   }
 
-  // A loop visits the cells that were active when it began.
+  // A loop must visit the cells that were active when it began, so snapshot them if it changes
+  // that.
   void freeze_listing(Id loop) {
     const Survey survey(in, uses_, loop);
     if (!survey.changes_listing()) return;
@@ -109,14 +112,14 @@ class LowerSparse : public Rewriter {
     survey_.reset();
   }
 
-  // The node whose cell an access names.
+  // The node whose cell an access indexes.
   static NodeId node_of(const Use& use) {
     const Tree& tree = *use.tree;
     if (use.role == Role::kLength) return tree[tree[use.node].parent].parent;
     return tree[use.node].kind == Kind::kPlace ? tree[use.node].parent : use.node;
   }
 
-  // The nodes on the way to an access whose cells are those of the cell that the loop visits.
+  // The nodes on an access's path whose cell is already known, because the loop is visiting it.
   std::vector<NodeId> shared_levels(Id id) const {
     if (!survey_ || survey_->deactivates() || !survey_->is_at_own_cell(id)) return {};
     const Use& use = uses_.at(in[id].ref);
@@ -162,7 +165,8 @@ class LowerSparse : public Rewriter {
     return stencils_ ? stencils_->find_block(walker, id, target) : walker.find_block(target);
   }
 
-  // Fields of one block, written at one index, take it once.
+  // Allocates the blocks for a write. Writes to one block's fields at the same index share the
+  // result.
   Id take_blocks(Id id, const Target& target) {
     const Tree* tree = uses_.at(in[id].ref).tree;
     Walker& walker = walkers_.at(tree);
@@ -217,7 +221,7 @@ class LowerSparse : public Rewriter {
     const Node& node = (*use.tree)[use.node];
     Id allowed = kNoId;
     Id block = take_blocks(id, target);
-    // A stray store needs no branch where it can go to the block that nothing reads.
+    // Redirecting an out-of-range store to the discard block avoids a branch.
     const bool discards = block != kNoId && use.role == Role::kData;
     if (discards) block = out.select(target.inside, block, walker.columns().number(kDiscardBlock));
     const Id cell = walker.open(target, block, allowed);
@@ -290,13 +294,14 @@ class LowerSparse : public Rewriter {
 
   const Uses& uses_;
   Needs& needs_;
-  std::vector<const Tree*> trees_;  // by first use, so that addresses do not show in the code
+  // In order of first use, so that the code does not depend on addresses.
+  std::vector<const Tree*> trees_;
   std::map<const Tree*, Walker> walkers_;
   Phase phase_ = Phase::kTogether;
-  double runs_ = 1;  // of the current instruction, at most
+  double runs_ = 1;  // an upper bound on how often the current instruction executes
   Memo taken_;
-  std::optional<Survey> survey_;      // inside a parallel loop
-  std::optional<Stencils> stencils_;  // inside one that changes no pointers
+  std::optional<Survey> survey_;      // set inside a parallel loop
+  std::optional<Stencils> stencils_;  // set inside a parallel loop that changes no pointer table
   Values activations_;
   Cells visited_;
   Id frozen_listing_ = kNoId;
@@ -306,7 +311,7 @@ class LowerSparse : public Rewriter {
 
 Module lower_sparse(const Module& module, const Uses& uses, Needs& needs) {
   Module plain = unroll_loops(module, {});
-  // Lowered indices no longer show a recurrence.
+  // Find loop-carried dependences now: lowered indices would hide them.
   Assumptions none;
   plain = order_iterations(plain, none);
 

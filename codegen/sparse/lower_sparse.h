@@ -1,4 +1,4 @@
-// Turns accesses to sparse layouts into ordinary IR over their columns and counters.
+// Lowers accesses to sparse layouts into ordinary IR over their columns and counters (see tree.h).
 #pragma once
 
 #include <cstdint>
@@ -10,16 +10,16 @@
 
 namespace taichi_like::codegen::sparse {
 
-// A front end reaches a layout through Field buffers that have no memory. All but kData hold i32s.
+// A front end accesses a layout through virtual Field buffers, which have no memory. The role says
+// what such a buffer means. All but kData hold i32s.
 enum class Role : std::uint8_t {
-  kData,      // a place's elements
-  kActivity,  // a node's cells: load tests one, storing 1 activates it, and storing 0 deactivates
-              // it
-  kLength,   // a dynamic node's lists: load, add 1 to get a slot, or store a length to cut one down
-             // to
-  kBlocks,   // the number of blocks that a loop over a node visits
-  kListing,  // at [block, cell]: whether that cell is active, and then its index
-  kInert,    // never accessed: writes in this kernel do not activate the node
+  kData,  // the elements of a placed field
+  // A node's cells: a load tests one, storing 1 activates it, and storing 0 deactivates it.
+  kActivity,
+  kLength,  // the lengths of a dynamic node's lists: adding 1 appends a slot, and a store truncates
+  kBlocks,  // the number of blocks that a loop over a node visits
+  kListing,  // indexed by [block, cell]: whether that cell is active, followed by its index
+  kInert,    // never accessed; says that this kernel's writes do not activate the node
 };
 
 struct Use {
@@ -36,17 +36,18 @@ struct Pool {
   auto operator<=>(const Pool&) const = default;
 };
 
-// What the lowered kernel needs from its launch.
+// What a launch must provide for the lowered kernel.
 struct Needs {
-  // The buffers that follow the kernel's own, in the order of their ids: arrays, and rank-0 fields.
+  // Buffers appended after the kernel's own: an array for each column, a scalar for each counter.
   std::map<ir::BufferId, std::pair<const Tree*, ColumnId>> columns;
   std::map<ir::BufferId, std::pair<Pool, Counter>> counters;
-  // The most blocks that it may take in code that cannot run twice; perhaps infinite.
+  // For each pool, an upper bound (perhaps infinite) on the blocks that are allocated by code with
+  // no activation pre-pass. The launch reserves them, because such code cannot be rerun.
   std::map<Pool, double> blocks;
   bool deactivates = false;
 };
 
-// Takes a normalised module.
+// The module must be normalised. Fills in `needs`.
 ir::Module lower_sparse(const ir::Module& module, const Uses& uses, Needs& needs);
 
 }  // namespace taichi_like::codegen::sparse

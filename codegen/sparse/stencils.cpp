@@ -10,7 +10,8 @@ using namespace ir;
 
 namespace {
 
-// An axis on which a stencil may straddle two blocks, and how far past its start an access lies.
+// An axis on which a stencil may span two blocks of length `side`, and an access's offset from the
+// stencil's start.
 struct Straddle {
   std::size_t axis;
   std::int64_t side;

@@ -1,5 +1,5 @@
-// A loop's accesses to one pool that lie at constant distances from each other. Those of a small
-// stencil fall into two blocks along each axis at most, so 8 lookups serve all 27 of a 3 x 3 x 3.
+// Shares block lookups among a loop's accesses whose indices differ by constants. A small stencil
+// spans at most two blocks along each axis, so 8 lookups serve all 27 points of a 3 x 3 x 3 one.
 #pragma once
 
 #include <map>
@@ -15,7 +15,8 @@ class Stencils {
  public:
   Stencils(const ir::Module& module, const Uses& uses, ir::Id loop);
 
-  // The block of an access, as it is. Nothing in the loop may change the pointers on the way.
+  // Looks up an access's block, without allocating. The loop must not change the pointers on its
+  // path.
   ir::Id find_block(Walker& walker, ir::Id access, const Target& target) const;
 
  private:
@@ -29,7 +30,7 @@ class Stencils {
   std::map<Key, std::set<Offsets>> stencils_;
 };
 
-// The cells of a node that one block of its pool has along each axis.
+// The size of one block of a node's pool along each axis, in that node's cells.
 std::vector<std::int64_t> block_sides(const Tree& tree, NodeId node);
 
 }  // namespace taichi_like::codegen::sparse

@@ -33,7 +33,8 @@ Survey::Survey(const Module& module, const Uses& uses, Id loop)
   Values open{m_[loop].ref};
   for (Id id = m_[loop].ref - 1; id > loop; --id) {
     const Instruction& at = m_[id];
-    if (at.op == Op::Yield && m_[open.back()].ref == at.ref) open.pop_back();  // the other side
+    // Leaves the sibling region.
+    if (at.op == Op::Yield && m_[open.back()].ref == at.ref) open.pop_back();
     if (at.op == Op::Yield) open.push_back(id);
     if (is_region(at.op)) open.pop_back();
     regions_[id - loop] = open.back();
@@ -67,7 +68,7 @@ bool Survey::is_at_own_cell(Id access) const {
 
 bool Survey::owns_writes(BufferId buffer) const {
   const Values writes = footprint_.writes(footprint_.accesses().at(buffer));
-  // An array may be passed twice.
+  // An array might alias another argument.
   return m_.buffer(buffer).kind == BufferKind::Field &&
          std::ranges::all_of(writes, [&](Id id) { return is_at_own_cell(id); });
 }
@@ -99,7 +100,7 @@ bool Survey::changes_listing(Id access) const {
       (is_at_own_cell(access) && tree.extents(written.node) == tree.extents(visited.node)))
     return false;
   if (is_deactivation(m_, uses_, access)) return tree.is_within(visited.node, written.node);
-  // A pointer's new blocks come after those that the loop visits.
+  // A pointer's new blocks are appended after those that the loop visits, so they need no snapshot.
   return std::ranges::any_of(tree.path(visited.node), [&](NodeId level) {
     return (tree[level].kind == Kind::kBitmasked || tree[level].limit != 0) &&
            tree.is_within(written.node, level);
@@ -119,7 +120,7 @@ bool Survey::can_activate_first(Ids activations) const {
   for (Id id = loop_ + 1; id < m_[loop_].ref; ++id) {
     const Instruction& at = m_[id];
     if (!is_access(at.op) || !uses_.contains(at.ref)) continue;
-    // The loop must not see cells become active early.
+    // A test of activity would observe the pre-pass.
     const Use& use = uses_.at(at.ref);
     if (at.op == Op::Load && use.role == Role::kActivity && changed_.contains(use.tree))
       return false;

@@ -13,9 +13,9 @@ namespace {
 
 constexpr std::int64_t kMaxIndex = std::numeric_limits<std::int32_t>::max();
 constexpr std::int64_t kMaxBlockCells = kMaxIndex / (kFirstBlock + 1);
-// Below 2^31, there is room for a last chunk, and for appends to overshoot.
+// Leaves room below 2^31 for a last partial chunk, and for concurrent appends to overshoot.
 constexpr std::int64_t kMaxListCells = 2'000'000'000;
-// Taichi's programs ask for chunks of millions, but a pool starts with four of them.
+// Taichi programs often ask for chunks of millions of cells, but a pool holds at least four chunks.
 constexpr std::int64_t kMaxWantedChunk = 1 << 14;
 
 void require(bool holds, const std::string& rule) {
@@ -51,7 +51,7 @@ NodeId Tree::add(Kind kind, NodeId parent, const Sizes& sizes) {
   return append({.kind = kind, .parent = parent, .sizes = sizes});
 }
 
-// Chunks of at least the limit's square root keep each list's table of them short.
+// A chunk has at least sqrt(limit) cells, which keeps each list's table of chunks short.
 NodeId Tree::add_dynamic(NodeId parent, std::uint32_t axis, std::int64_t limit,
                          std::int64_t chunk) {
   require(0 < limit && limit <= kMaxListCells,
@@ -91,8 +91,8 @@ ColumnId Tree::add_column(NodeId holder, ir::Type type, std::uint32_t components
   return static_cast<ColumnId>(columns_.size() - 1);
 }
 
-// A 3-vector shares its column with a scalar, as momentum does with mass: one addition updates
-// both.
+// Packs a 3-vector and a scalar, such as momentum and mass, into one column of 4-vectors, so that
+// one vector addition updates both.
 void Tree::lay_out_place(NodeId id) {
   Node& node = nodes_[id];
   for (NodeId other = 0; other < id; ++other) {
@@ -163,7 +163,7 @@ std::int64_t Tree::block_bytes(NodeId pool) const {
 }
 
 std::int64_t Tree::most_blocks(NodeId pool) const {
-  std::int64_t cells = 2;  // and room for the count to overshoot
+  std::int64_t cells = 2;  // at least 2, so that the count of blocks can overshoot
   for (const Column& column : columns_) {
     if (column.pool == pool) cells = std::max(cells, column.cells);
   }

@@ -9,8 +9,8 @@ namespace taichi_like::codegen::sparse {
 
 using namespace ir;
 
-// Where the target lies among the cells of one node within its parent's cell. An index out of range
-// wraps, so it never leaves a column.
+// The target's position among the cells that `level` has within one parent cell. An index that is
+// out of range wraps, so an access never leaves its column.
 Id Walker::local(const Target& target, NodeId level) {
   const Sizes whole = c_.tree.extents(target.node);
   const Sizes down_to_here = c_.tree.extents(level);
@@ -23,7 +23,7 @@ Id Walker::local(const Target& target, NodeId level) {
   return place;
 }
 
-// A pointer's entry in its table, or any other node's cell.
+// For a pointer node, the entry in its table; for any other node, the cell's number.
 Id Walker::entry(const Target& target, NodeId level, Id parent_cell) {
   return c_.join(parent_cell, c_.tree[level].size, local(target, level));
 }
@@ -44,14 +44,14 @@ Id Walker::has_bit(NodeId bitmasked, Id cell, std::int64_t bit) {
   return c_.b.cast(Type::U1, c_.apply(Op::And, c_.load(c_.tree[bitmasked].column, cell), bit));
 }
 
-// No loop that marks cells changes their frozen bits, so this needs no atomic.
+// Only freeze() changes the frozen bit, and it runs in a loop of its own, so this needs no atomic.
 void Walker::mark(NodeId bitmasked, Id cell, bool is_active) {
   const ColumnId marks = c_.tree[bitmasked].column;
   const Id frozen = c_.apply(Op::And, c_.load(marks, cell), kFrozenBit);
   c_.store(marks, cell, c_.apply(Op::Or, frozen, is_active ? kActiveBit : 0));
 }
 
-// Whether one node's own cell is active. Under an inactive pointer, all that this reads is zero.
+// Whether the cell at one level is active. Under an inactive pointer this reads zeros: inactive.
 Id Walker::is_open(const Target& target, NodeId level, Id parent_cell) {
   const Node& node = c_.tree[level];
   if (node.limit != 0) return c_.b.binary(Op::Lt, target.index.back(), length(level, parent_cell));
@@ -80,7 +80,7 @@ std::vector<NodeId> Walker::pointers_to_take(const Target& target) const {
   return pointers;
 }
 
-// A list has no gaps, so that a loop over its chunks finds every cell below its length.
+// For a list, allocates all earlier chunks too, so that a loop over its chunks finds every element.
 Id Walker::take(const Target& target, NodeId pointer, Id parent_cell, Counter shortage) {
   const Node& node = c_.tree[pointer];
   const Id place = entry(target, pointer, parent_cell);
@@ -89,7 +89,7 @@ Id Walker::take(const Target& target, NodeId pointer, Id parent_cell, Counter sh
   if (node.limit == 0) return take_block(c_, pointer, place, shortage);
   const Id first = c_.apply(Op::Mul, parent_cell, node.size);
   const Id none = c_.number(kDiscardBlock);
-  // Once the pool has run out, each append would try all the missing chunks before its own.
+  // Skip the loop once the pool is exhausted, or each append would retry every missing chunk.
   const Id is_short = c_.b.cast(Type::U1, c_.update(Op::Or, pointer, shortage, c_.number(0)));
   const Id end = c_.b.select(is_short, first, c_.apply(Op::Add, place, 1));
   const Id loop = c_.b.begin_for(std::array{first, end}, {&none, 1});
@@ -128,7 +128,7 @@ Id Walker::open(const Target& target, Id block, Id& allowed) {
     const Node& node = c_.tree[level];
     if (target.known.contains(level) || (node.kind != Kind::kBitmasked && node.limit == 0))
       continue;
-    // Without a block, the mark would land in the block of zeros.
+    // Without this test, a failed allocation would set a bit in the zero block.
     const NodeId pool = c_.tree[node.parent].pool;
     const Id has_block = pool == kRoot ? b.boolean(true) : c_.is_real(descend(taken, pool));
     const Id holder = descend(taken, node.parent);
@@ -182,7 +182,7 @@ void Walker::truncate_list(NodeId chunks, Id cell, Id kept) {
   dropped_.insert(chunks);
 }
 
-// So that a read needs no test of a mask, whatever is inactive holds zeros.
+// Zeroes everything below a cell. Inactive cells always hold zeros, so reads need not test them.
 void Walker::clear_below(NodeId node, Id cell) {
   for (NodeId id = node + 1; id < c_.tree.size(); ++id) {
     const Node& child = c_.tree[id];
@@ -245,7 +245,7 @@ Target Walker::list(NodeId node, Id k, Id cell, bool is_frozen, Id& is_active) {
     found.known[level] = c_.join(block, at.cells, rest);
     if (at.kind == Kind::kPointer) {
       Id owner = c_.load(is_frozen ? at.spare : at.owners, found.known[level] = block);
-      // Above a dead block lies the block of zeros, which has no frozen owner.
+      // A dead block's parent is taken as the zero block, whose owner is not in the snapshot.
       if (is_frozen) owner = b.select(is_active, owner, c_.number(0));
       is_active = b.binary(Op::And, is_active, b.cast(Type::U1, owner));
       const Id place = c_.apply(Op::Max, c_.apply(Op::Sub, owner, 1), 0);
@@ -253,7 +253,7 @@ Target Walker::list(NodeId node, Id k, Id cell, bool is_frozen, Id& is_active) {
       block = tree[at.parent].pool == kRoot ? c_.number(0) : c_.apply(Op::FloorDiv, place, entries);
       rest = c_.apply(Op::Mod, place, entries);
     }
-    // The last digit takes no remainder, so that the builder can put the digits together again.
+    // The leading digit needs no modulo. Omitting it lets the builder recombine the digits.
     std::int64_t left = tree[at.parent].cells * at.size;
     for (const auto& [axis, size] : at.sizes | std::views::reverse) {
       left /= size;

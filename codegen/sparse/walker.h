@@ -1,4 +1,5 @@
-// Code that goes between the indices of a sparse layout and the numbers of its cells.
+// Emits the IR that walks a sparse tree: from an index to a cell's number, and back. It also
+// activates and deactivates cells.
 #pragma once
 
 #include <map>
@@ -8,15 +9,15 @@
 
 namespace taichi_like::codegen::sparse {
 
-// The number of each node's cell on one way down from the root.
+// The cell number at each node of one path from the root.
 using Cells = std::map<NodeId, ir::Id>;
 
-// A cell of a node, by its zero-based index.
+// A cell of a node, given by its zero-based index.
 struct Target {
   NodeId node;
   ir::Values index;
-  Cells known;                // cells on the way to it that are known, and active
-  ir::Id inside = ir::kNoId;  // whether the index is in range; a write needs it
+  Cells known;                // cells on its path that are already known to be active
+  ir::Id inside = ir::kNoId;  // whether the index is in range; required for a write
 };
 
 class Walker {
@@ -24,35 +25,36 @@ class Walker {
   Walker(ir::Builder& builder, const Tree& tree, Needs& needs) : c_(builder, tree, needs) {}
 
   Columns& columns() { return c_; }
-  // Writes leave this node as it is.
+  // Makes writes leave this node's inactive cells inactive, as ti.no_activate does.
   void make_inert(NodeId node) { inert_.insert(node); }
 
-  // An inactive cell lies in a block of zeros.
+  // The number of the target's cell. Under an inactive pointer, it lies in the zero block.
   ir::Id find(const Target& target);
   ir::Id is_active(const Target& target);
-  // Activates the pointers on the way, and gives the block of the last.
+  // Allocates any missing blocks on the target's path, and returns the lowest one.
   ir::Id take_blocks(const Target& target, Counter shortage);
-  // The cell to write, given its block if the way has an unknown pointer. Activates all but
-  // pointers, and sets `allowed` to whether inert nodes let the write happen.
+  // Activates the bitmasked cells and list slots on the path, and returns the cell to write.
+  // `block` is the result of take_blocks(), or kNoId if that was not needed. Sets `allowed` to
+  // whether every inert node on the path is active.
   ir::Id open(const Target& target, ir::Id block, ir::Id& allowed);
-  // The block of the last pointer on the way, as it is.
+  // The lowest block on the target's path, without allocating.
   ir::Id find_block(const Target& target);
-  // The pointers on the way that a write may have to activate.
+  // The pointer nodes on the path at which a write may have to allocate.
   std::vector<NodeId> pointers_to_take(const Target& target) const;
 
   void deactivate(const Target& target);
-  // These take the cell that holds a list.
+  // List operations. `chunks` is the list's pointer node, and `cell` the parent cell that owns it.
   ir::Id length(NodeId chunks, ir::Id cell);
   ir::Id claim_slot(NodeId chunks, ir::Id cell);
-  // Leaves a shorter list as it is.
+  // Shortens a list to `kept` elements. Does nothing to one that is no longer than that.
   void truncate_list(NodeId chunks, ir::Id cell, ir::Id kept);
-  // The pools that have dead blocks.
+  // The pools in which the emitted code may leave dead blocks.
   const std::set<NodeId>& dropped() const { return dropped_; }
 
-  // Top-level loops that remember which cells of a node are active, for a loop that changes that.
+  // Emits top-level loops that snapshot which of a node's cells are active.
   void freeze(NodeId node);
-  // Cell `cell` of the node within the k-th used block of its pool, and whether it is active now,
-  // or else was when the node was frozen.
+  // The inverse of find(): the index of cell number `cell` in the k-th used block of the node's
+  // pool. Sets `is_active` from the snapshot if `is_frozen`, and otherwise from the current state.
   Target list(NodeId node, ir::Id k, ir::Id cell, bool is_frozen, ir::Id& is_active);
 
  private:
