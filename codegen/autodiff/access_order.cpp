@@ -31,13 +31,14 @@ Values AccessOrder::common_loops(Id a, Id b) const {
   return loops;
 }
 
-// Whether they differ by a constant throughout one run of a loop, or with kNoId, of its body.
+// Whether the indices differ by a constant throughout `loop`, or with kNoId, within one iteration.
 bool AccessOrder::are_apart(Id a, Id b, Id loop) const {
   return codegen::are_apart(m_, a, b,
                             [&](Id root) { return loop == kNoId || !m_.contains(loop, root); });
 }
 
-// How many steps of a loop's index after `first` the `second` reaches the same element.
+// The dependence distance along an induction variable: how many iterations after `first` the
+// `second` reaches the same element.
 std::optional<std::int64_t> AccessOrder::distance(Id first, Id second, Id index) const {
   const Ids x = m_.access(first).indices;
   const Ids y = m_.access(second).indices;

@@ -1,4 +1,4 @@
-// In which order two accesses of a kernel can reach one element.
+// A dependence test: in which order two accesses of a kernel can reach the same element.
 #pragma once
 
 #include <map>
@@ -11,8 +11,9 @@ class AccessOrder {
  public:
   explicit AccessOrder(const ir::Module& module);
 
-  // For two accesses to one buffer. It errs towards true. A parallel loop counts as running in
-  // order, as it does where its iterations depend on each other one way.
+  // Whether `second` may reach an element after `first` has. Both access the same buffer, and the
+  // answer is true when in doubt. A parallel loop is treated as running in order, which it does if
+  // it has a one-sided dependence.
   bool may_follow(ir::Id first, ir::Id second);
   // The outermost loop around an instruction, or kNoId.
   ir::Id outermost_loop(ir::Id id) const;
@@ -23,7 +24,7 @@ class AccessOrder {
   std::optional<std::int64_t> distance(ir::Id first, ir::Id second, ir::Id index) const;
 
   const ir::Module& m_;
-  ir::Values loops_;  // of each instruction, the innermost loop or function around it
+  ir::Values loops_;  // for each instruction, the innermost loop or function around it
   std::map<ir::Id, Footprint> footprints_;
 };
 

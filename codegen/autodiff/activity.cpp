@@ -12,7 +12,7 @@ namespace {
 
 using namespace ir;
 
-// The ways along which a derivative can flow between the floats of a module.
+// The data-flow graph of a module's floats, with only the edges that can carry a derivative.
 class Flow {
  public:
   explicit Flow(const Module& module) : m_(module) {
@@ -101,7 +101,8 @@ Activity::Activity(const Module& module, const BufferPairs& derivatives)
 
 std::vector<BufferId> buffers_reached_from(const Module& module, BufferId source) {
   const Flow flow(module);
-  // Threads hand floats to each other as integers, where no edge follows them.
+  // Simt instructions pass floats as integers, which the graph loses, so assume that all flows
+  // exist.
   const bool has_gaps = std::ranges::count(module.instructions, Op::Simt, &Instruction::op) != 0;
   std::set<BufferId> reached;
   for (std::size_t known = ~std::size_t{0};

@@ -1,4 +1,5 @@
-// Which values need a derivative: those on a path from a buffer that has one to another.
+// Activity analysis. A value is active, and needs a derivative, if it lies on a data-flow path from
+// a load of a buffer that has a derivative to a write of such a buffer.
 #pragma once
 
 #include <vector>
@@ -15,9 +16,9 @@ class Activity {
   bool operator()(ir::Id value) const { return active_[value]; }
   // Whether an instruction writes a buffer that has a derivative.
   bool writes_derivative(ir::Id id) const;
-  // Whether a region holds such a write, or has an active result.
+  // Whether a region contains such a write, or has an active result.
   bool matters(ir::Id region) const;
-  // The positions of the active ones among `count` values from `first` on.
+  // Which of the `count` consecutive values from `first` are active, as offsets from `first`.
   std::vector<std::size_t> slots(ir::Id first, std::size_t count) const;
 
  private:
@@ -26,7 +27,7 @@ class Activity {
   std::vector<bool> active_;
 };
 
-// The buffers whose written values may depend smoothly on what is loaded from `source`.
+// The buffers whose written values may depend differentiably on loads of `source`, transitively.
 std::vector<ir::BufferId> buffers_reached_from(const ir::Module& module, ir::BufferId source);
 
 }  // namespace taichi_like::codegen

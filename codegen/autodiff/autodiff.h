@@ -1,5 +1,5 @@
-// Automatic differentiation. Each pass takes what a front end built and gives another such module,
-// so a derivative is lowered, cached and launched like any kernel.
+// Automatic differentiation of kernels. Each pass maps a front-end module to another front-end
+// module, so a derivative is lowered, cached and launched like any other kernel.
 #pragma once
 
 #include <functional>
@@ -14,43 +14,44 @@ namespace taichi_like::codegen {
 
 inline constexpr ir::BufferId kNoBuffer = ~ir::BufferId{0};
 
-// For each buffer, another of the module with the same shape and element, or kNoBuffer. A sparse
-// node's own buffer is paired with that of the node which holds the derivatives: what deactivates a
-// cell of the one drops the derivatives in the other.
+// For each buffer, the buffer of the same module that holds its derivative, or kNoBuffer. The
+// activity buffer of a sparse node is paired with that of the node that holds the derivatives, so
+// that deactivating a cell also drops its derivatives.
 using BufferPairs = std::vector<ir::BufferId>;
 
-// The text has the user's file and line, and the remedy.
+// The message has the user's file and line, and the remedy.
 class NotDifferentiable : public CompileError {
  public:
   using CompileError::CompileError;
 };
 
 struct AdjointOptions {
-  std::function<void(std::string_view)> warn;  // where the kernel plainly overwrites what it read
-  bool is_differentiable = false;              // by forward mode, which costs more code
+  std::function<void(std::string_view)> warn;  // told of each visible overwrite of a read value
+  bool is_differentiable = false;  // lets forward mode differentiate the adjoint; adds code
 };
 
-// Moves gradients from what the kernel wrote to what it read. It writes none of the kernel's own
-// buffers, and expects them to hold what they held when the kernel read them.
+// Builds the adjoint, which propagates gradients from what the kernel wrote to what it read. It
+// writes none of the primal's buffers, and expects them to hold the values that the primal read.
 ir::Module reverse_mode(const ir::Module& module, BufferPairs gradients,
                         const AdjointOptions& options = {});
 
-// An atomic minimum or maximum of floats. An adjoint finds its winner by computing the values again
-// and comparing them with the result, so both must round alike.
+// Whether this is an atomic min or max of floats. Its adjoint finds the winning value by
+// recomputing all values and comparing them with the result, so primal and adjoint must round
+// identically.
 bool is_float_extremum(const ir::Module& module, const ir::Instruction& at);
-// The buffers that take one.
+// The buffers that such atomics update.
 std::vector<ir::BufferId> extremum_targets(const ir::Module& module);
 
-// Does what the kernel does, and carries a derivative along with each value.
+// Builds a kernel that does the same work, and also computes each active value's tangent.
 ir::Module forward_mode(const ir::Module& module, BufferPairs duals);
 
-// The loads of one buffer among some instructions.
+// The loads of one buffer within a range of instructions.
 struct StoppedLoads {
   ir::BufferId buffer;
   ir::Range range;
 };
 
-// Makes constants of those loads, as far as derivatives are concerned.
+// Makes those loads constants for differentiation, as ti.stop_grad does.
 ir::Module stop_gradients(const ir::Module& module, std::span<const StoppedLoads> stops);
 
 }  // namespace taichi_like::codegen

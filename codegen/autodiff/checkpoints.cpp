@@ -13,7 +13,8 @@ namespace {
 
 constexpr int kDigitBits = 4;
 constexpr int kRadix = 1 << kDigitBits;
-// Every 16^8 iterations, the walk has no checkpoint left and runs again from the loop's start.
+// The levels cover 16^8 iterations. Beyond each such span, recomputing restarts at the loop's
+// start.
 constexpr int kLevels = 8;
 constexpr int kSlots = (kLevels * kRadix) + 1;
 // promote_locals would turn a shorter tape into chains of selects.
@@ -47,14 +48,14 @@ Id Checkpoints::position_of(Id index) {
   return out_.cast(Type::I32, out_.binary(Op::Sub, index, begin_));
 }
 
-// The number of zero digits at the position's end.
+// The number of trailing zero hexadecimal digits of a position.
 Id Checkpoints::level_of(Id position) {
   const Id lowest_bit = out_.binary(Op::And, position, out_.unary(Op::Neg, position));
   const Id zero_bits = out_.unary(Op::PopCount, add(lowest_bit, -1));
   return out_.binary(Op::Div, zero_bits, out_.integer(Type::I32, kDigitBits));
 }
 
-// A position takes the slot of its last digit that is not zero.
+// An iteration's slot is determined by the level and the value of its lowest non-zero digit.
 Id Checkpoints::slot_of(Id index) {
   const Id position = position_of(index);
   if (holds_all_) return position;
@@ -77,7 +78,7 @@ Values Checkpoints::load(Id index) {
   return carried;
 }
 
-// Runs forward to the end of a block, from the last checkpoint that is still on the tape.
+// Recomputes the checkpoints of a block of iterations, from the latest one that is still stored.
 void Checkpoints::refill(Id block_end, Id is_filled, const Advance& advance) {
   const Id position = position_of(block_end);
   const Id shift = out_.binary(Op::Mul, level_of(position), out_.integer(Type::I32, kDigitBits));
@@ -103,14 +104,15 @@ Values Checkpoints::walk_block(Id begin, Id end, Ids adjoints, const Retreat& re
   return out_.end_loop(retreat(index, load(index), arguments_of(loop, 1, adjoints.size())));
 }
 
-// Going by blocks makes lanes whose loops differ in length refill their tapes at the same time.
+// Sweeps blocks of 16 iterations, so that lanes with different trip counts refill together.
 Values Checkpoints::walk_back(Id end, Ids adjoints, const Advance& advance,
                               const Retreat& retreat) {
   if (holds_all_) return walk_block(begin_, end, adjoints, retreat);
   const Type type = out_.type(end);
   const Id zero = out_.integer(type, 0);
   const Id radix = out_.integer(type, kRadix);
-  const Type wide = type == Type::I64 ? Type::U64 : Type::U32;  // a length may pass the largest int
+  // A trip count may exceed the signed range.
+  const Type wide = type == Type::I64 ? Type::U64 : Type::U32;
   const Id last_position = out_.cast(wide, add(out_.binary(Op::Sub, end, begin_), -1));
   const Id last_block =
       out_.cast(type, out_.binary(Op::Shr, last_position, out_.integer(wide, kDigitBits)));

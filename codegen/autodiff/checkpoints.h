@@ -1,4 +1,5 @@
-// The tape of one serial loop: the values that it carried into some of its iterations.
+// Checkpointing for the adjoint of a serial loop: stores the loop-carried values of some
+// iterations, and recomputes the others.
 #pragma once
 
 #include <cstdint>
@@ -9,23 +10,25 @@
 
 namespace taichi_like::codegen {
 
-// It has a fixed size, lies in locals of the thread, and serves a loop of any length. In base 16,
-// iteration 0x235 needs only 0x100, 0x200, 0x210 to 0x230 and 0x231 to 0x235; the backward walk
-// runs the others again when it comes to them. That costs one more forward run for each digit of
-// the length. A value that the backward walk never uses is dropped as dead code, tape and all.
+// The tape is a fixed-size local of the thread, yet serves a loop of any length. At iteration 0x235
+// it needs only iterations 0x100, 0x200, 0x210 to 0x230, and 0x231 to 0x235; the backward sweep
+// recomputes the others when it reaches them. That costs one more forward run of the loop for each
+// further hexadecimal digit of the trip count. The tape of a value that the backward sweep never
+// uses is removed as dead code.
 class Checkpoints {
  public:
-  // Gives the values carried out of an iteration, from its index and those carried into it.
+  // Emits one forward iteration: maps the incoming loop-carried values to the outgoing ones.
   using Advance = std::function<ir::Values(ir::Id index, ir::Ids carried)>;
-  // Gives the adjoints of the values carried into an iteration, from those carried out of it.
+  // Emits one backward iteration: maps the adjoints of the outgoing values to those of the
+  // incoming.
   using Retreat = std::function<ir::Values(ir::Id index, ir::Ids carried, ir::Ids adjoints)>;
 
   // Declares the locals. The loop starts at index `begin` with `inits`.
   Checkpoints(ir::Builder& out, ir::Id begin, ir::Values inits, std::optional<std::int64_t> trips);
 
-  // For the start of each iteration of the forward run.
+  // Records the loop-carried values. Call it at the start of each forward iteration.
   void save(ir::Id index, ir::Ids carried);
-  // Visits the iterations below `end` from the last to the first, and gives the final adjoints.
+  // Emits the backward sweep over iterations [begin, end), and returns the adjoints of `inits`.
   ir::Values walk_back(ir::Id end, ir::Ids adjoints, const Advance& advance,
                        const Retreat& retreat);
 
@@ -42,10 +45,10 @@ class Checkpoints {
   ir::Id begin_;
   ir::Values inits_;
   bool holds_all_;
-  ir::Values tapes_;  // a local for each carried value
+  ir::Values tapes_;  // one local array for each loop-carried value
 };
 
-// The arguments of a loop from position `first` on.
+// `count` consecutive Arguments of a loop, starting at position `first`.
 ir::Values arguments_of(ir::Id loop, std::size_t first, std::size_t count);
 
 }  // namespace taichi_like::codegen

@@ -17,7 +17,7 @@ namespace {
 
 using namespace ir;
 
-// In SSA form, with each access where the user wrote it. It takes any kernel.
+// Converts to SSA without moving any access. Unlike normalise_for_derivatives, it refuses nothing.
 Module plain_form(const Module& module) {
   return drop_dead_code(promote_locals(share_locals(lower_exits(module))));
 }
@@ -69,7 +69,7 @@ class EffectFinder {
     return sparse_use(read) != nullptr && sparse_use(read)->role != sparse::Role::kData;
   }
 
-  // The cell that a sparse loop visits is active already.
+  // A write may activate a sparse cell, unless it is to the cell that a sparse loop is visiting.
   bool may_activate(Id write) {
     const sparse::Use* use = sparse_use(write);
     const Id loop = order_.outermost_loop(write);
@@ -112,7 +112,7 @@ class EffectFinder {
     writes_[group_of(id)].push_back({id, region_for(id, region)});
   }
 
-  // Only accesses of one group can conflict.
+  // Accesses can conflict only within one sparse tree, or one set of aliased buffers.
   std::pair<const void*, int> group_of(Id access) const {
     if (const sparse::Use* use = sparse_use(access)) return {use->tree, 0};
     return {nullptr, aliases_[m_[access].ref]};
@@ -127,7 +127,7 @@ class EffectFinder {
     Conflict conflict{read.region, write.region, share_loop || r < w, share_loop || w < r};
     if (reads_structure(r) || written.deactivates) {
       if (!written.changes_structure) return std::nullopt;
-      // A loop visits the cells that were active when it began.
+      // A loop lists the cells that were active when it began, so its own writes cannot come first.
       if (share_loop && sparse_use(r)->role == sparse::Role::kListing)
         conflict.writes_earlier = false;
       conflict.needs_overlap = false;
@@ -137,7 +137,7 @@ class EffectFinder {
     } else if (sparse_use(r) != nullptr) {
       return std::nullopt;
     }
-    if (m_.op(r) == Op::Atomic) {  // the adjoint reads the result of all the minima or maxima
+    if (m_.op(r) == Op::Atomic) {  // a min or max: the adjoint reads its final result
       const bool is_alike = m_.op(w) == Op::Atomic && m_[w].combine == m_[r].combine;
       if (conflict.writes_later && !is_alike) effects_.spoils_extremum[m_[r].ref] = m_[w].location;
       conflict.writes_later = false;

@@ -1,4 +1,4 @@
-// What a tape must know of a kernel: what it reads and writes, and what its adjoint reads again.
+// Summarises for the tape what a kernel reads and writes, and which reads its adjoint repeats.
 #pragma once
 
 #include <string>
@@ -10,55 +10,54 @@
 
 namespace taichi_like::codegen {
 
-// What holds however the kernel is differentiated. Vectors are by buffer.
+// The facts that do not depend on which buffers have derivatives. Vectors are indexed by buffer.
 struct Dataflow {
   Dataflow(const ir::Module& module, const sparse::Uses& uses);
 
-  std::vector<std::vector<ir::BufferId>> sources;     // those that a derivative may come from
-  std::vector<std::vector<ir::BufferId>> of_results;  // the same for each result
+  std::vector<std::vector<ir::BufferId>> sources;     // the buffers that it may depend on
+  std::vector<std::vector<ir::BufferId>> of_results;  // the same, indexed by kernel result
   std::vector<bool> is_written;
-  std::vector<bool> is_stored;    // by anything but an addition
-  std::vector<bool> deactivates;  // for a sparse node's own buffer
-  bool is_repeatable = true;      // no value depends on the order in which atomics arrive
+  std::vector<bool> is_stored;    // written by anything other than an atomic addition
+  std::vector<bool> deactivates;  // for the activity buffer of a sparse node
+  bool is_repeatable = true;      // false if the kernel uses the result of an atomic
   bool prints = false;
 };
 
-// Accesses of one kind to one buffer, within one box.
+// A box of one buffer, bounding all accesses of one kind with similar indices.
 struct Region {
   ir::BufferId buffer = 0;
-  bool reads = false;  // an atomic also writes
+  bool reads = false;  // an atomic both reads and writes
   bool writes = false;
-  bool is_read_again = false;      // by the adjoint
+  bool is_read_again = false;      // the adjoint repeats this read
   bool changes_structure = false;  // it may activate or deactivate sparse cells
   bool deactivates = false;
   std::vector<IndexRanges::Range> axes;
 };
 
-// A region that the adjoint reads again, and one that may write the same values.
+// A region that the adjoint reads again, and a region whose writes may hit the same elements.
 struct Conflict {
   std::size_t read = 0;
   std::size_t write = 0;
   bool writes_later = false;
   bool writes_earlier = false;
-  bool needs_overlap = true;  // else the two boxes are not of one grid, and say nothing
+  bool needs_overlap = true;  // false if they conflict even when their boxes are disjoint
 };
 
 struct Effects {
-  // `adjoint` is null if the kernel has none, and the module itself to count every load as read
-  // again. Buffers with one number in `aliases` may share memory.
+  // Pass a null `adjoint` if the kernel has none, or `module` itself to count every load as
+  // repeated. Buffers with equal entries in `aliases` may share memory.
   Effects(const ir::Module& module, const ir::Module* adjoint, const sparse::Uses& uses,
           const std::vector<int>& aliases);
 
   IndexRanges ranges;
   std::vector<Region> regions;
   std::vector<Conflict> conflicts;
-  std::vector<bool>
-      is_overwritten;  // by buffer: some load's value may be gone when the kernel ends
-  // By buffer: a write after an atomic minimum or maximum, whose winner then cannot be found.
+  std::vector<bool> is_overwritten;  // by buffer: the kernel may overwrite a value that it read
+  // By buffer: the line of a write that follows an atomic min or max, and so hides its winner.
   std::vector<ir::Location> spoils_extremum;
 };
 
-// The module without its prints, and without its writes to the buffers that are `left_alone`.
+// Removes a module's prints, and its writes to the buffers that are marked in `left_alone`.
 ir::Module without_effects(const ir::Module& module, const std::vector<bool>& left_alone);
 
 }  // namespace taichi_like::codegen

@@ -15,7 +15,7 @@ using namespace ir;
 
 class TakeExcerpt : public Rewriter {
  public:
-  // A value of the kernel, or one entry of one of its locals.
+  // What a new param stands for: a value of the kernel, or one entry of one of its locals.
   using Import = std::pair<Id, std::uint32_t>;
 
   using Rewriter::Rewriter;
@@ -64,7 +64,7 @@ class TakeExcerpt : public Rewriter {
     for (std::uint32_t k = 0; k < in[id].count; ++k) out.set(map(id), number(k), add_param(id, k));
   }
 
-  // The kernel's own copy of the code prints and checks.
+  // Drops prints and checks, which the kernel's own copy of the code already makes.
   void rewrite(Id id) override {
     const Op op = in.op(id);
     if (op == Op::Report || op == Op::Check) return;

@@ -1,4 +1,5 @@
-// Gives each active value a tangent beside it. Regions carry tangents as further results.
+// Forward mode: computes a tangent beside each active value. Regions yield tangents as extra
+// results.
 #include <algorithm>
 #include <array>
 #include <utility>
@@ -32,7 +33,7 @@ class ForwardMode : public Rewriter {
     return all;
   }
 
-  // `outputs` are those of with_tangents.
+  // Binds values and their tangents from `outputs`, which are laid out as by with_tangents().
   void bind_with_tangents(Id first, const Slots& slots, Ids outputs) {
     const std::size_t own = outputs.size() - slots.size();
     for (std::size_t k = 0; k < own; ++k) bind(first + k, outputs[k]);
@@ -94,7 +95,8 @@ class ForwardMode : public Rewriter {
     out.store(dual, indices, component, changes);
   }
 
-  // Only a blind addition can update a value and its tangent in two separate steps.
+  // A value and its tangent are updated by separate atomics, which is safe only for an addition
+  // whose result is not active. A loop with any other atomic must run serially.
   bool needs_order(Id loop) const {
     for (Id id = loop; id < in[loop].ref; ++id) {
       if (in.op(id) != Op::Atomic || !active_.writes_derivative(id)) continue;

@@ -48,7 +48,7 @@ IndexRanges::Builder::Builder(const Module& module, IndexRanges& ranges)
       intervals_(module),
       varies_(module.size()),
       terms_(module.size(), -1) {
-  // Where each buffer may first have been written: the start of that top-level statement.
+  // For each buffer, the first top-level statement that may write it.
   Values first_writes(m_.signature.buffers.size(), kNoId);
   for (Id top = 0; top < m_.size(); top = m_.next(top)) {
     for (Id id = top; id < m_.next(top); ++id) {
@@ -70,7 +70,7 @@ IndexRanges::Builder::Builder(const Module& module, IndexRanges& ranges)
   }
 }
 
-// A counter in a field, as in `x[step[None], i]`, is as good as a parameter.
+// Includes a load at a constant index before any write, such as the counter in `x[step[None], i]`.
 bool IndexRanges::Builder::is_known_at_launch(Id id, const Values& first_writes) const {
   if (m_.op(id) == Op::Param || m_.op(id) == Op::Extent) return true;
   if (m_.op(id) != Op::Result || m_.op(m_[id].ref) != Op::Load) return false;
@@ -95,7 +95,7 @@ Values IndexRanges::Builder::inputs_of(Id id) const {
   return {m_.operand(owner, 2 * axis), m_.operand(owner, (2 * axis) + 1)};
 }
 
-// Without recursion, since an unrolled kernel may have chains of any length.
+// Iterative, because an unrolled kernel may have operand chains of any length.
 int IndexRanges::Builder::term_of(Id id) {
   Values pending{id};
   while (!pending.empty()) {

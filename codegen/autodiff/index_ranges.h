@@ -1,4 +1,5 @@
-// The ranges of a kernel's indices for the arguments of one launch, worked out on the host.
+// Bounds a kernel's indices for the arguments of one launch. The host evaluates the bounds, so that
+// the tape knows which part of a field a launch touches.
 #pragma once
 
 #include <cstdint>
@@ -10,11 +11,11 @@
 
 namespace taichi_like::codegen {
 
-// What a launch's ranges depend on.
+// The values of one launch that the bounds may depend on.
 struct RangeInputs {
   std::span<const std::uint64_t> params;
   std::function<std::int64_t(ir::BufferId, std::uint32_t axis)> extent;
-  // The bits of a scalar of a field at a constant index, or nothing if it cannot be read now.
+  // Reads the bits of a field's scalar at a constant index. Empty if it cannot be read now.
   std::function<std::optional<std::uint64_t>(ir::BufferId, const std::vector<std::int64_t>& index,
                                              std::uint32_t component)>
       load;
@@ -22,13 +23,13 @@ struct RangeInputs {
 
 class IndexRanges {
  public:
-  // An index lies in `offsets` from the value of a term, or from zero if there is none.
+  // An index lies within `offsets` of the interval of `term`, or of zero if `term` is -1.
   struct Range {
     int term = -1;
     Interval offsets;
   };
 
-  // Keeps nothing of the module.
+  // Adds terms to an IndexRanges, which keeps no reference to the module.
   class Builder {
    public:
     Builder(const ir::Module& module, IndexRanges& ranges);
@@ -42,16 +43,18 @@ class IndexRanges {
     const ir::Module& m_;
     IndexRanges& ranges_;
     Intervals intervals_;
-    std::vector<bool> varies_;  // with the launch, and is bounded by what the host knows
+    // Whether a value's bounds depend on the launch, in a way that the host can evaluate.
+    std::vector<bool> varies_;
     std::vector<int> terms_;
   };
 
-  // Gives the interval of each term.
+  // Computes the interval of every term for one launch.
   void evaluate(const RangeInputs& inputs, std::vector<Interval>& values) const;
 
  private:
   struct Term {
-    ir::Op op;  // Const for any value in `known`; Argument for a loop's index between two terms
+    // Const for any value within `known`; Argument for an induction variable between two terms.
+    ir::Op op;
     ir::Type type;
     std::vector<int> operands;
     Interval known;

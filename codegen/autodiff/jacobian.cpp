@@ -1,5 +1,5 @@
-// One output takes a backward sweep. Several are carried forward, along all inputs at once, and so
-// is whatever has loops: the tape of a loop would be too large to differentiate again.
+// A single output uses reverse mode. Several outputs use forward mode, along all inputs at once. So
+// does code with an active loop, because a loop's tape would be too large to differentiate again.
 #include "codegen/autodiff/jacobian.h"
 
 #include <algorithm>
@@ -16,14 +16,14 @@ namespace {
 
 using namespace ir;
 
-// Activity asks only whether a buffer has a pair.
+// Activity only asks whether a buffer has a derivative, so each can be paired with itself.
 BufferPairs pairs_of(const Excerpt& excerpt) {
   BufferPairs pairs(excerpt.module.signature.buffers.size(), kNoBuffer);
   for (const BufferId id : {excerpt.inputs, excerpt.outputs}) pairs[id] = id;
   return pairs;
 }
 
-// Copies an excerpt to the end of the kernel, whose builder it borrows.
+// Copies an excerpt to the end of the kernel. It swaps the kernel's builder in as `out` meanwhile.
 class Splice : public MarkKeeper {
  public:
   Splice(Builder& kernel, const Excerpt& excerpt, const Activity& activity, Ids inputs)
@@ -73,7 +73,7 @@ class Splice : public MarkKeeper {
 
   const Activity& active;
   std::size_t width;
-  std::vector<std::pair<Id, std::size_t>> sources;  // each input that is used, and its position
+  std::vector<std::pair<Id, std::size_t>> sources;  // each loaded input, and its position
   Ids outputs;
 
  private:
@@ -125,7 +125,7 @@ class Backward : public Splice {
     }
   }
 
-  // Each side yields the adjoints of the values from outside.
+  // Each branch yields its contributions to the adjoints of values that are defined outside the If.
   void reverse_if(Id id) {
     std::set<Id> outer;
     for (Id inner = id + 1; inner <= in[id].ref; ++inner) {
@@ -175,7 +175,7 @@ class Forward : public Splice {
   }
 
  private:
-  // The positions of a region's values, each with the input that its tangent is along.
+  // Which tangents a region yields, as pairs of a value's position and an input's.
   using Slots = std::vector<std::pair<std::size_t, std::size_t>>;
 
   Id& tangent(Id value, std::size_t along) { return tangents_[(value * width) + along]; }
@@ -206,7 +206,7 @@ class Forward : public Splice {
     return all;
   }
 
-  // `values` are those of with_tangents.
+  // Binds values and their tangents from `values`, which are laid out as by with_tangents().
   void bind_with_tangents(Id first, const Slots& slots, Ids values) {
     const std::size_t own = values.size() - slots.size();
     for (std::size_t k = 0; k < own; ++k) bind(first + k, values[k]);

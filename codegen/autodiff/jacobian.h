@@ -1,16 +1,16 @@
-// Derivatives of a few values by a few others, as more code of the kernel that is being built.
-// That code can be differentiated again.
+// Appends the Jacobian of an excerpt to the kernel under construction. The appended code can itself
+// be differentiated.
 #pragma once
 
 #include "codegen/autodiff/excerpt.h"
 
 namespace taichi_like::codegen {
 
-// A row for each output and a column for each input, in the outputs' type. An entry is kNoId where
-// the output does not depend on the input. `inputs` are the kernel's values for the excerpt's.
+// Returns the Jacobian row by row, one row for each output, in the outputs' type. An entry is kNoId
+// if it is identically zero. `inputs` are the kernel's values for the excerpt's inputs.
 ir::Values append_jacobian(ir::Builder& kernel, const Excerpt& excerpt, ir::Ids inputs);
 
-// Whether each output is plainly a sum of multiples of the inputs.
+// Whether the code shows every output to be a linear combination of the inputs.
 bool is_linear(const Excerpt& excerpt);
 
 }  // namespace taichi_like::codegen

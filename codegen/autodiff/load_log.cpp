@@ -1,5 +1,5 @@
-// Serial code fills the log in order. A parallel loop takes a table with a column for each
-// iteration, so that lanes are neighbours, and its k-th value goes to row k.
+// Serial code appends to the log. A parallel loop reserves a table with one column for each
+// iteration, whose k-th value goes to row k, so that neighbouring lanes write neighbouring entries.
 #include "codegen/autodiff/load_log.h"
 
 #include <algorithm>
@@ -34,17 +34,17 @@ class LogLoads : public Rewriter {
   std::optional<std::int64_t> length = LoadLog::kLengthEntry + 1;
 
  private:
-  // Inside a parallel loop.
+  // The part of the log that the current parallel loop uses.
   struct Table {
     Id column;  // the position of this iteration's first value
     Id columns;
-    Id counter = kNoId;  // a local, where inner loops make the rows vary
+    Id counter = kNoId;  // a local with the next row, if inner loops log loads
     std::int64_t rows = 0;
   };
 
   Id number(std::int64_t value) { return out.integer(Type::I32, value); }
   Id wide(std::int64_t value) { return out.integer(Type::I64, value); }
-  // So that a log that is far too long cannot wrap into itself.
+  // Saturates to i32, so that the positions in an oversized log cannot wrap around.
   Id narrow(Id value) {
     return out.cast(Type::I32, out.binary(Op::Min, value, wide(LoadLog::kMostEntries)));
   }
@@ -61,7 +61,7 @@ class LogLoads : public Rewriter {
     return false;
   }
 
-  // The most entries of one run through the instructions, if that is known.
+  // An upper bound on the entries that one execution of these instructions logs, if one is known.
   std::optional<std::int64_t> most_entries(Id begin, Id end) const {
     double entries = 0;
     for (Id id = begin; id < end; ++id) {
@@ -96,7 +96,7 @@ class LogLoads : public Rewriter {
     }
   }
 
-  // The writer stores the value. The reader gives the stored one in its place.
+  // In the writer, logs the value and returns it. In the reader, returns the logged value instead.
   Id exchange(Id position, Id value) {
     const Type type = out.type(value);
     if (writes_) {
@@ -160,7 +160,7 @@ class LogLoads : public Rewriter {
   Type entry_type_;
   bool writes_;
   BufferId log_ = 0;
-  Id next_ = kNoId;  // a local with the first free position
+  Id next_ = kNoId;  // a local that holds the first free position
   std::optional<Table> table_;
 };
 

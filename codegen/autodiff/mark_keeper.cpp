@@ -14,8 +14,8 @@ namespace {
 
 using namespace ir;
 
-// Zero times an infinite slope is zero. A test of the factor alone would lose the factor's own
-// derivative wherever it passes through zero, as log(J) does in a body at rest.
+// `factor * slope`, where zero times an infinite slope is zero. Testing only the factor would lose
+// the factor's own derivative wherever it crosses zero, as log(J) does in a body at rest.
 Real times_slope(Real factor, Real slope) {
   const Real is_finite = abs(slope) < std::numeric_limits<double>::infinity();
   const Real counts = is_finite.apply(Op::Or, factor.apply(Op::Ne, factor.like(0)));
@@ -27,7 +27,8 @@ bool can_be_steep(Op op) {
          (is_library_call(op) && op != Op::Sin && op != Op::Cos);
 }
 
-// What a branch or a loop carries of a held value has only the held form.
+// Finds the values with no released form: those that depend on a held value through the result of a
+// branch or a loop.
 std::vector<bool> find_stuck(const Module& m) {
   std::vector<bool> holds(m.size());
   std::vector<bool> is_stuck(m.size());

@@ -1,4 +1,4 @@
-// Two forms of `tangent` that say what becomes of a derivative when it is differentiated in turn.
+// Two special forms of the `tangent` instruction, which control higher derivatives.
 #pragma once
 
 #include <cmath>
@@ -8,8 +8,9 @@
 
 namespace taichi_like::codegen {
 
-// A coefficient of a derivative: constant while that derivative is taken, but not in its result.
-// Only pure operations may lie between it and the `tangent` whose change it is part of.
+// Marks a coefficient in a custom derivative rule. It is a constant while that rule is applied, but
+// a higher derivative differentiates it. Only pure operations may lie between it and the `tangent`
+// whose change operand it feeds.
 inline ir::Id hold(ir::Builder& out, ir::Id value) {
   return out.tangent(value, value, out.real(out.type(value), -0.0));
 }
@@ -19,13 +20,13 @@ inline bool is_held(const ir::Module& m, ir::Id id) {
          m.constant(m.operand(id, 2)) == ir::Constant::of_float(m.type(id), -0.0);
 }
 
-// A factor of a decomposition, whose derivative is refused.
+// Marks a value, such as a factor of a decomposition, that throws if it is differentiated.
 inline ir::Id barrier(ir::Builder& out, ir::Id value) {
   const ir::Id nan = out.real(out.type(value), std::numeric_limits<double>::quiet_NaN());
   return out.tangent(value, nan, value);
 }
 
-// Whether a `tangent` with these operands is one.
+// Whether a `tangent` with these operands is a barrier().
 inline bool is_barrier(const ir::Module& m, ir::Ids operands) {
   const auto point = m.constant(operands[1]);
   return point && std::isnan(point->as_float()) && operands[0] == operands[2];

@@ -1,5 +1,5 @@
-// The backward sweep computes values again instead of remembering them, which works only if nothing
-// private to the kernel is mutable.
+// The backward sweep recomputes values instead of storing them, which is correct only if the kernel
+// has no mutable private state.
 #include "codegen/autodiff/normalise.h"
 
 #include <fmt/format.h>
@@ -30,7 +30,8 @@ Id clamped_index(Builder& out, Id index, std::uint32_t count) {
   return out.cast(Type::I32, out.binary(Op::Min, out.cast(Type::U32, index), last));
 }
 
-// Moves the locals that a parallel loop writes to scratch memory, while that loop runs.
+// Moves the outer locals that a parallel loop writes into scratch buffers, for that loop's
+// duration.
 class IsolateLocals : public Rewriter {
  public:
   using Rewriter::Rewriter;
@@ -73,11 +74,12 @@ class IsolateLocals : public Rewriter {
     bind(id, out.atomic(in[id].combine, buffer, {}, index, value).front());
   }
 
-  std::map<Id, BufferId> shared_;  // inside a parallel loop
+  std::map<Id, BufferId> shared_;  // the scratch buffer of each such local, in the current loop
 };
 
-// Gives constant indices to the locals that promote_locals has left in memory. An innermost loop
-// that walks along one is unrolled, since selects would make its time quadratic.
+// Replaces run-time indices into locals by selects over constant indices, so that promote_locals
+// can remove the locals. An innermost loop over a local is unrolled instead, because selects would
+// take quadratic time.
 class FixIndices : public Rewriter {
  public:
   using Rewriter::Rewriter;
@@ -155,7 +157,7 @@ class FixIndices : public Rewriter {
   }
 };
 
-// An opcode that is added to the IR is refused until it is listed here, with rules in both modes.
+// A new opcode is refused until it has rules in both modes and is listed here.
 bool has_rules(Op op) {
   return is_pure(op) || is_access(op) || info(op).form == Form::Marker || op == Op::If ||
          is_loop(op) || op == Op::Function || op == Op::Recurse || op == Op::Random ||
@@ -170,7 +172,7 @@ bool has_any_pair(const BufferPairs& derivatives) {
 
 Module normalise_for_derivatives(const Module& module) {
   const Module without_exits = lower_exits(module);
-  // Cheap ifs stay: a side that is not taken may have no finite derivative.
+  // Do not turn cheap ifs into selects: the branch that is not taken may have no finite derivative.
   Module m = drop_dead_code(promote_locals(IsolateLocals(without_exits).run()));
   if (std::ranges::count(m.instructions, Op::Local, &Instruction::op) != 0)
     m = drop_dead_code(promote_locals(FixIndices(m).run()));

@@ -1,4 +1,4 @@
-// The form that both modes differentiate.
+// Brings a module into the form that both modes differentiate, and reports what they cannot.
 #pragma once
 
 #include <string_view>
@@ -7,17 +7,17 @@
 
 namespace taichi_like::codegen {
 
-// A kernel that touches no derivative may use anything, even what cannot be differentiated.
+// Whether any buffer has a derivative. If none has, even undifferentiable operations are allowed.
 bool has_any_pair(const BufferPairs& derivatives);
 
-// Gives SSA with no exits and no locals. What a parallel loop writes to outer locals goes through
-// scratch buffers of that loop's own, so no scratch value is overwritten once it has been read.
+// Converts to SSA with no early exits and no locals. Outer locals that a parallel loop writes move
+// to scratch buffers of that loop's own, so no scratch value is overwritten after it has been read.
 ir::Module normalise_for_derivatives(const ir::Module& module);
 
-// Pairs each float scratch buffer that is read with a new one, and gives the new ones.
+// Gives each float scratch buffer that is read a new buffer for its derivative, and returns those.
 std::vector<ir::BufferId> add_scratch_derivatives(ir::Module& module, BufferPairs& derivatives);
 
-// Throws NotDifferentiable. `cause` ends with the remedy.
+// Throws NotDifferentiable. `cause` must end with the remedy.
 [[noreturn]] void refuse_derivative(const ir::Signature& signature, ir::Location location,
                                     std::string_view cause);
 

@@ -46,7 +46,7 @@ class Overwrites {
     if (op == Op::If) search({m_.second_region(region)});
   }
 
-  // The ranges run one after the other.
+  // Searches ranges that execute in sequence, such as a While's head and body.
   void search(std::initializer_list<Range> ranges) {
     Values ids;
     for (const Range range : ranges) {
@@ -82,7 +82,7 @@ class Overwrites {
 
   const Module& m_;
   std::set<Site> repeated_;
-  std::multimap<Element, Id> loads_;  // those of the open regions
+  std::multimap<Element, Id> loads_;  // the earlier loads of the enclosing regions
 };
 
 }  // namespace

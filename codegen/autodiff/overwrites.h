@@ -1,4 +1,4 @@
-// The breaches of the access rule that show without running the kernel.
+// Finds statically where a kernel overwrites a value that its adjoint must load again.
 #pragma once
 
 #include <string>
@@ -8,8 +8,8 @@
 
 namespace taichi_like::codegen {
 
-// A warning for each line whose load the adjoint repeats, though the normalised `primal` goes on to
-// write that very element.
+// Returns a warning for each line whose load the adjoint repeats, and whose element `primal` writes
+// afterwards. `primal` must be normalised.
 std::vector<std::string> find_overwrites(const ir::Module& primal, const ir::Module& adjoint);
 
 }  // namespace taichi_like::codegen

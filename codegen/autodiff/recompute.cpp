@@ -23,7 +23,7 @@ constexpr std::string_view kSharedRead =
     "its gradient depends on a variable that this parallel loop both reads and writes. Read it "
     "after the loop, or make the loop serial.";
 
-// Drops writes to scratch buffers that nothing reads, and with them whole forward loops.
+// Removes writes to scratch buffers that nothing reads, which often makes whole forward loops dead.
 class DropUnreadScratch : public Rewriter {
  public:
   explicit DropUnreadScratch(const Module& module)
@@ -55,7 +55,7 @@ class DropUnreadScratch : public Rewriter {
 Recompute::Recompute(const Module& module, const BufferPairs& gradients)
     : MarkKeeper(module), active(module, gradients), in_parallel_(module.size()) {
   out.signature().results.clear();
-  // A read out of range is zero, so its adjoint is a write that has nowhere to go.
+  // An out-of-range read gives zero, so its adjoint, an out-of-range write, must not be a fault.
   for (const BufferId id : gradients) {
     if (id != kNoBuffer && in.buffer(id).rank != 0) out.signature().buffers[id].forgiving = true;
   }
@@ -77,7 +77,7 @@ Module Recompute::tidy(Module adjoint) const {
   return adjoint;
 }
 
-// A Random stands for the value, and does no harm if it turns out to be dead.
+// Binds a Random as a placeholder. If it survives dead code elimination, tidy() reports `cause`.
 void Recompute::bind_lost(Id value, std::string_view cause) {
   lost_.try_emplace({out.location().frame, out.location().line}, cause);
   bind(value, out.random(in.type(value)));
@@ -141,7 +141,8 @@ void Recompute::record_for(Id loop) {
   tapes_.emplace(loop, Tape{std::move(checkpoints), bounds[1]});
 }
 
-// The loop also counts its iterations, and has a second set of slots to bring out what it carried.
+// The copied loop also counts its iterations, and carries its values twice, so that it can yield
+// those that entered the last test.
 void Recompute::record_while(Id loop) {
   const auto join = [](Values first, Ids second, Id last) {
     first.insert(first.end(), second.begin(), second.end());

@@ -1,4 +1,4 @@
-// The forward half of an adjoint kernel: it computes the primal's values again, without its
+// The forward half of an adjoint kernel: it recomputes the primal's values, without its side
 // effects.
 #pragma once
 
@@ -16,29 +16,29 @@ class Recompute : public MarkKeeper {
  public:
   Recompute(const ir::Module& module, const BufferPairs& gradients);
 
-  // Drops what the adjoint does not use. Throws NotDifferentiable if it uses a value that cannot be
-  // had again.
+  // Removes what the adjoint does not use. Throws NotDifferentiable if the adjoint needs a value
+  // that cannot be recomputed, such as a random number.
   ir::Module tidy(ir::Module adjoint) const;
 
-  bool is_differentiable = false;  // forward mode will take the adjoint
+  bool is_differentiable = false;  // whether forward mode will differentiate the adjoint
 
  protected:
   struct Tape {
     Checkpoints checkpoints;
-    ir::Id end;       // of the loop's indices
-    ir::Values last;  // what a While carried into the head that ended it
+    ir::Id end;       // the end of the loop's index range
+    ir::Values last;  // for a While, the values that entered its last, failing test
   };
 
   void rewrite(ir::Id id) override;
-  // Computes a region's values for a backward sweep, so the loops directly in it fill their tapes.
+  // Recomputes a region before its backward sweep, and checkpoints the active loops directly in it.
   void record(ir::Range range);
   Tape& tape_of(ir::Id loop) { return tapes_.at(loop); }
   void bind_iteration(ir::Id loop, ir::Id index, ir::Ids carried);
-  // Runs one iteration, and gives what it carries out.
+  // Emits one forward iteration, and returns its outgoing loop-carried values.
   ir::Values advance(ir::Id loop, ir::Id index, ir::Ids carried);
 
   const Activity active;
-  // Scratch memory is filled once, by the first sweep over the top level.
+  // Only the first pass over the top level writes scratch buffers; later recomputation reads them.
   bool fills_scratch = true;
 
  private:
@@ -49,7 +49,8 @@ class Recompute : public MarkKeeper {
 
   std::vector<bool> in_parallel_;
   std::map<ir::Id, Tape> tapes_;
-  std::map<std::pair<std::uint32_t, std::uint32_t>, std::string_view> lost_;  // by frame and line
+  // Why a value cannot be recomputed, by its frame and line.
+  std::map<std::pair<std::uint32_t, std::uint32_t>, std::string_view> lost_;
 };
 
 }  // namespace taichi_like::codegen

@@ -1,5 +1,6 @@
-// Each region of the adjoint computes its values again and then visits its instructions backwards.
-// A load becomes an addition to the gradient, and a store takes the gradient and leaves zero.
+// Reverse mode. Each region of the adjoint recomputes its values, and then sweeps its instructions
+// backwards. A load becomes an atomic addition to the gradient. A store becomes a read of the
+// gradient, which it then zeroes.
 #include <algorithm>
 #include <set>
 #include <utility>
@@ -25,8 +26,8 @@ class ReverseMode : public Recompute {
         adjoints_(module.size(), kNoId) {}
 
  private:
-  // An active value from outside a region, whose adjoint is summed meanwhile: in a local, or in
-  // a scratch buffer if the region is a parallel loop.
+  // An active value that is defined outside the region being swept. Its adjoint accumulates in a
+  // local, or in a scratch buffer if the region is a parallel loop.
   struct Import {
     Id value;
     Id adjoint_before;
@@ -136,7 +137,8 @@ class ReverseMode : public Recompute {
     const Values zeros(access.count, zero_for(access.values.front()));
     Values adjoints;
     if (!is_atomic && is_contested(id)) {
-      // Of the iterations that store to one element, exactly one must get its gradient.
+      // If several iterations store to one element, exactly one must get its gradient. An atomic
+      // multiplication by zero serves as an exchange.
       adjoints = out.atomic(Op::Mul, gradient, indices, component, zeros);
     } else {
       adjoints = out.load(gradient, indices, component, access.count);
@@ -147,7 +149,7 @@ class ReverseMode : public Recompute {
 
   bool is_contested(Id store) const { return footprint_ && !footprint_->is_owned({&store, 1}); }
 
-  // One of the values that equal the final extremum takes the gradient.
+  // Gives the gradient to exactly one of the values that equal the final minimum or maximum.
   void reverse_extremum(const Access& access) {
     const Values indices = map(access.indices);
     for (std::size_t k = 0; k < access.count; ++k) {
@@ -219,7 +221,8 @@ class ReverseMode : public Recompute {
     close(imports);
   }
 
-  // A loop that is right only because short ones run in order must be undone in the opposite one.
+  // Whether iterations may depend on each other. If so, the adjoint must take them in reverse
+  // order.
   bool depends_on_order(const Footprint& footprint) const {
     const auto is_atomic = [&](Id id) { return in.op(id) == Op::Atomic; };
     for (const auto& [buffer, accesses] : footprint.accesses()) {
@@ -254,7 +257,8 @@ class ReverseMode : public Recompute {
     footprint_.reset();
   }
 
-  // Gives the adjoints of what a While carried into the head that ended it.
+  // Sweeps the last, failing test of a While, and returns the adjoints of the values that entered
+  // it.
   Values reverse_last_head(Id loop, const Slots& carried) {
     const Range head = in.first_region(loop);
     const Slots exits = active.slots(in.result(loop, 0), in[loop].count);
@@ -294,10 +298,11 @@ class ReverseMode : public Recompute {
   const BufferPairs& gradients_;
   std::vector<BufferId> cleared_;
   Values adjoints_;                     // kNoId for zero
-  std::optional<Footprint> footprint_;  // inside a parallel loop
+  std::optional<Footprint> footprint_;  // set inside a parallel loop
 };
 
-// What has no gradient is a constant, even where a load could take the value just stored.
+// Makes loads from buffers without a gradient constant, so that store-to-load forwarding cannot
+// carry a derivative through them.
 Module detach_constants(const Module& module, const BufferPairs& gradients) {
   std::set<BufferId> constants;
   for (const Instruction& at : module.instructions) {
@@ -332,11 +337,11 @@ Module reverse_mode(const Module& module, BufferPairs gradients, const AdjointOp
     empty.signature.results.clear();
     return empty;
   }
-  // Loads of one element become one, and so do the additions to its gradient.
+  // Merging the loads of one element also merges the additions to its gradient.
   Module primal = drop_dead_code(
       forward_memory_but_updates(normalise_for_derivatives(detach_constants(module, gradients))));
   std::vector<BufferId> cleared = add_scratch_derivatives(primal, gradients);
-  // Scratch buffers are among the targets now: the adjoint takes their extrema again itself.
+  // The adjoint recomputes the extrema in scratch buffers itself, and must round consistently too.
   for (const BufferId target : extremum_targets(primal)) {
     if (gradients[target] != kNoBuffer) primal.signature.fast_math = false;
   }

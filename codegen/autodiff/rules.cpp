@@ -12,8 +12,8 @@ using namespace ir;
 
 namespace {
 
-// Where a slope can be infinite, a zero seed must still give zero. So `n = v.norm()` followed by
-// `if n > 0` has a finite derivative at the origin.
+// Returns `product`, or zero if `factor` is zero, even if the slope in the product is infinite. So
+// `n = v.norm()` followed by `if n > 0` has a finite derivative at the origin.
 Real unless_zero(Real factor, Real product) {
   return where(factor.apply(Op::Eq, factor.like(0)), factor.like(0), product);
 }
@@ -95,7 +95,7 @@ Id times_partial(Builder& out, Op op, Ids operands, Id result, std::size_t k, Id
 Id add_derivatives(Builder& out, Id a, Id b) {
   if (a == kNoId || b == kNoId) return a == kNoId ? b : a;
   const Module& m = out.module();
-  // As in the front end, two products are both rounded, so that equal ones cancel.
+  // As in the front end, a sum of two products is not fused, so that equal ones cancel exactly.
   const auto is_product = [&](Id id) {
     return m.op(m.op(id) == Op::Neg ? m.operand(id, 0) : id) == Op::Mul;
   };

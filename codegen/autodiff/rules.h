@@ -1,15 +1,15 @@
-// The derivative of each pure opcode. A scalar is its own transpose, so both modes share them.
+// The partial derivatives of each pure opcode. They are scalars, so both modes use the same rules.
 #pragma once
 
 #include "codegen/ir/builder.h"
 
 namespace taichi_like::codegen {
 
-// False where the derivative by operand k is zero wherever it exists.
+// False if the partial derivative with respect to operand k is zero wherever it exists.
 bool has_partial(ir::Op op, std::size_t k);
 
-// `seed` times the derivative of `result` by operand k, in the type of `seed`. All are values of
-// `out`. Throws NotDifferentiable for an opcode that has no rule.
+// Emits `seed` times the partial derivative of `result` with respect to operand k, in the type of
+// `seed`. All ids belong to `out`. Throws NotDifferentiable for an opcode that has no rule.
 ir::Id times_partial(ir::Builder& out, ir::Op op, ir::Ids operands, ir::Id result, std::size_t k,
                      ir::Id seed);
 

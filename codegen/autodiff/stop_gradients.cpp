@@ -1,4 +1,5 @@
-// stop_grad covers the whole block that it stands in, so it is applied once the kernel is built.
+// Implements ti.stop_grad. It covers its whole block, including earlier statements, so it is
+// applied after the kernel is built.
 #include <algorithm>
 
 #include "codegen/autodiff/autodiff.h"
