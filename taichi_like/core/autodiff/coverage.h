@@ -1,4 +1,4 @@
-// A superset of some boxes, in which a search takes logarithmic time.
+// A conservative approximation of a union of boxes, with logarithmic-time overlap tests.
 #pragma once
 
 #include <iterator>
@@ -8,7 +8,8 @@
 
 namespace taichi_like::detail {
 
-// It keeps the indices of each axis apart, which is exact for the rows of any one axis.
+// Stores a set of intervals for each axis, and stands for their Cartesian product. That is exact
+// for boxes that differ along only one axis, such as the rows of a field.
 class Coverage {
  public:
   bool empty() const { return is_empty_; }
@@ -34,7 +35,7 @@ class Coverage {
   }
 
  private:
-  using Runs = std::map<std::int64_t, std::int64_t>;  // the end of each, by its beginning
+  using Runs = std::map<std::int64_t, std::int64_t>;  // maps each interval's begin to its end
 
   static void add(Runs& runs, Span span) {
     auto run = runs.upper_bound(span.begin);

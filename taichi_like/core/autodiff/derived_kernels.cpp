@@ -94,7 +94,7 @@ const codegen::Effects& DerivedKernels::effects(const Recipe& recipe,
     try {
       adjoint = codegen::reverse_mode(module, pairs);
     } catch (const codegen::NotDifferentiable&) {
-      adjoint = kernel_.module();  // the backward pass may need less of it, or nothing
+      adjoint = kernel_.module();  // defer the error: the backward pass may not need this part
     }
   }
   return effects_
@@ -131,7 +131,7 @@ Derived DerivedKernels::make(const Recipe& recipe,
       pairs[id] = append_like(module, id, module.buffer(id), recipe.kind);
       continue;
     }
-    // The kernel may use the derivative already.
+    // The kernel may already have the derivative as one of its own buffers.
     const FieldBinding& partner = partners[id]->binding();
     const auto known = std::ranges::find_if(bindings_, [&](const FieldBinding* own) {
       return own != nullptr && own->derivatives == partner.derivatives;
@@ -222,7 +222,7 @@ Kernel& DerivedKernels::silent() {
   if (silent_) return *silent_;
   const std::vector<bool> gradients = written_gradients();
   if (!dataflow().prints && std::ranges::count(gradients, true) == 0) return kernel_;
-  // Draws are numbered before any go with a print.
+  // Number the random draws first, so that removing a print that draws does not change the others.
   const ir::Module module = codegen::without_effects(source_for({.redraws = true}), gradients);
   return *(silent_ = bind(module, kernel_.fields()));
 }

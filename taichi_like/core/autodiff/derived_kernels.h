@@ -1,4 +1,5 @@
-// What differentiation makes of one kernel, each on first use.
+// Builds and caches the kernels that are derived from one kernel: its adjoints, its forward-mode
+// versions, and the variants that a tape reruns.
 #pragma once
 
 #include <functional>
@@ -12,48 +13,52 @@
 
 namespace taichi_like::detail {
 
-// How a kernel is differentiated. Vectors are by buffer.
+// Says how to differentiate a kernel. `is_paired` tells, for each buffer, whether it has a
+// derivative.
 struct Recipe {
   Derivative kind = Derivative::kGradient;
   std::vector<bool> is_paired;
-  bool is_constant = false;  // what it stores has no derivative
-  bool is_taped = false;     // its overwritten values are restored
-  bool redraws = false;      // the adjoint gets the random key of the forward launch
+  bool is_constant = false;  // no derivative flows into what it stores, as under no_grad
+  bool is_taped = false;     // a tape restores the values that it overwrites
+  bool redraws = false;      // the adjoint reuses the forward launch's random key
 
   auto operator<=>(const Recipe&) const = default;
 };
 
 struct Derived {
-  // It takes the kernel's arrays, then the derivative of each that is paired, and then any log.
+  // Its arrays are the primal's, then the derivative of each paired one, and then the log, if any.
   std::shared_ptr<Kernel> kernel;
-  // Runs the kernel again, and takes a log after its arrays. See codegen/autodiff/load_log.h.
+  // Reruns the primal to fill the log, which is its last array. See codegen/autodiff/load_log.h.
   std::shared_ptr<Kernel> logger;
   ir::Type log_type = ir::Type::Void;
   std::optional<std::int64_t> log_length;
 };
 
-// The members lock the launch mutex, and may throw codegen::NotDifferentiable.
+// The methods lock the launch mutex, and may throw codegen::NotDifferentiable.
 class DerivedKernels {
  public:
   explicit DerivedKernels(Kernel& kernel);
 
-  // The adjoint for a call by hand, with the gradients that the kernel's fields have now.
+  // The adjoint for `kernel.grad()` outside a tape, using the gradients that the fields have now.
   std::shared_ptr<Kernel> adjoint(const std::vector<bool>& array_has_gradient);
-  // `partners` has the derivative of each paired field. `is_logged` may be empty.
+  // `partners` holds the derivative of each paired field, by buffer. `is_logged` marks the buffers
+  // whose loads need a log, and may be empty.
   Derived derive(const Recipe& recipe, const std::vector<std::shared_ptr<Field>>& partners,
                  const std::vector<bool>& is_logged = {});
 
-  // What to launch for the kernel itself: a twin that rounds as its adjoint does, if it takes an
-  // extremum that has a gradient. `in_array` tells whether that may hold for one of its arrays.
+  // The kernel to launch for a forward call: repeatable() if an atomic min or max targets something
+  // with a gradient, and otherwise the original. `in_array` says that an array argument may be such
+  // a target.
   Kernel& primal(bool in_array, bool is_launched = true);
+  // A copy of the kernel that rounds exactly as its adjoint does.
   Kernel& repeatable();
-  // For a second run, which must not print or touch a gradient.
+  // A copy of the kernel for recomputation, which neither prints nor writes gradients.
   Kernel& silent();
 
   const codegen::Dataflow& dataflow();
-  // It never refuses: an adjoint that cannot be made counts as reading everything.
+  // Never throws NotDifferentiable: if there is no adjoint, every load counts as read again.
   const codegen::Effects& effects(const Recipe& recipe, const std::vector<int>& aliases);
-  // Null for a buffer that is no field.
+  // Null if the buffer is not a field.
   const FieldBinding* binding_of(ir::BufferId buffer) const { return bindings_[buffer]; }
 
  private:
@@ -76,8 +81,9 @@ class DerivedKernels {
   std::map<std::pair<Recipe, std::vector<bool>>, Entry> entries_;
   std::shared_ptr<Kernel> repeatable_;
   std::shared_ptr<Kernel> silent_;
-  std::function<ir::Module()> differentiable_form_;  // of an adjoint, for forward mode
-  bool ran_unrepeatably_ = false;                    // the last time
+  // If this kernel is an adjoint: rebuilds it in the form that forward mode needs.
+  std::function<ir::Module()> differentiable_form_;
+  bool ran_unrepeatably_ = false;  // the last forward launch did not use repeatable()
 };
 
 }  // namespace taichi_like::detail

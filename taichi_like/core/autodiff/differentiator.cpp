@@ -1,4 +1,4 @@
-// Which differentiator takes a launch, and how derivatives flow through it.
+// Chooses the differentiator that intercepts a launch, and tracks how derivatives flow through it.
 #include "taichi_like/core/autodiff/differentiator.h"
 
 #include <fmt/format.h>
@@ -100,11 +100,12 @@ void Differentiator::keep(Context& context, const std::shared_ptr<void>& owner) 
   }
 }
 
-// A thread with none of its own may be working for another.
+// Finds this thread's differentiator. A thread that has none may be working for another thread, so
+// then this finds one whose memory the operation `concerns`.
 std::shared_ptr<Differentiator> Differentiator::taker(
     Context& context, const std::function<bool(Differentiator&)>& concerns) {
   const auto& all = context.differentiators();
-  // A capture that began later runs nothing yet.
+  // A capture that began after the differentiator only records, so there is nothing to intercept.
   const auto is_listening = [](const Differentiator& open) {
     return open.is_recording_ && open.is_captured_ == (Recording::current() != nullptr);
   };
@@ -249,7 +250,8 @@ void Differentiator::take(Kernel& kernel, std::span<const abi::Word> params,
                           variable->on_host && variable->varies);
     has_output |= variable->varies;
   }
-  // What the inputs hold now is no copy of this output, even if it is equal.
+  // Record the inputs' current contents, so that one that merely equals this output is not later
+  // mistaken for a host copy of it.
   for (ir::BufferId id = 0; id < buffers.size() && has_output; ++id) {
     if (is_host_input(call, id))
       foreign_copies_.has_become_output(range_of(buffers[id], *own.views[id]));
@@ -294,7 +296,8 @@ std::vector<bool> Differentiator::follow_flow(const Call& call) {
   return all;
 }
 
-// A result is a plain number, so only its value can show that it comes back. Zero is too common.
+// A result is a plain number, so its reuse can be recognised only by value. Zero is too common for
+// that.
 void Differentiator::note_results(const Call& call, const std::vector<bool>& varies) {
   for (std::size_t k = 0; k < call.results.size() && treatment_ == Treatment::kDifferentiated;
        ++k) {

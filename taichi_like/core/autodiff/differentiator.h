@@ -1,5 +1,5 @@
-// What a tape and forward mode share: they take a thread's launches and the host's writes, and
-// follow which memory has a derivative.
+// The base class of Tape and ForwardMode. It intercepts a thread's launches and host writes, and
+// tracks which memory depends on something that has a derivative.
 #pragma once
 
 #include <deque>
@@ -16,7 +16,7 @@
 
 namespace taichi_like::detail {
 
-// While one lives, its thread's launches and writes go straight to the device.
+// Suspends interception on this thread, for the lifetime of this object.
 class Unobserved {
  public:
   Unobserved() { ++depth; }
@@ -30,7 +30,8 @@ class Unobserved {
   static inline thread_local int depth = 0;
 };
 
-// The host's write to all of a field, or to some entries of one element.
+// A write from the host: to some entries of the element at `index`, or with no index, to a whole
+// field.
 struct HostWrite {
   const Field& field;
   std::optional<std::vector<std::int64_t>> index;
@@ -40,47 +41,50 @@ struct HostWrite {
 
 enum class Treatment : std::uint8_t {
   kDifferentiated,
-  kReplaced,  // the program gives the gradient
+  kReplaced,  // the user supplies the gradient, as with grad_replaced
   kConstant,
 };
 
-// Safe from any thread. The members lock the launch mutex.
+// Thread-safe: the methods lock the launch mutex.
 class Differentiator : public std::enable_shared_from_this<Differentiator> {
  public:
-  // These give false, and do nothing, if none takes the launch or the write.
+  // Offers an operation to the open differentiators. Returns true if one performed it; otherwise
+  // the caller must.
   static bool take_launch(Kernel& kernel, std::span<const abi::Word> params,
                           std::span<const ArrayView> arrays, std::span<abi::Word> results);
   static bool take_write(const HostWrite& write, const std::function<void()>& perform);
   static bool take_copy(const Field& target, const Field& source);
-  // Whether a fill must be a launch, so that it can be taken.
+  // Whether a differentiator is open, so that a fill must run as a launch for it to intercept.
   static bool may_take(const Context& context);
-  // The one that takes this thread's launches in the context, or null.
+  // The differentiator that intercepts this thread's launches in the context, or null.
   static std::shared_ptr<Differentiator> of_this_thread(Context& context);
-  // Has all that are open keep something alive, such as the owner of an array.
+  // Makes every open differentiator keep an object alive, such as the owner of an array.
   static void keep(Context& context, const std::shared_ptr<void>& owner);
 
   virtual ~Differentiator();
   Differentiator(const Differentiator&) = delete;
   Differentiator& operator=(const Differentiator&) = delete;
 
-  // Calls `forward`, whose kernels are not differentiated. A tape calls `backward` in their place.
-  // Without that, what they write is constant.
+  // Calls `forward` without differentiating its kernels. A tape calls `backward` in place of their
+  // adjoints. If `backward` is empty, what they write is constant.
   virtual void run_as_one(const std::function<void()>& forward, std::function<void()> backward) = 0;
-  // For the launches that follow. Gives what it was.
+  // Sets the treatment of later launches, and returns the previous one.
   Treatment set_treatment(Treatment treatment);
-  // Notes a number that the host has computed from a kernel's result. It may not go back in.
+  // Records that the host computed `derived` from `source`. If that was a kernel's result with a
+  // derivative, passing `derived` back to a kernel or a field is refused too.
   void note_derived(double source, double derived);
-  // Whether its values have a derivative.
+  // Whether the field's current values have a derivative.
   bool follows(const Field& field);
-  // Whether a result that had this value has a derivative.
+  // Whether a kernel has returned this value, and it depended on something with a derivative.
   bool has_derivative(double returned);
-  // Takes no more launches.
+  // Stops intercepting launches.
   void stop();
-  // The same, and lets go of what it holds.
+  // Stops intercepting, and releases everything that it holds.
   virtual void close();
 
  protected:
-  // One kernel's buffers. Null for those of the compiler's own, and for arrays between launches.
+  // The Variable for each buffer of a kernel. Null for the compiler's own buffers, and for arrays
+  // except during a launch.
   using Operands = std::vector<Variable*>;
   struct Call {
     Kernel& kernel;
@@ -93,29 +97,32 @@ class Differentiator : public std::enable_shared_from_this<Differentiator> {
   };
 
   Differentiator(std::shared_ptr<Context> context, Derivative kind, std::string origin);
-  // Throws std::invalid_argument if this thread has one open, or if another's would be disturbed.
+  // Starts intercepting. Throws std::invalid_argument if this thread already has a differentiator
+  // open, or if this one and another thread's would clear each other's gradients.
   void open(bool clears);
-  // Calls `forward` with launches so treated, unless they are treated as constant already.
+  // Calls `forward` with this treatment, unless an enclosing call has already replaced the default.
   void treat(Treatment treatment, const std::function<void()>& forward);
 
   virtual void launch(const Call& call) = 0;
   virtual void write(Variable& variable, const HostWrite& write,
                      const std::function<void()>& perform) = 0;
-  // For the user's derivative of an ndarray, when that is first seen.
+  // Called when the user's derivative of an ndarray is first seen.
   virtual void meet_derivative(Field& /*derivative*/) {}
 
   Variable& variable_of(const Field& field);
-  // Marks what the launch gives a derivative, and gives the buffers that have one.
+  // Propagates `varies` from a launch's inputs to its outputs. Returns which buffers have a
+  // derivative.
   std::vector<bool> follow_flow(const Call& call);
-  // Notes the results that have a derivative.
+  // Records the launch's results that have a derivative, so that their reuse can be refused.
   void note_results(const Call& call, const std::vector<bool>& varies);
-  // Each is zero when it is first asked for.
+  // Internal derivative storage for a field, a sparse layout or a foreign array. Each starts at
+  // zero.
   const std::shared_ptr<Field>& hidden_derivative(Variable& variable);
   SparseTree& hidden_layout(Variable& layout);
   ArrayView shadow_of(Variable& variable, const ArrayView& view);
-  // The array as `view` describes it, but in this field's memory.
+  // `view`, redirected to this field's memory.
   static ArrayView view_in(const Field& field, const ArrayView& view);
-  // Zeroes `count` entries of the one element in the box, or with no count, all of the field.
+  // Zeroes `count` entries of the box's single element, or the whole field if `count` is 0.
   static void zero_part(Field& derivative, const Box& box, std::uint32_t first, std::size_t count);
   static Box box_of(const HostWrite& write);
   [[noreturn]] void refuse(const std::string& cause) const;
@@ -154,11 +161,11 @@ class Differentiator : public std::enable_shared_from_this<Differentiator> {
   std::thread::id thread_ = std::this_thread::get_id();
   bool clears_ = false;
   std::unordered_map<const void*, Variable*> by_identity_;
-  std::map<runtime::Address, Variable*> foreign_;  // by the end of its range
+  std::map<runtime::Address, Variable*> foreign_;  // keyed by the end of each one's address range
   std::vector<Variable*> lent_;
   std::unordered_map<const Kernel*, Known> kernels_;
   std::map<std::shared_ptr<FieldDerivatives>, std::string> written_elsewhere_;
-  std::map<double, std::string> returned_;  // the kernel that gave each
+  std::map<double, std::string> returned_;  // returned values, and the kernel that gave each
   std::map<std::pair<const Variable*, const Variable*>, std::shared_ptr<Kernel>> copiers_;
   std::vector<std::shared_ptr<void>> kept_;
 };

@@ -1,4 +1,4 @@
-// The variables of a differentiator, and the derivatives that it keeps for them.
+// Maps memory to a differentiator's Variables, and allocates their hidden derivatives.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -76,7 +76,7 @@ Variable& Differentiator::variable_of(const FieldBinding& binding, const ir::Buf
     ir::Buffer own = layout;
     own.origin.clear();
     FieldBinding anonymous = binding;
-    anonymous.derivatives = nullptr;  // or it would own itself
+    anonymous.derivatives = nullptr;  // avoids a reference cycle
     state.from_zero =
         std::make_shared<Field>(context_, std::move(own), element, std::move(anonymous));
   }

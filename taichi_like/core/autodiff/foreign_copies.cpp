@@ -60,10 +60,10 @@ void ForeignCopies::watch(ByteRange range, bool is_watched) {
   auto next = watched_.upper_bound(range.begin);
   while (next != watched_.end() && next->second.range.intersects(range))
     next = watched_.erase(next);
-  // Nothing has run in a capture, which looks for such changes itself.
+  // In a capture the kernel has not run, and the capture detects host writes itself.
   if (!is_watched || Recording::current()) return;
   const Watched& watched = watched_[range.end] = {range, checksum_of(range)};
-  // Zeros are too common to tell of a copy.
+  // All zeros is too common to be evidence of a copy.
   if (bytes_at(range.begin, range).find_first_not_of('\0') != std::string_view::npos)
     outputs_[range.end - range.begin].insert(watched.checksum);
 }

@@ -1,4 +1,5 @@
-// Copies of other libraries' arrays, which the host may change or free at any time without a word.
+// Snapshots and checksums of foreign arrays, which belong to other libraries. The host may change
+// or free those at any time without telling us.
 #pragma once
 
 #include <map>
@@ -10,31 +11,34 @@
 
 namespace taichi_like::detail {
 
-// What some bytes held at one time.
+// A snapshot of a range of bytes.
 struct ForeignCopy {
   ByteRange range;
   bool on_host = true;
   std::shared_ptr<void> memory;
-  runtime::Address start = 0;  // aligned as the range is
+  runtime::Address start = 0;  // has the same alignment as `range.begin`
 
-  // The array, of which it holds a part, as if all of it lay in the copy.
+  // `view`, redirected to this copy. Only the part of it that lies in `range` may be accessed.
   ArrayView stand_in_for(const ArrayView& view) const;
 };
 
-// It needs the launch mutex.
+// The caller must hold the launch mutex.
 class ForeignCopies {
  public:
   explicit ForeignCopies(Context& context) : context_(context) {}
 
-  // Gives the last copy again if the bytes are the same: by `version`, where that is not 0.
+  // Takes a snapshot, or reuses the last one if the bytes are unchanged. A non-zero `version`
+  // decides that without comparing them.
   std::shared_ptr<const ForeignCopy> take(ByteRange range, bool on_host, std::uint64_t version);
-  // One that a kernel may write.
+  // A private copy of a snapshot, which a kernel may write.
   ForeignCopy duplicate(const ForeignCopy& copy) const;
 
-  // For after a kernel's write to the host's memory, which `is_watched` from now on or not.
+  // Call after a kernel writes a range. If `is_watched`, has_changed() then detects host writes to
+  // it.
   void watch(ByteRange range, bool is_watched);
   bool has_changed(ByteRange range) const;
-  // Whether the host's memory has changed since the last such call, to what a watched write left.
+  // Whether a range has changed since the last such call, and now equals some watched kernel
+  // output. That means that the host has copied that output into it.
   bool has_become_output(ByteRange range);
   void clear();
 
@@ -52,8 +56,8 @@ class ForeignCopies {
 
   Context& context_;
   std::map<std::pair<runtime::Address, runtime::Address>, Last> last_;
-  std::map<runtime::Address, Watched> watched_;           // by the end of its range
-  std::map<std::size_t, std::set<std::size_t>> outputs_;  // checksums, by size
+  std::map<runtime::Address, Watched> watched_;           // keyed by the end of each range
+  std::map<std::size_t, std::set<std::size_t>> outputs_;  // checksums of watched outputs, by size
   std::map<std::pair<runtime::Address, runtime::Address>, std::size_t> inputs_;
 };
 

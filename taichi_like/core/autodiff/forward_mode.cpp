@@ -30,7 +30,8 @@ Recipe ForwardMode::recipe_for(const Call& call, std::vector<bool> varies) const
   bool writes_dual = false;
   for (ir::BufferId id = 0; id < recipe.is_paired.size(); ++id) {
     if (recipe.is_constant && !call.flow.is_stored[id]) recipe.is_paired[id] = false;
-    // A dual of the user's lies in the layout itself, and goes with its cell.
+    // A user's dual lies in the layout and is deactivated with its cell; only hidden ones need
+    // pairing.
     if (call.flow.deactivates[id]) recipe.is_paired[id] = call.operands[id]->has_hidden;
     writes_dual |= recipe.is_paired[id] && call.flow.is_written[id];
   }
@@ -61,7 +62,7 @@ void ForwardMode::run(const Call& call, const Recipe& recipe) {
 
 void ForwardMode::launch(const Call& call) {
   const std::vector<bool> varies = follow_flow(call);
-  // A kernel may both give a layout its first hidden dual and deactivate its cells.
+  // Create hidden duals first: the same kernel may also deactivate their layout's cells.
   for (ir::BufferId id = 0; id < varies.size(); ++id) {
     if (varies[id] && call.operands[id]->layout != nullptr) dual_of(*call.operands[id]);
   }
@@ -69,7 +70,7 @@ void ForwardMode::launch(const Call& call) {
   try {
     run(call, recipe);
   } catch (const codegen::NotDifferentiable& error) {
-    // That is no fault unless what it writes reaches a dual of the user's.
+    // That is an error only if the kernel's output reaches one of the user's duals, so defer it.
     for (ir::BufferId id = 0; id < varies.size(); ++id) {
       if (!recipe.is_paired[id] || !call.flow.is_written[id]) continue;
       if (call.operands[id]->derivative) throw;
@@ -80,7 +81,8 @@ void ForwardMode::launch(const Call& call) {
   note_results(call, varies);
 }
 
-// Before a launch has used the element, the host sets an input, whose dual is the direction.
+// A write before any launch has used the field sets an input, and keeps its seed. A later one
+// writes a constant.
 void ForwardMode::write(Variable& variable, const HostWrite& write,
                         const std::function<void()>& perform) {
   perform();

@@ -1,4 +1,4 @@
-// Forward mode: each launch carries the derivatives along with the values.
+// Forward mode: replaces each launch by one that also computes the duals of what it writes.
 #pragma once
 
 #include "taichi_like/core/autodiff/differentiator.h"
@@ -7,12 +7,13 @@ namespace taichi_like::detail {
 
 class ForwardMode final : public Differentiator {
  public:
-  // It takes this thread's launches until close(). The duals that it finds are the direction.
+  // Intercepts this thread's launches until close(). The fields' current duals are the seed.
   // `origin` is the user's "file:line".
   static std::shared_ptr<ForwardMode> begin(std::shared_ptr<Context> context, std::string origin);
   ForwardMode(std::shared_ptr<Context> context, std::string origin);
 
-  // A replaced gradient is for reverse mode alone.
+  // A replaced gradient applies only to reverse mode, so with a `backward`, this differentiates
+  // `forward` as usual.
   void run_as_one(const std::function<void()>& forward, std::function<void()> backward) override;
 
  private:

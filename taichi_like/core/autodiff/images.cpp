@@ -18,14 +18,14 @@ using runtime::kMiB;
 constexpr std::size_t kFirstChunkBytes = 64 * kKiB;
 constexpr std::size_t kChunkBytes = 8 * kMiB;  // so that small blocks get huge pages too
 constexpr std::size_t kLargestInChunk = kChunkBytes / 4;
-// A ring of rows longer than this is saved more than once, which is only wasteful.
+// Only this many recent images are searched. Missing an older one just saves a box twice.
 constexpr std::size_t kSearchedImages = 16;
 
 }  // namespace
 
 runtime::Address Stash::take_new(std::size_t bytes) {
   if (bytes > kLargestInChunk) {
-    // Blocks of other sizes would pile up under a sparse layout that grows.
+    // Free the idle larger blocks: a growing sparse layout would leave one behind for each size.
     for (auto size = free_.upper_bound(kLargestInChunk);
          size != free_.end() && !Recording::current(); ++size) {
       for (const runtime::Address address : std::exchange(size->second, {})) large_.erase(address);
@@ -104,7 +104,7 @@ void Checkpoint::absorb(Checkpoint later) {
   }
 }
 
-// Boxes may overlap, and then the earliest image counts.
+// Restores the latest first, so that where boxes overlap, the earliest image wins.
 void Checkpoint::restore() const {
   for (const Image& image : images_ | std::views::reverse) image.restore();
 }

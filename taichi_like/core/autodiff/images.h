@@ -1,4 +1,5 @@
-// Copies of what fields held, for a tape to put back. All of this needs the launch mutex.
+// Snapshots ("images") of fields, which a tape restores during the backward pass. Callers must hold
+// the launch mutex.
 #pragma once
 
 #include <map>
@@ -11,8 +12,8 @@
 
 namespace taichi_like::detail {
 
-// A tape frees and takes blocks of a few sizes all the time, and a fresh page costs more than
-// filling it does.
+// A free-list allocator for images. A tape keeps reusing a few sizes, and faulting in a fresh page
+// costs more than filling it.
 class Stash : public std::enable_shared_from_this<Stash> {
  public:
   struct Block {
@@ -22,7 +23,7 @@ class Stash : public std::enable_shared_from_this<Stash> {
 
   Stash(Context& context, std::string origin) : context_(context), origin_(std::move(origin)) {}
 
-  // It comes back when the last handle goes. Throws OutOfMemoryError.
+  // The block returns to the stash with its last handle. Throws OutOfMemoryError.
   std::shared_ptr<const Block> take(std::size_t bytes);
   std::size_t bytes_in_use() const { return in_use_; }
 
@@ -38,7 +39,7 @@ class Stash : public std::enable_shared_from_this<Stash> {
   std::size_t in_use_ = 0;
 };
 
-// A box of a dense field, or all of a sparse layout.
+// A snapshot of a box of a dense field, or of a whole sparse layout.
 class Image {
  public:
   Image(Stash& stash, Variable& unit, Box box);
@@ -47,7 +48,7 @@ class Image {
   Variable& unit() const { return *unit_; }
   const Box& box() const { return box_; }
   std::size_t bytes() const { return block_->bytes; }
-  // Whether the field is known to hold this still.
+  // Whether the field is known still to hold these values. Always false on a GPU.
   bool is_current() const;
 
  private:
@@ -57,12 +58,12 @@ class Image {
   std::shared_ptr<const Stash::Block> block_;
 };
 
-// The first image of each box, which together undo a run of steps.
+// The earliest image of each box that a sequence of steps overwrites. Restoring it undoes them all.
 class Checkpoint {
  public:
   bool covers(const Variable& unit, BoxView box) const;
   void add(Image image);
-  // Takes in that of the steps which follow its own.
+  // Extends this checkpoint over the following steps, whose checkpoint is `later`.
   void absorb(Checkpoint later);
   void restore() const;
   std::size_t bytes() const;

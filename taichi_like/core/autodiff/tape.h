@@ -1,4 +1,5 @@
-// Reverse mode over launches and the host's writes. docs/autodiff.md says how it works.
+// The tape of reverse mode: records launches and host writes as steps, and runs their adjoints
+// backwards. docs/autodiff.md explains how it saves overwritten values.
 #pragma once
 
 #include <deque>
@@ -14,37 +15,37 @@ class Tape final : public Differentiator {
  public:
   struct Options {
     bool clears_gradients = true;
-    std::optional<std::size_t> budget_bytes;  // for overwritten values
+    std::optional<std::size_t> budget_bytes;  // memory for overwritten values
   };
   struct Statistics {
-    std::size_t peak_bytes = 0;       // of overwritten values
-    std::int64_t repeated_steps = 0;  // that ran again
+    std::size_t peak_bytes = 0;       // the most memory that overwritten values took
+    std::int64_t repeated_steps = 0;  // launches that were recomputed
   };
 
-  // It takes this thread's launches until stop(), after which the caller sets the loss's gradient.
-  // `origin` is the user's "file:line".
+  // Records this thread's launches until stop(). The caller then seeds the loss's gradient, and
+  // calls run_backwards(). `origin` is the user's "file:line".
   static std::shared_ptr<Tape> begin(std::shared_ptr<Context> context, std::string origin,
                                      Options options);
   Tape(std::shared_ptr<Context> context, std::string origin, Options options);
 
-  // From now on, another thread's launch that writes the field is a step of this tape.
+  // Also records other threads' launches that write this field, from now on.
   void include(const Field& field);
   void run_as_one(const std::function<void()>& forward, std::function<void()> backward) override;
-  // Runs the adjoints from the last to the first, and calls `poll`, which may throw, now and then.
-  // However it ends, the fields hold what the last step left.
+  // Runs the adjoints in reverse order, and periodically calls `poll`, which may throw. Even after
+  // an exception, the fields hold their last forward values.
   void run_backwards(const std::function<void()>& poll = {});
   void close() override;
   Statistics statistics() const { return statistics_; }
 
  private:
-  // A kernel, differentiated in one way.
+  // What the steps share that launch one kernel with the same recipe, aliasing and treatment.
   struct Use {
-    Operands operands;  // without the arrays
+    Operands operands;  // the arrays' entries are filled in for each step
     Recipe recipe;
     std::vector<int> aliases;
     Treatment treatment;
     const codegen::Effects* effects;
-    // Made by the backward pass, by the arrays that are paired then and by whether it takes a log.
+    // Built during the backward pass, and keyed by which arrays are paired and by Step::is_logged.
     std::map<std::pair<std::vector<bool>, bool>, Derived> adjoints;
   };
   struct Argument {
@@ -52,11 +53,11 @@ class Tape final : public Differentiator {
     Variable* variable;
     bool is_constant;
     std::optional<ArrayView> gradient;
-    // Of another library's array, where the backward pass needs them.
+    // Snapshots of a foreign array around the launch, if the backward pass needs them.
     std::shared_ptr<const ForeignCopy> before;
     std::shared_ptr<const ForeignCopy> after;
   };
-  // A box whose old contents an adjoint needs, or a second run of the steps before.
+  // A box that a step overwrites, and whose old values an adjoint or a recomputation needs.
   struct Overwrite {
     Variable* unit;
     Box box;
@@ -64,25 +65,25 @@ class Tape final : public Differentiator {
     bool is_for_own_adjoint = false;
   };
   struct Step {
-    StoredLaunch launch;  // with no kernel, for the host's write or a replaced gradient
+    StoredLaunch launch;  // has no kernel for a host write or a replaced gradient
     Use* use = nullptr;
     abi::Word random_key = 0;
     std::vector<Argument> arguments;
     bool is_logged = false;
-    bool is_repeatable = true;  // else `outputs` stand in for a second run
+    bool is_repeatable = true;  // if false, recomputing restores `outputs` instead of launching
     std::vector<Overwrite> overwrites;
-    std::vector<Image> undo;    // one for each overwrite that is for an adjoint, or none
-    std::vector<Image> inputs;  // that another library may change through a view
+    std::vector<Image> undo;    // empty, or one image for each overwrite with `is_for_adjoint`
+    std::vector<Image> inputs;  // of fields that another library may change through a view
     std::vector<Image> outputs;
     std::function<void()> backward;
-    bool is_replaced = false;  // `backward` is the program's
+    bool is_replaced = false;  // `backward` is the user's function
   };
-  // A run of steps whose overwritten values were not kept.
+  // Consecutive steps that share one checkpoint, instead of each saving what it overwrites.
   struct Segment {
     std::size_t first;
     Checkpoint checkpoint;
   };
-  // The box of each region of a launch.
+  // The box that each of a kernel's regions covers in one launch.
   class Boxes;
 
   // Recording.
@@ -107,7 +108,7 @@ class Tape final : public Differentiator {
   Image take_image(Variable& unit, const Box& box);
   std::size_t budget() const;
 
-  // Going backwards.
+  // The backward pass.
   void find_useful();
   void check_gradients_read() const;
   void move_sparse_gradients(bool to_hidden);
@@ -128,22 +129,22 @@ class Tape final : public Differentiator {
 
   const Options options_;
   std::shared_ptr<Stash> stash_;
-  std::size_t free_bytes_ = 0;   // when it began
-  std::size_t state_bytes_ = 0;  // of all that has been overwritten, once each
+  std::size_t free_bytes_ = 0;   // free memory when the first image was taken
+  std::size_t state_bytes_ = 0;  // the sum of each overwritten variable's largest image
   std::deque<Step> steps_;
   std::unordered_map<const Kernel*, std::deque<Use>> uses_;
   std::unordered_map<const Variable*, Image> last_inputs_;
   std::vector<std::pair<Variable*, Box>>
-      replaced_boxes_;      // of the open step with a gradient of its own
-  std::size_t stride_ = 0;  // the steps of a segment; 0 while every step keeps its own values
+      replaced_boxes_;      // touched so far by the running grad_replaced function
+  std::size_t stride_ = 0;  // steps per segment; 0 while each step still saves its own images
   std::size_t undo_bytes_ = 0;
   std::vector<Segment> segments_;
   std::vector<codegen::Interval> terms_;
   std::shared_ptr<runtime::Allocation> log_;
-  std::string failure_;  // the kernel whose launch threw
+  std::string failure_;  // the name of a kernel whose launch threw, if any did
   std::function<void()> poll_;
   std::size_t fixed_bytes_ = 0;
-  std::size_t depth_ = 0;  // the checkpoints that the backward pass has added
+  std::size_t depth_ = 0;  // how many nested checkpoints the backward pass holds
   Statistics statistics_;
 };
 

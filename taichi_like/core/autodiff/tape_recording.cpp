@@ -1,6 +1,7 @@
-// Before a step overwrites what an adjoint will read, the tape keeps an image of it. Once these
-// pass a share of the budget, it keeps only a checkpoint for each segment of steps, and merges
-// segments as they pile up.
+// The recording half of the tape. Before a step overwrites values that an adjoint will read, it
+// saves an image of them. Once the images exceed a sixth of the budget, it keeps only one
+// checkpoint for each segment of steps, and merges pairs of segments whenever those exceed two
+// thirds.
 #include <algorithm>
 #include <mutex>
 #include <numeric>
@@ -14,7 +15,7 @@
 namespace taichi_like::detail {
 namespace {
 
-// More than this gains little: fresh pages cost about as much as running the steps again.
+// A larger budget gains little: faulting in fresh pages costs about as much as recomputing steps.
 constexpr std::size_t kUsualBudgetBytes = 224 * runtime::kMiB;
 constexpr std::size_t kUsualStatesInBudget = 112;
 constexpr std::size_t kMostChangedBoxes = 8;
@@ -137,7 +138,7 @@ void Tape::meet_derivative(Field& derivative) {
 
 std::size_t Tape::budget() const {
   if (options_.budget_bytes) return *options_.budget_bytes;
-  // The last values and the hidden gradients need room beside it.
+  // Leave room for the last values and the hidden gradients, which are outside the budget.
   const std::size_t room = free_bytes_ - std::min(free_bytes_, 2 * state_bytes_);
   return std::min(room / 4 * 3, std::max(kUsualBudgetBytes, kUsualStatesInBudget * state_bytes_));
 }
@@ -166,7 +167,8 @@ Tape::Use& Tape::use_for(const Call& call, const std::vector<bool>& varies) {
   for (ir::BufferId id = 0; id < count; ++id) {
     const Variable* variable = call.operands[id];
     if (variable == nullptr) continue;
-    // What is stored before any step has used the field is an input, whose gradient must stay.
+    // A constant store cuts the gradient, unless no step has used the field yet: then it sets an
+    // input.
     if (recipe.is_constant && !(call.flow.is_stored[id] && variable->is_used))
       recipe.is_paired[id] = false;
     if (call.flow.deactivates[id])
@@ -191,8 +193,8 @@ Tape::Use& Tape::use_for(const Call& call, const std::vector<bool>& varies) {
       Use{call.operands, std::move(recipe), std::move(aliases), treatment_, &effects});
 }
 
-// An adjoint reads most memory as its launch left it. Gives what it reads as the launch found it.
-// Where neither will do, the step takes a log.
+// By default an adjoint runs on the state after its launch. Returns the variables that it must see
+// as they were before the launch instead. If it needs one in both states, sets `step.is_logged`.
 std::vector<const Variable*> Tape::find_early_reads(const Call& call, const Boxes& boxes,
                                                     Step& step) const {
   std::vector<const Variable*> early;
@@ -300,7 +302,7 @@ void Tape::save_outputs(Step& step) {
     step.outputs.emplace_back(*stash_, *overwrite.unit, overwrite.box);
 }
 
-// The backward pass reads these copies, and never touches the arrays themselves.
+// Snapshots the foreign arrays that the backward pass needs, since it must not touch the originals.
 void Tape::copy_foreign(const Call& call, const Boxes& boxes, Step& step,
                         const std::vector<const Variable*>& early, bool is_before) {
   for (Argument& argument : step.arguments) {
@@ -317,7 +319,7 @@ void Tape::copy_foreign(const Call& call, const Boxes& boxes, Step& step,
       if (!is_alias(region.buffer)) continue;
       const ir::Buffer& buffer = call.kernel.signature().buffers[region.buffer];
       const ArrayView& view = *call.views[region.buffer];
-      // A GPU launch copies all of a host's array, so no part can stand in for it.
+      // A GPU launch uploads a host array whole, so the snapshot must be whole too.
       const bool is_staged = view.on_host && context_->cuda() != nullptr;
       range = hull_of(range, is_staged ? range_of(buffer, view) : bytes_of(buffer, view, boxes[k]));
       is_read_again |= region.is_read_again;
@@ -336,7 +338,7 @@ void Tape::copy_foreign(const Call& call, const Boxes& boxes, Step& step,
           "a tape whose adjoints read what its kernels write to another library's array",
           "use an ndarray there");
     }
-    // The library's count of changes leaves out ours.
+    // The owning library's version counter misses our kernels' writes, so mix in a count of those.
     const std::uint64_t counted = call.views[argument.buffer]->version;
     const std::uint64_t version =
         counted == 0 || is_written ? 0 : abi::random_key(counted) + variable.writes;
@@ -421,7 +423,8 @@ void Tape::launch(const Call& given) {
   try {
     kernel->run(call.params, call.arrays, call.results);
   } catch (...) {
-    // The program may catch this and go on, and the launch may have written anything.
+    // The program may catch this and go on, but the launch's writes are unknown: refuse to run
+    // backwards.
     failure_ = kernel->signature().name;
     throw;
   }
@@ -431,7 +434,8 @@ void Tape::launch(const Call& given) {
   note_results(call, varies);
 }
 
-// Before a step has used the element, the host sets an input, whose gradient must stay.
+// A write before any step has used the element sets an input, and keeps its gradient. A later one
+// writes a constant, so the backward pass zeroes the gradient there.
 void Tape::write(Variable& variable, const HostWrite& write, const std::function<void()>& perform) {
   const Box box = box_of(write);
   Step step;
@@ -448,7 +452,8 @@ void Tape::write(Variable& variable, const HostWrite& write, const std::function
   end_step();
 }
 
-// The program's gradient may read whatever its kernels touched, as they left it.
+// The user's backward function may read anything that the forward kernels touched, so preserve it
+// all.
 void Tape::run_as_one(const std::function<void()>& forward, std::function<void()> backward) {
   const bool is_outermost = treatment_ == Treatment::kDifferentiated;
   treat(backward ? Treatment::kReplaced : Treatment::kConstant, forward);

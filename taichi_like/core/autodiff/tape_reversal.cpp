@@ -1,5 +1,5 @@
-// The backward pass. Where a segment's overwritten values do not fit, it is split as binomial
-// checkpointing does (Griewank and Walther, "Revolve", 2000), which repeats the fewest steps.
+// The backward pass. If a segment's images do not fit the budget, it is split by binomial
+// checkpointing (Griewank and Walther, "Revolve", 2000), which minimises the steps to recompute.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -15,17 +15,17 @@
 namespace taichi_like::detail {
 namespace {
 
-// With fewer, the time grows almost with the square of the steps, so the budget gives way.
+// With fewer checkpoints the time is almost quadratic in the steps, so this overrides the budget.
 constexpr std::size_t kFewestCheckpoints = 4;
 constexpr std::size_t kStepsBetweenPolls = 64;
 constexpr std::int64_t kFirstLogLength = 1 << 16;
 
-// How many of `steps` to run before the next checkpoint, with `slots` of them to spare. Of the
-// binomial splits this is the latest, which leaves the longest runs of images.
+// How many of `steps` to recompute before placing the next checkpoint, given `slots` free ones. Of
+// the optimal splits this is the latest, which leaves the longest stretches to reverse from images.
 std::size_t binomial_split(std::size_t steps, std::size_t slots) {
-  double with_fewer_runs = 1;  // the most steps that can be reversed with one run less of each
+  double with_fewer_runs = 1;  // the most steps that one fewer recomputation of each can reverse
   double runs = 1;
-  // Each step's images take a slot here, where the classical scheme needs none for the last.
+  // Unlike in the classical scheme, the last step needs a slot too, for its images.
   const auto free = static_cast<double>(std::max<std::size_t>(slots, 2) - 1);
   while (with_fewer_runs * (free + runs) / runs < static_cast<double>(steps)) {
     with_fewer_runs *= (free + runs) / runs;
@@ -39,6 +39,7 @@ std::size_t binomial_split(std::size_t steps, std::size_t slots) {
 
 }  // namespace
 
+// The backward half of activity analysis: marks the variables that a user's gradient depends on.
 void Tape::find_useful() {
   for (const Step& step : steps_ | std::views::reverse) {
     if (step.use == nullptr || step.use->treatment == Treatment::kConstant) continue;
@@ -73,8 +74,8 @@ void Tape::check_gradients_read() const {
   }
 }
 
-// An adjoint must not activate cells of a layout that is rewound, or whose active cells it visits.
-// So the gradients of such a layout's fields lie in its twin meanwhile.
+// An adjoint must not activate cells in a layout that the backward pass restores or iterates over.
+// So during that pass, the gradients of its fields live in a hidden twin of the layout.
 std::shared_ptr<Field> Tape::gradient_of(Variable& variable) {
   const bool is_moved = variable.layout != nullptr && variable.layout->is_rewound;
   return variable.derivative && !is_moved ? variable.derivative : hidden_derivative(variable);
@@ -89,7 +90,7 @@ void Tape::move_sparse_gradients(bool to_hidden) {
     Field& hidden = *hidden_derivative(variable);
     FieldDerivatives::OfKind& facts = (*variable.state)[kind_];
     if (!facts.to_hidden) {
-      // Where the gradient shares the field's cells, it must not activate any.
+      // A gradient that shares its field's layout must not activate cells when it is copied back.
       const bool shares_cells = own.binding().tree == variable.layout->tree;
       facts.from_hidden =
           own.copier(hidden, shares_cells ? Field::Copy::kActiveCells : Field::Copy::kAll);
@@ -107,7 +108,7 @@ bool Tape::is_paired(const Step& step, ir::BufferId id) const {
                              [](const Variable* own) { return own->varies && own->is_useful; });
 }
 
-// Null if it has nothing to do.
+// Returns null if the step's adjoint would do nothing.
 const Derived* Tape::adjoint_of(const Step& step) {
   Use& use = *step.use;
   std::vector<bool> paired_arrays;
@@ -146,7 +147,8 @@ const Derived* Tape::adjoint_of(const Step& step) {
   return &entry->second;
 }
 
-// The arrays as the step found them, for a second run. What it writes of others' goes to `scratch`.
+// The array arguments for recomputing a step. Foreign arrays are replaced by their snapshots, or by
+// duplicates in `scratch` if the step writes them.
 std::vector<ArrayView> Tape::inputs_of(const Step& step, std::vector<ForeignCopy>& scratch) {
   std::vector<ArrayView> arrays = step.launch.arrays;
   const codegen::Dataflow& flow = step.launch.kernel->derived().dataflow();
@@ -167,7 +169,8 @@ std::vector<ArrayView> Tape::inputs_of(const Step& step, std::vector<ForeignCopy
   return arrays;
 }
 
-// Runs the step again from the state that it found. Sets `arrays` to those that it has left.
+// Reruns a step from its initial state to fill the log, growing the log until it fits. Sets
+// `arrays` to the arguments as the rerun left them.
 ArrayView Tape::write_log(const Step& step, const Derived& adjoint, std::vector<ArrayView>& arrays,
                           std::vector<ForeignCopy>& scratch) {
   const std::size_t entry_bytes = ir::byte_size(adjoint.log_type);
@@ -210,7 +213,8 @@ ArrayView Tape::write_log(const Step& step, const Derived& adjoint, std::vector<
   }
 }
 
-// Puts back what the step's own adjoint reads, and what those of earlier steps do.
+// Restores the images that the step's own adjoint needs (`own`), or that earlier steps' do
+// (`others`).
 void Tape::undo(const Step& step, bool own, bool others) {
   auto image = step.undo.rbegin();
   for (const Overwrite& overwrite : step.overwrites | std::views::reverse) {
@@ -295,7 +299,8 @@ void Tape::reverse_with_images(std::size_t first, std::size_t end) {
   for (std::size_t k = end; k-- > first;) reverse(steps_[k]);
 }
 
-// The state is that before the first step, which `start` gives back, and so it is at the end.
+// Reverses steps [first, end). On entry and on return, the fields hold the state in `start`, which
+// is that before step `first`.
 void Tape::reverse_from(const Checkpoint& start, std::size_t first, std::size_t end) {
   while (first < end) {
     std::size_t needed = 0;
@@ -311,7 +316,7 @@ void Tape::reverse_from(const Checkpoint& start, std::size_t first, std::size_t 
     const std::size_t state = std::max<std::size_t>(std::min(start.bytes(), state_bytes_), 1);
     const std::size_t slots =
         std::max(room / state, kFewestCheckpoints - std::min(depth_, kFewestCheckpoints - 1));
-    // A step's images are often less than a checkpoint, so several steps count as one.
+    // A step's images are often smaller than a checkpoint, so count in checkpoint-sized units.
     const std::size_t units = (needed + state - 1) / state;
     std::size_t middle = first;
     if (units <= slots || end - first == 1) {
@@ -366,11 +371,11 @@ void Tape::run_backwards(const std::function<void()>& poll) {
       last_values.emplace_back(*stash_, variable, box);
     if (variable.tree && !variable.read_again.empty()) variable.is_rewound = true;
   }
-  // Outputs, inputs and last values cannot be dropped, so they do not count towards the budget.
+  // Outputs, inputs and last values cannot be recomputed, so they are outside the budget.
   fixed_bytes_ = stash_->bytes_in_use() - undo_bytes_;
   for (const Segment& segment : segments_) fixed_bytes_ -= segment.checkpoint.bytes();
   for (Variable& variable : variables_) {
-    // For adjoints that the program's own gradients launch.
+    // Create hidden gradients now, for adjoints that the user's backward functions launch.
     if (variable.field && variable.varies && variable.is_useful) gradient_of(variable);
   }
   move_sparse_gradients(true);

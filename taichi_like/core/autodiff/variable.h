@@ -1,4 +1,4 @@
-// What differentiation knows of one piece of memory that launches use.
+// A differentiator's record of one piece of memory that launches use.
 #pragma once
 
 #include <memory>
@@ -12,57 +12,58 @@
 
 namespace taichi_like::detail {
 
-// The derivatives of another library's memory, each at the offset of its value.
+// Hidden derivatives for a range of foreign memory, each at the same offset as its value.
 struct Shadow {
   ByteRange range;
   std::shared_ptr<void> memory;
   runtime::Address start = 0;
 };
 
-// A field, an ndarray, a sparse layout's activity, or other libraries' arrays that overlap.
+// A field, an ndarray, the activity of a sparse layout, or a set of overlapping foreign arrays
+// (those that other libraries own).
 struct Variable {
-  // Two of other libraries' become one when a later array spans both.
+  // The union-find representative: foreign variables are merged when a later array overlaps both.
   Variable& self() {
     return merged_into == nullptr ? *this : *(merged_into = &merged_into->self());
   }
-  // What is saved and restored as one: for a sparse field, its layout.
+  // The variable that is saved and restored for this one: for a sparse field, its whole layout.
   Variable& unit() { return layout == nullptr ? *this : *layout; }
   bool is_foreign() const { return !state && !tree; }
 
-  // Of a field or an ndarray.
+  // Set for a field or an ndarray.
   std::shared_ptr<FieldDerivatives> state;
-  std::shared_ptr<Field> field;       // indexed from zero
-  std::shared_ptr<Field> derivative;  // the user's
+  std::shared_ptr<Field> field;       // an alias with no offset
+  std::shared_ptr<Field> derivative;  // the one that the user attached, if any
   Variable* layout = nullptr;
 
-  // Of a sparse layout.
+  // Set for a sparse layout.
   std::shared_ptr<SparseTree> tree;
   std::vector<Variable*> members;
 
-  // Of other libraries' arrays.
+  // Set for foreign arrays.
   ByteRange range;
   bool on_host = false;
   Variable* merged_into = nullptr;
   Shadow shadow;
-  std::optional<ByteRange> carrier;  // the array that was last given a derivative
+  std::optional<ByteRange> carrier;  // the array that a kernel last wrote a varying value to
   bool carrier_has_gradient = false;
   std::uint64_t writes = 0;
 
-  bool is_derivative = false;  // of another, and so no part of the state
+  bool is_derivative = false;  // it is another's derivative, and so is not saved or restored
   bool is_constant = false;
-  bool varies = false;   // it has a derivative of the user's, or depends on what has
-  bool is_used = false;  // by a launch
+  bool varies = false;   // it has a user's derivative, or depends on something that does
+  bool is_used = false;  // some launch has accessed it
   bool is_written = false;
-  bool has_hidden = false;  // whose contents are of this run
-  std::string loss;         // why its derivative is unknown, if it is
+  bool has_hidden = false;  // its hidden derivative has been zeroed for this run
+  std::string loss;         // why its derivative was lost; empty if it was not
 
-  // For a tape.
-  bool is_useful = false;  // something with a gradient of the user's depends on it
-  Coverage used;           // by any launch so far
+  // Used only by a tape.
+  bool is_useful = false;  // something with a user's gradient depends on it
+  Coverage used;           // what launches have accessed so far
   Coverage set_by_host;
-  Coverage read_again;  // by an adjoint, and not saved since
+  Coverage read_again;  // what adjoints will read, and has not been saved yet
   bool is_rewound = false;
-  std::vector<Box> changed_backwards;  // what the backward pass must put back at its end
+  std::vector<Box> changed_backwards;  // the boxes to restore when the backward pass ends
   std::size_t largest_image = 0;
 };
 
