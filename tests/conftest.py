@@ -56,14 +56,14 @@ def run_program(tmp_path):
 @pytest.fixture
 def translations(monkeypatch):
     """How often each kernel has needed a new specialisation, by name."""
-    from taichi_like import _kernel
+    from taichi_like._frontend import kernel
 
     counts = collections.Counter()
-    original = _kernel._Definition.specialise
+    original = kernel._Definition.specialise
 
     def specialise(self, args):
         counts[self.name] += 1
         return original(self, args)
 
-    monkeypatch.setattr(_kernel._Definition, "specialise", specialise)
+    monkeypatch.setattr(kernel._Definition, "specialise", specialise)
     return counts

@@ -78,7 +78,7 @@ struct StridedMemory {
 };
 
 // Describes host memory whose last `element_rank` axes form its elements. Gives null, or the name
-// of what is wrong with it, which taichi_like._parameters.Array explains.
+// of what is wrong with it, which taichi_like._frontend.parameters.Array explains.
 const char* describe_memory(const StridedMemory& memory, std::uint32_t element_rank,
                             detail::ArrayView& view, ArrayKind& kind);
 

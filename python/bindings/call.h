@@ -13,7 +13,7 @@ namespace taichi_like::python {
 // Positional arguments. As in a vectorcall, the values of any keywords follow the span's end.
 using Arguments = std::span<PyObject* const>;
 
-// The numbers are those of taichi_like._parameters.Passing.
+// The numbers are those of taichi_like._frontend.parameters.Passing.
 enum class Passing : std::uint8_t { kScalar, kCompound, kTemplate, kArray, kStruct };
 
 struct Parameter {
@@ -48,7 +48,8 @@ pybind11::object ask(const Callee& callee, const char* method, Values&&... value
   try {
     return callee.definition.attr(method)(std::forward<Values>(values)...);
   } catch (pybind11::error_already_set& error) {
-    if (!error.matches(pybind11::module_::import("taichi_like._errors").attr("USER_ERRORS"))) throw;
+    if (!error.matches(pybind11::module_::import("taichi_like._base.errors").attr("USER_ERRORS")))
+      throw;
     PyException_SetTraceback(error.value().ptr(), Py_None);
     PyErr_SetObject(error.type().ptr(), error.value().ptr());
   }

@@ -20,7 +20,7 @@ void raise_pending_signals() {
 
 void keep_if_capturing(PyObject* array) {
   if (!Recording::current()) return;
-  py::module_::import("taichi_like._capture").attr("keep_array")(py::handle(array));
+  py::module_::import("taichi_like._base.recordings").attr("keep_array")(py::handle(array));
 }
 
 void bind_capture(py::module_& module) {

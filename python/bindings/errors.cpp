@@ -15,7 +15,7 @@ namespace {
 namespace py = pybind11;
 
 void set_error(const char* class_name, std::string_view text) {
-  py::set_error(py::module_::import("taichi_like._errors").attr(class_name), decode(text));
+  py::set_error(py::module_::import("taichi_like._base.errors").attr(class_name), decode(text));
 }
 
 // pybind11 tries the latest registration first, so bases come before what derives from them.
@@ -70,7 +70,8 @@ void translate_language_errors() {
     } catch (const detail::ElementIndexError& error) {
       set_error("ElementIndexError", error.what());
     } catch (const CaptureError& error) {
-      const py::object place = py::module_::import("taichi_like._scope").attr("user_location")();
+      const py::object place =
+          py::module_::import("taichi_like._base.scope").attr("user_location")();
       const py::bytes bytes = place.attr("encode")("utf-8", "replace");
       set_error("CaptureError", fmt::format("{}: {}", std::string_view(bytes), error.what()));
     } catch (const detail::ContextClosedError& error) {

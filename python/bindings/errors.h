@@ -5,7 +5,7 @@
 
 namespace taichi_like::python {
 
-// Adds the runtime's exceptions, and maps the compiler's and kernels' to taichi_like._errors.
+// Adds the runtime's exceptions, and maps the compiler's and kernels' to taichi_like._base.errors.
 void bind_errors(pybind11::module_& module);
 
 }  // namespace taichi_like::python

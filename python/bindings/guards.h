@@ -16,7 +16,7 @@ namespace taichi_like::python {
 class Guards {
  public:
   Guards() = default;
-  // From a list of taichi_like._translate.guards.Step.
+  // From a list of taichi_like._frontend.guards.steps.Step.
   explicit Guards(pybind11::handle steps);
 
   bool empty() const { return steps_.empty(); }
@@ -30,7 +30,7 @@ class Guards {
                          std::span<const abi::Word> hidden) const;
 
  private:
-  // The numbers are those of taichi_like._translate.guards.Op, which explains each.
+  // The numbers are those of taichi_like._frontend.guards.steps.Op, which explains each.
   enum class Op : std::uint8_t {
     kArgument,
     kConstant,

@@ -15,19 +15,7 @@ from taichi_like import (
     types,
     ui,
 )
-from taichi_like._activity import (
-    activate,
-    append,
-    deactivate,
-    deactivate_all_snodes,
-    is_active,
-    length,
-    no_activate,
-)
-from taichi_like._alias import install_as_taichi
-from taichi_like._annotations import RefType as ref
-from taichi_like._annotations import Template as template
-from taichi_like._arch import (
+from taichi_like._base.arch import (
     amdgpu,
     arm64,
     cpu,
@@ -42,20 +30,10 @@ from taichi_like._arch import (
     x64,
     x86_64,
 )
-from taichi_like._capture import Capture, capture
-from taichi_like._checkpoint.calls import load, save
-from taichi_like._checkpoint.pickling import unpickle
-from taichi_like._core import ArchUnavailableError, DeviceError, DeviceLostError, OutOfMemoryError
-from taichi_like._device import device_info, empty_cache, memory_stats
-from taichi_like._display.arrays import hex_to_rgb, rgb_to_hex
-from taichi_like._errors import CaptureError, CheckpointError
-from taichi_like._extension import Extension as extension
-from taichi_like._field import Field, Layout, MatrixField, ScalarField, field, get_addr, stop_grad
-from taichi_like._func import func, pyfunc, real_func
-from taichi_like._gui import GUI
-from taichi_like._iteration import grouped, loop_config, ndrange
-from taichi_like._kernel import data_oriented, kernel
-from taichi_like._logging import (
+from taichi_like._base.device import device_info, empty_cache, memory_stats
+from taichi_like._base.errors import CaptureError, CheckpointError
+from taichi_like._base.extension import Extension as extension
+from taichi_like._base.logging import (
     CRITICAL,
     DEBUG,
     ERROR,
@@ -65,9 +43,61 @@ from taichi_like._logging import (
     is_logging_effective,
     set_logging_level,
 )
-from taichi_like._matrix import Matrix, Vector
-from taichi_like._ndarray import MatrixNdarray, Ndarray, ScalarNdarray, VectorNdarray, ndarray
-from taichi_like._ops import (
+from taichi_like._base.runtime import init, reset, sync
+from taichi_like._checkpoint.calls import load, save
+from taichi_like._checkpoint.pickling import unpickle
+from taichi_like._core import ArchUnavailableError, DeviceError, DeviceLostError, OutOfMemoryError
+from taichi_like._dialects.alias import install_as_taichi
+from taichi_like._display.arrays import hex_to_rgb, rgb_to_hex
+from taichi_like._display.gui import GUI
+from taichi_like._frontend.annotations import RefType as ref
+from taichi_like._frontend.annotations import Template as template
+from taichi_like._frontend.capture import Capture, capture
+from taichi_like._frontend.func import func, pyfunc, real_func
+from taichi_like._frontend.kernel import data_oriented, kernel
+from taichi_like._storage.activity import (
+    activate,
+    append,
+    deactivate,
+    deactivate_all_snodes,
+    is_active,
+    length,
+    no_activate,
+)
+from taichi_like._storage.constructors import Matrix, Struct, Vector, field
+from taichi_like._storage.field import Field, Layout, MatrixField, ScalarField, get_addr, stop_grad
+from taichi_like._storage.ndarray import (
+    MatrixNdarray,
+    Ndarray,
+    ScalarNdarray,
+    VectorNdarray,
+    ndarray,
+)
+from taichi_like._storage.snode import (
+    FieldsBuilder,
+    SNode,
+    axes,
+    i,
+    ij,
+    ijk,
+    ijkl,
+    ijl,
+    ik,
+    ikl,
+    il,
+    j,
+    jk,
+    jkl,
+    jl,
+    k,
+    kl,
+    l,
+    rescale_index,
+    root,
+)
+from taichi_like._storage.struct_field import StructField
+from taichi_like._values.iteration import grouped, loop_config, ndrange
+from taichi_like._values.ops import (
     abs,
     acos,
     asin,
@@ -117,32 +147,8 @@ from taichi_like._ops import (
     tanh,
     zero,
 )
-from taichi_like._runtime import init, reset, sync
-from taichi_like._snode import (
-    FieldsBuilder,
-    SNode,
-    axes,
-    i,
-    ij,
-    ijk,
-    ijkl,
-    ijl,
-    ik,
-    ikl,
-    il,
-    j,
-    jk,
-    jkl,
-    jl,
-    k,
-    kl,
-    l,
-    rescale_index,
-    root,
-)
-from taichi_like._struct import Struct, dataclass
-from taichi_like._struct_field import StructField
-from taichi_like._unsupported import missing_attribute as __getattr__
+from taichi_like._values.struct import dataclass
+from taichi_like._values.unsupported import missing_attribute as __getattr__
 from taichi_like.lang.exception import *  # noqa: F403
 from taichi_like.simt.block import global_thread_idx
 from taichi_like.types import sparse_matrix_builder

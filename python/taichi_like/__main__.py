@@ -4,7 +4,8 @@ import argparse
 import json
 from pathlib import Path
 
-from taichi_like import _doctor, _launcher
+from taichi_like._commands.doctor import as_text, examine
+from taichi_like._commands.run import run_script
 
 
 def _main() -> None:
@@ -20,8 +21,8 @@ def _main() -> None:
     arguments = parser.parse_args()
 
     if arguments.command == "doctor":
-        report = _doctor.examine()
-        print(json.dumps(report, indent=2) if arguments.json else _doctor.as_text(report))
+        report = examine()
+        print(json.dumps(report, indent=2) if arguments.json else as_text(report))
     elif not arguments.script.is_file():
         run.error(f"there is no file {arguments.script}")
     elif arguments.frames is not None and arguments.frames < 1:
@@ -29,7 +30,7 @@ def _main() -> None:
     elif arguments.save is not None and arguments.save.exists() and not arguments.save.is_dir():
         run.error(f"--save needs a folder, and {arguments.save} is a file")
     else:
-        _launcher.run(arguments.script, arguments.args, arguments.frames, arguments.save)
+        run_script(arguments.script, arguments.args, arguments.frames, arguments.save)
 
 
 if __name__ == "__main__":

@@ -4,14 +4,14 @@ from math import e, inf, nan, pi
 from typing import Any
 
 from taichi_like import _core
-from taichi_like._compound import matrix as _matrix
-from taichi_like._compound import vector as _vector
-from taichi_like._dtypes import uint as _uint
-from taichi_like._matrix import Matrix as _Matrix
-from taichi_like._matrix import promoted_with as _promoted_with
-from taichi_like._matrix import traced_matrix as _traced_matrix
-from taichi_like._matrix import vector_or_matrix as _vector_or_matrix
-from taichi_like._ops import (
+from taichi_like._values.dtypes import uint as _uint
+from taichi_like._values.matrix import Matrix as _Matrix
+from taichi_like._values.matrix import promoted_with as _promoted_with
+from taichi_like._values.matrix import traced_matrix as _traced_matrix
+from taichi_like._values.matrix import vector_or_matrix as _vector_or_matrix
+from taichi_like._values.matrix_types import matrix as _matrix
+from taichi_like._values.matrix_types import vector as _vector
+from taichi_like._values.ops import (
     acos,
     asin,
     atan2,
@@ -34,8 +34,8 @@ from taichi_like._ops import (
     tan,
     tanh,
 )
-from taichi_like._ops import cast as _cast
-from taichi_like._ops import select as _select
+from taichi_like._values.ops import cast as _cast
+from taichi_like._values.ops import select as _select
 
 __all__ = [
     "acos", "asin", "atan2", "cconj", "cdiv", "ceil", "cexp", "cinv", "clamp", "clog", "clz",

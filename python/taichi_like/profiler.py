@@ -8,9 +8,10 @@ import logging
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from taichi_like import _core, _host_times, _runtime
-from taichi_like._device import memory_stats
-from taichi_like._errors import unsupported
+from taichi_like import _core
+from taichi_like._base import host_times, runtime
+from taichi_like._base.device import memory_stats
+from taichi_like._base.errors import unsupported
 
 __all__ = [
     "clear_kernel_profiler_info",
@@ -35,7 +36,7 @@ class _Summary:
 
 
 def _profiled() -> _core.Context:
-    context = _runtime.current_context()
+    context = runtime.current_context()
     if not context.kernel_profiler:
         logging.getLogger("taichi_like").warning(
             "the kernel profiler is off: call ti.init(kernel_profiler=True)"
@@ -69,7 +70,7 @@ def print_kernel_profiler_info(mode: str = "count") -> None:
             f"{totals[key] / whole:6.1%} {totals[key]:10.3f} {times.counter:7} {times.min:9.3f} "
             f"{times.avg:9.3f} {times.max:9.3f}  {key[0]}: {key[1]}"
         )
-    print(f"{whole:17.3f} ms in all, on {_runtime.current_context().arch}")
+    print(f"{whole:17.3f} ms in all, on {runtime.current_context().arch}")
 
 
 def query_kernel_profiler_info(name: str) -> _Summary:
@@ -96,8 +97,8 @@ def clear_kernel_profiler_info() -> None:
 
 def print_scoped_profiler_info() -> None:
     """Prints where the time has gone since the import, or since `clear_scoped_profiler_info`."""
-    print(_host_times.report())
-    context = _runtime.context_if_started()
+    print(host_times.report())
+    context = runtime.context_if_started()
     if context is not None and context.kernel_profiler:
         print(f"{get_kernel_profiler_total_time():10.3f} s  in kernels, by the kernel profiler")
     else:
@@ -106,7 +107,7 @@ def print_scoped_profiler_info() -> None:
 
 def clear_scoped_profiler_info() -> None:
     """Counts from now. The kernel profiler keeps its records."""
-    _host_times.clear()
+    host_times.clear()
 
 
 def print_memory_profiler_info() -> None:

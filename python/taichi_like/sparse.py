@@ -3,15 +3,16 @@
 import math
 from typing import Any
 
-from taichi_like._errors import ShapeError, TaichiTypeError
-from taichi_like._field import Field
-from taichi_like._iteration import grouped
-from taichi_like._kernel import kernel
-from taichi_like._ops import atomic_add
-from taichi_like._snode import axes, root
-from taichi_like._struct import StructType
-from taichi_like._struct_field import StructField
-from taichi_like.types import i64, template
+from taichi_like._base.errors import ShapeError, TaichiTypeError
+from taichi_like._frontend.annotations import Template
+from taichi_like._frontend.kernel import kernel
+from taichi_like._storage.constructors import StructType
+from taichi_like._storage.field import Field
+from taichi_like._storage.snode import axes, root
+from taichi_like._storage.struct_field import StructField
+from taichi_like._values.dtypes import i64
+from taichi_like._values.iteration import grouped
+from taichi_like._values.ops import atomic_add
 
 __all__ = ["grid", "usage"]
 
@@ -20,13 +21,13 @@ def grid(field_dict: dict[str, Any], shape: tuple[int, ...]) -> StructField:
     """A field of structs with these members, whose cells are activated one by one."""
     if not isinstance(shape, tuple | list) or not shape:
         raise ShapeError(f"the shape of a sparse grid is a tuple of extents, not {shape!r}")
-    made: StructField = StructType(field_dict).field()
+    made = StructType(field_dict).field()
     root.bitmasked(axes(*range(len(shape))), shape).place(made)
     return made
 
 
 @kernel
-def _count_active(x: template()) -> i64:  # type: ignore[valid-type]
+def _count_active(x: Template) -> i64:  # type: ignore[valid-type]
     count = i64(0)
     for _ in grouped(x):
         atomic_add(count, 1)

@@ -10,8 +10,9 @@ from typing import Any
 
 import pytest
 
-from taichi_like import _core, _runtime
-from taichi_like._arch import Arch, arch_named
+from taichi_like import _core
+from taichi_like._base import runtime
+from taichi_like._base.arch import Arch, arch_named
 
 __all__ = ["arch"]
 
@@ -71,12 +72,12 @@ def arch(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch) -> Ite
     if not options.keys() & {"device_memory_fraction", "device_memory_GB"}:
         _divide_memory(monkeypatch)
 
-    _runtime.init(request.param, **{**options, "enable_fallback": False})
+    runtime.init(request.param, **{**options, "enable_fallback": False})
     try:
         yield arch_named(request.param)
-        _runtime.sync()  # so that a fault fails the test that caused it
+        runtime.sync()  # so that a fault fails the test that caused it
     finally:
-        _runtime.reset()
+        runtime.reset()
 
 
 def _checked_names(source: str, names: Any) -> list[str]:

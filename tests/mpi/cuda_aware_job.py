@@ -58,5 +58,5 @@ assert current_context() is None
 # The stand-in would have noticed an ndarray's own memory.
 array = ti.ndarray(float, 4)
 assert not ti._core.call_in_gpu_context(
-    ti._runtime.current_context(), lambda: can_share(array._storage.address)
+    ti._base.runtime.current_context(), lambda: can_share(array._storage.address)
 )

@@ -42,8 +42,21 @@ def filled_state():
     return state
 
 
+def plain_values():
+    """Values that pickles and checkpoints name by a module's path."""
+    return {
+        "enums": [ti.cuda, ti.Layout.SOA, ti.extension.sparse],
+        "types": [ti.f16, ti.u64, ti.math.uvec2, ti.math.mat3, ti.ij],
+        "values": [ti.Vector([1, 2]), ti.Matrix([[0.5]], ti.f32), ti.Struct(at=[1, 2], mass=3)],
+        "elements": [filled_state()["matrices"][1], filled_state()["bodies"][1]],
+    }
+
+
 if __name__ == "__main__":
     FORMATS.mkdir(exist_ok=True)
     ti.save(FORMATS / f"checkpoint_{archive.FORMAT_VERSION}.npz", filled_state())
     with open(FORMATS / f"fields_{pickling._PICKLE_VERSION}.pickle", "xb") as file:
         pickle.dump(filled_state(), file)
+    ti.save(FORMATS / f"enums_{archive.FORMAT_VERSION}.npz", {"enums": plain_values()["enums"]})
+    with open(FORMATS / f"values_{pickling._PICKLE_VERSION}.pickle", "xb") as file:
+        pickle.dump(plain_values(), file)

@@ -39,12 +39,12 @@ def summary(state):
 
 def refusal(path, state=None):
     state = state or state_of(2)
-    before = summary(state), ti._runtime.current_context().random_counter()
+    before = summary(state), ti._base.runtime.current_context().random_counter()
     with pytest.raises(
         ti.CheckpointError, match=r"test_checkpoint_refusals.py:\d+.*state.npz"
     ) as caught:
         ti.load(path, state)
-    assert (summary(state), ti._runtime.current_context().random_counter()) == before
+    assert (summary(state), ti._base.runtime.current_context().random_counter()) == before
     return str(caught.value)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import taichi_like as ti
-from taichi_like import _runtime
+from taichi_like._base import runtime
 
 ROOT = Path(__file__).parents[2]
 
@@ -29,14 +29,14 @@ def test_device_info_describes_the_arch(arch):
 
 
 def test_a_failed_init_leaves_the_previous_context(arch):
-    before = _runtime.current_context()
+    before = runtime.current_context()
     with pytest.raises(KeyError, match="did you mean 'random_seed'"):
         ti.init(arch, random_sead=1)
     with pytest.raises(ValueError, match=r"device_memory_fraction=1\.5"):
         ti.init(arch, device_memory_fraction=1.5)
     with pytest.raises(ValueError, match="arch=3"):
         ti.init(3)
-    assert _runtime.current_context() is before
+    assert runtime.current_context() is before
     assert before.is_open
 
 
@@ -47,9 +47,9 @@ def test_an_integer_setting_names_its_range(value):
 
 
 def test_init_and_reset_end_the_previous_context(arch):
-    first = _runtime.current_context()
+    first = runtime.current_context()
     ti.init(arch, offline_cache=False, kernel_profiler=True, require_version="1.0.0")
-    second = _runtime.current_context()
+    second = runtime.current_context()
     assert not first.is_open
     ti.reset()
     ti.reset()
@@ -61,8 +61,8 @@ def test_an_argument_beats_its_variable(arch, monkeypatch):
     monkeypatch.setenv("TI_DEBUG", "on")
     monkeypatch.setenv("TI_RANDOM_SEED", " 12 ")
     ti.init(arch, debug=False)
-    assert not _runtime.current_context().debug
-    assert _runtime.current_context().random_seed == 12
+    assert not runtime.current_context().debug
+    assert runtime.current_context().random_seed == 12
 
 
 def test_both_caps_give_the_smaller_and_say_so(arch, caplog):

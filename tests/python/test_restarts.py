@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from sparse_layouts import contents
-from stored_state import FORMATS, LAYOUT_NAMES, filled_state, made_state
+from stored_state import FORMATS, LAYOUT_NAMES, filled_state, made_state, plain_values
 
 import taichi_like as ti
 from taichi_like._checkpoint.archive import FORMAT_VERSION
@@ -66,6 +66,20 @@ def test_a_checkpoint_of_each_format_version_opens_whole(arch, version):
     assert (summary(ti.load(FORMATS / f"checkpoint_{version}.npz", made_state())), draw()) == wanted
 
 
-@pytest.mark.parametrize("path", sorted(FORMATS.glob("*.pickle")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", sorted(FORMATS.glob("fields_*.pickle")), ids=lambda path: path.stem
+)
 def test_a_pickle_of_each_format_version_opens_whole(arch, path):
     assert summary(pickle.loads(path.read_bytes())) == summary(filled_state())
+
+
+@pytest.mark.parametrize("path", sorted(FORMATS.glob("values_*.pickle")), ids=lambda p: p.stem)
+def test_pickled_values_open_before_the_package_is_imported(arch, path):
+    source = f"import pickle; print(pickle.load(open({str(path)!r}, 'rb')))"
+    shown = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True)
+    assert shown.stdout.strip() == str(plain_values()), shown.stderr
+
+
+@pytest.mark.parametrize("path", sorted(FORMATS.glob("enums_*.npz")), ids=lambda path: path.stem)
+def test_a_checkpoint_finds_our_enumerations(arch, path):
+    assert ti.load(path, {"enums": None})["enums"] == plain_values()["enums"]

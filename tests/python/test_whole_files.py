@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from taichi_like._files import replacing
+from taichi_like._base.files import replacing
 
 
 def put(path, content):
@@ -21,7 +21,7 @@ def put(path, content):
 def killed_while_writing(path):
     source = f"""
 import os, signal
-from taichi_like._files import replacing
+from taichi_like._base.files import replacing
 with replacing({str(path)!r}) as draft:
     draft.write_bytes(b"half of the new one")
     os.kill(os.getpid(), signal.SIGKILL)

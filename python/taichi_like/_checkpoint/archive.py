@@ -12,8 +12,8 @@ from typing import IO, Any, NoReturn
 
 import numpy as np
 
-from taichi_like._errors import CheckpointError
-from taichi_like._scope import printable, user_location
+from taichi_like._base.errors import CheckpointError
+from taichi_like._base.scope import printable, user_location
 
 FORMAT_VERSION = 1
 PIECE_BYTES = 4 << 20

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from taichi_like._checkpoint.archive import PIECE_BYTES, Stored
-from taichi_like._dense import Dense
+from taichi_like._storage.dense import Dense
 
 Index = tuple[int, ...]
 Boxes = tuple[np.ndarray, Index]  # a row for each corner, counted from zero; and their one extent

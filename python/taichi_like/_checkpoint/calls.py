@@ -5,15 +5,16 @@ import warnings
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
-from taichi_like import _core, _runtime
+from taichi_like import _core
+from taichi_like._base import runtime
+from taichi_like._base.errors import BadValueError, CheckpointError, TaichiRuntimeTypeError
+from taichi_like._base.files import PathLike, replacing
+from taichi_like._base.scope import require_python_scope, user_frame, user_location
 from taichi_like._checkpoint import archive, kinds
 from taichi_like._checkpoint.kinds import Kind
 from taichi_like._checkpoint.loader import Loader
 from taichi_like._checkpoint.saver import Saver
 from taichi_like._checkpoint.write_behind import writing_behind
-from taichi_like._errors import BadValueError, CheckpointError, TaichiRuntimeTypeError
-from taichi_like._files import PathLike, replacing
-from taichi_like._scope import require_python_scope, user_frame, user_location
 
 _State = TypeVar("_State")
 
@@ -36,7 +37,7 @@ def save(path: PathLike, state: Any, *, skip: Iterable[str] = ()) -> None:
         )
     if saver.spread:
         return kinds.Spread.job.save(path, saver, tree)
-    manifest = {"random": _runtime.current_context().random_counter(), "state": tree}
+    manifest = {"random": runtime.current_context().random_counter(), "state": tree}
     if writer := kinds.Spread.job and kinds.Spread.job.writer():
         manifest["writer"] = writer
     return write_file(path, manifest, saver.members.all.values())
@@ -84,7 +85,7 @@ def load(
     else:
         counter = _load_alone(path, state, skipped, strict)
     if random_state:
-        _runtime.current_context().set_random_counter(counter)
+        runtime.current_context().set_random_counter(counter)
     return state
 
 
@@ -115,7 +116,7 @@ def _begin(call: str, path: Any, state: Any, skip: Iterable[str]) -> set[str]:
             f'{user_location()}: {call} takes a dict, as in {{"x": x}}, or a data-oriented object, '
             f"not a {type(state).__name__}"
         )
-    _runtime.sync()  # a GPU's fault must not end up in a file, or be blamed on one
+    runtime.sync()  # a GPU's fault must not end up in a file, or be blamed on one
     return {skip} if isinstance(skip, str) else set(skip)
 
 

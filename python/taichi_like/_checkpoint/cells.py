@@ -13,8 +13,8 @@ from taichi_like import _core
 from taichi_like._checkpoint import boxes
 from taichi_like._checkpoint.archive import PIECE_BYTES, Stored
 from taichi_like._checkpoint.boxes import Boxes, Index
-from taichi_like._field import Field
-from taichi_like._snode import SNode
+from taichi_like._storage.field import Field
+from taichi_like._storage.snode import SNode
 
 _SLOTS_AT_ONCE = 1 << 18
 _SHORTEST_BOXED_LIST = 4096  # a shorter one is not worth a launch of its own

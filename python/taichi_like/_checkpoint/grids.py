@@ -9,10 +9,10 @@ import numpy as np
 from taichi_like import _core
 from taichi_like._checkpoint import boxes, cells
 from taichi_like._checkpoint.archive import Member, Node, Reader, Stored
-from taichi_like._dense import Dense
-from taichi_like._field import Field
-from taichi_like._snode import SNode
-from taichi_like._struct_field import StructField
+from taichi_like._storage.dense import Dense
+from taichi_like._storage.field import Field
+from taichi_like._storage.snode import SNode
+from taichi_like._storage.struct_field import StructField
 
 _LONGEST_MEMBER_NAME = 200
 

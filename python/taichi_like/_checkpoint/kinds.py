@@ -15,16 +15,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from taichi_like._base.scope import PACKAGE_FOLDER
 from taichi_like._checkpoint.cells import sparse_path
 from taichi_like._checkpoint.scalars import is_scalar
-from taichi_like._dense import Dense
-from taichi_like._field import Field
 from taichi_like._interop.libraries import is_tensor
-from taichi_like._matrix import Matrix
-from taichi_like._scope import PACKAGE_FOLDER
-from taichi_like._snode import SNode
-from taichi_like._struct import Struct
-from taichi_like._struct_field import StructField
+from taichi_like._storage.dense import Dense
+from taichi_like._storage.field import Field
+from taichi_like._storage.snode import SNode
+from taichi_like._storage.struct_field import StructField
+from taichi_like._values.matrix import Matrix
+from taichi_like._values.struct import Struct
 
 
 class Spread(abc.ABC):  # noqa: B024  # classes register with it

@@ -17,9 +17,9 @@ from taichi_like._checkpoint.archive import Node, Reader, Stored
 from taichi_like._checkpoint.grids import GridLoader
 from taichi_like._checkpoint.kinds import GRIDS, Kind
 from taichi_like._checkpoint.saver import encoded_keys, joined
-from taichi_like._interop.tensors import import_torch
-from taichi_like._matrix import from_array
-from taichi_like._struct import make_struct
+from taichi_like._storage.tensors import import_torch
+from taichi_like._values.matrix import from_array
+from taichi_like._values.struct import make_struct
 
 ABSENT: Any = object()  # in place of a part that the state lacks, or is to lack
 

@@ -14,21 +14,22 @@ import sys
 import weakref
 from typing import Any, ClassVar
 
-from taichi_like import _core, _dtypes
-from taichi_like._checkpoint import archive, cells
+from taichi_like import _core
+from taichi_like._base.errors import CheckpointError
+from taichi_like._base.scope import require_python_scope, user_location
+from taichi_like._checkpoint import archive, cells, stored_names
 from taichi_like._checkpoint.loader import Loader
 from taichi_like._checkpoint.saver import Saver
-from taichi_like._compound import MatrixType, value_type
-from taichi_like._dense import Dense
-from taichi_like._errors import CheckpointError
-from taichi_like._field import Field, Layout, MatrixField, ScalarField, _EntryField
-from taichi_like._func import Func, RealFunc
-from taichi_like._kernel import _BoundKernel
-from taichi_like._ndarray import Ndarray, ndarray
-from taichi_like._scope import require_python_scope, user_location
-from taichi_like._snode import FieldsBuilder, SNode, axes, root
-from taichi_like._struct import StructType
-from taichi_like._struct_field import StructField
+from taichi_like._frontend.func import Func, RealFunc
+from taichi_like._frontend.kernel import _BoundKernel
+from taichi_like._storage.dense import Dense
+from taichi_like._storage.field import Field, Layout, MatrixField, ScalarField, _EntryField
+from taichi_like._storage.ndarray import Ndarray, ndarray
+from taichi_like._storage.snode import FieldsBuilder, SNode, axes, root
+from taichi_like._storage.struct_field import StructField
+from taichi_like._values import dtypes
+from taichi_like._values.matrix_types import MatrixType, value_type
+from taichi_like._values.struct import StructType
 
 _PICKLE_VERSION = 1
 _DERIVATIVES = ("grad", "dual")
@@ -96,7 +97,7 @@ def _unplaced(
 ) -> Field:
     kind = MatrixField if element else ScalarField
     layout = Layout.SOA if entries_apart else Layout.AOS
-    field = kind(getattr(_dtypes, dtype), element, name=name, layout=layout)
+    field = kind(getattr(dtypes, dtype), element, name=name, layout=layout)
     field._member_path, field._refused = path, refused
     return field
 
@@ -112,7 +113,7 @@ def _make_field(facts: tuple[Any, ...], places: dict[str, Any]) -> Field:
 
 
 def _make_ndarray(dtype: str, element: Any, shape: Any, values: Any, grad: Any) -> Ndarray:
-    array = ndarray(value_type(getattr(_dtypes, dtype), element), shape)
+    array = ndarray(value_type(getattr(dtypes, dtype), element), shape)
     if values is not None:
         array._copy_from_host(values)
     array.grad = grad
@@ -201,11 +202,11 @@ def _struct_type_recipe(kind: StructType) -> Recipe:
     """Its methods are code, so a type that has some is found by name, as a class is."""
     if not kind.methods:
         members = {
-            key: (str(_dtypes.as_dtype(own.dtype)), own.get_shape())
+            key: (str(dtypes.as_dtype(own.dtype)), own.get_shape())
             if isinstance(own, MatrixType)
             else own
             if isinstance(own, StructType)
-            else (str(_dtypes.as_dtype(own)), ())
+            else (str(dtypes.as_dtype(own)), ())
             for key, own in kind.members.items()
         }
         return "struct_type", members, kind.__name__
@@ -221,7 +222,7 @@ def _struct_type_recipe(kind: StructType) -> Recipe:
 
 def _make_struct_type(members: dict[str, Any], name: str) -> StructType:
     kinds = {
-        key: own if isinstance(own, StructType) else value_type(getattr(_dtypes, own[0]), own[1])
+        key: own if isinstance(own, StructType) else value_type(getattr(dtypes, own[0]), own[1])
         for key, own in members.items()
     }
     return StructType(kinds, name=name)
@@ -267,6 +268,8 @@ def _reduce_bound(kernel: _BoundKernel) -> tuple[Any, ...]:
     is_method = getattr(type(owner), name, None) is kernel.func
     return (getattr, (owner, name)) if is_method else (functools.partial, (kernel.func, owner))
 
+
+stored_names.register()
 
 # Kernels and funcs are code, and so are found by name, as functions are.
 for _code in (_core.Launcher, Func, RealFunc):

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from taichi_like._base.errors import TaichiRuntimeTypeError
+from taichi_like._base.scope import user_location
 from taichi_like._checkpoint import boxes, kinds, scalars
 from taichi_like._checkpoint.archive import Node
 from taichi_like._checkpoint.grids import GridSaver, Members
 from taichi_like._checkpoint.kinds import Kind
-from taichi_like._errors import TaichiRuntimeTypeError
-from taichi_like._scope import user_location
 
 
 def joined(name: str, key: Any) -> str:

@@ -1,18 +1,16 @@
 """Where frames go: a desktop window, a notebook's output, or nowhere."""
 
 import io
-import logging
 import os
-import sys
 import time
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from taichi_like._base.files import PathLike, replacing
 from taichi_like._display.events import Input
 from taichi_like._display.optional import require
-from taichi_like._files import PathLike, replacing
 
 # Called with the screen and a way to get its picture, after each frame of any screen.
 frame_observers: list[Callable[["Screen", Callable[[], np.ndarray]], None]] = []
@@ -68,7 +66,7 @@ class Screen:
         raise NotImplementedError
 
 
-class _NotebookScreen(Screen):
+class NotebookScreen(Screen):
     """Replaces one picture in the cell's output."""
 
     is_visible = True
@@ -81,32 +79,3 @@ class _NotebookScreen(Screen):
             self._handle = display.display(picture, display_id=True)
         else:
             self._handle.update(picture)
-
-
-def _in_notebook() -> bool:
-    ipython = sys.modules.get("IPython")
-    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
-
-
-def open_screen(title: str, size: tuple[int, int], visible: bool, **options: Any) -> Screen:
-    """The best screen that there is here. `options` are for a desktop window."""
-    if not visible:
-        return Screen()
-    if _in_notebook():
-        return _NotebookScreen()
-    reason = "there is no display"
-    if any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER"))):
-        from taichi_like._display.desktop import DesktopScreen, NoWindowError
-
-        try:
-            return DesktopScreen(title, size, **options)
-        except NoWindowError as error:
-            reason = str(error)
-    if not frame_observers:
-        logging.getLogger("taichi_like").warning(
-            "%s, so window '%s' runs off screen. To keep its frames: "
-            "python -m taichi_like run --frames N --save DIR script.py",
-            reason,
-            title,
-        )
-    return Screen()

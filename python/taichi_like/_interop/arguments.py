@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from taichi_like import _core
-from taichi_like._capture import keep_array
+from taichi_like._base.recordings import keep_array
+from taichi_like._base.runtime import current_context
 from taichi_like._interop.libraries import (
     LEGACY_STREAM,
     NO_STREAM,
@@ -19,7 +20,6 @@ from taichi_like._interop.libraries import (
     on_gpu_of,
     stream_of,
 )
-from taichi_like._runtime import current_context
 
 
 class Loan(NamedTuple):

@@ -6,10 +6,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from taichi_like import _core
-from taichi_like._dtypes import DataType
-from taichi_like._errors import BadValueError, NoViewError
+from taichi_like._base.errors import BadValueError, NoViewError
+from taichi_like._base.scope import user_location
 from taichi_like._interop.libraries import LEGACY_STREAM, NO_STREAM, DeviceKind, lasting_stream
-from taichi_like._scope import user_location
+from taichi_like._values.dtypes import DataType
 
 
 def refuse_view(reason: str, remedy: str = "take a copy instead") -> NoReturn:

@@ -1,12 +1,12 @@
 """What this machine and this package offer, under Taichi's names."""
 
+from taichi_like._base.device import try_arch as _try_arch
+
 GGUI_AVAILABLE = False
 
 
 def with_cuda() -> bool:
     """Whether a CUDA device can be opened."""
-    from taichi_like._doctor import _try_arch
-
     return _try_arch("cuda")["usable"]
 
 

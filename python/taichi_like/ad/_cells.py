@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from taichi_like._annotations import NdarrayType, Template
-from taichi_like._field import Field
-from taichi_like._iteration import grouped
-from taichi_like._kernel import kernel
-from taichi_like._ndarray import Ndarray
-from taichi_like._ops import atomic_add
+from taichi_like._frontend.annotations import NdarrayType, Template
+from taichi_like._frontend.kernel import kernel
+from taichi_like._storage.field import Field
+from taichi_like._storage.ndarray import Ndarray
+from taichi_like._values.dtypes import i32
+from taichi_like._values.iteration import grouped
+from taichi_like._values.ops import atomic_add
 from taichi_like.sparse import _count_active
-from taichi_like.types import i32
 
 
 @kernel

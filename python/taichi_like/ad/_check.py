@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from taichi_like._errors import BadValueError, GradientCheckError, TaichiTypeError
-from taichi_like._field import Field, placed_fields
+from taichi_like._base.errors import BadValueError, GradientCheckError, TaichiTypeError
+from taichi_like._base.scope import user_location
 from taichi_like._interop.arguments import gradient_of
 from taichi_like._interop.libraries import is_tensor
-from taichi_like._ndarray import Ndarray
-from taichi_like._scope import user_location
-from taichi_like._struct_field import StructField
+from taichi_like._storage.field import Field, placed_fields
+from taichi_like._storage.ndarray import Ndarray
+from taichi_like._storage.struct_field import StructField
 from taichi_like.ad._cells import ActiveCells
 
 _DIRECTIONS = 3

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from taichi_like import _core
-from taichi_like._errors import BadValueError, TaichiRuntimeError, TaichiSyntaxError
-from taichi_like._func import Func, plain_function
-from taichi_like._scope import current, user_location
+from taichi_like._base.errors import BadValueError, TaichiRuntimeError, TaichiSyntaxError
+from taichi_like._base.scope import current, user_location
+from taichi_like._frontend.func import Func, plain_function
 from taichi_like.ad._funcs import call_constant, call_with_gradient
 
 

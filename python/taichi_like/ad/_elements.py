@@ -9,13 +9,13 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from taichi_like._annotations import NdarrayType, Template
-from taichi_like._compound import value_type
-from taichi_like._dtypes import f64, i64
-from taichi_like._field import Field
-from taichi_like._kernel import kernel
-from taichi_like._ndarray import ndarray
-from taichi_like._ops import cast, static
+from taichi_like._frontend.annotations import NdarrayType, Template
+from taichi_like._frontend.kernel import kernel
+from taichi_like._storage.field import Field
+from taichi_like._storage.ndarray import ndarray
+from taichi_like._values.dtypes import f64, i64
+from taichi_like._values.matrix_types import value_type
+from taichi_like._values.ops import cast, static
 from taichi_like.ad._returned import Returned
 
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from taichi_like import _core
-from taichi_like._errors import BadValueError, TaichiTypeError
-from taichi_like._field import Field
-from taichi_like._parameters import Derivative
-from taichi_like._runtime import current_context
-from taichi_like._scope import user_location
-from taichi_like._struct_field import StructField
+from taichi_like._base.errors import BadValueError, TaichiTypeError
+from taichi_like._base.runtime import current_context
+from taichi_like._base.scope import user_location
+from taichi_like._frontend.parameters import Derivative
+from taichi_like._storage.field import Field
+from taichi_like._storage.struct_field import StructField
 from taichi_like.ad._observer import Observer
 
 

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from taichi_like import _core
+from taichi_like._base.errors import TaichiSyntaxError, TaichiTypeError
+from taichi_like._base.scope import current, user_location
 from taichi_like._core import Expr
-from taichi_like._dtypes import BY_CODE, as_dtype
-from taichi_like._errors import TaichiSyntaxError, TaichiTypeError
-from taichi_like._func import Func, is_method
-from taichi_like._scope import current, user_location
-from taichi_like._translate.frame import is_numeric, leaves_of, map_leaves
-from taichi_like._translate.python_code import call
+from taichi_like._frontend.func import Func, is_method
+from taichi_like._frontend.translate.frame import is_numeric, leaves_of, map_leaves
+from taichi_like._frontend.translate.python_code import call
+from taichi_like._values.dtypes import BY_CODE, as_dtype
 
 
 def _call(function: Any, args: Sequence[Any], kwargs: dict[str, Any] | None = None) -> Any:

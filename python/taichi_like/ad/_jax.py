@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from taichi_like import _core
-from taichi_like._dense import as_extents
-from taichi_like._dtypes import as_dtype
-from taichi_like._errors import NotDifferentiableError, TaichiTypeError
-from taichi_like._parameters import Array, Passing
+from taichi_like._base.errors import NotDifferentiableError, TaichiTypeError
+from taichi_like._frontend.parameters import Array, Passing
+from taichi_like._storage.dense import as_extents
+from taichi_like._values.dtypes import as_dtype
 from taichi_like.ad._wrapped import WrappedKernel
 
 

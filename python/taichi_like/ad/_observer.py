@@ -8,20 +8,20 @@ from typing import Any, NoReturn
 import numpy as np
 
 from taichi_like import _core
-from taichi_like._annotations import NdarrayType, Template
-from taichi_like._compound import value_type
-from taichi_like._dense import Dense
-from taichi_like._dtypes import u1
-from taichi_like._errors import NotDifferentiableError, TaichiRuntimeError
-from taichi_like._field import Field
-from taichi_like._func import func
-from taichi_like._iteration import grouped
-from taichi_like._kernel import kernel
-from taichi_like._matrix import Vector
-from taichi_like._ndarray import ndarray
-from taichi_like._ops import static
-from taichi_like._runtime import current_context
-from taichi_like._scope import require_python_scope, user_location
+from taichi_like._base.errors import NotDifferentiableError, TaichiRuntimeError
+from taichi_like._base.runtime import current_context
+from taichi_like._base.scope import require_python_scope, user_location
+from taichi_like._frontend.annotations import NdarrayType, Template
+from taichi_like._frontend.func import func
+from taichi_like._frontend.kernel import kernel
+from taichi_like._storage.dense import Dense
+from taichi_like._storage.field import Field
+from taichi_like._storage.ndarray import ndarray
+from taichi_like._values.dtypes import u1
+from taichi_like._values.iteration import grouped
+from taichi_like._values.matrix import Vector
+from taichi_like._values.matrix_types import value_type
+from taichi_like._values.ops import static
 from taichi_like.ad._elements import Entry, Read, Reading, is_current, unfollowed, write
 from taichi_like.ad._returned import marked
 

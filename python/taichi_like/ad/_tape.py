@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from taichi_like import _core
-from taichi_like._dense import Dense
-from taichi_like._dtypes import NUMBERS
-from taichi_like._errors import BadValueError, TaichiRuntimeError
-from taichi_like._parameters import Derivative
-from taichi_like._runtime import current_context, sync
-from taichi_like._scope import require_python_scope, user_location
+from taichi_like._base.errors import BadValueError, TaichiRuntimeError
+from taichi_like._base.runtime import current_context, sync
+from taichi_like._base.scope import require_python_scope, user_location
+from taichi_like._frontend.parameters import Derivative
+from taichi_like._storage.dense import Dense
+from taichi_like._values.dtypes import NUMBERS
 from taichi_like.ad._check import GradientCheck, require_gradient
 from taichi_like.ad._observer import Observer, fill_unobserved
 

@@ -4,11 +4,11 @@ from collections.abc import Collection, Sequence
 from typing import Any, NoReturn
 
 from taichi_like import _core
-from taichi_like._compound import MatrixType
-from taichi_like._errors import BadValueError, NotDifferentiableError, TaichiTypeError
-from taichi_like._kernel import _BoundKernel
-from taichi_like._parameters import Array
-from taichi_like._scope import user_location
+from taichi_like._base.errors import BadValueError, NotDifferentiableError, TaichiTypeError
+from taichi_like._base.scope import user_location
+from taichi_like._frontend.kernel import _BoundKernel
+from taichi_like._frontend.parameters import Array
+from taichi_like._values.matrix_types import MatrixType
 
 
 class WrappedKernel:

@@ -11,12 +11,10 @@ from typing import Any
 import numpy as np
 
 from taichi_like import _core
-from taichi_like._compound import vector
-from taichi_like._dtypes import NUMBERS, as_dtype, f32, f64, i32, u32, u64
-from taichi_like._errors import BadValueError, TaichiRuntimeTypeError, TaichiTypeError
-from taichi_like._field import field
-from taichi_like._func import func
-from taichi_like._generic import (
+from taichi_like._base.errors import BadValueError, TaichiRuntimeTypeError, TaichiTypeError
+from taichi_like._base.scope import require_kernel_scope, require_python_scope, user_location
+from taichi_like._frontend.func import func
+from taichi_like._frontend.generic import (
     GenericKernel,
     Grid,
     Static,
@@ -24,10 +22,12 @@ from taichi_like._generic import (
     describe_list,
     origin,
 )
-from taichi_like._iteration import LoopNest
-from taichi_like._matrix import Vector
-from taichi_like._ops import atomic_add, cast, floor, select, static
-from taichi_like._scope import require_kernel_scope, require_python_scope, user_location
+from taichi_like._storage.constructors import field
+from taichi_like._values.dtypes import NUMBERS, as_dtype, f32, f64, i32, u32, u64
+from taichi_like._values.iteration import LoopNest
+from taichi_like._values.matrix import Vector
+from taichi_like._values.matrix_types import vector
+from taichi_like._values.ops import atomic_add, cast, floor, select, static
 from taichi_like.algorithms._scan import PrefixSumExecutor
 
 _MOST_POINTS = 2**29

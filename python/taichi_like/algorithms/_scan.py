@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from taichi_like._dtypes import DataType, i32, u1
-from taichi_like._errors import BadValueError, TaichiRuntimeTypeError
-from taichi_like._func import func
-from taichi_like._generic import (
+from taichi_like._base.errors import BadValueError, TaichiRuntimeTypeError
+from taichi_like._base.runtime import current_context
+from taichi_like._base.scope import require_python_scope, user_location
+from taichi_like._frontend.func import func
+from taichi_like._frontend.generic import (
     GenericKernel,
     Grid,
     Static,
@@ -15,11 +16,10 @@ from taichi_like._generic import (
     origin,
     require_writable,
 )
-from taichi_like._iteration import loop_config, ndrange
-from taichi_like._ndarray import Ndarray, ndarray
-from taichi_like._ops import cast, static
-from taichi_like._runtime import current_context
-from taichi_like._scope import require_python_scope, user_location
+from taichi_like._storage.ndarray import Ndarray, ndarray
+from taichi_like._values.dtypes import DataType, i32, u1
+from taichi_like._values.iteration import loop_config, ndrange
+from taichi_like._values.ops import cast, static
 from taichi_like.simt import block
 
 THREADS = 256

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from taichi_like._compound import value_type
-from taichi_like._dtypes import BY_NUMPY, DataType, i32, u1, u16, u32, u64
-from taichi_like._errors import BadValueError, TaichiRuntimeTypeError
-from taichi_like._func import func
-from taichi_like._generic import (
+from taichi_like._base.errors import BadValueError, TaichiRuntimeTypeError
+from taichi_like._base.runtime import current_context
+from taichi_like._base.scope import require_python_scope, user_location
+from taichi_like._frontend.func import func
+from taichi_like._frontend.generic import (
     GenericKernel,
     Grid,
     Static,
@@ -21,13 +21,13 @@ from taichi_like._generic import (
     origin,
     require_writable,
 )
-from taichi_like._iteration import loop_config
-from taichi_like._matrix import Vector
-from taichi_like._ndarray import ndarray
-from taichi_like._ops import bit_cast, cast, select, static
-from taichi_like._runtime import current_context
-from taichi_like._scope import require_python_scope, user_location
-from taichi_like._struct_field import StructField
+from taichi_like._storage.ndarray import ndarray
+from taichi_like._storage.struct_field import StructField
+from taichi_like._values.dtypes import BY_NUMPY, DataType, i32, u1, u16, u32, u64
+from taichi_like._values.iteration import loop_config
+from taichi_like._values.matrix import Vector
+from taichi_like._values.matrix_types import value_type
+from taichi_like._values.ops import bit_cast, cast, select, static
 from taichi_like.algorithms._scan import (
     THREADS,
     PrefixSumExecutor,

@@ -1,6 +1,6 @@
 """The exceptions, where Taichi keeps them."""
 
-from taichi_like._errors import (
+from taichi_like._base.errors import (
     TaichiAssertionError,
     TaichiCompilationError,
     TaichiIndexError,

@@ -1,8 +1,8 @@
 """The settings in force, where Taichi keeps them."""
 
-from taichi_like import _configuration
+from taichi_like._values import configuration
 
 
-def current_cfg() -> _configuration.Configuration:
+def current_cfg() -> configuration.Configuration:
     """The main options of `ti.init`, which `ti.cfg` gives too."""
-    return _configuration.CURRENT
+    return configuration.CURRENT

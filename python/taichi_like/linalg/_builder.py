@@ -11,21 +11,21 @@ from typing import Any, NoReturn
 import numpy as np
 
 from taichi_like import _core
-from taichi_like._annotations import NdarrayType
-from taichi_like._dtypes import BY_CODE, DataType, f32, i32, i64, u64
-from taichi_like._errors import (
+from taichi_like._base.errors import (
     BadValueError,
     TaichiIndexError,
     TaichiSyntaxError,
     TaichiTypeError,
 )
-from taichi_like._func import func
-from taichi_like._generic import MOST_ITEMS, GenericKernel, Grid, Static, checked_count
-from taichi_like._matrix import Vector
-from taichi_like._ndarray import ArrayArgument, VectorNdarray
-from taichi_like._ops import atomic_add, atomic_min, bit_cast, cast, select
-from taichi_like._parameters import Array
-from taichi_like._scope import user_location
+from taichi_like._base.scope import user_location
+from taichi_like._frontend.annotations import NdarrayType
+from taichi_like._frontend.func import func
+from taichi_like._frontend.generic import MOST_ITEMS, GenericKernel, Grid, Static, checked_count
+from taichi_like._frontend.parameters import Array
+from taichi_like._storage.ndarray import ArrayArgument, VectorNdarray
+from taichi_like._values.dtypes import BY_CODE, DataType, f32, i32, i64, u64
+from taichi_like._values.matrix import Vector
+from taichi_like._values.ops import atomic_add, atomic_min, bit_cast, cast, select
 from taichi_like.linalg import _csr
 from taichi_like.linalg._common import one_of, real_type
 from taichi_like.linalg._matrix import STORAGE_FORMATS, SparseMatrix, checked_shape

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from taichi_like._dtypes import DataType, as_dtype, f32, f64
-from taichi_like._errors import BadValueError, ShapeError
-from taichi_like._generic import describe_list
-from taichi_like._ndarray import Ndarray, ndarray
-from taichi_like._scope import user_frame, user_location
+from taichi_like._base.errors import BadValueError, ShapeError
+from taichi_like._base.scope import user_frame, user_location
+from taichi_like._frontend.generic import describe_list
+from taichi_like._storage.ndarray import Ndarray, ndarray
+from taichi_like._values.dtypes import DataType, as_dtype, f32, f64
 
 
 def real_type(dtype: Any) -> DataType:

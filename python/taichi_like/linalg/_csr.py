@@ -2,13 +2,13 @@
 
 from typing import Any, NamedTuple
 
-from taichi_like._dtypes import DataType, i32, i64, u32, u64
-from taichi_like._errors import BadValueError
-from taichi_like._func import func
-from taichi_like._generic import MOST_ITEMS, GenericKernel, Grid, Long, Static
-from taichi_like._ndarray import Ndarray, ndarray
-from taichi_like._ops import cast, static
-from taichi_like._scope import user_location
+from taichi_like._base.errors import BadValueError
+from taichi_like._base.scope import user_location
+from taichi_like._frontend.func import func
+from taichi_like._frontend.generic import MOST_ITEMS, GenericKernel, Grid, Long, Static
+from taichi_like._storage.ndarray import Ndarray, ndarray
+from taichi_like._values.dtypes import DataType, i32, i64, u32, u64
+from taichi_like._values.ops import cast, static
 from taichi_like.algorithms._scan import PrefixSumExecutor
 from taichi_like.algorithms._sort import sort_by_low_bits
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from taichi_like._dtypes import f64
-from taichi_like._errors import TaichiRuntimeError
-from taichi_like._ndarray import Ndarray
-from taichi_like._scope import user_location
+from taichi_like._base.errors import TaichiRuntimeError
+from taichi_like._base.scope import user_location
+from taichi_like._storage.ndarray import Ndarray
+from taichi_like._values.dtypes import f64
 from taichi_like.linalg._common import (
     in_type_of,
     on_device,

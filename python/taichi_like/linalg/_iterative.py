@@ -7,16 +7,15 @@ from collections.abc import Callable
 from typing import Any
 
 from taichi_like import _core
-from taichi_like._compound import value_type
-from taichi_like._dtypes import NUMBERS, DataType, f64
-from taichi_like._errors import (
+from taichi_like._base.errors import (
     BadValueError,
     NotDifferentiableError,
     ShapeError,
     TaichiRuntimeTypeError,
 )
-from taichi_like._field import Field, field
-from taichi_like._generic import (
+from taichi_like._base.runtime import current_context, on_reset
+from taichi_like._base.scope import require_python_scope, user_location
+from taichi_like._frontend.generic import (
     GenericKernel,
     Grid,
     Static,
@@ -26,10 +25,12 @@ from taichi_like._generic import (
     origin,
     require_writable,
 )
-from taichi_like._ndarray import Ndarray, ndarray
-from taichi_like._ops import atomic_max, cast
-from taichi_like._runtime import current_context, on_reset
-from taichi_like._scope import require_python_scope, user_location
+from taichi_like._storage.constructors import field
+from taichi_like._storage.field import Field
+from taichi_like._storage.ndarray import Ndarray, ndarray
+from taichi_like._values.dtypes import NUMBERS, DataType, f64
+from taichi_like._values.matrix_types import value_type
+from taichi_like._values.ops import atomic_max, cast
 from taichi_like.linalg import _krylov, _slices
 from taichi_like.linalg._common import in_type_of, real_type, require_vector, warn
 from taichi_like.linalg._matrix import SparseMatrix, require_square

@@ -11,15 +11,15 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from taichi_like import _core
-from taichi_like._capture import Capture, capture
-from taichi_like._dtypes import f64
-from taichi_like._errors import CaptureError
-from taichi_like._func import func
-from taichi_like._generic import GenericKernel, Grid
-from taichi_like._iteration import grouped, ndrange
-from taichi_like._ndarray import Ndarray, ndarray
-from taichi_like._ops import cast, static
-from taichi_like._runtime import current_context
+from taichi_like._base.errors import CaptureError
+from taichi_like._base.runtime import current_context
+from taichi_like._frontend.capture import Capture, capture
+from taichi_like._frontend.func import func
+from taichi_like._frontend.generic import GenericKernel, Grid
+from taichi_like._storage.ndarray import Ndarray, ndarray
+from taichi_like._values.dtypes import f64
+from taichi_like._values.iteration import grouped, ndrange
+from taichi_like._values.ops import cast, static
 from taichi_like.linalg._csr import row_times
 from taichi_like.linalg._slices import ROWS, slice_times
 from taichi_like.math import isinf, isnan

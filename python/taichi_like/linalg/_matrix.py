@@ -7,8 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from taichi_like import _core
-from taichi_like._dtypes import BY_NUMPY, INTEGERS, NUMBERS, DataType, f64, i32
-from taichi_like._errors import (
+from taichi_like._base.errors import (
     BadValueError,
     ElementIndexError,
     NotDifferentiableError,
@@ -17,11 +16,12 @@ from taichi_like._errors import (
     TaichiRuntimeTypeError,
     TaichiTypeError,
 )
-from taichi_like._field import Field
-from taichi_like._files import replacing
-from taichi_like._generic import checked_count, copy_list
-from taichi_like._ndarray import Ndarray, ndarray
-from taichi_like._scope import user_location
+from taichi_like._base.files import replacing
+from taichi_like._base.scope import user_location
+from taichi_like._frontend.generic import checked_count, copy_list
+from taichi_like._storage.field import Field
+from taichi_like._storage.ndarray import Ndarray, ndarray
+from taichi_like._values.dtypes import BY_NUMPY, INTEGERS, NUMBERS, DataType, f64, i32
 from taichi_like.linalg import _csr
 from taichi_like.linalg._common import (
     in_type_of,

@@ -9,11 +9,11 @@ from collections.abc import Callable
 from typing import Any
 
 from taichi_like import _core
-from taichi_like._dtypes import DataType, i32
-from taichi_like._errors import TaichiRuntimeError
-from taichi_like._field import field
-from taichi_like._func import func
-from taichi_like._generic import GenericKernel, Grid, copy_list
+from taichi_like._base.errors import TaichiRuntimeError
+from taichi_like._frontend.func import func
+from taichi_like._frontend.generic import GenericKernel, Grid, copy_list
+from taichi_like._storage.constructors import field
+from taichi_like._values.dtypes import DataType, i32
 from taichi_like.linalg._csr import Csr
 from taichi_like.linalg._recorded_matrices import find, with_gradient
 from taichi_like.linalg._recording import Step

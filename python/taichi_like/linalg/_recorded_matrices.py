@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from taichi_like._func import func
-from taichi_like._generic import DifferentiableKernel, Grid, Static, origin
-from taichi_like._ndarray import Ndarray, ndarray
-from taichi_like._ops import cast, static
+from taichi_like._frontend.func import func
+from taichi_like._frontend.generic import DifferentiableKernel, Grid, Static, origin
+from taichi_like._storage.ndarray import Ndarray, ndarray
+from taichi_like._values.ops import cast, static
 from taichi_like.linalg._csr import Csr
 from taichi_like.linalg._recording import hidden, must_record
 

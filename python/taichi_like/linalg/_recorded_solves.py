@@ -13,17 +13,18 @@ from typing import Any
 import numpy as np
 
 from taichi_like import _core
-from taichi_like._compound import value_type
-from taichi_like._dtypes import f64
-from taichi_like._errors import NotDifferentiableError
-from taichi_like._field import Field, field
-from taichi_like._generic import DifferentiableKernel, GenericKernel, Grid, Static, origin
-from taichi_like._iteration import grouped
-from taichi_like._matrix import Vector
-from taichi_like._ndarray import Ndarray, ndarray
-from taichi_like._ops import cast, static
-from taichi_like._runtime import on_reset
-from taichi_like._scope import user_location
+from taichi_like._base.errors import NotDifferentiableError
+from taichi_like._base.runtime import on_reset
+from taichi_like._base.scope import user_location
+from taichi_like._frontend.generic import DifferentiableKernel, GenericKernel, Grid, Static, origin
+from taichi_like._storage.constructors import field
+from taichi_like._storage.field import Field
+from taichi_like._storage.ndarray import Ndarray, ndarray
+from taichi_like._values.dtypes import f64
+from taichi_like._values.iteration import grouped
+from taichi_like._values.matrix import Vector
+from taichi_like._values.matrix_types import value_type
+from taichi_like._values.ops import cast, static
 from taichi_like.ad._custom import no_grad
 from taichi_like.linalg._csr import Csr
 from taichi_like.linalg._recorded_matrices import has_gradient

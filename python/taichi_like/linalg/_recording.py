@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from taichi_like import _core
-from taichi_like._generic import refuse_derivatives
-from taichi_like._scope import active_observer
+from taichi_like._base.scope import active_observer
+from taichi_like._frontend.generic import refuse_derivatives
 from taichi_like.ad._forward import FwdMode
 
 _Result = TypeVar("_Result")

@@ -6,12 +6,12 @@ scalar code over compressed rows is faster.
 
 from typing import Any
 
-from taichi_like._dtypes import i32
-from taichi_like._func import func
-from taichi_like._generic import GenericKernel, Grid, chunks_of
-from taichi_like._iteration import ndrange
-from taichi_like._ndarray import Ndarray, ndarray
-from taichi_like._ops import atomic_max, cast
+from taichi_like._frontend.func import func
+from taichi_like._frontend.generic import GenericKernel, Grid, chunks_of
+from taichi_like._storage.ndarray import Ndarray, ndarray
+from taichi_like._values.dtypes import i32
+from taichi_like._values.iteration import ndrange
+from taichi_like._values.ops import atomic_max, cast
 from taichi_like.linalg._csr import Csr
 
 ROWS = 32

@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from taichi_like import _runtime
+from taichi_like._base import runtime
+from taichi_like._base.errors import BadValueError
+from taichi_like._base.files import PathLike
+from taichi_like._base.scope import user_location
 from taichi_like._checkpoint import archive, calls
 from taichi_like._checkpoint.archive import Member, Node
 from taichi_like._checkpoint.kinds import Spread
 from taichi_like._checkpoint.loader import Loader
 from taichi_like._checkpoint.saver import Saver, joined
-from taichi_like._errors import BadValueError
-from taichi_like._files import PathLike
-from taichi_like._scope import user_location
 from taichi_like.mpi import _checkpoint_parts as parts
 from taichi_like.mpi._grid import BlockField
 from taichi_like.mpi._library import MPI, pkl5, rank, size
@@ -191,9 +191,7 @@ class _Job:
                     else parts.describe_blocks
                 )
                 node.update(describe(spread, name, saver.members, comm, requests))
-            shares = comm.gather(
-                _Share(tree, facts, _runtime.current_context().random_counter()), 0
-            )
+            shares = comm.gather(_Share(tree, facts, runtime.current_context().random_counter()), 0)
             with _together(comm):
                 if rank != 0:
                     requests.serve()

@@ -11,7 +11,7 @@ from taichi_like._checkpoint import boxes
 from taichi_like._checkpoint.archive import Node, Reader, Stored
 from taichi_like._checkpoint.boxes import Index
 from taichi_like._checkpoint.grids import GridLoader, Members, describe_elements
-from taichi_like._field import Field
+from taichi_like._storage.field import Field
 from taichi_like.mpi._grid import BlockField, Grid
 from taichi_like.mpi._library import rank, size
 from taichi_like.mpi._particles import Particles

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from taichi_like import _core, _ops, _runtime
-from taichi_like._dense import as_extents
-from taichi_like._errors import ShapeError, TaichiTypeError
-from taichi_like._iteration import NdRange
-from taichi_like._scope import is_traced
+from taichi_like import _core
+from taichi_like._base import runtime
+from taichi_like._base.errors import ShapeError, TaichiTypeError
+from taichi_like._base.scope import is_traced
+from taichi_like._storage.dense import as_extents
+from taichi_like._values import ops
+from taichi_like._values.iteration import NdRange
 from taichi_like.mpi._library import MPI, communicator, gather_objects, size
 from taichi_like.mpi._messages import Face
 from taichi_like.mpi._part import Part
@@ -124,7 +126,7 @@ class Grid:
         bounds = NdRange(axes)._bounds
         if len(axes) != len(self.shape):
             raise ShapeError(f"this grid has {len(self.shape)} axes, not {len(axes)}")
-        greater, lesser = (_ops.max, _ops.min) if is_traced(bounds) else (max, min)
+        greater, lesser = (ops.max, ops.min) if is_traced(bounds) else (max, min)
         sides = zip(bounds[::2], bounds[1::2], self.low, self.high, strict=True)
         return NdRange(tuple((greater(a, low), lesser(b, high)) for a, b, low, high in sides))
 
@@ -185,10 +187,10 @@ class Grid:
             field._face(axis, side).pack(inwards)
         if not sides:
             return
-        _runtime.sync()  # MPI knows nothing of the GPU's queue
+        runtime.sync()  # MPI knows nothing of the GPU's queue
         faces = [(field._face(axis, side), side) for field in fields for side in sides]
         if sends_from_gpu():
-            context = _runtime.current_context()
+            context = runtime.current_context()
             _core.call_in_gpu_context(context, lambda: self._trade(faces, neighbours))
         else:
             self._trade(faces, neighbours)

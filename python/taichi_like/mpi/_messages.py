@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from taichi_like import _arch, _core, _runtime
-from taichi_like._compound import value_type
-from taichi_like._iteration import grouped
-from taichi_like._kernel import kernel
-from taichi_like._matrix import Vector
-from taichi_like._ndarray import ndarray
-from taichi_like._ops import static
+from taichi_like import _core
+from taichi_like._base import arch, runtime
+from taichi_like._frontend.kernel import kernel
+from taichi_like._storage.ndarray import ndarray
+from taichi_like._values.iteration import grouped
+from taichi_like._values.matrix import Vector
+from taichi_like._values.matrix_types import value_type
+from taichi_like._values.ops import static
 from taichi_like.mpi._library import MPI, pieces_of
 from taichi_like.mpi._part import Part
 from taichi_like.mpi._world import sends_from_gpu
@@ -52,7 +53,7 @@ class _Box:
         if sends_from_gpu():
             self._copy = _core.PlainBuffer(storage)
             address = self._copy.address
-        elif _runtime.current_arch() == _arch.cuda:
+        elif runtime.current_arch() == arch.cuda:
             self._copy = np.empty(shape + part._element, part.dtype._numpy)
             address = self._copy.ctypes.data
         self.messages = pieces_of(MPI.buffer.fromaddress(address, storage.nbytes))

@@ -3,10 +3,11 @@
 from typing import Any, NoReturn
 
 from taichi_like import _core
-from taichi_like._errors import TaichiTypeError, UnsupportedFeatureError
-from taichi_like._field import Indexable, field
-from taichi_like._scope import active_observer, user_location
-from taichi_like._struct import StructType
+from taichi_like._base.errors import TaichiTypeError, UnsupportedFeatureError
+from taichi_like._base.scope import active_observer, user_location
+from taichi_like._storage.constructors import field
+from taichi_like._storage.field import Indexable
+from taichi_like._values.struct import StructType
 
 
 class Part(Indexable):

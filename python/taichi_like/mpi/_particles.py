@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from taichi_like import _core
-from taichi_like._errors import ShapeError, TaichiTypeError
-from taichi_like._field import field
-from taichi_like._iteration import NdRange
-from taichi_like._kernel import kernel
-from taichi_like._ops import atomic_add, floor, static
+from taichi_like._base.errors import ShapeError, TaichiTypeError
+from taichi_like._frontend.kernel import kernel
+from taichi_like._storage.constructors import field
+from taichi_like._values.iteration import NdRange
+from taichi_like._values.ops import atomic_add, floor, static
 from taichi_like.mpi._grid import Grid
 from taichi_like.mpi._library import MPI, gather_objects, pieces_of, rank, size
 from taichi_like.mpi._part import Part

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from taichi_like._field import Field
-from taichi_like._matrix import Matrix
+from taichi_like._storage.field import Field
+from taichi_like._values.matrix import Matrix
 from taichi_like.mpi import _library
 from taichi_like.mpi._library import MPI, communicator, gather_objects
 

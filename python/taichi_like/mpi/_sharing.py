@@ -4,7 +4,7 @@ import ctypes
 import os
 from typing import Any
 
-from taichi_like._runtime import as_text
+from taichi_like._base.runtime import as_text
 
 _SHARED_FRACTION = 0.9  # the rest is for the ranks' own runtimes
 _CAPS = ("device_memory_fraction", "device_memory_GB")

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from taichi_like import _runtime
+from taichi_like._base import runtime
 from taichi_like.mpi._ending import end_job_on_failure
 from taichi_like.mpi._library import MPI, rank, size
 from taichi_like.mpi._sharing import share_of_machine
@@ -24,7 +24,7 @@ def init(arch: Any = None, *, cuda_aware: bool | None = False, **options: Any) -
     options |= share_of_machine(MPI.COMM_WORLD.Split_type(MPI.COMM_TYPE_SHARED), arch, options)
     seed = options.get("random_seed", os.getenv("TI_RANDOM_SEED") or 0)
     options["random_seed"] = (int(seed) + rank * _SEED_STEP) % 2**63
-    _runtime.init(arch, **options)
+    runtime.init(arch, **options)
     _cuda_aware = bool(cuda_aware)
 
 
@@ -35,7 +35,7 @@ def job_name() -> str:
 
 def sends_from_gpu() -> bool:
     """Whether messages lie in the GPU's memory."""
-    return _cuda_aware and _runtime.current_context().arch == "cuda"
+    return _cuda_aware and runtime.current_context().arch == "cuda"
 
 
 if size > 1:

@@ -3,10 +3,10 @@
 from typing import Any
 
 from taichi_like import _core
-from taichi_like._dtypes import BY_CODE, INTEGERS, i32, u1
-from taichi_like._errors import TaichiTypeError, UnsupportedFeatureError
-from taichi_like._runtime import current_context
-from taichi_like._scope import require_kernel_scope
+from taichi_like._base.errors import TaichiTypeError, UnsupportedFeatureError
+from taichi_like._base.runtime import current_context
+from taichi_like._base.scope import require_kernel_scope
+from taichi_like._values.dtypes import BY_CODE, INTEGERS, i32, u1
 
 
 def require_cuda(name: str) -> None:

@@ -4,12 +4,12 @@ import math
 from typing import Any
 
 from taichi_like import _core
-from taichi_like._compound import MatrixType
-from taichi_like._dense import as_extents
-from taichi_like._dtypes import as_dtype
-from taichi_like._errors import TaichiTypeError
-from taichi_like._field import Indexable
-from taichi_like._scope import is_traced
+from taichi_like._base.errors import TaichiTypeError
+from taichi_like._base.scope import is_traced
+from taichi_like._storage.dense import as_extents
+from taichi_like._storage.field import Indexable
+from taichi_like._values.dtypes import as_dtype
+from taichi_like._values.matrix_types import MatrixType
 from taichi_like.simt._operands import require_cuda, truth
 
 __all__ = [

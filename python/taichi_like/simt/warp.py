@@ -3,7 +3,7 @@
 from typing import Any
 
 from taichi_like import _core
-from taichi_like._dtypes import DataType, f32, i32, u32
+from taichi_like._values.dtypes import DataType, f32, i32, u32
 from taichi_like.simt._operands import require_cuda, truth, word
 
 __all__ = [

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from taichi_like._base.files import PathLike
 from taichi_like._display.optional import require
-from taichi_like._files import PathLike
 
 _STRAIGHT_ALPHA = "oiio:UnassociatedAlpha"
 _MAY_PREMULTIPLY = ("tiff", "openexr")

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from taichi_like._base.files import replacing
 from taichi_like._display.optional import require
-from taichi_like._files import replacing
 
 Size = tuple[int, int]
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from taichi_like._dense import Dense
 from taichi_like._display import arrays
-from taichi_like._struct_field import StructField
+from taichi_like._storage.dense import Dense
+from taichi_like._storage.struct_field import StructField
 from taichi_like.tools._indices import as_indices
 from taichi_like.tools._vtk_file import Arrays, Dataset, require_name
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
-from taichi_like._files import PathLike, replacing
+from taichi_like._base.files import PathLike, replacing
 from taichi_like.tools import _vtk_data, _vtk_file
 
 _SAME_TIME = 1e-12  # a restarted run may reach a time with another rounding

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from taichi_like._display import arrays, screen
-from taichi_like._dtypes import INTEGERS
-from taichi_like._gui import GUI
+from taichi_like._display.gui import GUI
+from taichi_like._values.dtypes import INTEGERS
 from taichi_like.tools._decoding import read_rows
 
 __all__ = ["imread", "imresize", "imshow", "imwrite"]

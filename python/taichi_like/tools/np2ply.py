@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from taichi_like import _fitting
+from taichi_like._base.files import replacing
 from taichi_like._display import arrays
-from taichi_like._dtypes import BY_NUMPY, DataType
-from taichi_like._files import replacing
+from taichi_like._values import fitting
+from taichi_like._values.dtypes import BY_NUMPY, DataType
 from taichi_like.tools._indices import as_indices
 
 __all__ = ["PLYWriter"]
@@ -85,7 +85,7 @@ class _Element:
                 f"channel '{key}' has {values.size} values for {self.count} {self.name} elements"
             )
         kind = _type_of(key, data_type, values)
-        table = _fitting.converted(values, BY_NUMPY[np.dtype(_TYPES[kind])], f"channel '{key}'")
+        table = fitting.converted(values, BY_NUMPY[np.dtype(_TYPES[kind])], f"channel '{key}'")
         table = table.reshape(self.count, -1)
         for k, column in enumerate(table.T, 1):
             self.columns[name if table.shape[1] == 1 else f"{name}_{k}"] = kind, column.copy()

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from taichi_like._display import arrays
-from taichi_like._dtypes import INTEGERS
+from taichi_like._values.dtypes import INTEGERS
 from taichi_like.tools import _encoding
 from taichi_like.tools._frame_folder import FrameFolder
 from taichi_like.tools.image import imwrite

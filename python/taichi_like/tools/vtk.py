@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from taichi_like._files import PathLike, replacing
+from taichi_like._base.files import PathLike, replacing
 from taichi_like.tools import _vtk_data, _vtk_file
 
 __all__ = ["write_vtk", "write_vtk_grid", "write_vtk_mesh", "write_vtk_particles"]

@@ -1,11 +1,11 @@
 """The types that annotate parameters and declare fields."""
 
-from taichi_like._annotations import NdarrayType as ndarray
-from taichi_like._annotations import RefType as ref
-from taichi_like._annotations import Template as template
-from taichi_like._compound import matrix, vector
-from taichi_like._struct import struct
-from taichi_like._unsupported import Unsupported as _Unsupported
+from taichi_like._frontend.annotations import NdarrayType as ndarray
+from taichi_like._frontend.annotations import RefType as ref
+from taichi_like._frontend.annotations import Template as template
+from taichi_like._values.matrix_types import matrix, vector
+from taichi_like._values.struct import struct
+from taichi_like._values.unsupported import Unsupported as _Unsupported
 from taichi_like.linalg._builder import BuilderType as sparse_matrix_builder
 from taichi_like.types import annotations, compound_types, ndarray_type, primitive_types, utils
 from taichi_like.types.primitive_types import *  # noqa: F403

@@ -1,6 +1,6 @@
 """The annotation of arrays, where Taichi keeps it."""
 
-from taichi_like._annotations import NdarrayType
+from taichi_like._frontend.annotations import NdarrayType
 
 __all__ = ["ndarray"]
 

@@ -1,6 +1,6 @@
 """The scalar types, under their short and long names."""
 
-from taichi_like._dtypes import f16, f32, f64, i8, i16, i32, i64, u1, u8, u16, u32, u64
+from taichi_like._values.dtypes import f16, f32, f64, i8, i16, i32, i64, u1, u8, u16, u32, u64
 
 __all__ = [
     "f16", "f32", "f64", "float16", "float32", "float64", "i8", "i16", "i32", "i64", "int8",

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from taichi_like._compound import MatrixType as _MatrixType
-from taichi_like._dtypes import as_dtype as _as_dtype
+from taichi_like._values.dtypes import as_dtype as _as_dtype
+from taichi_like._values.matrix_types import MatrixType as _MatrixType
 
 __all__ = ["is_integral", "is_real", "is_signed", "is_tensor"]
 

@@ -1,6 +1,6 @@
 """Windows with a 2-D canvas, a 3-D scene and a panel of widgets."""
 
-from taichi_like._gui import GUI
+from taichi_like._display.gui import GUI
 from taichi_like.ui._camera import Camera, ProjectionMode
 from taichi_like.ui._canvas import Canvas
 from taichi_like.ui._panel import Gui

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from taichi_like._matrix import Vector
+from taichi_like._values.matrix import Vector
 
 _FRAMES_PER_SECOND = 60  # speeds are given for one frame at this rate
 _MAX_PITCH = np.pi / 2 - 0.01

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from taichi_like._display import events
-from taichi_like._display.screen import open_screen, save_rows
+from taichi_like._display.opening import open_screen
+from taichi_like._display.screen import save_rows
 from taichi_like._display.surface import Surface, as_resolution
 from taichi_like._display.widgets import Widgets
 from taichi_like.ui._canvas import Canvas

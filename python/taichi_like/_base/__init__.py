@@ -1,0 +1,1 @@
+"""The lowest layer: errors, scopes, logging, archs and the default context."""

@@ -1,0 +1,32 @@
+"""The module paths by which stored files name our value types. They are part of the format.
+
+Python's pickles name a class by its module, and so do checkpoints for an enumeration. So a path
+that has ever been written must stay resolvable: when one of these names moves, add its old path.
+"""
+
+import sys
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
+
+from taichi_like._base import arch, extension
+from taichi_like._storage import field, snode
+from taichi_like._values import dtypes, matrix, matrix_types, struct
+
+_STORED_NAMES = {
+    "_arch": (arch, "Arch"),
+    "_compound": (matrix_types, "MatrixType VectorType"),
+    "_dtypes": (dtypes, "f16 f32 f64 i8 i16 i32 i64 u1 u8 u16 u32 u64 uint"),
+    "_extension": (extension, "Extension"),
+    "_field": (field, "Layout"),
+    "_matrix": (matrix, "Matrix Vector from_array"),
+    "_snode": (snode, "Axis"),
+    "_struct": (struct, "Struct make_struct"),
+}
+
+
+def register() -> None:
+    """Lets `pickle` and `ti.load` resolve the paths. Both look in `sys.modules`."""
+    for path, (home, names) in _STORED_NAMES.items():
+        stored = module_from_spec(ModuleSpec(f"taichi_like.{path}", None))
+        vars(stored).update({name: getattr(home, name) for name in names.split()})
+        sys.modules[stored.__name__] = stored

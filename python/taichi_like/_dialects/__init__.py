@@ -1,0 +1,1 @@
+"""What answers `import taichi`: the import hook, and Taichi's inner module paths."""

@@ -1,0 +1,1 @@
+"""Kernels and funcs: their decorators and parameters, and their translation to IR."""

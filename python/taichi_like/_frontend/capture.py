@@ -1,0 +1,141 @@
+"""Recording many small launches once, to replay them with no Python between them."""
+
+import operator
+import weakref
+from collections.abc import Iterable
+from types import TracebackType
+from typing import Any, NamedTuple
+
+from taichi_like import _core
+from taichi_like._base.errors import USER_ERRORS, BadValueError, CaptureError
+from taichi_like._base.recordings import begin_recording
+from taichi_like._base.scope import active_observer, require_python_scope, user_location
+
+
+class _Launch(NamedTuple):
+    """A recorded launch, with the Python values that its kernel read."""
+
+    launcher: Any
+    watch: _core.Watch
+    args: tuple[Any, ...]
+
+    def describe(self, name: str) -> str:
+        return f"`{name}`, which the kernel {self.launcher.__name__} reads,"
+
+
+# For each recording whose block is running: the first launch of each kernel on the same objects.
+_first_launches: weakref.WeakKeyDictionary[_core.Recording, dict[Any, _Launch]] = (
+    weakref.WeakKeyDictionary()
+)
+
+
+class Capture:
+    """The launches of one `with ti.capture()` block."""
+
+    def __init__(self) -> None:
+        self._recording: _core.Recording | None = None
+        self._watched: list[_Launch] = []  # with the values at the end of the block
+        self._left_changed = ""  # what the block does not leave as it found it
+        self._rounds = 0
+
+    def __enter__(self) -> "Capture":
+        require_python_scope("ti.capture")
+        _require_unobserved("a capture")
+        if self._recording is not None:
+            raise CaptureError(
+                f"{user_location()}: a capture records only one block: call ti.capture() again"
+            )
+        self._recording = begin_recording()
+        _first_launches[self._recording] = {}
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        assert self._recording is not None
+        launches = _first_launches.pop(self._recording).values()
+        try:
+            if kind is not None:
+                self._recording.discard(f"its block ended with {kind.__name__}")
+        finally:
+            self._recording.end()
+        if kind is None:
+            self._watch(launches)
+
+    def _watch(self, launches: Iterable[_Launch]) -> None:
+        restored: set[str] = set()
+        for launch in launches:
+            verdicts = launch.watch.compare(launch.args)
+            # A later launch may see a buffer that the block swaps, and then swaps back.
+            changed = [name for name, holds in verdicts.items() if not (holds or name in restored)]
+            if changed and not self._left_changed:
+                self._left_changed = launch.describe(changed[0])
+            restored.update(name for name, holds in verdicts.items() if holds)
+            if not all(verdicts.values()):
+                try:
+                    launch = launch._replace(watch=launch.launcher._version(*launch.args).watch())
+                except USER_ERRORS:
+                    continue  # what the kernel read is gone, and so cannot change again
+            self._watched.append(launch)
+
+    def _require_unchanged(self, rounds: int) -> None:
+        if self._left_changed and self._rounds + rounds > 1:
+            raise CaptureError(
+                f"{user_location()}: {self._left_changed} is changed by the captured block, and a "
+                "replay cannot repeat that: keep it in a field, or capture enough steps to bring "
+                "it back"
+            )
+        for launch in self._watched:
+            for name, holds in launch.watch.compare(launch.args).items():
+                if not holds:
+                    raise CaptureError(
+                        f"{user_location()}: {launch.describe(name)} has changed since the "
+                        "capture: capture the step again, or keep what changes in a field"
+                    )
+
+    def replay(self, n: int = 1) -> None:
+        """Runs the recorded launches `n` times. On a GPU it queues them, as a launch does."""
+        require_python_scope("replay")
+        _require_unobserved("a replay")
+        if self._recording is None:
+            raise CaptureError(
+                f"{user_location()}: nothing is recorded yet: write `with ti.capture() as step:`"
+            )
+        if not hasattr(n, "__index__") or not 0 <= operator.index(n) < 2**63:
+            raise BadValueError(
+                f"{user_location()}: replay takes a whole number of rounds, 0 or more, not {n!r}"
+            )
+        rounds = operator.index(n)
+        self._recording.replay(0)  # which raises if the recording is of no use
+        self._require_unchanged(rounds)
+        self._rounds += rounds
+        self._recording.replay(rounds)
+
+
+def _require_unobserved(what: str) -> None:
+    if (observer := active_observer()) is not None:
+        kind = type(observer).__name__
+        raise CaptureError(
+            f"{user_location()}: {what} inside the {kind} of {observer._origin} would not be "
+            f"differentiated: launch the kernels themselves, or capture the whole {kind}"
+        )
+
+
+def capture() -> Capture:
+    """Records the launches, fills and copies of a `with` block, instead of running them.
+
+    `replay(n)` then gives the results of running the block `n` times with the same arguments.
+    What cannot be recorded raises CaptureError.
+    """
+    return Capture()
+
+
+def watch_launch(key: Any, launcher: Any, version: _core.Version, args: tuple[Any, ...]) -> None:
+    """Has this thread's recording refuse a replay once the values that a kernel read change."""
+    recording = _core.current_recording()
+    assert recording is not None
+    if key not in _first_launches[recording]:
+        _first_launches[recording][key] = _Launch(launcher, version.watch(), args)

@@ -1,0 +1,131 @@
+"""Funcs: the functions that kernels call."""
+
+import functools
+import inspect
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from taichi_like import _core
+from taichi_like._base.errors import TaichiSyntaxError
+from taichi_like._base.scope import current
+from taichi_like._frontend.annotations import Template, defining_scope, resolve
+from taichi_like._frontend.source import Source
+from taichi_like._frontend.translate.functions import inline_func
+from taichi_like._frontend.translate.real_funcs import call_real_func
+
+
+def plain_function(candidate: Any, decorator: str) -> Callable[..., Any]:
+    """The `def` that the decorator was put on. As in Taichi, wrappers around it are left out."""
+    function = inspect.unwrap(candidate, stop=lambda f: not isinstance(f, types.FunctionType))
+    if not isinstance(function, types.FunctionType) or function.__name__ == "<lambda>":
+        raise TaichiSyntaxError(
+            f"@{decorator} goes directly on a function made with `def`, not on {candidate!r}"
+        )
+    return function
+
+
+def is_method(function: Callable[..., Any]) -> bool:
+    """Whether the function was defined in a class."""
+    scopes = function.__qualname__.split(".")
+    return len(scopes) > 1 and scopes[-2] != "<locals>"
+
+
+class Func:
+    """A function that kernels and other funcs can call."""
+
+    _translate_call = staticmethod(inline_func)
+
+    def __init__(
+        self, function: Callable[..., Any], in_python: Callable[..., Any] | None = None
+    ) -> None:
+        functools.update_wrapper(self, function)
+        self._function = function
+        self._source = Source.of(function)
+        self._scope = defining_scope(function)
+        self._in_python = in_python
+        self._is_temporary = _core.is_building()  # made by Python code that a kernel calls
+        if function.__code__.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
+            raise TaichiSyntaxError(f"the func {function.__name__} cannot take *args or **kwargs")
+
+    @functools.cached_property
+    def _annotations(self) -> tuple[dict[str, Any], Any]:
+        """Those of the parameters and that of the result; late, so they can name later types."""
+        function, code = self._function, self._function.__code__
+        names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        given = dict(function.__annotations__)
+        if names and is_method(function) and (names[0] == "self" or names[0] not in given):
+            given[names[0]] = Template
+        resolved = {name: resolve(given.get(name), function, self._scope) for name in names}
+        return resolved, resolve(given.get("return"), function, self._scope)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        function = self._function
+        if not _core.is_building():
+            if self._in_python:
+                return self._in_python(*args, **kwargs)
+            raise TaichiSyntaxError(
+                f"the func {function.__name__} can be called only from a kernel or another func: "
+                "make it a @ti.kernel or a @ti.pyfunc to call it from Python"
+            )
+        return current.translation.reads.pinned(self._call_in_kernel(args, kwargs))
+
+    def _call_in_kernel(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        function, reads = self._function, current.translation.reads
+        parameters, result_type = self._annotations
+        if not self._is_temporary:
+            reads.root(function, function.__name__, owner=function)
+        if kwargs or len(args) != len(parameters):
+            reads.items(reads.stored(function, "__defaults__") or ())
+            args = self._bind(args, kwargs)
+        return self._translate_call(function, self._source, parameters, args, result_type)
+
+    def _bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        signature = inspect.signature(self._function)
+        try:
+            bound = signature.bind(*args, **kwargs)
+        except TypeError as error:
+            call = f"{self._function.__name__}({', '.join(signature.parameters)})"
+            raise TaichiSyntaxError(f"cannot call {call}: {error}") from None
+        bound.apply_defaults()
+        return tuple(bound.arguments.values())
+
+    def __get__(self, owner: Any, owner_type: Any = None) -> Any:
+        return self if owner is None else types.MethodType(self, owner)
+
+
+class RealFunc(Func):
+    """A func that may call itself at run time. Its parameters and its result have fixed types."""
+
+    _translate_call = staticmethod(call_real_func)
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        names = list(inspect.signature(function).parameters)
+        for name in names[1:] if is_method(function) else names:
+            if name not in function.__annotations__:
+                raise TaichiSyntaxError(
+                    f"in the real func {function.__name__}, '{name}' needs an annotation, such as "
+                    "float or ti.template()"
+                )
+
+
+def _under_marks(fn: Any, make: Callable[[Any], Func]) -> Func:
+    """ti.ad.no_grad and ti.ad.grad_replaced go around the func, whichever is written first."""
+    return fn._around(make(fn._forward)) if hasattr(type(fn), "_around") else make(fn)
+
+
+def func(fn: Callable[..., Any], is_real_function: bool = False) -> Func:
+    """Makes a function callable from kernels. It is inlined at each call."""
+    kind = RealFunc if is_real_function else Func
+    return _under_marks(fn, lambda inner: kind(plain_function(inner, "ti.func")))
+
+
+def real_func(fn: Callable[..., Any]) -> Func:
+    """Like `func`, but the function may recurse at run time, and its loops are serial."""
+    return _under_marks(fn, lambda inner: RealFunc(plain_function(inner, "ti.real_func")))
+
+
+def pyfunc(fn: Callable[..., Any]) -> Func:
+    """Like `func`, but Python can call the function too."""
+    return _under_marks(fn, lambda inner: Func(plain_function(inner, "ti.pyfunc"), in_python=inner))

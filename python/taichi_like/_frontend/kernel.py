@@ -1,0 +1,291 @@
+"""Kernels: the decorator, and the unusual paths of a call that the native launcher hands over."""
+
+import dataclasses
+import functools
+import inspect
+import weakref
+from collections.abc import Callable
+from typing import Any, NamedTuple, NoReturn, TypeVar
+
+from taichi_like import _core
+from taichi_like._base import host_times
+from taichi_like._base.errors import ArrayMismatchError, NotDifferentiableError, TaichiSyntaxError
+from taichi_like._base.runtime import current_context, on_reset
+from taichi_like._base.scope import active_observer
+from taichi_like._frontend.annotations import Template, defining_scope, resolve
+from taichi_like._frontend.capture import watch_launch
+from taichi_like._frontend.func import is_method, plain_function
+from taichi_like._frontend.guards.history import History
+from taichi_like._frontend.guards.steps import Step
+from taichi_like._frontend.parameters import Array, Passing, make_parameter
+from taichi_like._frontend.results import check_result_type, unpack_result
+from taichi_like._frontend.source import Source
+from taichi_like._frontend.translate.attempts import translate_with_guards
+from taichi_like._frontend.translate.functions import translate_kernel
+from taichi_like._interop.arguments import Loan, gradient_of, version_of
+from taichi_like._storage.field import require_derivatives_placed
+from taichi_like._values.dtypes import is_dtype
+
+_Class = TypeVar("_Class", bound=type)
+
+_histories: "weakref.WeakKeyDictionary[_Definition, History]" = weakref.WeakKeyDictionary()
+
+on_reset(_core.forget_specialisations)
+on_reset(_histories.clear)
+
+
+class LoopReport(NamedTuple):
+    """How one parallel loop runs: its "file:line", its SIMD lanes, and why."""
+
+    location: str
+    lanes: int
+    reason: str
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Inspection:
+    """What a kernel compiles to. `assembly` is x86 on the CPU and PTX on CUDA.
+
+    `hash` stands for the IR, and is the same for the same kernel written in C++.
+    """
+
+    ir: str
+    llvm_ir: str
+    assembly: str
+    loops: tuple[LoopReport, ...]
+    hash: str
+
+    def __str__(self) -> str:
+        loops = "\n".join(
+            f"{location}: {lanes} lane{'s' * (lanes != 1)}: {reason}"
+            for location, lanes, reason in self.loops
+        )
+        sections = {
+            "IR": f"{self.ir}\nhash {self.hash}",
+            "LLVM IR": self.llvm_ir,
+            "Assembly": self.assembly,
+            "Loops": loops or "There is no parallel loop.",
+        }
+        return "\n\n".join(f"== {title} ==\n{text.strip()}" for title, text in sections.items())
+
+    def __repr__(self) -> str:
+        return f"<Inspection with .ir, .hash, .llvm_ir, .assembly and .loops={self.loops}>"
+
+
+class _BoundKernel(functools.partial):
+    """A kernel with its object."""
+
+    def inspect(self, *args: Any, **kwargs: Any) -> Inspection:
+        """Compiles the kernel for these arguments, and shows the result without running it."""
+        return self.func.inspect(*self.args, *args, **kwargs)  # type: ignore[attr-defined]
+
+    @property
+    def grad(self) -> "_Adjoint":
+        """The kernel's adjoint, with the same object."""
+        return _Adjoint(self.func, self.args)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.func, name)
+
+
+class _Adjoint:
+    """`kernel.grad`: moves gradients from what the kernel wrote to what it read."""
+
+    def __init__(self, launcher: Any, owner: tuple[Any, ...] = ()) -> None:
+        self._launcher = launcher
+        self._owner = owner
+
+    def __call__(self, *args: Any, **kwargs: Any) -> None:
+        self._launcher._launch_as(True, None, *self._owner, *args, **kwargs)
+
+    def inspect(self, *args: Any, **kwargs: Any) -> Inspection:
+        """Compiles the adjoint for these arguments, and shows the result without running it."""
+        return self._launcher._inspect_as(True, None, *self._owner, *args, **kwargs)
+
+
+class _Specialisation(NamedTuple):
+    """A translation, as the launcher takes it."""
+
+    kernel: _core.Kernel
+    context: _core.Context
+    guards: list[Step]
+    hidden: list[Any]  # the present values of the arguments that the guards add
+    pack_results: Callable[[list[Any]], Any] | None
+    gradients_used: list[int]  # the positions of the arrays whose `.grad` it takes
+
+
+class _Definition:
+    """A kernel's function and parameters. The launcher calls these methods by name."""
+
+    launcher: "weakref.ref[_core.Launcher]"
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        self.name = function.__name__
+        self.source = Source.of(function)
+        self.signature = inspect.signature(function)
+        scope = defining_scope(function)
+        self.parameters = []
+        for position, parameter in enumerate(self.signature.parameters.values()):
+            annotation = parameter.annotation
+            if parameter.kind is not parameter.POSITIONAL_OR_KEYWORD:
+                self._refuse(f"'{parameter}' must be a plain parameter")
+            if parameter.default is not parameter.empty:
+                self._refuse(f"'{parameter.name}' cannot have a default value")
+            if annotation is parameter.empty:
+                if position > 0 or not is_method(function):
+                    self._refuse(
+                        f"'{parameter.name}' needs an annotation, such as float, ti.template() "
+                        "or ti.types.ndarray()"
+                    )
+                annotation = Template()
+            annotation = resolve(annotation, function, scope)
+            self.parameters.append(make_parameter(self.name, parameter.name, annotation))
+        self.result_type = resolve(function.__annotations__.get("return"), function, scope)
+        if self.result_type is not None:
+            check_result_type(self.name, self.result_type)
+
+    def _refuse(self, reason: str) -> NoReturn:
+        raise TaichiSyntaxError(f"in the kernel {self.name}, {reason}")
+
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        """One argument for each parameter."""
+        try:
+            return self.signature.bind(*args, **kwargs).args
+        except TypeError as error:
+            names = ", ".join(self.signature.parameters)
+            message = f"cannot call {self.name}({names}): {error}"
+        raise TaichiSyntaxError(message)
+
+    def remember(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The arguments as they are now, for the adjoint."""
+        return tuple([each.remember(arg) for each, arg in zip(self.parameters, args, strict=True)])
+
+    def specialise(self, args: tuple[Any, ...]) -> "_Specialisation":
+        """Translates the kernel for these arguments, and for the Python values as they are now."""
+        context = current_context()
+        require_derivatives_placed()
+        args = tuple(each.examine(arg) for each, arg in zip(self.parameters, args, strict=True))
+        translate = functools.partial(
+            translate_kernel,
+            context,
+            self.function,
+            self.source,
+            self.parameters,
+            args,
+            self.result_type,
+        )
+        if (history := _histories.get(self)) is None:
+            history = _histories[self] = History(self.name)
+        with host_times.translating(self.name):
+            built, translation, guards = translate_with_guards(translate, history)
+        result_type = self.result_type
+        is_one_number = result_type is None or is_dtype(result_type)
+        return _Specialisation(
+            built,
+            context,
+            guards,
+            translation.reads.hidden,
+            None if is_one_number else lambda numbers: unpack_result(result_type, iter(numbers)),
+            [list(self.signature.parameters).index(name) for name in translation.gradients_used],
+        )
+
+    def note_captured(self, version: _core.Version, args: tuple[Any, ...]) -> None:
+        templates = [
+            id(arg)
+            for each, arg in zip(self.parameters, args, strict=True)
+            if each.passing is Passing.TEMPLATE
+        ]
+        watch_launch((id(self), *templates), self.launcher(), version, self.remember(args))
+
+    def flatten(self, position: int, argument: Any) -> list[Any]:
+        return self.parameters[position].flatten(argument)
+
+    def _array(self, position: int) -> Array:
+        parameter = self.parameters[position]
+        assert isinstance(parameter, Array)
+        return parameter
+
+    def borrow_array(self, position: int, argument: Any) -> Loan:
+        return self._array(position).borrow(argument)
+
+    def gradient_of_array(self, argument: Any) -> Any:
+        return gradient_of(argument)
+
+    def refuse_array(self, position: int, argument: Any, fault: str) -> None:
+        self._array(position).refuse(argument, fault)
+
+    def refuse_view(self, position: int, field: str) -> NoReturn:
+        raise ArrayMismatchError(
+            f"{self.parameters[position].title} is given a view that overlaps the field `{field}`, "
+            "which the kernel uses too, and one of the two is written: pass a copy, or reach that "
+            "memory in one way only"
+        )
+
+    def version_of_array(self, argument: Any) -> int:
+        return version_of(argument)
+
+    def check_second_order(self, position: int) -> None:
+        if active_observer() is not None and active_observer()._is_reverse:
+            self.refuse_second_order(position)
+
+    def refuse_other_device(self, position: int) -> None:
+        if _core.launch_observer() is not None:
+            raise ArrayMismatchError(
+                f"{self.parameters[position].title} is given an array on a GPU that does not run "
+                "the kernel, and no derivative can follow the copies: move it to that device"
+            )
+
+    def refuse_read_only(self, position: int) -> NoReturn:
+        raise ArrayMismatchError(
+            f"{self.parameters[position].title} is written by the kernel, but its array is "
+            "read-only, or its library lends only a copy of it: pass a writable array"
+        )
+
+    def refuse_reshaped(self) -> NoReturn:
+        raise ArrayMismatchError(
+            f"an array of the kernel {self.name} has changed its type or its number of axes since "
+            "the forward launch: leave it as it is until the adjoint has run"
+        )
+
+    def report(
+        self, ir: str, llvm_ir: str, assembly: str, loops: list[Any], hash: str
+    ) -> Inspection:
+        return Inspection(ir, llvm_ir, assembly, tuple(map(LoopReport._make, loops)), hash)
+
+    def bound(self, launcher: Any, owner: Any) -> _BoundKernel:
+        return _BoundKernel(launcher, owner)
+
+    def gradient(self, launcher: Any) -> _Adjoint:
+        return _Adjoint(launcher)
+
+    def refuse_gradient(self, position: int) -> None:
+        self._array(position).refuse_gradient()
+
+    def refuse_second_order(self, position: int) -> NoReturn:
+        line = self.function.__code__.co_firstlineno
+        raise NotDifferentiableError(
+            f"{self.source.file}:{line}: kernel `{self.name}` cannot be "
+            f"differentiated: it uses {self.parameters[position].name}.grad, which its adjoint "
+            "would change. Pass the gradient as an array of its own."
+        )
+
+
+def kernel(fn: Callable[..., Any]) -> _core.Launcher:
+    """Makes a function a kernel, which is compiled at its first call.
+
+    Its outermost `for` loops run in parallel. `kernel.inspect(*args)` shows the generated code.
+    """
+    definition = _Definition(plain_function(fn, "ti.kernel"))
+    passing = [(each.passing, each.shape, each.takes_gradient) for each in definition.parameters]
+    launcher = _core.Launcher(definition, passing)
+    functools.update_wrapper(launcher, fn)
+    launcher._definition = definition
+    definition.launcher = weakref.ref(launcher)
+    return launcher
+
+
+def data_oriented(cls: _Class) -> _Class:
+    """Marks a class whose methods include kernels. Their `self` is a template argument."""
+    cls._data_oriented = True  # type: ignore[attr-defined]
+    return cls

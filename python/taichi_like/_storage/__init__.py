@@ -1,0 +1,1 @@
+"""Fields, ndarrays and the layout trees that hold them."""

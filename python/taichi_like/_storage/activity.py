@@ -1,0 +1,174 @@
+"""What kernels do with sparse nodes: activate, test, and keep lists."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from taichi_like import _core
+from taichi_like._base.errors import TaichiTypeError
+from taichi_like._base.scope import require_kernel_scope, require_python_scope
+from taichi_like._storage.snode import Placeable, SNode, sparse_tops
+from taichi_like._values.matrix import Matrix
+from taichi_like._values.struct import Struct, as_struct
+
+
+def _node(node: Any, what: str) -> SNode:
+    require_kernel_scope(what)
+    if not isinstance(node, SNode):
+        remedy = ": pass x.parent()" if isinstance(node, Placeable) else ""
+        raise TaichiTypeError(f"{what} takes a node of a layout, not {node!r}{remedy}")
+    return node._parent if node._kind == "place" and node._parent else node
+
+
+def _sparse(node: SNode, what: str) -> _core.SparseNode:
+    native = node._native()
+    if native is None:
+        raise TaichiTypeError(f"{what} takes a pointer, bitmasked or dynamic node, not {node}")
+    return native
+
+
+def scalars_of(index: Any) -> list[Any]:
+    """An index in any of its forms, as one entry for each axis."""
+    is_vector = isinstance(index, Matrix) or (type(index) is _core.Expr and index._shape)
+    if isinstance(index, list | tuple) or is_vector:
+        return [scalar for part in index for scalar in scalars_of(part)]
+    return [] if index is None else [index]
+
+
+def _cell_index(node: SNode, indices: Any) -> list[Any]:
+    """A node's cells count from zero, but a loop over a field with an offset does not."""
+    index = scalars_of(indices)
+    if not any(type(scalar) is _core.Expr for scalar in index):
+        return index
+    layouts = {(field.snode._offset, field.shape) for field in node._fields_below()}
+    for offset, shape in sorted(layouts):
+        for axis, (lowest, length, cells) in enumerate(
+            zip(offset, shape, node.shape, strict=False)
+        ):
+            if lowest and axis < len(index) and type(index[axis]) is _core.Expr:
+                index[axis] = _core.cell_index(index[axis], lowest, length // cells)
+    return index
+
+
+def _list_index(node: SNode, indices: Any) -> list[Any]:
+    """Programs often pass a cell's whole index, where its list's is meant."""
+    index = _cell_index(node, indices)
+    return index[:-1] if node._kind == "dynamic" and len(index) == len(node.shape) else index
+
+
+def is_active(node: SNode, indices: Any) -> _core.Expr:
+    """1 if a cell of the node is active, else 0. The index counts the node's own cells."""
+    node = _node(node, "ti.is_active")
+    native = node._native()
+    return _core.value(1) if native is None else native.is_active(_cell_index(node, indices))
+
+
+def activate(node: SNode, indices: Any) -> None:
+    """Activates a cell of the node, and the cells above it."""
+    node = _node(node, "ti.activate")
+    if native := node._native():
+        native.activate(_cell_index(node, indices))
+
+
+def deactivate(node: SNode, indices: Any) -> None:
+    """Deactivates a cell of the node and all in it, or empties a dynamic node's list."""
+    node = _node(node, "ti.deactivate")
+    _sparse(node, "ti.deactivate").deactivate(_list_index(node, indices))
+
+
+def length(node: SNode, indices: Any) -> _core.Expr:
+    """The length of one list of a dynamic node."""
+    node = _node(node, "ti.length")
+    return _sparse(node, "ti.length").length(_list_index(node, indices))
+
+
+def append(node: SNode, indices: Any, val: Any) -> _core.Expr:
+    """Adds a value to one list of a dynamic node, and gives its slot. A full list is unchanged."""
+    node = _node(node, "ti.append")
+    fields = sorted(node._fields_below(), key=lambda field: field.snode._serial)
+    fields = [field for field in fields if not field._is_derivative]
+    leaves = _leaves(val)
+    paths = [field._member_path for field in fields]
+    # The fields of a struct field take members by name, and any others in order.
+    values = [leaves[p] for p in paths] if sorted(paths) == sorted(leaves) else [*leaves.values()]
+    if len(values) != len(fields) and node._kind == "dynamic":
+        raise TaichiTypeError(
+            f"this node holds {len(fields)} fields, but ti.append is given {len(values)} value(s): "
+            "append a struct with a member for each, or use x[i].append(value)"
+        )
+    return _append(node, _list_index(node, indices), list(zip(fields, values, strict=False)))
+
+
+def _leaves(value: Any) -> dict[tuple[str, ...], Any]:
+    """The scalars, vectors and matrices in a value, by the names that lead to each."""
+    if not isinstance(value, Struct):
+        return {(): value}
+    members = value._members.items()
+    return {(name, *path): leaf for name, part in members for path, leaf in _leaves(part).items()}
+
+
+def _store(place: Any, value: Any) -> None:
+    if not isinstance(place, Struct):
+        return _core.store(place, value)
+    for name, member in as_struct(value, place._members)._members.items():
+        _store(place._members[name], member)
+    return None
+
+
+def _append(node: SNode, index: list[Any], contents: Sequence[tuple[Any, Any]]) -> _core.Expr:
+    def fill(slot: _core.Expr) -> None:
+        for field, value in contents:
+            _store(field._place(tuple(_shifted(field, [*index, slot], 1)), "a list"), value)
+
+    return _sparse(node, "append").append(index, fill)
+
+
+def _shifted(field: Any, index: list[Any], sign: int) -> list[Any]:
+    offset = field.snode._offset or (0,) * len(index)
+    return [i + sign * lowest if lowest else i for i, lowest in zip(index, offset, strict=False)]
+
+
+def no_activate(*args: Any) -> None:
+    """Has no write in this kernel activate these nodes: one to an inactive cell is dropped."""
+    require_kernel_scope("ti.no_activate")
+    for node in args:
+        if isinstance(node, Placeable) or getattr(node, "_kind", None) == "place":
+            continue  # as in Taichi, a field is not itself something that is activated
+        if native := _node(node, "ti.no_activate")._native():
+            native.forbid_activation()
+
+
+def deactivate_all_snodes() -> None:
+    """Deactivates every sparse cell of every layout."""
+    require_python_scope("ti.deactivate_all_snodes")
+    for top in sparse_tops():
+        top.deactivate_all()
+
+
+class CellList:
+    """One list of a field in a dynamic node: `x[i]`, where `x[i, j]` is an element."""
+
+    def __init__(self, field: Any, index: list[Any]) -> None:
+        self._field = field
+        self._index = _shifted(field, index, -1)
+
+    def append(self, val: Any) -> _core.Expr:
+        """Adds a value, and gives its slot."""
+        node = _node(self._field.snode, "append")
+        return _append(node, self._index, [(self._field, val)])
+
+    def length(self) -> _core.Expr:
+        """The number of its cells."""
+        return self._call(length)
+
+    def deactivate(self) -> None:
+        """Empties it."""
+        self._call(deactivate)
+
+    def _call(self, operation: Callable[[SNode, Any], Any]) -> Any:
+        return operation(self._field.snode, self._index)
+
+    def _as_operand(self) -> None:
+        raise TaichiTypeError(
+            "this is a whole list, not a value: give one more index, or call append, length or "
+            "deactivate on it"
+        )

@@ -1,0 +1,490 @@
+"""Fields: grids whose shape and layout a kernel knows when it is compiled."""
+
+import enum
+import functools
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from taichi_like import _core
+from taichi_like._base.errors import (
+    LayoutError,
+    TaichiIndexError,
+    TaichiRuntimeError,
+    TaichiSyntaxError,
+    TaichiTypeError,
+    UnplacedError,
+)
+from taichi_like._base.recordings import discard_users
+from taichi_like._base.runtime import current_context
+from taichi_like._base.scope import current, printable, require_kernel_scope, user_location
+from taichi_like._interop.views import View
+from taichi_like._storage.activity import CellList, scalars_of
+from taichi_like._storage.dense import Dense, allocate, as_extents, require_valid_shape
+from taichi_like._storage.snode import Placeable, SNode, axes, root
+from taichi_like._values.dtypes import INTEGERS, as_dtype
+from taichi_like._values.matrix_types import value_type
+
+_AXIS_LETTERS = "ijklmnopqrst"
+_DERIVATIVES = ("grad", "dual")  # in the core's order
+
+_placed: "weakref.WeakSet[Field]" = weakref.WeakSet()
+# Fields made with needs_grad or needs_dual, until a kernel is compiled after they are placed.
+_awaited: "weakref.WeakKeyDictionary[Field, list[str]]" = weakref.WeakKeyDictionary()
+
+
+class Layout(enum.Enum):
+    """Whether an element's entries lie side by side (AOS) or each in a block of its own (SOA)."""
+
+    AOS = enum.auto()
+    SOA = enum.auto()
+
+
+class Indexable:
+    """What a kernel can index and loop over: a field, or an array argument."""
+
+    def _grid(self, name: str) -> _core.Grid:
+        """The buffer in the current kernel. `name` is what the source calls it."""
+        raise NotImplementedError
+
+    def _place(self, key: Any, name: str) -> Any:
+        indices = key if type(key) is tuple else () if key is None else (key,)
+        return self._grid(name).element(indices)
+
+    def _domain(self) -> Any:
+        """What a loop over it runs over."""
+        return self
+
+    def _subscript(self, key: Any, name: str) -> Any:
+        """What `x[key]` means in a kernel."""
+        return self._place(key, name)
+
+    def _as_operand(self) -> NoReturn:
+        raise TaichiTypeError(
+            "a whole field or array is not a value: index it, as in x[i], or x[None] if it has "
+            "no axes"
+        )
+
+
+class Field(Dense, Indexable, Placeable):
+    """A field. It starts at zero, and its memory is freed when nothing refers to it."""
+
+    _snode: SNode | None = None
+    _allocate: Callable[[], _core.Storage] | None = None
+    _is_derivative = False
+    _refused: Sequence[int] = ()  # the kinds of derivative that the user has said it has not
+    _primal: "weakref.ref[Field] | None" = None  # of a derivative
+    _member_path: tuple[str, ...] = ()  # the names that lead to it in a struct field
+
+    def __init__(
+        self,
+        dtype: Any,
+        element: tuple[int, ...],
+        shape: Any = None,
+        order: str | None = None,
+        name: str = "",
+        offset: Any = None,
+        needs_grad: bool | None = None,
+        needs_dual: bool | None = None,
+        layout: Layout = Layout.AOS,
+    ) -> None:
+        self.dtype = as_dtype(dtype)
+        self._element = as_extents(element, "size")
+        require_valid_shape((), self._element)
+        self._name = name
+        self._context = current_context()
+        self._origin = user_location()
+        self._entries_apart = layout is Layout.SOA and bool(element)
+        self._ask_for_derivatives(needs_grad, needs_dual)
+        node = node_for(shape, order, offset)
+        if node is None:
+            return
+        self._put(node, offset)
+        self._storage  # noqa: B018 - reading it allocates
+        if needs_grad:
+            self._put_derivative("grad")
+        if needs_dual:
+            self._put_derivative("dual")
+
+    def _ask_for_derivatives(self, *wanted: bool | None) -> None:
+        self._refused = [kind for kind, k in enumerate(wanted) if k is not None and not k]
+        if any(wanted):
+            if not self.dtype._is_float:
+                raise TaichiRuntimeError(
+                    f"a field of {self.dtype} cannot have derivatives: ti.root.lazy_grad() gives "
+                    "them to float fields and members alone"
+                )
+            _awaited[self] = [name for name, k in zip(_DERIVATIVES, wanted, strict=True) if k]
+
+    def _attach_derivatives(self) -> None:
+        """Tells the core of the derivatives that have a place, once the field itself is in use."""
+        for kind, name in enumerate(_DERIVATIVES):
+            derivative = vars(self).get(name)
+            if "_storage" in vars(self) and derivative is not None and derivative._allocate:
+                _core.attach_derivative(self._storage, kind, derivative._storage)
+
+    def _take_place(self, node: SNode, offset: Any) -> tuple[int, ...]:
+        """Records where the field stands in its tree, and gives its lowest index."""
+        if self._snode is not None:
+            raise LayoutError(f"the field made at {self._origin} is already placed")
+        lowest = () if offset is None else as_extents(offset, "offset")
+        if offset is not None and len(lowest) != len(node.shape):
+            raise TaichiSyntaxError(f"the offset {lowest} does not match the shape {node.shape}")
+        self._snode = SNode(node, "place")
+        self._snode._offset = lowest
+        return lowest
+
+    def _put(self, node: SNode, offset: Any, shares_memory: bool = True) -> None:
+        lowest = self._take_place(node, offset)
+        label = f"`{self._name}`" if self._name else f"made at {self._origin}"
+        try:
+            self._allocate = node._reserve_sparse(self.dtype._code, self._element, lowest, label)
+        except Exception:
+            self._snode = None
+            raise
+        if self._allocate is None and self._entries_apart:
+            in_memory = list(node._extents())
+            order = [sorted(in_memory).index(axis) for axis in in_memory]
+            where = self._context, self._origin
+            self._allocate = functools.partial(
+                allocate, self.dtype, node.shape, self._element, lowest, order, True, where
+            )
+        elif self._allocate is None:
+            self._allocate = node._reserve(
+                self._context, self.dtype._code, self._element, lowest, shares_memory
+            )
+        node._root._fields.add(self)
+        if self.dtype._is_float and not self._is_derivative:
+            for waiting in node._root._underived.values():
+                waiting[self.snode._serial] = self
+        _placed.add(self)
+        if primal := self._primal and self._primal():
+            primal._attach_derivatives()
+
+    def _put_derivative(self, name: str) -> None:
+        if not self._is_derivative:
+            self._put_beside(name)
+
+    def _put_beside(self, name: str) -> None:
+        derivative = getattr(self, name) if self._context.is_open else None
+        if derivative is not None and derivative._snode is None:
+            derivative._entries_apart = self._entries_apart
+            derivative._put(self.parent(), self.snode._offset or None, shares_memory=False)
+
+    def _destroy(self) -> None:
+        if storage := vars(self).pop("_storage", None):
+            _core.forget_users(storage)
+            discard_users(storage, self._origin)
+        self._allocate = None
+        for node in self.snode._path():
+            node._release()
+
+    @functools.cached_property
+    def _storage(self) -> _core.Storage:  # type: ignore[override]
+        if self.snode and self._allocate is None:
+            raise LayoutError(f"the field made at {self._origin} was destroyed with its tree")
+        # Of two threads that come here at once, both must get the same storage.
+        storage = vars(self).setdefault("_storage", self._allocate())  # type: ignore[misc]
+        for kind in self._refused:
+            _core.refuse_derivative(storage, kind)
+        primal = self._primal() if self._primal else None
+        if primal is not None and primal._allocate and "_storage" not in vars(primal):
+            primal._storage  # noqa: B018 - reading it allocates, and attaches this one
+        self._attach_derivatives()
+        return storage
+
+    @property
+    def snode(self) -> SNode:
+        """Its place in a layout tree."""
+        if self._snode is None:
+            what = "the derivative of the field" if self._is_derivative else "the field"
+            remedy = "needs_grad=True or needs_dual=True" if self._is_derivative else "a shape"
+            raise UnplacedError(
+                f"{what} made at {self._origin} is not placed: give the field {remedy}, or call "
+                "place() on a node such as ti.root.dense(ti.i, n)"
+            )
+        return self._snode
+
+    @functools.cached_property
+    def shape(self) -> tuple[int, ...]:  # type: ignore[override]
+        """The extent along each axis."""
+        return self.snode.shape
+
+    def parent(self, n: int = 1) -> Any:
+        """The node n levels above the field; None above the root."""
+        return self.snode.parent(n)
+
+    def _derivative(self, name: str) -> Any:
+        primal = self._primal() if self._primal else None
+        is_gradient = primal is not None and vars(primal).get("grad") is self
+        if (
+            self._is_derivative and not (is_gradient and name == "dual")
+        ) or not self.dtype._is_float:
+            return None
+        twin = object.__new__(type(self))
+        kept = ("dtype", "_element", "_context", "_origin", "_entries_apart")
+        vars(twin).update({key: vars(self)[key] for key in kept})
+        twin._name = self._name and f"{self._name}.{name}"
+        twin._is_derivative = True
+        twin._primal = weakref.ref(self)
+        return twin
+
+    @functools.cached_property
+    def grad(self) -> Any:
+        """The field of its gradients, which needs a place of its own. None for integers."""
+        return self._derivative("grad")
+
+    @functools.cached_property
+    def dual(self) -> Any:
+        """The field of its forward derivatives, like `grad`."""
+        return self._derivative("dual")
+
+    def _observer(self) -> Any:
+        return None if self._is_derivative else super()._observer()
+
+    def _lowest_index(self) -> tuple[int, ...]:
+        return self.snode._lowest_index()
+
+    def _address(self, key: Any) -> _core.Expr:
+        return _core.address_of(self._place(key, "field"), self._storage)
+
+    def _grid(self, name: str) -> _core.Grid:
+        grids = current.translation.grids
+        grid = grids.get(self._storage)
+        if grid is None:
+            grid = grids[self._storage] = _core.use_field(
+                self._storage, printable(self._name or name)
+            )
+        return grid
+
+    def _subscript(self, key: Any, name: str) -> Any:
+        node: Any = self.snode.parent()  # a struct's member may be named `parent`
+        if node._kind == "dynamic" and len(scalars_of(key)) == len(self.shape) - 1:
+            return CellList(self, scalars_of(key))
+        return self._place(key, name)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._subscript(key, "field") if _core.is_building() else super().__getitem__(key)
+
+    def append(self, val: Any) -> _core.Expr:
+        """In a kernel, adds a value to a field that is one list, and gives its slot."""
+        return CellList(self, []).append(val)
+
+    def length(self) -> _core.Expr:
+        """In a kernel, the length of a field that is one list."""
+        return CellList(self, []).length()
+
+    def deactivate(self) -> None:
+        """In a kernel, empties a field that is one list."""
+        CellList(self, []).deactivate()
+
+    def fill(self, val: Any) -> None:
+        """Sets every element, from Python or at the top level of a kernel."""
+        if not _core.is_building():
+            return super().fill(val)
+        value = _core.exact_value(val, self.dtype._code)
+        loop = _core.begin_elements(self._grid("field"), False, 0, 0)
+        _core.store(self._place(loop.index, "field"), value)
+        return _core.end_loop()
+
+    def __str__(self) -> str:
+        return repr(self) if _core.is_building() or not self._snode else str(self.to_numpy())
+
+    def __repr__(self) -> str:
+        where = f"shape {self.shape}" if self._snode else "not placed"
+        return f"<ti.field of {value_type(self.dtype, self._element)}, {where}>"
+
+
+class ScalarField(Field):
+    """A field of scalars."""
+
+
+class MatrixField(Field):
+    """A field of vectors or matrices, with `n` rows and `m` columns."""
+
+    @property
+    def n(self) -> int:
+        """The rows of an element."""
+        return self._element[0]
+
+    @property
+    def m(self) -> int:
+        """The columns of an element; 1 for vectors."""
+        return (*self._element, 1)[1]
+
+    @property
+    def ndim(self) -> int:
+        """1 for vectors, 2 for matrices."""
+        return len(self._element)
+
+    def _put_entry(self, entry: tuple[int, ...], node: SNode, offset: Any) -> None:
+        """Places the whole once each entry is: side by side if they share a node, else apart."""
+        places = vars(self).setdefault("_entry_places", {})
+        if entry in places or self._snode:
+            raise LayoutError(
+                f"entry {entry} of the field made at {self._origin} is already placed"
+            )
+        first, first_offset = next(iter(places.values()), (node, offset))
+        if node.shape != first.shape or offset != first_offset:
+            raise LayoutError(
+                f"all entries of a field need one shape and offset, but entry {entry} is given "
+                f"{node.shape} and {offset}, and another {first.shape} and {first_offset}"
+            )
+        places[entry] = node, offset
+        if len(places) == self.n * self.m:
+            self._entries_apart = any(other is not first for other, _ in places.values())
+            self._put(first, offset)
+
+    def _outer_shape(self, keep_dims: bool) -> tuple[int, ...]:
+        return self.shape + ((self.n,) if self.m == 1 and not keep_dims else (self.n, self.m))
+
+    def to_numpy(  # type: ignore[override]
+        self, keep_dims: bool = False, dtype: Any = None, *, copy: bool | None = True
+    ) -> np.ndarray:
+        """A copy or a view. Elements of one column take one axis, or two with `keep_dims`."""
+        return super().to_numpy(dtype, copy=copy).reshape(self._outer_shape(keep_dims))
+
+    def to_torch(
+        self, device: Any = None, keep_dims: bool = False, *, copy: bool | None = True
+    ) -> Any:
+        """A copy or a view, of the shape that `to_numpy` gives."""
+        return super().to_torch(device, copy=copy).reshape(self._outer_shape(keep_dims))
+
+    def _require_shape(self, shape: tuple[int, ...], what: str) -> None:
+        if self.ndim != 1 or shape not in ((*self.shape, self.n, 1), (*self.shape, 1, self.n)):
+            super()._require_shape(shape, what)
+
+    def get_scalar_field(self, *indices: int) -> ScalarField:
+        """One entry of every element, as a field that shares this one's memory."""
+        row, column = (*indices, 0, 0)[:2]
+        is_entry = len(indices) in (1, 2) and all(isinstance(i, INTEGERS) for i in indices)
+        if not (is_entry and 0 <= row < self.n and 0 <= column < self.m):
+            raise TaichiIndexError(f"elements of shape {self._element} have no entry {indices}")
+        return _EntryField(self, (row, column)[: self.ndim])
+
+
+class _EntryField(ScalarField):
+    """One entry of every element of a MatrixField."""
+
+    def __init__(self, whole: MatrixField, entry: tuple[int, ...]) -> None:
+        self.dtype, self._element = whole.dtype, ()
+        self._whole = whole
+        self._entry = entry
+        self._slice: Any = (..., *entry)
+
+    @property
+    def _snode(self) -> SNode | None:  # type: ignore[override]
+        return self._whole._snode
+
+    @property
+    def snode(self) -> SNode:
+        return self._whole.snode
+
+    def _put(self, node: SNode, offset: Any, shares_memory: bool = True) -> None:
+        self._whole._put_entry(self._entry, node, offset)
+
+    def _derivative(self, name: str) -> Any:
+        whole = getattr(self._whole, name)
+        return None if whole is None else _EntryField(whole, self._entry)
+
+    def _address(self, key: Any) -> _core.Expr:
+        return _core.address_of(self._place(key, "field"), self._whole._storage)
+
+    def _owns_storage(self) -> bool:
+        return False
+
+    def _grid(self, name: str) -> _core.Grid:
+        return self._whole._grid(name)
+
+    def _place(self, key: Any, name: str) -> _core.Expr:
+        return self._whole._place(key, name)[self._entry]
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._whole[key][self._entry]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._whole[key][self._entry] = value
+
+    def fill(self, val: Any) -> None:
+        if _core.is_building() or self._observer():
+            return super().fill(val)
+        _core.forbid_in_capture("filling one entry of a matrix field", "fill it in a kernel")
+        return self.from_numpy(np.full(self.shape, self._entries_of(val)[0]))
+
+    def _view(self) -> View:
+        return self._whole._view().entry(self._entry)
+
+    def _host_copy(self) -> np.ndarray:
+        return self._whole._host_copy()[self._slice].copy()
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._whole.__dlpack_device__()
+
+    def _copy_from_host(self, arr: np.ndarray) -> None:
+        if observer := self._observer():  # the other entries keep their derivatives
+            return observer._copy_from_host(self, arr)
+        whole = self._whole._host_copy()
+        whole[self._slice] = arr
+        return self._whole.from_numpy(whole)
+
+
+def node_for(shape: Any, order: str | None, offset: Any) -> SNode | None:
+    """The node under `ti.root` that `shape=` and `order=` stand for; None without a shape."""
+    if shape is None:
+        if order is not None or offset is not None:
+            raise TaichiSyntaxError("a field with an order or an offset needs a shape")
+        return None
+    extents = as_extents(shape)
+    require_valid_shape(extents, ())
+    if order is None:
+        return root.dense(axes(*range(len(extents))), extents)
+    letters = _AXIS_LETTERS[: len(extents)]
+    if not np.iterable(order) or sorted(order) != list(letters):
+        raise TaichiSyntaxError(f"the order '{order}' must name each of the axes '{letters}' once")
+    node: SNode = root
+    for axis in map(letters.index, order):
+        node = node.dense(axes(axis), extents[axis])
+    return node
+
+
+def get_addr(f: Field | SNode, indices: Any) -> _core.Expr:
+    """The address of an element in the device's memory, as a u64."""
+    require_kernel_scope("ti.get_addr")
+    if isinstance(f, SNode):
+        f = next((placed for placed in f._root._fields if placed.snode is f), f)
+    if not isinstance(f, Field):
+        raise TaichiTypeError(f"get_addr takes a field or its snode, and an index, not {f!r}")
+    return f._address(tuple(indices) if type(indices) is list else indices)
+
+
+def stop_grad(x: Any) -> None:
+    """Makes what this block reads from a field or an array a constant, for derivatives."""
+    require_kernel_scope("ti.stop_grad")
+    if not isinstance(x, Indexable) or isinstance(x, _EntryField):
+        raise TaichiTypeError(f"stop_grad takes a whole field or array, not {x!r}")
+    if current.translation.open_derivatives:
+        raise TaichiTypeError(
+            "stop_grad cannot stand in a func that is differentiated in place: put it in the caller"
+        )
+    for member in getattr(x, "field_dict", {}).values():
+        stop_grad(member)
+    _core.stop_gradient(x._grid("field"))
+
+
+def placed_fields() -> list[Field]:
+    """The fields that can be read now, derivatives apart."""
+    return [f for f in _placed if f._context.is_open and f._allocate and not f._is_derivative]
+
+
+def require_derivatives_placed() -> None:
+    """Raises, once, for a field that was placed without the derivative that it asked for."""
+    for field in [field for field in _awaited if field._snode is not None]:
+        missing = [name for name in _awaited.pop(field) if getattr(field, name)._snode is None]
+        if missing and field._context.is_open:
+            raise LayoutError(
+                f"the field made at {field._origin} has needs_{missing[0]}=True, but its "
+                f".{missing[0]} is not placed: place it beside the field, or call "
+                f"ti.root.lazy_{missing[0]}()"
+            )

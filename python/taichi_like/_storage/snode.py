@@ -1,0 +1,359 @@
+"""Layout trees: `ti.root`, FieldsBuilder, and the nodes in which fields are placed."""
+
+import contextlib
+import itertools
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NoReturn
+
+from taichi_like import _core
+from taichi_like._base.errors import LayoutError, ShapeError, TaichiTypeError, unsupported
+from taichi_like._base.runtime import current_context
+from taichi_like._base.scope import require_kernel_scope, require_python_scope, user_location
+from taichi_like._storage.dense import as_extents
+from taichi_like._values.matrix import traced_matrix
+
+_serial_numbers = itertools.count()
+_sparse_tops: "weakref.WeakSet[SNode]" = weakref.WeakSet()
+
+
+class Axis:
+    """One axis of a layout. `ti.i` and `ti.ij` are lists of them."""
+
+    def __init__(self, number: int) -> None:
+        self._number = number
+
+    def __repr__(self) -> str:
+        return f"<axis {self._number}>"
+
+
+def axes(*numbers: int) -> list[Axis]:
+    """The axes with these numbers: `ti.axes(0, 2)` is `ti.ik`."""
+    checked = as_extents(numbers, "list of axes")
+    if not all(0 <= number < _core.max_rank for number in checked):
+        raise LayoutError(f"axes are numbered from 0 to {_core.max_rank - 1}, not {checked}")
+    return [Axis(number) for number in checked]
+
+
+class Placeable:
+    """What a node can hold: a field of any kind."""
+
+    def _put(self, node: "SNode", offset: Any) -> None:
+        """Gives the field one element in each cell of the node."""
+        raise NotImplementedError
+
+
+class _Memory:
+    """One allocation, which takes more fields until one of them is used."""
+
+    def __init__(self, context: _core.Context) -> None:
+        self.context = context
+        self.tree = _core.LayoutTree(context, user_location())
+        self._nodes: dict[int, int] = {}
+
+    def number_of(self, node: "SNode") -> int:
+        """The native tree's counterpart of a node."""
+        if node._parent is None:
+            return 0
+        if node._serial not in self._nodes:
+            parent = self.number_of(node._parent)
+            self._nodes[node._serial] = self.tree.add_dense(parent, node._axes, node._sizes)
+        return self._nodes[node._serial]
+
+
+class SNode:
+    """A node of a layout tree: the root, a block of cells, or the place of a field."""
+
+    def __init__(
+        self,
+        parent: "SNode | None",
+        kind: str,
+        axes: tuple[int, ...] = (),
+        sizes: tuple[int, ...] = (),
+    ) -> None:
+        self._parent = parent
+        self._kind = kind
+        self._axes = axes
+        self._sizes = sizes
+        self._serial = next(_serial_numbers)
+        self._root: Any = parent._root if parent else self
+        self._memory: _Memory | None = None  # only a child of the root has one
+        self._offset: tuple[int, ...] = ()  # only a place has one
+        self._sparse: _core.SparseNode | None = None  # a sparse node, or one below it, has one
+        self._chunk = 0  # as a dynamic node was asked for
+        self._layout_nodes: weakref.WeakSet[SNode]  # only the top of a sparse layout has them
+        self._cells: _core.ActiveCells | None = None
+        self._is_destroyed = False
+
+    def _native(self) -> _core.SparseNode | None:
+        """Its counterpart in a sparse layout; None if it and all above it are dense."""
+        if self._is_destroyed:
+            raise LayoutError("this node was destroyed with its tree")
+        return self._parent._native() if self._kind == "place" and self._parent else self._sparse
+
+    def _release(self) -> None:
+        self._memory = None
+        self._is_destroyed |= self._sparse is not None
+        self._sparse = self._cells = None
+
+    def _path(self) -> Iterator["SNode"]:
+        """The nodes from the root down to this one."""
+        if self._parent:
+            yield from self._parent._path()
+        yield self
+
+    def _extents(self) -> dict[int, int]:
+        """The extent along each axis in use, from the slowest in memory to the fastest."""
+        extents: dict[int, int] = {}
+        for node in self._path():
+            for axis, size in sorted(zip(node._axes, node._sizes, strict=True)):
+                extents[axis] = extents.pop(axis, 1) * size
+        return extents
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The number of cells along each axis that this node or one above it names."""
+        return tuple(extent for _, extent in sorted(self._extents().items()))
+
+    def _lowest_index(self) -> tuple[int, ...]:
+        return self._offset or (0,) * len(self.shape)
+
+    def parent(self, n: int = 1) -> "SNode | None":
+        """The node n levels up; None above the root."""
+        return self if n <= 0 else self._parent and self._parent.parent(n - 1)
+
+    def _require_growable(self) -> None:
+        require_python_scope("building a layout")
+        if self._kind == "place":
+            raise LayoutError("the place of a field has no cells: add to its parent()")
+        if self._root._is_finalized:
+            raise LayoutError("this FieldsBuilder is finalized: make another for more fields")
+
+    def dense(self, axes: Sequence[Axis], dimensions: Any) -> "SNode":
+        """Puts a block of cells in each cell of this node. One size serves all its axes."""
+        return self._add("dense", axes, dimensions)
+
+    def pointer(self, axes: Sequence[Axis], dimensions: Any) -> "SNode":
+        """Like `dense`, but a cell has memory only while it is active."""
+        return self._add("pointer", axes, dimensions)
+
+    def bitmasked(self, axes: Sequence[Axis], dimensions: Any) -> "SNode":
+        """Like `dense`, but each cell is active or not."""
+        return self._add("bitmasked", axes, dimensions)
+
+    def dynamic(
+        self, axis: Sequence[Axis], dimension: int, chunk_size: int | None = None
+    ) -> "SNode":
+        """Puts a list of up to `dimension` cells in each cell. It grows by `chunk_size` or more."""
+        if isinstance(axis, list | tuple) and len(axis) != 1:
+            raise ShapeError(f"a dynamic node has one axis, not {len(axis)}")
+        chunks = (1,) if chunk_size is None else as_extents(chunk_size, "chunk size")
+        if len(chunks) != 1 or chunks[0] <= 0:
+            raise ShapeError(f"chunk_size must be one positive integer, not {chunk_size!r}")
+        return self._add("dynamic", axis, dimension, chunks[0])
+
+    def _add(self, kind: str, axes: Sequence[Axis], dimensions: Any, chunk: int = 0) -> "SNode":
+        self._require_growable()
+        if not isinstance(axes, list | tuple) or not all(type(axis) is Axis for axis in axes):
+            raise TaichiTypeError(f"{kind} takes axes such as ti.i or ti.ij first, not {axes!r}")
+        numbers = tuple(axis._number for axis in axes)
+        sizes = as_extents(dimensions)
+        if len(sizes) == 1:
+            sizes *= len(numbers)
+        if len(sizes) != len(numbers) or len(set(numbers)) != len(numbers):
+            raise ShapeError(f"{kind} needs a size for each distinct axis, not {sizes} for {axes}")
+        if any(size <= 0 for size in sizes):
+            raise ShapeError(f"every extent must be positive, but the shape is {sizes}")
+        child = SNode(self, kind, numbers, sizes)
+        if kind != "dense" or self._native():
+            with _layout_errors():
+                child._sparse = child._add_to(self._native() or self._begin_sparse_layout(), chunk)
+            if self._sparse is None:
+                _sparse_tops.add(child)
+                child._layout_nodes = weakref.WeakSet()
+            next(node for node in child._path() if node._sparse)._layout_nodes.add(child)
+            child._chunk = chunk
+        return child
+
+    def _add_to(self, parent: _core.SparseNode, chunk: int = 0) -> _core.SparseNode:
+        if self._kind == "dynamic":
+            return parent.add_dynamic(self._axes[0], self._sizes[0], chunk)
+        return parent.add(self._kind, dict(zip(self._axes, self._sizes, strict=True)))
+
+    def _begin_sparse_layout(self) -> _core.SparseNode:
+        """A new layout with the dense nodes down to this one, for a sparse child of it."""
+        _core.forbid_in_capture("making a sparse layout", "make it before")
+        native = _core.SparseNode(current_context(), user_location())
+        for node in itertools.islice(self._path(), 1, None):
+            native = node._add_to(native)
+        return native
+
+    def place(self, *fields: Any, offset: Any = None) -> "SNode":
+        """Gives each field one element in every cell. `offset` is their lowest index."""
+        self._require_growable()
+        for field in fields:
+            if isinstance(field, list | tuple):
+                self.place(*field, offset=offset)
+            elif isinstance(field, Placeable):
+                field._put(self, offset)
+            else:
+                raise LayoutError(f"only fields can be placed, not {field!r}")
+        return self
+
+    def _reserve(
+        self,
+        context: _core.Context,
+        dtype: int,
+        element: tuple[int, ...],
+        offset: tuple[int, ...],
+        shares_memory: bool,
+    ) -> Callable[[], _core.Storage]:
+        """Makes room for a field, and gives what allocates it."""
+        # Each child of the root has memory of its own, so that it can be freed on its own. A field
+        # that comes after that memory is in use gets new memory with the same blocks.
+        top = next(itertools.islice(self._path(), 1, None), None) if shares_memory else None
+        memory = top._memory if top else None
+        if memory is None or memory.context is not context or memory.tree.is_allocated():
+            memory = _Memory(context)
+            if top:
+                top._memory = memory
+        tree = memory.tree
+        placed = tree.place(memory.number_of(self), dtype, element, offset)
+        return lambda: tree.field(placed)
+
+    def _reserve_sparse(
+        self, dtype: int, element: tuple[int, ...], offset: tuple[int, ...], name: str
+    ) -> Callable[[], _core.Storage] | None:
+        """The same in a sparse layout, which calls the field `name`; None in any other."""
+        native = self._native()
+        if native is None:
+            return None
+        with _layout_errors():
+            storage = native.place(dtype, element, offset, name)
+        return lambda: storage
+
+    def _fields_below(self) -> list[Any]:
+        return [field for field in self._root._fields if self in field.snode._path()]
+
+    def lazy_grad(self) -> None:
+        """Places `.grad` for each float field below this node, with the field's own blocks."""
+        self._put_derivatives("grad")
+
+    def lazy_dual(self) -> None:
+        """Places `.dual` for each float field below this node, with the field's own blocks."""
+        self._put_derivatives("dual")
+
+    def _put_derivatives(self, name: str) -> None:
+        waiting = self._root._underived[name]
+        for serial, field in list(waiting.items()):
+            if self in field.snode._path():
+                field._put_derivative(name)
+                del waiting[serial]
+
+    def deactivate_all(self) -> None:
+        """Deactivates every sparse cell of this node and below it. Dense cells stay as they are."""
+        if self._kind == "place":
+            return
+        nodes = [self] if self._native() else [top for top in sparse_tops() if self in top._path()]
+        for native in filter(None, (node._sparse for node in nodes)):
+            native.deactivate_all_in_kernel() if _core.is_building() else native.deactivate_all()
+
+    def quant_array(self, *args: Any, **options: Any) -> NoReturn:
+        """Not built yet."""
+        raise unsupported("quantised types (quant_array)")
+
+    def __str__(self) -> str:
+        levels = [f"{node._kind} {list(node.shape)}" for node in self._path()][1:]
+        return " => ".join(["ti.root", *levels])
+
+    def __repr__(self) -> str:
+        return f"<ti.SNode of type {self._kind}>" if self._parent else "ti.root"
+
+
+def sparse_tops() -> list[SNode]:
+    """The live sparse nodes that have only dense ones above them."""
+    tops = [top for top in _sparse_tops if top._sparse and top._sparse.is_live]
+    return sorted(tops, key=lambda top: top._serial)
+
+
+@contextlib.contextmanager
+def _layout_errors() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise LayoutError(str(error)) from None
+
+
+class _Root(SNode):
+    """The top of a tree. It knows its fields, but does not keep them alive."""
+
+    def __init__(self) -> None:
+        super().__init__(None, "root")
+        self._fields: weakref.WeakSet[Any] = weakref.WeakSet()
+        # The float fields that lazy_grad and lazy_dual have yet to visit, by their places' serials.
+        self._underived: dict[str, weakref.WeakValueDictionary[int, Any]] = {
+            name: weakref.WeakValueDictionary() for name in ("grad", "dual")
+        }
+        self._is_finalized = False
+
+
+class SNodeTree:
+    """The fields of a finalized FieldsBuilder."""
+
+    def __init__(self, root: _Root) -> None:
+        self._root = root
+        self.destroyed = False
+
+    def destroy(self) -> None:
+        """Frees their memory now. Using them afterwards raises."""
+        require_python_scope("destroy")
+        if self.destroyed:
+            raise LayoutError("this tree is already destroyed")
+        self.destroyed = True
+        for field in list(self._root._fields):
+            field._destroy()
+
+
+class FieldsBuilder(_Root):
+    """A root of its own, whose fields can be destroyed together."""
+
+    @property
+    def root(self) -> SNode:
+        """The top of its tree."""
+        return self
+
+    @property
+    def finalized(self) -> bool:
+        """Whether `finalize` has been called."""
+        return self._is_finalized
+
+    @property
+    def empty(self) -> bool:
+        """Whether it holds no field."""
+        return not self._fields
+
+    def finalize(self, raise_warning: bool = True) -> SNodeTree:
+        """Allocates the fields, and ends the building."""
+        self._require_growable()
+        for field in list(self._fields):
+            field._storage  # noqa: B018 - reading it allocates
+        self._is_finalized = True
+        return SNodeTree(self)
+
+
+root = _Root()
+i, j, k, l = (axes(number) for number in range(4))  # noqa: E741
+ij, ik, il, jk, jl, kl = i + j, i + k, i + l, j + k, j + l, k + l
+ijk, ijl, ikl, jkl, ijkl = ij + k, ij + l, ik + l, jk + l, ij + kl
+
+
+def rescale_index(a: Any, b: Any, I: Any) -> _core.Expr:  # noqa: E741
+    """The index in the field or node `b` that lies where the index `I` lies in `a`."""
+    require_kernel_scope("ti.rescale_index")
+    if not isinstance(a, SNode | Placeable) or not isinstance(b, SNode | Placeable):
+        raise TaichiTypeError("rescale_index takes two fields or nodes, and then an index")
+    index: list[Any] = list(traced_matrix(I))
+    shapes: Any = a, b
+    for axis, (_, old, new) in enumerate(zip(index, *(x.shape for x in shapes), strict=False)):
+        index[axis] = index[axis] // (old // new) if old > new else index[axis] * (new // old)
+    return traced_matrix(index)

@@ -1,0 +1,218 @@
+"""Fields of structs: one field for each member."""
+
+import functools
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, NoReturn
+
+import numpy as np
+
+from taichi_like import _core
+from taichi_like._base.errors import NotIterableError, TaichiTypeError
+from taichi_like._base.scope import require_python_scope
+from taichi_like._interop.views import refuse_view
+from taichi_like._storage.field import Field
+from taichi_like._storage.snode import SNode
+from taichi_like._storage.tensors import checked_tensor, copy_in
+from taichi_like._values.struct import Struct, StructType, as_struct, make_struct
+
+
+class _StructView(Struct):
+    """One element of a struct field, from Python: members are read and written where they lie."""
+
+    def __init__(self, owner: "StructField", index: tuple[int, ...]) -> None:
+        vars(self).update(
+            _struct_field=owner, _element_index=index, _struct_type=owner._struct_type
+        )
+
+    @property
+    def _members(self) -> dict[str, Any]:  # type: ignore[override]
+        return {name: self._get_member(name) for name in self._member_names()}
+
+    def _member_names(self) -> Collection[str]:
+        return self._struct_field._member_fields.keys()
+
+    def _get_member(self, name: str) -> Any:
+        return self._struct_field._member_fields[name][self._element_index]
+
+    def _set_member(self, name: str, value: Any) -> None:
+        self._struct_field._member_fields[name][self._element_index] = value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return make_struct, (self._members, self._struct_type)
+
+
+class StructField(Field):
+    """A field of structs. Each member is a field too: `bodies.mass[i]` is `bodies[i].mass`."""
+
+    def __init__(self, fields: dict[str, Any], kind: StructType) -> None:
+        if not fields:
+            raise TaichiTypeError("a field of structs needs at least one member")
+        self._member_fields = fields
+        self._struct_type = kind
+        self._first_member: Field = next(iter(fields.values()))
+        vars(self).update(keys=list(fields), field_dict=fields, dtype=self._first_member.dtype)
+        # A member named like any other attribute of every field is reached with get_member_field.
+        taken = set(dir(Field)) - {"append", "deactivate", "dual", "grad", "length", "parent"}
+        vars(self).update({name: f for name, f in fields.items() if name not in taken})
+
+    def get_member_field(self, key: str) -> Any:
+        """The field of one member."""
+        return self._member_fields[key]
+
+    def _leaves(self) -> dict[tuple[str, ...], Field]:
+        """The fields of numbers in it, by the names that lead to each."""
+        leaves: dict[tuple[str, ...], Field] = {}
+        for name, member in self._member_fields.items():
+            inner = member._leaves() if isinstance(member, StructField) else {(): member}
+            leaves.update({(name, *path): leaf for path, leaf in inner.items()})
+        return leaves
+
+    @property
+    def snode(self) -> SNode:
+        """The place of its first member."""
+        return self._first_member.snode
+
+    def _put(self, node: SNode, offset: Any, shares_memory: bool = True) -> None:
+        for member in self._member_fields.values():
+            member._put(node, offset, shares_memory)
+
+    def _put_derivative(self, name: str) -> None:
+        for member in self._member_fields.values():
+            member._put_derivative(name)
+
+    def _ask_for_derivatives(self, *wanted: bool | None) -> None:
+        for member in self._member_fields.values():
+            member._ask_for_derivatives(*wanted)
+
+    def _derivative(self, name: str) -> Any:
+        parts = {
+            key: member._derivative(name) if type(member) is StructField else getattr(member, name)
+            for key, member in self._member_fields.items()
+        }
+        parts = {key: part for key, part in parts.items() if part is not None}
+        return StructField(parts, self._struct_type) if parts else None
+
+    def _grid(self, name: str) -> _core.Grid:
+        return self._first_member._grid(f"{name}.{next(iter(self._member_fields))}")
+
+    def _index(self, key: Any) -> tuple[int, ...]:
+        return self._first_member._index(key)
+
+    def _address(self, key: Any) -> _core.Expr:
+        return self._first_member._address(key)
+
+    def _place(self, key: Any, name: str) -> Struct:
+        places = {n: member._place(key, f"{name}.{n}") for n, member in self._member_fields.items()}
+        return make_struct(places, self._struct_type)
+
+    def __getitem__(self, key: Any) -> Any:
+        if _core.is_building():
+            return self._subscript(key, "field")
+        self._first_member[key]  # raises now if the index is out of range
+        return _StructView(self, self._index(key))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        parts = self._parts(value, lambda whole, names: as_struct(whole, names)._members)
+        for leaf, part in parts:
+            leaf._entries_of(part)
+        for leaf, part in parts:
+            leaf[key] = part
+
+    def _parts(self, whole: Any, split: Callable[[Any, Any], Any]) -> list[tuple[Field, Any]]:
+        """Each field of numbers with its part of `whole`, so that all can be checked first.
+
+        `split(whole, names)` gives the parts of one level by name.
+        """
+        parts = split(whole, self._member_fields)
+        pairs: list[tuple[Field, Any]] = []
+        for name, member in self._member_fields.items():
+            is_nested = isinstance(member, StructField)
+            pairs += member._parts(parts[name], split) if is_nested else [(member, parts[name])]
+        return pairs
+
+    def __iter__(self) -> NoReturn:
+        raise NotIterableError("only a kernel's `for` can loop over a field: use to_numpy()")
+
+    def fill(self, val: Any) -> None:
+        """Sets every element to a struct, or every entry of every member to a scalar."""
+        parts = self._parts(val, _split_filling)
+        for leaf, part in () if _core.is_building() else parts:
+            leaf._entries_of(part)
+        for leaf, part in parts:
+            leaf.fill(part)
+
+    def to_numpy(self, *, copy: bool | None = True) -> dict[str, Any]:  # type: ignore[override]
+        """A copy or a view of each member, by name."""
+        return {name: member.to_numpy(copy=copy) for name, member in self._member_fields.items()}
+
+    def to_torch(self, device: Any = None, *, copy: bool | None = True) -> dict[str, Any]:
+        """A copy or a view of each member, by name."""
+        return {
+            name: member.to_torch(device, copy=copy) for name, member in self._member_fields.items()
+        }
+
+    def from_torch(self, array_dict: Any) -> None:
+        """Copies in a tensor for each member, from a dict."""
+        require_python_scope("from_torch")
+        parts = self._parts(array_dict, functools.partial(_split_arrays, "from_torch"))
+        for leaf, tensor in [(leaf, checked_tensor(leaf, part)) for leaf, part in parts]:
+            copy_in(leaf, tensor)
+
+    def _view(self) -> NoReturn:
+        refuse_view("an array has one type, and a struct several", "take each member on its own")
+
+    def _host_copy(self) -> NoReturn:
+        self._view()
+
+    _packed_copy = _host_copy
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._first_member.__dlpack_device__()
+
+    def from_numpy(self, array_dict: Any) -> None:
+        """Copies in an array for each member, from a mapping or a structured array."""
+        parts = self._parts(array_dict, functools.partial(_split_arrays, "from_numpy"))
+        for leaf, array in [(leaf, leaf._from_array(part)) for leaf, part in parts]:
+            leaf._copy_from_host(array)
+
+    def copy_from(self, other: Any) -> None:
+        """Copies all elements from a struct field with the same members and shape."""
+        parts = self._parts(other, _split_field)
+        for leaf, part in parts:
+            leaf._require_copy(part)
+        for leaf, part in parts:
+            leaf._copy(part)
+
+    @functools.cached_property
+    def _element(self) -> NoReturn:  # type: ignore[override]
+        raise TaichiTypeError("this needs a field of numbers: pass one member of the struct field")
+
+    def __str__(self) -> str:
+        return repr(self) if _core.is_building() else str(self.to_numpy())
+
+    def __repr__(self) -> str:
+        return f"<ti.field of {self._struct_type}>"
+
+
+def _split_filling(value: Any, names: Collection[str]) -> Any:
+    is_struct = isinstance(value, Struct | Mapping)
+    return as_struct(value, names)._members if is_struct else dict.fromkeys(names, value)
+
+
+def _split_arrays(what: str, arrays: Any, names: Collection[str]) -> Any:
+    if isinstance(arrays, np.ndarray) and arrays.dtype == object and not arrays.ndim:
+        arrays = arrays.item()  # as np.save and np.savez keep a dict
+    given = getattr(getattr(arrays, "dtype", None), "names", None)
+    if given is None and callable(getattr(arrays, "keys", None)):
+        given = list(arrays.keys())
+    if given is None or set(given) != set(names):
+        shown = "" if given is None else f", not for {', '.join(map(str, given))}"
+        kind = "tensors" if what == "from_torch" else "arrays"
+        raise TaichiTypeError(f"{what} needs a dict of {kind} for {', '.join(names)}{shown}")
+    return arrays
+
+
+def _split_field(other: Any, names: Collection[str]) -> Any:
+    if not isinstance(other, StructField) or set(other._member_fields) != set(names):
+        raise TaichiTypeError(f"copy_from needs a struct field with {', '.join(names)}")
+    return other._member_fields

@@ -1,0 +1,1 @@
+"""Scalar types, vectors, matrices and structs, and the operations on them."""

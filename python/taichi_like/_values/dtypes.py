@@ -1,0 +1,135 @@
+"""The scalar types."""
+
+from typing import Any, NoReturn
+
+import numpy as np
+
+from taichi_like import _core
+from taichi_like._base.errors import TaichiSyntaxError, TaichiTypeError, unsupported
+from taichi_like._base.runtime import context_if_started, current_context
+from taichi_like._values.varying import Varying
+
+INTEGERS = (int, np.integer, np.bool_)
+NUMBERS = (*INTEGERS, float, np.floating)
+
+
+class DataType:
+    """A scalar type, such as `ti.f32`. In a kernel, calling it converts a scalar."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._code = _core.type_codes[name]
+        self._is_float = name[0] == "f"
+        self._numpy = np.dtype(bool if name == "u1" else f"{name[0]}{int(name[1:]) // 8}")
+
+    def __call__(self, *values: Any, **named: Any) -> _core.Expr:
+        if len(values) != 1 or named:
+            raise TaichiSyntaxError(f"ti.{self}(...) converts one value, given by position")
+        (value,) = values
+        if not _core.is_building():
+            raise TaichiSyntaxError(f"ti.{self}(...) works only inside a @ti.kernel or a @ti.func")
+        if type(value) is Varying and value.is_scalar:
+            value = (
+                value.as_type(self)
+                if self._is_float != isinstance(value.value, INTEGERS)
+                else value
+            )
+        if isinstance(value, NUMBERS):
+            return self._literal(value)
+        value = _core.value(value)
+        if value._shape:
+            raise TaichiSyntaxError(
+                f"ti.{self}(...) takes a scalar: use ti.cast(value, ti.{self}) for a vector or "
+                "a matrix"
+            )
+        return _core.cast(value, self._code)
+
+    def _literal(self, number: Any) -> _core.Expr:
+        if self._is_float == isinstance(number, INTEGERS):
+            raise TaichiTypeError(
+                f"ti.{self}({number}) needs {'a float' if self._is_float else 'an integer'} "
+                f"literal: write one, or use ti.cast({number}, ti.{self})"
+            )
+        if not self._is_float:
+            bits = int(self._name[1:])
+            lowest = -(1 << bits - 1) if self._name[0] == "i" else 0
+            if not lowest <= int(number) < lowest + (1 << bits):
+                raise TaichiTypeError(f"the integer {number} does not fit in {self}")
+        return _core.exact_value(number, self._code)
+
+    def shape(self) -> list[int]:
+        """Empty, as a scalar has no axes."""
+        return []
+
+    def element_type(self) -> "DataType":
+        """The type itself."""
+        return self
+
+    def to_string(self) -> str:
+        """The type's name."""
+        return self._name
+
+    def __repr__(self) -> str:
+        return self._name
+
+    def __reduce__(self) -> str:
+        return self._name  # there is one of each, under its name in this module
+
+
+ALL = tuple(map(DataType, _core.type_codes))
+u1, i8, i16, i32, i64, u8, u16, u32, u64, f16, f32, f64 = ALL
+BY_CODE = {dtype._code: dtype for dtype in ALL}
+BY_NUMPY = {dtype._numpy: dtype for dtype in ALL}
+
+
+class uint:
+    """Stands for the unsigned type that is as wide as `int`."""
+
+
+class UnbuiltType:
+    """A type of a feature that is not built. Programs declare many that they never use."""
+
+    def __init__(self, feature: str) -> None:
+        self._feature = feature
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise unsupported(self._feature)
+
+    def __repr__(self) -> str:
+        return self._feature
+
+
+def is_dtype(candidate: Any) -> bool:
+    """Whether it stands for a scalar type."""
+    return type(candidate) in (DataType, UnbuiltType) or any(
+        candidate is kind for kind in (float, int, bool, uint)
+    )
+
+
+def as_dtype(dtype: Any) -> DataType:
+    """Resolves `float`, `int` and `bool` to the types that they mean now."""
+    if type(dtype) is DataType:
+        return dtype
+    if dtype is float:
+        return f64 if current_context().default_fp_bits == 64 else f32
+    if dtype is int:
+        return i64 if current_context().default_ip_bits == 64 else i32
+    if dtype is uint:
+        return u64 if current_context().default_ip_bits == 64 else u32
+    if dtype is bool:
+        return u1
+    if type(dtype) is UnbuiltType:
+        dtype()
+    raise TaichiTypeError(f"expected a scalar type such as ti.f32, float or int, not {dtype!r}")
+
+
+def peek_dtype(dtype: Any) -> DataType:
+    """Like `as_dtype`, but starts no runtime: a module's constants are made before `ti.init`."""
+    if context_if_started() is None and is_dtype(dtype):
+        dtype = {float: f32, int: i32, uint: u32}.get(dtype, dtype)
+    return as_dtype(dtype)
+
+
+def as_numpy_dtype(dtype: Any) -> np.dtype:
+    """NumPy's form of one of our types, or of one of its own."""
+    return dtype._numpy if type(dtype) is DataType else np.dtype(dtype)

@@ -1,0 +1,49 @@
+"""Numbers from Python must fit the type that takes them. A fraction may be cut off or rounded."""
+
+from collections.abc import Iterable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from taichi_like import _core
+from taichi_like._base.errors import OutOfRangeError
+from taichi_like._base.scope import user_location
+from taichi_like._values.dtypes import DataType
+
+
+def require_fit(numbers: Iterable[Any], dtype: DataType, what: str) -> None:
+    """Raises for a number that would wrap, or become infinite. `what` takes the numbers."""
+    misfit = _core.first_misfit(numbers, dtype._code)
+    if misfit is not None:
+        _refuse(misfit, dtype, what)
+
+
+def converted(array: np.ndarray, dtype: DataType, what: str) -> np.ndarray:
+    """The array in this type, itself if it has it already. Raises as `require_fit` does."""
+    wanted = dtype._numpy
+    if array.dtype == wanted:
+        return array
+    if wanted.kind in "iu" and array.size and not np.can_cast(array.dtype, wanted):
+        require_fit((array.min().item(), array.max().item()), dtype, what)
+    try:
+        with np.errstate(all="ignore", over="raise"):
+            return array.astype(wanted)
+    except FloatingPointError:
+        finite = array[np.isfinite(array)]
+    _refuse(max(finite.min().item(), finite.max().item(), key=abs), dtype, what)
+
+
+def _refuse(number: Any, dtype: DataType, what: str) -> NoReturn:
+    kind: Any = dtype._numpy
+    if dtype._is_float:
+        limits = f"reaches {np.finfo(kind).max:.4g}"
+        remedy = "use a wider type, or math.inf if that is meant"
+    else:
+        limits = f"goes from {np.iinfo(kind).min} to {np.iinfo(kind).max}"
+        remedy = "use a type that holds it, or clip it, or wrap it with NumPy's astype()"
+    is_vast = isinstance(number, int) and number.bit_length() > 128
+    shown = f"an integer of {number.bit_length()} bits" if is_vast else number
+    raise OutOfRangeError(
+        f"{user_location()}: {what} is given {shown}, which does not fit in {dtype}, whose range "
+        f"{limits}: {remedy}"
+    )

@@ -1,0 +1,127 @@
+"""What a `for` can run over, besides a range, a field or an array."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from taichi_like._base.errors import TaichiSyntaxError, TaichiTypeError
+from taichi_like._base.scope import current, is_traced, require_kernel_scope
+from taichi_like._core import Expr, Loop
+from taichi_like._values.dtypes import INTEGERS
+from taichi_like._values.matrix import Matrix, from_array
+from taichi_like._values.ops import require_integer
+from taichi_like._values.varying import present
+
+_MOST_THREADS = 1 << 30  # fits the IR; each arch applies its own limit
+
+
+class NdRange:
+    """A box of indices, with the last axis the fastest."""
+
+    def __init__(self, axes: tuple[Any, ...]) -> None:
+        self._bounds = [bound for axis in axes for bound in _begin_and_end(axis)]
+
+    def __iter__(self) -> Iterator[tuple[int, ...]]:
+        if is_traced(self._bounds):
+            raise TaichiTypeError("a static ndrange needs bounds that are known while compiling")
+        return _product(list(map(range, self._bounds[::2], self._bounds[1::2])))
+
+    def grouped(self) -> "Grouped":
+        """The same indices, each as one vector."""
+        return Grouped(self)
+
+
+class Grouped:
+    """The indices of a field, an array or an ndrange, each as one vector."""
+
+    def __init__(self, source: Any) -> None:
+        self._source = source
+
+    def __iter__(self) -> Iterator[Matrix]:
+        if not isinstance(self._source, NdRange):
+            raise TaichiSyntaxError("a loop over a field or an array cannot be static")
+        return (from_array(np.array(index, np.int64)) for index in self._source)
+
+
+class LoopNest:
+    """Serial loops that a `for` takes as one. `break` leaves the outermost."""
+
+    index: Expr
+    outermost: Loop
+    innermost: Loop
+
+    def begin(self) -> None:
+        """Opens the loops, and sets the three attributes."""
+        raise NotImplementedError
+
+    def end(self) -> None:
+        """Closes what `begin` opened."""
+        raise NotImplementedError
+
+    def __iter__(self) -> Iterator[Any]:
+        raise TaichiSyntaxError("only a run-time `for` can loop over this")
+
+
+def _product(axes: list[range]) -> Iterator[tuple[int, ...]]:
+    """Unlike itertools.product, this does not first make a list of each axis."""
+    if not axes:
+        yield ()
+    elif all(axes):
+        for first in axes[0]:
+            yield from ((first, *rest) for rest in _product(axes[1:]))
+
+
+def _begin_and_end(axis: Any) -> tuple[Any, ...]:
+    is_pair = isinstance(present(axis), list | tuple | Matrix) or (
+        type(axis) is Expr and axis._shape
+    )
+    bounds = tuple(axis) if is_pair else (0, axis)
+    if len(bounds) != 2:
+        raise TaichiSyntaxError(
+            f"an axis of an ndrange is an end or a pair (begin, end), not {len(bounds)} values"
+        )
+    for bound in bounds:
+        if not isinstance(present(bound), (Expr, *INTEGERS)):
+            raise TaichiTypeError(f"the bounds of an ndrange must be integers, not {bound!r}")
+    return bounds
+
+
+def ndrange(*axes: Any) -> NdRange:
+    """All indices of a box. Each axis is an end, or a pair (begin, end)."""
+    return NdRange(axes)
+
+
+def grouped(x: Any) -> Grouped:
+    """Has a loop over a field, an array or an ndrange give its indices as one vector."""
+    return Grouped(x)
+
+
+def loop_config(
+    *,
+    block_dim: int | None = None,
+    serialize: bool = False,
+    parallelize: int | None = None,
+    block_dim_adaptive: bool = True,
+    bit_vectorize: bool = False,
+) -> None:
+    """Sets up the next loop.
+
+    `serialize` runs it in order, `parallelize` limits its CPU threads, and `block_dim` sizes its
+    GPU blocks. The other options have no effect.
+    """
+    require_kernel_scope("ti.loop_config")
+    translation = current.translation
+    if parallelize is not None:
+        translation.next_cpu_threads = _thread_count(parallelize, "parallelize")
+    if serialize or parallelize == 1:
+        translation.next_loop_is_serial = True
+    if block_dim is not None:
+        translation.next_block_size = _thread_count(block_dim, "block_dim")
+
+
+def _thread_count(value: Any, option: str) -> int:
+    count = require_integer(value, option)
+    if count < 0:
+        raise TaichiSyntaxError(f"{option} must be positive, not {count}")
+    return min(count, _MOST_THREADS)
