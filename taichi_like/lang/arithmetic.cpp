@@ -79,7 +79,7 @@ Rule rule_of(Unary unary) {
   return {ir::info(op).name, op, Accepts::kFloats};
 }
 
-// The type in which an operand enters the operation.
+// Checks an operand against the rule, and returns the type to convert it to.
 Type admit(const KernelBuilder& kernel, const Rule& rule, const Value& operand) {
   const bool is_float = ir::is_float(operand.type);
   if (rule.accepts == Accepts::kIntegers && is_float) {
@@ -146,7 +146,8 @@ Id combine(ir::Builder& ir, Binary op, Op instruction, Id left, Id right) {
                    {.texts = {"integer division or modulo by zero: test the divisor first"}});
 }
 
-// On a tie, the derivative is that of the second operand, but the builder puts a constant there.
+// On a tie, min and max take the derivative of their second operand. The builder moves a constant
+// operand there, so this restores the derivative that the written order implies.
 Id with_tie_rule(ir::Builder& ir, Op op, Id first, Id second, Id combined) {
   if ((op != Op::Min && op != Op::Max) || !ir::is_float(ir.type(first)) ||
       !ir.module().constant(first)) {
@@ -283,7 +284,7 @@ std::array<Value, 2> frexp(KernelBuilder& kernel, const Value& value) {
     exponents.ids.push_back(ir.cast(Type::I32, exponent));
     const Id scaled = ir.binary(Op::Sub, bits, ir.binary(Op::Shl, exponent, number(kFractionBits)));
     const Id fraction = ir.bit_cast(Type::F64, scaled);
-    // Bits have no derivative, so the slope of 2^-exponent is spelled out.
+    // Bit operations have no derivative, so give the result the slope 2^-exponent explicitly.
     const Id power =
         ir.binary(Op::Max, ir.binary(Op::Sub, number(kExponentOfHalf + 1), exponent), number(0));
     const Id slope = ir.bit_cast(Type::F64, ir.binary(Op::Shl, power, number(kFractionBits)));

@@ -1,4 +1,4 @@
-// Entry-by-entry operations, with Taichi's promotion and broadcasting.
+// Element-wise operations on scalars, vectors and matrices, with type promotion and broadcasting.
 #pragma once
 
 #include <array>
@@ -14,7 +14,7 @@ namespace taichi_like::detail {
 enum class Unary : std::uint8_t {
   kNegate, kAbs, kBitNot, kLogicalNot, kPopCount, kLeadingZeros, kFloor, kCeil, kRound, kSqrt,
   kRsqrt, kExp, kLog, kSign, kIsNan, kIsInf,
-  kLibrary,  // plus the opcode of any other function of the math library; see unary_named
+  kLibrary,  // plus an opcode, for every other math library function; see unary_named
 };
 
 enum class Binary : std::uint8_t {
@@ -35,17 +35,17 @@ Value binary(KernelBuilder& kernel, Binary op, const Value& left, const Value& r
 // Zeros, infinities and NaNs stay as they are, with the exponent 0.
 std::array<Value, 2> frexp(KernelBuilder& kernel, const Value& value);
 
-// The type in which a value enters arithmetic: a u1 counts as an integer.
+// The type that an operand has in arithmetic: a u1 becomes the default integer.
 ir::Type counted(const KernelBuilder& kernel, ir::Type type);
 
-// Converts each entry. From a float to an integer it truncates. The result is rounded, and is not
-// weak, even if the type stays.
+// Converts each entry, truncating from float to integer. Even if the type is unchanged, the result
+// is not weak (see weak.h), and no later operation fuses with it.
 Value cast(KernelBuilder& kernel, const Value& value, ir::Type type);
 // Reads the bits of each entry as a type of the same width.
 Value bit_cast(KernelBuilder& kernel, const Value& value, ir::Type type);
 // Whether each entry is nonzero, as u1. `what` names the operation if floats are refused.
 Value truth(KernelBuilder& kernel, const Value& value, std::string_view what);
-// Picks entry by entry between two values that are both computed.
+// Chooses entry by entry between two values. Unlike conditional(), it evaluates both.
 Value select(KernelBuilder& kernel, const Value& condition, const Value& if_true,
              const Value& if_false);
 // The value itself if it has a float type, else its conversion to the default one.

@@ -70,7 +70,7 @@ Loop begin_counted(KernelBuilder& kernel, ir::Values bounds, Type type, LoopOpti
           generate(type, shape, [&](std::uint32_t k) { return ir::Builder::argument(id, k); })};
 }
 
-// Unsigned arithmetic holds the distance between any two bounds.
+// Uses unsigned arithmetic, because the distance between the bounds may overflow the signed type.
 Id trip_count(ir::Builder& ir, Id begin, Id end, Id step) {
   const Type type = ir.type(step);
   const Type bits = type == Type::I64 ? Type::U64 : Type::U32;
@@ -86,7 +86,8 @@ Id trip_count(ir::Builder& ir, Id begin, Id end, Id step) {
   return ir.select(runs, count, ir.integer(type, 0));
 }
 
-// One loop axis for each digit of the address, from the slowest in memory to the fastest.
+// Makes one loop axis for each digit of the field's layout, from the largest stride to the
+// smallest.
 Loop begin_field_elements(KernelBuilder& kernel, const ir::Buffer& field, LoopOptions options) {
   ir::Builder& ir = kernel.ir();
   std::vector<std::int64_t> origin = field.origin;
@@ -163,7 +164,8 @@ Value conditional(KernelBuilder& kernel, const Value& condition, const Deferred&
     return with_ids(one, ir.end_if(all_ids(one), all_ids(other)));
   }
 
-  // The first side's region is closed, so its value comes out as it is and is converted here.
+  // It is too late to convert the first value inside its branch, so yield both as they are, and
+  // select between them afterwards.
   ir::Values then_values = all_ids(first);
   ir::Values else_values;
   const std::size_t count = then_values.size();

@@ -1,4 +1,5 @@
-// Run-time branches and loops. A `for` that no other run-time construct encloses is parallel.
+// Builds run-time branches and loops. A `for` that no other run-time construct encloses is
+// parallel.
 #pragma once
 
 #include <functional>
@@ -13,23 +14,23 @@ namespace taichi_like::detail {
 void begin_if(KernelBuilder& kernel, const Value& condition);
 void begin_else(KernelBuilder& kernel);
 void end_if(KernelBuilder& kernel);
-// Whether a condition holds, if constants decide it outside all run-time branches and loops.
+// The value of a condition, if it follows from constants. Always empty inside a branch or a loop.
 std::optional<bool> known_truth(KernelBuilder& kernel, const Value& condition);
 
-// Builds a value in a region that runs only if it is needed.
+// A callback that builds an operand, inside a branch that runs only if the operand is needed.
 using Deferred = std::function<Value()>;
 
-// Computes one side only, and gives it in the promoted type of both.
+// `if_true if condition else if_false`: evaluates one side, and promotes it to the type of both.
 Value conditional(KernelBuilder& kernel, const Value& condition, const Deferred& if_true,
                   const Deferred& if_false);
-// `and` and `or`: on scalars they skip the right side if they can, and give an operand.
+// Python's `and` and `or`. On scalars they short-circuit, and return one of the operands.
 Value logical_and(KernelBuilder& kernel, const Value& left, const Deferred& right);
 Value logical_or(KernelBuilder& kernel, const Value& left, const Deferred& right);
 
 struct LoopOptions {
   bool serial = false;
   std::uint32_t block_size = 0;   // threads in a GPU block; 0 lets the compiler choose
-  std::uint32_t cpu_threads = 0;  // the most that share the loop; 0 allows all
+  std::uint32_t cpu_threads = 0;  // the most CPU threads to use; 0 allows all
 };
 
 struct Loop {
@@ -45,7 +46,7 @@ Loop begin_range(KernelBuilder& kernel, const Value& begin, const Value& end, co
 Loop begin_ndrange(KernelBuilder& kernel, std::span<const Value> bounds, LoopOptions options);
 // Visits each element of a field or an array, in the order of their addresses.
 Loop begin_elements(KernelBuilder& kernel, const Grid& grid, LoopOptions options);
-// The condition is built between the two calls.
+// Build the loop's condition between begin_while() and begin_while_body().
 Loop begin_while(KernelBuilder& kernel);
 void begin_while_body(KernelBuilder& kernel, const Value& condition);
 // Closes any of these loops.

@@ -13,7 +13,7 @@ Real column_dot(const Square& a, int p, int q) {
   return multiply_add(a(2, p), a(2, q), multiply_add(a(1, p), a(1, q), a(0, p) * a(0, q)));
 }
 
-// Working on the columns, and not on their products, keeps small singular values accurate.
+// A one-sided Jacobi step. It never forms A^T A, which keeps small singular values accurate.
 void orthogonalise_columns(Square& b, Square& v, int p, int q) {
   const Real first = column_dot(b, p, p);
   const Real second = column_dot(b, q, q);
@@ -73,7 +73,7 @@ std::array<Square, 3> svd_2d(Square a) {
   const Real gap = 0.5 * (stretch(0, 0) - stretch(1, 1));
   const Real shear = stretch(0, 1);
   const Real radius = sqrt(gap * gap + shear * shear);
-  // Of the two forms of the leading eigenvector, this takes the one that does not cancel.
+  // Of the two formulas for the leading eigenvector, take the one that avoids cancellation.
   const Real is_second = gap < 0;
   const Rotation axis = Rotation::towards(where(is_second, -shear, gap + radius),
                                           where(is_second, gap - radius, shear));

@@ -7,8 +7,9 @@
 
 namespace taichi_like::detail {
 
-// U, a diagonal S and V with A = U S V^T, the largest magnitude first, all of the float `type`.
-// V is a rotation. If A reflects, then so does U in 2-D; in 3-D the last value is negative.
+// Returns U, a diagonal S, and V in the float `type`, with A = U S V^T and the largest magnitude
+// first. V is a rotation. If det A < 0, then in 2-D det U < 0, and in 3-D the last value is
+// negative.
 std::array<Value, 3> svd(KernelBuilder& kernel, const Value& matrix, ir::Type type);
 
 // The orthogonal U V^T and the symmetric V S V^T, whose product is A.

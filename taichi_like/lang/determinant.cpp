@@ -19,7 +19,7 @@ using ir::Type;
 
 constexpr std::uint32_t kLargestMatrix = 4;
 
-// The determinant of the rows and columns in two bit sets. Value numbering shares the minors.
+// The minor for two bit sets of rows and columns. Value numbering shares repeated minors.
 Id minor_of(ir::Builder& ir, const Value& matrix, unsigned rows, unsigned columns) {
   if (rows == 0) return ir.integer(matrix.type, 1);
   const int row = std::countr_zero(rows);
@@ -52,7 +52,7 @@ Value by_cofactors(ir::Builder& ir, const Value& a) {
   });
 }
 
-// The power of two that brings a row's largest entry to about 1. Scaling by it rounds nothing.
+// The power of two that scales a row's largest entry to about 1. Multiplying by it is exact.
 Id scale_of_row(ir::Builder& ir, const Value& a, std::uint32_t row) {
   const bool is_f64 = a.type == Type::F64;
   const double least = is_f64 ? 0x1p-1022 : 0x1p-126;
@@ -66,7 +66,7 @@ Id scale_of_row(ir::Builder& ir, const Value& a, std::uint32_t row) {
   return (1 / Real{&ir, power}).id;
 }
 
-// The inverse of A is that of S A, times S.
+// Uses inverse(A) = inverse(S A) S, for a diagonal S that scales the rows.
 Value with_rows_scaled(ir::Builder& ir, const Value& a) {
   const std::uint32_t size = a.shape.rows;
   ir::Values scales;

@@ -6,7 +6,7 @@
 namespace taichi_like::detail {
 
 Value determinant(KernelBuilder& kernel, const Value& matrix);
-// The entries may have any magnitude, even one whose determinant no float holds.
+// Works for entries of any magnitude, even if the determinant would overflow or underflow.
 Value inverse(KernelBuilder& kernel, const Value& matrix);
 
 }  // namespace taichi_like::detail

@@ -54,7 +54,7 @@ void annihilate(Square& a, Square& v, int p, int q) {
   rotation.apply_to_columns(v, p, q);
 }
 
-// The vectors form a rotation whose first and last columns end in an entry that is not negative.
+// The eigenvectors form a rotation. Their signs make the first and last columns end non-negative.
 std::pair<std::vector<Real>, Square> symmetric_3d(Square a) {
   Square v = jacobi_sweeps(a, annihilate);
   std::vector values{a(0, 0), a(1, 1), a(2, 2)};

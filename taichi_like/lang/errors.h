@@ -1,4 +1,4 @@
-// Mistakes in a kernel that show while it is built. The front end adds the user's location.
+// Errors in a kernel that are detected while it is built. The front end adds the user's location.
 #pragma once
 
 #include <cstdint>
@@ -24,7 +24,7 @@ class LanguageError : public codegen::CompileError {
   throw LanguageError(LanguageError::Kind::kType, text);
 }
 
-// A construct is not allowed where it stands.
+// A construct is not allowed in this position.
 [[noreturn]] inline void syntax_error(const std::string& text) {
   throw LanguageError(LanguageError::Kind::kSyntax, text);
 }

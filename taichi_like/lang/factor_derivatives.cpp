@@ -1,5 +1,6 @@
-// Each factor's change is written as a linear function of the matrix, with held coefficients.
-// Those come from factors that have one derivative less, down to ones that refuse theirs.
+// Each factor's differential is written as a linear function of the matrix, whose coefficients are
+// held (see codegen/autodiff/marks.h). The coefficients are computed from factors with one order of
+// derivative less, ending at barriers, which refuse to be differentiated.
 #include "taichi_like/lang/factor_derivatives.h"
 
 #include <cmath>
@@ -46,13 +47,13 @@ Square zeros_like(Square matrix) {
   return matrix;
 }
 
-// Zero where `x` is lost in the rounding error of values of size `scale`.
+// 1 / x, or zero if `x` is within the rounding error of values of size `scale`.
 Real finite_inverse(Real x, Real scale) {
   const Real is_null = abs(x) < rounding_error(x) * scale + negligible(x);
   return where(is_null, x.like(0), 1 / x);
 }
 
-// Gives falling values a least distance, and leaves the middle of them where it is.
+// Enforces a minimum gap between descending values, by moving the outer ones outwards.
 Reals moved_apart(Reals values, bool relative_to_largest) {
   const Real largest = max(abs(values.front()), abs(values.back()));
   const auto shortfall = [&](std::size_t k) {
@@ -132,7 +133,7 @@ std::array<Square, 3> with_svd_derivative(const Square& a, const std::array<Squa
 }
 
 std::array<Square, 2> with_polar_derivative(const Square& a, const std::array<Square, 2>& factors) {
-  // A tape over a Hessian takes three derivatives.
+  // Three orders, because a tape over a Hessian needs that many.
   std::array<Square, 2> known{barred(factors[0]), barred(factors[1])};
   for (int order = 0; order < 3; ++order) {
     const Square rotation = held(known[0]);

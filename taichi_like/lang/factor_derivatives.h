@@ -1,5 +1,6 @@
-// Analytic derivatives of matrix decompositions. Differentiating their iterations instead would be
-// slow, and not finite at repeated values. Kernels that are not differentiated drop all of this.
+// Attaches analytic derivatives to the factors of matrix decompositions. Differentiating the
+// iterative algorithms instead would be slow, and not finite at repeated values. In a kernel that
+// is not differentiated, all of this is dead code.
 #pragma once
 
 #include <array>
@@ -9,14 +10,16 @@
 
 namespace taichi_like::detail {
 
-// U, S and V of `a`. Singular values that nearly coincide are moved apart by about the square root
-// of the rounding error: there U and V have no derivative, but a smooth function of all three does.
+// Returns `factors`, the U, S and V of `a`, with derivatives. For those, singular values that
+// nearly coincide are moved apart by about sqrt(epsilon): U and V have no derivative there, but a
+// smooth function of all three factors does.
 std::array<Square, 3> with_svd_derivative(const Square& a, const std::array<Square, 3>& factors);
 
-// The rotation and the stretch of `a`, which are smooth at repeated singular values.
+// The same for the polar factors of `a`, which are smooth even at repeated singular values.
 std::array<Square, 2> with_polar_derivative(const Square& a, const std::array<Square, 2>& factors);
 
-// The same for the sorted eigenvalues of a symmetric `a`, which are moved apart likewise.
+// The same, in place, for the sorted eigenvalues and the eigenvectors of a symmetric `a`.
+// `values_fall` says that they are in descending order.
 void give_eigen_derivative(const Square& a, std::vector<Real>& values, Square& vectors,
                            bool values_fall);
 

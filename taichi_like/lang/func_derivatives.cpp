@@ -18,13 +18,14 @@ using ir::kNoId;
 using ir::Op;
 using ir::Type;
 
-// Where the innermost open body of with_constant_writes begins. A thread builds one kernel at once.
+// The first instruction of the innermost running with_constant_writes(). It can be thread-local
+// because a thread builds one kernel at a time.
 Id& constant_from() {
   thread_local Id begin = kNoId;
   return begin;
 }
 
-// A copy that shares no value with the original, so that other uses of that one are constants.
+// Copies `x` to fresh IR values, so that the func's other uses of the original count as constants.
 Value independent(ir::Builder& ir, const Value& x) {
   const Id local = ir.local(x.type, x.shape.size());
   return generate(x.type, x.shape, [&](std::uint32_t k) {
@@ -33,7 +34,7 @@ Value independent(ir::Builder& ir, const Value& x) {
   });
 }
 
-// The derivatives of each entry of each argument's gradient by each entry of the result's.
+// The Jacobian of `backward`, which is linear, and so is the transposed Jacobian of the func.
 ir::Values transposed_jacobian(ir::Builder& ir, const Value& result,
                                const std::function<std::vector<Value>(const Value&)>& backward,
                                std::string_view what) {
@@ -92,7 +93,7 @@ Value with_gradient(KernelBuilder& kernel, std::span<const Value> arguments,
   const ir::Values slopes = transposed_jacobian(ir, result, backward, what);
   const ir::Values inputs = entries_of(arguments);
   return generate(result.type, result.shape, [&](std::uint32_t k) {
-    // The result itself is a term, for the sake of what the func loads.
+    // Start from the result itself, which carries the derivatives of whatever the func loads.
     Id change = result.ids[k];
     for (std::size_t input = 0; input < inputs.size(); ++input) {
       const Id slope = slopes.at((input * result.shape.size()) + k);

@@ -1,5 +1,5 @@
-// Derivatives inside a kernel: of a func by one argument, of one's own, or none at all.
-// Each takes a callback that builds the func's code.
+// Derivatives inside a kernel: a func's Jacobian, a func with a custom gradient, and no_grad. Each
+// takes a callback that builds the func's code.
 #pragma once
 
 #include <functional>
@@ -13,13 +13,13 @@ namespace taichi_like::detail {
 
 using Mapping = std::function<Value(const Value&)>;
 
-// The derivatives of function(x), as a matrix with a row for each of its entries and a column for
-// each of x. `what` names the function in errors.
+// The Jacobian of function(x), with a row for each entry of the result and a column for each entry
+// of x. `what` names the function in errors.
 Value jacobian(KernelBuilder& kernel, const Value& x, const Mapping& function,
                std::string_view what);
 
-// Gives forward(arguments), whose derivatives by those come from `backward`. That takes the
-// result's gradient, and gives one for each argument.
+// Returns forward(arguments), with derivatives that come from `backward`. That maps the result's
+// gradient to a gradient for each argument.
 Value with_gradient(KernelBuilder& kernel, std::span<const Value> arguments,
                     const std::function<Value(const std::vector<Value>&)>& forward,
                     const std::function<std::vector<Value>(const Value&)>& backward,
@@ -28,9 +28,10 @@ Value with_gradient(KernelBuilder& kernel, std::span<const Value> arguments,
 // The value, with no derivative.
 Value detached(KernelBuilder& kernel, Value value);
 
-// What `body` writes to fields, to arrays and to earlier variables has no derivative.
+// Runs `body`, and detaches whatever it writes to fields, arrays and variables declared before it.
 void with_constant_writes(KernelBuilder& kernel, const std::function<void()>& body);
-// What to write in place of `value`. `local` is the target, or kNoId for a buffer.
+// The value to store: detached if with_constant_writes() covers the target, and otherwise as it is.
+// `local` is the target, or kNoId for a buffer.
 Value as_written(KernelBuilder& kernel, ir::Id local, const Value& value);
 
 }  // namespace taichi_like::detail

@@ -9,7 +9,7 @@ std::vector<ValueKind> kinds_of(std::span<const Value> values) {
   return kinds;
 }
 
-// `entry(k)` is the k-th scalar of all the values together.
+// Splits a flat sequence of scalars, given by `entry(k)`, into values of these types and shapes.
 template <typename Entry>
 std::vector<Value> regroup(std::span<const ValueKind> kinds, Entry&& entry) {
   std::vector<Value> values;

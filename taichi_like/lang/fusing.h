@@ -1,5 +1,5 @@
-// What fast math changes in an expression. It looks only at how the expression is written, so the
-// result has the same bits wherever the expression stands, and whatever is known of its operands.
+// Decides which multiplications fast math fuses with additions. The choice depends only on how an
+// expression is written, so it gives the same bits in any loop, and for any known operands.
 #pragma once
 
 #include "taichi_like/lang/kernel_builder.h"
@@ -10,13 +10,13 @@ namespace taichi_like::detail {
 bool fuses(const KernelBuilder& kernel, ir::Type type);
 
 // left + right, for floats of one type. A product is fused with the addition, unless the other side
-// is made of products too: terms that are equal and opposite must cancel.
+// consists of products too, because equal and opposite products must cancel exactly.
 ir::Id add_terms(KernelBuilder& kernel, ir::Id left, Term left_term, ir::Id right, Term right_term);
 
-// What a later operation must know about `left op right`.
+// The Term that describes the result of `left op right`.
 Term term_of(ir::Op op, ir::Id left, Term left_term, ir::Id right, Term right_term);
 
-// The value, with each entry marked as made of products that are rounded.
+// Marks each entry as kProducts, so that a product which is added to it is not fused.
 Value as_products(Value value);
 
 }  // namespace taichi_like::detail

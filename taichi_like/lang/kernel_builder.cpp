@@ -20,7 +20,7 @@ KernelBuilder::KernelBuilder(std::shared_ptr<Context> context, std::string name)
   const Settings& settings = context_->settings();
   debug_ = settings.debug;
   checks_bounds_ = settings.debug || settings.check_out_of_bound;
-  // Without the instruction, a fused product is a slow call.
+  // Without the FMA instruction, a fused multiply-add would be a slow library call.
   fast_math_ = settings.fast_math && (!context_->cpu() || __builtin_cpu_supports("fma"));
   ir_.signature().name = std::move(name);
   ir_.signature().fast_math = fast_math_;
@@ -54,7 +54,7 @@ Grid KernelBuilder::add_array(ir::Type type, std::uint32_t rank, Shape element, 
 
 Grid KernelBuilder::use_field(const std::shared_ptr<Field>& field, const std::string& name) {
   if (const auto known = buffers_.find(field); known != buffers_.end()) {
-    // A method such as `fill` does not know what the program calls its field.
+    // Replace the placeholder name from a method such as `fill`, which does not know the user's.
     if (std::string& earlier = ir_.signature().buffers[known->second].name; earlier == "field")
       earlier = name;
     return {known->second, field->element()};

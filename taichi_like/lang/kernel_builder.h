@@ -1,4 +1,4 @@
-// The state of one kernel while a front end builds it.
+// The state of one kernel while a front end builds it: its IR, fields, scopes and warnings.
 #pragma once
 
 #include <cstdint>
@@ -47,52 +47,52 @@ class KernelBuilder {
   Value integer(ir::Type type, std::int64_t value) {
     return Value::scalar(type, ir_.integer(type, value));
   }
-  // An f32 too small to be normal is zero, like the results of a kernel's arithmetic.
+  // Flushes a denormal f32 to zero, as a kernel's arithmetic does.
   Value real(ir::Type type, double value);
 
-  // What a value is sure to be, when asked at the top level.
+  // A value's constant, if it follows from constants. Always empty inside a branch or a loop.
   std::optional<ir::Constant> known(ir::Id value) {
     return ir_.at_top_level() ? known_values_.of(ir_.module(), value) : std::nullopt;
   }
 
   VariableTypes& variable_types() { return variable_types_; }
-  // Whether the iterations of an open parallel loop share this local.
+  // Whether this local was declared outside the open parallel loop, whose iterations then share it.
   bool is_shared(ir::Id local);
 
-  // The indices of loops over fields with an offset, each with the lowest value that it takes.
+  // Maps each index of a loop over a field with an offset to that offset. See cell_index().
   std::unordered_map<ir::Id, std::int64_t>& index_origins() { return index_origins_; }
 
   // Declares the next parameters, one for each entry.
   Value add_parameter(ir::Type type, Shape shape);
   // Declares the next array argument. `large` allows extents past 2^31.
   Grid add_array(ir::Type type, std::uint32_t rank, Shape element, bool large, std::string name);
-  // The field's one buffer, added on first use.
+  // The buffer for a field. It is added on first use, and shared by later ones.
   Grid use_field(const std::shared_ptr<Field>& field, const std::string& name);
 
-  // Where a buffer's field lies; null for an array.
+  // The storage that a field's buffer is bound to. Null for an array.
   const FieldBinding* binding_of(ir::BufferId buffer) const;
 
-  // The text of the current line, for debug mode's reports. A front end need not give it.
+  // Sets the source text of the current line, for debug mode's reports. Optional.
   void quote_source(std::string text) { quoted_source_ = std::move(text); }
   const std::string& quoted_source() const { return quoted_source_; }
 
   void warn(std::string text) { warnings_.push_back({ir_.location(), std::move(text)}); }
   const std::vector<Warning>& warnings() const { return warnings_; }
 
-  // Run-time branches and loops are numbered, so that a front end can refuse a value that has
-  // outlived the one that made it.
+  // Each body of a run-time branch or loop is a numbered region, so that a front end can refuse a
+  // value that is used after its region has closed.
   std::uint32_t region() const { return open_regions_.back(); }
   bool is_open(std::uint32_t region) const { return scopes_[region].end == ir::kNoId; }
   void enter_region();
   void leave_region();
 
-  // A scope is a region, or the side of a branch that was chosen while compiling.
+  // A scope is a region, or a branch that was chosen at compile time.
   void enter_scope();
   void leave_scope();
-  // No derivative flows through this buffer's loads anywhere in the open scope.
+  // Stops derivatives through all of the current scope's loads of this buffer, earlier ones too.
   void stop_gradient(ir::BufferId buffer) { stops_.emplace_back(buffer, open_scopes_.back()); }
 
-  // Ends the building.
+  // Returns the finished kernel. The builder must not be used afterwards.
   std::shared_ptr<Kernel> finish();
 
  private:
@@ -105,8 +105,8 @@ class KernelBuilder {
   bool checks_bounds_;
   bool fast_math_;
   VariableTypes variable_types_;
-  ir::Id last_parallel_ = 0;  // or 0, before the first
-  ir::Id scanned_ = 0;        // for that
+  ir::Id last_parallel_ = 0;  // the latest Parallel, or 0 if there is none
+  ir::Id scanned_ = 0;        // how far is_shared() has searched for it
   std::unordered_map<ir::Id, std::int64_t> index_origins_;
   std::unordered_map<std::shared_ptr<Field>, ir::BufferId> buffers_;
   std::vector<FieldBinding> bindings_;
@@ -114,7 +114,8 @@ class KernelBuilder {
   std::string quoted_source_;
   std::vector<std::uint32_t> open_regions_{0};
   std::vector<std::uint32_t> open_scopes_{0};
-  std::vector<ir::Range> scopes_{{0, ir::kNoId}};  // their instructions; an open one has no end
+  // The instructions of each; kNoId ends an open one.
+  std::vector<ir::Range> scopes_{{0, ir::kNoId}};
   std::vector<std::pair<ir::BufferId, std::uint32_t>> stops_;
 };
 

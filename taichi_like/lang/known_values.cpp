@@ -19,7 +19,8 @@ bool is_open(const Module& m, Id id) { return ir::is_region(m.op(id)) && m[id].r
 }  // namespace
 
 std::optional<Constant> KnownValues::of(const Module& module, Id value) {
-  // A block that was open may since have been left early, which makes its rest conditional.
+  // A block that was open at the last call may have gained an early exit, making its rest
+  // conditional.
   for (const Id block : open_blocks_) {
     if (module.op(block) != Op::Block || module[block].ref < followed_) continue;
     forget_assigned(module, {followed_, module[block].ref});

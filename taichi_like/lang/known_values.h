@@ -1,4 +1,5 @@
-// What the top level of a kernel computes from constants alone, through its variables too.
+// Constant propagation over the top level of a kernel under construction, including through its
+// variables. A front end uses it to fold an `if`, so that the loops inside stay parallel.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +12,8 @@ namespace taichi_like::detail {
 
 class KnownValues {
  public:
-  // The module may grow between calls, and must be at its top level in each.
+  // The value's constant, if it has one. The module may grow between calls, but must have no branch
+  // or loop open during one.
   std::optional<ir::Constant> of(const ir::Module& module, ir::Id value);
 
  private:
@@ -27,7 +29,7 @@ class KnownValues {
   void follow_region(const ir::Module& m, ir::Id id);
   void forget_assigned(const ir::Module& m, ir::Range range);
 
-  ir::Id followed_ = 0;  // each instruction is visited once
+  ir::Id followed_ = 0;  // the first instruction that has not been visited yet
   ir::Values open_blocks_;
   std::unordered_map<ir::Id, ir::Constant> values_;
   std::unordered_map<ir::Id, Variable> variables_;

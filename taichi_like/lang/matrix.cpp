@@ -25,7 +25,7 @@ void require_vectors(const Value& left, const Value& right, std::string_view wha
                          same_size ? " of one size" : "", describe(left), describe(right)));
 }
 
-// compute(left, right), with both in one type that can hold sums of products.
+// Calls compute(left, right) after converting both to their promoted arithmetic type.
 template <class Compute>
 Value in_product_type(KernelBuilder& kernel, const Value& left, const Value& right,
                       const Compute& compute) {

@@ -1,4 +1,4 @@
-// Vectors and matrices: making them, reducing them, and their algebra.
+// Builds vectors and matrices, and their reductions and products.
 #pragma once
 
 #include <span>
@@ -21,8 +21,8 @@ Value reduce(KernelBuilder& kernel, Binary op, const Value& value);
 Value trace(KernelBuilder& kernel, const Value& matrix);
 Value transpose(const Value& matrix);
 
-// A vector acts as a row on the left and as a column on the right. The sums have the entries' type,
-// promoted with `least_sum`.
+// A vector acts as a row on the left and as a column on the right. The sums are computed in the
+// entries' type, promoted with `least_sum`.
 Value matmul(KernelBuilder& kernel, const Value& left, const Value& right,
              ir::Type least_sum = ir::Type::U1);
 Value dot(KernelBuilder& kernel, const Value& left, const Value& right);

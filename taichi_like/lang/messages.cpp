@@ -9,7 +9,8 @@ namespace {
 
 constexpr std::size_t kMostWidthDigits = 3;
 
-// Checks a format against its value, and gives it a conversion letter and no length modifier.
+// Checks a format against a type, and normalises it to have a conversion letter but no length
+// modifier.
 std::string checked_format(std::string_view format, ir::Type type) {
   if (format.empty()) return {};
   std::size_t at = 0;

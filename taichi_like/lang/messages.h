@@ -19,9 +19,9 @@ using Text = std::vector<std::variant<std::string, Printed>>;
 
 // Prints the text as it is. Vectors and matrices come out as nested lists.
 void print(KernelBuilder& kernel, const Text& text);
-// Ends the launch with the text.
+// Ends the launch with an error that has this text.
 void fail(KernelBuilder& kernel, const Text& text);
-// The same, where the u1 `condition` holds.
+// Does so only if the u1 `condition` holds.
 void fail_if(KernelBuilder& kernel, ir::Id condition, const Text& text);
 
 }  // namespace taichi_like::detail

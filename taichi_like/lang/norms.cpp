@@ -25,7 +25,7 @@ struct Operands {
   bool has_epsilon;
 };
 
-// In the type of the result, or in f32 if that is f16.
+// Converts the operands to the result's type, or to f32 if that is f16.
 Operands admit(KernelBuilder& kernel, const Value& value, const Value& epsilon) {
   if (value.ids.empty() || !epsilon.shape.is_scalar()) {
     type_error(fmt::format("a length takes some entries and a scalar epsilon, not {} and {}",
@@ -58,8 +58,9 @@ Value root_of_squares(KernelBuilder& kernel, Unary root, const Value& value, con
   return weakly(kernel, compute, value, epsilon);
 }
 
-// The entries over the length. A plain product with its reciprocal could exceed 1, or miss it for
-// a vector along an axis. A GPU divides slowly, so it multiplies by a reciprocal in two parts.
+// Divides the entries by the length. Multiplying by a rounded reciprocal could exceed 1, or miss 1
+// for a vector along an axis. GPUs divide slowly, so there the reciprocal is split into a high and
+// a low part.
 ir::Values over_length(const KernelBuilder& kernel, const Operands& x, Real squares, Real length) {
   ir::Values unit;
   if (kernel.context()->cpu() || x.has_epsilon || x.result != Type::F32 || !kernel.fast_math()) {
@@ -72,7 +73,7 @@ ir::Values over_length(const KernelBuilder& kernel, const Operands& x, Real squa
   return unit;
 }
 
-// `usual`, unless the squares have overflowed or underflowed: it then starts again in other units.
+// Returns `usual`, unless the squares overflowed or underflowed. Then it rescales and recomputes.
 ir::Values in_any_units(const Operands& x, Real squares, const ir::Values& usual) {
   ir::Builder& ir = *squares.ir;
   const bool is_f64 = ir.type(squares.id) == Type::F64;
@@ -94,7 +95,7 @@ ir::Values in_any_units(const Operands& x, Real squares, const ir::Values& usual
 
 Value norm(KernelBuilder& kernel, const Value& value, const Value& epsilon) {
   Value length = root_of_squares(kernel, Unary::kSqrt, value, epsilon);
-  // As for abs, the derivative at zero is 0. That of the root alone would give a NaN.
+  // Make the derivative at zero 0, as for abs. That of the square root would give a NaN.
   ir::Builder& ir = kernel.ir();
   for (ir::Id& root : length.ids) {
     if (ir.module().constant(root)) continue;

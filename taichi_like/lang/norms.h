@@ -1,4 +1,4 @@
-// The lengths and directions of vectors. Integers and f16 are squared in a wider float.
+// Norms and normalisation of vectors. Integers and f16 are squared in a wider float.
 #pragma once
 
 #include "taichi_like/lang/arithmetic.h"
@@ -9,7 +9,7 @@ namespace taichi_like::detail {
 Value norm(KernelBuilder& kernel, const Value& value, const Value& epsilon);
 Value inverse_norm(KernelBuilder& kernel, const Value& value, const Value& epsilon);
 
-// `epsilon` is added to the length. No entry exceeds 1, and the vector may have any magnitude.
+// vector / (length + epsilon). No entry exceeds 1, and the squares may overflow or underflow.
 Value normalized(KernelBuilder& kernel, const Value& vector, const Value& epsilon);
 
 }  // namespace taichi_like::detail

@@ -32,7 +32,7 @@ Id product_wrapped(ir::Builder& ir, Id a, Id b, Id product) {
   const Id differs = ir.binary(Op::Ne, ir.binary(Op::Div, product, a), b);
   const Id wrapped = ir.binary(Op::And, ir.cast(Type::U1, a), differs);
   if (!ir::is_signed(type)) return wrapped;
-  // The quotient misses -1 times the lowest value, which wraps to itself and back.
+  // The division test misses -1 times the lowest value, because that quotient overflows too.
   const Id all_negative = is_negative(ir, ir.binary(Op::And, ir.binary(Op::And, a, b), product));
   return ir.binary(Op::Or, wrapped, all_negative);
 }

@@ -5,8 +5,8 @@
 
 namespace taichi_like::detail {
 
-// Has the kernel print a line if `result`, of an integer Add, Sub, Mul or Shl, is not the exact
-// one. It does nothing for other instructions.
+// Emits code that prints a line if an integer Add, Sub, Mul or Shl overflowed to give `result`.
+// Does nothing for other opcodes.
 void report_overflow(KernelBuilder& kernel, ir::Op op, ir::Id left, ir::Id right, ir::Id result);
 
 }  // namespace taichi_like::detail

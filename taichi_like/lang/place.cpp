@@ -27,7 +27,7 @@ Id component(ir::Builder& ir, const Place& place, std::size_t k) {
   return place.shift == ir::kNoId ? offset : ir.binary(Op::Add, place.shift, offset);
 }
 
-// Calls `access(first entry, count)` for each run of neighbouring components.
+// Calls `access(first entry, count)` for each run of consecutive components.
 template <typename Access>
 void for_each_run(const Place& place, Access&& access) {
   const auto& offsets = place.offsets;
@@ -37,7 +37,7 @@ void for_each_run(const Place& place, Access&& access) {
   }
 }
 
-// The value's entries as the place holds them.
+// Converts a value to the place's type and shape.
 Value conform(KernelBuilder& kernel, const Place& place, const Value& value) {
   if (!value.shape.is_scalar() && value.shape != place.shape) {
     type_error(fmt::format("{} cannot be assigned to {}: a variable keeps its first shape",
@@ -59,7 +59,7 @@ Op combiner(Binary op, Type type) {
   }
   switch (op) {
     case Binary::kAdd:
-      return is_bit ? Op::Or : Op::Add;  // the sum is true unless it is zero
+      return is_bit ? Op::Or : Op::Add;  // a u1 sum is true unless it is zero
     case Binary::kSubtract:
       return is_bit ? Op::Xor : Op::Add;
     case Binary::kMultiply:
@@ -79,7 +79,7 @@ Op combiner(Binary op, Type type) {
   }
 }
 
-// Whether the code that is added now lies on the side of an open `if` that its constant test skips.
+// Whether the insertion point is in a branch that a constant condition makes unreachable.
 bool is_ruled_out(const ir::Module& m) {
   for (Id id = 0; id < m.size(); ++id) {
     if (m.op(id) != Op::If || m[id].ref != 0) continue;
@@ -89,7 +89,7 @@ bool is_ruled_out(const ir::Module& m) {
   return false;
 }
 
-// `place += value`, as the one expression `place + value`, whose product is fused.
+// Emits `place += value` for a local as `place + value`, so that a product in `value` is fused.
 Value add_fused(KernelBuilder& kernel, const Place& place, const Value& value) {
   ir::Builder& ir = kernel.ir();
   return generate(place.type, place.shape, [&](std::uint32_t k) {
@@ -100,7 +100,7 @@ Value add_fused(KernelBuilder& kernel, const Place& place, const Value& value) {
   });
 }
 
-// Makes a write only if its entries exist. Its old values are zero otherwise.
+// Calls `write` under the place's range checks. Returns the old values, or zeros if a check fails.
 template <typename Write>
 ir::Values write_if_inside(ir::Builder& ir, const Place& place, Write&& write) {
   if (place.tests.empty()) return write();
@@ -284,7 +284,8 @@ Value atomic(KernelBuilder& kernel, Binary op, const Place& place, const Value& 
   Value operand = conform(kernel, place, written);
   if (op == Binary::kSubtract && combine == Op::Add)
     operand = unary(kernel, Unary::kNegate, operand);
-  // An atomic cannot fuse, and whether memory or a shared variable needs one depends on the loop.
+  // Fuse only for a private local. An atomic cannot fuse, and whether memory or a shared variable
+  // needs one depends on the loop, which must not change the rounding.
   const bool is_fused = op == Binary::kAdd && value.type == place.type &&
                         fuses(kernel, place.type) && !written.terms.empty() &&
                         place.local != ir::kNoId && !kernel.is_shared(place.local);

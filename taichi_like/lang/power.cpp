@@ -9,7 +9,7 @@ using ir::Id;
 using ir::Op;
 using ir::Type;
 
-// Past this, the error of repeated multiplication outgrows that of the library's pow.
+// Above this exponent, repeated multiplication is less accurate than the library's pow.
 constexpr double kLargestUnrolledFloatExponent = 16;
 
 Id one(ir::Builder& ir, Type type) { return ir.integer(type, 1); }
@@ -27,7 +27,7 @@ Id unrolled_power(ir::Builder& ir, Id base, std::uint64_t exponent) {
   return result == ir::kNoId ? one(ir, ir.type(base)) : result;
 }
 
-// Squares and multiplies at run time; `exponent` is unsigned.
+// Exponentiation by squaring, in a run-time loop. `exponent` is unsigned.
 Id looped_power(ir::Builder& ir, Id base, Id exponent) {
   const Type bits = ir.type(exponent);
   const Id loop = ir.begin_while(ir::Values{one(ir, ir.type(base)), base, exponent});

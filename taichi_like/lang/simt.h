@@ -1,4 +1,4 @@
-// What the threads of a GPU warp or block do together.
+// Builds the operations of ti.simt: barriers, votes, shuffles and shared arrays.
 #pragma once
 
 #include <span>
@@ -8,11 +8,11 @@
 
 namespace taichi_like::detail {
 
-// The operands are scalars of 32 bits, taken bit for bit. It gives an i32, which is 0 for a kind
-// that has no result.
+// The operands are 32-bit scalars, which are bit-cast to i32. Returns an i32, which is 0 for an
+// operation that has no result.
 Value simt(KernelBuilder& kernel, ir::SimtKind kind, std::span<const Value> operands);
 
-// An array of which each block has its own. Its contents start undefined.
+// Declares an array in each GPU block's shared memory. Its first contents are undefined.
 Grid shared_array(KernelBuilder& kernel, ir::Type type, const std::vector<std::int64_t>& shape,
                   Shape element);
 

@@ -17,7 +17,7 @@ using ir::Type;
 using sparse::Kind;
 using sparse::Role;
 
-constexpr std::int64_t kShortestRow = 16;  // fewer cells in a block would leave SIMD lanes idle
+constexpr std::int64_t kShortestRow = 16;  // loops flatten smaller blocks, to keep SIMD lanes busy
 
 Place cell_of(KernelBuilder& kernel, const SparseNode& node, Role role,
               std::span<const Value> index) {
@@ -32,7 +32,7 @@ Place list_of(KernelBuilder& kernel, const SparseNode& node, std::span<const Val
   return cell_of(kernel, node, Role::kLength, index);
 }
 
-// What a value is a copy of, through variables that have been set once and casts.
+// Traces a value back through integer casts, and through variables that were assigned only once.
 ir::Id source_of(const ir::Module& m, ir::Id value) {
   if (m.op(value) == Op::Cast && ir::is_integer(m.type(m.operand(value, 0))))
     return source_of(m, m.operand(value, 0));

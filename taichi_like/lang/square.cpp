@@ -69,7 +69,7 @@ Square Square::operator*(const Square& other) const {
 }
 
 Real Square::normalise() {
-  // Between this and its inverse, neither factor is a denormal number, which counts as zero.
+  // Clamping to [least, 1 / least] keeps both the scale and its inverse from being flushed to zero.
   const double least = is_f64(entries[0]) ? 1e-307 : 1e-37;
   Real largest = entries[0].like(least);
   for (const Real entry : entries) largest = max(largest, abs(entry));

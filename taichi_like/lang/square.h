@@ -1,4 +1,4 @@
-// Small square matrices of Reals, and the rotations that decompositions are made of.
+// Helpers for the decompositions: small square matrices of IR floats, and plane rotations.
 #pragma once
 
 #include <string_view>
@@ -20,7 +20,7 @@ struct Square {
 
   static Square identity(int size, Real like);
   static Square of(ir::Builder& ir, int size, ir::Ids ids);
-  // A 2x2 or 3x3 operand of `what`, in `type`, or in f32 if that is f16.
+  // Checks that an operand of `what` is 2x2 or 3x3, and converts it to `type` (f32 for f16).
   static Square admit(KernelBuilder& kernel, const Value& matrix, ir::Type type,
                       std::string_view what);
 
@@ -29,8 +29,7 @@ struct Square {
   Value value() const;
   Square transposed() const;
   Square operator*(const Square& other) const;
-  // Scales the largest entry to about 1, so that no square overflows, and gives the factor to undo
-  // it.
+  // Scales the largest entry to about 1, so that no square overflows. Returns the old scale.
   Real normalise();
 };
 
@@ -38,7 +37,7 @@ struct Rotation {
   Real cosine;
   Real sine;
 
-  // The direction of (x, y), or the first axis if it has none.
+  // The rotation from the first axis to the direction of (x, y); the identity if that is zero.
   static Rotation towards(Real x, Real y);
   // The smallest rotation that makes a symmetric 2x2 matrix diagonal.
   static Rotation diagonalising(Real first, Real second, Real off_diagonal);
@@ -48,15 +47,15 @@ struct Rotation {
   void apply_to_columns(Square& a, int p, int q) const;
 };
 
-// Far below the rounding error of a matrix scaled to 1. Its square is so far above the smallest
-// normal number that a term which is flushed to zero beside it does not matter.
+// A threshold far below the rounding error of a matrix that is scaled to 1. Its square is still far
+// enough above the denormals that flushing those to zero does not affect it.
 double negligible(Real like);
 
-// Jacobi's method on a 3x3 matrix: calls `turn(a, v, p, q)` for each pair of axes, in a run-time
-// loop of enough sweeps to reach rounding error. `v` starts as the identity, and is the result.
+// Jacobi's method on a 3x3 matrix. Emits a loop of enough sweeps to converge, each of which calls
+// `turn(a, v, p, q)` for every pair of axes. Returns `v`, which starts as the identity.
 Square jacobi_sweeps(Square& a, void (*turn)(Square& a, Square& v, int p, int q));
 
-// The pairs of axes in 3-D, in the order that sorts three values.
+// The pairs of axes in 3-D, ordered as a sorting network for three values.
 inline constexpr std::array<std::array<int, 2>, 3> kAxisPairs{{{0, 1}, {0, 2}, {1, 2}}};
 
 }  // namespace taichi_like::detail

@@ -15,7 +15,7 @@ using ir::Id;
 using ir::Op;
 using ir::Type;
 
-// A run-time index into a larger value goes through memory.
+// A run-time index into a value with more entries than this goes through a local in memory.
 constexpr std::size_t kLongestSelectChain = 16;
 
 // Entry k of the part is entry `shift + offsets[k]` of the whole.
@@ -34,7 +34,7 @@ std::uint32_t checked(std::int64_t index, std::uint32_t extent, Shape shape) {
   return static_cast<std::uint32_t>(index);
 }
 
-// A variable's value is checked when it is used, even if it is known: the code may never run.
+// Defers the range check to run time even if the index is known, because the code may never run.
 Id checked_at_run_time(KernelBuilder& kernel, const Value& index, std::uint32_t extent, Shape shape,
                        bool clamps, std::vector<EntryTest>& tests) {
   ir::Builder& ir = kernel.ir();
@@ -113,7 +113,8 @@ Id choose_among(ir::Builder& ir, ir::Ids choices, Id index) {
 }
 
 Place narrow(KernelBuilder& kernel, const Place& place, Selection selection) {
-  // No index is in range, but code written for any number of axes has such parts and skips them.
+  // An empty vector has no valid index, but code that is generic over the number of axes indexes
+  // one in branches that never run.
   if (place.offsets.empty()) return zeroed_variable(kernel, place.type, selection.shape);
   ir::Builder& ir = kernel.ir();
   Id shift = selection.shift;

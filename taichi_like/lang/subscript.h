@@ -11,14 +11,14 @@
 
 namespace taichi_like::detail {
 
-// What is taken along one axis: a constant entry, a run-time one, or a list that keeps the axis.
+// The subscript of one axis: a constant, a run-time value, or a list of constants (a slice).
 using Index = std::variant<std::int64_t, Value, std::vector<std::int64_t>>;
 
 // Takes one Index for each axis.
 Value subscript(KernelBuilder& kernel, const Value& value, std::span<const Index> indices);
 Place subscript(KernelBuilder& kernel, const Place& place, std::span<const Index> indices);
 
-// The Index that a name such as "x" or "bgr" stands for; nothing if it is no swizzle.
+// The Index for a swizzle such as "x" or "bgr". Empty if the name is not a swizzle.
 std::optional<Index> swizzle(std::string_view name, Shape shape);
 
 }  // namespace taichi_like::detail

@@ -11,10 +11,10 @@
 
 namespace taichi_like::detail {
 
-// Of a vector or a matrix: far more than any kernel could compile, and a guard against overflow.
+// The most entries of a vector or a matrix: far more than could compile, but it prevents overflow.
 inline constexpr std::int64_t kMostEntries = std::int64_t{1} << 20;
 
-// A vector has one column, but it is not a matrix of one column.
+// A vector has rank 1 and one column, and differs from a one-column matrix, which has rank 2.
 struct Shape {
   std::uint32_t rank = 0;
   std::uint32_t rows = 1;
@@ -29,12 +29,13 @@ struct Shape {
   bool operator==(const Shape&) const = default;
 };
 
-// How an entry was written, for as long as its expression lasts. See fusing.h.
+// The syntactic form of an entry, which decides whether it fuses with the next operation. It lasts
+// only until the value is assigned or passed on. See fusing.h.
 struct Term {
   enum class Kind : std::uint8_t {
     kPlain,
     kProduct,   // first * second
-    kProducts,  // a sum, difference or power of products, each of which is rounded
+    kProducts,  // a sum, difference or power of products, none of them fusable
     kRoot,      // sqrt(first)
   };
   Kind kind = Kind::kPlain;
@@ -50,9 +51,9 @@ struct Value {
   Shape shape;
   ir::Values ids;
   std::vector<Term> terms{};  // empty if all are plain
-  ir::Values wide{};          // of a weak float, the entries in f64. See weak.h
-  bool is_untyped = false;    // an integer that has its type only by default, as 0 does
-  bool is_literal = false;    // a number that is written right here, and is no variable or argument
+  ir::Values wide{};          // for a weak float, the same entries in f64; see weak.h
+  bool is_untyped = false;    // an integer whose type is only the default, like that of `0`
+  bool is_literal = false;    // written as a number right here, not held in a variable or argument
 
   static Value scalar(ir::Type type, ir::Id id) { return {type, {}, {id}}; }
 
@@ -74,7 +75,7 @@ Value generate(ir::Type type, Shape shape, Make&& make) {
   return {type, shape, std::move(ids)};
 }
 
-// The value whose entry k is entry `source(k)` of `whole`, and as weak as that.
+// The value whose entry k is entry `source(k)` of `whole`. It stays weak or untyped if `whole` is.
 template <typename Source>
 Value gather(const Value& whole, Shape shape, Source&& source) {
   Value part = generate(whole.type, shape, [&](std::uint32_t k) { return whole.at(source(k)); });
@@ -84,7 +85,8 @@ Value gather(const Value& whole, Shape shape, Source&& source) {
   return part;
 }
 
-// The value as a variable would hold it: no later operation fuses with those that made it.
+// Forgets how a value was written, as storing it in a variable would, so that nothing fuses with
+// it.
 Value rounded(Value value);
 
 // The entries of all the values, in order.
@@ -95,7 +97,7 @@ std::string describe(Shape shape);
 // For messages: "f32", "vector(3, f32)", "matrix(2, 3, f32)".
 std::string describe(const Value& value);
 
-// The type in which two operands meet: float over integer, then wider, then unsigned.
+// The common type of two operands: float over integer, then the wider, then the unsigned.
 ir::Type promote(ir::Type left, ir::Type right);
 // The shape of an entry-by-entry result: only scalars broadcast. `what` names the operation.
 Shape broadcast(Shape left, Shape right, std::string_view what);

@@ -47,7 +47,8 @@ bool VariableTypes::reads(Id local, Id value) const {
   return m.op(value) == Op::Get && m.operand(value, 0) == local;
 }
 
-// As in `p *= x`. A constant factor, as in `size *= 0.5`, often counts on truncation.
+// Recognises `p *= x`, but not a constant factor, as in `size *= 0.5`, which often relies on
+// truncation.
 bool VariableTypes::is_product_with(Id local, Term term) const {
   const auto scales = [&](Id own, Id factor) {
     return reads(local, own) && !ir_.module().constant(factor);
@@ -56,7 +57,7 @@ bool VariableTypes::is_product_with(Id local, Term term) const {
          (scales(term.first, term.second) || scales(term.second, term.first));
 }
 
-// As in `if x > m: m = x`, where the test compares floats.
+// Recognises `if x > m: m = x`, where the test compares floats.
 bool VariableTypes::is_under_comparison_with(Id local) const {
   const ir::Module& m = ir_.module();
   Id branch = m.size() - 1;
@@ -68,7 +69,7 @@ bool VariableTypes::is_under_comparison_with(Id local) const {
          std::ranges::any_of(m.operands(test), [&](Id side) { return reads(local, side); });
 }
 
-// As in `s = s + x - y` and `m = max(m, x)`.
+// Recognises `s = s + x - y` and `m = max(m, x)`.
 bool VariableTypes::is_sum_with(Id local, Id value) const {
   constexpr std::size_t kMostTerms = 256;
   const ir::Module& m = ir_.module();
@@ -89,7 +90,7 @@ void VariableTypes::note_assignment(Id local, const Value& value) {
   if (!untyped_.contains(local)) return;
   if (ir::is_float(ir_.type(local))) return note_accumulation(local, value);
   if (value.type == ir_.type(local)) return;
-  // Programs assign a float to an integer in order to truncate it, so only a reduction counts.
+  // Programs assign a float to an integer in order to truncate it, so only a reduction widens it.
   bool reduces = ir::is_float(value.type) && is_under_comparison_with(local);
   for (std::size_t k = 0; k < value.ids.size() && !reduces; ++k)
     reduces = is_sum_with(local, value.ids[k]) || is_product_with(local, value.term(k));

@@ -1,5 +1,6 @@
-// A variable that starts as a literal, as in `s = 0`, takes a wider type if its later uses need
-// one. Those come too late, so a front end builds the kernel again with the types that were wanted.
+// Infers the types of "untyped" variables. One that starts as a literal, as in `s = 0`, widens if a
+// later use needs that. By then its declaration has been emitted, so the front end builds the
+// kernel again, with the types that the previous build wanted.
 #pragma once
 
 #include <cstdint>
@@ -17,34 +18,35 @@ namespace taichi_like::detail {
 
 class VariableTypes {
  public:
-  // A file, a line, and how many variables that line has declared before.
+  // Identifies a variable across builds: its file, its line, and its position within that line.
   using Declaration = std::tuple<std::string, std::uint32_t, std::uint32_t>;
   using Types = std::map<Declaration, ir::Type>;
 
   VariableTypes(ir::Builder& ir, ir::Type default_float, ir::Type default_integer)
       : ir_(ir), default_float_(default_float), default_integer_(default_integer) {}
 
-  // What an earlier build wanted, and what this one wants on top of that.
+  // assume() takes the types that an earlier build wanted. wanted() returns any that this one adds.
   void assume(Types types) { assumed_ = std::move(types); }
   const Types& wanted() const { return wanted_; }
 
-  // Makes a local, of `type` or of the wider one that is assumed. Only an untyped one can widen.
+  // Declares a local of `type`, or of the wider assumed type if it is untyped.
   ir::Id declare(ir::Type type, std::uint32_t count, ir::Id block, bool is_untyped);
 
-  // Whether it is an f32 that has been given only weak floats and integers so far.
+  // Whether this is an f32 local that has so far held only weak floats and integers.
   bool is_weak(ir::Id local) const;
 
-  // Each comes before the value is converted to the local's type.
+  // Call these for each write to a local, before converting the value to the local's type.
   void note_assignment(ir::Id local, const Value& value);
   void note_accumulation(ir::Id local, const Value& value);
-  // The f64 form of a weak float is used, so the variables that it reads must keep their digits.
+  // Call this when the f64 form of a weak float is used: the weak variables that it reads must
+  // widen.
   void note_digits(ir::Ids wide);
 
  private:
   struct Untyped {
     Declaration declaration;
     bool is_weak = false;
-    ir::Values wide;  // of the weak floats that it has been given
+    ir::Values wide;  // the f64 forms of the weak floats that were assigned to it
   };
 
   void note_value(ir::Id local, const Value& value);
