@@ -1,4 +1,4 @@
-// Vectors and matrices in a kernel: making them, taking parts, reducing them, and their algebra.
+// Vectors and matrices in a kernel: constructors, slices, reductions and linear algebra.
 #pragma once
 
 #include <array>
@@ -14,7 +14,7 @@ constexpr void require_vectors() {
   static_assert(kKindOf<A>.rank == 1 && kKindOf<B>.rank == 1, "this function takes two vectors");
 }
 
-// `op` over the entries of `a`, each converted to Scalar.
+// Reduces the entries of `a` with `op`, after converting each to Scalar.
 template <class Scalar, class T>
 Expr<Scalar> reduced(std::string_view op, const Expr<T>& a) {
   return wrap<Scalar>(reduce_entries(op, node_as<Scalar>(a)));
@@ -73,7 +73,7 @@ Expr<Vector<S, Rows>> column(const Expr<Matrix<S, Rows, Columns>>& m, detail::ap
   return wrap<Vector<S, Rows>>(slice_of(node_of(m), 0, Rows, k.node));
 }
 
-// The sum, the least and the greatest of the entries. A sum is at least an int.
+// The sum, the minimum and the maximum of the entries. A sum is at least as wide as an int.
 template <class T>
 auto sum(const Expr<T>& a) {
   using namespace detail::api;
@@ -151,13 +151,13 @@ auto norm_inv(const Expr<T>& a, const Expr<detail::api::ScalarOf<T>>& epsilon = 
   return with_epsilon<ScalarOf<T>>(Function::kInverseNorm, a, epsilon);
 }
 
-// The vector over its length, to which `epsilon` is added.
+// v / (norm(v) + epsilon).
 template <class S, int N>
 auto normalized(const Expr<Vector<S, N>>& v, const Expr<std::type_identity_t<S>>& epsilon = 0) {
   return detail::api::with_epsilon<Vector<S, N>>(detail::api::Function::kNormalized, v, epsilon);
 }
 
-// Rows become columns.
+// The transpose of a matrix.
 template <class S, int Rows, int Columns>
 auto transpose(const Expr<Matrix<S, Rows, Columns>>& m) {
   using namespace detail::api;
@@ -172,7 +172,7 @@ auto trace(const Expr<Matrix<S, N, N>>& m) {
   return wrap<Scalar>(apply_function(Function::kTrace, {node_as<Scalar>(m)}));
 }
 
-// Up to 4x4.
+// The determinant and the inverse of a matrix of up to 4x4.
 template <class S, int N>
 auto determinant(const Expr<Matrix<S, N, N>>& m) {
   using namespace detail::api;

@@ -1,4 +1,4 @@
-// Arrays that are passed to a kernel at each launch: the context's own, or the program's.
+// Arrays that are passed to a kernel at each launch: ndarrays, and views of the program's memory.
 #pragma once
 
 #include <array>
@@ -12,7 +12,7 @@
 namespace taichi_like {
 namespace detail::api {
 
-// An array of one launch. Strides count elements, and `owner` is set for an ndarray.
+// An untyped array argument of a launch. Strides count elements, and `owner` is set for an ndarray.
 struct ArrayArgument {
   const void* data = nullptr;
   bool on_host = true;
@@ -48,7 +48,7 @@ class Ndarray : public detail::api::HostAccess<T, Rank> {
     this->storage_.add_derivative(false, where);
     return *this;
   }
-  // Throws ArgumentError if there is none.
+  // The gradient. Throws ArgumentError unless with_grad() has been called.
   Ndarray grad(detail::api::Where where = detail::api::Where::current()) const {
     return Ndarray(this->storage_.derivative(false, where));
   }
@@ -58,8 +58,8 @@ class Ndarray : public detail::api::HostAccess<T, Rank> {
       : detail::api::HostAccess<T, Rank>(storage) {}
 };
 
-// What a launch takes for an Array parameter. T may be const. It keeps an ndarray alive, but not
-// the program's own memory.
+// The launch argument for an Array parameter. T may be const. A view keeps an ndarray alive, but
+// not the program's own memory.
 template <class T, int Rank>
 class View {
   using PerAxis = detail::api::PerAxis<Rank>;
@@ -88,7 +88,7 @@ class View {
     requires(Rank == 1) && std::is_convertible_v<Container&, std::span<T>>
   View(Container&& elements) : View(host(std::data(elements), std::size(elements))) {}
 
-  // A writable view, as a read-only one.
+  // Converts a writable view to a read-only one.
   template <class U>
     requires std::is_same_v<const U, T> && (!std::is_const_v<U>)
   View(const View<U, Rank>& other)
@@ -111,7 +111,8 @@ class View {
   View(T* data, bool on_host, const Numbers& shape, const Numbers& strides)
       : data_(data), on_host_(on_host), shape_(shape), strides_(strides) {}
 
-  // Unsigned, so that a shape which the launch will refuse cannot overflow here.
+  // C-order strides. Computed unsigned, so that an oversized shape cannot overflow before the
+  // launch refuses it.
   static Numbers packed(const PerAxis& shape) {
     Numbers strides{};
     std::uint64_t stride = 1;

@@ -1,5 +1,5 @@
-// Automatic differentiation of what a function launches. with_grad() or with_dual() gives a field
-// or an ndarray a derivative that can be read, and those on the way get hidden ones.
+// Automatic differentiation of the kernels that a function launches. Give the parameters and the
+// loss a derivative with with_grad() or with_dual(); intermediate fields get hidden ones.
 #pragma once
 
 #include <cstddef>
@@ -14,10 +14,10 @@
 namespace taichi_like {
 
 struct TapeOptions {
-  bool clear_gradients = true;  // of all the context's fields and ndarrays, first
-  bool validation = false;      // has no effect, since the tape restores what is overwritten
+  bool clear_gradients = true;  // first zero the gradients of the context's fields and ndarrays
+  bool validation = false;      // has no effect, because the tape restores overwritten values
   std::optional<std::size_t>
-      memory_bytes{};  // for overwritten values; by default it follows the cap
+      memory_bytes{};  // the budget for overwritten values; the default depends on the memory cap
 };
 
 namespace detail::api {
@@ -40,8 +40,8 @@ void tape(const detail::api::HostAccess<T, 0>& loss, Body body, TapeOptions opti
   run_tape(Access::storage(loss), Callback([&] { body(); }), options, where);
 }
 
-// Calls `body`, whose kernels update the dual() of each field beside its values. The duals that
-// they find are the direction, so clear them and set those of the parameter first.
+// Calls `body`, whose kernels also compute the dual() of each field that they write. The existing
+// duals are the seed, so first clear them all and set those of the parameter.
 template <class Body>
 void forward_mode(Body body, detail::api::Where where = detail::api::Where::current()) {
   detail::api::run_forward_mode(detail::api::Callback([&] { body(); }), where);

@@ -1,4 +1,4 @@
-// Many small launches, recorded once and replayed as a whole.
+// Records a sequence of launches once, and replays it with less overhead for each.
 #pragma once
 
 #include <cstdint>
@@ -26,7 +26,7 @@ class TAICHI_LIKE_API Capture {
   Capture(const Capture&) = default;
   Capture& operator=(const Capture&) = default;
 
-  // Runs what was recorded, `rounds` times. Safe from any thread.
+  // Runs the recorded launches `rounds` times. Safe to call from any thread.
   void replay(std::int64_t rounds = 1, Where where = Where::current()) const;
 
  private:

@@ -1,4 +1,4 @@
-// Layouts built from nested nodes, sparse ones among them.
+// Layouts that are built from nested dense and sparse nodes.
 #pragma once
 
 #include <cstdint>
@@ -13,7 +13,7 @@ namespace detail::api {
 enum class NodeKind : std::uint8_t { kDense, kBitmasked, kPointer };
 enum class CellAction : std::uint8_t { kTest, kActivate, kDeactivate, kLength };
 
-// An untyped node of a layout. Copies share it, and none is ever empty.
+// An untyped node of a layout. It is a handle that is never null.
 class TAICHI_LIKE_API LayoutNode {
  public:
   LayoutNode(const taichi_like::Context& context, Where where);
@@ -25,7 +25,7 @@ class TAICHI_LIKE_API LayoutNode {
   Storage place(Kind element, Where where) const;
   void deactivate_all(Where where) const;
 
-  // In a kernel.
+  // These four record into the current kernel.
   Node act(CellAction action, std::initializer_list<Node> index) const;
   // `slot` is set before `fill` is called.
   void append(std::initializer_list<Node> index, Node& slot, Callback fill) const;
@@ -62,8 +62,9 @@ class Cells {
     node_ = node_.add(Kind::kDense, ones, where);
   }
 
-  // A block of cells in each of these. Dense ones are as active as their parent, bitmasked ones
-  // are active or not, and pointer ones also have memory only while they are active.
+  // Each adds a child node, with `sizes` cells in every cell of this one. Dense cells are active
+  // whenever their parent is. Bitmasked cells are activated one by one. So are pointer cells, which
+  // also take memory only while they are active.
   Cells dense(Sizes sizes, Where where = Where::current()) const {
     return Cells(node_.add(Kind::kDense, sizes.values, where));
   }
@@ -73,7 +74,7 @@ class Cells {
   Cells pointer(Sizes sizes, Where where = Where::current()) const {
     return Cells(node_.add(Kind::kPointer, sizes.values, where));
   }
-  // A list of up to `limit` cells in each of these, along one more axis.
+  // Adds a list of up to `limit` cells, along one more axis, to every cell of this node.
   Lists<Rank> dynamic(int limit, int chunk = 0, Where where = Where::current()) const {
     return Lists<Rank>(node_.add_dynamic(Rank, limit, chunk, where));
   }
@@ -88,7 +89,7 @@ class Cells {
   }
   void activate(Index index) const { node_.act(Action::kActivate, {index.node}); }
   void deactivate(Index index) const { node_.act(Action::kDeactivate, {index.node}); }
-  // Has no write in this kernel activate this node: one to an inactive cell is dropped.
+  // Stops this kernel from activating the node's cells: a write to an inactive one is dropped.
   void no_activate(Where where = Where::current()) const {
     detail::api::locate(where);
     node_.forbid_activation();
@@ -102,7 +103,8 @@ class Cells {
   detail::api::LayoutNode node_;
 };
 
-// A list in each cell of a node of `Rank` axes. Its fields have one axis more.
+// One list in each cell of a node with `Rank` axes. Fields that are placed in it have one more
+// axis.
 template <int Rank>
 class Lists : public Cells<Rank + 1> {
   using Action = detail::api::CellAction;
@@ -121,7 +123,7 @@ class Lists : public Cells<Rank + 1> {
   // A list's cells cannot be deactivated one by one: call clear.
   template <class... I>
   void deactivate(const I&...) const = delete;
-  // Adds a cell, unless the list is full, and gives its slot to `fill`, which writes the fields.
+  // Adds a cell, and calls `fill` with its slot to write the fields. A full list is a fault.
   template <class Fill, detail::api::Operand... I>
   Expr<int> append(Fill fill, const I&... index) const {
     using namespace detail::api;

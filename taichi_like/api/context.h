@@ -1,4 +1,4 @@
-// A device with its memory pool and compiled code. A process may have several.
+// A context owns a device, its memory pool and its compiled code. A process may have several.
 #pragma once
 
 #include <memory>
@@ -18,25 +18,25 @@ class Program;
 }  // namespace api
 }  // namespace detail
 
-// A handle: the device stays open as long as a copy, or anything made in it, lives.
+// A handle: the device stays open while any copy of it, or anything made in it, is alive.
 class TAICHI_LIKE_API Context {
  public:
-  // Opens the device, or the CPU in its place. Throws SettingError or ArchUnavailableError.
+  // Opens the device, or falls back to the CPU. Throws SettingError or ArchUnavailableError.
   explicit Context(const Settings& settings = {});
   Context(const Context&) = default;
   Context& operator=(const Context&) = default;
 
-  // The settings in force, after the TI_ variables and with the arch that really runs.
+  // The settings in force, with the TI_ variables applied, and the arch that is really used.
   const Settings& settings() const;
   Arch arch() const { return settings().arch; }
-  // What the probe found, and the memory pool that it chose.
+  // The device's properties, and the memory pool that was chosen for it.
   const DeviceInfo& device_info() const;
   // Memory in use and reserved, with peaks.
   MemoryStats memory_stats() const;
 
-  // Waits for every launch so far.
+  // Waits for all earlier launches. Throws AssertionError if one of them faulted.
   void sync() const;
-  // Gives freed memory back to the system.
+  // Returns cached memory to the system.
   void empty_cache() const;
 
  private:

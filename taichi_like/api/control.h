@@ -1,4 +1,4 @@
-// Run-time loops and branches. A plain `for` or `if` runs while the kernel is built: it unrolls.
+// Run-time loops and branches. A plain C++ `for` or `if` runs once, while the kernel is recorded.
 #pragma once
 
 #include <array>
@@ -25,13 +25,13 @@ template <class... Bounds>
 struct IndexType {
   static_assert(((kKindOf<Bounds>.rank == 0 && !kKindOf<Bounds>.is_float()) && ...),
                 "the bounds of a loop are integers: write cast<int>(bound)");
-  // An int cannot hold every unsigned.
+  // Anything that does not promote to int, such as unsigned, needs int64_t.
   using type =
       std::conditional_t<std::is_same_v<typename Promotion<int, ScalarOf<Bounds>...>::type, int>,
                          int, std::int64_t>;
 };
 
-// A scalar that decides a branch. Converting to it notes the user's line.
+// The condition of a branch. The implicit conversion to it records the user's line.
 struct Condition {
   template <Operand A>
   // NOLINTNEXTLINE(google-explicit-constructor)
@@ -51,7 +51,7 @@ void run_statements(Body& body, const Arguments&... arguments) {
   body(arguments...);
 }
 
-// Gives the body an index for each axis, or all of them as one vector.
+// Calls the body with one index for each axis, or with all of them as one vector.
 template <class I, int Rank, class Body, int... Axes>
 void run_iteration(Body& body, Node index, std::integer_sequence<int, Axes...>) {
   if constexpr (std::is_invocable_v<Body&, std::conditional_t<(Axes >= 0), Expr<I>, void>...>) {
@@ -100,7 +100,7 @@ Shown shown(const A& part) {
 
 }  // namespace detail::api
 
-// The integers from `begin` up to `end`, which is left out.
+// The integers in [begin, end).
 template <detail::api::Operand Begin, detail::api::Operand End>
 auto range(const Begin& begin, const End& end) {
   using namespace detail::api;
@@ -108,7 +108,7 @@ auto range(const Begin& begin, const End& end) {
   return Range<I, 1>{{node_as<I>(begin), node_as<I>(end)}};
 }
 
-// The same in steps, which may be negative.
+// The same with a step, which may be negative.
 template <detail::api::Operand Begin, detail::api::Operand End, detail::api::Operand Step>
 auto range(const Begin& begin, const End& end, const Step& step) {
   using namespace detail::api;
@@ -138,14 +138,14 @@ auto join_axes(const Range<I, 1>&... axes) {
 
 }  // namespace detail::api
 
-// A box of indices, the last axis fastest. Each axis is an end, or a range(begin, end).
+// A box of indices, whose last axis varies fastest. Each axis is a count, or a range(begin, end).
 template <class... Axes>
 auto ndrange(const Axes&... axes) {
   return detail::api::join_axes(detail::api::axis_range(axes)...);
 }
 
-// Runs `body` in parallel over a count, a range, or the indices of a field or an array.
-// It cannot stand inside a run-time loop or branch.
+// Runs `body` in parallel over a count, a range, or the indices of a field or an array. It is not
+// allowed inside a run-time loop or branch.
 template <class Domain, class Body>
 void parallel_for(const Domain& domain, Body body,
                   detail::api::Where where = detail::api::Where::current()) {
@@ -153,7 +153,7 @@ void parallel_for(const Domain& domain, Body body,
   detail::api::loop(domain, true, body);
 }
 
-// The same in order, on one thread, anywhere.
+// The same, but in order and on one thread. It is allowed anywhere.
 template <class Domain, class Body>
 void serial_for(const Domain& domain, Body body,
                 detail::api::Where where = detail::api::Where::current()) {
@@ -196,7 +196,7 @@ void if_(detail::api::Condition condition, Then then) {
   branch(condition.node, Callback(run), nullptr);
 }
 
-// Runs one of the two. If they return values, it gives that of the one that ran.
+// Runs one of the two lambdas. If they return values, returns the value of the one that ran.
 template <class Then, class Otherwise>
 auto if_(detail::api::Condition condition, Then then, Otherwise otherwise) {
   using namespace detail::api;
@@ -219,7 +219,7 @@ auto if_(detail::api::Condition condition, Then then, Otherwise otherwise) {
   }
 }
 
-// With a lambda on the right, that side runs only if it decides: i < n && [&] { return x[i]; }.
+// Short-circuit forms, whose right side is a lambda: i < n && [&] { return x[i]; }.
 template <std::invocable Right>
 Expr<bool> operator&&(detail::api::Condition left, Right right) {
   return if_(left, [&] { return Expr<bool>(right()); }, [] { return false; });

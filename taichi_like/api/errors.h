@@ -11,7 +11,7 @@ class KernelError : public Error {
   using Error::Error;
 };
 
-// A shape, an index or an array does not suit the call.
+// A shape, an index or an array is not valid for the call.
 class ArgumentError : public Error {
  public:
   using Error::Error;

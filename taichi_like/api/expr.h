@@ -1,4 +1,5 @@
-// The values of a kernel: Expr, which never changes, and Var and Ref, which can be assigned.
+// The run-time values of a kernel: Expr, which is immutable, and Var and Ref, which can be
+// assigned.
 #pragma once
 
 #include <new>
@@ -19,14 +20,14 @@ class Var;
 
 namespace detail::api {
 
-// The way between the typed classes and their nodes.
+// Gives the library access to the private Node inside each typed class.
 struct Access {
   template <class Made>
   static Made make(Node node) {
     return Made(node);
   }
-  // A place is handed out by reference, so that giving it a name, or returning it by value, runs
-  // its copy constructor. C++ would skip that for a temporary.
+  // Returns a place as an xvalue, so that naming it or returning it by value runs its copy
+  // constructor, which loads the value. For a prvalue, C++ would elide that copy.
   template <class Made>
   static Made&& place(Node node) {
     static_assert(sizeof(Made) == sizeof(Node));
@@ -66,9 +67,9 @@ Node node_as(const A& operand) {
   return convert(node_of(operand), kKindOf<Reshaped<A, Scalar>>);
 }
 
-// The same, for an operand that a forwarding reference deduced as A. A run-time value with a name
-// counts as rounded, as a variable does: a function's result must not depend on how its caller
-// wrote the arguments.
+// The same, for an operand that a forwarding reference deduced as A. Only a temporary may be fused
+// with the next operation. A named value may not, or a function's result would depend on how its
+// caller wrote the arguments.
 template <class Scalar, class A>
 Node written_as(const std::remove_cvref_t<A>& operand) {
   if constexpr (std::is_lvalue_reference_v<A> && Traced<std::remove_cvref_t<A>>) {
@@ -88,7 +89,7 @@ Node assigned(const A& operand) {
   return convert(node_of(operand), kKindOf<T>);
 }
 
-// An index for `Axes` axes. Converting to it notes the user's line.
+// An index for `Axes` axes. The implicit conversion to it records the user's line.
 template <int Axes>
 struct Index {
   template <Operand A>
@@ -142,7 +143,7 @@ class Expr : public detail::api::TracedBase {
     return detail::api::wrap<Scalar>(detail::api::entry<T>(node_, row, column, false));
   }
 
-  // These two exist to explain why they cannot be used.
+  // These two exist only to give a helpful compile error.
   explicit operator bool() const {
     static_assert(detail::api::kNever<T>,
                   "a run-time value cannot decide a plain if, while or ?: since those run while "
@@ -163,9 +164,9 @@ class Expr : public detail::api::TracedBase {
   detail::api::Node node_;
 };
 
-// An element of a field or an array, or an entry of one or of a Var, as in `x[i] = 0`.
-// A copy, as in `auto old = x[i]` or a function's result, is the value at that time and cannot be
-// assigned. To give the element itself, a function returns `decltype(auto)`.
+// An assignable element of a field or an array, or an entry of one or of a Var, as in `x[i] = 0`. A
+// copy, as in `auto old = x[i]` or a function's result, holds the value at that time and cannot be
+// assigned. To return the element itself, declare the function `-> decltype(auto)`.
 template <class T>
 class Ref : public Expr<T> {
   using Index = detail::api::Index<1>;

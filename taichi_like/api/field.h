@@ -9,7 +9,7 @@
 
 namespace taichi_like {
 
-// Whether the entries of an element lie side by side, or each in an array of its own.
+// Array of structures (an element's entries lie together), or structure of arrays.
 enum class Layout : std::uint8_t { kAos, kSoa };
 
 // A handle: copies share the memory, which lives as long as one of them or a kernel that uses it.
@@ -25,8 +25,8 @@ class Field : public detail::api::HostAccess<T, Rank>,
                  detail::api::Where where = detail::api::Where::current())
       : Host({context, detail::api::kKindOf<T>, shape.values, layout == Layout::kSoa, where}) {}
 
-  // Has an element in each cell of a node. It reads as zero where that is inactive, a write
-  // activates it, and loops, fills and copies from the host touch only the active cells.
+  // Places an element in each cell of a node. An inactive one reads as zero, and a write activates
+  // it. Loops and fills visit only active cells, and copy_from activates those that it needs.
   explicit Field(const Cells<Rank>& cells, detail::api::Where where = detail::api::Where::current())
       : Host(detail::api::Access::node(cells).place(detail::api::kKindOf<T>, where)) {}
 
@@ -51,14 +51,15 @@ class Field : public detail::api::HostAccess<T, Rank>,
     loop_over_grid(grid(), true, index, Callback(store));
   }
 
-  // Gives the field a gradient, for reverse mode, or a dual, for forward mode; and returns it.
+  // Gives the field a gradient (for reverse mode) or a dual (for forward mode), and returns the
+  // field.
   Field with_grad(detail::api::Where where = detail::api::Where::current()) const {
     return with_derivative(false, where);
   }
   Field with_dual(detail::api::Where where = detail::api::Where::current()) const {
     return with_derivative(true, where);
   }
-  // Those, as fields of the same shape. Throws ArgumentError if there is none.
+  // The gradient or the dual, as a field of the same shape. Throws ArgumentError if there is none.
   Field grad(detail::api::Where where = detail::api::Where::current()) const {
     return Field(this->storage_.derivative(false, where));
   }

@@ -27,7 +27,7 @@ struct LoopReport {
 // What a kernel compiles to.
 struct Inspection {
   std::string ir;
-  std::string hash;  // of the IR, whatever the order in which operands were evaluated
+  std::string hash;  // of the IR; independent of the order in which C++ evaluated operands
   std::string llvm_ir;
   std::string assembly;  // x86 or PTX
   std::vector<LoopReport> loops;
@@ -37,7 +37,7 @@ namespace detail::api {
 
 using Word = std::uint64_t;
 
-// An untyped kernel. Copies share it, and none is ever empty.
+// An untyped kernel. It is a handle that is never null.
 class TAICHI_LIKE_API Program {
  public:
   Program(const taichi_like::Context& context, Callback record, Where where);
@@ -55,7 +55,7 @@ class TAICHI_LIKE_API Program {
   std::shared_ptr<State> state_;
 };
 
-// How an argument is declared while recording, and packed at a launch: a word for each entry.
+// How a parameter is declared while recording, and packed at a launch: one word for each entry.
 template <class T>
 struct Passing {
   static_assert(Element<T>,
@@ -168,8 +168,9 @@ class Kernel<Result(Arguments...)> {
   Kernel(const Context& context, Body body, Where where = Where::current())
       : program_(context, detail::api::Callback([&] { record(body); }), where) {}
 
-  // Launches, compiling first if need be. Safe from any thread. On CUDA it waits only for a result,
-  // a host array, or code that can print or fail.
+  // Launches the kernel, compiling it first if necessary. Safe to call from any thread. On CUDA it
+  // returns at once, unless there is a result, a host array or an unconditional print, or debug
+  // mode or the profiler is on.
   Result operator()(const Arguments&... arguments, Where where = Where::current()) const {
     const Packed packed(arguments...);
     std::array<detail::api::Word, Passing<Result>::kWords> results{};
@@ -203,7 +204,7 @@ class Kernel<Result(Arguments...)> {
 
   template <class Body>
   static void record(Body& body) {
-    // Braces declare the parameters from left to right.
+    // List initialisation guarantees that the parameters are declared from left to right.
     const std::tuple<decltype(Passing<Arguments>::declare())...> parameters{
         Passing<Arguments>::declare()...};
     if constexpr (std::is_void_v<Result>) {

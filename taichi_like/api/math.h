@@ -1,4 +1,4 @@
-// Conversions, functions that act entry by entry, and random numbers.
+// Conversions, element-wise math functions, and random numbers.
 #pragma once
 
 #include <numbers>
@@ -60,7 +60,7 @@ TAICHI_LIKE_UNARY(countl_zero, "clz", require_integers, ScalarOf<T>)
 
 #undef TAICHI_LIKE_UNARY
 
-// The magnitude.
+// The absolute value.
 template <class T>
 Expr<T> abs(const Expr<T>& a) {
   return detail::api::wrap<T>(detail::api::apply_unary("abs", detail::api::node_of(a)));
@@ -104,7 +104,7 @@ auto clamp(const Expr<T>& x, const Low& low, const High& high) {
   return taichi_like::min(high, taichi_like::max(low, x));
 }
 
-// Picks entry by entry between two values that are both computed.
+// Chooses entry by entry between two values. Unlike if_, it evaluates both.
 template <class T, detail::api::Operand A, detail::api::Operand B>
 auto select(const Expr<T>& condition, const A& if_true, const B& if_false) {
   using namespace detail::api;

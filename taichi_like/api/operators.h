@@ -1,4 +1,4 @@
-// Operators and atomic updates. Only scalars broadcast, and operands meet in their common type.
+// Operators and atomic updates. Operands are promoted to a common type, and only scalars broadcast.
 #pragma once
 
 #include <limits>
@@ -45,12 +45,12 @@ auto arithmetic(std::string_view op, const A& a, const B& b) {
   return wrap<Entrywise<Scalar, A, B>>(apply_binary(op, node_as<Scalar>(a), node_as<Scalar>(b)));
 }
 
-// Forwarded operands of which one is a run-time value with no name, such as a product.
+// Forwarded float operands, at least one of which is a run-time temporary, such as a product.
 template <class... A>
 concept Written = Operands<std::remove_cvref_t<A>...> && (Traced<A> || ...) &&
                   kKindOf<CommonScalar<std::remove_cvref_t<A>...>>.is_float();
 
-// `arithmetic` for those, which fast math may fuse.
+// `arithmetic` for such operands, which fast math may fuse.
 template <class A, class B>
 auto written_arithmetic(std::string_view op, const std::remove_cvref_t<A>& a,
                         const std::remove_cvref_t<B>& b) {
@@ -117,7 +117,8 @@ auto update(std::string_view op, const std::remove_cvref_t<Target>& target, cons
   return wrap<T>(update_atomically(op, node_of(target), assigned<T>(value)));
 }
 
-// An update converts its operand to the target's type first. These refuse where that would show.
+// An update first converts its operand to the target's type. These checks refuse the cases in which
+// that would change the result.
 template <class T, class A>
 constexpr void require_countable(const A&) {
   static_assert(!std::is_same_v<ScalarOf<T>, bool>,
@@ -164,7 +165,7 @@ void replace(const std::remove_cvref_t<Target>& target, const A& value) {
     return detail::api::rule(op, a, b);    \
   }
 
-// Entry by entry. On integers, / and % truncate as in C++, and dividing by zero gives 0.
+// Entry by entry. On integers, / and % truncate as in C++, and dividing by zero is a fault.
 TAICHI_LIKE_BINARY(operator+, arithmetic, "+")
 TAICHI_LIKE_BINARY(operator-, arithmetic, "-")
 TAICHI_LIKE_BINARY(operator/, arithmetic, "raw_div")
@@ -192,7 +193,7 @@ TAICHI_LIKE_BINARY(hadamard, arithmetic, "*")
 
 #undef TAICHI_LIKE_BINARY
 
-// The same, where fast math looks at an operand that is written in place, as in `x + a * b`.
+// Overloads for temporaries, so that fast math can fuse an expression such as `x + a * b`.
 #define TAICHI_LIKE_WRITTEN(name, op)                       \
   template <class A, class B>                               \
     requires detail::api::Written<A, B>                     \
@@ -278,13 +279,14 @@ TAICHI_LIKE_ATOMIC(atomic_xor, "^", require_bits)
     statement;                                 \
   }
 
-// These are atomic wherever iterations may meet, and plain updates elsewhere.
+// These are atomic wherever iterations may share the target, and plain updates elsewhere.
 TAICHI_LIKE_COMPOUND(operator+=, atomic_add(std::forward<Target>(target), value))
 TAICHI_LIKE_COMPOUND(operator-=, atomic_sub(std::forward<Target>(target), value))
 TAICHI_LIKE_COMPOUND(operator&=, atomic_and(std::forward<Target>(target), value))
 TAICHI_LIKE_COMPOUND(operator|=, atomic_or(std::forward<Target>(target), value))
 TAICHI_LIKE_COMPOUND(operator^=, atomic_xor(std::forward<Target>(target), value))
-// These are never atomic.
+// These are a load and a store. On a shared target the compiler makes a reduction of them, or runs
+// the loop in order: see docs/faults-and-races.md.
 TAICHI_LIKE_COMPOUND(operator*=, detail::api::replace<Target>(target, (target * value)))
 TAICHI_LIKE_COMPOUND(operator/=, detail::api::replace<Target>(target, (target / value)))
 TAICHI_LIKE_COMPOUND(operator%=, detail::api::replace<Target>(target, (target % value)))
@@ -304,7 +306,7 @@ void operator+=(Target&& target, Expr<T>&& value) {
   update_atomically("+", node_of(target), node_of(value));
 }
 
-// Defines a statement that adds 1 or takes it away. For the old value, call atomic_add.
+// Defines an increment or a decrement, which returns nothing. For the old value, call atomic_add.
 #define TAICHI_LIKE_STEP(name, atomic, ...)               \
   template <class Target>                                 \
     requires detail::api::Update<Target, int>             \

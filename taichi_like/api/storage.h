@@ -1,4 +1,4 @@
-// What fields, ndarrays and array parameters share. Nothing here is for programs to name.
+// The implementation that fields, ndarrays and array parameters share. Programs must not name it.
 #pragma once
 
 #include <array>
@@ -45,7 +45,7 @@ struct PerAxis {
 
 using Extents = std::span<const std::int64_t>;
 
-// Untyped device memory with a shape. Copies share it, and none is ever empty.
+// Untyped device memory with a shape. It is a handle that is never null.
 class TAICHI_LIKE_API Storage {
  public:
   Storage(const taichi_like::Context& context, Kind element, Extents shape, bool entries_apart,
@@ -62,7 +62,7 @@ class TAICHI_LIKE_API Storage {
   void copy_to(void* elements, std::size_t count, Where where) const;
   void copy_from(const void* elements, std::size_t count, Where where) const;
   void copy_from(const Storage& source, Where where) const;
-  // Its gradient or its dual. Asking for one that was not added throws ArgumentError.
+  // Adds or returns the gradient or the dual. derivative() throws ArgumentError if there is none.
   void add_derivative(bool dual, Where where) const;
   Storage derivative(bool dual, Where where) const;
   // The address that the context's kernels use.
@@ -75,14 +75,14 @@ class TAICHI_LIKE_API Storage {
   std::shared_ptr<detail::Field> field_;
 };
 
-// A number of another type than the element's, which C++ would convert without a check.
+// An arithmetic type other than the element's, which C++ would convert without checking its range.
 template <class Number, class T>
 concept OtherNumber = std::is_arithmetic_v<Number> && std::is_arithmetic_v<T> &&
                       !std::is_same_v<Number, T> && !std::is_same_v<T, bool>;
 
 [[noreturn]] TAICHI_LIKE_API void refuse_number(long double number, Kind element, Where where);
 
-// Throws ArgumentError if the number would wrap, or become infinite. A fraction is cut off.
+// Converts a number to T, truncating a fraction. Throws ArgumentError if it is out of range.
 template <class T>
 T fitted(long double number, Where where) {
   using Limits = std::numeric_limits<T>;
@@ -95,7 +95,7 @@ T fitted(long double number, Where where) {
 
 namespace adl_barrier {
 
-// How the host reaches a field or an ndarray. Bulk data is in C order, whatever the layout.
+// The host's methods of a field or an ndarray. Bulk data is in C order, whatever the layout.
 template <class T, int Rank>
 class HostAccess {
   static_assert(Element<T>, "an element is a number, a Vector or a Matrix");
@@ -129,7 +129,7 @@ class HostAccess {
     fill(fitted<T>(number, where), where);
   }
 
-  // Copies every element. The other side has exactly as many.
+  // Copies every element. The span must have exactly size() elements.
   void copy_to(std::span<T> target, Where where = Where::current()) const {
     storage_.copy_to(target.data(), target.size(), where);
   }
@@ -159,7 +159,7 @@ class HostAccess {
   Storage storage_;
 };
 
-// How a kernel reaches the elements of Grid, a field or an array. Const ones can only be read.
+// A kernel's subscripts of Grid, which is a Field or an Array. If T is const, they are read-only.
 template <class Grid, class T, int Rank>
 class KernelAccess {
   using Reference = std::conditional_t<std::is_const_v<T>, Expr<std::remove_const_t<T>>, Ref<T>&&>;

@@ -1,5 +1,5 @@
-// The untyped calls by which the templates record a kernel. Nothing here is for programs to call.
-// Each throws KernelError unless this thread is building a kernel.
+// The untyped functions through which the templates record a kernel. Programs must not call them.
+// Each throws KernelError unless this thread is recording a kernel.
 #pragma once
 
 #include <array>
@@ -12,14 +12,14 @@
 
 namespace taichi_like::detail::api {
 
-// A value, a variable, an element or an array of the kernel being built.
+// A handle to a value, a variable, an element or an array of the kernel being recorded.
 struct Node {
   std::uint64_t kernel = 0;
   std::uint32_t index = 0;
 };
 using Nodes = std::span<const Node>;
 
-// Calls a function object that outlives it.
+// A non-owning reference to a function object, which must outlive it.
 class Callback {
  public:
   template <class Function>
@@ -47,7 +47,7 @@ enum class Function : std::uint8_t {
   kInverse,
 };
 
-// A value, or text if `value` belongs to no kernel.
+// One part of a message: `value`, or `text` if `value` is a default Node.
 struct Shown {
   std::string_view text;
   Node value;
@@ -55,16 +55,16 @@ struct Shown {
 
 // Whether this thread is building a kernel.
 TAICHI_LIKE_API bool is_tracing();
-// Gives the user's place to what is recorded next.
+// Sets the source location of whatever is recorded next.
 TAICHI_LIKE_API void locate(Where where);
 
 // ---- Values. An `op` is spelt as in Python: "+", "sqrt".
 TAICHI_LIKE_API Node constant(Kind kind, const void* entries);
-// The node's value, which cannot be assigned.
+// The node's current value, as a new node that cannot be assigned.
 TAICHI_LIKE_API Node snapshot(Node node);
 // Converts each entry; a scalar fills the shape.
 TAICHI_LIKE_API Node convert(Node value, Kind kind);
-// The same for an operand that is written in place, whose product a sum may still fuse with.
+// The same for a temporary. It keeps what fast math needs to fuse a product with a later sum.
 TAICHI_LIKE_API Node convert_written(Node value, Type type);
 // Throws KernelError unless the type holds each entry of this integer constant.
 TAICHI_LIKE_API void require_in_range(Node constant, Type type);
@@ -88,7 +88,7 @@ TAICHI_LIKE_API Node entry_of(Node whole, std::initializer_list<Node> indices, b
 // The first `count` entries along `axis`, at `index` along a matrix's other one.
 TAICHI_LIKE_API Node slice_of(Node whole, int axis, int count, Node index);
 TAICHI_LIKE_API Node element_of(Node grid, std::initializer_list<Node> indices);
-// Room for an object of a Node's size, which lasts until the kernel is built.
+// Storage for one Ref, which lives until the recording ends.
 TAICHI_LIKE_API void* handle_storage();
 TAICHI_LIKE_API Node extent_of(Node grid, int axis);
 TAICHI_LIKE_API void assign(Node place, Node value);

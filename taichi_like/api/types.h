@@ -54,7 +54,7 @@ using mat4 = Matrix<float, 4, 4>;
 
 namespace taichi_like::detail::api {
 
-// A line of the user's program. Clang before 16 cannot give it through std::source_location.
+// A line of the user's program. std::source_location would do, but not in Clang before 16.
 struct Where {
   static constexpr Where current(const char* file = __builtin_FILE(),
                                  std::uint32_t line = __builtin_LINE()) {
@@ -92,7 +92,7 @@ constexpr Type type_of() {
 template <class T>
 concept Number = type_of<T>() != Type::kNone;
 
-// An element's type and shape, as the library takes them.
+// An element's type and shape as a value, for passing to the compiled library.
 struct Kind {
   Type type = Type::kNone;
   int rank = 0;
@@ -137,8 +137,8 @@ struct ElementTraits<Matrix<T, Rows, Columns>> {
 template <class T>
 concept Element = requires { ElementTraits<T>::kKind; };
 
-// Holds the bases of public classes, and never a function: argument-dependent lookup searches a
-// base's namespace, and would prefer a helper of ours to a program's function of the same name.
+// This namespace holds the bases of public classes, and must hold no functions. Argument-dependent
+// lookup searches a base's namespace, and could prefer our helper to a program's own function.
 namespace adl_barrier {
 // The base of every run-time value.
 struct TracedBase {};
@@ -170,7 +170,7 @@ using Reshaped = typename OperandTraits<A>::template With<Scalar>;
 template <class A>
 using ElementOf = Reshaped<A, ScalarOf<A>>;
 
-// Float over integer, then wider, then unsigned.
+// Whether T wins promotion against U: float over integer, then the wider, then the unsigned.
 template <class T, class U>
 constexpr bool outranks() {
   if (kKindOf<T>.is_float() != kKindOf<U>.is_float()) return kKindOf<T>.is_float();
@@ -178,7 +178,7 @@ constexpr bool outranks() {
   return sizeof(T) != sizeof(U) ? sizeof(T) > sizeof(U) : !std::is_signed_v<T>;
 }
 
-// Narrow integers stay narrow, unless that would lose a sign which C++ keeps.
+// Narrow integers stay narrow, unless that would lose a sign that C++'s promotion to int keeps.
 template <class T, class U>
 struct PairPromotion {
   using Higher = std::conditional_t<outranks<T, U>(), T, U>;
@@ -200,11 +200,11 @@ struct Meeting {
   using type = typename Promotion<Vote<A>...>::type;
 };
 
-// The type in which operands meet. Constants follow a run-time float, so `0.5 * x` is no double.
+// The operands' common type. Constants adopt a run-time float's type, so `0.5 * x` is not a double.
 template <class... A>
 using CommonScalar = typename Meeting<A...>::type;
 
-// The first operand that is no scalar, or else the last.
+// The operand that gives the result its shape: the first that is not a scalar, or else the last.
 template <class A, class... Rest>
 struct Broadcast : std::type_identity<A> {};
 template <class A, class B, class... Rest>

@@ -8,7 +8,7 @@
 namespace taichi_like {
 namespace {
 
-// A tape would miss the launches of a replay, and differentiate those that a capture never runs.
+// A tape would miss a replay's launches, and would differentiate launches that a capture never ran.
 void forbid_differentiation() {
   if (!detail::api::is_differentiated()) return;
   throw CaptureError(

@@ -110,7 +110,7 @@ void loop_while(Callback test, const Node& condition, Callback body) {
     const Where where = r.where();
     r.settle();
     const Loop loop = begin_while(kernel);
-    // The test has no loop to leave: not this one, nor one around it.
+    // Hide the open loops, so that break_ and continue_ are refused inside the test.
     std::vector<Loop> outer = std::exchange(r.loops(), {});
     r.run_region(test, where);
     r.loops() = std::move(outer);

@@ -1,4 +1,4 @@
-// How launches and writes reach this thread's tape() or forward_mode().
+// Connects launches and host writes to this thread's tape() or forward_mode().
 #pragma once
 
 #include <memory>
@@ -7,9 +7,10 @@
 
 namespace taichi_like::detail::api {
 
-// Whether this thread is inside one, and not in a step that is left out.
+// Whether this thread is inside one, and not inside a no_grad() or a replaced gradient.
 bool is_differentiated();
-// Comes before each launch or write. Throws std::invalid_argument if a tape cannot follow it.
+// Call this before each launch or write. Throws std::invalid_argument if a tape is open on another
+// context.
 void observe(const std::shared_ptr<detail::Context>& context);
 // Throws std::invalid_argument if a derivative would have to pass to another context.
 void forbid_differentiated_copy(const Field& source);

@@ -15,7 +15,7 @@ namespace taichi_like::detail::api {
 namespace {
 
 constexpr std::size_t kUsualArrays = 8;
-// More than any address space, and far from overflowing 64 bits.
+// Larger than any address space, yet small enough that offsets cannot overflow 64 bits.
 constexpr double kMostScalars = 0x1p52;
 
 [[noreturn]] void refuse(const ir::Buffer& parameter, std::string_view reason) {

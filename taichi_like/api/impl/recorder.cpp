@@ -75,7 +75,7 @@ Recorder& Recorder::current() {
 }
 
 void Recorder::locate(Where where) {
-  // The headers' own conversions say nothing about the user's program.
+  // Ignore locations inside our own headers, so that errors name the user's line.
   const std::string_view file = where.file;
   if (file.find("taichi_like/api/") != file.npos) return;
   where_ = where;

@@ -1,4 +1,5 @@
-// The kernel that this thread is building: the shared builder, and what each Node stands for.
+// The state of the kernel that this thread is recording: its KernelBuilder, and each Node's
+// meaning.
 #pragma once
 
 #include <cstdint>
@@ -29,13 +30,13 @@ inline Shape shape_of(Kind kind) {
 // "file:line".
 std::string describe(Where where);
 
-// Throws KernelError if this thread is building a kernel. `what` is the host's action.
+// Throws KernelError if this thread is recording a kernel. `what` names the host-only operation.
 void require_host(std::string_view what, Where where);
 
-// Rethrows the exception in flight as a public one, with the user's place before its text.
+// Rethrows the current exception as a public type, with the user's location before its message.
 [[noreturn]] void rethrow_at(const std::string& place);
 
-// Runs an action, and gives its errors the user's place.
+// Runs an action, and adds the user's location to its errors.
 template <class Action>
 auto at_place(Where where, const Action& action) {
   try {
@@ -45,7 +46,7 @@ auto at_place(Where where, const Action& action) {
   }
 }
 
-// The same for the host's work, which a kernel cannot hold.
+// The same for a host-only operation, which is refused inside a kernel.
 template <class Action>
 auto on_host(std::string_view what, Where where, const Action& action) {
   require_host(what, where);
@@ -60,25 +61,25 @@ class Recorder {
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
 
-  // Throws KernelError if there is none.
+  // This thread's recorder. Throws KernelError if there is none.
   static Recorder& current();
 
   KernelBuilder& builder() { return builder_; }
   void locate(Where where);
-  // The "file:line" that was noted last.
+  // The "file:line" of the last locate().
   std::string place() const { return describe(where_); }
-  // Throws KernelError with that place.
+  // Throws KernelError at that location.
   [[noreturn]] void refuse(const std::string& reason) const;
 
   Node add(Value value);
   Node add(Grid grid);
-  // A variable is read afresh at each use.
+  // A variable is loaded again at each use.
   Node add_variable(Place place);
-  // A reference keeps the value that its place has now, but is loaded only if it may be needed.
-  // Part of a reference that was loaded already gets its part of that value, as `kept`.
+  // A reference has the value that its place holds now, but the load is deferred until a use or
+  // settle(), because it may only be assigned to. `kept` is its value, if that is already known.
   Node add_reference(Place place, std::optional<Value> kept = {});
 
-  // Room for a Ref, until the recording ends.
+  // Storage for one Ref, which lives until the recording ends.
   void* handle_storage() { return &handles_.emplace_back(); }
 
   Value value(Node node);
@@ -87,15 +88,15 @@ class Recorder {
   bool is_variable(Node node) { return entry(node).is_variable; }
   bool has_place(Node node) { return entry(node).place.has_value(); }
   std::optional<Value> kept_value(Node node) { return entry(node).value; }
-  // The place behind a variable, or behind a reference, whose value is then no longer wanted.
+  // Returns the place of a variable or a reference, and cancels the reference's deferred load.
   // Throws KernelError for a copy of a reference.
   Place take_place(Node node);
-  // Loads the references that are still waiting. It comes before each write and each region's edge.
+  // Emits all deferred loads. Call it before each write, and before each change of control flow.
   void settle();
 
   // Runs the user's code for a region that the builder has just entered at `where`.
   void run_region(Callback body, Where where);
-  // The same for the body of a loop, which this closes. A counted one sets `index` first.
+  // The same for the body of a loop, which it then closes. A counted loop sets `index` first.
   void run_loop(const Loop& loop, Callback body, Where where);
   void run_counted_loop(const Loop& loop, Node& index, Callback body);
   Where where() const { return where_; }
@@ -127,7 +128,7 @@ class Recorder {
   std::map<std::uint32_t, Where> region_starts_;
 };
 
-// Calls `action(recorder, builder)`, and gives the builder's errors the user's place.
+// Calls `action(recorder, builder)`, and adds the user's location to the builder's errors.
 template <class Action>
 auto record(const Action& action) {
   Recorder& recorder = Recorder::current();

@@ -1,4 +1,4 @@
-// The C++ front end's way to a tape and to forward mode.
+// Implements tape(), forward_mode() and the derivatives of storage for the C++ front end.
 #include "taichi_like/core/autodiff/tape.h"
 
 #include <fmt/format.h>
@@ -16,8 +16,8 @@
 namespace taichi_like::detail::api {
 namespace {
 
-// What this thread's tape() or forward_mode() has begun. The latter is given no context, so it
-// begins in each that its body uses.
+// The state of this thread's tape() or forward_mode(). forward_mode() is given no context, so it
+// opens a ForwardMode in each context that its body uses.
 class Differentiation {
  public:
   explicit Differentiation(Where where) : where_(where) {
@@ -75,7 +75,7 @@ class Differentiation {
   static inline thread_local Differentiation* current = nullptr;
   std::shared_ptr<Tape> tape;
   bool is_constant = false;
-  std::exception_ptr failure;  // of the program's own backward function
+  std::exception_ptr failure;  // thrown by the user's own backward function
 
  private:
   std::function<void()> noting_failure(std::function<void()> backward) {

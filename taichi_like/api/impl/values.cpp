@@ -211,7 +211,7 @@ Node element_of(Node grid, std::initializer_list<Node> indices) {
   return record([&](Recorder& r, KernelBuilder& kernel) {
     const std::vector<Value> given = r.values(indices);
     Place place = element(kernel, r.grid(grid), given);
-    // Only the constants that are written in the subscript count, not those that an Expr holds.
+    // Only a negative literal in the subscript is refused, not a constant that an Expr holds.
     Place written = place;
     auto axis = written.indices.begin();
     for (const Value& index : given) {
