@@ -1,4 +1,4 @@
-// Memory and copies, the same on every arch.
+// The interface that every arch gives for allocating, copying and synchronising device memory.
 #pragma once
 
 #include <cstddef>
@@ -17,7 +17,7 @@ namespace taichi_like::runtime {
 class MemorySource;
 struct PoolChoice;
 
-// The user's wishes about memory, already validated.
+// The user's memory settings, already validated.
 struct MemoryRequest {
   PoolKind pool = PoolKind::kAuto;
   std::optional<double> fraction;   // of the device's total
@@ -27,9 +27,10 @@ struct MemoryRequest {
 // How to open a device.
 struct DeviceOptions {
   MemoryRequest memory;
-  int max_threads = 0;                // CPU; 0 takes all that the process may use
-  int device_id = 0;                  // CUDA
-  bool synchronous_launches = false;  // CUDA: wait after each launch, to pin a fault on its kernel
+  int max_threads = 0;  // CPU; 0 takes all that the process may use
+  int device_id = 0;    // CUDA
+  // CUDA: wait after each launch, so that a fault names its kernel.
+  bool synchronous_launches = false;
   std::function<void(std::string_view)> warn;  // used only while the device opens
   std::function<void()> collect_garbage;       // runs, with no lock held, when memory is short
 };
@@ -42,12 +43,12 @@ class Device {
   Device& operator=(const Device&) = delete;
 
   Arch arch() const { return info_.arch; }
-  // The probe's result and the chosen pool.
+  // The device's properties, and the pool that was chosen for it.
   const DeviceInfo& info() const { return info_; }
 
   // Zeroed memory, with abi::kReadSlackBytes readable past its end. Throws OutOfMemoryError.
   std::shared_ptr<Allocation> allocate(std::size_t bytes, std::string origin);
-  // The same with arbitrary contents, for staging.
+  // The same, but with undefined contents.
   std::shared_ptr<Allocation> allocate_uninitialized(std::size_t bytes, std::string origin);
 
   // Waits for earlier work; `target` is complete on return.
@@ -65,7 +66,7 @@ class Device {
   MemoryStats memory_stats() const;
   // Gives all cached memory back to the system.
   void empty_cache();
-  // Gives back threads and cached memory. Live allocations stay valid until they are dropped.
+  // Stops threads and releases cached memory. Live allocations stay valid until they are destroyed.
   virtual void close() noexcept;
 
  protected:

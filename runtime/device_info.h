@@ -28,7 +28,7 @@ struct DeviceInfo {
 
   std::string driver_path;
   int driver_version = 0;  // 12040 is CUDA 12.4
-  int ptx_version = 0;     // the newest that the driver takes: 84 is PTX ISA 8.4
+  int ptx_version = 0;     // the newest that the driver accepts: 84 is PTX ISA 8.4
   int device_id = 0;
   int device_count = 0;
   std::string pci_bus_id;

@@ -11,7 +11,7 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// A setting has a value that makes no sense. ValueError in Python.
+// A setting has an invalid value. ValueError in Python.
 class SettingError : public Error {
  public:
   using Error::Error;
@@ -35,7 +35,7 @@ class DeviceError : public Error {
   using Error::Error;
 };
 
-// The GPU is gone for the rest of this process: a kernel faulted, or this is a forked child.
+// This process can no longer use the GPU: a kernel faulted, or it is a forked child.
 class DeviceLostError : public DeviceError {
  public:
   using DeviceError::DeviceError;
@@ -47,7 +47,7 @@ class CaptureError : public Error {
   using Error::Error;
 };
 
-// Only Python names settings by text, and closes contexts.
+// These are internal, because only Python names settings by strings, and closes contexts.
 namespace detail {
 
 // A setting's name is not known. KeyError in Python.

@@ -13,7 +13,7 @@ namespace {
 
 struct ProcessState {
   std::atomic<std::uint32_t> generation = 0;
-  std::uint64_t identity = 0;  // changes only while a child has one thread
+  std::uint64_t identity = 0;  // written only in a new child, which has one thread
   std::uint64_t forks = 0;
   std::mutex bookkeeping;
   std::vector<std::recursive_mutex*> fork_safe_mutexes;

@@ -1,4 +1,4 @@
-// What lets the runtime survive fork(), which copies memory and locks but no other thread.
+// Helpers for surviving fork(), whose child inherits memory and held locks, but only one thread.
 #pragma once
 
 #include <cstdint>
@@ -9,12 +9,12 @@ namespace taichi_like::runtime {
 // A number that is higher in a forked child than it was in its parent. Costs one load.
 std::uint32_t fork_generation();
 
-// A hash that differs between any two processes of one family, and is the same in every run that
-// forks in the same order. Zero in the first process.
+// A hash that identifies a process among those forked from one ancestor. It is the same in every
+// run that forks in the same order, and zero in the ancestor itself.
 std::uint64_t fork_identity();
 
-// Guards short bookkeeping that must be consistent in a child: fork() waits until it is free.
-// Its holder must not block, call the driver or run user code.
+// A process-wide mutex for short updates that a forked child must see as complete: fork() waits
+// until it is free. Its holder must not block, call the driver or run user code.
 std::mutex& bookkeeping_mutex();
 
 // A recursive mutex that is unlocked in a forked child, whoever held it in the parent.

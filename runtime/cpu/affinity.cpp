@@ -20,7 +20,8 @@ bool openmp_may_bind() {
   return std::ranges::any_of(kVariables, [](const char* name) { return std::getenv(name); });
 }
 
-// Wheels bring runtimes of their own under other names, and Python keeps their symbols local.
+// Wheels bundle their own renamed OpenMP runtimes, and Python loads them with local symbols, so
+// every library must be searched.
 std::vector<std::string> loaded_libraries() {
   std::vector<std::string> paths;
   const auto add = [](dl_phdr_info* library, std::size_t /*size*/, void* found) {

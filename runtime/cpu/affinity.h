@@ -15,7 +15,7 @@ struct CpuMask {
 
 // The calling thread's affinity.
 CpuMask thread_cpus();
-// The same, or what it was before an OpenMP runtime bound the thread.
+// The same, plus the CPUs that it had before an OpenMP runtime bound it to fewer.
 CpuMask process_cpus();
 
 }  // namespace taichi_like::runtime

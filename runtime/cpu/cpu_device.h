@@ -1,4 +1,4 @@
-// The host as a device.
+// The Device for the host's CPU and memory.
 #pragma once
 
 #include "runtime/cpu/thread_pool.h"

@@ -1,4 +1,5 @@
-// Denormal operands cost over a hundred cycles on x86, and decaying simulations are full of them.
+// Flushes denormals to zero while CPU kernels run. A denormal operand costs over a hundred cycles
+// on x86, and simulations whose values decay are full of them.
 #pragma once
 
 #include <xmmintrin.h>

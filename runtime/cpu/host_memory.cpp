@@ -19,7 +19,8 @@ namespace {
 constexpr std::size_t kPageBytes = 4 * kKiB;
 constexpr std::size_t kHugePageBytes = 2 * kMiB;
 constexpr std::size_t kSmallestMapping = 256 * kKiB;
-constexpr std::size_t kBytesBetweenChecks = 64 * kMiB;  // a check reads several files
+// Each check of free memory reads several files.
+constexpr std::size_t kBytesBetweenChecks = 64 * kMiB;
 
 // Arrays that start at the same offset in a page make loads wait on unrelated stores (4K aliasing)
 // and compete for the same cache sets. Successive blocks start this much further in.
@@ -32,7 +33,7 @@ std::size_t mapping_bytes(std::size_t block_bytes) {
   return round_up(block_bytes + kMappingAlignment, kPageBytes);
 }
 
-// Dead lanes read on both sides of a block.
+// Padding on both sides of a block, because inactive SIMD lanes may read there.
 std::size_t slack_bytes(std::size_t block_bytes) {
   return block_bytes < kSmallestMapping ? abi::kLaneSlackBytes
                                         : round_up(abi::kLaneSlackBytes, kPageBytes);
@@ -58,7 +59,7 @@ class HostMemory final : public MemorySource {
       void* memory = std::aligned_alloc(kAllocationAlignment, bytes + 2 * slack);
       return memory ? std::optional(Block{address_of(memory) + slack, bytes}) : std::nullopt;
     }
-    // Linux would grant the mapping, and kill the process when it is filled.
+    // Linux overcommits: it would grant the mapping, and kill the process once it is written.
     if (!may_fill(bytes)) return std::nullopt;
 
     const bool huge = bytes >= kHugePageBytes;
@@ -89,7 +90,8 @@ class HostMemory final : public MemorySource {
   std::size_t free_bytes() override { return std::min(unpromised_bytes(), free_address_bytes()); }
 
  private:
-  // The system counts a page as free until it is first written, but ours are promised to fields.
+  // Free memory, less the pages of our mappings that are not resident yet. The system still counts
+  // those as free.
   std::size_t unpromised_bytes() const {
     std::unique_lock lock(bookkeeping_mutex());
     const auto mappings = live_;

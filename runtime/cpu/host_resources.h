@@ -11,25 +11,26 @@ namespace taichi_like::runtime {
 struct CgroupLimits {
   std::optional<double> cpus;
   std::optional<std::size_t> memory_bytes;
-  std::optional<std::size_t> free_bytes;  // below a limit, if cached files were dropped
+  // The room below the limit, counting the page cache as free.
+  std::optional<std::size_t> free_bytes;
 };
 
-// Reads cgroup v1 or v2 limits. `root` is put before /proc and /sys.
+// Reads cgroup v1 or v2 limits. `root` is a prefix for /proc and /sys, which tests set.
 CgroupLimits read_cgroup_limits(const std::string& root = "");
 
-// The CPUs that the process may run on, cut to the cgroup's quota. At least 1.
+// The number of CPUs that the process may run on, limited by the cgroup's quota. At least 1.
 int usable_cpus();
 
-// RAM and swap, cut to the cgroup's limit.
+// RAM plus swap, or the cgroup's limit if that is less.
 std::size_t total_host_bytes();
 
 // What could be allocated now without the kernel killing a process.
 std::size_t free_host_bytes(const std::string& root = "");
 
-// What `ulimit -v` leaves to be mapped.
+// The address space that is left under `ulimit -v`.
 std::size_t free_address_bytes();
 
-// How much of a mapping is in RAM. `start` is that of a page.
+// How much of a mapping is in RAM. `start` must be page-aligned.
 std::size_t resident_bytes(void* start, std::size_t bytes);
 
 // The processor's marketing name.

@@ -20,7 +20,7 @@ namespace taichi_like::runtime {
 namespace {
 
 constexpr std::int64_t kTileCells = std::int64_t{1} << abi::kScatterTileShift;
-constexpr std::int64_t kGroupTiles = 8;  // whose marks are read as one word
+constexpr std::int64_t kGroupTiles = 8;  // the marks of a group are read as one 64-bit word
 constexpr std::int64_t kGroupCells = kGroupTiles * kTileCells;
 constexpr std::size_t kPageBytes = 4096;
 
@@ -28,7 +28,8 @@ std::int64_t round_up(std::int64_t value, std::int64_t unit) {
   return (value + unit - 1) / unit * unit;
 }
 
-// The marks have a margin on both sides, which the search from a stencil's first cell may read.
+// The sizes of a copy. Its marks have a margin at both ends, which merging reads at a stencil's
+// reach.
 struct Extents {
   explicit Extents(const ScatterCopy& copy)
       : cells(
@@ -82,7 +83,8 @@ class Merger {
            (tile * kTileCells * copy_.cell_width);
   }
 
-  // The first worker that wrote a tile collects the others' sums.
+  // Merges one group of tiles. Each is summed into the copy of the first worker that wrote it, and
+  // then added to the target.
   void merge(std::int64_t group) const {
     const std::int64_t first = group * kGroupTiles;
     std::array<T*, kGroupTiles> sums{};

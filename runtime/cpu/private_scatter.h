@@ -1,4 +1,5 @@
-// Each worker's private copies of a scatter's targets, and adding them up afterwards.
+// Privatises scatters on the CPU: each worker adds into its own copy of the target, without
+// atomics, and the copies are summed into the target afterwards.
 #pragma once
 
 #include <cstddef>
@@ -10,22 +11,24 @@
 
 namespace taichi_like::runtime {
 
-// A copy has a cell for each element of the grid, in C order, and a byte that marks each tile.
+// Describes one private copy. It has a cell for each element of the target, in C order, and a dirty
+// byte (a "mark") for each tile of cells.
 struct ScatterCopy {
   enum class Scalar : std::uint8_t { kInt32, kInt64, kFloat32, kFloat64 };
-  // Where one scalar of the cells belongs.
+  // The target of one scalar of each cell.
   struct Column {
     std::byte* target;
     std::vector<std::int64_t> strides;  // in scalars, for each axis
   };
 
   Scalar scalar = Scalar::kFloat32;
-  std::int64_t cell_width = 1;  // scalars; those past the columns are padding
+  std::int64_t cell_width = 1;  // scalars per cell; any beyond the columns are padding
   std::vector<std::int64_t> shape;
   std::vector<Column> columns;
-  std::vector<std::int64_t> reach;  // the distances, in cells, from a marked cell to those written
+  // A stencil marks one cell, and writes those at these offsets from it.
+  std::vector<std::int64_t> reach;
 
-  // Set by PrivateScatter::prepare: where cell 0 and its mark lie in a worker's memory.
+  // Set by PrivateScatter::prepare: the offsets of cell 0 and of its mark in a worker's memory.
   std::size_t cells_offset = 0;
   std::size_t marks_offset = 0;
 };
@@ -38,23 +41,25 @@ class PrivateScatter {
   PrivateScatter(const PrivateScatter&) = delete;
   PrivateScatter& operator=(const PrivateScatter&) = delete;
 
-  // Lays the copies out and makes room. Throws OutOfMemoryError.
+  // Assigns the copies their offsets, and maps enough memory. Throws OutOfMemoryError.
   void prepare(std::span<ScatterCopy> copies);
-  // A worker's memory, which from now on counts as written.
+  // Returns a worker's memory, and notes that merge() must visit it.
   std::byte* claim(int worker);
   // Adds what the workers wrote to the targets, and clears it.
   void merge(std::span<const ScatterCopy> copies);
 
   std::size_t resident_bytes() const;
-  // Gives the memory back, unless a loop is using it.
+  // Unmaps the memory, unless a loop is using it.
   void release();
-  // Does that once many launches in a row have needed less than half of it.
+  // Call this at each launch. It unmaps the memory after many in a row have needed under half of
+  // it.
   void count_launch() {
     if (++idle_launches_ == kMostIdleLaunches) release();
   }
 
  private:
-  // Enough for the substeps between two scatters of a frame, which would fault each page in again.
+  // Long enough to span the substeps between two scatters, which would otherwise fault every page
+  // in again.
   static constexpr std::int64_t kMostIdleLaunches = 10'000;
 
   struct alignas(64) Flag {

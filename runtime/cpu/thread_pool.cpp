@@ -1,8 +1,8 @@
-// A loop is cut into chunks, and each worker's share of them is one atomic word on a cache line of
-// its own. The worker spins on that word, so one store both wakes it and hands it work. Chunks are
-// claimed by compare-and-swap, and a loop is over when its chunks are, whoever ran them: nobody
-// waits for a worker that is asleep or descheduled. A worker reads the loop's description only
-// after a claim, when the loop cannot end, so a late one can never act on a stale loop.
+// A loop is cut into chunks, and each worker's share of them is one atomic word on its own cache
+// line. The worker spins on that word, so a single store both wakes it and hands it work. Chunks
+// are claimed by compare-and-swap, and the loop ends when all chunks have run, so nobody waits for
+// a worker that is asleep or descheduled. A worker reads the loop's description only after claiming
+// a chunk. The loop cannot end then, so a late worker never sees a stale description.
 #include "runtime/cpu/thread_pool.h"
 
 #include <linux/futex.h>
@@ -30,8 +30,8 @@ namespace {
 constexpr std::size_t kCacheLinePair = 128;     // x86 prefetches lines in pairs
 constexpr std::size_t kStackBytes = 64 * kMiB;  // kernels keep local matrices on the stack
 constexpr std::int64_t kChunksPerWorker = 32;
-constexpr std::uint32_t kClaimDivisor = 8;  // a claim takes this part of what a share has left
-constexpr std::chrono::microseconds kSpinTime{200};  // bridges the Python between two launches
+constexpr std::uint32_t kClaimDivisor = 8;  // a claim takes 1 / this of what is left in a share
+constexpr std::chrono::microseconds kSpinTime{200};  // spans the Python between two launches
 constexpr timespec kLongestWait{.tv_sec = 0, .tv_nsec = 50'000'000};
 
 void sleep_while_equal(std::atomic<std::uint32_t>& word, std::uint32_t value,
@@ -72,8 +72,8 @@ class alignas(kCacheLinePair) Share {
   void assign(Chunks chunks) { left_.store(chunks, std::memory_order_release); }
   bool has_work() const { return left_.load().size() > 0; }
 
-  // The owner takes from the front, so that its loads stream. A thief takes from the back, and only
-  // in the loop that it began: in a later one its own share comes first.
+  // The owner takes from the front, so that its loads stay sequential. A thief takes from the back,
+  // and only from the loop that it was working on: in a newer loop, its own share comes first.
   Chunks claim(std::optional<std::uint16_t> thiefs_loop) {
     Chunks left = left_.load(std::memory_order_relaxed);
     while (left.size() > 0 && (!thiefs_loop || *thiefs_loop == left.loop_number)) {
@@ -104,7 +104,7 @@ struct alignas(kCacheLinePair) Loop {
   std::int64_t count = 0;
   std::int64_t grain = 0;
   std::int64_t grains_per_chunk = 0;
-  std::int64_t longer_chunks = 0;  // the first ones, which have one more grain
+  std::int64_t longer_chunks = 0;  // how many of the first chunks have one more grain
   std::uint32_t chunks = 0;
   int workers = 0;
   std::uint16_t number = 0;
@@ -134,7 +134,7 @@ class ThreadPool::Team {
     // If the system refuses a thread, the others steal its share.
     for (pthread_t thread; std::ssize(threads_) < size - 1; threads_.push_back(thread)) {
       if (pthread_create(&thread, &attributes, start_worker, this) != 0) break;
-      // It has inherited the one core to which OpenMP bound the caller.
+      // A new thread inherits the single core to which OpenMP bound the caller, so widen it.
       if (is_bound) pthread_setaffinity_np(thread, sizeof cpus.sets, cpus.sets.data());
     }
     pthread_sigmask(SIG_SETMASK, &saved, nullptr);
@@ -170,7 +170,8 @@ class ThreadPool::Team {
                               static_cast<std::uint32_t>(chunks * (worker + 1) / workers),
                               loop_.number});
     }
-    // A read-modify-write, so that a worker on its way to sleep is either seen or sees its share.
+    // A read-modify-write orders this after the stores above, so a worker that is going to sleep is
+    // either counted here or sees its share.
     if (sleepers_.fetch_add(0) > 0) wake_workers();
 
     work(0, workers);
@@ -200,9 +201,9 @@ class ThreadPool::Team {
     }
   }
 
-  // Empties the worker's own share, then the others. `workers` is how many shares are known to be
-  // in use: the caller knows, and the others learn it, and the loop's number, from their first
-  // claim.
+  // Runs the worker's own share, and then steals from the others. `workers` is the number of shares
+  // known to be in use. The caller knows it at once; the other workers read it, and the loop's
+  // number, after their first claim.
   void work(int worker, int workers) {
     std::optional<std::uint16_t> thiefs_loop;
     for (int step = 0; step < workers; ++step) {

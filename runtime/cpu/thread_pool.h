@@ -1,4 +1,4 @@
-// Runs parallel loops with little latency.
+// A work-stealing thread pool that runs parallel loops with low latency.
 #pragma once
 
 #include <cstdint>
@@ -11,10 +11,11 @@ class ThreadPool {
  public:
   // Runs units [begin, end) as `worker`, in [0, size()). It must not throw.
   using Body = void (*)(void* state, std::int64_t begin, std::int64_t end, int worker);
-  // Runs on the caller, a few times a second, while it waits for the last chunks. Nor may it throw.
+  // Called on the caller's thread several times a second while it waits for the last chunks. It
+  // must not throw.
   using Waiting = void (*)(void* state);
 
-  // `size` counts the caller.
+  // `size` includes the calling thread.
   explicit ThreadPool(int size);
   ~ThreadPool();
   ThreadPool(const ThreadPool&) = delete;
@@ -23,8 +24,9 @@ class ThreadPool {
   int size() const { return size_; }
 
   // Runs `body` over [0, count) under FlushDenormals, with the caller as worker 0. Chunks start at
-  // multiples of `grain` and are at least that long, so under 2 * grain units run on the caller
-  // alone. Each worker starts on its own contiguous share, then steals. One call at a time.
+  // multiples of `grain` and are at least that long, so a loop of fewer than 2 * grain units runs
+  // on the caller alone. Each worker starts on its own contiguous share, and then steals. Calls
+  // must not overlap.
   void run(std::int64_t count, std::int64_t grain, Body body, void* state,
            Waiting waiting = nullptr);
 

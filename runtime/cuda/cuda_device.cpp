@@ -98,7 +98,7 @@ void CudaDevice::copy_to_host(void* target, Address source, std::size_t bytes) {
 void CudaDevice::copy_from_host(Address target, const void* source, std::size_t bytes) {
   if (bytes == 0) return;
   stream_->queue(stream_->driver().copy_from_host, target, source, bytes, stream_->handle());
-  synchronize();  // the driver reads pinned memory later
+  synchronize();  // the copy is asynchronous if `source` is pinned memory
 }
 
 void CudaDevice::copy(Address target, Address source, std::size_t bytes) {
@@ -113,7 +113,7 @@ void CudaDevice::synchronize() { stream_->synchronize(); }
 
 void CudaDevice::close() noexcept {
   Device::close();
-  // The driver hands freed memory to the system when it sees the stream idle.
+  // The driver returns freed memory to the system only once it sees the stream idle.
   stream_->attempt(stream_->driver().stream_synchronize, stream_->handle());
 }
 

@@ -1,4 +1,4 @@
-// An NVIDIA GPU as a device, through the driver API.
+// The Device for an NVIDIA GPU, which uses the driver API.
 #pragma once
 
 #include <cstdint>
@@ -17,10 +17,11 @@ class CudaStream;
 // An entry point, valid while its module lives.
 struct CudaFunction {
   void* handle = nullptr;
-  std::uint32_t shared_bytes = 0;  // that each launch gives to each block
+  std::uint32_t shared_bytes = 0;  // dynamic shared memory for each block
 };
 
-// The driver's time to compile a whole module grows faster than its length, but calls cost less.
+// How the driver compiles a module. Compiling it whole takes superlinear time, but makes calls
+// between its functions cheaper.
 enum class Assembly : std::uint8_t { kWhole, kFunctionsApart };
 
 // Loaded GPU code. It may outlive its device, and may be destroyed on any thread.
@@ -50,7 +51,7 @@ class CudaDevice final : public Device {
   // Probes the GPU and chooses its pool. Throws ArchUnavailableError with a one-line reason.
   explicit CudaDevice(const DeviceOptions& options = {});
 
-  // Whoever shares it keeps the GPU's primary context alive.
+  // Holding this keeps the GPU's primary context alive.
   const std::shared_ptr<CudaStream>& stream() const { return stream_; }
 
   // Compiles and loads PTX of at most info().ptx_version.

@@ -8,7 +8,7 @@
 namespace taichi_like::runtime {
 namespace {
 
-// The description of a graph, which its executable form does not need.
+// Owns the CUgraph, which is not needed once it has been instantiated.
 struct Outline {
   ~Outline() {
     if (handle != nullptr) stream.attempt(stream.driver().graph_destroy, handle);

@@ -74,7 +74,8 @@ void CudaStream::launch_graph(cuda::Handle graph, std::span<const std::string> k
 }
 
 void CudaStream::synchronize() {
-  if (forked()) throw_forked_child();  // before the history, whose lock a lost thread may hold
+  // First, as a parent's thread may have held the history's lock.
+  if (forked()) throw_forked_child();
   const std::uint64_t launches = history_.count();
   call(driver_.stream_synchronize, stream_);
   history_.mark_finished(launches);

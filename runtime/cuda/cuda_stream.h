@@ -1,4 +1,4 @@
-// The one way into the driver once a GPU is chosen.
+// Our stream on a GPU. Once a GPU is chosen, every driver call goes through it.
 #pragma once
 
 #include <atomic>
@@ -47,12 +47,12 @@ class CudaStream {
   int device() const { return device_; }
   cuda::Handle handle() const { return stream_; }
   OtherStreams& others() { return others_; }
-  // Whether this process is a child of the one that made it.
+  // Whether this process is a forked child of the one that made the stream.
   bool forked() const;
 
-  // Calls the driver with our context current, and restores the thread's own afterwards. After a
-  // fault, or in a forked child, it fails without a call. A fault is kept for the next check(), so
-  // destructors may drop the result.
+  // Calls the driver with our context current, and then restores the thread's own. After a GPU
+  // fault, or in a forked child, it fails without calling. A fault is remembered for the next
+  // check(), so destructors may ignore the result.
   template <typename... Parameters>
   cuda::Result attempt(const cuda::Function<Parameters...>& function,
                        std::type_identity_t<Parameters>... arguments) noexcept {

@@ -1,4 +1,4 @@
-// A word of the host's memory that GPU code can set, so that the host learns of a rare event
+// A word of mapped host memory that GPU code can set, so that the host learns of a print or a fault
 // without a copy or a wait.
 #pragma once
 
@@ -19,9 +19,9 @@ class Doorbell {
   Doorbell(const Doorbell&) = delete;
   Doorbell& operator=(const Doorbell&) = delete;
 
-  // As GPU code sees it.
+  // The word's address in GPU code.
   Address address() const { return address_; }
-  // Sure to be up to date after a wait for the stream, and often sooner.
+  // Up to date after the stream is synchronised, and often sooner.
   bool has_rung() const { return std::atomic_ref(*word_).load(std::memory_order_relaxed) != 0; }
   // The stream must be idle.
   void reset() { std::atomic_ref(*word_).store(0, std::memory_order_relaxed); }

@@ -13,7 +13,7 @@
 namespace taichi_like::runtime::cuda {
 namespace {
 
-// The bare name comes second, because the toolkit's stub has it too.
+// Try the versioned name first, because the toolkit's stub library also has the unversioned one.
 void* open_library() {
   if (void* library = dlopen("libcuda.so.1", RTLD_NOW)) return library;
   const std::string reason = dlerror();

@@ -1,5 +1,5 @@
-// The CUDA driver API, opened at run time. Each function is pinned to one exported symbol and a
-// hand-written type: cuda.h's names are macros whose meaning changes between releases.
+// The CUDA driver API, loaded at run time. Each function names its exact exported symbol and spells
+// out its type, because the names in cuda.h are macros whose meaning changes between releases.
 #pragma once
 
 #include <array>
@@ -53,7 +53,7 @@ struct PoolProperties {
 };
 static_assert(sizeof(PoolProperties) == 88);
 
-// The first form of CUDA_KERNEL_NODE_PARAMS.
+// Version 1 of CUDA_KERNEL_NODE_PARAMS.
 struct KernelNode {
   Handle function = nullptr;
   std::array<unsigned, 3> grid{};
@@ -77,7 +77,7 @@ struct Driver {
   Driver();
 
   std::string path;  // of the file really loaded
-  // Whether all of each group of optional functions exist.
+  // Whether the driver has every function of each optional group.
   bool has_pools = false;
   bool has_linker = false;
 
@@ -137,12 +137,13 @@ struct Driver {
   Function<Address, Address, std::size_t, Handle> copy{"cuMemcpyDtoDAsync_v2"};
   Function<Address, unsigned char, std::size_t, Handle> fill{"cuMemsetD8Async"};
 
-  // The first forms of advice and prefetch, which take a device and which every driver exports.
+  // Version 1 of advice and prefetch, which take a device number and which every driver exports.
   Function<Address*, std::size_t, unsigned> allocate_managed{"cuMemAllocManaged"};
   Function<Address, std::size_t, Advice, int> advise{"cuMemAdvise"};
   Function<Address, std::size_t, int, Handle> prefetch{"cuMemPrefetchAsync"};
 
-  // Optional. Data is added with its kind, size and name; options are as for a module.
+  // Optional: the linker. link_add takes the input's kind, data, size and name, and then JIT
+  // options.
   Function<unsigned, JitOption*, void**, Handle*> link_create{"cuLinkCreate_v2"};
   Function<Handle, int, const void*, std::size_t, const char*, unsigned, JitOption*, void**>
       link_add{"cuLinkAddData_v2"};

@@ -7,7 +7,7 @@
 namespace taichi_like::runtime {
 namespace {
 
-// cuMemAlloc and cuMemFree, and the checks that the other two sources share.
+// Allocates with cuMemAlloc and cuMemFree. It is also the base of the other two sources.
 class PlainMemory : public MemorySource {
  public:
   PlainMemory(std::shared_ptr<CudaStream> stream, const PoolChoice& choice)
@@ -38,7 +38,8 @@ class PlainMemory : public MemorySource {
   }
 
  protected:
-  // We leave free as much as we hold, up to the headroom, so a small job fits on a crowded card.
+  // Leaves other libraries the headroom, or only as much as we hold if that is less, so that a
+  // small job still fits on a crowded card.
   virtual bool has_room(std::size_t bytes) {
     return bytes + std::min(headroom_, acquired_bytes_ + bytes) <= free_bytes();
   }
@@ -69,7 +70,7 @@ class PlainMemory : public MemorySource {
 };
 
 // Frees without waiting. The driver pool's release threshold stays 0, so whatever our own cache
-// lets go is back with the system at the next synchronisation.
+// releases goes back to the system at the next synchronisation.
 class StreamOrderedMemory final : public PlainMemory {
  public:
   StreamOrderedMemory(std::shared_ptr<CudaStream> stream, const PoolChoice& choice,
@@ -113,7 +114,7 @@ class ManagedMemory final : public PlainMemory {
  private:
   bool has_room(std::size_t bytes) override {
     if (oversubscribe_) return true;
-    stream_->synchronize();  // earlier blocks count as used only once they are prefetched
+    stream_->synchronize();  // managed blocks count as used only once they are prefetched
     return PlainMemory::has_room(bytes);
   }
 

@@ -1,4 +1,5 @@
-// A fault surfaces in some later call, so we remember which kernels could have caused it.
+// Remembers recent launches, because a GPU fault surfaces in a later call and must name the
+// suspects.
 #pragma once
 
 #include <array>
@@ -16,7 +17,7 @@ class LaunchHistory {
   void record(std::string_view kernel_name);
   // The number of launches so far.
   std::uint64_t count() const;
-  // Notes that the first `count` launches ended well.
+  // Notes that the first `count` launches finished without a fault.
   void mark_finished(std::uint64_t count);
   // The distinct kernels not known to have finished, as "'a', 'b'"; empty if there are none.
   std::string in_flight() const;

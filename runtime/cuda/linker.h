@@ -1,4 +1,4 @@
-// Loading PTX through the driver's linker, which compiles each function apart.
+// Loads PTX through the driver's linker, which compiles each function separately.
 #pragma once
 
 #include <string>
@@ -7,7 +7,8 @@
 
 namespace taichi_like::runtime {
 
-// The module, or null if it cannot be made this way. Loading it whole then works, or says why not.
+// Returns null on any failure. The caller then loads the PTX whole, which works or reports the
+// error.
 cuda::Handle link_module(CudaStream& stream, const std::string& ptx);
 
 }  // namespace taichi_like::runtime

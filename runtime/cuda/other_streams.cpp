@@ -61,11 +61,11 @@ void OtherStreams::close() noexcept {
 }
 
 std::unique_lock<std::mutex> OtherStreams::lock() {
-  if (ours_.forked()) throw_forked_child();  // a lost thread may hold the mutex
+  if (ours_.forked()) throw_forked_child();  // a parent's thread may have held the mutex
   return std::unique_lock(mutex_);
 }
 
-// A wait takes the event as it is at that moment, so one event serves every pair.
+// A stream waits for the event's state at the time of the call, so one event can be reused.
 cuda::Result OtherStreams::order(cuda::Handle first, cuda::Handle second) noexcept {
   const cuda::Driver& driver = ours_.driver();
   cuda::Result result = cuda::kSuccess;

@@ -11,18 +11,19 @@ namespace taichi_like::runtime {
 
 class CudaStream;
 
-// The legacy default stream, as 0 or 1, needs none of this: the driver orders ours with it.
-// Usable from any thread.
+// Thread-safe. The legacy default stream (handle 0 or 1) is ignored, because the driver already
+// orders ours with it.
 class OtherStreams {
  public:
   explicit OtherStreams(CudaStream& ours) : ours_(ours) {}
 
-  // Our later work waits for what `other` holds now.
+  // Makes our later work wait for everything that is now queued in `other`.
   void follow(cuda::Handle other);
-  // The later work of `other` waits for what ours holds now.
+  // Makes the later work of `other` wait for everything that is now queued in ours.
   void lead(cuda::Handle other);
 
-  // Until each link is undone, our work runs as if it were queued in `other`, which must live.
+  // Orders our work as if it were queued in `other`, until a matching unlink(). `other` must stay
+  // alive until then.
   void link(cuda::Handle other);
   void unlink(cuda::Handle other) noexcept;
   // Runs `queue`, which adds to our stream, in order with the linked ones.
@@ -34,12 +35,12 @@ class OtherStreams {
     order_links(/*ours_first=*/true);
   }
 
-  // Notes that any stream may use the allocation at this address.
+  // Notes that another library may use the allocation at this address, on any stream.
   void lend(Address allocation);
-  // Waits for the whole GPU, if this allocation was lent.
+  // If lend() was called for this allocation, waits for the whole GPU.
   void recall(Address allocation) noexcept;
 
-  // Frees what the driver holds for us.
+  // Destroys our driver event.
   void close() noexcept;
 
  private:
@@ -50,7 +51,7 @@ class OtherStreams {
   CudaStream& ours_;
   std::atomic<bool> has_links_ = false;
   std::atomic<bool> has_lent_ = false;
-  std::mutex mutex_;  // for all below
+  std::mutex mutex_;  // guards the members below
   cuda::Handle event_ = nullptr;
   std::multiset<cuda::Handle> links_;
   std::set<Address> lent_;

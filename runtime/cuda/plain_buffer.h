@@ -11,8 +11,8 @@ namespace taichi_like::runtime {
 class CudaDevice;
 class CudaStream;
 
-// A whole allocation of cuMemAlloc's, since CUDA IPC refuses pooled and managed memory. It counts
-// against no cap, and may outlive its device.
+// A separate cuMemAlloc allocation, because CUDA IPC refuses pooled and managed memory. It does not
+// count toward the memory cap, and may outlive its device.
 class PlainBuffer {
  public:
   // Throws OutOfMemoryError or DeviceError.

@@ -43,7 +43,7 @@ struct TrialMemory {
   Address address = 0;
 };
 
-// The fork generation in which cuInit succeeded. The driver's state is per process, so this is too.
+// The fork generation in which cuInit succeeded. It is global because the driver's state is.
 std::atomic<std::int64_t> driver_generation = -1;
 
 // Checks the driver's version and returns the CUdevice.

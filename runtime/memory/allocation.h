@@ -1,4 +1,4 @@
-// A piece of device memory that returns to its pool when the last handle goes.
+// A block of device memory, which returns to its pool when it is destroyed.
 #pragma once
 
 #include <cstddef>
@@ -23,7 +23,7 @@ inline std::byte* host_pointer(Address address) {
   return reinterpret_cast<std::byte*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
-// Memory as its source handed it out.
+// A block as a MemorySource returned it.
 struct Block {
   Address address = 0;
   std::size_t bytes = 0;

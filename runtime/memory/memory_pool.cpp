@@ -15,7 +15,7 @@ namespace {
 
 constexpr std::size_t kMaxCachedBlocks = 256;
 
-// Small, so that dead arrays never starve another library.
+// Kept small, so that cached blocks never starve another library.
 std::size_t cache_limit(const PoolChoice& choice) {
   return std::min(choice.cap_bytes / 8, choice.kind == PoolKind::kHost ? 64 * kMiB : 512 * kMiB);
 }
@@ -121,7 +121,7 @@ std::optional<Block> MemoryPool::take_cached(std::size_t bytes) {
 }
 
 std::optional<Block> MemoryPool::take_new(std::size_t bytes) {
-  // The bytes are booked first, so that two threads cannot pass the cap together.
+  // Reserve the bytes first, so that two threads cannot exceed the cap together.
   std::unique_lock lock(bookkeeping_mutex());
   if (stats_.reserved_bytes + bytes > choice_.cap_bytes) return std::nullopt;
   stats_.reserved_bytes += bytes;

@@ -1,4 +1,5 @@
-// The cap, the cache and the ledger that every arch shares.
+// The allocator of every arch: it enforces the cap, caches freed blocks, and tracks live
+// allocations.
 #pragma once
 
 #include <cstddef>
@@ -15,9 +16,9 @@
 
 namespace taichi_like::runtime {
 
-// A freed block is reused at once, which is safe because a device has a single queue, and the
-// source first recalls a block that was lent to another library. The lock is never held across a
-// call to the source or to the host program, so a finaliser cannot deadlock.
+// A freed block can be reused at once, because a device has a single queue, and the source first
+// waits for any other library that was lent the block. The lock is never held during a call to the
+// source or to the host program, so a finaliser cannot deadlock.
 class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
  public:
   MemoryPool(std::unique_ptr<MemorySource> source, PoolChoice choice,
@@ -30,12 +31,12 @@ class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
   std::shared_ptr<Allocation> allocate(std::size_t bytes, std::string origin);
   // Whether a new allocation came from the system already zeroed.
   static bool is_zeroed(const Allocation& allocation) { return allocation.block_.zeroed; }
-  // Called by a dying Allocation.
+  // Called by the destructor of Allocation.
   void release(Allocation& allocation) noexcept;
 
   // Memory in use and reserved, with peaks.
   MemoryStats stats();
-  // Gives cached blocks to the system, and waits until it has them.
+  // Returns cached blocks to the system, and waits until that is done.
   void empty_cache();
   // Releases cached blocks, and all later ones as soon as they are freed.
   void stop_caching() noexcept;

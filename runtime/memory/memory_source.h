@@ -1,4 +1,4 @@
-// Where a MemoryPool gets its blocks.
+// The interface through which a MemoryPool gets blocks from the system.
 #pragma once
 
 #include <cstddef>
@@ -24,7 +24,7 @@ class MemorySource {
 
   // What the system has free now.
   virtual std::size_t free_bytes() = 0;
-  // What the source holds from the system, if that can be more than its blocks; else 0.
+  // The bytes that the source has reserved, if that can exceed its live blocks; otherwise 0.
   virtual std::size_t held_bytes() noexcept { return 0; }
 };
 

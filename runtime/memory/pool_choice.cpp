@@ -88,7 +88,7 @@ PoolChoice choose_pool(const DeviceInfo& probe, const MemoryRequest& request) {
         choice.cap_setting, format_bytes(probe.free_bytes)));
     return choice;
   }
-  // A managed allocation succeeds whether or not the memory exists, so the cap has to say no.
+  // A managed allocation succeeds whether or not the memory exists, so only the cap can refuse it.
   const std::size_t limit =
       managed ? probe.free_bytes - std::min(choice.headroom_bytes, probe.free_bytes / 2)
               : probe.total_bytes;

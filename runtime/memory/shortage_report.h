@@ -20,7 +20,7 @@ struct Shortage {
   std::size_t asked_bytes = 0;
   std::string origin;
   std::size_t free_bytes = 0;
-  bool at_cap = false;  // else the system said no
+  bool at_cap = false;  // true if the cap refused it, and false if the system did
   MemoryStats stats;
   std::map<std::string, Usage> live_by_origin;
 };
