@@ -169,8 +169,7 @@ class Kernel<Result(Arguments...)> {
       : program_(context, detail::api::Callback([&] { record(body); }), where) {}
 
   // Launches the kernel, compiling it first if necessary. Safe to call from any thread. On CUDA it
-  // returns at once, unless there is a result, a host array or an unconditional print, or debug
-  // mode or the profiler is on.
+  // usually returns before the kernel ends; docs/source-to-launch.md says when it waits.
   Result operator()(const Arguments&... arguments, Where where = Where::current()) const {
     const Packed packed(arguments...);
     std::array<detail::api::Word, Passing<Result>::kWords> results{};
