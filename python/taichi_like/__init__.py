@@ -1,4 +1,8 @@
-"""Data-parallel simulation kernels, compiled just in time for SIMD threads and CUDA."""
+"""Data-parallel simulation kernels, compiled just in time for SIMD threads and CUDA.
+
+Import it as `import taichi_like as ti`. Choose a device with `ti.init`, keep data in a `ti.field`
+or a `ti.ndarray`, and compute on it in functions marked `@ti.kernel`.
+"""
 
 from taichi_like import (
     _lib,
@@ -51,6 +55,7 @@ from taichi_like._dialects.alias import install_as_taichi
 from taichi_like._display.arrays import hex_to_rgb, rgb_to_hex
 from taichi_like._display.gui import GUI
 from taichi_like._frontend.annotations import RefType as ref
+from taichi_like._frontend.annotations import Template
 from taichi_like._frontend.annotations import Template as template
 from taichi_like._frontend.capture import Capture, capture
 from taichi_like._frontend.func import func, pyfunc, real_func

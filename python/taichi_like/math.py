@@ -1,7 +1,15 @@
-"""Shader-style types and functions. They work in kernels, and in Python on Python's values."""
+"""Vector and matrix types, and functions in the style of shader languages.
+
+The functions work in kernels, and in Python on Python values. Most apply to each entry of a vector
+or a matrix. A complex number is a vector of its real and imaginary part.
+
+`vec2`, `vec3` and `vec4` are the types of `float` vectors. `ivec2`, `ivec3` and `ivec4` hold `int`,
+and `uvec2`, `uvec3` and `uvec4` unsigned integers. `mat2`, `mat3` and `mat4` are square `float`
+matrices. Call a type to make a value, as in `vec3(v.xy, 1)`.
+"""
 
 from math import e, inf, nan, pi
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from taichi_like import _core
 from taichi_like._values.dtypes import uint as _uint
@@ -48,10 +56,33 @@ __all__ = [
     "vec2", "vec3", "vec4",
 ]  # fmt: skip
 
-vec2, vec3, vec4 = (_vector(size, float) for size in (2, 3, 4))
-ivec2, ivec3, ivec4 = (_vector(size, int) for size in (2, 3, 4))
-uvec2, uvec3, uvec4 = (_vector(size, _uint) for size in (2, 3, 4))
-mat2, mat3, mat4 = (_matrix(size, size, float) for size in (2, 3, 4))
+if TYPE_CHECKING:
+    # A checker allows only classes in annotations, and these types are instances of MatrixType.
+    class _Value(_Matrix):
+        def __new__(cls, *parts: Any) -> Any: ...
+        def __init__(self, *parts: Any) -> None: ...
+        @staticmethod
+        def field(*args: Any, **options: Any) -> Any: ...
+        @staticmethod
+        def ndarray(shape: Any) -> Any: ...
+
+    vec2 = _Value
+    vec3 = _Value
+    vec4 = _Value
+    ivec2 = _Value
+    ivec3 = _Value
+    ivec4 = _Value
+    uvec2 = _Value
+    uvec3 = _Value
+    uvec4 = _Value
+    mat2 = _Value
+    mat3 = _Value
+    mat4 = _Value
+else:
+    vec2, vec3, vec4 = (_vector(size, float) for size in (2, 3, 4))
+    ivec2, ivec3, ivec4 = (_vector(size, int) for size in (2, 3, 4))
+    uvec2, uvec3, uvec4 = (_vector(size, _uint) for size in (2, 3, 4))
+    mat2, mat3, mat4 = (_matrix(size, size, float) for size in (2, 3, 4))
 
 
 def _of(*entries: Any) -> Any:
@@ -62,7 +93,7 @@ def _of(*entries: Any) -> Any:
 
 
 def mix(x: Any, y: Any, a: Any) -> Any:
-    """x where a is 0, y where it is 1, and the straight line between."""
+    """Interpolates linearly: returns `x` where `a` is 0, and `y` where it is 1."""
     return x * (1.0 - a) + y * a
 
 
@@ -72,12 +103,12 @@ def clamp(x: Any, xmin: Any, xmax: Any) -> Any:
 
 
 def step(edge: Any, x: Any) -> Any:
-    """0.0 below the edge, and 1.0 from it on."""
+    """Returns 0.0 where `x < edge`, and 1.0 elsewhere."""
     return _cast(x >= edge, float)
 
 
 def smoothstep(edge0: Any, edge1: Any, x: Any) -> Any:
-    """A smooth rise from 0 at edge0 to 1 at edge1."""
+    """Rises from 0 at `x = edge0` to 1 at `x = edge1`, along a cubic with flat ends."""
     t = clamp((x - edge0) / (edge1 - edge0), 0.0, 1.0)
     return t * t * (3.0 - 2.0 * t)
 
@@ -141,7 +172,10 @@ def reflect(x: Any, n: Any) -> Any:
 
 
 def refract(x: Any, n: Any, eta: Any) -> Any:
-    """The unit direction x, bent by Snell's law; zero where it is totally reflected."""
+    """Refracts the unit direction `x` by Snell's law, at a surface with the unit normal `n`.
+
+    `eta` is the ratio of the refractive indices. The result is zero for total internal reflection.
+    """
     along = x.dot(n)
     cosine_squared = 1.0 - eta * eta * (1.0 - along * along)
     bent = eta * x - (eta * along + sqrt(max(cosine_squared, 0.0))) * n
@@ -164,12 +198,12 @@ def eye(n: int) -> Any:
 
 
 def vdir(ang: Any) -> Any:
-    """The unit vector at an angle."""
+    """The 2-D unit vector `(cos(ang), sin(ang))`."""
     return _of(cos(ang), sin(ang))
 
 
 def rotation2d(ang: Any) -> Any:
-    """The 2x2 matrix that turns counterclockwise."""
+    """The 2x2 matrix that rotates counterclockwise by `ang` radians."""
     return _of([cos(ang), -sin(ang)], [sin(ang), cos(ang)])
 
 
@@ -178,7 +212,7 @@ def _affine(x: Any, y: Any, z: Any) -> Any:
 
 
 def rot_by_axis(axis: Any, ang: Any) -> Any:
-    """The 4x4 matrix that turns clockwise about an axis."""
+    """The homogeneous 4x4 matrix that rotates clockwise about `axis` by `ang` radians."""
     x, y, z = unit = normalize(axis)
     turn = _of([0.0, z, -y], [-z, 0.0, x], [y, -x, 0.0])
     same = _of([1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0])  # unlike eye(3), a literal
@@ -186,7 +220,7 @@ def rot_by_axis(axis: Any, ang: Any) -> Any:
 
 
 def rot_yaw_pitch_roll(yaw: Any, pitch: Any, roll: Any) -> Any:
-    """The 4x4 matrix for Euler angles about the y, x and z axes."""
+    """The homogeneous 4x4 rotation for Euler angles about the y, x and z axes, in radians."""
     about_x = _of([1.0, 0.0, 0.0], [0.0, cos(pitch), sin(pitch)], [0.0, -sin(pitch), cos(pitch)])
     about_y = _of([cos(yaw), 0.0, -sin(yaw)], [0.0, 1.0, 0.0], [sin(yaw), 0.0, cos(yaw)])
     about_z = _of([cos(roll), sin(roll), 0.0], [-sin(roll), cos(roll), 0.0], [0.0, 0.0, 1.0])
@@ -194,17 +228,17 @@ def rot_yaw_pitch_roll(yaw: Any, pitch: Any, roll: Any) -> Any:
 
 
 def rotation3d(ang_x: Any, ang_y: Any, ang_z: Any) -> Any:
-    """rot_yaw_pitch_roll(ang_z, ang_x, ang_y)."""
+    """The same as `rot_yaw_pitch_roll(ang_z, ang_x, ang_y)`."""
     return rot_yaw_pitch_roll(ang_z, ang_x, ang_y)
 
 
 def translate(dx: Any, dy: Any, dz: Any) -> Any:
-    """The 4x4 matrix that moves a point."""
+    """The homogeneous 4x4 matrix that translates by `(dx, dy, dz)`."""
     return _of([1.0, 0.0, 0.0, dx], [0.0, 1.0, 0.0, dy], [0.0, 0.0, 1.0, dz], [0.0, 0.0, 0.0, 1.0])
 
 
 def scale(sx: Any, sy: Any, sz: Any) -> Any:
-    """The 4x4 matrix that stretches along the axes."""
+    """The homogeneous 4x4 matrix that scales each axis."""
     return _affine([sx, 0.0, 0.0], [0.0, sy, 0.0], [0.0, 0.0, sz])
 
 

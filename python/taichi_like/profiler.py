@@ -52,7 +52,11 @@ def _by_task() -> dict[tuple[str, str], _Summary]:
 
 
 def print_kernel_profiler_info(mode: str = "count") -> None:
-    """Prints a summary of each task ("count"), or the last 100,000 runs in order ("trace")."""
+    """Prints the time that each serial part and each parallel loop of the kernels has taken.
+
+    Args:
+        mode: "count" prints a summary for each. "trace" prints the last 100,000 runs in order.
+    """
     if mode == "trace":
         print(f"{'ms':>10}  kernel")
         for kernel, task, seconds in _profiled().profile_trace():
@@ -74,7 +78,10 @@ def print_kernel_profiler_info(mode: str = "count") -> None:
 
 
 def query_kernel_profiler_info(name: str) -> _Summary:
-    """The `counter` of a kernel's launches, and their `min`, `avg` and `max` milliseconds."""
+    """Returns the timings of the kernel called `name`.
+
+    The result has `counter`, the number of launches, and their `min`, `avg` and `max` milliseconds.
+    """
     tasks = [
         times
         for (kernel, _), times in _by_task().items()
@@ -92,6 +99,7 @@ def get_kernel_profiler_total_time() -> float:
 
 
 def clear_kernel_profiler_info() -> None:
+    """Discards the kernel timings that have been collected so far."""
     _profiled().clear_profile()
 
 
@@ -111,11 +119,12 @@ def clear_scoped_profiler_info() -> None:
 
 
 def print_memory_profiler_info() -> None:
+    """Prints what `ti.memory_stats` returns."""
     print(memory_stats())
 
 
 def set_kernel_profiler_toolkit(toolkit_name: str = "default") -> bool:
-    """Whether that way of profiling exists: only the default does."""
+    """Returns whether the named profiler exists. Only "default" does."""
     return toolkit_name == "default"
 
 

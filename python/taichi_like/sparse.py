@@ -18,7 +18,12 @@ __all__ = ["grid", "usage"]
 
 
 def grid(field_dict: dict[str, Any], shape: tuple[int, ...]) -> StructField:
-    """A field of structs with these members, whose cells are activated one by one."""
+    """Makes a sparse field of structs, in which a write activates a single cell.
+
+    Args:
+        field_dict: The type of each member, by name.
+        shape: A tuple with the number of cells along each axis.
+    """
     if not isinstance(shape, tuple | list) or not shape:
         raise ShapeError(f"the shape of a sparse grid is a tuple of extents, not {shape!r}")
     made = StructType(field_dict).field()
@@ -35,7 +40,7 @@ def _count_active(x: Template) -> i64:  # type: ignore[valid-type]
 
 
 def usage(x: Field) -> float:
-    """The part of a field's cells that is active, from 0 to 1."""
+    """Returns the fraction of a field's cells that are active, from 0 to 1."""
     if not isinstance(x, Field):
         raise TaichiTypeError(f"usage takes a field, not {x!r}")
     return float(_count_active(x) / math.prod(x.shape))

@@ -1,7 +1,7 @@
-"""A pytest plugin that runs a test once per arch.
+"""A pytest plugin that runs a test once on each arch.
 
-Enable it with `pytest_plugins = ["taichi_like.testing"]` in conftest.py, and give a test the
-`arch` fixture.
+Enable it with `pytest_plugins = ["taichi_like.testing"]` in conftest.py, and give a test the `arch`
+fixture.
 """
 
 import os

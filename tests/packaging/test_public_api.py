@@ -40,8 +40,8 @@ def members_of(owner):
     return {name: getattr(owner, name, None) for base in bases for name in vars(base)}
 
 
-def public_api():
-    """The parameters under each name. A class or module with several names is listed once."""
+def public_members():
+    """Each object by its name. The members of a class or module with several names come once."""
     found, seen = {}, set()
     pending = [("ti", ti)]
     for prefix, owner in pending:
@@ -50,15 +50,23 @@ def public_api():
                 inspect.ismodule(member) and member.__name__ != f"{owner.__name__}.{name}"
             ):
                 continue
-            # The signatures of exceptions and enums are Python's own, and vary with its version.
-            is_function = inspect.isfunction(member) or (
-                inspect.isclass(member) and not issubclass(member, Exception | enum.Enum)
-            )
-            found[f"{prefix}.{name}"] = parameters_of(member) if is_function else []
+            found[f"{prefix}.{name}"] = member
             if (inspect.ismodule(member) or inspect.isclass(member)) and member not in seen:
                 seen.add(member)
                 pending.append((f"{prefix}.{name}", member))
     return found
+
+
+def has_signature(member):
+    if inspect.isclass(member):  # those of exceptions and enums vary with Python's version
+        return not issubclass(member, Exception | enum.Enum)
+    return inspect.isfunction(member) or inspect.ismethod(member)
+
+
+def public_api():
+    """The parameters under each name."""
+    members = public_members().items()
+    return {name: parameters_of(each) if has_signature(each) else [] for name, each in members}
 
 
 def keeps(old, new):
@@ -88,6 +96,24 @@ def test_no_public_name_or_parameter_has_gone(run_program):
         pinned = {name: rest for name, rest in pinned.items() if not name.startswith("ti.mpi")}
     assert [name for name in pinned if name not in now or not keeps(pinned[name], now[name])] == []
     assert now == pinned, f"pin what is new: python {__file__}"
+
+
+def test_functions_name_their_parameters():
+    any_keywords = {
+        # The keywords are the user's own names.
+        *("ti.Struct", "ti.types.struct", "ti.types.compound_types.struct", "ti.mpi.Particles.add"),
+        *("ti.ad.jax_function", "ti.ad.torch_function"),
+        # They accept, and ignore, dozens of Taichi's options.
+        *("ti.init", "ti.mpi.init"),
+    }
+    any_number = ("max", "min", "no_activate", "static_print")  # Taichi calls their operands *args
+    vague = [
+        name
+        for name, *parameters in map(str.split, PINNED.read_text().splitlines())
+        if (any(p.startswith("**") for p in parameters) and name not in any_keywords)
+        or ("*args" in parameters and name.rpartition(".")[2] not in any_number)
+    ]
+    assert vague == []
 
 
 def as_text():

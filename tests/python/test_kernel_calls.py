@@ -261,3 +261,18 @@ def test_a_template_tells_minus_zero_from_zero(arch, kind):
         return ti.bit_cast(ti.f32(value), ti.u32)
 
     assert [bits(kind(zero)) for zero in (0.0, -0.0, 0.0)] == [0, 1 << 31, 0]
+
+
+def test_subscripted_annotations_check_their_arguments(arch):
+    @ti.kernel
+    def first(a: ti.types.NDArray[ti.f32, 2], b: ti.types.ndarray[..., 1], k: ti.Template) -> float:
+        return a[0, 0] + k * b[0]
+
+    grid, line = np.ones((2, 2), np.float32), np.full(3, 2, np.int16)
+    assert first(grid, line, 3) == 7
+    with pytest.raises(ValueError, match="takes elements of f32, not f64"):
+        first(grid.astype(np.float64), line, 3)
+    with pytest.raises(ValueError, match="ndim=1, not 2"):
+        first(grid, grid, 3)
+    with pytest.raises(ti.TaichiTypeError, match="takes a dtype and ndim"):
+        ti.types.ndarray[ti.f32, 2, "clamp"]

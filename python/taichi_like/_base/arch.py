@@ -1,4 +1,4 @@
-"""The names of the places where kernels can run."""
+"""The archs that `ti.init` takes, such as `ti.cpu` and `ti.cuda`."""
 
 import enum
 

@@ -10,7 +10,10 @@ from taichi_like._base.runtime import context_if_started, current_context, relea
 
 @dataclass(frozen=True, kw_only=True)
 class DeviceInfo:
-    """What the probe found, and the pool chosen from it. The other arch's fields are None."""
+    """What `ti.device_info` returns: the device's properties, and the memory pool chosen for it.
+
+    Attributes that belong to the other arch are None.
+    """
 
     arch: str
     name: str
@@ -45,7 +48,7 @@ class DeviceInfo:
 
 @dataclass(frozen=True, kw_only=True)
 class MemoryStats:
-    """The current context's memory. Reserved memory is what is in use, cached and padding."""
+    """What `ti.memory_stats` returns. Reserved bytes are those used, cached or padding."""
 
     in_use_bytes: int
     cached_bytes: int
@@ -57,18 +60,30 @@ class MemoryStats:
 
 
 def device_info() -> DeviceInfo:
-    """Describes the device that kernels run on, as it was probed by `init`."""
+    """Describes the device that kernels run on, as `ti.init` found it.
+
+    Returns:
+        An object with `arch`, `name`, `total_bytes`, `free_bytes`, `cap_bytes`, the memory `pool`
+        and its `pool_reason`, and a `fallback_reason` if another arch was asked for. The CPU adds
+        `cpu_threads`. A GPU adds its driver, `compute_capability` and limits.
+    """
     context = current_context()
     return DeviceInfo(**context.device_info(), fallback_reason=context.fallback_reason or None)
 
 
 def memory_stats() -> MemoryStats:
-    """Tells the memory that fields and ndarrays use from what is reserved, with peaks."""
+    """Reports the memory of the current context.
+
+    Returns:
+        An object with `in_use_bytes` (live fields and ndarrays), `cached_bytes` (freed, and kept
+        for reuse), `reserved_bytes` (all that is taken from the device), `peak_in_use_bytes`,
+        `peak_reserved_bytes`, `cap_bytes` and `live_allocations`.
+    """
     return MemoryStats(**current_context().memory_stats())
 
 
 def empty_cache() -> None:
-    """Gives the memory of freed fields and ndarrays back, for other libraries to use."""
+    """Returns the cached memory of freed fields and ndarrays to the system or the GPU's driver."""
     release_idle_gpu()
     if (context := context_if_started()) is not None:
         context.empty_cache()

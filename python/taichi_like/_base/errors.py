@@ -1,12 +1,19 @@
-"""The exceptions of the language. They have Taichi's names and bases."""
+"""The package's exceptions. Those that Taichi also has keep its names and base classes."""
+
+from taichi_like._core import ArchUnavailableError, DeviceError, DeviceLostError, OutOfMemoryError
+
+ArchUnavailableError.__doc__ = "The arch that `ti.init` was given cannot run, and fallback is off."
+OutOfMemoryError.__doc__ = "An allocation exceeds the device's memory or its cap. Data is intact."
+DeviceError.__doc__ = "A call to the GPU's driver failed."
+DeviceLostError.__doc__ = "The GPU can no longer be used, as after a hardware fault or a fork."
 
 
 class TaichiCompilationError(Exception):
-    """A kernel cannot be compiled."""
+    """A kernel cannot be compiled. The message shows the source lines that lead to the cause."""
 
 
 class TaichiSyntaxError(TaichiCompilationError, SyntaxError):
-    """A construct is not allowed where it stands."""
+    """A statement or a call is not allowed here, such as `try` inside a kernel."""
 
 
 class TaichiNameError(TaichiCompilationError, NameError):
@@ -70,7 +77,7 @@ class CaptureError(TaichiRuntimeError):
 
 
 class CheckpointError(TaichiRuntimeError, ValueError):
-    """A file is damaged, is no checkpoint, or was saved from another kind of state."""
+    """A file is damaged, is not a checkpoint, or does not match the state that is being loaded."""
 
 
 class ElementIndexError(TaichiAssertionError, TaichiIndexError):
@@ -97,7 +104,7 @@ class InternalCompilerError(RuntimeError):
     """A fault in taichi_like itself."""
 
 
-# Their messages say all that there is to say, so their tracebacks show no frame of ours.
+# These report a mistake in the user's program, so the launcher hides the package's own frames.
 USER_ERRORS = (TaichiCompilationError, TaichiRuntimeError)
 
 for _error in (*USER_ERRORS, *(sub for base in USER_ERRORS for sub in base.__subclasses__())):

@@ -4,7 +4,7 @@ import enum
 
 
 class Extension(enum.Enum):
-    """A feature that only some of Taichi's back ends have."""
+    """The names of optional features. Taichi programs use them to ask what a back end supports."""
 
     sparse = enum.auto()
     quant = enum.auto()

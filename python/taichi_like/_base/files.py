@@ -1,4 +1,4 @@
-"""Writing a file so that it is complete or absent."""
+"""Atomic file writes: a file is written under a temporary name, and then renamed."""
 
 import contextlib
 import errno
@@ -25,21 +25,20 @@ _own_drafts = _OwnDrafts()
 
 @contextlib.contextmanager
 def replacing(path: PathLike, durable: bool = False) -> Iterator[Path]:
-    """Gives an empty draft to write in place of `path`, and renames it at the end.
+    """Yields the path of an empty draft, and renames the draft to `path` when the block ends.
 
-    After an error or a kill, an earlier file is as it was. A `durable` file is on the disk before
-    it replaces the earlier one, so one of the two also survives a crash of the machine.
+    After an error or a kill, an earlier file is intact. With `durable`, the draft is synced to disk
+    before the rename, so one of the two versions also survives a crash of the machine.
     """
     if os.path.exists(path) and not os.path.isfile(path):
-        yield Path(path)  # a pipe or a device cannot be replaced, and a folder fails by its name
+        yield Path(path)  # a pipe or a device is written in place; a folder then fails to open
         return
     target = Path(os.path.realpath(path))  # a link stays a link
     if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), os.fspath(path))
     draft = target.with_name(_draft_name(target.name))
-    while (
-        draft in _own_drafts.paths
-    ):  # a signal's handler would wait for the write that it broke into
+    # A signal handler that writes the same file would deadlock on the interrupted write's lock.
+    while draft in _own_drafts.paths:
         draft = draft.with_name(f".{draft.name}")
     _own_drafts.paths.add(draft)
     try:
@@ -59,9 +58,9 @@ def replacing(path: PathLike, durable: bool = False) -> Iterator[Path]:
 
 
 def _draft_name(name: str) -> str:
-    """One name for each file, so that the next write clears the draft that a kill has left.
+    """A fixed name for each file, so that the next write removes a draft that a kill left behind.
 
-    It is hidden and has an ending of its own, so that no search for frames finds it.
+    It is hidden and has its own suffix, so that a glob for frames does not match it.
     """
     encoded = os.fsencode(name)
     if len(encoded) > _LONGEST_KEPT_NAME:

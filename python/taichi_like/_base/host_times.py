@@ -1,4 +1,4 @@
-"""The host's time: how much has passed, and how much of it went into translating each kernel."""
+"""Global counters of host time, and of each kernel's translation time, for `ti.profiler`."""
 
 import collections
 import contextlib

@@ -1,4 +1,4 @@
-"""How much the package says. Its messages go through Python's logger "taichi_like"."""
+"""The log level, which is global. Messages go through Python's logger "taichi_like"."""
 
 import logging
 import os
@@ -36,13 +36,20 @@ def level_from_environment() -> str | None:
 
 
 def set_logging_level(level: str) -> None:
-    """Hides the messages below a level such as `ti.ERROR`, until the next `ti.init`."""
+    """Hides the package's messages below a level, until the next `ti.init`.
+
+    Args:
+        level: `ti.TRACE`, `ti.DEBUG`, `ti.INFO`, `ti.WARN`, `ti.ERROR` or `ti.CRITICAL`.
+
+    Raises:
+        ValueError: The level is none of those.
+    """
     global _least_shown
     _least_shown = _severity(level)
 
 
 def is_logging_effective(level: str) -> bool:
-    """Whether messages of this level are shown."""
+    """Returns whether messages of this level, such as `ti.WARN`, are shown."""
     return _severity(level) >= _least_shown
 
 

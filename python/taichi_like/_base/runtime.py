@@ -1,4 +1,8 @@
-"""The default context: starting it, ending it and waiting for it."""
+"""The default context: the device, its memory and its compiled code.
+
+The context is global to the process. So are the hooks that clear other modules' caches when it
+ends.
+"""
 
 import atexit
 import os
@@ -14,7 +18,7 @@ from taichi_like._base.scope import require_python_scope
 _context: _core.Context | None = None
 _reset_hooks: list[Callable[[], None]] = []
 _lock = threading.RLock()
-# The driver takes long to rebuild a GPU's context, so that of the last GPU outlives ours.
+# Keeps the last GPU's primary context alive across ti.reset(): the driver is slow to make one.
 _gpu_hold: object | None = None
 
 
@@ -22,17 +26,81 @@ def init(
     arch: Arch | str | Sequence[Arch | str] | None = None,
     default_fp: Any = None,
     default_ip: Any = None,
+    *,
+    enable_fallback: bool | None = None,
+    fast_math: bool | None = None,
+    debug: bool | None = None,
+    check_out_of_bound: bool | None = None,
+    print_ir: bool | None = None,
+    kernel_profiler: bool | None = None,
+    deterministic: bool | None = None,
+    autotune: bool | None = None,
+    log_level: str | None = None,
+    random_seed: int | None = None,
+    offline_cache: bool | None = None,
+    offline_cache_file_path: str | os.PathLike[str] | None = None,
+    offline_cache_max_size_of_files: int | None = None,
+    cpu_max_num_threads: int | None = None,
+    cpu_simd: str | None = None,
+    device_id: int | None = None,
+    cuda_stack_limit: int | None = None,
+    memory_pool: str | None = None,
+    device_memory_fraction: float | None = None,
+    device_memory_GB: float | None = None,
     **options: Any,
 ) -> None:
-    """Starts a new context on `arch`, the CPU by default, and ends the previous one.
+    """Chooses the device and the compiler's settings. Call it before making any field.
 
-    A list of archs is tried in order. If none can run here, the CPU is used with one warning;
-    with `enable_fallback=False`, ArchUnavailableError is raised instead. A TI_ variable supplies
-    any option that is not given, and TI_ARCH overrides `arch`. If `init` raises, the previous
-    context stays as it was.
+    It ends the previous context, so earlier fields and ndarrays can no longer be used. If it
+    raises, the previous context is kept. A program that never calls it runs on the CPU with the
+    default settings.
+
+    An option that is left as None is read from the environment variable `TI_` plus its name in
+    capitals, and otherwise takes the default given below. `TI_ARCH` overrides `arch`.
+
+    Args:
+        arch: `ti.cpu` (the default), `ti.cuda` or `ti.gpu`, or a list to try in order.
+        default_fp: The type of `float` and of float literals: `ti.f32` (default) or `ti.f64`.
+        default_ip: The type of `int` and of integer literals: `ti.i32` (default) or `ti.i64`.
+        enable_fallback: Use the CPU, with a warning, if `arch` cannot run here. Default: True.
+        fast_math: Fuse multiply-adds, reorder reductions and approximate some functions. Default:
+            True.
+        debug: Check `assert` statements, raise for reads out of range, and wait for each GPU
+            launch. Default: False.
+        check_out_of_bound: Raise for reads out of range, which otherwise give zero. Default: False.
+        print_ir: Print each kernel's intermediate representation when it compiles. Default: False.
+        kernel_profiler: Time every kernel for `ti.profiler`. Default: False.
+        deterministic: Give the same bits in every run. Default: False.
+        autotune: Time a few launch shapes for each kernel and keep the fastest. Default: False.
+        log_level: Hide messages below this level. Default: `ti.INFO`.
+        random_seed: The seed of `ti.random`. Default: 0.
+        offline_cache: Keep compiled code on disk between runs. Default: True.
+        offline_cache_file_path: The folder of that cache. Default: `~/.cache/taichi_like`.
+        offline_cache_max_size_of_files: Its size limit in bytes. Default: 100 MiB.
+        cpu_max_num_threads: The most threads that a loop uses. Default: 0, for all that the process
+            may use.
+        cpu_simd: Forces the vector instructions: "avx512", "avx2" or "off". Default: "auto".
+        device_id: Which of the visible GPUs to use. Default: 0.
+        cuda_stack_limit: Bytes of stack in each GPU thread for a recursive `ti.real_func`. Default:
+            4096.
+        memory_pool: The kind of GPU memory: "device" or "managed". Default: "auto".
+        device_memory_fraction: A cap on memory, as a fraction of the device's total.
+        device_memory_GB: A cap on memory, in GiB.
+        **options: Further options that Taichi programs pass. Most are accepted and ignored.
+
+    Raises:
+        ArchUnavailableError: `arch` cannot run here, and `enable_fallback` is False.
+        KeyError: An option's name is unknown.
+        ValueError: An option's value is invalid.
+
+    Example::
+
+        ti.init(arch=ti.gpu, default_fp=ti.f64)  # falls back to the CPU without a GPU
+        assert ti.field(float, shape=4).dtype == ti.f64
     """
+    named = dict(locals())  # the parameters, since no other local exists yet
     require_python_scope("ti.init")
-    options.update(arch=arch, default_fp=default_fp, default_ip=default_ip)
+    options |= {name: value for name, value in named.items() if name != "options"}
     texts = {name: as_text(value) for name, value in options.items() if value is not None}
     level = logging.current_level()
     wanted = texts.get("log_level") or logging.level_from_environment()
@@ -46,13 +114,23 @@ def init(
 
 
 def reset() -> None:
-    """Ends the current context. Fields and ndarrays made in it raise when used."""
+    """Ends the current context and frees its memory.
+
+    Fields and ndarrays that were made in it raise when they are used afterwards.
+    """
     require_python_scope("ti.reset")
     _replace_context(None)
 
 
 def sync() -> None:
-    """Waits for all kernels launched so far, and raises if one of them faulted."""
+    """Waits until all kernels launched so far have finished.
+
+    GPU launches return before the kernel has run, so call this before reading a clock. Reading a
+    field or a kernel's result waits by itself.
+
+    Raises:
+        TaichiAssertionError: One of those kernels faulted, for example by writing out of range.
+    """
     context = _context
     if context is not None:
         context.synchronize()
@@ -73,7 +151,7 @@ def context_if_started() -> _core.Context | None:
 
 
 def release_idle_gpu() -> None:
-    """Lets the driver end the context of a GPU that the default context no longer uses."""
+    """Lets the driver destroy a GPU's primary context if ours no longer uses it."""
     global _gpu_hold
     with _lock:
         _gpu_hold = None if _context is None else _context.hold_gpu()
@@ -107,7 +185,7 @@ def _replace_context(context: _core.Context | None) -> None:
 
 
 def as_text(value: Any) -> str:
-    """An option's value as the native settings read it."""
+    """Converts an option's value to the text that the native settings parser reads."""
     if isinstance(value, Arch):
         return value.name
     if isinstance(value, list | tuple):

@@ -1,4 +1,7 @@
-"""What this thread is translating, and the checks that keep the two scopes apart."""
+"""Whether this thread is in Python scope or is translating a kernel, and where the user's code is.
+
+`current.translation` is thread-local: it is set while this thread translates a kernel.
+"""
 
 import os
 import sys
@@ -32,7 +35,7 @@ def require_python_scope(what: str) -> None:
 
 
 def is_traced(value: Any) -> bool:
-    """Whether the value is, or is a sequence that holds, a run-time value."""
+    """Whether the value is a run-time value (an `Expr`), or a list or a tuple that holds one."""
     kind = type(value)
     return kind is _core.Expr or ((kind is list or kind is tuple) and any(map(is_traced, value)))
 
@@ -44,7 +47,7 @@ def active_observer() -> Any:
 
 
 def user_frame() -> tuple[FrameType, int]:
-    """The frame that called this package, and its `stacklevel` for a warning from the caller."""
+    """The innermost stack frame outside this package, and its `stacklevel` for a warning."""
     frame, level = sys._getframe(1), 1
     while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
         frame, level = frame.f_back, level + 1

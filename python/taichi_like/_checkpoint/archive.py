@@ -78,7 +78,7 @@ class Stored:
         return array
 
     def rows(self) -> Iterator[np.ndarray]:
-        """Runs of its first axis."""
+        """Yields the array in chunks along its first axis."""
         width = math.prod(self.shape[1:])
         step = max(PIECE_BYTES // max(width * self.dtype.itemsize, 1), 1)
         for first in range(0, self.shape[0], step):
@@ -91,7 +91,7 @@ class Reader:
     def __init__(self, file: IO[bytes], label: str) -> None:
         self._file = file
         self._label = f"{user_location()}: cannot load {printable(label)}"
-        self.prefix = ""  # a member with it stands in for the one without
+        self.prefix = ""  # a member with this prefix overrides the one without it
         starts_as_zip = file.read(4) == b"PK\x03\x04"
         try:
             with zipfile.ZipFile(file) as archive:
@@ -122,7 +122,7 @@ class Reader:
 
     @contextlib.contextmanager
     def expecting_format(self) -> Iterator[None]:
-        """Blames the file for what goes wrong with contents that have the right checksum."""
+        """Reports lookup and type errors in the block as a damaged file."""
         try:
             yield
         except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:

@@ -18,7 +18,7 @@ def element_bytes(grid: Dense) -> int:
 
 
 def slabs(shape: Index, item_bytes: int) -> Iterator[tuple[Index, Index]]:
-    """The corners and extents of boxes that cover a shape in C order, each of a piece at most."""
+    """Splits a shape into boxes of at most PIECE_BYTES, and yields their corners and extents."""
     most = max(PIECE_BYTES // max(item_bytes, 1), 1)
     if math.prod(shape) <= most:
         yield (0,) * len(shape), shape

@@ -20,10 +20,28 @@ _State = TypeVar("_State")
 
 
 def save(path: PathLike, state: Any, *, skip: Iterable[str] = ()) -> None:
-    """Writes a checkpoint: the state, and where `ti.random` has got to.
+    """Writes a simulation's state to a checkpoint file, with the state of `ti.random`.
 
-    `state` is a dict of fields, ndarrays and numbers, or a data-oriented object. `skip` names parts
-    to leave out, as in "solver.scratch". The file is an .npz, and is complete or absent.
+    The file is an `.npz` that NumPy can read too. If the write fails or the process is killed, an
+    earlier file at that path is left intact.
+
+    Args:
+        path: The file to write.
+        state: A dict, or an object such as a `ti.data_oriented` one. It may hold fields, ndarrays,
+            arrays, numbers, strings, and containers and objects of them.
+        skip: The names of parts to leave out, such as "solver.scratch".
+
+    Raises:
+        TypeError: The dict holds something that cannot be saved. An attribute of an object that
+            cannot be saved is left out instead, with a warning if it may be data.
+        ValueError: `skip` names a part that the state does not have.
+
+    Example::
+
+        heat = ti.field(float, shape=16)
+        heat.fill(20)
+        ti.save("run.npz", {"heat": heat, "step": 300})
+        assert np.load("run.npz")["heat"][0] == 20
     """
     skipped = _begin("ti.save", path, state, skip)
     saver = Saver(skipped)
@@ -51,7 +69,7 @@ def write_file(path: PathLike, manifest: dict[str, Any], members: Iterable[archi
 
 
 def _require_own_file(path: PathLike, job: str, rank: int) -> None:
-    """Ranks that save different data under one name would all restart from the last one's."""
+    """Raises if another MPI rank has saved to this path, since its data would be lost."""
     try:
         with open(path, "rb") as file:
             their_job, their_rank = archive.Reader(file, "").manifest.get("writer", ("", 0))
@@ -72,12 +90,30 @@ def load(
     strict: bool = True,
     random_state: bool = True,
 ) -> _State:
-    """Restores a state that is made like the saved one, and returns it.
+    """Restores a checkpoint into a state that is built like the saved one, and returns that state.
 
-    Fields and arrays are filled, and numbers are replaced in the dict or the object. `skip` names
-    parts to leave as they are. Without `strict`, parts that only one side has are ignored.
-    Without `random_state`, `ti.random` goes on from its own seed, as an ensemble needs. A file
-    that is damaged, foreign or of another state raises CheckpointError, and changes nothing.
+    Fields and arrays are filled in place. Numbers are replaced in the dict or the object.
+
+    Args:
+        path: A file that `ti.save` wrote.
+        state: The dict or object to restore.
+        skip: The names of parts to leave as they are.
+        strict: With False, parts that only the file or only the state has are ignored.
+        random_state: With False, `ti.random` keeps its own sequence, as an ensemble of runs needs.
+
+    Raises:
+        CheckpointError: The file is damaged, is not a checkpoint, or does not match the state.
+            Nothing has been changed.
+
+    Example::
+
+        heat = ti.field(float, shape=16)
+        heat.fill(20)
+        ti.save("run.npz", {"heat": heat, "step": 300})
+
+        heat.fill(0)
+        state = ti.load("run.npz", {"heat": heat, "step": 0})
+        assert state["step"] == 300 and heat[0] == 20
     """
     skipped = _begin("ti.load", path, state, skip)
     if any(isinstance(part, kinds.Spread) for part in kinds.grids_in(state)):
@@ -90,7 +126,7 @@ def load(
 
 
 def _load_alone(path: PathLike, state: Any, skipped: set[str], strict: bool) -> int:
-    """Gives the random state."""
+    """Loads a state that has no distributed parts, and returns the saved random counter."""
     with open(path, "rb") as file:
         reader = archive.Reader(file, os.fsdecode(path))
         reader.check()

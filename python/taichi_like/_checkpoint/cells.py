@@ -26,7 +26,7 @@ def sparse_path(node: SNode) -> list[SNode]:
 
 
 def _native_cells(node: SNode) -> _core.ActiveCells:
-    """Kept on the node, with the kernels that it has compiled."""
+    """The node's native cell reader. It is cached on the node, since it compiles kernels."""
     if node._cells is None:
         node._cells = _core.ActiveCells(node._native())
     return node._cells
@@ -43,7 +43,7 @@ def active_rows(node: SNode) -> Iterator[np.ndarray]:
 
 
 class Census:
-    """How many rows a node has, and the rows again as often as they are asked for."""
+    """Counts a node's active cells, and yields their rows on demand. Small results are cached."""
 
     def __init__(self, node: SNode) -> None:
         self._node = node
@@ -79,7 +79,7 @@ def block_of(field: Field, node: SNode) -> Index:
 
 
 def values_shape(field: Field, node: SNode, cells: int) -> Index:
-    """Of the field's elements in so many cells of its lowest sparse node."""
+    """The shape of the field's data in `cells` cells of its lowest sparse node."""
     block = block_of(field, node)
     return (cells, *(block if math.prod(block) > 1 else ()), *field._element)
 

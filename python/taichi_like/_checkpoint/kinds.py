@@ -1,4 +1,4 @@
-"""What each Python object in a state counts as."""
+"""Classifies the Python objects in a state, to decide how each is saved."""
 
 import abc
 import collections
@@ -28,13 +28,13 @@ from taichi_like._values.struct import Struct
 
 
 class Spread(abc.ABC):  # noqa: B024  # classes register with it
-    """Has a part on each rank of a job. `mpi/_checkpoint.py` saves and loads it."""
+    """An object that is distributed over MPI ranks. `mpi/_checkpoint.py` saves and loads it."""
 
     job: ClassVar[Any] = None  # with a collective `save` and `load`, once there is a job
 
 
 class Kind(enum.Enum):
-    """Each value is what a message calls it."""
+    """The kinds of saved objects. Each value is the wording for error messages."""
 
     SCALAR = "a plain value"
     SEQUENCE = "a list, a tuple or a set"
@@ -120,7 +120,7 @@ def whole_of(grid: Any) -> Any:
 
 
 def _is_state(value: Any) -> bool:
-    """The program's own objects are, and those of a library that directly hold its arrays."""
+    """Whether an object is saved: the program's own are, and a library's that hold fields."""
     own = type(value)
     if hasattr(own, "_data_oriented") or hasattr(own, "_saved_attributes"):
         return True
@@ -143,14 +143,14 @@ def _is_state(value: Any) -> bool:
 
 
 def may_hide_state(value: Any) -> bool:
-    """Whether something that is left out could be data, and not code, a window or a file."""
+    """Whether an object that is left out might hold data, and so deserves a warning."""
     package = type(value).__module__.partition(".")[0]
     is_code = callable(value) or isinstance(value, types.ModuleType) or type(value) is object
     return not is_code and package not in _PACKAGES_OF_HANDLES
 
 
 def function_name(value: Any) -> str:
-    """That of a function, a method or a kernel; else the empty string."""
+    """The qualified name of a function, a method or a kernel, or "" for anything else."""
     name = getattr(value, "__qualname__", "") if callable(value) else ""
     return name if isinstance(name, str) and not isinstance(value, type) else ""
 
@@ -215,7 +215,7 @@ def _items(container: Any) -> Iterable[Any]:
 
 
 def grids_in(state: Any) -> Iterator[Any]:
-    """The fields, ndarrays and their like that a save of it would hold."""
+    """Yields the fields, ndarrays, nodes and distributed objects that a save would include."""
     seen, waiting = set(), [state]
     while waiting:
         value = waiting.pop()

@@ -1,4 +1,4 @@
-"""Matches a state with a manifest's tree. It changes nothing until all of it has matched."""
+"""Matches a state against a checkpoint's manifest. Nothing changes until all of it has matched."""
 
 import collections
 import copy
@@ -21,7 +21,7 @@ from taichi_like._storage.tensors import import_torch
 from taichi_like._values.matrix import from_array
 from taichi_like._values.struct import make_struct
 
-ABSENT: Any = object()  # in place of a part that the state lacks, or is to lack
+ABSENT: Any = object()  # marks a part that the state lacks, or that is to be removed
 
 _KINDS = {
     **dict.fromkeys(kinds.SEQUENCES, Kind.SEQUENCE),
@@ -63,7 +63,10 @@ def _fill_array(array: np.ndarray, stored: Stored) -> None:
 
 
 class Loader:
-    """`plan` gives what is to stand in a place: mostly what stands there, to be filled by `run`."""
+    """Loads in two phases. `plan` checks one part and queues its changes, and `run` applies them.
+
+    `plan` returns the object that is to take the part's place, which is usually the existing one.
+    """
 
     def __init__(
         self, reader: Reader, skip: Collection[str] = (), strict: bool = True, ranks: int = 1
@@ -87,7 +90,7 @@ class Loader:
             step()
 
     def plan_state(self, node: Node, state: Any) -> None:
-        """A dict and an object stand for each other, so that one can pick from the other."""
+        """Plans the whole load. A saved object can be loaded into a dict, and the reverse."""
         if node["kind"] == "object" and isinstance(state, dict):
             parts = node["parts"]
             node = {**node, "kind": "dict", "keys": [*parts], "values": [*parts.values()]}
@@ -150,7 +153,7 @@ class Loader:
         return getattr(self, f"_plan_{saved.name.lower()}")(node, current, name)
 
     def _plan_left_out(self, node: Node, current: Any, name: str) -> Any:
-        """No file may choose code, so the program must have chosen the same."""
+        """Checks that the program has the same function here, since a file may not choose code."""
         saved, own = node.get("function"), kinds.function_name(current)
         if saved and own and saved != own:
             self._reader.refuse(
@@ -163,7 +166,7 @@ class Loader:
         if number not in self._shared:
             return self.plan(self._descriptions[number], current, name)
         first = self._shared[number]
-        # The program holds what it has listed in variables, which no load can point elsewhere.
+        # The program's own variables refer to a listed field, so it must be filled, not replaced.
         is_unclaimed = id(current) not in self._claimed
         if name in self._listed and is_unclaimed and kinds.kind_of(current) in GRIDS:
             return self.plan({**self._descriptions[number], "id": None}, current, name)
@@ -193,7 +196,7 @@ class Loader:
         )
 
     def _must_keep(self, value: Any, name: str) -> bool:
-        """For a part that the file lacks. Plain data can go, and a field cannot go unfilled."""
+        """Whether to keep a part that the file lacks. For a field, a strict load raises."""
         if name in self._skip:
             self.skipped.add(name)
             return True
@@ -348,7 +351,7 @@ class Loader:
         return name in self._skip or (isinstance(node, dict) and node["kind"] == "left_out")
 
     def _is_unlisted(self, node: Node, name: str) -> bool:
-        """A state that is a dict gets no key that the program has not put in it."""
+        """Whether to drop a saved key that the top-level dict lacks. A strict load raises."""
         if self._is_ignored(node, name):
             return False
         word = node["kind"] if isinstance(node, dict) else "scalar"
@@ -382,7 +385,7 @@ class Loader:
                 values[key] = self.plan(part, own.get(key, ABSENT), joined(name, key))
             elif not self._is_ignored(part, joined(name, key)):
                 self._lacking(joined(name, key), Kind.SCALAR)
-        # Plain ones stay: the class has grown, or the run has gone on since the save.
+        # Plain attributes that the file lacks are kept: they may have been added since the save.
         kept = [
             key
             for key in own

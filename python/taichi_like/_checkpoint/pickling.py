@@ -34,11 +34,11 @@ from taichi_like._values.struct import StructType
 _PICKLE_VERSION = 1
 _DERIVATIVES = ("grad", "dual")
 
-Recipe = tuple[Any, ...]  # a word that says what to make, and then what from
+Recipe = tuple[Any, ...]  # a key of _MAKERS, followed by that maker's arguments
 
 
 def unpickle(version: int, what: str, *parts: Any) -> Any:
-    """What `pickle` calls to make a field, an ndarray or a node again."""
+    """Rebuilds a pickled field, ndarray or layout node. `pickle` calls it; programs need not."""
     if version > _PICKLE_VERSION:
         raise CheckpointError(
             f"{user_location()}: this pickle has format version {version}, and this release reads "
@@ -82,7 +82,7 @@ def _recipe(thing: Any, with_values: bool = True) -> Recipe:
 
 
 def _with_derivatives(field: Field) -> dict[str, Field]:
-    """Those of them that have a place."""
+    """Returns the field and its derivatives by name, if they are placed."""
     parts = {"": field, **{name: vars(field).get(name) for name in _DERIVATIVES}}
     return {name: part for name, part in parts.items() if part is not None and part._snode}
 
@@ -143,7 +143,7 @@ def _node_recipe(node: SNode) -> Recipe:
 
 
 class _SparseLayout:
-    """A sparse node with all below it. They travel as one, since a layout in use cannot grow."""
+    """A sparse node with all below it. It is pickled as a unit, as a layout in use cannot grow."""
 
     # A pickler's memo keeps each alive, and so writes it once for all of its parts.
     _live: ClassVar["weakref.WeakValueDictionary[SNode, _SparseLayout]"] = (
@@ -245,7 +245,7 @@ _MAKERS: dict[str, Any] = {
 
 
 def _deep_copy(grid: Any, memo: dict[int, Any]) -> Any:
-    """As through a pickle, but dense values stay on the device."""
+    """Copies as pickling would, except that dense values stay on the device."""
     require_python_scope("copying a field")
     what, *parts = _recipe(grid, with_values=False)
     made = _MAKERS[what](*copy.deepcopy(parts, memo))

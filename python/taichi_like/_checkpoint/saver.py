@@ -19,7 +19,7 @@ def joined(name: str, key: Any) -> str:
 
 
 def encoded_keys(mapping: dict[Any, Any]) -> list[Node]:
-    """A key that is no plain value, such as a field, is known by its position among its like."""
+    """Encodes a dict's keys. Those that are not plain values, such as fields, are numbered."""
     keys, others = [], 0
     for key in mapping:
         try:
@@ -44,7 +44,7 @@ def _pieces(array: np.ndarray) -> Iterator[np.ndarray]:
 
 
 class Saver:
-    """Reads no field's elements: the members do, when they are written."""
+    """Builds the manifest's tree. Field data is read only later, as each member is written."""
 
     def __init__(self, skip: Collection[str] = ()) -> None:
         self.members = Members()
@@ -68,7 +68,7 @@ class Saver:
         return node
 
     def _describe(self, value: Any, name: str, is_named: bool) -> Node:
-        """`is_named` holds outside objects, where the user has listed each thing to be saved."""
+        """`is_named` is true outside objects: the user listed those parts, so all must save."""
         if name in self._skip:
             self.skipped.add(name)
             return {"kind": "left_out"}

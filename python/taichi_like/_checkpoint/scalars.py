@@ -1,4 +1,4 @@
-"""Python values that have no parts to be changed in place, as JSON."""
+"""Encodes immutable Python values, such as numbers and enum members, as JSON."""
 
 import decimal
 import enum

@@ -1,4 +1,4 @@
-"""Parts of a saved state that have several names."""
+"""Resolves aliasing in a checkpoint: objects that were saved under several names."""
 
 import json
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from taichi_like._checkpoint.saver import encoded_keys
 
 
 def descriptions_in(tree: Node) -> dict[int, Node]:
-    """By id. A later name may be loaded though the first is not, and must find this."""
+    """Indexes the shared nodes by id, since a load may skip the name that holds the description."""
     found, waiting = {}, [tree]
     while waiting:
         node = waiting.pop()
@@ -40,9 +40,10 @@ def _grids_by_place(node: Node, current: Any) -> Iterator[tuple[Node, Any]]:
 
 
 def choose_grids(tree: Node, state: Any) -> dict[int, Any]:
-    """For each id, a grid that stands under one of its names and is needed under no other.
+    """Picks a field for each shared id: one that has one of its names and is not needed elsewhere.
 
-    After a swap, `self.current` is another of `self.buffers` than it is in a new state.
+    After a double-buffer swap, `self.current` aliases another item of `self.buffers` than it does
+    in a freshly built state.
     """
     places = list(_grids_by_place(tree, state))
     taken = {id(grid) for node, grid in places if "id" not in node and node["kind"] != "same"}

@@ -1,4 +1,4 @@
-"""A file whose large writes go on while the caller prepares the next."""
+"""A file that makes large writes on a background thread, while the caller prepares the next."""
 
 import contextlib
 import os

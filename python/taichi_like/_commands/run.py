@@ -1,4 +1,4 @@
-"""Runs a Taichi program, unchanged, on this package."""
+"""`python -m taichi_like run`: runs a Taichi program unchanged, and can save its frames."""
 
 import importlib.machinery
 import runpy

@@ -1,4 +1,4 @@
-"""Answering `import taichi` with this package."""
+"""The import hook that makes `import taichi` give this package."""
 
 import importlib
 import importlib.abc
@@ -36,7 +36,7 @@ class _Alias(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
 
 def _find_example(fullname: str, path: Any) -> importlib.machinery.ModuleSpec | None:
-    """Taichi's examples are ordinary programs, which other programs import from its package."""
+    """Finds `taichi.examples` in an installed Taichi, since some programs import from it."""
     if fullname.count(".") > 1:
         return importlib.machinery.PathFinder.find_spec(fullname, path)
     installed = importlib.machinery.PathFinder.find_spec(_THEIRS)
@@ -56,7 +56,13 @@ def _our_name(name: str) -> str:
 
 
 def install_as_taichi() -> None:
-    """Has every later `import taichi`, and of its submodules, give this package."""
+    """Makes every later `import taichi` give this package, so that Taichi programs run unchanged.
+
+    It covers submodules too, and lasts for the whole process.
+
+    Raises:
+        ImportError: Taichi itself has already been imported.
+    """
     loaded = sys.modules.get(_THEIRS)
     if loaded is not None and loaded is not sys.modules[_OURS]:
         raise ImportError("Taichi itself is already imported: call install_as_taichi() earlier")

@@ -1,4 +1,4 @@
-"""What programs take from Taichi's inner modules, and the public API lacks."""
+"""The names that programs import from Taichi's internal modules and that our public API lacks."""
 
 import math
 import operator

@@ -1,6 +1,6 @@
-"""The modules inside Taichi from which programs import, mostly because an editor chose the path.
+"""Taichi's internal module paths, such as `taichi.lang.matrix`, which editors often auto-import.
 
-They exist only after `install_as_taichi`, so they are no part of this package's own API.
+They exist only after `install_as_taichi`, so they are not part of this package's own API.
 """
 
 import functools

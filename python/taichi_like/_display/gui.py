@@ -44,7 +44,27 @@ def _lattice(shape: tuple[int, ...], bound: float) -> np.ndarray:
 
 
 class GUI:
-    """Positions are in [0, 1] from the lower left, radii in pixels, and colours 0xRRGGBB."""
+    """A window with a simple 2-D canvas. Draw on it, then call `show`, once for each frame.
+
+    Positions are in [0, 1] from the lower left corner, radii are in pixels, and colours are
+    integers 0xRRGGBB. Points and images may be fields or arrays. Without a display it draws off
+    screen.
+
+    Args:
+        name: The window's title.
+        res: Its size in pixels: one number, or (width, height).
+        background_color: The colour that `clear` uses.
+        show_gui: With False, no window opens, but frames can still be saved.
+        fullscreen: Fill the screen.
+        fast_gui: Changes only the format of `img`.
+
+    Example::
+
+        with ti.GUI("Particles", res=100, show_gui=False) as gui:
+            gui.circles(np.array([[0.5, 0.5]]), radius=10, color=0xFF0000)
+            assert gui.get_image()[50, 50, 0] == 1  # red
+            gui.show()
+    """
 
     Event = events.Event
     SHIFT, CTRL, ALT, CAPSLOCK = "Shift", "Control", "Alt", "Caps_Lock"
@@ -97,6 +117,7 @@ class GUI:
         self.close()
 
     def close(self) -> None:
+        """Closes the window."""
         self.running = False
         self._screen.close()
 
@@ -111,7 +132,7 @@ class GUI:
 
     @property
     def is_visible(self) -> bool:
-        """False if the frames go nowhere: there is no display, or none was asked for."""
+        """False if frames are not shown, because there is no display or `show_gui` is False."""
         return self._screen.is_visible
 
     def show(self, file: Any = None) -> None:
@@ -134,10 +155,11 @@ class GUI:
             raise SystemExit(0)
 
     def clear(self, color: int | None = None) -> None:
+        """Fills the canvas with `color`, or with the background colour."""
         self._surface.fill(arrays.hex_to_rgb(self.background_color if color is None else color))
 
     def set_image(self, img: Any) -> None:
-        """Covers the canvas with an image of its own size."""
+        """Covers the canvas with an image, whose shape must be the window's `res`."""
         image = arrays.as_image(img)
         if image.shape[:2] != self.res:
             raise ValueError(
@@ -169,7 +191,11 @@ class GUI:
         palette: Any = None,
         palette_indices: Any = None,
     ) -> None:
-        """`radius` and `color` can be arrays. A `palette` and its indices can replace `color`."""
+        """Draws a disc at each position.
+
+        `radius` and `color` are one value, or an array with one for each disc. Alternatively,
+        `palette_indices` picks each disc's colour from the list `palette`.
+        """
         centres = self._points(pos=pos)
         if palette is not None:
             if palette_indices is None:
@@ -183,44 +209,68 @@ class GUI:
         self._surface.discs(centres, _per_shape(radius, len(centres), "radius"), colours)
 
     def lines(self, begin: Any, end: Any, radius: Any = 1, color: Any = _WHITE) -> None:
+        """Draws a line from each point of `begin` to the same point of `end`."""
         ends = self._points(begin=begin, end=end)
         radii = _per_shape(radius, len(ends), "radius")
         self._surface.lines(ends, radii, _colours(color, len(ends), 2))
 
     def triangles(self, a: Any, b: Any, c: Any, color: Any = _WHITE) -> None:
+        """Draws a filled triangle for each corresponding three points of `a`, `b` and `c`."""
         corners = self._points(a=a, b=b, c=c)
         self._surface.triangles(corners, _colours(color, len(corners), 3))
 
     def arrows(
-        self, orig: Any, direction: Any, radius: Any = 1, color: Any = _WHITE, **kwargs: float
+        self,
+        orig: Any,
+        direction: Any,
+        radius: Any = 1,
+        color: Any = _WHITE,
+        *,
+        tip_scale: float = 0.2,
+        angle: float = 45,
     ) -> None:
-        """The heads take `tip_scale` (0.2 of the length) and `angle` (45 degrees)."""
+        """Draws an arrow from each point of `orig` along the same vector of `direction`.
+
+        The barbs are `tip_scale` of the arrow's length, at `angle` degrees to it.
+        """
         origins = arrays.as_rows(orig, "orig", 2)
         ways = arrays.one_each(arrays.as_rows(direction, "direction", 2), len(origins), "direction")
-        for part in np.split(arrays.arrow_lines(origins, ways, **kwargs), 3):
+        for part in np.split(arrays.arrow_lines(origins, ways, tip_scale, angle), 3):
             self.lines(part[:, 0], part[:, 1], radius, color)
 
     def circle(self, pos: Any, color: int = _WHITE, radius: float = 1) -> None:
+        """Draws one disc."""
         self.circles(_xy(pos), radius, color)
 
     def line(self, begin: Any, end: Any, radius: float = 1, color: int = _WHITE) -> None:
+        """Draws one line."""
         self.lines(_xy(begin), _xy(end), radius, color)
 
     def triangle(self, a: Any, b: Any, c: Any, color: int = _WHITE) -> None:
+        """Draws one filled triangle."""
         self.triangles(_xy(a), _xy(b), _xy(c), color)
 
     def arrow(
-        self, orig: Any, direction: Any, radius: float = 1, color: int = _WHITE, **kwargs: float
+        self,
+        orig: Any,
+        direction: Any,
+        radius: float = 1,
+        color: int = _WHITE,
+        *,
+        tip_scale: float = 0.2,
+        angle: float = 45,
     ) -> None:
-        self.arrows(_xy(orig), _xy(direction), radius, color, **kwargs)
+        """Draws one arrow, as `arrows` does."""
+        self.arrows(_xy(orig), _xy(direction), radius, color, tip_scale=tip_scale, angle=angle)
 
     def rect(self, topleft: Any, bottomright: Any, radius: float = 1, color: int = _WHITE) -> None:
+        """Draws the outline of a rectangle."""
         (left, top), (right, bottom) = _xy(topleft), _xy(bottomright)
         corners = np.array([(left, top), (right, top), (right, bottom), (left, bottom)])
         self.lines(corners, np.roll(corners, 1, 0), radius, color)
 
     def text(self, content: str, pos: Any, font_size: float = 15, color: int = _WHITE) -> None:
-        """`pos` is the upper left corner of the text."""
+        """Draws text whose upper left corner is at `pos`."""
         left, top = self._surface.scale * _xy(pos)
         colour = arrays.hex_to_rgb(color)
         self._surface.text(str(content), left, top, _EM_PER_LINE * font_size, colour)
@@ -236,11 +286,15 @@ class GUI:
         radius: Any = 1,
         color: Any = _WHITE,
         bound: float = 0.5,
-        **kwargs: float,
+        *,
+        tip_scale: float = 0.2,
+        angle: float = 45,
     ) -> None:
         """An arrow for each vector of a 2-D array, `bound` cells from the window's edges."""
         ways = arrays.as_grid(direction, "direction", 2)
-        self.arrows(_lattice(ways.shape, bound), ways, radius, color, **kwargs)
+        self.arrows(
+            _lattice(ways.shape, bound), ways, radius, color, tip_scale=tip_scale, angle=angle
+        )
 
     def vector_field(self, vector_field: Any, arrow_spacing: int = 5, color: int = _WHITE) -> None:
         """An arrow for every `arrow_spacing`-th vector of a 2-D field, scaled to fit."""
@@ -248,7 +302,7 @@ class GUI:
         self.lines(ends[:, 0], ends[:, 1], 1, color)
 
     def slider(self, text: str, minimum: float, maximum: float, step: float = 1) -> WidgetValue:
-        """Adds a slider. It moves freely, as Taichi's does, whatever `step` is."""
+        """Adds a slider, and returns an object whose `value` follows it. `step` has no effect."""
         shown = GUI.WidgetValue(float(minimum))
         widgets = self._widgets
 
@@ -259,7 +313,7 @@ class GUI:
         return shown
 
     def label(self, text: str) -> WidgetValue:
-        """Adds a line that shows a number."""
+        """Adds a line of text, and returns an object whose `value` is the number that it shows."""
         shown = GUI.WidgetValue(0.0)
         widgets = self._widgets
         self._rows.append(lambda: widgets.text(f"{text}: {shown.value:.6g}"))
@@ -273,6 +327,7 @@ class GUI:
         return key
 
     def has_key_event(self) -> bool:
+        """Returns whether an event is waiting."""
         return self._screen.poll().has_events()
 
     def get_events(self, *e_filter: Any) -> Iterator[events.Event]:
@@ -287,7 +342,9 @@ class GUI:
             yield event
 
     def get_event(self, *e_filter: Any) -> bool:
-        """Whether an event matches; it is then in `event`."""
+        """Takes the next event that matches, as in `get_events`, into `event`. False if there is
+        none.
+        """
         event = next(self.get_events(*e_filter), None)
         self.event = event or self.event
         return event is not None
@@ -303,6 +360,7 @@ class GUI:
         return not self._screen.input.pressed.isdisjoint(keys)
 
     def get_cursor_pos(self) -> tuple[float, float]:
+        """Returns the mouse's position, in [0, 1] from the lower left."""
         return self._screen.input.cursor
 
     def _points(self, **named: Any) -> np.ndarray:

@@ -1,7 +1,7 @@
-"""The annotations of parameters that are not passed by value, and reading annotations."""
+"""The annotations of template, array and reference parameters, and how annotations are resolved."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
 
 from taichi_like._base.errors import TaichiSyntaxError, TaichiTypeError
 from taichi_like._base.scope import user_frame
@@ -10,21 +10,76 @@ from taichi_like._values.matrix_types import MatrixType, value_type
 from taichi_like._values.struct import StructType
 
 
-class Template:
-    """Marks a compile-time parameter: a field, a func, an object or a constant.
+class Marker:
+    """The base of the annotations that are not value types.
 
-    A kernel is compiled for each such argument. A func takes it by reference.
+    To a type checker, the annotated parameter is an instance of the marker. So a marker declares
+    what kernels do with the real argument, such as indexing it.
+    """
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+        def __getitem__(self, key: Any) -> Any: ...
+        def __setitem__(self, key: Any, value: Any) -> None: ...
+        def __iter__(self) -> Iterator[Any]: ...
+        def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
+
+class Template(Marker):
+    """Annotates a parameter whose argument is fixed while compiling: a field, a func or any object.
+
+    A kernel is compiled once for each such argument. A func takes it by reference, so it can change
+    the caller's variable. `ti.template`, `ti.Template`, `ti.template()` and `ti.template[...]` all
+    mean the same; type checkers accept all but the call. The arguments have no effect.
+
+    Example::
+
+        @ti.kernel
+        def copy(source: ti.template, target: ti.template):
+            for i in source:
+                target[i] = source[i]
+
+        old, new = ti.field(int, shape=4), ti.field(int, shape=4)
+        old.fill(3)
+        copy(old, new)
+        assert new[2] == 3
     """
 
     def __init__(self, tensor: Any = None, dim: Any = None) -> None:
-        """As in Taichi, the arguments have no effect."""
+        pass
+
+    def __class_getitem__(cls, hints: Any) -> "Template":
+        return cls()
 
 
-class NdarrayType:
-    """Marks a parameter that takes an ndarray or any DLPack array, of `dtype` and `ndim` if given.
+class NdarrayType(Marker):
+    """Annotates a parameter that takes an array: an ndarray, or a NumPy, torch, CuPy or JAX array.
 
-    With `boundary="clamp"`, an index out of range means the nearest one in range. With
-    `needs_grad=False`, the array's gradient is left alone.
+    The kernel works on the array in place. `ti.types.ndarray[dtype, ndim]` means the same as
+    `ti.types.ndarray(dtype, ndim)`, and pyright accepts it. `ti.types.NDArray` is another name for
+    it.
+
+    Args:
+        dtype: The type that the elements must have, or None for any. With a vector or matrix type,
+            the last axes of another library's array form the elements.
+        ndim: The number of axes that the array must have, without those of its elements.
+        element_dim: An older way to ask for vector (1) or matrix (2) elements.
+        element_shape: An older way to give their shape.
+        field_dim: Refused. Use `ndim`.
+        needs_grad: True requires the array to have a `.grad`. False leaves its gradient alone.
+        boundary: With "clamp", an index out of range means the nearest one in range.
+
+    Example::
+
+        @ti.kernel
+        def normalise(points: ti.types.ndarray[ti.math.vec2, 1]):
+            for i in points:
+                points[i] = points[i].normalized()
+
+        points = np.array([[3, 4], [0, 2]], np.float32)
+        normalise(points)
+        assert np.allclose(points, [[0.6, 0.8], [0, 1]])
     """
 
     def __init__(
@@ -50,6 +105,13 @@ class NdarrayType:
         self.needs_grad = needs_grad
         self.boundary = boundary
         self._element_rank = dtype.ndim if isinstance(dtype, MatrixType) else 0
+
+    def __class_getitem__(cls, arguments: Any) -> "NdarrayType":
+        given = arguments if isinstance(arguments, tuple) else (arguments,)
+        if len(given) > 2:
+            raise TaichiTypeError(f"ti.types.ndarray[...] takes a dtype and ndim, not {given}")
+        dtype, ndim = (None if each is ... else each for each in (*given, None, None)[:2])
+        return cls(dtype, ndim)
 
     def _mismatch(self, dtype: DataType | None, rank: int, element: tuple[int, ...]) -> str | None:
         """Why such an array does not suit this annotation, if it does not. None is any dtype."""
@@ -77,8 +139,11 @@ def _with_element(dtype: Any, rank: Any, shape: Any) -> Any:
     return value_type(dtype, shape)
 
 
-class RefType:
-    """Marks a parameter of a `ti.real_func` that takes a variable of `dtype` by reference."""
+class RefType(Marker):
+    """Annotates a parameter of a `ti.real_func` that takes a variable by reference.
+
+    Write `ti.ref(dtype)` or `ti.ref[dtype]`, with the variable's type.
+    """
 
     def __init__(self, dtype: Any) -> None:
         if not is_value_type(dtype):
@@ -86,6 +151,9 @@ class RefType:
                 f"ti.ref takes a scalar, vector, matrix or struct type: {dtype!r}"
             )
         self.dtype = dtype
+
+    def __class_getitem__(cls, dtype: Any) -> "RefType":
+        return cls(dtype)
 
 
 def defining_scope(function: Callable[..., Any]) -> dict[str, Any]:

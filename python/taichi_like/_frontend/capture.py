@@ -1,4 +1,4 @@
-"""Recording many small launches once, to replay them with no Python between them."""
+"""`ti.capture`: records launches once, and replays them without running Python."""
 
 import operator
 import weakref
@@ -30,12 +30,12 @@ _first_launches: weakref.WeakKeyDictionary[_core.Recording, dict[Any, _Launch]] 
 
 
 class Capture:
-    """The launches of one `with ti.capture()` block."""
+    """The launches that one `with ti.capture()` block recorded."""
 
     def __init__(self) -> None:
         self._recording: _core.Recording | None = None
         self._watched: list[_Launch] = []  # with the values at the end of the block
-        self._left_changed = ""  # what the block does not leave as it found it
+        self._left_changed = ""  # describes a value that the block itself changes
         self._rounds = 0
 
     def __enter__(self) -> "Capture":
@@ -97,7 +97,12 @@ class Capture:
                     )
 
     def replay(self, n: int = 1) -> None:
-        """Runs the recorded launches `n` times. On a GPU it queues them, as a launch does."""
+        """Runs the recorded launches `n` times. On a GPU, it returns before they have finished.
+
+        Raises:
+            CaptureError: A Python value that a recorded kernel reads has changed, or a field that
+                it uses was destroyed.
+        """
         require_python_scope("replay")
         _require_unobserved("a replay")
         if self._recording is None:
@@ -125,16 +130,34 @@ def _require_unobserved(what: str) -> None:
 
 
 def capture() -> Capture:
-    """Records the launches, fills and copies of a `with` block, instead of running them.
+    """Records the kernel launches, fills and copies of a `with` block, instead of running them.
 
-    `replay(n)` then gives the results of running the block `n` times with the same arguments.
-    What cannot be recorded raises CaptureError.
+    Replaying them skips Python, which speeds up a time step of many small kernels. Every replay
+    uses the recorded arguments, so keep what changes in fields.
+
+    Raises:
+        CaptureError: The block does something that cannot be replayed, such as reading a field from
+            Python.
+
+    Example::
+
+        position = ti.field(float, shape=100)
+
+        @ti.kernel
+        def advance(dt: float):
+            for i in position:
+                position[i] += dt
+
+        with ti.capture() as step:
+            advance(0.25)
+        step.replay(8)
+        assert position[0] == 2
     """
     return Capture()
 
 
 def watch_launch(key: Any, launcher: Any, version: _core.Version, args: tuple[Any, ...]) -> None:
-    """Has this thread's recording refuse a replay once the values that a kernel read change."""
+    """Remembers the Python values that a recorded kernel read, so that a replay can check them."""
     recording = _core.current_recording()
     assert recording is not None
     if key not in _first_launches[recording]:

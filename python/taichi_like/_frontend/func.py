@@ -1,4 +1,4 @@
-"""Funcs: the functions that kernels call."""
+"""`@ti.func`, `@ti.real_func` and `@ti.pyfunc`: the functions that kernels call."""
 
 import functools
 import inspect
@@ -16,7 +16,7 @@ from taichi_like._frontend.translate.real_funcs import call_real_func
 
 
 def plain_function(candidate: Any, decorator: str) -> Callable[..., Any]:
-    """The `def` that the decorator was put on. As in Taichi, wrappers around it are left out."""
+    """Unwraps a decorator's argument to the plain `def`. As in Taichi, wrappers are dropped."""
     function = inspect.unwrap(candidate, stop=lambda f: not isinstance(f, types.FunctionType))
     if not isinstance(function, types.FunctionType) or function.__name__ == "<lambda>":
         raise TaichiSyntaxError(
@@ -50,7 +50,9 @@ class Func:
 
     @functools.cached_property
     def _annotations(self) -> tuple[dict[str, Any], Any]:
-        """Those of the parameters and that of the result; late, so they can name later types."""
+        """The parameters' and the result's annotations. Resolved late, so they may name later
+        types.
+        """
         function, code = self._function, self._function.__code__
         names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         given = dict(function.__annotations__)
@@ -111,21 +113,66 @@ class RealFunc(Func):
 
 
 def _under_marks(fn: Any, make: Callable[[Any], Func]) -> Func:
-    """ti.ad.no_grad and ti.ad.grad_replaced go around the func, whichever is written first."""
+    """Makes the func inside a `ti.ad.no_grad` or `grad_replaced` mark, in either order."""
     return fn._around(make(fn._forward)) if hasattr(type(fn), "_around") else make(fn)
 
 
 def func(fn: Callable[..., Any], is_real_function: bool = False) -> Func:
-    """Makes a function callable from kernels. It is inlined at each call."""
+    """Marks a function that kernels and other funcs can call. It is inlined at each call.
+
+    Annotations are optional. Arguments are copied, except that a `ti.template` parameter takes a
+    reference. A func cannot call itself at run time, and Python cannot call it: see `ti.real_func`
+    and `ti.pyfunc`.
+
+    Args:
+        fn: The function.
+        is_real_function: True makes it a `ti.real_func`.
+
+    Example::
+
+        @ti.func
+        def spring_force(stretch, stiffness=10.0):
+            return -stiffness * stretch
+
+        @ti.kernel
+        def force(stretch: float) -> float:
+            return spring_force(stretch)
+
+        assert force(0.5) == -5
+    """
     kind = RealFunc if is_real_function else Func
     return _under_marks(fn, lambda inner: kind(plain_function(inner, "ti.func")))
 
 
 def real_func(fn: Callable[..., Any]) -> Func:
-    """Like `func`, but the function may recurse at run time, and its loops are serial."""
+    """Marks a function that kernels call as a real function, so that it may recurse at run time.
+
+    Its parameters and its result need annotations, and its loops are serial. A `ti.ref` parameter
+    takes a variable by reference.
+
+    Raises:
+        TaichiSyntaxError: A parameter has no annotation.
+
+    Example::
+
+        @ti.real_func
+        def factorial(n: int) -> int:
+            if n <= 1:
+                return 1
+            return n * factorial(n - 1)
+
+        @ti.kernel
+        def orderings(n: int) -> int:
+            return factorial(n)
+
+        assert orderings(5) == 120
+    """
     return _under_marks(fn, lambda inner: RealFunc(plain_function(inner, "ti.real_func")))
 
 
 def pyfunc(fn: Callable[..., Any]) -> Func:
-    """Like `func`, but Python can call the function too."""
+    """Marks a function that both kernels and Python can call.
+
+    In a kernel it is inlined like a `ti.func`. From Python it runs as ordinary Python.
+    """
     return _under_marks(fn, lambda inner: Func(plain_function(inner, "ti.pyfunc"), in_python=inner))

@@ -1,4 +1,4 @@
-"""The package's own kernels, which take fields and arrays alike."""
+"""Helpers for the package's own kernels, whose parameters accept both fields and arrays."""
 
 import functools
 import inspect
@@ -38,7 +38,7 @@ _ARRAYS = (Ndarray, np.ndarray)
 
 
 class GenericKernel:
-    """A kernel for each mix of fields and arrays in its `Grid` parameters.
+    """A kernel that is instantiated for each mix of fields and arrays in its `Grid` parameters.
 
     Its `int` parameters are i32 and its `float` ones f64, whatever the default types are.
     """
@@ -55,7 +55,7 @@ class GenericKernel:
         return self._kernel_for(args)(*args)
 
     def bind(self, *args: Any) -> Callable[[], Any]:
-        """The same launch, with less to do each time."""
+        """Returns a function that makes this launch, with the instance already chosen."""
         self._check_scope()
         return functools.partial(self._kernel_for(args), *args)
 
@@ -78,7 +78,7 @@ class GenericKernel:
 
 
 class DifferentiableKernel(GenericKernel):
-    """One that a Tape may record."""
+    """A GenericKernel that a Tape may record."""
 
     def _check_scope(self) -> None:
         pass
@@ -107,7 +107,7 @@ def copy_list(source: Grid, target: Grid) -> None:
 
 
 def require_writable(grid: Any, what: str) -> None:
-    """Raises for a read-only array, before a kernel names a parameter that the user never saw."""
+    """Raises for a read-only array. The kernel's own error would name an internal parameter."""
     if isinstance(grid, np.ndarray) and not grid.flags.writeable:
         raise ArrayMismatchError(f"{user_location()}: {what} cannot be read-only: pass a copy()")
 

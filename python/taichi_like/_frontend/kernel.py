@@ -1,4 +1,8 @@
-"""Kernels: the decorator, and the unusual paths of a call that the native launcher hands over."""
+"""`@ti.kernel`, and the slow paths of a kernel call.
+
+The native launcher (`python/bindings/launcher.cpp`) handles an ordinary call alone. It calls back
+into `_Definition` to translate the kernel, to convert unusual arguments and to report errors.
+"""
 
 import dataclasses
 import functools
@@ -104,7 +108,7 @@ class _Adjoint:
 
 
 class _Specialisation(NamedTuple):
-    """A translation, as the launcher takes it."""
+    """One translation of a kernel, in the form that the launcher takes."""
 
     kernel: _core.Kernel
     context: _core.Context
@@ -149,7 +153,7 @@ class _Definition:
         raise TaichiSyntaxError(f"in the kernel {self.name}, {reason}")
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
-        """One argument for each parameter."""
+        """Matches a call's arguments to the parameters, and returns them in order."""
         try:
             return self.signature.bind(*args, **kwargs).args
         except TypeError as error:
@@ -158,7 +162,7 @@ class _Definition:
         raise TaichiSyntaxError(message)
 
     def remember(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
-        """The arguments as they are now, for the adjoint."""
+        """Copies the mutable arguments, so that the adjoint sees the forward launch's values."""
         return tuple([each.remember(arg) for each, arg in zip(self.parameters, args, strict=True)])
 
     def specialise(self, args: tuple[Any, ...]) -> "_Specialisation":
@@ -272,9 +276,37 @@ class _Definition:
 
 
 def kernel(fn: Callable[..., Any]) -> _core.Launcher:
-    """Makes a function a kernel, which is compiled at its first call.
+    """Marks a function as a kernel: Python calls it, and it runs as compiled code on the device.
 
-    Its outermost `for` loops run in parallel. `kernel.inspect(*args)` shows the generated code.
+    Its outermost `for` loops run in parallel, and `+=` on shared data is atomic. It is compiled at
+    its first call, and again for new template arguments or another element type or rank of an
+    array.
+
+    Each parameter needs an annotation: a scalar, vector, matrix or struct type for a value,
+    `ti.types.ndarray` for an array, or `ti.template` for a field or another compile-time object. A
+    result needs an annotation too.
+
+    Returns:
+        The callable kernel. `kernel.inspect(*args)` compiles it without running it, and returns its
+        `ir`, `llvm_ir`, `assembly` and `loops`. `kernel.grad(*args)` runs its adjoint.
+
+    Raises:
+        TaichiSyntaxError: A parameter has no annotation, or has a default value. Mistakes in the
+            body raise `TaichiCompilationError` at the first call.
+
+    Example::
+
+        height = ti.field(float, shape=1000)
+
+        @ti.kernel
+        def lift(amount: float) -> float:
+            total = 0.0
+            for i in height:  # parallel
+                height[i] += amount
+                total += height[i]
+            return total
+
+        assert lift(0.5) == 500
     """
     definition = _Definition(plain_function(fn, "ti.kernel"))
     passing = [(each.passing, each.shape, each.takes_gradient) for each in definition.parameters]
@@ -286,6 +318,26 @@ def kernel(fn: Callable[..., Any]) -> _core.Launcher:
 
 
 def data_oriented(cls: _Class) -> _Class:
-    """Marks a class whose methods include kernels. Their `self` is a template argument."""
+    """Marks a class whose methods include kernels and funcs.
+
+    Their `self` is a compile-time argument, so they can use the fields and numbers that the object
+    holds.
+
+    Example::
+
+        @ti.data_oriented
+        class Rod:
+            def __init__(self, cells):
+                self.heat = ti.field(float, shape=cells)
+
+            @ti.kernel
+            def warm(self, amount: float):
+                for i in self.heat:
+                    self.heat[i] += amount
+
+        rod = Rod(10)
+        rod.warm(2)
+        assert rod.heat[9] == 2
+    """
     cls._data_oriented = True  # type: ignore[attr-defined]
     return cls

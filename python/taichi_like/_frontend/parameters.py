@@ -44,7 +44,7 @@ class Passing(enum.IntEnum):
 
 
 class Derivative(enum.IntEnum):
-    """Of reverse mode and of forward mode, as the core numbers them."""
+    """The two kinds of derivative, numbered as in the native core."""
 
     GRAD = 0
     DUAL = 1
@@ -63,11 +63,11 @@ class Parameter:
         self.title = f"the parameter '{name}' of {kernel}"
 
     def examine(self, argument: Any) -> Any:
-        """What `declare` takes. It runs before the translation, so it may call other libraries."""
+        """Checks an argument before translation starts, and returns what `declare` needs of it."""
         return argument
 
     def declare(self, argument: Any) -> Any:
-        """What the kernel's body sees under this name."""
+        """Adds the parameter to the IR, and returns the value that the kernel's body sees."""
         raise NotImplementedError
 
     def flatten(self, argument: Any) -> list[Any]:
@@ -75,7 +75,7 @@ class Parameter:
         return []
 
     def remember(self, argument: Any) -> Any:
-        """The argument for a later launch of the adjoint, safe from what the caller does to it."""
+        """Copies a mutable argument, so that a later launch of the adjoint sees the same value."""
         is_compound = self.passing in (Passing.COMPOUND, Passing.STRUCT)
         return copy.deepcopy(argument) if is_compound else argument
 
@@ -127,7 +127,7 @@ class _Matrix(Parameter):
 
 
 def _nested_lists(sequence: Any) -> list[Any]:
-    """Another library's vector or matrix by its indices, which NumPy's view of it can transpose."""
+    """Reads another library's matrix by indexing, since NumPy's view of it may be transposed."""
     if hasattr(sequence, "tolist"):
         return sequence.tolist()
     return [list(part) if np.iterable(part) else part for part in sequence]

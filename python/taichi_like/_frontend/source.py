@@ -1,4 +1,4 @@
-"""The source of a kernel or a func: found when it is decorated, parsed once, when first needed."""
+"""The syntax tree of a kernel or a func, and which of its variables are ever reassigned."""
 
 import ast
 import collections
@@ -15,7 +15,7 @@ _BLOCKS = (ast.If, ast.For, ast.While)
 
 
 class Source:
-    """One `def`. The functions that it makes, such as a factory's closures, share it."""
+    """The source of one `def`, parsed on first use. Closures made from that `def` share it."""
 
     # By identity: code objects compare equal across files.
     _known: ClassVar["weakref.WeakValueDictionary[int, Source]"] = weakref.WeakValueDictionary()
@@ -38,7 +38,7 @@ class Source:
 
     @functools.cached_property
     def lines(self) -> list[str]:
-        """Those of the whole file."""
+        """The lines of the whole file."""
         lines = self._find_lines()
         if lines is None:
             raise TaichiSyntaxError(
@@ -68,7 +68,7 @@ class Source:
         )
 
     def _by_indentation(self, lines: list[str]) -> list[str]:
-        """The definition's lines, much sooner than a tokenizer finds them."""
+        """Finds the definition's lines by indentation, which is much faster than tokenising."""
         last = max((line for _, _, line in self._code.co_lines() if line), default=0)
         margin = len(lines[0]) - len(lines[0].lstrip())
         end = max(last - self._code.co_firstlineno + 1, 1)
@@ -103,7 +103,7 @@ class Source:
 
     @functools.cached_property
     def _lent(self) -> set[str]:
-        """The names that an expression may change: a call can take its arguments by reference."""
+        """The names that an expression may change, such as those passed by reference to a call."""
         names: set[str] = set()
         for node in ast.walk(self.tree):
             if type(node) is ast.Call:
@@ -153,7 +153,7 @@ def exits_of(body: list[Any]) -> set[type]:
 
 
 def _roots(node: ast.AST) -> Iterator[str]:
-    """The variables that an expression may refer to, rather than copy."""
+    """The variables that an expression may alias."""
     if type(node) is ast.Name:
         yield node.id
     elif isinstance(node, ast.Subscript | ast.Attribute | ast.Starred):

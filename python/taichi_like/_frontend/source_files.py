@@ -1,7 +1,8 @@
-"""The text that a function was compiled from, whatever has happened to its file since.
+"""Finds the text that a function was compiled from, even if its file has been edited since.
 
-A program's own modules are read as they are imported. A file that is unchanged needs no check.
-Otherwise each text that it has had is compiled, to find the one that gives the function's code.
+Importing this module installs a global import hook, which reads each of the program's own modules
+as it is imported. If a file has changed, each of its known versions is compiled, to find the one
+that produces the function's code object.
 """
 
 import __future__
@@ -28,14 +29,14 @@ _CLOCK_SLACK = 0.1  # seconds; the kernel stamps files and processes in coarse t
 
 
 class _Text:
-    """One state of a file."""
+    """One version of a source file."""
 
     def __init__(self, file: str, stamp: tuple[int, ...], is_trusted: bool) -> None:
         with open(file, "rb") as opened:
             self._bytes = opened.read()
         self._file = file
         self.stamp = stamp
-        self.is_trusted = is_trusted  # no code of this process can come from an earlier state
+        self.is_trusted = is_trusted  # this process cannot have run an earlier version
         self._codes: dict[int, set[types.CodeType]] = {}  # by the compiler's flags
 
     @functools.cached_property
@@ -55,7 +56,7 @@ class _Text:
         return code in self._codes[flags]
 
 
-# Each file's, the latest first.
+# The known versions of each file, the latest first.
 _texts: dict[str, list[_Text]] = {}
 # The text that a file had when it was last imported or run, and the code of its last run.
 _executed: dict[str, _Text] = {}
@@ -63,7 +64,7 @@ _runs: dict[str, weakref.ref[types.CodeType]] = {}
 
 
 def compiled_from(text: str, file: str, flags: int = 0) -> set[types.CodeType]:
-    """The code of everything that a module's text defines; nothing, if that is no Python."""
+    """Returns all code objects that a module's text defines, or none if it does not compile."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the import has shown them
@@ -80,9 +81,9 @@ def _all_code(code: types.CodeType) -> Iterator[types.CodeType]:
 
 
 def find_lines(function: Any) -> Callable[[], list[str] | None]:
-    """Notes the function's file now, and leaves any checking to the call of what this gives.
+    """Records the function's file now, and returns a function that finds its lines later.
 
-    That gives the lines of the file; none if there is no file, and None if it has changed.
+    That function returns an empty list if there is no file, and None if no known version matches.
     """
     code, file = function.__code__, function.__code__.co_filename
     entry: Any = linecache.cache.get(file, ())
@@ -99,7 +100,7 @@ def find_lines(function: Any) -> Callable[[], list[str] | None]:
         _executed[file] = present
     if len(texts) == 1 and texts[0].is_trusted:
         return lambda: texts[0].lines
-    # A local variable's annotation leaves no trace in the code, so the order can matter.
+    # Versions that differ only in a local's annotation compile alike, so try the likeliest first.
     likeliest = _executed.get(file, texts[-1])
     loader = function.__globals__.get("__loader__")
     is_rewritten = loader is not None and type(loader) is not importlib.machinery.SourceFileLoader
@@ -114,7 +115,7 @@ def find_lines(function: Any) -> Callable[[], list[str] | None]:
 
 
 def _module_frames() -> Iterator[types.FrameType]:
-    """Those of the modules that have not come to their end yet."""
+    """The stack frames of the modules that are still executing."""
     frame: types.FrameType | None = sys._getframe(1)
     while frame is not None:
         if frame.f_code.co_name == "<module>":
@@ -150,7 +151,7 @@ def _is_programs_own(path: str) -> bool:
 
 
 class _ImportWatcher:
-    """An entry of `sys.meta_path` that finds nothing: it only reads along."""
+    """A `sys.meta_path` entry that finds no module. It only reads the source of each import."""
 
     @staticmethod
     def find_spec(name: str, path: Sequence[str] | None = None, target: Any = None) -> None:

@@ -1,1 +1,1 @@
-"""Sharing memory with NumPy, PyTorch, CuPy, JAX and other libraries. None is imported unasked."""
+"""Sharing memory with NumPy, PyTorch, CuPy and JAX. The last three are never imported from here."""

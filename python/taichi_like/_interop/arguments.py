@@ -23,10 +23,10 @@ from taichi_like._interop.libraries import (
 
 
 class Loan(NamedTuple):
-    """An export, as the launcher takes it."""
+    """A DLPack export of an array, in the form that the launcher takes."""
 
     capsule: Any
-    stream: int | None  # of the library's work, if known; else the launch is waited for
+    stream: int | None  # the library's current stream; if it is unknown, the launch is synchronous
     is_read_only: bool
 
 
@@ -59,7 +59,7 @@ def gradient_of(array: Any) -> Any:
             gradient = stored.__get__(array)
         else:
             with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # that torch itself fills in only those of leaves
+                warnings.simplefilter("ignore")  # torch warns about reading a non-leaf's .grad
                 gradient = stored.__get__(array)
         if gradient is None and array.requires_grad:
             with torch.inference_mode(False):  # or no backward pass could add to it
@@ -106,7 +106,7 @@ def _lend(array: Any, own_stream: Stream | None, /, **options: Any) -> Loan:
     capsule = _export(array, **options)
     is_read_only = is_immutable(array)
     if not is_read_only and not lends_its_memory(array):
-        # An export that is a copy need not say so, but a second one then lies elsewhere.
+        # An export may silently be a copy. A second export then has another address.
         again = _export(array, **options)
         is_read_only = _core.dlpack_address(again) != _core.dlpack_address(capsule)
     return Loan(capsule, own_stream.handle if own_stream else None, is_read_only)

@@ -1,4 +1,4 @@
-"""What DLPack leaves unsaid about the libraries that a program has imported."""
+"""What DLPack does not tell about torch, CuPy and JAX arrays: their streams and mutability."""
 
 import contextlib
 import enum
@@ -19,7 +19,7 @@ class DeviceKind(enum.IntEnum):
 
 
 class Stream(NamedTuple):
-    """A CUDA stream, and the object whose death would destroy it."""
+    """A CUDA stream, with the object that must stay alive for the stream to exist."""
 
     handle: int
     owner: Any = None
@@ -32,13 +32,13 @@ def is_tensor(value: Any) -> bool:
 
 
 def is_immutable(array: Any) -> bool:
-    """JAX's arrays are, although their exports do not say so."""
+    """Whether it is a JAX array. Those are read-only, although their exports do not say so."""
     jax = sys.modules.get("jax")
     return jax is not None and isinstance(array, jax.Array)
 
 
 def lends_its_memory(array: Any) -> bool:
-    """Whether its export is known never to be a copy."""
+    """Whether the array's DLPack export is known to share its memory, and never to be a copy."""
     cupy = sys.modules.get("cupy")
     return is_tensor(array) or (cupy is not None and type(array) is cupy.ndarray)
 

@@ -13,7 +13,7 @@ from taichi_like._values.dtypes import DataType
 
 
 def refuse_view(reason: str, remedy: str = "take a copy instead") -> NoReturn:
-    """Says why there is no view."""
+    """Raises NoViewError with the reason."""
     raise NoViewError(f"{user_location()}: there can be no view, because {reason}: {remedy}")
 
 
@@ -25,7 +25,7 @@ def device_of(storage: _core.Storage) -> tuple[DeviceKind, int]:
 
 @dataclasses.dataclass(frozen=True)
 class View:
-    """Scalars at even strides in a storage, which it keeps alive. Strides count scalars."""
+    """A strided view of a storage, which it keeps alive. Strides count scalars, not bytes."""
 
     storage: _core.Storage
     dtype: DataType
@@ -33,7 +33,7 @@ class View:
     strides: tuple[int, ...]
     offset: int = 0
     is_copy: bool = False
-    marks: list[object] = dataclasses.field(default_factory=list)  # tell a tape that it is lent
+    marks: list[object] = dataclasses.field(default_factory=list)  # so a tape knows it is shared
 
     @classmethod
     def of(cls, storage: _core.Storage, dtype: DataType, shape: tuple[int, ...]) -> "View":
@@ -105,7 +105,7 @@ class View:
         )
 
     def _hand_to(self, stream: Any) -> _core.StreamLink | None:
-        """Makes the consumer's stream wait for our work so far and, if it can, for all later."""
+        """Orders the consumer's stream after our queued work and, if possible, all later work."""
         kind, gpu = self.__dlpack_device__()
         if stream is None or stream == NO_STREAM:
             return None

@@ -1,4 +1,4 @@
-"""What kernels do with sparse nodes: activate, test, and keep lists."""
+"""The kernel functions for sparse layouts: activating and testing cells, and dynamic lists."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -35,7 +35,7 @@ def scalars_of(index: Any) -> list[Any]:
 
 
 def _cell_index(node: SNode, indices: Any) -> list[Any]:
-    """A node's cells count from zero, but a loop over a field with an offset does not."""
+    """Converts an index for a node, which counts from zero even if its fields have an offset."""
     index = scalars_of(indices)
     if not any(type(scalar) is _core.Expr for scalar in index):
         return index
@@ -50,39 +50,51 @@ def _cell_index(node: SNode, indices: Any) -> list[Any]:
 
 
 def _list_index(node: SNode, indices: Any) -> list[Any]:
-    """Programs often pass a cell's whole index, where its list's is meant."""
+    """Drops the last axis if a program passes an element's index in place of its list's."""
     index = _cell_index(node, indices)
     return index[:-1] if node._kind == "dynamic" and len(index) == len(node.shape) else index
 
 
-def is_active(node: SNode, indices: Any) -> _core.Expr:
-    """1 if a cell of the node is active, else 0. The index counts the node's own cells."""
+def is_active(node: SNode, indices: Any) -> Any:
+    """Returns 1 if a cell of a layout node is active, else 0. Kernels only.
+
+    Args:
+        node: A node, such as the one that `pointer` returned.
+        indices: The cell's index, counted in that node's own cells. `ti.rescale_index` converts a
+            field's index to it.
+    """
     node = _node(node, "ti.is_active")
     native = node._native()
     return _core.value(1) if native is None else native.is_active(_cell_index(node, indices))
 
 
 def activate(node: SNode, indices: Any) -> None:
-    """Activates a cell of the node, and the cells above it."""
+    """Activates a cell of a node and the cells above it. The arguments are as for `is_active`."""
     node = _node(node, "ti.activate")
     if native := node._native():
         native.activate(_cell_index(node, indices))
 
 
 def deactivate(node: SNode, indices: Any) -> None:
-    """Deactivates a cell of the node and all in it, or empties a dynamic node's list."""
+    """Deactivates a cell of a node with everything in it, or empties a dynamic node's list.
+
+    The arguments are those of `is_active`.
+    """
     node = _node(node, "ti.deactivate")
     _sparse(node, "ti.deactivate").deactivate(_list_index(node, indices))
 
 
-def length(node: SNode, indices: Any) -> _core.Expr:
-    """The length of one list of a dynamic node."""
+def length(node: SNode, indices: Any) -> Any:
+    """Returns the length of the list at `indices` in a dynamic node. Kernels only."""
     node = _node(node, "ti.length")
     return _sparse(node, "ti.length").length(_list_index(node, indices))
 
 
-def append(node: SNode, indices: Any, val: Any) -> _core.Expr:
-    """Adds a value to one list of a dynamic node, and gives its slot. A full list is unchanged."""
+def append(node: SNode, indices: Any, val: Any) -> Any:
+    """Appends `val` to the list at `indices` in a dynamic node, and returns its position.
+
+    It is atomic, and works only in kernels. A full list is left unchanged.
+    """
     node = _node(node, "ti.append")
     fields = sorted(node._fields_below(), key=lambda field: field.snode._serial)
     fields = [field for field in fields if not field._is_derivative]
@@ -99,7 +111,7 @@ def append(node: SNode, indices: Any, val: Any) -> _core.Expr:
 
 
 def _leaves(value: Any) -> dict[tuple[str, ...], Any]:
-    """The scalars, vectors and matrices in a value, by the names that lead to each."""
+    """Returns the scalars, vectors and matrices in a value, keyed by their member paths."""
     if not isinstance(value, Struct):
         return {(): value}
     members = value._members.items()
@@ -128,7 +140,10 @@ def _shifted(field: Any, index: list[Any], sign: int) -> list[Any]:
 
 
 def no_activate(*args: Any) -> None:
-    """Has no write in this kernel activate these nodes: one to an inactive cell is dropped."""
+    """Keeps this kernel's writes from activating cells of the given nodes.
+
+    A write to an inactive cell is then dropped.
+    """
     require_kernel_scope("ti.no_activate")
     for node in args:
         if isinstance(node, Placeable) or getattr(node, "_kind", None) == "place":
@@ -151,12 +166,12 @@ class CellList:
         self._field = field
         self._index = _shifted(field, index, -1)
 
-    def append(self, val: Any) -> _core.Expr:
+    def append(self, val: Any) -> Any:
         """Adds a value, and gives its slot."""
         node = _node(self._field.snode, "append")
         return _append(node, self._index, [(self._field, val)])
 
-    def length(self) -> _core.Expr:
+    def length(self) -> Any:
         """The number of its cells."""
         return self._call(length)
 

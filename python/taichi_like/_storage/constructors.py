@@ -27,12 +27,43 @@ def field(
     needs_dual: bool | None = None,
     layout: Layout = Layout.AOS,
 ) -> Any:
-    """A field of any value type.
+    """Makes a field: a grid of scalars, vectors, matrices or structs in the device's memory.
 
-    Without a shape, it must be placed in a layout tree. `order`, such as "ji", lists the axes from
-    the slowest in memory to the fastest. `offset` is the index of the first element.
-    `layout=ti.Layout.SOA` keeps each entry in a block of its own. `needs_grad=True` gives it a
-    `.grad`, and False makes it a constant; with neither, gradients pass through it unseen.
+    Kernels use a field by its name, and are compiled for its shape. It starts at zero, and is freed
+    when nothing refers to it. For data whose shape changes from call to call, use `ti.ndarray`.
+
+    Args:
+        dtype: The type of an element, such as `float`, `ti.i32`, `ti.math.vec3` or a struct type.
+        shape: The number of elements along each axis. `()` makes a single element, which is written
+            `x[None]`. Without a shape, the field must be given one by `SNode.place`.
+        order: The axes from the slowest in memory to the fastest, such as "ji" for column-major.
+        name: What messages and the IR call the field.
+        offset: The index of the first element, for each axis. It may be negative.
+        needs_grad: True gives the field a `.grad` for `ti.ad.Tape`. False makes it a constant for
+            derivatives. With None, gradients flow through it but cannot be read.
+        needs_dual: The same for `.dual` and `ti.ad.FwdMode`.
+        layout: `ti.Layout.SOA` stores each entry or member of the elements in an array of its own.
+
+    Returns:
+        A `ScalarField`, a `MatrixField` or a `StructField`.
+
+    Raises:
+        ValueError: An extent is not a positive integer.
+        TaichiTypeError: `dtype` is not a type.
+        OutOfMemoryError: The field does not fit in the device's memory.
+
+    Example::
+
+        heat = ti.field(float, shape=(64, 32))
+
+        @ti.kernel
+        def warm_up():
+            for i, j in heat:  # every element, in parallel
+                heat[i, j] = i + j
+
+        warm_up()
+        assert heat[3, 4] == 7
+        assert heat.to_numpy().shape == (64, 32)
     """
     options = shape, order, name, offset, needs_grad, needs_dual, layout
     if isinstance(dtype, matrix_types.MatrixType):
@@ -93,7 +124,7 @@ def _extends(base: type) -> Callable[[_Class], _Class]:
 
 
 class _OfClassOnly(classmethod):
-    """Leaves its name free for an instance's members."""
+    """A class method that instances do not see, so that a struct's member can have its name."""
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         if instance is not None:
@@ -119,7 +150,11 @@ class Matrix(matrix.Matrix):
         *,
         ndim: int | None = 2,
     ) -> MatrixField:
-        """A field of n x m matrices. The other arguments are those of `ti.field`."""
+        """Makes a field of `n` x `m` matrices with entries of the scalar type `dtype`.
+
+        With `ndim=1` and `m=1`, the elements are vectors. The other arguments are those of
+        `ti.field`.
+        """
         element = (n,) if ndim == 1 and m == 1 else (n, m)
         return MatrixField(
             _one_type(dtype), element, shape, order, name, offset, needs_grad, needs_dual, layout
@@ -127,7 +162,7 @@ class Matrix(matrix.Matrix):
 
     @classmethod
     def ndarray(cls, n: int, m: int, dtype: Any, shape: Any) -> MatrixNdarray:
-        """An ndarray of n x m matrices."""
+        """Makes an ndarray of `n` x `m` matrices with entries of the scalar type `dtype`."""
         return MatrixNdarray(n, m, dtype, shape)
 
 
@@ -148,14 +183,25 @@ class Vector(matrix.Vector, Matrix):
         *,
         ndim: int | None = 1,
     ) -> MatrixField:
-        """A field of vectors of n. The other arguments are those of `ti.field`."""
+        """Makes a field of vectors with `n` entries of the scalar type `dtype`.
+
+        With `ndim=2`, the elements are `n` x 1 matrices. The other arguments are those of
+        `ti.field`.
+
+        Example::
+
+            velocity = ti.Vector.field(3, float, shape=1000)
+            velocity[0] = [1, 2, 2]
+            assert velocity[0].norm() == 3
+            assert velocity.to_numpy().shape == (1000, 3)
+        """
         return Matrix.field(
             n, 1, dtype, shape, order, name, offset, needs_grad, needs_dual, layout, ndim=ndim
         )
 
     @classmethod
     def ndarray(cls, n: int, dtype: Any, shape: Any) -> VectorNdarray:  # type: ignore[override]
-        """An ndarray of vectors of n."""
+        """Makes an ndarray of vectors with `n` entries of the scalar type `dtype`."""
         return VectorNdarray(n, dtype, shape)
 
 
@@ -171,11 +217,11 @@ class MatrixType(matrix_types.MatrixType):
         needs_dual: bool | None = None,
         layout: Layout = Layout.AOS,
     ) -> MatrixField:
-        """A field with elements of this type. The arguments are those of `ti.field`."""
+        """Makes a field with elements of this type. The arguments are those of `ti.field`."""
         return field(self, shape, order, name, offset, needs_grad, needs_dual, layout)
 
     def ndarray(self, shape: Any) -> Ndarray:
-        """An ndarray with elements of this type."""
+        """Makes an ndarray of this shape with elements of this type."""
         return ndarray(self, shape)
 
 
@@ -191,7 +237,7 @@ class StructType(struct.StructType):
         layout: Layout = Layout.AOS,
         order: str | None = None,
     ) -> StructField:
-        """A field with elements of this type. The arguments are those of `ti.field`."""
+        """Makes a field with elements of this type. The arguments are those of `ti.field`."""
         return field(self, shape, order, name, offset, needs_grad, needs_dual, layout)
 
 
@@ -210,6 +256,10 @@ class Struct(struct.Struct):
         layout: Layout = Layout.AOS,
         order: str | None = None,
     ) -> StructField:
-        """A field of structs with these member types. The other arguments are `ti.field`'s."""
+        """Makes a field of structs.
+
+        `members` is a dict of each member's type, and `methods` an optional dict of funcs. The
+        other arguments are those of `ti.field`.
+        """
         kind = StructType(members, methods)
         return field(kind, shape, order, name, offset, needs_grad, needs_dual, layout)

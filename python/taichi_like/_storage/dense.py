@@ -1,11 +1,11 @@
-"""What fields and ndarrays share: their storage, and reaching it from Python."""
+"""The base class of fields and ndarrays: element access, fills and copies from Python."""
 
 import contextlib
 import dataclasses
 import math
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -67,14 +67,14 @@ def allocate(
 
 
 def _write(method: Callable[..., None], *args: Any) -> None:
-    """A write from the host, which a tape's gradient check must repeat."""
+    """Calls a method that writes from the host. A gradient check records it, to replay it."""
     method(*args)
     if (observer := _core.launch_observer()) is not None:
         observer._note_host_write(method, *args)
 
 
 def _store(grid: "Dense", index: tuple[int, ...], first: int, numbers: Any, given: Any) -> None:
-    """Writes entries of one element. `given` is what the program gave for the numbers."""
+    """Writes entries of one element. `given` is the value as the program passed it."""
     observer = _core.launch_observer()
     is_whole = isinstance(given, Matrix | np.ndarray)
     if observer is not None and isinstance(given, Matrix):
@@ -84,7 +84,7 @@ def _store(grid: "Dense", index: tuple[int, ...], first: int, numbers: Any, give
 
 
 def _followed(name: str) -> Callable[[Any, Any], Any]:
-    """An operator whose result also has the numbers that a tape follows, entry by entry."""
+    """Makes an operator whose result also records, for a tape, the elements that it came from."""
     operation = getattr(operator, name.removeprefix("r"))
 
     def apply(self: "_ElementView", other: Any) -> Any:
@@ -107,7 +107,7 @@ def _followed(name: str) -> Callable[[Any, Any], Any]:
 
 
 def _numbers_of(value: Matrix) -> list[Any]:
-    """Its entries in order, as a tape follows them."""
+    """Returns the entries in order, as numbers that carry their derivatives under a tape."""
     if isinstance(value, _ElementView):
         return value._numbers()
     entries, numbers = vars(value).get("_followed", (None, None))
@@ -115,14 +115,14 @@ def _numbers_of(value: Matrix) -> list[Any]:
 
 
 def _parts_of(value: Any, count: int) -> list[Any]:
-    """What the program gave for each of some entries. An array stands for a vector's part."""
+    """Splits an assigned value into one part for each entry. An array marks a whole vector."""
     if isinstance(value, list | tuple) and len(value) == count:
         return list(value)
     return [np.zeros(1) if isinstance(value, Matrix | np.ndarray) else value] * count
 
 
 class _ElementView(Matrix):
-    """One element of a field or an ndarray: its entries are read and written where they lie."""
+    """A vector or matrix element of a field or an ndarray. It reads and writes the storage."""
 
     _shares_slices = False
 
@@ -141,7 +141,7 @@ class _ElementView(Matrix):
         return np.array(numbers, kind).reshape(self._owner._element)
 
     def _numbers(self) -> list[Any]:
-        """Its entries in order, as a tape follows them."""
+        """Returns the entries in order, as numbers that carry their derivatives under a tape."""
         numbers = self._owner._storage.read(self._index)
         observer = _core.launch_observer()
         return numbers if observer is None else observer._read(self._owner, self._index, numbers)
@@ -236,19 +236,19 @@ class Dense(NotAValue):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         require_python_scope("writing an element with Python code")
-        if isinstance(value, _ElementView):  # a copy is followed, so it is no whole read
+        if isinstance(value, _ElementView):  # a tape tracks this copy entry by entry
             numbers = _core.call_unobserved(lambda: self._entries_of(value))
         else:
             numbers = self._entries_of(value)
         _store(self, self._index(key), 0, numbers, value)
 
-    def __iter__(self) -> NoReturn:
+    def __iter__(self) -> Iterator[Any]:
         raise NotIterableError(
             "only a kernel's `for` can loop over a field or an ndarray: in Python, use to_numpy()"
         )
 
     def fill(self, val: Any) -> None:
-        """Sets every element. A scalar sets all entries of vectors and matrices."""
+        """Sets every element to `val`. A scalar sets all entries of vectors and matrices."""
         require_python_scope("fill")
         if observer := self._observer():
             return observer._fill(self, self._entries_of(val))
@@ -294,9 +294,15 @@ class Dense(NotAValue):
             raise ShapeError(f"{what} needs the shape {wanted}, not {shape}")
 
     def to_numpy(self, dtype: Any = None, *, copy: bool | None = True) -> np.ndarray:
-        """A copy, whose last axes are those of the elements.
+        """Returns the data as a NumPy array. The axes of vector or matrix elements come last.
 
-        With `copy=False` it is a view, or an error says why not; with None, a view if possible.
+        Args:
+            dtype: The type to convert to. By default the type is kept.
+            copy: True gives a copy. False gives a view of the same memory. None gives a view if
+                there can be one, and a copy otherwise.
+
+        Raises:
+            BufferError: `copy` is False and there can be no view, as for data on a GPU.
         """
         require_python_scope("to_numpy")
         wanted = self.dtype._numpy if dtype is None else as_numpy_dtype(dtype)
@@ -313,7 +319,18 @@ class Dense(NotAValue):
         return self._host_copy().astype(wanted, copy=False)
 
     def from_numpy(self, arr: np.ndarray) -> None:
-        """Copies in an array of the shape that `to_numpy` gives, and converts its type."""
+        """Copies a NumPy array in, and converts its type.
+
+        Raises:
+            ValueError: The array's shape is not the one that `to_numpy` gives.
+            OverflowError: A number does not fit this scalar type.
+
+        Example::
+
+            x = ti.field(ti.f32, shape=(2, 3))
+            x.from_numpy(np.arange(6).reshape(2, 3))
+            assert x[1, 2] == 5
+        """
         if isinstance(arr, Dense):  # as a solver gives under a tape
             return self.copy_from(arr)
         return self._copy_from_host(self._from_array(arr))
@@ -333,12 +350,15 @@ class Dense(NotAValue):
         _write(self._storage.copy_from_host, np.ascontiguousarray(arr, self.dtype._numpy))
 
     def to_torch(self, device: Any = None, *, copy: bool | None = True) -> Any:
-        """A copy on `device`, torch's default one if none is given. `copy` is as for `to_numpy`."""
+        """Returns the data as a torch tensor on `device`, or on torch's default device.
+
+        `copy` is as for `to_numpy`.
+        """
         require_python_scope("to_torch")
         return to_tensor(self, device, copy)
 
     def from_torch(self, arr: Any) -> None:
-        """Copies in a tensor, from any device, and converts its type."""
+        """Copies a torch tensor in from any device, and converts its type."""
         require_python_scope("from_torch")
         copy_in(self, checked_tensor(self, arr))
 
@@ -349,7 +369,7 @@ class Dense(NotAValue):
         if _core.is_building():
             raise AttributeError(name)
         try:
-            # The taker keeps only this object alive, and its layout tree may be destroyed.
+            # The consumer keeps only this object alive, so pin the memory against a destroyed tree.
             self._pinned = self._view()
             return getattr(self._pinned, name)
         except NoViewError as error:
@@ -389,7 +409,9 @@ class Dense(NotAValue):
         return array.__dlpack__() if is_numpy_older else array.__dlpack__(max_version=max_version)
 
     def copy_from(self, other: "Dense") -> None:
-        """Copies all elements from another of the same shape, and converts their type."""
+        """Copies all elements from a field or an ndarray of the same shape, and converts their
+        type.
+        """
         self._require_copy(other)
         self._copy(other)
 

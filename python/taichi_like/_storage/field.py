@@ -1,4 +1,4 @@
-"""Fields: grids whose shape and layout a kernel knows when it is compiled."""
+"""Fields: grids whose shape and layout are known when a kernel compiles."""
 
 import enum
 import functools
@@ -31,12 +31,16 @@ _AXIS_LETTERS = "ijklmnopqrst"
 _DERIVATIVES = ("grad", "dual")  # in the core's order
 
 _placed: "weakref.WeakSet[Field]" = weakref.WeakSet()
-# Fields made with needs_grad or needs_dual, until a kernel is compiled after they are placed.
+# Fields made with needs_grad or needs_dual whose derivatives are still to be checked for a place.
 _awaited: "weakref.WeakKeyDictionary[Field, list[str]]" = weakref.WeakKeyDictionary()
 
 
 class Layout(enum.Enum):
-    """Whether an element's entries lie side by side (AOS) or each in a block of its own (SOA)."""
+    """How a field stores the entries of its vectors, or the members of its structs.
+
+    `AOS` (array of structures) keeps each element's entries together. `SOA` (structure of arrays)
+    keeps each entry in an array of its own.
+    """
 
     AOS = enum.auto()
     SOA = enum.auto()
@@ -54,7 +58,7 @@ class Indexable:
         return self._grid(name).element(indices)
 
     def _domain(self) -> Any:
-        """What a loop over it runs over."""
+        """What a `for` loop over this object iterates over."""
         return self
 
     def _subscript(self, key: Any, name: str) -> Any:
@@ -69,12 +73,18 @@ class Indexable:
 
 
 class Field(Dense, Indexable, Placeable):
-    """A field. It starts at zero, and its memory is freed when nothing refers to it."""
+    """A grid in the device's memory whose shape is fixed when kernels compile. `ti.field` makes
+    one.
+
+    Kernels and Python index it as `x[i, j]`. In a kernel, `for i, j in x` visits every element, or
+    every active one in a sparse layout. `dtype` is its scalar type. Each access from Python waits
+    for the device, so move bulk data with `to_numpy` and `from_numpy`.
+    """
 
     _snode: SNode | None = None
     _allocate: Callable[[], _core.Storage] | None = None
     _is_derivative = False
-    _refused: Sequence[int] = ()  # the kinds of derivative that the user has said it has not
+    _refused: Sequence[int] = ()  # the derivatives switched off by needs_grad or needs_dual=False
     _primal: "weakref.ref[Field] | None" = None  # of a derivative
     _member_path: tuple[str, ...] = ()  # the names that lead to it in a struct field
 
@@ -119,14 +129,14 @@ class Field(Dense, Indexable, Placeable):
             _awaited[self] = [name for name, k in zip(_DERIVATIVES, wanted, strict=True) if k]
 
     def _attach_derivatives(self) -> None:
-        """Tells the core of the derivatives that have a place, once the field itself is in use."""
+        """Registers the placed derivatives with the core, once the field itself is allocated."""
         for kind, name in enumerate(_DERIVATIVES):
             derivative = vars(self).get(name)
             if "_storage" in vars(self) and derivative is not None and derivative._allocate:
                 _core.attach_derivative(self._storage, kind, derivative._storage)
 
     def _take_place(self, node: SNode, offset: Any) -> tuple[int, ...]:
-        """Records where the field stands in its tree, and gives its lowest index."""
+        """Records the field's leaf node, and returns its lowest index."""
         if self._snode is not None:
             raise LayoutError(f"the field made at {self._origin} is already placed")
         lowest = () if offset is None else as_extents(offset, "offset")
@@ -197,7 +207,7 @@ class Field(Dense, Indexable, Placeable):
 
     @property
     def snode(self) -> SNode:
-        """Its place in a layout tree."""
+        """The field's leaf node in its layout tree."""
         if self._snode is None:
             what = "the derivative of the field" if self._is_derivative else "the field"
             remedy = "needs_grad=True or needs_dual=True" if self._is_derivative else "a shape"
@@ -209,11 +219,11 @@ class Field(Dense, Indexable, Placeable):
 
     @functools.cached_property
     def shape(self) -> tuple[int, ...]:  # type: ignore[override]
-        """The extent along each axis."""
+        """The number of elements along each axis."""
         return self.snode.shape
 
     def parent(self, n: int = 1) -> Any:
-        """The node n levels above the field; None above the root."""
+        """Returns the layout node `n` levels above the field, or None above the root."""
         return self.snode.parent(n)
 
     def _derivative(self, name: str) -> Any:
@@ -233,12 +243,15 @@ class Field(Dense, Indexable, Placeable):
 
     @functools.cached_property
     def grad(self) -> Any:
-        """The field of its gradients, which needs a place of its own. None for integers."""
+        """The field that holds its gradients, or None for integers.
+
+        It has memory only after `needs_grad=True`, `lazy_grad()`, or being placed like any field.
+        """
         return self._derivative("grad")
 
     @functools.cached_property
     def dual(self) -> Any:
-        """The field of its forward derivatives, like `grad`."""
+        """The field that holds its forward-mode derivatives. It gets memory as `grad` does."""
         return self._derivative("dual")
 
     def _observer(self) -> Any:
@@ -268,20 +281,20 @@ class Field(Dense, Indexable, Placeable):
     def __getitem__(self, key: Any) -> Any:
         return self._subscript(key, "field") if _core.is_building() else super().__getitem__(key)
 
-    def append(self, val: Any) -> _core.Expr:
-        """In a kernel, adds a value to a field that is one list, and gives its slot."""
+    def append(self, val: Any) -> Any:
+        """In a kernel, appends to a field that is a single dynamic list. Returns the new index."""
         return CellList(self, []).append(val)
 
-    def length(self) -> _core.Expr:
-        """In a kernel, the length of a field that is one list."""
+    def length(self) -> Any:
+        """In a kernel, returns the length of a field that is a single dynamic list."""
         return CellList(self, []).length()
 
     def deactivate(self) -> None:
-        """In a kernel, empties a field that is one list."""
+        """In a kernel, empties a field that is a single dynamic list."""
         CellList(self, []).deactivate()
 
     def fill(self, val: Any) -> None:
-        """Sets every element, from Python or at the top level of a kernel."""
+        """Sets every element to `val`, from Python or at the top level of a kernel."""
         if not _core.is_building():
             return super().fill(val)
         value = _core.exact_value(val, self.dtype._code)
@@ -320,7 +333,7 @@ class MatrixField(Field):
         return len(self._element)
 
     def _put_entry(self, entry: tuple[int, ...], node: SNode, offset: Any) -> None:
-        """Places the whole once each entry is: side by side if they share a node, else apart."""
+        """Places one entry. Once all are placed, the field is AOS if they share a node."""
         places = vars(self).setdefault("_entry_places", {})
         if entry in places or self._snode:
             raise LayoutError(
@@ -343,13 +356,17 @@ class MatrixField(Field):
     def to_numpy(  # type: ignore[override]
         self, keep_dims: bool = False, dtype: Any = None, *, copy: bool | None = True
     ) -> np.ndarray:
-        """A copy or a view. Elements of one column take one axis, or two with `keep_dims`."""
+        """Returns the data as a NumPy array. The axes of the elements come last.
+
+        Vectors and one-column matrices take one axis, or two with `keep_dims`. The other arguments
+        are those of `Field.to_numpy`.
+        """
         return super().to_numpy(dtype, copy=copy).reshape(self._outer_shape(keep_dims))
 
     def to_torch(
         self, device: Any = None, keep_dims: bool = False, *, copy: bool | None = True
     ) -> Any:
-        """A copy or a view, of the shape that `to_numpy` gives."""
+        """Returns the data as a torch tensor, in the shape that `to_numpy` gives."""
         return super().to_torch(device, copy=copy).reshape(self._outer_shape(keep_dims))
 
     def _require_shape(self, shape: tuple[int, ...], what: str) -> None:
@@ -357,7 +374,7 @@ class MatrixField(Field):
             super()._require_shape(shape, what)
 
     def get_scalar_field(self, *indices: int) -> ScalarField:
-        """One entry of every element, as a field that shares this one's memory."""
+        """Returns one entry of every element, as a scalar field that shares this field's memory."""
         row, column = (*indices, 0, 0)[:2]
         is_entry = len(indices) in (1, 2) and all(isinstance(i, INTEGERS) for i in indices)
         if not (is_entry and 0 <= row < self.n and 0 <= column < self.m):
@@ -449,8 +466,8 @@ def node_for(shape: Any, order: str | None, offset: Any) -> SNode | None:
     return node
 
 
-def get_addr(f: Field | SNode, indices: Any) -> _core.Expr:
-    """The address of an element in the device's memory, as a u64."""
+def get_addr(f: Field | SNode, indices: Any) -> Any:
+    """Returns the device address of the element `f[indices]`, as a u64. Kernels only."""
     require_kernel_scope("ti.get_addr")
     if isinstance(f, SNode):
         f = next((placed for placed in f._root._fields if placed.snode is f), f)
@@ -460,7 +477,10 @@ def get_addr(f: Field | SNode, indices: Any) -> _core.Expr:
 
 
 def stop_grad(x: Any) -> None:
-    """Makes what this block reads from a field or an array a constant, for derivatives."""
+    """Treats what the current block reads from the field or array `x` as constant. Kernels only.
+
+    No gradient flows back to `x` through those reads.
+    """
     require_kernel_scope("ti.stop_grad")
     if not isinstance(x, Indexable) or isinstance(x, _EntryField):
         raise TaichiTypeError(f"stop_grad takes a whole field or array, not {x!r}")
@@ -474,7 +494,7 @@ def stop_grad(x: Any) -> None:
 
 
 def placed_fields() -> list[Field]:
-    """The fields that can be read now, derivatives apart."""
+    """Returns the live fields that have a place, without their derivatives."""
     return [f for f in _placed if f._context.is_open and f._allocate and not f._is_derivative]
 
 

@@ -1,4 +1,4 @@
-"""Ndarrays: grids that are passed to kernels, so that one compilation serves every shape."""
+"""Ndarrays, and the object by which a kernel sees any array argument."""
 
 import functools
 from typing import Any
@@ -13,7 +13,11 @@ from taichi_like._values.matrix_types import MatrixType, value_type
 
 
 class Ndarray(_core.ArrayBase, Dense):
-    """An ndarray. It starts at zero, and its memory is freed when nothing refers to it."""
+    """A grid in the device's memory that kernels take as an argument. `ti.ndarray` makes one.
+
+    Python reads and writes single elements as `a[i, j]`. `shape` is its extent along each axis,
+    `dtype` its scalar type, and `grad` its gradient or None.
+    """
 
     def __init__(self, dtype: Any, element: tuple[int, ...], shape: Any) -> None:
         self.dtype = as_dtype(dtype)
@@ -55,7 +59,7 @@ class ScalarNdarray(Ndarray):
 
 
 class VectorNdarray(Ndarray):
-    """An ndarray of vectors of `n`."""
+    """An ndarray of vectors with `n` entries."""
 
     def __init__(self, n: int, dtype: Any, shape: Any) -> None:
         super().__init__(dtype, (n,), shape)
@@ -71,7 +75,32 @@ class MatrixNdarray(Ndarray):
 
 
 def ndarray(dtype: Any, shape: Any, needs_grad: bool | None = None) -> Ndarray:
-    """An ndarray of a scalar, vector or matrix type. `needs_grad` is as for a field."""
+    """Makes an ndarray: a grid in the device's memory that is passed to kernels as an argument.
+
+    One compiled kernel serves ndarrays of every shape, and NumPy arrays and torch tensors too. An
+    ndarray starts at zero, and is freed when nothing refers to it.
+
+    Args:
+        dtype: The type of an element: a scalar, vector or matrix type.
+        shape: The number of elements along each axis.
+        needs_grad: True gives it a `.grad`, and False makes it a constant for derivatives.
+
+    Raises:
+        ValueError: An extent is not a positive integer.
+        OutOfMemoryError: It does not fit in the device's memory.
+
+    Example::
+
+        @ti.kernel
+        def count_up(values: ti.types.ndarray[ti.i32, 1]):
+            for i in values:
+                values[i] = i
+
+        for size in (4, 1000):  # one compilation serves both
+            values = ti.ndarray(ti.i32, shape=size)
+            count_up(values)
+            assert values[size - 1] == size - 1
+    """
     if needs_grad is not None:
         array = ndarray(dtype, shape)
         if not needs_grad:

@@ -28,7 +28,7 @@ class Axis:
 
 
 def axes(*numbers: int) -> list[Axis]:
-    """The axes with these numbers: `ti.axes(0, 2)` is `ti.ik`."""
+    """Returns the layout axes with these numbers. For example, `ti.axes(0, 2)` is `ti.ik`."""
     checked = as_extents(numbers, "list of axes")
     if not all(0 <= number < _core.max_rank for number in checked):
         raise LayoutError(f"axes are numbered from 0 to {_core.max_rank - 1}, not {checked}")
@@ -62,7 +62,19 @@ class _Memory:
 
 
 class SNode:
-    """A node of a layout tree: the root, a block of cells, or the place of a field."""
+    """A node of a layout tree, which says how fields are arranged in memory.
+
+    Start from `ti.root`, add levels with `dense`, `pointer`, `bitmasked` and `dynamic`, and end
+    with `place`. Each level divides every cell of its parent into a block of cells, along axes such
+    as `ti.i` or `ti.ij`. Kernels index a field in the same way whatever its layout.
+
+    Example::
+
+        pressure, density = ti.field(float), ti.field(float)
+        tiles = ti.root.dense(ti.ij, 4).dense(ti.ij, 8)  # 4 x 4 tiles of 8 x 8 cells
+        tiles.place(pressure, density)  # interleaved in each cell
+        assert pressure.shape == (32, 32)
+    """
 
     def __init__(
         self,
@@ -112,14 +124,14 @@ class SNode:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The number of cells along each axis that this node or one above it names."""
+        """The total number of cells along each axis, over this node and all above it."""
         return tuple(extent for _, extent in sorted(self._extents().items()))
 
     def _lowest_index(self) -> tuple[int, ...]:
         return self._offset or (0,) * len(self.shape)
 
     def parent(self, n: int = 1) -> "SNode | None":
-        """The node n levels up; None above the root."""
+        """Returns the node `n` levels up, or None above the root."""
         return self if n <= 0 else self._parent and self._parent.parent(n - 1)
 
     def _require_growable(self) -> None:
@@ -130,21 +142,87 @@ class SNode:
             raise LayoutError("this FieldsBuilder is finalized: make another for more fields")
 
     def dense(self, axes: Sequence[Axis], dimensions: Any) -> "SNode":
-        """Puts a block of cells in each cell of this node. One size serves all its axes."""
+        """Adds a level whose cells all have memory, and returns it.
+
+        Args:
+            axes: The axes that the level divides, such as `ti.i` or `ti.ij`.
+            dimensions: The number of cells along each of those axes, or one number for all.
+
+        Raises:
+            ValueError: A size is not positive, or the sizes do not match the axes.
+
+        Example::
+
+            by_columns = ti.field(float)
+            ti.root.dense(ti.j, 3).dense(ti.i, 5).place(by_columns)
+            assert by_columns.shape == (5, 3)
+        """
         return self._add("dense", axes, dimensions)
 
     def pointer(self, axes: Sequence[Axis], dimensions: Any) -> "SNode":
-        """Like `dense`, but a cell has memory only while it is active."""
+        """Adds a sparse level whose cells have memory only while they are active, and returns it.
+
+        A write activates a cell. A read of an inactive cell gives zero, and a loop over a field
+        skips inactive cells. The arguments are those of `dense`.
+
+        Example::
+
+            mass = ti.field(float)
+            ti.root.pointer(ti.ij, 128).dense(ti.ij, 8).place(mass)
+            mass[500, 300] = 1  # activates one 8 x 8 block
+
+            @ti.kernel
+            def count_cells() -> int:
+                count = 0
+                for i, j in mass:
+                    count += 1
+                return count
+
+            assert count_cells() == 64
+        """
         return self._add("pointer", axes, dimensions)
 
     def bitmasked(self, axes: Sequence[Axis], dimensions: Any) -> "SNode":
-        """Like `dense`, but each cell is active or not."""
+        """Adds a sparse level that keeps one activity bit for each cell, and returns it.
+
+        All its cells have memory, but loops skip the inactive ones. The arguments are those of
+        `dense`.
+
+        Example::
+
+            alive = ti.field(int)
+            ti.root.bitmasked(ti.i, 100).place(alive)
+            alive[3] = alive[60] = 1
+            assert ti.sparse.usage(alive) == 0.02
+        """
         return self._add("bitmasked", axes, dimensions)
 
     def dynamic(
         self, axis: Sequence[Axis], dimension: int, chunk_size: int | None = None
     ) -> "SNode":
-        """Puts a list of up to `dimension` cells in each cell. It grows by `chunk_size` or more."""
+        """Adds a level that is a list of variable length, and returns it.
+
+        In a kernel, `x[i].append(value)`, `x[i].length()` and `x[i].deactivate()` work on the list
+        in cell `i` of the level above.
+
+        Args:
+            axis: The one axis along which the list grows.
+            dimension: The greatest length of a list.
+            chunk_size: The least number of cells by which a list's memory grows.
+
+        Example::
+
+            members = ti.field(int)
+            ti.root.dense(ti.i, 2).dynamic(ti.j, 100).place(members)
+
+            @ti.kernel
+            def count_odd() -> int:
+                for k in range(10):
+                    members[k % 2].append(k)
+                return members[1].length()
+
+            assert count_odd() == 5
+        """
         if isinstance(axis, list | tuple) and len(axis) != 1:
             raise ShapeError(f"a dynamic node has one axis, not {len(axis)}")
         chunks = (1,) if chunk_size is None else as_extents(chunk_size, "chunk size")
@@ -189,7 +267,22 @@ class SNode:
         return native
 
     def place(self, *fields: Any, offset: Any = None) -> "SNode":
-        """Gives each field one element in every cell. `offset` is their lowest index."""
+        """Gives each of the fields one element in every cell of this node, and returns the node.
+
+        Args:
+            *fields: Fields that were made without a shape. They are interleaved in memory.
+            offset: The index of their first element, for each axis. It may be negative.
+
+        Raises:
+            ValueError: A field is already placed.
+
+        Example::
+
+            potential = ti.field(float)
+            ti.root.dense(ti.i, 9).place(potential, offset=-4)
+            potential[-4] = 1
+            assert potential.to_numpy()[0] == 1
+        """
         self._require_growable()
         for field in fields:
             if isinstance(field, list | tuple):
@@ -236,11 +329,11 @@ class SNode:
         return [field for field in self._root._fields if self in field.snode._path()]
 
     def lazy_grad(self) -> None:
-        """Places `.grad` for each float field below this node, with the field's own blocks."""
+        """Gives memory to the `.grad` of each float field below this node, laid out like it."""
         self._put_derivatives("grad")
 
     def lazy_dual(self) -> None:
-        """Places `.dual` for each float field below this node, with the field's own blocks."""
+        """Gives memory to the `.dual` of each float field below this node, laid out like it."""
         self._put_derivatives("dual")
 
     def _put_derivatives(self, name: str) -> None:
@@ -258,8 +351,8 @@ class SNode:
         for native in filter(None, (node._sparse for node in nodes)):
             native.deactivate_all_in_kernel() if _core.is_building() else native.deactivate_all()
 
-    def quant_array(self, *args: Any, **options: Any) -> NoReturn:
-        """Not built yet."""
+    def quant_array(self, axes: Sequence[Axis], dimensions: Any, max_num_bits: int) -> NoReturn:
+        """Raises NotImplementedError: bit-packed layouts are not supported yet."""
         raise unsupported("quantised types (quant_array)")
 
     def __str__(self) -> str:
@@ -315,11 +408,22 @@ class SNodeTree:
 
 
 class FieldsBuilder(_Root):
-    """A root of its own, whose fields can be destroyed together."""
+    """The root of a separate layout tree, whose fields can be freed together.
+
+    Build on it as on `ti.root`, and then call `finalize`.
+
+    Example::
+
+        builder, scratch = ti.FieldsBuilder(), ti.field(float)
+        builder.dense(ti.i, 1000).place(scratch)
+        tree = builder.finalize()
+        assert scratch.shape == (1000,)
+        tree.destroy()  # frees the memory now
+    """
 
     @property
     def root(self) -> SNode:
-        """The top of its tree."""
+        """The root node of the tree, which is the builder itself."""
         return self
 
     @property
@@ -333,7 +437,10 @@ class FieldsBuilder(_Root):
         return not self._fields
 
     def finalize(self, raise_warning: bool = True) -> SNodeTree:
-        """Allocates the fields, and ends the building."""
+        """Allocates the fields, and returns a tree whose `destroy()` frees them.
+
+        No node can be added afterwards. `raise_warning` has no effect.
+        """
         self._require_growable()
         for field in list(self._fields):
             field._storage  # noqa: B018 - reading it allocates
@@ -347,8 +454,11 @@ ij, ik, il, jk, jl, kl = i + j, i + k, i + l, j + k, j + l, k + l
 ijk, ijl, ikl, jkl, ijkl = ij + k, ij + l, ik + l, jk + l, ij + kl
 
 
-def rescale_index(a: Any, b: Any, I: Any) -> _core.Expr:  # noqa: E741
-    """The index in the field or node `b` that lies where the index `I` lies in `a`."""
+def rescale_index(a: Any, b: Any, I: Any) -> Any:  # noqa: E741
+    """Converts the index `I` of the field or node `a` to the index of `b` at the same place.
+
+    For example, it gives the block of a coarse level that holds a cell. Kernels only.
+    """
     require_kernel_scope("ti.rescale_index")
     if not isinstance(a, SNode | Placeable) or not isinstance(b, SNode | Placeable):
         raise TaichiTypeError("rescale_index takes two fields or nodes, and then an index")

@@ -1,8 +1,8 @@
 """Fields of structs: one field for each member."""
 
 import functools
-from collections.abc import Callable, Collection, Mapping
-from typing import Any, NoReturn
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -42,7 +42,11 @@ class _StructView(Struct):
 
 
 class StructField(Field):
-    """A field of structs. Each member is a field too: `bodies.mass[i]` is `bodies[i].mass`."""
+    """A field of structs.
+
+    Each member is a field too, so `bodies.mass[i]` is `bodies[i].mass`. Copies to and from NumPy
+    and torch use a dict with an array for each member.
+    """
 
     def __init__(self, fields: dict[str, Any], kind: StructType) -> None:
         if not fields:
@@ -55,12 +59,16 @@ class StructField(Field):
         taken = set(dir(Field)) - {"append", "deactivate", "dual", "grad", "length", "parent"}
         vars(self).update({name: f for name, f in fields.items() if name not in taken})
 
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...  # the members
+
     def get_member_field(self, key: str) -> Any:
-        """The field of one member."""
+        """Returns the field of the member `key`, even if a method of fields has the same name."""
         return self._member_fields[key]
 
     def _leaves(self) -> dict[tuple[str, ...], Field]:
-        """The fields of numbers in it, by the names that lead to each."""
+        """Returns the scalar and matrix fields in it, keyed by their member paths."""
         leaves: dict[tuple[str, ...], Field] = {}
         for name, member in self._member_fields.items():
             inner = member._leaves() if isinstance(member, StructField) else {(): member}
@@ -119,9 +127,10 @@ class StructField(Field):
             leaf[key] = part
 
     def _parts(self, whole: Any, split: Callable[[Any, Any], Any]) -> list[tuple[Field, Any]]:
-        """Each field of numbers with its part of `whole`, so that all can be checked first.
+        """Pairs each leaf field with its part of `whole`, so that all can be checked before any
+        write.
 
-        `split(whole, names)` gives the parts of one level by name.
+        `split(whole, names)` splits one level by member name.
         """
         parts = split(whole, self._member_fields)
         pairs: list[tuple[Field, Any]] = []
@@ -130,7 +139,7 @@ class StructField(Field):
             pairs += member._parts(parts[name], split) if is_nested else [(member, parts[name])]
         return pairs
 
-    def __iter__(self) -> NoReturn:
+    def __iter__(self) -> Iterator[Any]:
         raise NotIterableError("only a kernel's `for` can loop over a field: use to_numpy()")
 
     def fill(self, val: Any) -> None:
@@ -142,11 +151,11 @@ class StructField(Field):
             leaf.fill(part)
 
     def to_numpy(self, *, copy: bool | None = True) -> dict[str, Any]:  # type: ignore[override]
-        """A copy or a view of each member, by name."""
+        """Returns a dict with a NumPy array for each member. `copy` is as for `Field.to_numpy`."""
         return {name: member.to_numpy(copy=copy) for name, member in self._member_fields.items()}
 
     def to_torch(self, device: Any = None, *, copy: bool | None = True) -> dict[str, Any]:
-        """A copy or a view of each member, by name."""
+        """Returns a dict with a torch tensor for each member. `copy` is as for `Field.to_numpy`."""
         return {
             name: member.to_torch(device, copy=copy) for name, member in self._member_fields.items()
         }

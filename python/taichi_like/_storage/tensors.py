@@ -1,4 +1,4 @@
-"""Copies between fields or ndarrays and torch tensors."""
+"""`to_torch` and `from_torch`: copies between fields or ndarrays and torch tensors."""
 
 from typing import Any, Protocol
 

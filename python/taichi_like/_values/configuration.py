@@ -10,7 +10,7 @@ from taichi_like._base.scope import require_python_scope, user_location
 from taichi_like._values import dtypes
 
 _SWITCHES = ("debug", "fast_math", "check_out_of_bound", "kernel_profiler", "print_ir")
-# Fields, devices and random streams have been made with these.
+# These cannot change, since fields, the device and the random sequence depend on them.
 _FIXED: dict[str, Callable[[], Any]] = {
     "arch": runtime.current_arch,
     "default_fp": lambda: dtypes.as_dtype(float),

@@ -1,4 +1,4 @@
-"""The scalar types."""
+"""The scalar types, such as `ti.f32`, and what `int` and `float` mean in the current context."""
 
 from typing import Any, NoReturn
 
@@ -14,7 +14,11 @@ NUMBERS = (*INTEGERS, float, np.floating)
 
 
 class DataType:
-    """A scalar type, such as `ti.f32`. In a kernel, calling it converts a scalar."""
+    """A scalar type, such as `ti.f32`.
+
+    Use it as an annotation or as the `dtype` of a field. In a kernel, `ti.f32(x)` converts a
+    scalar.
+    """
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -58,15 +62,15 @@ class DataType:
         return _core.exact_value(number, self._code)
 
     def shape(self) -> list[int]:
-        """Empty, as a scalar has no axes."""
+        """Returns an empty list, since a scalar has no axes."""
         return []
 
     def element_type(self) -> "DataType":
-        """The type itself."""
+        """Returns the type itself."""
         return self
 
     def to_string(self) -> str:
-        """The type's name."""
+        """Returns the type's name, such as "f32"."""
         return self._name
 
     def __repr__(self) -> str:
@@ -87,7 +91,7 @@ class uint:
 
 
 class UnbuiltType:
-    """A type of a feature that is not built. Programs declare many that they never use."""
+    """A type of an unsupported feature. It raises only when used, as programs declare many."""
 
     def __init__(self, feature: str) -> None:
         self._feature = feature
@@ -100,7 +104,7 @@ class UnbuiltType:
 
 
 def is_dtype(candidate: Any) -> bool:
-    """Whether it stands for a scalar type."""
+    """Whether it is a scalar type: one of ours, or `float`, `int` or `bool`."""
     return type(candidate) in (DataType, UnbuiltType) or any(
         candidate is kind for kind in (float, int, bool, uint)
     )
@@ -131,5 +135,5 @@ def peek_dtype(dtype: Any) -> DataType:
 
 
 def as_numpy_dtype(dtype: Any) -> np.dtype:
-    """NumPy's form of one of our types, or of one of its own."""
+    """Converts one of our scalar types, or anything that `np.dtype` takes, to a NumPy dtype."""
     return dtype._numpy if type(dtype) is DataType else np.dtype(dtype)

@@ -1,4 +1,4 @@
-"""The methods of run-time vectors and matrices, which mirror those of `Matrix`."""
+"""The methods of `Expr`, the native type of run-time values. They mirror those of `Matrix`."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Numbers from Python must fit the type that takes them. A fraction may be cut off or rounded."""
+"""Range checks for Python numbers that are stored in a scalar type. Rounding is allowed."""
 
 from collections.abc import Iterable
 from typing import Any, NoReturn
@@ -12,14 +12,14 @@ from taichi_like._values.dtypes import DataType
 
 
 def require_fit(numbers: Iterable[Any], dtype: DataType, what: str) -> None:
-    """Raises for a number that would wrap, or become infinite. `what` takes the numbers."""
+    """Raises if a number would wrap or become infinite. `what` names the target in the message."""
     misfit = _core.first_misfit(numbers, dtype._code)
     if misfit is not None:
         _refuse(misfit, dtype, what)
 
 
 def converted(array: np.ndarray, dtype: DataType, what: str) -> np.ndarray:
-    """The array in this type, itself if it has it already. Raises as `require_fit` does."""
+    """Converts the array to `dtype`, without a copy if possible. Raises as `require_fit` does."""
     wanted = dtype._numpy
     if array.dtype == wanted:
         return array

@@ -1,4 +1,4 @@
-"""What a `for` can run over, besides a range, a field or an array."""
+"""`ti.ndrange`, `ti.grouped` and `ti.loop_config`: what a kernel's `for` loops are made with."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -22,7 +22,7 @@ class NdRange:
     def __init__(self, axes: tuple[Any, ...]) -> None:
         self._bounds = [bound for axis in axes for bound in _begin_and_end(axis)]
 
-    def __iter__(self) -> Iterator[tuple[int, ...]]:
+    def __iter__(self) -> Iterator[Any]:
         if is_traced(self._bounds):
             raise TaichiTypeError("a static ndrange needs bounds that are known while compiling")
         return _product(list(map(range, self._bounds[::2], self._bounds[1::2])))
@@ -38,14 +38,14 @@ class Grouped:
     def __init__(self, source: Any) -> None:
         self._source = source
 
-    def __iter__(self) -> Iterator[Matrix]:
+    def __iter__(self) -> Iterator[Any]:
         if not isinstance(self._source, NdRange):
             raise TaichiSyntaxError("a loop over a field or an array cannot be static")
         return (from_array(np.array(index, np.int64)) for index in self._source)
 
 
 class LoopNest:
-    """Serial loops that a `for` takes as one. `break` leaves the outermost."""
+    """Nested serial loops that a single `for` runs over. `break` leaves the outermost."""
 
     index: Expr
     outermost: Loop
@@ -88,12 +88,48 @@ def _begin_and_end(axis: Any) -> tuple[Any, ...]:
 
 
 def ndrange(*axes: Any) -> NdRange:
-    """All indices of a box. Each axis is an end, or a pair (begin, end)."""
+    """Returns all index tuples of a box, so that one `for` loop covers several axes.
+
+    Only a kernel's outermost loop is parallel, so this gives more parallel iterations than nested
+    `range` loops do. The last axis varies fastest.
+
+    Args:
+        *axes: For each axis, an end `n` or a pair `(begin, end)`. The end is excluded.
+
+    Example::
+
+        grid = ti.field(int, shape=(4, 5))
+
+        @ti.kernel
+        def mark_interior():
+            for i, j in ti.ndrange((1, 3), (1, 4)):
+                grid[i, j] = 1
+
+        mark_interior()
+        assert grid.to_numpy().sum() == 2 * 3
+    """
     return NdRange(axes)
 
 
 def grouped(x: Any) -> Grouped:
-    """Has a loop over a field, an array or an ndrange give its indices as one vector."""
+    """Makes a `for` loop give its indices as one vector, so that it works for any number of axes.
+
+    Args:
+        x: A field, an array parameter or a `ti.ndrange`.
+
+    Example::
+
+        @ti.kernel
+        def double(values: ti.template):
+            for index in ti.grouped(values):
+                values[index] *= 2
+
+        line, cube = ti.field(float, shape=8), ti.field(float, shape=(2, 2, 2))
+        for values in (line, cube):
+            values.fill(1)
+            double(values)
+            assert values.to_numpy().sum() == 16
+    """
     return Grouped(x)
 
 
@@ -105,10 +141,35 @@ def loop_config(
     block_dim_adaptive: bool = True,
     bit_vectorize: bool = False,
 ) -> None:
-    """Sets up the next loop.
+    """Sets how the next `for` loop of a kernel runs.
 
-    `serialize` runs it in order, `parallelize` limits its CPU threads, and `block_dim` sizes its
-    GPU blocks. The other options have no effect.
+    Args:
+        block_dim: The number of threads in each GPU block.
+        serialize: Run the iterations one after another, in order. This also allows `break`.
+        parallelize: The most CPU threads to use. 1 is the same as `serialize`.
+        block_dim_adaptive: Accepted for Taichi programs. It has no effect.
+        bit_vectorize: Accepted for Taichi programs. It has no effect.
+
+    Raises:
+        TaichiSyntaxError: It is called outside a kernel, or a count is negative or not a
+            compile-time integer.
+
+    Example::
+
+        values = ti.field(int, shape=100)
+        values[40] = values[70] = 1
+
+        @ti.kernel
+        def first_nonzero() -> int:
+            found = -1
+            ti.loop_config(serialize=True)
+            for i in range(100):
+                if values[i] != 0:
+                    found = i
+                    break
+            return found
+
+        assert first_nonzero() == 40
     """
     require_kernel_scope("ti.loop_config")
     translation = current.translation

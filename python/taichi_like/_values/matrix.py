@@ -1,4 +1,7 @@
-"""Vectors and matrices in Python scope. In a kernel, their constructors give run-time values."""
+"""Vectors and matrices as Python values, backed by NumPy arrays.
+
+Inside a kernel, their constructors and methods build run-time values (`Expr`) instead.
+"""
 
 import functools
 import math
@@ -65,9 +68,9 @@ def _typed_as(dt: Any, matrix: "Matrix") -> Any:
 
 
 class NotAValue:
-    """A field or an ndarray. NumPy can read it, but it is no scalar, vector or matrix."""
+    """Marks fields and ndarrays, which NumPy can convert but which must not act as operands."""
 
-    __array_ufunc__ = None  # a NumPy number times it is an error, as a Python number's product is
+    __array_ufunc__ = None  # so that `np.float32(2) * field` raises, as `2 * field` does
 
 
 def _holds_grid(values: Any) -> bool:
@@ -83,13 +86,13 @@ def _holds_only_naturals(values: Any) -> bool:
 
 
 def _is_other_float(item: Any) -> bool:
-    """Whether it is a Fraction, a number of SymPy's, or the like. A vast integer is not."""
+    """Whether it is a foreign number, such as a Fraction. Integers beyond 64 bits do not count."""
     is_vast = type(item) is int and abs(item) >= 2**63
     return hasattr(item, "__float__") and type(item) is not _core.Expr and not is_vast
 
 
 def widen(values: Any) -> np.ndarray:
-    """A new array in the types of Python's numbers, so that arithmetic on it is Python's."""
+    """Copies numbers into a 64-bit array, so that arithmetic on it matches Python's."""
     array = np.array(None if _holds_grid(values) else values)  # callers refuse objects
     if array.dtype.kind == "O" and all(map(_is_other_float, array.flat)):
         return array.astype(np.float64)
@@ -112,9 +115,9 @@ def _needs_floats(values: np.ndarray) -> bool:
 
 
 def _traceable(method: Callable[..., Any]) -> Callable[..., Any]:
-    """Hands the call to the kernel when an argument is known only at run time.
+    """Makes a method build IR when one of its arguments is a run-time value.
 
-    That may be `self`, as in `ti.Matrix.trace(m)`.
+    That argument may be `self`, as in `ti.Matrix.trace(m)`.
     """
 
     @functools.wraps(method)
@@ -134,7 +137,7 @@ def _operator(function: Callable[[Any, Any], Any], reflected: bool = False) -> C
         if not isinstance(other, (*NUMBERS, Matrix, list, tuple, np.ndarray)):
             return NotImplemented
         left, right = self.entries, np.asarray(other)
-        if _core.is_building():  # where a Python value's own type does not count
+        if _core.is_building():  # a kernel ignores the dtype of a Python value
             left, right = _widen_integers(left), _widen_integers(right)
         if function is operator.matmul:
             first, second = (right, left) if reflected else (left, right)
@@ -186,12 +189,29 @@ def _filled(shape: tuple[int, ...], dt: Any, entry: Callable[[int, int], int]) -
 
 
 class Matrix:
-    """A small matrix. `*` works entry by entry, and `@` is the product."""
+    """A small matrix, such as a stress tensor. It works in kernels and in Python.
+
+    Arithmetic and comparisons work entry by entry, and `@` is the matrix product. Index it with
+    `m[i, j]`, or slice it with `m[i, :]`. For a grid of matrices, use `Matrix.field`.
+
+    Args:
+        arr: The rows, as a list of lists or a NumPy array.
+        dt: The scalar type of the entries. By default it follows from their values.
+
+    Raises:
+        TaichiTypeError: `arr` does not hold numbers in one or two axes.
+
+    Example::
+
+        rotation = ti.Matrix([[0, -1], [1, 0]])
+        assert (rotation @ ti.Vector([1, 0])).to_list() == [0, 1]
+        assert rotation.determinant() == 1
+    """
 
     entries: np.ndarray
     _is_mask = False  # the entries stand for u1, so `~` turns 1 into 0
-    _is_typed = False  # 64-bit integers were asked for, and do not merely hold Python's
-    _is_slice = False  # the entries are another matrix's
+    _is_typed = False  # a dtype was given, so storing a fraction does not turn it into floats
+    _is_slice = False  # the entries are a view of another matrix's
     _shares_slices = True
     __array_priority__ = 1000  # so that a NumPy scalar times a vector is a vector
 
@@ -209,7 +229,7 @@ class Matrix:
         _typed_as(dt, self)
 
     def _hold(self, entries: np.ndarray) -> None:
-        """Truth values are kept as integers, so that they can be summed."""
+        """Stores the entries. Booleans are stored as integers, so that they can be summed."""
         if entries.dtype.kind == "b":
             self.__dict__["_is_mask"], entries = True, entries.astype(np.int64)
         self.__dict__["entries"] = entries
@@ -263,7 +283,7 @@ class Matrix:
         part = self.entries[key]
         if not part.ndim:
             return part.item()
-        # A write to a copy, as in m[0][1] = 2, would be lost without a word.
+        # A write to a copy, as in m[0][1] = 2, would be lost silently.
         is_row = isinstance(key, INTEGERS)
         is_writable = type(key) is np.ndarray or (self._shares_slices and not is_row)
         result = from_array(part if is_writable else part.copy())
@@ -289,7 +309,7 @@ class Matrix:
         return None
 
     def _set_as_floats(self, key: Any, value: np.ndarray) -> None:
-        """`ti.Vector([0, 0])` names no type, so it takes a fraction as a list would."""
+        """Converts an untyped integer matrix to floats, to store a fraction as a list would."""
         old = self.entries.astype(object)
         old[as_subscript(key)] = value.astype(object)
         new = old.astype(np.float64)
@@ -358,20 +378,20 @@ class Matrix:
         return from_array(~self._typed_entries())
 
     def cast(self, dtype: Any) -> Any:
-        """The entries converted to a scalar type."""
+        """Returns a copy whose entries are converted to the scalar type `dtype`."""
         if _core.is_building():
             return _core.cast(self, as_dtype(dtype)._code)
         return _typed_as(dtype, from_array(self.entries.astype(peek_dtype(dtype)._numpy)))
 
     def fill(self, val: Any) -> None:
-        """Sets every entry."""
+        """Sets every entry to `val`."""
         if _core.is_building():
             _core.store(self, val)
         self[...] = val
 
     @_traceable
     def transpose(self) -> Any:
-        """The matrix with its rows as columns."""
+        """Returns the transposed matrix."""
         return from_array(self._typed_entries().T.copy())
 
     @_traceable
@@ -381,13 +401,13 @@ class Matrix:
 
     @_traceable
     def determinant(self) -> Any:
-        """The determinant of a square matrix."""
+        """Returns the determinant of a square matrix. In a kernel, it may be up to 4x4."""
         value = float(np.linalg.det(self._square("determinant")))
         return value if self.entries.dtype.kind == "f" else round(value)
 
     @_traceable
     def inverse(self) -> Any:
-        """The inverse of a square matrix."""
+        """Returns the inverse of a square matrix. In a kernel, it may be up to 4x4."""
         return from_array(np.linalg.inv(self._square("inverse")))
 
     def _square(self, what: str) -> np.ndarray:
@@ -427,18 +447,18 @@ class Matrix:
 
     @_traceable
     def norm(self, eps: float = 0) -> float:
-        """The length, with `eps` added under the root."""
+        """Returns the Euclidean length, `sqrt(norm_sqr() + eps)`."""
         return (self.norm_sqr() + eps) ** 0.5
 
     @_traceable
     def norm_inv(self, eps: float = 0) -> float:
-        """1 / norm(eps)."""
+        """Returns `1 / norm(eps)`."""
         length = self.norm(eps)
         return 1 / length if length else math.inf
 
     @_traceable
     def normalized(self, eps: float = 0) -> Any:
-        """The vector over its length, with `eps` added to the length."""
+        """Returns `self / (norm() + eps)`. A small `eps` keeps a zero vector from giving NaN."""
         return self / (self.norm() + eps)
 
     @_traceable
@@ -463,28 +483,28 @@ class Matrix:
 
     @_traceable
     def outer_product(self, other: Any) -> Any:
-        """The matrix of all products of two vectors' entries."""
+        """Returns the matrix whose entry `[i, j]` is `self[i] * other[j]`."""
         self._require_vectors(other, "outer_product")
         return from_array(np.outer(self.entries, np.asarray(other)))
 
     @staticmethod
     def zero(dt: Any, n: int, m: int | None = None) -> Any:
-        """A vector of n zeros, or an n x m matrix of them."""
+        """Returns a vector of `n` zeros of the type `dt`, or an `n` x `m` matrix of them."""
         return _filled((n,) if m is None else (n, m), dt, lambda row, column: 0)
 
     @staticmethod
     def one(dt: Any, n: int, m: int | None = None) -> Any:
-        """A vector of n ones, or an n x m matrix of them."""
+        """Returns a vector of `n` ones of the type `dt`, or an `n` x `m` matrix of them."""
         return _filled((n,) if m is None else (n, m), dt, lambda row, column: 1)
 
     @staticmethod
     def identity(dt: Any, n: int) -> Any:
-        """The n x n identity."""
+        """Returns the `n` x `n` identity matrix, with entries of the type `dt`."""
         return _filled((n, n), dt, lambda row, column: int(row == column))
 
     @staticmethod
     def unit(n: int, i: Any, dt: Any = None) -> Any:
-        """The vector of n entries whose entry i is 1."""
+        """Returns the vector of `n` entries that has 1 at index `i` and 0 elsewhere."""
         dt = int if dt is None else dt
         require_small(n)
         if is_traced(i):
@@ -518,4 +538,18 @@ class Matrix:
 
 
 class Vector(Matrix):
-    """A small vector. Under `@` it acts as a row on the left and as a column on the right."""
+    """A small vector, such as a position. It works in kernels and in Python.
+
+    It has all the operators and methods of `Matrix`. Under `@` it acts as a row on the left and as
+    a column on the right. Read entries with `v[0]`, `v.x`, or several at once with `v.zyx`.
+
+    Args:
+        arr: The entries, as a list or a NumPy array.
+        dt: The scalar type of the entries. By default it follows from their values.
+
+    Example::
+
+        velocity = ti.Vector([3.0, 4.0])
+        assert velocity.norm() == 5
+        assert (2 * velocity).y == 8
+    """

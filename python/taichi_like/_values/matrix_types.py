@@ -1,6 +1,7 @@
-"""The types of vectors and matrices."""
+"""The types of vectors and matrices, such as `ti.math.vec3`."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,15 @@ from taichi_like._values.matrix import require_small, vector_or_matrix, widen
 
 
 class MatrixType:
-    """An annotation, a constructor and a maker of fields. A part that is None matches anything."""
+    """The type of vectors or matrices of one shape and scalar type.
+
+    Use it as an annotation, call it to make a value, or make a field of it with `field`. In an
+    annotation, a size or a `dtype` of None accepts any.
+    """
+
+    # _storage/constructors.py adds these methods.
+    field: Callable[..., Any]
+    ndarray: Callable[..., Any]
 
     def __init__(self, n: Any, m: Any, ndim: int, dtype: Any) -> None:
         if dtype is not None and not is_dtype(dtype):
@@ -31,7 +40,7 @@ class MatrixType:
         return self._shape
 
     def shape(self) -> list[int]:
-        """The same as a list."""
+        """Returns `get_shape()` as a list."""
         return list(self._shape)
 
     def element_type(self) -> DataType:
@@ -44,11 +53,10 @@ class MatrixType:
         )
 
     def __call__(self, *parts: Any) -> Any:
-        """Joins numbers, lists, vectors and matrices, row by row. One scalar fills all entries.
+        """Makes a value from numbers, lists, vectors and matrices, joined row by row.
 
-        In Python, a text is read as a number.
-
-        As in Taichi, one run-time value that already has the shape keeps its own scalar type.
+        One scalar fills all entries. In Python, a string is parsed as a number. In a kernel, a
+        single argument that already has the whole shape keeps its own scalar type, as in Taichi.
         """
         if None in self._shape:
             raise TaichiTypeError(f"{self} has no fixed shape, so it cannot make a value")
@@ -94,12 +102,26 @@ def _flatten(part: Any) -> list[Any]:
 
 
 def vector(n: int | None = None, dtype: Any = None) -> MatrixType:
-    """The type of vectors of n entries."""
+    """Returns the type of vectors with `n` entries of the scalar type `dtype`.
+
+    Use the type as an annotation or as the `dtype` of a field or an ndarray, or call it to make a
+    vector. In the annotation of a func's or an array's parameter, None accepts any size or type.
+
+    Example::
+
+        vec5 = ti.types.vector(5, ti.f32)
+        states = ti.field(vec5, shape=10)
+        states[3] = vec5(1, 2, 3, 4, 5)
+        assert states[3].sum() == 15
+    """
     return VectorType(n, dtype)
 
 
 def matrix(n: int | None = None, m: int | None = None, dtype: Any = None) -> MatrixType:
-    """The type of n x m matrices."""
+    """Returns the type of matrices with `n` rows and `m` columns of the scalar type `dtype`.
+
+    It is used like the type that `ti.types.vector` returns.
+    """
     return MatrixType(n, m, 2, dtype)
 
 

@@ -1,4 +1,7 @@
-"""The functions of the language. Most compute in Python when all their arguments are Python's."""
+"""The built-in functions of kernels, such as `ti.sqrt` and `ti.atomic_add`.
+
+Most build IR if an argument is a run-time value, and otherwise compute the result with NumPy.
+"""
 
 import builtins
 import functools
@@ -79,10 +82,10 @@ def _extremum(name: str, in_python: Callable[..., Any], doc: str) -> Callable[..
     return _named(apply, name, doc)
 
 
-def _atomic(name: str, symbol: str, doc: str) -> Callable[[Any, Any], Expr]:
+def _atomic(name: str, symbol: str, doc: str) -> Callable[[Any, Any], Any]:
     native = _core.atomic_operator(symbol)
 
-    def apply(x: Any, y: Any) -> Expr:
+    def apply(x: Any, y: Any) -> Any:
         require_kernel_scope(f"ti.{name}")
         if type(x) is not Expr:
             raise TaichiSyntaxError(
@@ -91,7 +94,39 @@ def _atomic(name: str, symbol: str, doc: str) -> Callable[[Any, Any], Expr]:
             )
         return native(x, y)
 
-    return _named(apply, name, f"Atomically {doc}, and returns the old value of x.")
+    return _named(apply, name, f"Atomically {doc}, and returns the old value of `x`. Kernels only.")
+
+
+_add_atomically = _atomic("atomic_add", "+", "adds `y` to `x`")
+
+
+def atomic_add(x: Any, y: Any) -> Any:
+    """Atomically adds `y` to `x`, and returns the old value of `x`. Kernels only.
+
+    `x += y` is atomic too. Use this function when you need the old value, such as to claim a slot
+    in a list.
+
+    Args:
+        x: A variable, or an element of a field or an array. A vector is updated entry by entry.
+        y: The value to add.
+
+    Raises:
+        TaichiSyntaxError: `x` is neither a variable nor an element.
+
+    Example::
+
+        evens, count = ti.field(int, shape=10), ti.field(int, shape=())
+
+        @ti.kernel
+        def collect():
+            for i in range(10):
+                if i % 2 == 0:
+                    evens[ti.atomic_add(count[None], 1)] = i
+
+        collect()
+        assert sorted(evens.to_numpy()[: count[None]]) == [0, 2, 4, 6, 8]
+    """
+    return _add_atomically(x, y)
 
 
 def _truncated_quotient(a: np.ndarray, b: np.ndarray) -> Any:
@@ -108,54 +143,64 @@ tan = _unary("tan", np.tan, "The tangent of an angle in radians.")
 asin = _unary("asin", np.arcsin, "The inverse sine.")
 acos = _unary("acos", np.arccos, "The inverse cosine.")
 tanh = _unary("tanh", np.tanh, "The hyperbolic tangent.")
-abs = _unary("abs", np.abs, "The magnitude.")
-sign = _unary("sign", lambda x: np.sign(x) * 1.0, "1, -1 or 0, as a float.")
+abs = _unary("abs", np.abs, "The absolute value.")
+sign = _unary("sign", lambda x: np.sign(x) * 1.0, "The sign of x as a float: 1, -1 or 0.")
 isnan = _unary("isnan", np.isnan, "Whether x is not a number; reliable under fast_math too.")
 isinf = _unary("isinf", np.isinf, "Whether x is infinite; reliable under fast_math too.")
 logical_not = _unary("not", np.logical_not, "Whether x is zero.")
 floor = _rounding("floor", np.floor, "The greatest whole number not above x.")
 ceil = _rounding("ceil", np.ceil, "The least whole number not below x.")
 round = _rounding("round", np.round, "The nearest whole number.")
-atan2 = _binary("atan2", np.arctan2, "The angle of the point (x2, x1).")
+atan2 = _binary("atan2", np.arctan2, "The angle of the point (x2, x1), in radians from -pi to pi.")
 raw_div = _binary("raw_div", _truncated_quotient, "Division as in C: integers truncate.")
 raw_mod = _binary("raw_mod", np.fmod, "The remainder as in C: it has the sign of x1.")
 min = _extremum("min", np.fmin, "The least of the arguments, entry by entry.")
 max = _extremum("max", np.fmax, "The greatest of the arguments, entry by entry.")
-atomic_add = _atomic("atomic_add", "+", "adds y to x")
-atomic_sub = _atomic("atomic_sub", "-", "subtracts y from x")
-atomic_mul = _atomic("atomic_mul", "*", "multiplies x by y")
-atomic_min = _atomic("atomic_min", "min", "lowers x to y if y is less")
-atomic_max = _atomic("atomic_max", "max", "raises x to y if y is greater")
-atomic_and = _atomic("atomic_and", "&", "sets x to x & y")
-atomic_or = _atomic("atomic_or", "|", "sets x to x | y")
-atomic_xor = _atomic("atomic_xor", "^", "sets x to x ^ y")
+atomic_sub = _atomic("atomic_sub", "-", "subtracts `y` from `x`")
+atomic_mul = _atomic("atomic_mul", "*", "multiplies `x` by `y`")
+atomic_min = _atomic("atomic_min", "min", "sets `x` to `min(x, y)`")
+atomic_max = _atomic("atomic_max", "max", "sets `x` to `max(x, y)`")
+atomic_and = _atomic("atomic_and", "&", "sets `x` to `x & y`")
+atomic_or = _atomic("atomic_or", "|", "sets `x` to `x | y`")
+atomic_xor = _atomic("atomic_xor", "^", "sets `x` to `x ^ y`")
 _logical_shift = _core.binary_operator("bit_shr")
 _count_ones = _core.unary_operator("popcnt")
 _count_leading_zeros = _core.unary_operator("clz")
 
 
 def pow(base: Any, exponent: Any) -> Any:
-    """base ** exponent."""
+    """Returns `base ** exponent`, entry by entry."""
     return base**exponent
 
 
-def bit_shr(x1: Any, x2: Any) -> Expr:
-    """Shifts right, bringing in zeros whatever the sign."""
+def bit_shr(x1: Any, x2: Any) -> Any:
+    """Shifts `x1` right by `x2` bits and fills with zeros, whatever the sign. Kernels only."""
     return _logical_shift(x1, x2)
 
 
-def popcnt(x: Any) -> Expr:
+def popcnt(x: Any) -> Any:
     """The number of bits that are set."""
     return _count_ones(x)
 
 
-def clz(x: Any) -> Expr:
+def clz(x: Any) -> Any:
     """The number of zero bits above the highest one that is set."""
     return _count_leading_zeros(x)
 
 
 def cast(obj: Any, dtype: Any) -> Any:
-    """Converts each entry to a scalar type. From a float to an integer it truncates."""
+    """Converts a scalar, or each entry of a vector or a matrix, to the scalar type `dtype`.
+
+    A float that becomes an integer is rounded towards zero.
+
+    Example::
+
+        @ti.kernel
+        def cell_of(position: ti.math.vec2) -> ti.math.ivec2:
+            return ti.cast(position * 10, ti.i32)
+
+        assert cell_of([0.25, 0.75]).to_list() == [2, 7]
+    """
     if _core.is_building():
         return _core.cast(obj, as_dtype(dtype)._code)
     if isinstance(obj, Matrix):
@@ -163,38 +208,59 @@ def cast(obj: Any, dtype: Any) -> Any:
     return float(obj) if as_dtype(dtype)._is_float else int(obj)
 
 
-def bit_cast(obj: Any, dtype: Any) -> Expr:
-    """Reads the bits of each entry as another type of the same width."""
+def bit_cast(obj: Any, dtype: Any) -> Any:
+    """Reinterprets the bits of each entry as `dtype`, which must be as wide. Kernels only."""
     return _core.bit_cast(obj, as_dtype(dtype)._code)
 
 
 def select(cond: Any, x1: Any, x2: Any) -> Any:
-    """x1 where `cond` is not zero and x2 elsewhere, entry by entry. Both are computed."""
+    """Returns `x1` where `cond` is not zero and `x2` elsewhere, entry by entry.
+
+    Unlike `x1 if cond else x2`, it evaluates both, and `cond` may be a vector or a matrix.
+    """
     if is_traced((cond, x1, x2)):
         return _core.select(cond, x1, x2)
     return _in_python("select", np.where, cond, x1, x2)
 
 
-def zero(x: Any) -> Expr:
-    """Zeros in the shape of x, and in the type of `x + 0`."""
+def zero(x: Any) -> Any:
+    """Returns zeros in the shape of `x` and in the type of `x + 0`. Kernels only."""
     value = promoted_with(x, 0)
     return _core.reshape(_core.exact_value(0, value._type), value._shape)
 
 
-def one(x: Any) -> Expr:
-    """Ones in the shape of x, and in the type of `x + 0`."""
+def one(x: Any) -> Any:
+    """Returns ones in the shape of `x` and in the type of `x + 0`. Kernels only."""
     value = promoted_with(x, 0)
     return _core.reshape(_core.exact_value(1, value._type), value._shape)
 
 
-def random(dtype: Any = float) -> Expr:
-    """A random float in [0, 1), or a random integer from its type's whole range."""
+def random(dtype: Any = float) -> Any:
+    """Returns a uniform random number. Kernels only.
+
+    `ti.init(random_seed=...)` chooses the sequence.
+
+    Args:
+        dtype: A float type gives a number in [0, 1). An integer type gives any of its values.
+
+    Example::
+
+        samples = ti.field(float, shape=1000)
+
+        @ti.kernel
+        def draw():
+            for i in samples:
+                samples[i] = ti.random()
+
+        draw()
+        assert 0.4 < samples.to_numpy().mean() < 0.6
+    """
     require_kernel_scope("ti.random")
     return _core.random(as_dtype(dtype)._code)
 
 
-def randn(dt: Any = None) -> Expr:
-    """A random float from the standard normal distribution."""
+def randn(dt: Any = None) -> Any:
+    """Returns a standard normal random number of the float type `dt`. Kernels only."""
     dtype = as_dtype(float if dt is None else dt)
     if not dtype._is_float:
         raise TaichiTypeError(f"randn gives floats, not {dtype}")
@@ -202,39 +268,74 @@ def randn(dt: Any = None) -> Expr:
     return radius * cos(dtype(math.tau) * random(dtype))
 
 
-def svd(A: Any, dt: Any = None) -> tuple[Expr, ...]:
-    """U, a diagonal matrix S, and V, with A = U @ S @ V.transpose(), for a 2x2 or 3x3 matrix."""
+def svd(A: Any, dt: Any = None) -> tuple[Any, ...]:
+    """Computes the singular value decomposition of a 2x2 or 3x3 matrix. Kernels only.
+
+    Args:
+        A: The matrix.
+        dt: The float type to compute in. By default it is `float`, or the type of `A` if that is
+            wider.
+
+    Returns:
+        `U, S, V` with `A = U @ S @ V.transpose()`. `S` is a diagonal matrix, with the largest
+        magnitude first.
+
+    Example::
+
+        @ti.kernel
+        def largest_stretch(deformation: ti.math.mat2) -> float:
+            U, S, V = ti.svd(deformation)
+            return S[0, 0]
+
+        assert abs(largest_stretch([[0, 2], [-3, 0]]) - 3) < 1e-5
+    """
     return tuple(_core.svd(A, _working_type(A, dt)))
 
 
-def polar_decompose(A: Any, dt: Any = None) -> tuple[Expr, ...]:
-    """An orthogonal R and a symmetric S with A = R @ S, for a 2x2 or 3x3 matrix."""
+def polar_decompose(A: Any, dt: Any = None) -> tuple[Any, ...]:
+    """Returns an orthogonal `R` and a symmetric `S` with `A = R @ S`. Kernels only.
+
+    `A` is a 2x2 or 3x3 matrix, and `dt` is as for `ti.svd`.
+    """
     return tuple(_core.polar_decompose(A, _working_type(A, dt)))
 
 
-def eig(A: Any, dt: Any = None) -> tuple[Expr, ...]:
-    """The eigenvalues of a 2x2 matrix as rows (real, imaginary), and a 4x2 matrix of vectors.
+def eig(A: Any, dt: Any = None) -> tuple[Any, ...]:
+    """Computes the complex eigenvalues and eigenvectors of a 2x2 matrix. Kernels only.
 
-    Column k of the second holds the real and imaginary part of each entry of eigenvector k.
+    `dt` is as for `ti.svd`.
+
+    Returns:
+        `values, vectors`. Row k of `values` holds the real and imaginary part of eigenvalue k.
+        Column k of the 4x2 matrix `vectors` holds those parts for each entry of eigenvector k.
     """
     return tuple(_core.eig(A, _working_type(A, dt)))
 
 
-def sym_eig(A: Any, dt: Any = None) -> tuple[Expr, ...]:
-    """The eigenvalues of a symmetric matrix, and its eigenvectors as columns.
+def sym_eig(A: Any, dt: Any = None) -> tuple[Any, ...]:
+    """Computes the eigenvalues and eigenvectors of a symmetric 2x2 or 3x3 matrix. Kernels only.
 
-    The values fall for a 2x2 matrix, and rise for a 3x3 one.
+    `dt` is as for `ti.svd`.
+
+    Returns:
+        `values, vectors`, with the eigenvectors as columns. The values are in descending order for
+        a 2x2 matrix, and in ascending order for a 3x3 one.
     """
     return tuple(_core.sym_eig(A, _working_type(A, dt)))
 
 
-def solve(A: Any, b: Any, dt: Any = None) -> Expr:
-    """The x with A @ x = b, for a 2x2 or 3x3 matrix."""
+def solve(A: Any, b: Any, dt: Any = None) -> Any:
+    """Returns the vector `x` with `A @ x = b`, for a 2x2 or 3x3 matrix. Kernels only.
+
+    `dt` is as for `ti.svd`.
+    """
     return _core.solve(A, b, builtins.max(_working_type(A, dt), _working_type(b, dt)))
 
 
 def frexp(x: Any) -> tuple[Any, ...]:
-    """A fraction of magnitude in [0.5, 1) and an integer, with x = fraction * 2 ** integer."""
+    """Returns `fraction, exponent` with `x = fraction * 2 ** exponent` and 0.5 <= abs(fraction) <
+    1.
+    """
     return tuple(_core.frexp(x)) if _core.is_building() else math.frexp(x)
 
 
@@ -246,7 +347,35 @@ def _working_type(matrix: Any, dt: Any) -> int:
 
 
 def static(*values: Any) -> Any:
-    """Evaluates its arguments while compiling: for static branches and loops, and for aliases."""
+    """Evaluates its arguments while the kernel compiles.
+
+    `if ti.static(test)` compiles only the chosen branch. `for item in ti.static(items)` unrolls the
+    loop over any Python iterable. `name = ti.static(field)` makes an alias.
+
+    Returns:
+        The one argument, or a list of several.
+
+    Raises:
+        TaichiTypeError: An argument is known only when the kernel runs.
+
+    Example::
+
+        offsets, periodic = [-1, 0, 1], True
+        values = ti.field(int, shape=8)
+        values.fill(1)
+
+        @ti.kernel
+        def window_sum(centre: int) -> int:
+            total = 0
+            for offset in ti.static(offsets):  # three copies of the body
+                i = centre + offset
+                if ti.static(periodic):  # no test is left in the compiled code
+                    i %= 8
+                total += values[i]
+            return total
+
+        assert window_sum(0) == 3
+    """
     for value in values:
         if type(value) is Expr:
             raise TaichiTypeError(
@@ -256,29 +385,39 @@ def static(*values: Any) -> Any:
     return values[0] if len(values) == 1 else list(values)
 
 
-def static_print(*args: Any, **options: Any) -> None:
-    """Prints while compiling."""
-    print(*args, **options)
+def static_print(
+    *args: Any, sep: str | None = " ", end: str | None = "\n", file: Any = None, flush: bool = False
+) -> None:
+    """Prints once, while the kernel compiles. The arguments are those of Python's `print`."""
+    print(*args, sep=sep, end=end, file=file, flush=flush)
 
 
 def static_assert(cond: Any, msg: Any = None) -> None:
-    """Fails the compilation unless a compile-time condition holds."""
+    """Fails the kernel's compilation, with the message `msg`, unless `cond` is true.
+
+    `cond` must be known while compiling. For a test at run time, use `assert` with
+    `ti.init(debug=True)`.
+    """
     if not static(cond):
         raise AssertionError("a static assertion failed" if msg is None else msg)
 
 
 def assume_in_range(val: Any, base: Any, low: int, high: int) -> Any:
-    """Returns `val`. The promise that it lies in [base + low, base + high) is not needed."""
+    """Returns `val` unchanged.
+
+    Taichi programs use it to promise that `base + low <= val < base + high`. This compiler does not
+    need the promise.
+    """
     return val
 
 
 def block_local(*fields: Any) -> None:
-    """A hint that has no effect: the compiler chooses how to cache."""
+    """A caching hint from Taichi programs. It has no effect: the compiler decides that itself."""
     require_kernel_scope("ti.block_local")
 
 
 def cache_read_only(*fields: Any) -> None:
-    """A hint that has no effect: the compiler finds the fields that a loop only reads."""
+    """A caching hint from Taichi programs. It has no effect: the compiler decides that itself."""
     require_kernel_scope("ti.cache_read_only")
 
 

@@ -1,8 +1,11 @@
-"""Structs and their types. In a kernel a struct is a compile-time record of run-time members."""
+"""Structs and their types.
+
+The IR has no structs. In a kernel, a struct is a Python record whose members are run-time values.
+"""
 
 import inspect
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
@@ -19,9 +22,20 @@ _MEMBERS_KEY = "__struct_members__"  # in a class that a dataclass derives from
 
 
 class Struct:
-    """Named scalars, vectors, matrices and structs: `ti.Struct(a=1, b=[2, 3])`, or from a dict.
+    """A record of named scalars, vectors, matrices and structs. It works in kernels and in Python.
 
-    It also has `keys`, `items`, `entries` and `methods`, unless a member takes the name.
+    Read a member as `s.mass` or `s["mass"]`. A struct also has `keys`, `items`, `entries` and
+    `methods`, unless a member takes that name. To give structs a type and methods, use
+    `ti.dataclass`.
+
+    Args:
+        members: A dict of the members, in place of keyword arguments.
+        **named: The members by name. A list becomes a vector or a matrix.
+
+    Example::
+
+        body = ti.Struct(mass=2.0, velocity=[3.0, 4.0])
+        assert body.mass * body.velocity.norm() == 10
     """
 
     _members: dict[str, Any]
@@ -112,7 +126,7 @@ class Struct:
         raise TaichiTypeError(f"a whole struct is not a number: use one of its members ({names})")
 
     def to_dict(self) -> dict[str, Any]:
-        """The members, with lists for vectors and matrices and dicts for structs."""
+        """Returns the members as a dict, with lists for vectors and dicts for nested structs."""
         return {name: _plain(value) for name, value in self._members.items()}
 
     def __repr__(self) -> str:
@@ -120,7 +134,7 @@ class Struct:
 
 
 def _in_place_of(old: Matrix, value: Any, kind: MatrixType | None) -> Any:
-    """A copy of the value as a member of this type. Without a type, floats stay floats."""
+    """Converts a value that replaces the matrix member `old`. Untyped floats stay floats."""
     if kind is not None:
         return kind(value)
     new = vector_or_matrix(np.full(old.get_shape(), value) if isinstance(value, NUMBERS) else value)
@@ -138,7 +152,7 @@ def _plain(value: Any) -> Any:
 
 
 def _as_member(value: Any) -> Any:
-    """The value in the form that this scope keeps. A kernel copies it, and Python shares it."""
+    """Converts a value for storage in a struct. A kernel copies it, and Python shares it."""
     if isinstance(value, Mapping):
         return Struct(value)
     if not _core.is_building():
@@ -150,7 +164,7 @@ def _as_member(value: Any) -> Any:
 
 
 def make_struct(members: dict[str, Any], kind: "StructType | None") -> Struct:
-    """A struct of these very objects, with the methods of `kind`."""
+    """Wraps these members in a struct of the type `kind`, without copying or converting them."""
     made = object.__new__(Struct)
     vars(made).update(_members=members, _struct_type=kind)
     return made
@@ -168,7 +182,12 @@ def as_struct(value: Any, names: Collection[str]) -> Struct:
 
 
 class StructType:
-    """An annotation, a constructor and a maker of fields."""
+    """The type of structs with given members, as `ti.dataclass` and `ti.types.struct` make it.
+
+    Use it as an annotation, call it to make a struct, or make a field of it with `field`.
+    """
+
+    field: Callable[..., Any]  # a method that _storage/constructors.py adds
 
     def __init__(
         self, members: Mapping[str, Any], methods: Any = None, name: str = "struct"
@@ -203,7 +222,7 @@ class StructType:
         return make_struct({key: _convert(kind, given.get(key, 0)) for key, kind in members}, self)
 
     def cast(self, struct: Any) -> Struct:
-        """Converts a struct with the same member names."""
+        """Converts a struct or a dict with the same member names to this type."""
         return self(**as_struct(struct, self.members)._members)
 
     def filled_with_scalar(self, value: Any) -> Struct:
@@ -253,15 +272,53 @@ def _convert(kind: Any, value: Any) -> Any:
 
 
 def struct(**members: Any) -> StructType:
-    """The type of structs with these members: `ti.types.struct(mass=float, at=ti.math.vec3)`."""
+    """Returns the type of structs with these members.
+
+    Args:
+        **members: The scalar, vector, matrix or struct type of each member.
+
+    Example::
+
+        Body = ti.types.struct(mass=float, position=ti.math.vec3)
+        assert Body(mass=2).position.to_list() == [0, 0, 0]
+    """
     methods = members.pop(_METHODS_KEY, None)
     return StructType(members, methods)
 
 
-def dataclass(cls: type) -> StructType:
-    """Makes a struct type of a class: its annotations are the members, and it keeps its methods.
+def dataclass(cls: type) -> Any:
+    """Turns a class into a struct type, whose members are the class's annotations.
 
-    The members of a struct type that it derives from come first.
+    Call the type to make a struct: it takes the members in order or by name, and the rest are zero.
+    Methods marked `@ti.func` can be called in kernels. The class may derive from other struct
+    types, whose members come first.
+
+    Raises:
+        TaichiTypeError: An annotation is not a scalar, vector, matrix or struct type.
+        TaichiSyntaxError: A member has a default value.
+
+    Example::
+
+        @ti.dataclass
+        class Particle:
+            velocity: ti.math.vec2
+            mass: float
+
+            @ti.func
+            def energy(self):
+                return 0.5 * self.mass * self.velocity.norm_sqr()
+
+        particles = Particle.field(shape=100)
+        particles[7] = Particle(velocity=[3, 4], mass=2)
+
+        @ti.kernel
+        def total_energy() -> float:
+            total = 0.0
+            for p in particles:
+                total += particles[p].energy()
+            return total
+
+        assert total_energy() == 25
     """
     caller = sys._getframe(1)
     own = inspect.get_annotations(

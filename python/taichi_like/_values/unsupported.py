@@ -1,4 +1,4 @@
-"""The names of Taichi's that are not built yet. Each exists, and raises when it is used."""
+"""Placeholders for the Taichi features that are not supported. Each raises when it is used."""
 
 from typing import Any
 

@@ -1,4 +1,7 @@
-"""A Python number, vector or array that changes between launches."""
+"""`Varying`: a proxy for a Python number, vector or array that changes between launches.
+
+It lets a kernel take such a value as a hidden argument, instead of compiling again for each value.
+"""
 
 import operator
 from collections.abc import Callable, Iterator
@@ -10,7 +13,7 @@ from taichi_like import _core
 from taichi_like._base.scope import is_traced
 from taichi_like._core import Expr
 
-_FORM = ("dtype", "get_shape", "m", "n", "ndim", "shape", "size")  # guarded along with the type
+_FORM = ("dtype", "get_shape", "m", "n", "ndim", "shape", "size")  # these never vary
 
 
 def _operators(function: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
@@ -30,11 +33,11 @@ def _call_method(owner: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 
 class Varying:
-    """Stands for the value while a kernel is translated. Only the package's own code sees one.
+    """Replaces the value while a kernel is translated. It is never passed to the user's code.
 
-    Python's operations on it are repeated at each launch, in Python's precision. Where it meets a
-    run-time value it becomes a hidden argument. Any other use pins it: the kernel is then
-    specialised for this value.
+    Python arithmetic on it is recorded, and repeated before each launch in Python's precision. When
+    it meets a run-time value, it becomes a hidden kernel argument. Any other use *pins* it, which
+    specialises the kernel for its current value.
     """
 
     __array_ufunc__ = None
@@ -48,11 +51,11 @@ class Varying:
         self.is_pinned = False
 
     def pin(self) -> Any:
-        """The value, on which the kernel's code may now depend."""
+        """Specialises the kernel for the current value, and returns that value."""
         return self._reads.pin_varying(self)
 
     def derive(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        """Calls a pure function now, and at each launch."""
+        """Calls a pure function now, and records the call to be repeated before each launch."""
         return self._reads.derive(function, args, kwargs)
 
     def as_type(self, dtype: Any) -> Any:
@@ -156,7 +159,7 @@ class VaryingMethod:
 
 
 def present(value: Any) -> Any:
-    """The value with what each Varying in it is now. It pins nothing."""
+    """Replaces each Varying in the value by its current value, without pinning it."""
     kind = type(value)
     if kind is Varying:
         return value.value

@@ -1,4 +1,4 @@
-"""A copy of a sparse field, whose whole extent would not fit in memory."""
+"""Saves and restores a sparse field's active cells, as a dense copy might not fit in memory."""
 
 import numpy as np
 
@@ -17,14 +17,14 @@ def _save(field: Template, indices: NdarrayType, values: NdarrayType) -> None:
     count = i32(0)
     for index in grouped(field):
         slot = atomic_add(count, 1)
-        indices[slot] = index  # type: ignore[index]
-        values[slot] = field[index]  # type: ignore[index]
+        indices[slot] = index
+        values[slot] = field[index]
 
 
 @kernel
 def _restore(field: Template, indices: NdarrayType, values: NdarrayType) -> None:
     for slot in grouped(indices):
-        field[indices[slot]] = values[slot]  # type: ignore[index]
+        field[indices[slot]] = values[slot]
 
 
 class ActiveCells:

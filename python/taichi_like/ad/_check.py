@@ -1,4 +1,4 @@
-"""Gradients against finite differences."""
+"""Checks gradients against finite differences."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,7 +15,7 @@ from taichi_like._storage.struct_field import StructField
 from taichi_like.ad._cells import ActiveCells
 
 _DIRECTIONS = 3
-# A long step meets kinks and curvature, and a short one rounding, so the best of several counts.
+# Long steps suffer truncation error and short ones rounding error, so the best of several is used.
 _STEP_FACTORS = (1, 0.1, 10, 0.01)
 
 

@@ -1,4 +1,4 @@
-"""Python functions and funcs whose gradient the user gives, or that have none."""
+"""`grad_replaced`, `grad_for` and `no_grad`: functions with a custom gradient, or with none."""
 
 import functools
 import inspect
@@ -121,19 +121,30 @@ def _mark(function: Callable[..., Any], is_constant: bool) -> _Step:
 
 
 def grad_replaced(func: Callable[..., Any]) -> Any:
-    """Marks a func, or a function that launches kernels, whose gradient `grad_for` will give."""
+    """Marks a function whose gradient you write yourself, with `ti.ad.grad_for`.
+
+    It may be a `ti.func`, or a Python function that launches kernels.
+    """
     return _mark(func, is_constant=False)
 
 
 def no_grad(func: Callable[..., Any]) -> Any:
-    """Marks a func that is not differentiated, or a function whose kernels are not."""
+    """Marks a function that is left out of differentiation, so that its results count as constants.
+
+    It may be a `ti.func`, or a Python function that launches kernels.
+    """
     return _mark(func, is_constant=True)
 
 
 def grad_for(primal: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Makes the function below the gradient of `primal`. It gets the same arguments.
+    """Returns a decorator that makes a function the backward pass of `primal`.
 
-    That of a func also gets the gradient of the result, and returns those of the arguments.
+    For a Python function, the backward pass gets the same arguments, and must update the `.grad`
+    fields itself. For a `ti.func`, it also gets the gradient of the result, and returns the
+    gradient of each argument.
+
+    Raises:
+        ValueError: `primal` is not marked with `ti.ad.grad_replaced`.
     """
     if not isinstance(primal, _Step) or primal._is_constant:
         raise BadValueError(

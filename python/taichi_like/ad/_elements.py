@@ -1,7 +1,7 @@
-"""Elements that Python reads and writes back under a tape, as in `loss[None] /= n`.
+"""Differentiates elements that Python reads and writes back under a tape, as in `loss[None] /= n`.
 
-A number that is read remembers its slope by each element that it comes from. Writing it runs
-kernels that have the same value and slopes.
+A number that is read carries its partial derivative with respect to each element that it depends
+on. Writing it launches kernels that produce the same value and the same derivatives.
 """
 
 import functools
@@ -53,7 +53,7 @@ class Read(float):
 
 
 def unfollowed(number: Read) -> Read:
-    """The same number, whose write will be refused."""
+    """Returns the same number marked as untracked, so that writing it to an element raises."""
     return Read.of(number, [(number.slopes[0][0]._replace(moment=None), 0)])
 
 
@@ -61,7 +61,7 @@ def _power_slope(base: float, exponent: float) -> float:
     return exponent * base ** (exponent - 1) if base or exponent >= 1 else 0
 
 
-# The slopes of each operation by its operands.
+# The partial derivatives of each operation with respect to its operands.
 _SLOPES: dict[str, tuple[Callable[..., float], ...]] = {
     "add": (lambda a, b: 1, lambda a, b: 1),
     "sub": (lambda a, b: 1, lambda a, b: -1),
@@ -103,17 +103,17 @@ for _name, _rules in _SLOPES.items():
 
 @functools.cache
 def _kernels(is_field: bool, rank: int, within: tuple[int, ...]) -> tuple[Any, Any]:
-    """For the entry `within` each element of grids with so many axes."""
+    """Builds the two kernels of `write`, for one entry of the elements of a grid."""
     Grid: Any = Template if is_field else NdarrayType
     Index: Any = value_type(i64, (max(rank, 1),))
 
     def add_change(grid: Grid, index: Index, seen: f64, slope: f64, change: NdarrayType) -> None:  # type: ignore[valid-type]
         element = grid[index] if static(rank) else grid[None]
         entry = element[within] if static(len(within)) else element
-        change[0] += slope * (entry - seen)  # type: ignore[index]
+        change[0] += slope * (entry - seen)
 
     def assign(grid: Grid, index: Index, value: f64, change: NdarrayType) -> None:  # type: ignore[valid-type]
-        result = cast(value + change[0], grid.dtype)  # type: ignore[index]
+        result = cast(value + change[0], grid.dtype)
         if static(rank and within):
             grid[index][within] = result
         elif static(rank):
@@ -138,7 +138,7 @@ def is_current(number: Read, moment: object) -> bool:
 
 
 def write(numbers: list[tuple[Entry, Read]]) -> None:
-    """Each change is zero, but has the number's derivative."""
+    """Writes each number as its value plus a term that is zero but has its derivatives."""
     changes = [ndarray(f64, 1) for _ in numbers]
     for (_, number), change in zip(numbers, changes, strict=True):
         for (source, seen, _), slope in number.slopes:

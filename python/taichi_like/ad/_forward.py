@@ -32,11 +32,34 @@ def _dual_of(field: Any, role: str) -> Any:
 
 
 class FwdMode(Observer):
-    """Gives every field with a `.dual` its derivative along `seed`, a direction of `param`.
+    """Computes directional derivatives by forward-mode differentiation of a `with` block.
 
-    `loss` is a field, a field's `.grad`, or a list of them. `seed` has a number for each scalar of
-    `param`, and may be left out if there is only one. With `clear_gradients`, entering zeroes all
-    duals.
+    Afterwards, the `.dual` of each field holds its derivative along one direction of `param`. This
+    suits few inputs and many outputs; for the opposite, use `Tape`.
+
+    Args:
+        loss: The field whose derivative is wanted, or a list of them. It may be a field's `.grad`.
+        param: The input field. Like the loss, it needs `needs_dual=True`.
+        seed: The direction, with a number for each scalar of `param`. It may be left out if there
+            is only one.
+        clear_gradients: First set all duals to zero.
+
+    Raises:
+        ValueError: A field has no dual, or the seed has the wrong size.
+
+    Example::
+
+        time = ti.field(float, shape=(), needs_dual=True)
+        height = ti.field(float, shape=(), needs_dual=True)
+        time[None] = 2
+
+        @ti.kernel
+        def fall():
+            height[None] = -5 * time[None] ** 2
+
+        with ti.ad.FwdMode(loss=height, param=time):
+            fall()
+        assert height.dual[None] == -20
     """
 
     _is_reverse = False

@@ -1,4 +1,6 @@
-"""Derivatives inside a kernel: of a func, of the user's own for a func, or none."""
+"""Derivatives inside a kernel: `gradient` and its like, and calls of funcs with custom or no
+gradient.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -49,7 +51,7 @@ def call_constant(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
 def call_with_gradient(
     forward: Func, backward: Func, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> Expr:
-    """Calls `forward` in a kernel, with the derivatives by its arguments that `backward` gives."""
+    """Calls `forward` in a kernel, and takes its derivatives from the func `backward`."""
     name, reads = f"`{forward._function.__name__}`", current.translation.reads
     reads.root(forward._function, owner=forward._function)
     reads.items(reads.stored(forward._function, "__defaults__") or ())
@@ -158,21 +160,38 @@ def _symmetric(matrix: Expr, size: int) -> Expr:
 
 
 def gradient(func: Callable[..., Any]) -> Callable[..., Any]:
-    """A func with the same parameters: the gradient of a scalar result by the first argument.
+    """Returns a func that computes the gradient of `func` with respect to its first argument.
 
-    It has the shape of that argument, which is a scalar, a vector or a matrix.
+    `func` must return a scalar. The new func takes the same arguments, and its result has the shape
+    of the first: a scalar, a vector or a matrix. Call it from a kernel.
+
+    Example::
+
+        @ti.func
+        def energy(stretch):
+            return 0.5 * stretch.norm_sqr()
+
+        @ti.kernel
+        def force(stretch: ti.math.vec2) -> ti.math.vec2:
+            return -ti.ad.gradient(energy)(stretch)
+
+        assert force([1, 2]).to_list() == [-1, -2]
     """
     return _Derivative(func, "gradient")
 
 
 def hessian(func: Callable[..., Any]) -> Callable[..., Any]:
-    """Like `gradient`, for the n x n second derivatives by the n entries, taken row by row."""
+    """Like `gradient`, but the new func returns the n x n matrix of second derivatives.
+
+    n is the number of entries of the first argument. Those of a matrix are taken row by row.
+    """
     return _Derivative(func, "hessian")
 
 
 def jacobian(func: Callable[..., Any]) -> Callable[..., Any]:
-    """Like `gradient`, with a row for each entry of the result, and a column for each of x.
+    """Like `gradient`, for a `func` that may return a vector or a matrix.
 
-    A scalar result or argument has no axis.
+    The Jacobian has a row for each entry of the result, and a column for each entry of the first
+    argument. A scalar result or argument contributes no axis.
     """
     return _Derivative(func, "jacobian")

@@ -140,8 +140,8 @@ class _Call:
 def jax_function(kernel: Any, /, **outputs: Any) -> Callable[..., Any]:
     """Wraps a kernel as a function of JAX arrays, which `jit`, `grad` and `vmap` can transform.
 
-    The keywords name the outputs, as for `torch_function`. The function takes the other parameters
-    in order, and returns the outputs, which start at zero.
+    The arguments are those of `torch_function`. The function takes the kernel's other parameters in
+    order, and returns the outputs, which start at zero.
     """
     jax, wrapped = _import_jax(), WrappedKernel("JAX", kernel, outputs)
 

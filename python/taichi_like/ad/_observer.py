@@ -1,4 +1,8 @@
-"""What Tape and FwdMode share: inside them, this thread's kernel calls come here."""
+"""The base class of Tape and FwdMode.
+
+While one is open, it is this thread's *launch observer*: kernel calls, fills, copies and element
+accesses from Python are routed through it, so that they can be differentiated.
+"""
 
 import functools
 import math
@@ -32,11 +36,11 @@ def _filler(is_field: bool, dtype: Any, element: tuple[int, ...]) -> Callable[[A
     kind: Any = value_type(dtype, element)
 
     def fill_field(target: Template, value: kind) -> None:
-        target.fill(value)  # type: ignore[attr-defined]
+        target.fill(value)
 
     def fill_array(target: NdarrayType, value: kind) -> None:
         for index in grouped(target):
-            target[index] = value  # type: ignore[index]
+            target[index] = value
 
     return kernel(fill_field if is_field else fill_array)
 
@@ -44,7 +48,7 @@ def _filler(is_field: bool, dtype: Any, element: tuple[int, ...]) -> Callable[[A
 @kernel
 def _fill_tensor(target: NdarrayType, value: int) -> None:
     for index in grouped(target):
-        target[index] = value  # type: ignore[index]
+        target[index] = value
 
 
 def fill_unobserved(target: Any, value: int) -> None:
@@ -56,10 +60,10 @@ def fill_unobserved(target: Any, value: int) -> None:
 @func
 def _copy(target: Template, source: Template, shift: Template) -> None:
     for index in grouped(target):
-        if static(any(shift)):  # type: ignore[arg-type]
-            target[index] = source[index + Vector(shift)]  # type: ignore[index]
+        if static(any(shift)):
+            target[index] = source[index + Vector(shift)]
         else:
-            target[index] = source[index]  # type: ignore[index]
+            target[index] = source[index]
 
 
 @kernel
@@ -96,14 +100,15 @@ def _flat(value: Any) -> list[Any]:
 
 
 class Observer:
-    """Python's side of a differentiator of the core. Fills and copies run as kernels here."""
+    """The Python side of a native differentiator. It turns fills and copies into kernels."""
 
     _origin = ""
     _is_reverse: bool
     _is_suspended = False  # inside a function whose kernels are not differentiated
     _native: _core.Differentiator
-    # The elements read as whole vectors since the last launch, and with None, the grids whose
-    # vectors were computed with. Its identity marks that moment.
+    # The (grid id, index) of each element that was read as a whole vector since the last launch. An
+    # index of None means any arithmetic on that grid's vectors. Each launch makes a new set, so its
+    # identity also serves as a timestamp.
     _whole_reads: set[tuple[int, tuple[int, ...] | None]]
 
     def __call__(self, launcher: _core.Launcher, args: tuple[Any, ...]) -> Any:
@@ -124,7 +129,7 @@ class Observer:
         return not self._is_suspended and self._native.follows(grid._storage)
 
     def _read(self, grid: Dense, index: tuple[int, ...], numbers: Any) -> Any:
-        """The entries of an element, for Python to compute with."""
+        """Wraps an element's entries in numbers that record where they were read."""
         if not self._follows(grid) or not all(map(math.isfinite, numbers)):
             return numbers
         return [
@@ -133,7 +138,7 @@ class Observer:
         ]
 
     def _as_operand(self, grid: Dense, index: tuple[int, ...], numbers: list[Any]) -> list[Any]:
-        """The other operand may come from a whole read, as in `v / v.norm()`, and hide a slope."""
+        """Marks the numbers untracked if the element was read whole, as in `v / v.norm()`."""
         if self._follows(grid):
             self._whole_reads.add((id(grid), None))
         if (id(grid), index) not in self._whole_reads:
@@ -153,7 +158,7 @@ class Observer:
         given: Any,
         is_whole: bool,
     ) -> bool:
-        """Writes entries of an element and gives True, if any has a derivative."""
+        """Writes the entries through kernels if any has a derivative. True if it did."""
         if self._is_suspended or not grid.dtype._is_float:
             return False
         parts = _flat(given)
@@ -175,7 +180,7 @@ class Observer:
         return True
 
     def _run_as_one(self, step: Any, args: tuple[Any, ...]) -> Any:
-        """Runs a step that has a gradient of its own, or none."""
+        """Records a step that has a custom gradient, or none, as a single call."""
         results = []
         backward = None if step._is_constant else lambda: step.grad(*args)
         was_suspended = self._is_suspended
@@ -187,7 +192,7 @@ class Observer:
         return results[0]
 
     def _note_host_write(self, method: Callable[..., None], *args: Any) -> None:
-        """Comes after `method(*args)` has written a field or an ndarray."""
+        """Called after `method(*args)` has written a field or an ndarray from the host."""
 
     def _begin(self, begin: Callable[..., Any], *options: Any) -> Any:
         try:

@@ -1,4 +1,8 @@
-"""Numbers that kernels return while they are differentiated."""
+"""Marks the floats that kernels return under differentiation.
+
+Python arithmetic on them cannot be differentiated. It is reported to the core, which refuses a
+later launch that takes such a number as an argument.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +13,7 @@ _OPERATIONS = ("add", "sub", "mul", "truediv", "mod", "pow")
 
 
 class Returned(float):
-    """A result that has a derivative. Arithmetic on it is noted, so that no kernel gets that."""
+    """A kernel's result that has a derivative, or a number that Python computed from one."""
 
     __slots__ = ("_native",)
     _native: _core.Differentiator

@@ -18,19 +18,47 @@ from taichi_like.ad._observer import Observer, fill_unobserved
 
 
 def clear_all_gradients() -> None:
-    """Zeroes `.grad` of every field. Those of ndarrays stay as they are."""
+    """Sets the `.grad` of every field to zero. The gradients of ndarrays are left alone."""
     require_python_scope("ti.ad.clear_all_gradients")
     _core.clear_derivatives(current_context(), Derivative.GRAD)
 
 
 class Tape(Observer):
-    """Differentiates `loss`, a field, ndarray or tensor of one element, by all its block reads.
+    """Computes the gradient of a loss by reverse-mode differentiation of a `with` block.
 
-    Entering zeroes the loss and, with `clear_gradients`, the gradients of all fields and of the
-    ndarrays that the block uses. Leaving runs the adjoints of the block's kernels backwards.
-    Overwritten values are kept for that within `memory_GB`, and computed again beyond it; so
-    `validation` has nothing to find. `grad_check` lists fields whose gradients to compare with
-    finite differences.
+    Entering the block sets the loss to zero. Leaving it runs the adjoints of the block's kernels in
+    reverse order, which adds the derivative of the loss to the `.grad` of everything that they
+    read.
+
+    Args:
+        loss: A field, ndarray or tensor with one element and a gradient.
+        clear_gradients: First zero the gradients of all fields, and of the ndarrays that the block
+            uses.
+        validation: Accepted for Taichi programs. Kernels may overwrite values here, so there is
+            nothing to validate.
+        grad_check: Fields whose gradients to compare with finite differences.
+        memory_GB: The most memory for saving values that kernels overwrite. Beyond it, they are
+            computed again during the backward pass.
+
+    Raises:
+        ValueError: The loss has no gradient, or more than one element.
+        NotDifferentiableError: A kernel in the block cannot be differentiated.
+        GradientCheckError: A gradient in `grad_check` disagrees with finite differences.
+
+    Example::
+
+        x = ti.field(float, shape=10, needs_grad=True)
+        energy = ti.field(float, shape=(), needs_grad=True)
+        x.fill(3)
+
+        @ti.kernel
+        def add_energy():
+            for i in x:
+                energy[None] += x[i] ** 2
+
+        with ti.ad.Tape(energy):
+            add_energy()
+        assert x.grad[0] == 6
     """
 
     _is_reverse = True
@@ -63,17 +91,17 @@ class Tape(Observer):
 
     @property
     def kept_bytes(self) -> int:
-        """The most memory that overwritten values have taken at one time."""
+        """The peak memory that was used to save overwritten values."""
         return self._native.statistics()[0] if self._is_spent else 0
 
     @property
     def repeated_launches(self) -> int:
-        """How many launches the backward pass has run again, for want of memory."""
+        """How many launches the backward pass ran again to stay within `memory_GB`."""
         return self._native.statistics()[1] if self._is_spent else 0
 
     @property
     def modes(self) -> list[str]:
-        """How each of `calls` ran: "plain", "validated", or "replaced" by a gradient of its own."""
+        """How each recorded call ran: "plain", "validated", or "replaced" by a custom gradient."""
         own = "validated" if self.validation else "plain"
         return [own if type(step) is _core.Launcher else "replaced" for step, _ in self.calls]
 
@@ -168,11 +196,22 @@ def check_gradients(
     parameters: Sequence[Any],
     tolerance: float | None = None,
 ) -> list[float]:
-    """Compares the gradients of `loss` with central differences, along a few random directions.
+    """Compares a tape's gradients with central finite differences, along a few random directions.
 
-    `simulate` is called many times, each from the state in which it was first called. Gives the
-    relative error for each parameter, and raises GradientCheckError if one exceeds `tolerance`,
-    which defaults to 1e-5 in f64 and 2e-2 in f32. Afterwards, all is as a Tape would leave it.
+    Afterwards, fields and gradients are as a `Tape` around `simulate` would leave them.
+
+    Args:
+        simulate: Launches the kernels that compute the loss. It is called many times, each time
+            from the same state.
+        loss: As for `Tape`.
+        parameters: The fields, ndarrays or tensors whose gradients to check.
+        tolerance: The largest relative error. By default it is 1e-5 in f64 and 2e-2 in f32.
+
+    Returns:
+        The relative error for each parameter.
+
+    Raises:
+        GradientCheckError: An error exceeds the tolerance.
     """
     with Tape(loss, grad_check=parameters) as tape:
         check = tape._check

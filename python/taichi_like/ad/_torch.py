@@ -119,11 +119,20 @@ class _TorchKernel(WrappedKernel):
 
 
 def torch_function(kernel: Any, /, **outputs: Any) -> Any:
-    """Wraps a kernel as a subclass of `torch.autograd.Function`, which `torch.compile` can trace.
+    """Wraps a kernel as a `torch.autograd.Function`, which `torch.compile` can also trace.
 
-    Each keyword names an array parameter that the kernel writes. Its value is a shape, the name of
-    an input that it is like, or a function of the inputs that gives a shape or a tensor to be like.
-    `apply` takes the other parameters in order, and returns the outputs, which start at zero.
+    Args:
+        kernel: A kernel that writes its results to array parameters.
+        **outputs: One keyword for each such parameter. Its value is a shape, the name of an input
+            to take the shape and type from, or a function of the inputs that returns a shape or a
+            tensor to take them from.
+
+    Returns:
+        The subclass. Its `apply` takes the kernel's other parameters in order, and returns the
+        outputs, which start at zero.
+
+    Raises:
+        ValueError: An output is not an array parameter, or the kernel returns a value.
     """
     wrapped = _TorchKernel(kernel, outputs)
     torch = import_torch("ti.ad.torch_function")

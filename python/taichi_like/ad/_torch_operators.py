@@ -19,12 +19,12 @@ _keys = itertools.count()
 
 
 def is_traced(value: Any) -> bool:
-    """Whether it is a tensor that only stands for one while torch compiles."""
+    """Whether it is a fake tensor, which `torch.compile` uses while tracing."""
     return is_tensor(value) and sys.modules["torch"]._subclasses.fake_tensor.is_fake(value)
 
 
 def _ticket_for(version: _core.Version) -> Any:
-    """A tensor that takes the version to the backward pass. It is kept as long as that tensor."""
+    """Wraps the kernel's version in a tensor for the backward pass. It lives as long as that."""
     key = next(_keys)
     holder = np.array([key], np.int64)
     _versions[key] = version

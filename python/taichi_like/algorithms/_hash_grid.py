@@ -32,17 +32,38 @@ from taichi_like.algorithms._scan import PrefixSumExecutor
 
 _MOST_POINTS = 2**29
 _FURTHEST_CELL = 2**29  # cells beyond it count as this one
-# Fractions of 2^31 that no ratio of small numbers comes near, so that nearby rows lie far apart.
+# Hash multipliers: 2^31 times badly approximable fractions, so that nearby rows land far apart.
 _ROW_STEPS = (1621087881, 1223722783)
 _SLACK = 1 + 2**-18  # so that rounding hides no cell
 _SERIAL = (True, 0, 0)
 
 
 class HashGrid:
-    """Finds the points near a position, from inside a kernel.
+    """A spatial index that finds the points near a position, from inside a kernel.
 
-    It holds up to `capacity` points of `dim` coordinates. `cell_size` is best the usual radius of
-    a query, but any radius gives the right points.
+    Args:
+        capacity: The greatest number of points.
+        cell_size: The side of a grid cell. The usual query radius is fastest, but any radius gives
+            the right points.
+        dim: The number of coordinates: 1, 2 or 3.
+        dtype: The type of the coordinates: `ti.f32` or `ti.f64`.
+
+    Example::
+
+        points = ti.Vector.field(2, float, shape=3)
+        points.from_numpy(np.array([[0, 0], [0.5, 0], [5, 5]]))
+        grid = ti.algorithms.HashGrid(capacity=3, cell_size=1, dim=2)
+        grid.build(points)
+
+        @ti.kernel
+        def count_pairs() -> int:
+            pairs = 0
+            for p in points:
+                for q in grid.query(points[p]):
+                    pairs += p < q
+            return pairs
+
+        assert count_pairs() == 1
     """
 
     _saved_attributes = ("_starts", "_ids", "_points")  # a program need not build it at every step
@@ -68,7 +89,7 @@ class HashGrid:
         self._sums = PrefixSumExecutor(self._slots + 1)
 
     def build(self, points: Any, count: int | None = None) -> None:
-        """Takes a copy of the first `count` points, by default all, in place of the earlier ones.
+        """Indexes a copy of the first `count` points, by default all, and forgets the earlier ones.
 
         `points` is a field or an ndarray of vectors, or a NumPy array of shape (n, dim).
         """
@@ -93,9 +114,10 @@ class HashGrid:
         _place_points(self, points, count)
 
     def query(self, position: Any, radius: Any = None) -> LoopNest:
-        """For a kernel's `for`: the index of each point at most `radius` away, in no set order.
+        """Gives a kernel's `for` the index of each point within `radius` of `position`, in any
+        order.
 
-        The radius is `cell_size` by default. A point at `position` itself is among them.
+        The radius is `cell_size` by default. A point at `position` itself is included.
         """
         require_kernel_scope("HashGrid.query")
         centre = self._exactly(position)
@@ -107,7 +129,7 @@ class HashGrid:
         return _Query(self, centre, reach)
 
     def point_id(self, k: Any) -> Any:
-        """The index of the k-th point in the order of cells, in which queries run fastest."""
+        """Returns the index of the k-th point in cell order. Queries run fastest in that order."""
         return self._ids[k]
 
     def _exactly(self, value: Any) -> Any:
@@ -122,7 +144,7 @@ class HashGrid:
         return _whole_cell(position * self._exactly(1 / self.cell_size))
 
     def _slot(self, cell: Any) -> Any:
-        """In 64 bits, where nothing overflows for debug mode to report."""
+        """Hashes a cell. It computes in 64 bits, so that debug mode reports no overflow."""
         parts: list[Any] = [cast(cast(part, u32), u64) for part in cell]
         row = sum((part * u64(step) for part, step in zip(parts[1:], _ROW_STEPS, strict=False)), 0)
         return cast(((row >> (31 - self._bits)) + parts[0]) & (self._slots - 1), i32)
@@ -152,7 +174,7 @@ def _place_points(grid: Static, points: Grid, count: int) -> None:
 
 @func
 def _cells_to_visit(grid: Static, centre: Any, radius: Any) -> Any:
-    """The corners of a box. One of more cells than there are slots becomes a row of all slots."""
+    """The corners of the cells to search. A box larger than the table becomes one full row."""
     low = grid._cell(centre - radius * _SLACK)
     high = max(grid._cell(centre + radius * _SLACK), low)
     cells = cast(1, f32)

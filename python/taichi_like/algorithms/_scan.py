@@ -1,4 +1,4 @@
-"""Prefix sums: of each chunk on its own, and then of the chunks' totals."""
+"""Parallel prefix sums: each chunk is scanned on its own, and then the chunks' totals are."""
 
 from typing import Any
 
@@ -26,7 +26,7 @@ THREADS = 256
 _ITEMS = 11  # for each GPU thread; odd, so that neighbouring threads use different memory banks
 _TILE = THREADS * _ITEMS
 _CPU_CHUNK = 256
-# Threads pass over memory twice, which only several of them repay.
+# The parallel scan passes over memory twice, so it wins only with several threads.
 _FEWEST_CPU_THREADS = 4
 _FEWEST_CPU_ITEMS = 1 << 19
 
@@ -114,7 +114,15 @@ def _scan_chunks(values: Grid, length: int, totals: Grid) -> None:
 
 
 class PrefixSumExecutor:
-    """Replaces each of `length` numbers by the sum of it and all before it."""
+    """Computes inclusive prefix sums of `length` numbers, in place.
+
+    Example::
+
+        counts = ti.field(int, shape=4)
+        counts.fill(2)
+        ti.algorithms.PrefixSumExecutor(4).run(counts)
+        assert counts.to_numpy().tolist() == [2, 4, 6, 8]
+    """
 
     def __init__(self, length: int) -> None:
         self._length = checked_count(length, "the length of a prefix sum")
@@ -130,7 +138,7 @@ class PrefixSumExecutor:
         self._totals_of(i32)  # now, since a capture cannot allocate
 
     def run(self, input_arr: Any) -> None:
-        """Sums the first `length` elements of a field or an array, in place."""
+        """Replaces each of the first `length` numbers of a field or array by the running sum."""
         require_python_scope("a prefix sum")
         length, dtype, element = describe_list(input_arr, "the input of a prefix sum")
         if element or dtype is u1:

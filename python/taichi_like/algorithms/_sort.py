@@ -125,7 +125,7 @@ def _count_tiles(keys: Grid, length: int, shift: int, starts: Grid, tiles: int) 
 
 @func
 def _rank_in_warp(digit: Any, seen: Static, thread: Any) -> Any:
-    """How often the warp has met the digit, in earlier calls and in lower lanes."""
+    """Counts the warp's items with this digit so far: in earlier calls, and in lower lanes."""
     peers = cast(-1, i32)
     for bit in static(range(_GPU_BITS)):
         is_set = (digit >> bit) & 1
@@ -259,9 +259,21 @@ def _sort_with_members(keys: Any, members: list[Any], length: int, bits: int) ->
 
 
 def parallel_sort(keys: Any, values: Any = None) -> None:
-    """Sorts the keys upwards, in place, and moves `values` with them. Equal keys keep their order.
+    """Sorts `keys` in ascending order, in place. Equal keys keep their order.
 
-    Each is a field or an array with one axis. Values may be vectors, matrices or structs.
+    Args:
+        keys: A field or an array of scalars with one axis.
+        values: An optional field or array of the same length, which is reordered with the keys. It
+            may hold vectors, matrices or structs.
+
+    Raises:
+        ValueError: The lengths differ.
+
+    Example::
+
+        keys, values = np.array([30, 10, 20]), np.array([0.3, 0.1, 0.2])
+        ti.algorithms.parallel_sort(keys, values)
+        assert values.tolist() == [0.1, 0.2, 0.3]
     """
     require_python_scope("parallel_sort")
     length, dtype, element = describe_list(keys, "the keys")

@@ -4,5 +4,5 @@ from taichi_like._values import configuration
 
 
 def current_cfg() -> configuration.Configuration:
-    """The main options of `ti.init`, which `ti.cfg` gives too."""
+    """Returns `ti.cfg`, which shows the main options of `ti.init`."""
     return configuration.CURRENT

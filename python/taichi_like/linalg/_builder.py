@@ -18,7 +18,7 @@ from taichi_like._base.errors import (
     TaichiTypeError,
 )
 from taichi_like._base.scope import user_location
-from taichi_like._frontend.annotations import NdarrayType
+from taichi_like._frontend.annotations import Marker, NdarrayType
 from taichi_like._frontend.func import func
 from taichi_like._frontend.generic import MOST_ITEMS, GenericKernel, Grid, Static, checked_count
 from taichi_like._frontend.parameters import Array
@@ -34,7 +34,28 @@ from taichi_like.linalg._recording import must_record, on_tape
 
 
 class SparseMatrixBuilder(_core.ArrayBase):
-    """Room for `max_num_triplets` additions to a matrix, which kernels make with `+=` and `-=`."""
+    """Collects the entries of a sparse matrix, which kernels add with `builder[i, j] += value`.
+
+    Args:
+        num_rows: The number of rows.
+        num_cols: The number of columns. By default the matrix is square.
+        max_num_triplets: The most additions that it can hold. Each counts, even at the same entry.
+        dtype: `ti.f32` or `ti.f64`.
+        storage_format: "col_major" or "row_major". It has no effect.
+
+    Example::
+
+        builder = ti.linalg.SparseMatrixBuilder(3, 3, max_num_triplets=10)
+
+        @ti.kernel
+        def add_diagonal(entries: ti.types.sparse_matrix_builder):
+            for i in range(3):
+                entries[i, i] += i + 1
+
+        add_diagonal(builder)
+        matrix = builder.build()
+        assert (matrix @ np.ones(3)).tolist() == [1, 2, 3]
+    """
 
     _saved_attributes = ("_triplets",)
 
@@ -81,7 +102,14 @@ class SparseMatrixBuilder(_core.ArrayBase):
             print(f"[{row}, {column}] = {value:g}")
 
     def build(self, dtype: Any = None, _format: str = "CSR") -> SparseMatrix:
-        """The sum of the triplets, by default in the builder's type. The builder is then empty."""
+        """Returns the matrix, in which additions to one entry are summed, and empties the builder.
+
+        Its type is `dtype`, or by default the builder's.
+
+        Raises:
+            ValueError: Kernels added more than `max_num_triplets` values, or one outside the
+                matrix.
+        """
         wanted = self.dtype if dtype is None else real_type(dtype)
         assemble, number = functools.partial(self._assemble, wanted), self._build_number
         if must_record():
@@ -231,8 +259,8 @@ class _BuilderParameter(Array):
         self._refuse(argument, "a ti.linalg.SparseMatrixBuilder")
 
 
-class BuilderType:
-    """Marks a parameter that takes a SparseMatrixBuilder."""
+class BuilderType(Marker):
+    """Annotates a kernel's parameter that takes a `ti.linalg.SparseMatrixBuilder`."""
 
     @staticmethod
     def _parameter(kernel: str, name: str) -> Array:

@@ -28,15 +28,15 @@ from taichi_like.linalg._recording import hidden, must_record
 from taichi_like.linalg._symmetry import completed, is_symmetric
 
 _ORDERINGS = {"AMD": "MMD_AT_PLUS_A", "COLAMD": "COLAMD"}
-_ROUNDINGS = 8  # a pivot within so many of zero, against its row and column, may be nothing else
+_ROUNDINGS = 8  # a relative pivot below this many epsilons may be pure rounding error
 _MOST_REFINEMENTS = 12
-_MOST_LEFT = 0.01  # of the right side, in the residual of a solution that counts as one
+_MOST_LEFT = 0.01  # the largest relative residual that is accepted without a warning
 _SINGULAR = "the matrix is singular: look for empty rows, and for parts that nothing holds in place"
 _NO_MATRIX = "there is no matrix yet: call compute(A) or factorize(A) first"
 
 
 class _Factors:
-    """Those of one matrix, which is finite. It raises RuntimeError if that is singular."""
+    """The factors of one finite matrix. Raises RuntimeError if the matrix is singular."""
 
     def __init__(self, matrix: Any, dtype: np.dtype, kind: str, ordering: str) -> None:
         self._epsilon = float(np.finfo(dtype).eps)
@@ -66,7 +66,7 @@ class _Factors:
         return other
 
     def _factorise(self, matrix: Any, kind: str, ordering: str) -> np.ndarray:
-        """Gives the pivots, each over the size of its row and column."""
+        """Factorises, and returns the pivots relative to the sizes of their rows and columns."""
         options: dict[str, Any] = {}
         if kind != "LU":
             # With every pivot on the diagonal, their signs tell whether the matrix is definite.
@@ -106,7 +106,7 @@ class _Factors:
         return given, None
 
     def _refine(self, b: np.ndarray, x: np.ndarray, goal: float) -> tuple[np.ndarray, bool]:
-        """Corrects x while that halves its residual. Also gives whether that meets the goal."""
+        """Iterative refinement, while it halves the residual. Also tells if `goal` was met."""
         residual = b - self._matrix @ x
         size = _largest(residual)
         for _ in range(_MOST_REFINEMENTS):
@@ -134,10 +134,16 @@ def _largest(vector: np.ndarray) -> float:
 
 
 class SparseSolver:
-    """Factorises a matrix once, to solve it for many right sides.
+    """A direct solver, which factorises a sparse matrix once and solves for many right-hand sides.
 
-    "LLT" is meant for symmetric positive definite matrices and "LDLT" for symmetric ones, of which
-    the lower half is enough. Given any other matrix, they solve that as it is.
+    It runs on the host, and needs SciPy.
+
+    Args:
+        dtype: The precision of the factors: `ti.f32` or `ti.f64`.
+        solver_type: "LLT" for symmetric positive definite matrices, "LDLT" for symmetric ones, or
+            "LU" for any. The first two need only the lower triangle. Given a matrix that is not
+            symmetric, they solve it as it is.
+        ordering: The fill-reducing ordering: "AMD" or "COLAMD".
     """
 
     def __init__(self, dtype: Any = float, solver_type: str = "LLT", ordering: str = "AMD") -> None:
@@ -178,13 +184,19 @@ class SparseSolver:
         self.factorize(sparse_matrix)
 
     def info(self) -> bool:
-        """Whether the last factorisation is sound, and so was the last solve with it."""
+        """Returns whether the last factorisation succeeded, and the last solve with it too."""
         if self._factors is None or self._has_missed:
             return False
         return self._factors.is_regular and not self._factors.is_indefinite
 
     def solve(self, b: Any) -> Any:
-        """The x of A x = b: an ndarray if b is one or a Tape is open, else a NumPy array."""
+        """Returns the `x` with `A @ x = b`. It warns if `x` may be inaccurate.
+
+        `x` is an ndarray if `b` is one or a `Tape` is recording, and otherwise a NumPy array.
+
+        Raises:
+            TaichiRuntimeError: No matrix has been factorised, or it was singular.
+        """
         is_recorded, factors = must_record(), self._factors
         if factors is None:
             raise TaichiRuntimeError(f"{user_location()}: cannot solve, as {self._failure}")

@@ -42,7 +42,7 @@ from taichi_like.linalg._recorded_solves import (
 )
 from taichi_like.linalg._recording import hidden, must_record
 
-# The state and the vectors beside each unknown. They are kept, as new fields mean new translations.
+# The state and work vectors for each unknown. Cached, as new fields force new translations.
 _workspaces: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
 on_reset(_workspaces.clear)
 
@@ -113,10 +113,16 @@ def _invert_diagonal(starts: Grid, columns: Grid, values: Grid, weights: Grid) -
 
 
 class SparseCG:
-    """Conjugate gradients for a symmetric positive definite matrix, scaled by its diagonal.
+    """Solves `A @ x = b` by conjugate gradients with a diagonal preconditioner, on the device.
 
-    It starts from `x0`, or zero, and stops when |b - A x| <= atol |b|. `iterations` and `residual`
-    describe the last solve.
+    After `solve`, the attributes `iterations` and `residual` describe the result.
+
+    Args:
+        A: A symmetric positive definite `SparseMatrix`.
+        b: The right-hand side: a field or an array with one axis.
+        x0: The first guess. By default it is zero.
+        max_iter: The most iterations.
+        atol: It stops when `norm(b - A @ x) <= atol * norm(b)`.
     """
 
     def __init__(
@@ -133,10 +139,10 @@ class SparseCG:
         self.residual = float("nan")
 
     def solve(self, out: Any = None) -> tuple[Any, bool]:
-        """The solution, and whether it converged.
+        """Returns the solution, and whether it converged. It warns if it did not.
 
-        The solution is written to `out`, if that is given. Otherwise it is a NumPy array, or, on
-        CUDA with an ndarray for b, an ndarray. Under a Tape it is always an ndarray.
+        The solution is written to `out` if that is given. Otherwise it is a NumPy array, except
+        that it is an ndarray under a `Tape`, or on CUDA when `b` is one.
         """
         require_python_scope("SparseCG.solve")
         dtype, n, is_recorded = self._matrix.dtype, self._matrix.n, must_record()
@@ -203,7 +209,7 @@ class SparseCG:
 
 
 class LinearOperator:
-    """A matrix that is given by a kernel `matvec(x, Ax)`, which sets Ax."""
+    """A matrix given by a kernel `matvec_kernel(x, Ax)` that sets `Ax` to its product with `x`."""
 
     def __init__(self, matvec_kernel: Callable[[Any, Any], Any]) -> None:
         if not callable(matvec_kernel):
@@ -252,7 +258,7 @@ def _require_system(solver: str, A: Any, b: Any, x: Any) -> None:
 
 
 def _workspace(b: Any, x: Any, vectors: int) -> list[Any]:
-    """A b that stays as it is, a Method's `spare`, a state, and so many vectors like x."""
+    """Returns a right-hand side distinct from x, a Method's `spare`, a state and work vectors."""
     count = vectors + (b is x)
     kept = _vectors_like(x, count)
     if b is x:
@@ -262,7 +268,7 @@ def _workspace(b: Any, x: Any, vectors: int) -> list[Any]:
 
 
 def _vectors_like(x: Any, count: int) -> list[Any]:
-    """A state, and so many vectors."""
+    """Returns a solver state and `count` vectors shaped like x, cached for x."""
     element, lowest = value_type(x.dtype, x._element), x._lowest_index()
     kept = _workspaces.setdefault(x, [])
     if not kept:
@@ -319,9 +325,31 @@ def _start_from(A: Any, b: Any, x: Any, r: Any, p: Any, product: Any, state: Nda
 def MatrixFreeCG(
     A: LinearOperator, b: Any, x: Any, tol: float = 1e-6, maxiter: int = 5000, quiet: bool = True
 ) -> bool:
-    """Improves x until |b - A x| <= tol, for a symmetric positive definite A. True if it got there.
+    """Solves `A x = b` by conjugate gradients, where a kernel computes the products with `A`.
 
-    b and x are fields or ndarrays of any shape, and may hold vectors.
+    Args:
+        A: A symmetric positive definite `LinearOperator`.
+        b: The right-hand side: a field or an ndarray of any shape, of scalars or vectors.
+        x: The first guess, like `b` in type and shape. It is overwritten with the solution.
+        tol: It stops when the norm of `b - A x` is at most this.
+        maxiter: The most iterations.
+        quiet: With False, it prints each iteration's residual.
+
+    Returns:
+        Whether it converged. It also warns if it did not.
+
+    Example::
+
+        b, x = ti.field(float, shape=8), ti.field(float, shape=8)
+        b.fill(8)
+
+        @ti.kernel
+        def multiply(v: ti.template, product: ti.template):
+            for i in v:
+                product[i] = (i + 1) * v[i]
+
+        assert ti.linalg.MatrixFreeCG(ti.linalg.LinearOperator(multiply), b, x, tol=1e-4)
+        assert abs(x[3] - 2) < 1e-3
     """
     return _solve_matrix_free("MatrixFreeCG", A, b, x, tol, maxiter, quiet)
 
@@ -340,7 +368,7 @@ def _cg(A: Any, b: Any, x: Any) -> _krylov.Method:
 def MatrixFreeBICGSTAB(
     A: LinearOperator, b: Any, x: Any, tol: float = 1e-6, maxiter: int = 5000, quiet: bool = True
 ) -> bool:
-    """Like MatrixFreeCG, for an A that need not be symmetric."""
+    """Like `MatrixFreeCG`, but uses BiCGSTAB, so that `A` need not be symmetric."""
     return _solve_matrix_free("MatrixFreeBICGSTAB", A, b, x, tol, maxiter, quiet)
 
 

@@ -1,8 +1,8 @@
-"""Conjugate gradients and BiCGSTAB, with every scalar in the device's memory.
+"""Conjugate gradients and BiCGSTAB, with every scalar kept in the device's memory.
 
-The kernels decide for themselves when to stop, and do nothing from then on. So the host can queue
-many iterations without looking, and still gets the result of the one that converged. The residual
-that they carry along drifts away from b - A x, so only a fresh product decides the outcome.
+The kernels test convergence themselves, and do nothing once it is reached. So the host can queue
+many iterations without synchronising. The recursively updated residual drifts away from b - A x, so
+only a freshly computed one decides the outcome.
 """
 
 import enum
@@ -29,7 +29,7 @@ STATUS, ITERATIONS, RESIDUAL, GOAL, RHO, RR, RZ, PQ, TS, TT = range(10)
 _STATE_SIZE = 10
 _RUNNING, _CONVERGED, _BROKE_DOWN = range(3)
 
-# On a GPU: the iterations between two looks at first, and in a graph once that repays building it.
+# On a GPU: iterations between convergence checks, at first and in the graph that long solves build.
 _SHORT_BATCH = 4
 _LONG_BATCH = 16
 _LONG_SOLVE = 48
@@ -75,7 +75,7 @@ def _is_usable(divisor: Any) -> Any:
 
 @func
 def _judge(s: Grid, can_go_on: Any) -> None:
-    """Takes in the new residual, and clears the sums."""
+    """Tests the new residual for convergence or breakdown, and clears the sums."""
     s[RESIDUAL] = s[RR]
     if s[RR] <= s[GOAL] and not isinf(s[RR]):
         s[STATUS] = _CONVERGED
@@ -243,7 +243,7 @@ def solve(
     ending = Ending.RAN_OUT
     if tolerance < residual < math.inf and most:
         ending, done, residual = run(tolerance, most)
-    # Mending a drift takes less than the solve did, unless the matrix is singular.
+    # Correcting the drift takes fewer iterations than the solve did, unless the matrix is singular.
     limit = max(done, _SHORTEST_RESTART) if ending is Ending.CONVERGED else most
     while tolerance < residual < math.inf and 0 < done < most:
         kept, before = method.spare(), residual

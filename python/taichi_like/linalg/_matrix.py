@@ -40,9 +40,17 @@ _MOST_ENTRIES_SHOWN = 10_000
 
 
 class SparseMatrix:
-    """An `n` x `m` matrix in the device's memory, all zeros at first.
+    """A sparse `n` x `m` matrix in the device's memory. A `SparseMatrixBuilder` usually makes it.
 
-    It is kept row by row, whatever `storage_format` says.
+    It supports `+`, `-` and `*` entry by entry, `*` with a number, and `@` with a matrix or a
+    vector. Python reads and sets entries as `A[i, j]`.
+
+    Args:
+        n: The number of rows.
+        m: The number of columns. By default the matrix is square.
+        sm: For the package's own use.
+        dtype: `ti.f32` or `ti.f64`.
+        storage_format: "col_major" or "row_major". Either way it is stored as compressed rows.
     """
 
     __array_ufunc__ = None  # so that a NumPy scalar on the left leaves the product to us
@@ -173,7 +181,7 @@ class SparseMatrix:
         return result if isinstance(other, Ndarray) else result.to_numpy()
 
     def transpose(self) -> "SparseMatrix":
-        """A new matrix, with rows for columns."""
+        """Returns the transposed matrix."""
         compute = functools.partial(_csr.transposed, self._rows)
         return SparseMatrix(sm=operate(compute, "transpose", self._rows))
 
@@ -219,7 +227,7 @@ class SparseMatrix:
         self._take(_csr.Csr(self.shape, len(values), *arrays))
 
     def build_from_ndarray(self, ndarray: Ndarray) -> None:
-        """Replaces the entries. Each three numbers are a row, a column and a value to add there."""
+        """Replaces the entries by an array of (row, column, value) triplets, summing repeats."""
         if not isinstance(ndarray, Ndarray | np.ndarray):
             raise TaichiRuntimeTypeError(
                 f"{user_location()}: build_from_ndarray takes an ndarray or a NumPy array, not "

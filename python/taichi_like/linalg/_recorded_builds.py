@@ -1,8 +1,9 @@
-"""A builder's entries under a Tape.
+"""Differentiates a SparseMatrixBuilder's entries under a Tape.
 
-An adjoint cannot tell which triplet an addition took. So the kernel also adds each value to a
-field, at the place that a table gives for its row and column. The backward pass of `build` puts
-the matrix's pattern in that table, and the matrix's gradient in the field's. The sums are not used.
+An adjoint cannot tell which triplet slot an addition used. So the kernel also adds each value to a
+field, at the position that a table gives for its row and column. The backward pass of `build`
+stores the matrix's pattern in that table and the matrix's gradient in that field's `.grad`. The
+field's own sums are never read.
 """
 
 from collections.abc import Callable

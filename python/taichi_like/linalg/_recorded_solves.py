@@ -1,8 +1,8 @@
-"""Solves under a Tape.
+"""Differentiates linear solves under a Tape, by the adjoint method.
 
-The solution x is found out of its sight. It then records r = b - A x, with x held constant, and one
-step that stands for x + inverse(A) r. The gradient of r takes a solve with the transposed matrix,
-and the adjoints of the kernels that made r carry it on to b and to A.
+The solution x is computed unrecorded. The tape then records r = b - A x with x held constant, and
+one custom step for x + inverse(A) r. That step's gradient is a solve with the transposed matrix,
+and the adjoints of the kernels that computed r carry it on to b and A.
 """
 
 import math
@@ -35,16 +35,16 @@ Solve = Callable[[Ndarray, bool], Ndarray]
 # Improves x for an operator and b, to a tolerance. It gives the norm of the residual.
 Iterate = Callable[[Any, Any, Any, float], float]
 
-_MOST_LEFT = 1e-3  # of a gradient, in the residual of a solve that has missed its tolerance
+_MOST_LEFT = 1e-3  # the largest relative residual of an adjoint solve that missed its tolerance
 _LOOSEST_TOLERANCE = 1e-4  # relative, of a matrix-free adjoint solve
 
-# Vectors like each matrix-free unknown. They are kept, as new fields mean new translations.
+# Work vectors for each matrix-free unknown. Cached, as new fields force new translations.
 _vectors: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
 on_reset(_vectors.clear)
 
 
 def _at(grid: Any, index: Any) -> Any:
-    """An ndarray's index as one of a grid of the same shape."""
+    """Shifts a zero-based index by the grid's offset."""
     lowest = grid._lowest_index() if isinstance(grid, Field) else ()
     return index + Vector(lowest) if any(lowest) else index
 
@@ -109,7 +109,7 @@ def _norm(array: Ndarray) -> float:
 
 
 def require_solved(solver: str, where: str, residual: float, goal: float, b: Ndarray) -> None:
-    """Raises if an adjoint solve has left too much of its right side `b`."""
+    """Raises if the residual of an adjoint solve is too large beside its right-hand side `b`."""
     if not residual <= max(goal, _MOST_LEFT * _norm(b)):
         raise NotDifferentiableError(
             f"{where}: the backward pass of this {solver} did not converge: allow more iterations, "
@@ -118,7 +118,7 @@ def require_solved(solver: str, where: str, residual: float, goal: float, b: Nda
 
 
 class _Correction(Step):
-    """Sets `result` to x, plus the solution for what r has gained since the first run."""
+    """Sets `result` to x plus the solution for the change in r since the first run."""
 
     def __init__(self, x: Ndarray, r: Ndarray, solve: Solve) -> None:
         self._x, self._r, self._solve = x, r, solve

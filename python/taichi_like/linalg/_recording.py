@@ -1,7 +1,7 @@
-"""How linear algebra joins a Tape.
+"""How `ti.linalg` is recorded by a Tape.
 
-Patterns, factors and iterations are hidden from it. It sees only plain kernels that compute the
-values again, and a few steps with a gradient of their own.
+Sparsity patterns, factorisations and iterations are hidden from the tape. It sees only ordinary
+kernels that recompute the values, and a few steps with a custom gradient.
 """
 
 from collections.abc import Callable
@@ -22,7 +22,7 @@ def on_tape() -> bool:
 
 
 def must_record() -> bool:
-    """The same, but it raises in forward mode."""
+    """Like `on_tape`, but raises in forward mode, which `ti.linalg` does not support."""
     if on_tape():
         return True
     refuse_derivatives()

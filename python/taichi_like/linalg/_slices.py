@@ -1,7 +1,7 @@
-"""A copy of a matrix for many products: slices of neighbouring rows, padded to one length.
+"""A sliced ELLPACK copy of a matrix, for repeated products on a GPU.
 
-Entry k of each row of a slice lies side by side, so a GPU warp loads whole sectors. On the CPU,
-scalar code over compressed rows is faster.
+A slice is 32 neighbouring rows, padded to one length. Entry k of each of its rows is stored side by
+side, so a warp's loads coalesce. On the CPU, scalar code over compressed rows is faster.
 """
 
 from typing import Any

@@ -1,4 +1,4 @@
-"""Spread fields and particles in a checkpoint. The file has the whole, so any cut can read it."""
+"""Distributed fields and particles in a checkpoint, stored whole so that any split can load."""
 
 import dataclasses
 import math

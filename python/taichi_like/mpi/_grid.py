@@ -23,11 +23,18 @@ _MOST_AXES = 3
 
 
 class Grid:
-    """Cuts `shape` into blocks. This rank owns the indices from `low` up to `high`.
+    """A grid that is split into one block for each MPI rank.
 
-    `halo` is the width of the copies of its neighbours' cells around each block. `periodic` is one
-    flag, or one for each axis. `ranks` gives the blocks along each axis, by default the cut with
-    the least surface.
+    This rank owns the indices from `low` up to, but not including, `high`.
+
+    Args:
+        shape: The whole grid's extents, along 1 to 3 axes.
+        halo: The width of the layer around each block that holds copies of the neighbours' cells.
+        periodic: Whether the grid wraps around: one flag, or one for each axis.
+        ranks: The number of blocks along each axis. By default the split has the least surface.
+
+    Raises:
+        ValueError: The shape cannot be split into blocks as thick as the halo.
     """
 
     def __init__(
@@ -85,7 +92,7 @@ class Grid:
                 f"the shape {self.shape} cannot be cut into {size} blocks that are {thinnest} or "
                 "more cells thick: use fewer ranks, or a thinner halo"
             )
-        # Of equal cuts, that which leaves the rows long.
+        # Among splits with equal surface, prefer the one that keeps rows long.
         return min(
             cuts,
             key=lambda cut: (
@@ -209,7 +216,11 @@ class Grid:
 
 
 class BlockField(Part):
-    """A field of a Grid. Indices and `shape` are the whole grid's; a loop visits owned cells."""
+    """A field that is distributed over a `Grid`, as `Grid.field` makes it.
+
+    Indices and `shape` are those of the whole grid. A loop over it visits this rank's own cells.
+    `local` is the ordinary field that holds them and their halo.
+    """
 
     def __init__(self, grid: Grid, dtype: Any, name: str = "") -> None:
         extents = [
@@ -218,7 +229,9 @@ class BlockField(Part):
         super().__init__(dtype, extents, [low - grid.halo for low in grid.low], name)
         self.shape = grid.shape
         self._owner = grid
-        self._was_exchanged = False  # and not cleared since; a restart fills the halos if so
+        self._was_exchanged = (
+            False  # whether the halos hold copies, which a restart must then refill
+        )
         self._faces: dict[tuple[int, int], Face] = {}
         self._owned = tuple(slice(grid.halo, extent - grid.halo) for extent in extents)
 
@@ -246,7 +259,7 @@ class BlockField(Part):
         self._owner.exchange(self)
 
     def gather(self, root: int | None = 0) -> np.ndarray | None:
-        """The whole field on the rank `root`, and None on the others; on all, if that is None."""
+        """Returns the whole field on rank `root` (on all, if that is None), and else None."""
         comm, own = self._owner._comm, self._local_values()[self._owned]
         blocks = gather_objects(comm, own, root)
         if blocks is None:

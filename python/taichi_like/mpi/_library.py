@@ -22,9 +22,9 @@ MOST_BYTES = 1 << 30  # in one call, since MPI counts in a C int
 
 @functools.cache
 def communicator() -> Any:
-    """The one that all our messages use, apart from the program's. The first call is collective.
+    """The package's own communicator, separate from the program's. The first call is collective.
 
-    One for each grid could not be freed safely: that is collective too, and ranks collect their
+    One for each grid could not be freed safely: freeing is collective too, and ranks collect their
     garbage at different times.
     """
     return MPI.COMM_WORLD.Dup()

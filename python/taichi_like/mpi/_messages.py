@@ -1,6 +1,7 @@
-"""Boxes of a field's elements on their way between ranks."""
+"""Packs and unpacks the boxes of elements that a halo exchange sends."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -8,24 +9,21 @@ from taichi_like import _core
 from taichi_like._base import arch, runtime
 from taichi_like._frontend.kernel import kernel
 from taichi_like._storage.ndarray import ndarray
+from taichi_like._values.dtypes import i32
 from taichi_like._values.iteration import grouped
 from taichi_like._values.matrix import Vector
-from taichi_like._values.matrix_types import value_type
+from taichi_like._values.matrix_types import value_type, vector
 from taichi_like._values.ops import static
 from taichi_like.mpi._library import MPI, pieces_of
 from taichi_like.mpi._part import Part
 from taichi_like.mpi._world import sends_from_gpu
-from taichi_like.types import i32, template, vector
-from taichi_like.types import ndarray as array
+from taichi_like.types import NDArray, Template
 
-# In kernels, the annotations are values.
-# mypy: disable-error-code="valid-type, index, operator"
-
-_Corner = vector(3, i32)
+_Corner: Any = vector(3, i32)
 
 
 @kernel
-def _pack(source: template(), corner: _Corner, box: array(), clears: template()) -> None:
+def _pack(source: Template, corner: _Corner, box: NDArray, clears: Template) -> None:
     for at in grouped(box):
         cell = at + corner[: at.n]
         box[at] = source[cell]
@@ -34,7 +32,7 @@ def _pack(source: template(), corner: _Corner, box: array(), clears: template())
 
 
 @kernel
-def _unpack(target: template(), corner: _Corner, box: array(), adds: template()) -> None:
+def _unpack(target: Template, corner: _Corner, box: NDArray, adds: Template) -> None:
     for at in grouped(box):
         if static(adds):
             target[at + corner[: at.n]] += box[at]
@@ -72,9 +70,10 @@ class _Box:
 
 
 class Face:
-    """One side of a field's block: a box of owned cells, and the box of halo beside it.
+    """One side of a block: a box of owned cells, and the box of halo cells beside it.
 
-    An exchange packs the first and unpacks into the second. `inwards` is the other way, for sums.
+    An exchange sends the owned box and receives into the halo. With `inwards`, for accumulation, it
+    sends the halo and adds what it receives to the owned box.
     """
 
     def __init__(

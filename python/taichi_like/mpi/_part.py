@@ -1,5 +1,6 @@
-"""One rank's part of a field that is spread over all ranks."""
+"""The base class of distributed fields: this rank's part, which kernels use like a field."""
 
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
 from taichi_like import _core
@@ -23,7 +24,7 @@ class Part(Indexable):
         self._element: tuple[int, ...] = self.local._element
 
     def _refuse_derivatives(self) -> None:
-        """A message carries none, so they would come out wrong without a word."""
+        """Raises under a Tape or FwdMode: messages between ranks carry no derivatives."""
         observer = active_observer()
         if observer and any(d and d._snode for d in (self.local.grad, self.local.dual)):
             raise UnsupportedFeatureError(
@@ -41,7 +42,7 @@ class Part(Indexable):
     def __setitem__(self, key: Any, value: Any) -> None:
         self.local[key] = value
 
-    def __iter__(self) -> NoReturn:
+    def __iter__(self) -> Iterator[Any]:
         raise TaichiTypeError("only a kernel's `for` can loop over a field: use gather()")
 
     def fill(self, val: Any) -> None:

@@ -13,11 +13,7 @@ from taichi_like._values.ops import atomic_add, floor, static
 from taichi_like.mpi._grid import Grid
 from taichi_like.mpi._library import MPI, gather_objects, pieces_of, rank, size
 from taichi_like.mpi._part import Part
-from taichi_like.types import i32, template
-from taichi_like.types import ndarray as array
-
-# In kernels, the annotations are values.
-# mypy: disable-error-code="valid-type, index, operator, attr-defined"
+from taichi_like.types import NDArray, Template, i32
 
 _TAG = 2  # halos have the two before it
 
@@ -47,7 +43,7 @@ class ParticleField(Part):
 
 
 @kernel
-def _copy(attribute: template(), slots: array(), rows: array(), puts: template()) -> None:
+def _copy(attribute: Template, slots: NDArray, rows: NDArray, puts: Template) -> None:
     for k in slots:
         for column, entry in static(enumerate(np.ndindex(attribute._element))):
             if static(puts):
@@ -61,7 +57,7 @@ def _entry(element: Any, index: tuple[int, ...]) -> Any:
 
 
 @kernel
-def _find_leavers(particles: template()) -> i32:
+def _find_leavers(particles: Template) -> i32:
     grid = static(particles._grid)
     found = 0
     for p in particles._position:
@@ -96,10 +92,15 @@ def _deliver(comm: Any, columns: dict[str, np.ndarray], goals: np.ndarray) -> di
 
 
 class Particles:
-    """Up to `capacity` particles on each rank, with a field for each attribute: `particles.v`.
+    """Particles that are distributed over a `Grid`. Each belongs to the rank whose block it is in.
 
-    The first attribute is the position, a vector. Cell (i, j) of the grid begins at
-    `(i, j) * cell_size`.
+    Each attribute becomes a field of this object, such as `particles.velocity`.
+
+    Args:
+        grid: The grid.
+        attributes: The type of each attribute, by name. The first is the position, a vector.
+        capacity: The most particles on one rank.
+        cell_size: The side of a cell: cell (i, j) begins at the position `(i, j) * cell_size`.
     """
 
     def __init__(
@@ -131,7 +132,7 @@ class Particles:
 
     @property
     def count(self) -> Any:
-        """The particles on this rank."""
+        """The number of particles on this rank."""
         return self._count[None]
 
     def add(self, **values: Any) -> None:

@@ -17,7 +17,7 @@ _SIGN_BIT = np.uint64(1 << 63)
 
 
 class _Offer(NamedTuple):
-    """What a rank tells the others first: MPI trusts all to pass the same type and size."""
+    """What a rank announces before the reduction, since MPI does not check types and sizes."""
 
     operation: str
     shape: tuple[int, ...]

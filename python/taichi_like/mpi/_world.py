@@ -14,10 +14,15 @@ _job_name = ""
 
 
 def init(arch: Any = None, *, cuda_aware: bool | None = False, **options: Any) -> None:
-    """`ti.init` for one rank of many.
+    """Starts this rank's context, in place of `ti.init`.
 
-    Ranks on one machine take its GPUs in turn, and divide its cores and each device's memory cap.
-    With `cuda_aware`, which the MPI library must be, halos go from GPU to GPU without the host.
+    The ranks on one machine take its GPUs in turn, and share its cores and each device's memory
+    cap. Each rank gets its own random sequence.
+
+    Args:
+        arch: As for `ti.init`.
+        cuda_aware: Send halos directly from GPU to GPU. The MPI library must support that.
+        **options: The other options of `ti.init`.
     """
     global _cuda_aware, _job_name
     _job_name = _job_name or MPI.COMM_WORLD.bcast(os.urandom(8).hex())
@@ -29,7 +34,7 @@ def init(arch: Any = None, *, cuda_aware: bool | None = False, **options: Any) -
 
 
 def job_name() -> str:
-    """The same on all ranks, and another in each job. Empty before `init`."""
+    """A random name that all ranks of this job share. It is empty before `init`."""
     return _job_name
 
 

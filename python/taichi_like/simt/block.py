@@ -1,4 +1,4 @@
-"""The threads of a block: `block_dim` consecutive iterations of a loop, 128 by default."""
+"""Cooperation within a CUDA block: `block_dim` consecutive iterations of a loop, 128 by default."""
 
 import math
 from typing import Any
@@ -27,7 +27,14 @@ _MOST_ELEMENTS = 2**20  # more than any GPU holds; the exact limit is checked at
 
 
 class SharedArray(Indexable):
-    """An array of scalars, vectors or matrices in a block's own memory. It starts undefined."""
+    """An array in a CUDA block's shared memory, which all threads of the block see.
+
+    Make it inside a parallel loop. Its contents start undefined.
+
+    Args:
+        shape: Its extents, which must be known while compiling.
+        dtype: A scalar, vector or matrix type.
+    """
 
     def __init__(self, shape: Any, dtype: Any) -> None:
         require_cuda("ti.simt.block.SharedArray")
@@ -65,37 +72,37 @@ def sync() -> None:
     _core.simt("block_sync", ())
 
 
-def sync_all_nonzero(predicate: Any) -> _core.Expr:
+def sync_all_nonzero(predicate: Any) -> Any:
     """Like `sync`, and gives 1 if the predicate holds in every thread, else 0."""
     require_cuda("ti.simt.block.sync_all_nonzero")
     return _core.simt("block_all", (truth(predicate),))
 
 
-def sync_any_nonzero(predicate: Any) -> _core.Expr:
+def sync_any_nonzero(predicate: Any) -> Any:
     """Like `sync`, and gives 1 if the predicate holds in some thread, else 0."""
     require_cuda("ti.simt.block.sync_any_nonzero")
     return _core.simt("block_any", (truth(predicate),))
 
 
-def sync_count_nonzero(predicate: Any) -> _core.Expr:
+def sync_count_nonzero(predicate: Any) -> Any:
     """Like `sync`, and gives the number of threads in which the predicate holds."""
     require_cuda("ti.simt.block.sync_count_nonzero")
     return _core.simt("block_count", (truth(predicate),))
 
 
 def mem_sync() -> None:
-    """Has the block see this thread's earlier writes before its later ones. It does not wait."""
+    """A memory fence: the block sees this thread's earlier writes before its later ones."""
     require_cuda("ti.simt.block.mem_sync")
     _core.simt("block_fence", ())
 
 
-def thread_idx() -> _core.Expr:
+def thread_idx() -> Any:
     """The thread's number in its block."""
     require_cuda("ti.simt.block.thread_idx")
     return _core.simt("thread_in_block", ())
 
 
-def global_thread_idx() -> _core.Expr:
+def global_thread_idx() -> Any:
     """The thread's number in the launch."""
     require_cuda("ti.global_thread_idx")
     return _core.simt("thread_in_grid", ())

@@ -1,4 +1,4 @@
-"""All threads of a loop."""
+"""Cooperation among all CUDA threads of a loop."""
 
 from taichi_like import _core
 from taichi_like.simt._operands import require_cuda
@@ -7,6 +7,6 @@ __all__ = ["memfence"]
 
 
 def memfence() -> None:
-    """Has every thread see this thread's earlier writes before its later ones."""
+    """A memory fence: every thread sees this thread's earlier writes before its later ones."""
     require_cuda("ti.simt.grid.memfence")
     _core.simt("grid_fence", ())

@@ -1,4 +1,7 @@
-"""The 32 lanes of a warp. Bit k of a `mask` names lane k, and each named lane must call."""
+"""Cooperation among the 32 threads, or lanes, of a CUDA warp.
+
+Bit k of a `mask` selects lane k, and every selected lane must make the same call.
+"""
 
 from typing import Any
 
@@ -42,77 +45,77 @@ def _shuffle(name: str, kind: str, dtype: DataType, mask: Any, val: Any, lane: A
     return _core.bit_cast(moved, dtype._code)
 
 
-def all_nonzero(mask: Any, predicate: Any) -> _core.Expr:
+def all_nonzero(mask: Any, predicate: Any) -> Any:
     """1 if the predicate holds in every lane, else 0."""
     return _vote("all_nonzero", "warp_all", mask, predicate)
 
 
-def any_nonzero(mask: Any, predicate: Any) -> _core.Expr:
+def any_nonzero(mask: Any, predicate: Any) -> Any:
     """1 if the predicate holds in some lane, else 0."""
     return _vote("any_nonzero", "warp_any", mask, predicate)
 
 
-def unique(mask: Any, predicate: Any) -> _core.Expr:
+def unique(mask: Any, predicate: Any) -> Any:
     """1 if the predicate holds in every lane or in none, else 0."""
     return _vote("unique", "warp_uniform", mask, predicate)
 
 
-def ballot(predicate: Any) -> _core.Expr:
+def ballot(predicate: Any) -> Any:
     """The lanes of the whole warp in which the predicate holds, as the bits of an i32."""
     return _vote("ballot", "ballot", -1, predicate)
 
 
-def match_any(mask: Any, value: Any) -> _core.Expr:
+def match_any(mask: Any, value: Any) -> Any:
     """The lanes that have the same 32-bit integer as this one, as a u32."""
     return _match("match_any", mask, value)
 
 
-def match_all(mask: Any, val: Any) -> _core.Expr:
+def match_all(mask: Any, val: Any) -> Any:
     """The mask if all its lanes have the same 32-bit integer, else 0."""
     return _match("match_all", mask, val)
 
 
-def shfl_sync_i32(mask: Any, val: Any, offset: Any) -> _core.Expr:
+def shfl_sync_i32(mask: Any, val: Any, offset: Any) -> Any:
     """The value of lane `offset`."""
     return _shuffle("shfl_sync", "shuffle", i32, mask, val, offset)
 
 
-def shfl_sync_f32(mask: Any, val: Any, offset: Any) -> _core.Expr:
+def shfl_sync_f32(mask: Any, val: Any, offset: Any) -> Any:
     """The value of lane `offset`."""
     return _shuffle("shfl_sync", "shuffle", f32, mask, val, offset)
 
 
-def shfl_up_i32(mask: Any, val: Any, offset: Any) -> _core.Expr:
+def shfl_up_i32(mask: Any, val: Any, offset: Any) -> Any:
     """The value of the lane `offset` below; this lane's own if there is none."""
     return _shuffle("shfl_up", "shuffle_up", i32, mask, val, offset)
 
 
-def shfl_up_f32(mask: Any, val: Any, offset: Any) -> _core.Expr:
+def shfl_up_f32(mask: Any, val: Any, offset: Any) -> Any:
     """The value of the lane `offset` below; this lane's own if there is none."""
     return _shuffle("shfl_up", "shuffle_up", f32, mask, val, offset)
 
 
-def shfl_down_i32(mask: Any, val: Any, offset: Any) -> _core.Expr:
+def shfl_down_i32(mask: Any, val: Any, offset: Any) -> Any:
     """The value of the lane `offset` above; this lane's own if there is none."""
     return _shuffle("shfl_down", "shuffle_down", i32, mask, val, offset)
 
 
-def shfl_down_f32(mask: Any, val: Any, offset: Any) -> _core.Expr:
+def shfl_down_f32(mask: Any, val: Any, offset: Any) -> Any:
     """The value of the lane `offset` above; this lane's own if there is none."""
     return _shuffle("shfl_down", "shuffle_down", f32, mask, val, offset)
 
 
-def shfl_xor_i32(mask: Any, val: Any, offset: Any) -> _core.Expr:
+def shfl_xor_i32(mask: Any, val: Any, offset: Any) -> Any:
     """The value of the lane whose number differs from this one's in the bits of `offset`."""
     return _shuffle("shfl_xor", "shuffle_xor", i32, mask, val, offset)
 
 
-def shfl_xor_f32(mask: Any, val: Any, offset: Any) -> _core.Expr:
+def shfl_xor_f32(mask: Any, val: Any, offset: Any) -> Any:
     """The value of the lane whose number differs from this one's in the bits of `offset`."""
     return _shuffle("shfl_xor", "shuffle_xor", f32, mask, val, offset)
 
 
-def active_mask() -> _core.Expr:
+def active_mask() -> Any:
     """The lanes that are here together, as a u32."""
     require_cuda("ti.simt.warp.active_mask")
     return _core.cast(_core.simt("active_mask", ()), u32._code)

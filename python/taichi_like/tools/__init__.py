@@ -1,4 +1,8 @@
-"""Images, videos and meshes in files."""
+"""Reading and writing images, videos, meshes and VTK files.
+
+An image is a field or an array of shape (x, y) or (x, y, channels), with y upwards. The `data` of a
+VTK file is a struct field, or a dict from names to fields, ndarrays, NumPy arrays or tensors.
+"""
 
 from taichi_like.tools._vtk_series import VTKSeries
 from taichi_like.tools.image import imread, imresize, imshow, imwrite

@@ -18,10 +18,10 @@ class _Step(NamedTuple):
 
 
 class VTKSeries:
-    """Writes `filename`.pvd, and the steps in the folder `filename`. It is valid at every moment.
+    """A time series for ParaView: the index `filename`.pvd, and a folder `filename` of steps.
 
-    A step replaces those at or after its time, and keeps the earlier ones, also of an earlier run.
-    After the time, each method takes what the `write_vtk_` function of its name takes.
+    The files are valid at every moment, so they can be opened during a run. Writing a step replaces
+    those at or after its time and keeps the earlier ones, so a restarted run continues the series.
     """
 
     def __init__(self, filename: PathLike) -> None:
@@ -49,9 +49,11 @@ class VTKSeries:
         at: str = "cells",
         ndim: int | None = None,
     ) -> Path:
+        """Adds a step at `time`, as `write_vtk_grid` writes it, and returns its path."""
         return self._add(time, _vtk_data.image(data, origin, spacing, at, ndim))
 
     def write_particles(self, time: float, positions: Any, data: Any = None) -> Path:
+        """Adds a step at `time`, as `write_vtk_particles` writes it, and returns its path."""
         return self._add(time, _vtk_data.particles(positions, data))
 
     def write_mesh(
@@ -64,6 +66,7 @@ class VTKSeries:
         point_data: Any = None,
         cell_data: Any = None,
     ) -> Path:
+        """Adds a step at `time`, as `write_vtk_mesh` writes it, and returns its path."""
         return self._add(time, _vtk_data.mesh(vertices, indices, kind, point_data, cell_data))
 
     def _add(self, time: float, dataset: _vtk_file.Dataset) -> Path:
@@ -90,7 +93,7 @@ class VTKSeries:
         return path
 
     def _file(self, number: int, step: _Step) -> str:
-        """From the index, so that the two can be moved together."""
+        """A step's path relative to the index, so that the two can be moved together."""
         return f"{self._folder.name}/{self._folder.name}_{number:06d}{step.ending}"
 
     def _write_index(self, steps: list[_Step]) -> None:

@@ -18,7 +18,7 @@ _HOLD_GREY_WITH_ALPHA = (".png", ".tif", ".tiff", ".tga", ".jp2")
 
 
 def imread(filename: Any, channels: int = 0) -> np.ndarray:
-    """An image's bytes, upright, with 1 to 4 channels, or by default as many as the file has."""
+    """Reads an image as an array of bytes, with 1 to 4 `channels` or by default the file's own."""
     if channels not in range(5):
         raise ValueError(f"channels must be 0 to 4, not {channels}")
     rows = read_rows(filename)

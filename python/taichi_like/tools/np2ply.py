@@ -38,7 +38,7 @@ _LONGEST_COMMENT = 900  # readers have a buffer of fixed size for a line
 
 
 def _for_header(text: str) -> str:
-    """Readers take only ASCII, and some end the header wherever they meet its last word."""
+    """Escapes text for the header: readers take only ASCII, and some stop at any "end_header"."""
     escaped = "".join(c if " " <= c <= "~" else c.encode("unicode_escape").decode() for c in text)
     return escaped.replace("end_header", r"end\x5fheader")
 
@@ -92,7 +92,16 @@ class _Element:
 
 
 class PLYWriter:
-    """Collects channels of the vertices and faces, then exports them."""
+    """Writes points or a mesh in the PLY format: add the channels, then call `export`.
+
+    A channel is a field or an array with one value for each vertex or face.
+
+    Args:
+        num_vertices: The number of vertices.
+        num_faces: The number of faces.
+        face_type: "tri" or "quad".
+        comment: Text for the file's header.
+    """
 
     def __init__(
         self,
@@ -115,34 +124,46 @@ class PLYWriter:
         ]
 
     def add_vertex_channel(self, key: str, data_type: Any, data: Any) -> None:
-        """Several values for each vertex become the channels key_1, key_2 and so on."""
+        """Adds a channel named `key`, of a type such as "float", "int" or `ti.f64`.
+
+        Several values for each vertex become the channels key_1, key_2 and so on.
+        """
         self._vertices.add(key, data_type, data)
 
     def add_vertex_pos(self, x: Any, y: Any, z: Any) -> None:
+        """Adds the positions, which every file needs."""
         self._add_floats(x=x, y=y, z=z)
 
     def add_vertex_normal(self, nx: Any, ny: Any, nz: Any) -> None:
+        """Adds the normals."""
         self._add_floats(nx=nx, ny=ny, nz=nz)
 
     def add_vertex_vel(self, vx: Any, vy: Any, vz: Any) -> None:
+        """Adds the velocities."""
         self._add_floats(vx=vx, vy=vy, vz=vz)
 
     def add_vertex_color(self, r: Any, g: Any, b: Any) -> None:
+        """Adds the colours, as floats."""
         self._add_floats(red=r, green=g, blue=b)
 
     def add_vertex_alpha(self, alpha: Any) -> None:
+        """Adds the opacities, as floats."""
         self._add_floats(Alpha=alpha)
 
     def add_vertex_rgba(self, r: Any, g: Any, b: Any, a: Any) -> None:
+        """Adds the colours and the opacities, as floats."""
         self._add_floats(red=r, green=g, blue=b, Alpha=a)
 
     def add_vertex_id(self) -> None:
+        """Adds a channel "id" that numbers the vertices from 0."""
         self._vertices.add("id", "int", np.arange(self.num_vertices))
 
     def add_vertex_piece(self, piece: Any) -> None:
+        """Adds an integer channel "piece", for the part that each vertex belongs to."""
         self._vertices.add("piece", "int", piece)
 
     def add_faces(self, indices: Any) -> None:
+        """Sets the faces, from three or four vertex indices for each."""
         corners = as_indices(indices, self.num_vertices).astype(np.int32)
         if corners.size != self.num_faces * self._corners:
             raise ValueError(
@@ -152,25 +173,31 @@ class PLYWriter:
         self._indices = corners.reshape(self.num_faces, self._corners)
 
     def add_face_channel(self, key: str, data_type: Any, data: Any) -> None:
+        """Adds a channel of the faces, as `add_vertex_channel` does for the vertices."""
         self._faces.add(key, data_type, data)
 
     def add_face_id(self) -> None:
+        """Adds a channel "id" that numbers the faces from 0."""
         self._faces.add("id", "int", np.arange(self.num_faces))
 
     def add_face_piece(self, piece: Any) -> None:
+        """Adds an integer channel "piece", for the part that each face belongs to."""
         self._faces.add("piece", "int", piece)
 
     def export(self, path: Any) -> None:
+        """Writes a binary file."""
         self._write(path, "binary_little_endian")
 
     def export_ascii(self, path: Any) -> None:
+        """Writes a text file."""
         self._write(path, "ascii")
 
     def export_frame(self, series_num: int, path: Any) -> None:
-        """Writes name.ply as name_000042.ply."""
+        """Writes a binary file of a series: frame 42 of name.ply is name_000042.ply."""
         self.export(_numbered(path, series_num))
 
     def export_frame_ascii(self, series_num: int, path: Any) -> None:
+        """Writes a text file of a series, named as for `export_frame`."""
         self.export_ascii(_numbered(path, series_num))
 
     def _add_floats(self, **channels: Any) -> None:

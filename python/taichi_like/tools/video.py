@@ -20,11 +20,19 @@ _VIDEO_ENDINGS = (".mp4", ".gif", ".avi", ".mov", ".mkv", ".webm", ".m4v", ".mpg
 
 
 class VideoManager:
-    """Keeps frames in `output_dir`/frames, and writes the videos beside that folder.
+    """Saves frames as images, and makes MP4 and GIF videos of them.
 
-    `post_processor`, or its method `process`, is applied to each frame's array. With
-    `automatic_build`, the videos are made each time the number of frames doubles, so that a long
-    run can be watched before it ends. A restarted run keeps the frames before `first_frame`.
+    Args:
+        output_dir: The folder of the videos. Frames go to its subfolder `frames`.
+        video_filename: The videos' name, without an ending. By default it is "video".
+        width: The videos' width in pixels. By default it is that of the first frame.
+        height: Their height. Give both or neither.
+        post_processor: A function, or an object with a method `process`, that is applied to each
+            frame's array.
+        framerate: Frames a second.
+        automatic_build: Make the videos each time the number of frames doubles, so that a long run
+            can be watched before it ends.
+        first_frame: For a restarted run: the number of earlier frames to keep.
     """
 
     _saved_attributes = ("_count",)  # by ti.save, so that a restarted run adds to the frames
@@ -74,10 +82,11 @@ class VideoManager:
 
     @functools.cached_property
     def _frames(self) -> FrameFolder:
-        """Taken late: in `video = VideoManager(...)`, the old manager outlives the call."""
+        """Claimed lazily: in `video = VideoManager(...)`, the old one still holds the folder."""
         return FrameFolder(self._folder / "frames", self._folder / self._name, self._is_named)
 
     def get_output_filename(self, suffix: str) -> str:
+        """Returns the path of the video with this ending, such as ".mp4"."""
         return str(self._given_folder / (self._name + suffix))
 
     def get_frame_directory(self) -> str:
@@ -102,6 +111,7 @@ class VideoManager:
             self.make_video()
 
     def write_frames(self, images: Iterable[Any]) -> None:
+        """Adds each of the images as a frame."""
         for image in images:
             self.write_frame(image)
 
@@ -111,7 +121,9 @@ class VideoManager:
         self._count = 0
 
     def make_video(self, mp4: bool = True, gif: bool = True) -> None:
-        """Every frame is stretched to `width` by `height`, or else to the size of the first."""
+        """Makes the videos. Frames are stretched to `width` by `height`, or to the first one's
+        size.
+        """
         if self._count == 0:
             raise RuntimeError("there are no frames yet: call write_frame first")
         frames = [self._frames.frame(number) for number in range(self._count)]

@@ -1,7 +1,9 @@
 """The types that annotate parameters and declare fields."""
 
+from taichi_like._frontend.annotations import NdarrayType as NDArray
 from taichi_like._frontend.annotations import NdarrayType as ndarray
 from taichi_like._frontend.annotations import RefType as ref
+from taichi_like._frontend.annotations import Template
 from taichi_like._frontend.annotations import Template as template
 from taichi_like._values.matrix_types import matrix, vector
 from taichi_like._values.struct import struct

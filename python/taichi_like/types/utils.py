@@ -1,4 +1,4 @@
-"""Questions about types."""
+"""Predicates on types."""
 
 from typing import Any
 
@@ -9,20 +9,20 @@ __all__ = ["is_integral", "is_real", "is_signed", "is_tensor"]
 
 
 def is_real(dtype: Any) -> bool:
-    """Whether it is a float type."""
+    """Returns whether `dtype` is a float type."""
     return not is_tensor(dtype) and _as_dtype(dtype)._is_float
 
 
 def is_integral(dtype: Any) -> bool:
-    """Whether it is an integer type."""
+    """Returns whether `dtype` is an integer type."""
     return not is_tensor(dtype) and not is_real(dtype)
 
 
 def is_signed(dtype: Any) -> bool:
-    """Whether it is a signed integer type."""
+    """Returns whether `dtype` is a signed integer type."""
     return is_integral(dtype) and str(_as_dtype(dtype)).startswith("i")
 
 
 def is_tensor(dtype: Any) -> bool:
-    """Whether it is a vector or matrix type."""
+    """Returns whether `dtype` is a vector or matrix type."""
     return isinstance(dtype, _MatrixType)

@@ -13,6 +13,8 @@ _MAX_PITCH = np.pi / 2 - 0.01
 
 
 class ProjectionMode(enum.Enum):
+    """Whether a camera's projection is `Perspective` or `Orthogonal` (orthographic)."""
+
     Perspective = 0
     Orthogonal = 1
 
@@ -22,7 +24,7 @@ def _unit(vector: np.ndarray) -> np.ndarray:
 
 
 class Camera:
-    """At first it stands at the origin, looks along z, and has y upwards."""
+    """The point of view of a 3-D scene. It starts at the origin, looking along z with y up."""
 
     def __init__(self) -> None:
         self.position(0, 0, 0)
@@ -36,41 +38,51 @@ class Camera:
         self._last_time: float | None = None
 
     def position(self, x: float, y: float, z: float) -> None:
+        """Sets where the camera is."""
         self.curr_position = Vector([float(x), float(y), float(z)])
 
     def lookat(self, x: float, y: float, z: float) -> None:
+        """Sets the point that the camera looks at."""
         self.curr_lookat = Vector([float(x), float(y), float(z)])
 
     def up(self, x: float, y: float, z: float) -> None:
+        """Sets the direction that is up in the picture."""
         self.curr_up = Vector([float(x), float(y), float(z)])
 
     def projection_mode(self, mode: ProjectionMode) -> None:
+        """Chooses a perspective or an orthographic projection."""
         self._mode = ProjectionMode(mode)
 
     def fov(self, fov: float) -> None:
-        """The vertical angle of view, in degrees."""
+        """Sets the vertical field of view of a perspective projection, in degrees."""
         self._fov = fov
 
     def left(self, left: float) -> None:
+        """Sets the left edge of an orthographic projection. It starts at -1."""
         self._left = left
 
     def right(self, right: float) -> None:
+        """Sets the right edge of an orthographic projection. It starts at 1."""
         self._right = right
 
     def top(self, top: float) -> None:
+        """Sets the y that an orthographic projection maps to -1. It starts at -1."""
         self._top = top
 
     def bottom(self, bottom: float) -> None:
+        """Sets the y that an orthographic projection maps to 1. It starts at 1."""
         self._bottom = bottom
 
     def z_near(self, z_near: float) -> None:
+        """Sets the distance of the nearest visible point. It starts at 0.1."""
         self._near = z_near
 
     def z_far(self, z_far: float) -> None:
+        """Sets the distance of the farthest visible point. It starts at 1000."""
         self._far = z_far
 
     def get_view_matrix(self) -> np.ndarray:
-        """From the world to the camera's space, for row vectors on its left."""
+        """Returns the 4x4 matrix from world to camera space, for use as `row_vector @ matrix`."""
         eye, front, right = self._frame()
         view = np.eye(4, dtype=np.float32)
         view[:3, :3] = np.stack([right, np.cross(right, front), -front], 1)
@@ -78,7 +90,7 @@ class Camera:
         return view
 
     def get_projection_matrix(self, aspect: float) -> np.ndarray:
-        """Also for row vectors. Depth runs from 1 at z_near to 0 at z_far."""
+        """Returns the 4x4 projection, also for row vectors. Depth is 1 at z_near and 0 at z_far."""
         near, depth = self._near, self._far - self._near
         matrix = np.zeros((4, 4), np.float32)
         if self._mode is ProjectionMode.Perspective:

@@ -1,4 +1,4 @@
-"""What a window shows. Calls are recorded, and drawn only if someone looks at the frame."""
+"""A window's canvas. Drawing calls are recorded, and run only if the frame is shown or read."""
 
 from functools import partial
 from typing import Any
@@ -16,7 +16,11 @@ _SOFT_EDGE = 0.5  # pixels, so that a shape's half-covered outline is where its 
 
 
 class Canvas:
-    """Positions are in [0, 1] from the lower left; radii and widths are parts of the height."""
+    """The drawing surface of a window, which `Window.get_canvas` returns.
+
+    Positions are in [0, 1] from the lower left. Radii and widths are fractions of the window's
+    height. Colours are (red, green, blue) in [0, 1].
+    """
 
     def __init__(self, surface: Surface, frame: Frame | None = None) -> None:
         self._surface = surface
@@ -26,6 +30,7 @@ class Canvas:
         self._depth: np.ndarray | None = None
 
     def set_background_color(self, color: Any) -> None:
+        """Sets the colour behind everything, for this frame and later ones."""
         self._background = tuple(arrays.as_colour(color))
         self._frame.open()
 
@@ -49,6 +54,7 @@ class Canvas:
         per_vertex_color: Any = None,
         per_vertex_radius: Any = None,
     ) -> None:
+        """Draws a disc at each centre. The `per_vertex_` arrays give each a colour or radius."""
         points = self._in_pixels(centers, "centers")
         radii = _vertices.radii(radius, per_vertex_radius, len(points)) * self._surface.size[1]
         colours = _vertices.colours(color, per_vertex_color, len(points))
@@ -86,7 +92,7 @@ class Canvas:
         self.lines(arrays.sampled_arrows(vector_field, arrow_spacing, scale), width, color=color)
 
     def scene(self, scene: Scene) -> None:
-        """Adds what has been put in a 3-D scene since the last time, which empties the scene."""
+        """Draws a 3-D scene, and empties its shapes and point lights for the next frame."""
         self._frame.add(partial(self._render, scene._take_shot()))
 
     def _in_pixels(self, vertices: Any, name: str) -> np.ndarray:

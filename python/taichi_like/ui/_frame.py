@@ -1,4 +1,4 @@
-"""What has been drawn for a window's present frame, and when that frame ends."""
+"""The recorded drawing calls of a window's current frame."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -7,9 +7,10 @@ from taichi_like._display.widgets import Widgets
 
 
 class Frame:
-    """A hidden window's program need not call `show`, so there a reading ends the frame.
+    """A list of drawing calls, and the rule for when it is cleared.
 
-    It stays until the next one is begun, so that it can also be read in the other ways, or shown.
+    A program with a hidden window need not call `show`, so there, reading the frame ends it. It is
+    kept until the next drawing call, so that it can still be read in another way, or shown.
     """
 
     def __init__(self, widgets: Widgets | None = None, is_hidden: bool = False) -> None:
@@ -19,7 +20,7 @@ class Frame:
         self._readings: set[str] = set()
 
     def open(self) -> None:
-        """Comes before any drawing."""
+        """Starts a new frame if the last one was read. Call it before any drawing."""
         if self._readings:
             self.clear()
 
@@ -29,7 +30,7 @@ class Frame:
 
     @contextlib.contextmanager
     def read_as(self, way: str) -> Iterator[None]:
-        """A second reading in one way is of the next frame, in which nothing was drawn."""
+        """Brackets one read. Reading twice in the same way means that an empty frame has passed."""
         if way in self._readings:
             self.clear()
         yield

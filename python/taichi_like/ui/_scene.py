@@ -40,20 +40,27 @@ def _smooth_normals(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
 
 
 class Scene:
-    """Surfaces are matte. Offsets and counts choose a part of the vertices or indices."""
+    """The camera, lights and shapes of a 3-D picture. Fill it in every frame.
+
+    `Canvas.scene` draws it. Surfaces are matte. The `_offset` and `_count` arguments select a range
+    of the vertices or indices.
+    """
 
     def __init__(self) -> None:
         self._shot = Shot()
 
     def set_camera(self, camera: Camera) -> None:
+        """Views the scene through a copy of the camera as it is now."""
         if not isinstance(camera, Camera):
             raise TypeError(f"set_camera takes a ti.ui.Camera, not {camera!r}")
         self._shot.camera = copy.deepcopy(camera)
 
     def ambient_light(self, color: Any) -> None:
+        """Sets the light that falls on everything equally."""
         self._shot.ambient = tuple(arrays.as_colour(color))
 
     def point_light(self, pos: Any, color: Any) -> None:
+        """Adds a light at `pos` to this frame. A frame can have 32."""
         if len(self._shot.lights) == MAX_LIGHTS:
             raise ValueError(f"a frame can have at most {MAX_LIGHTS} point lights")
         position = arrays.as_rows(pos, "pos", 3)[0]
@@ -69,7 +76,7 @@ class Scene:
         index_offset: int = 0,
         index_count: int | None = None,
     ) -> None:
-        """Spheres."""
+        """Adds a sphere at each centre."""
         attributes = _painted(centers, color, per_vertex_color)
         count = len(attributes["position"])
         attributes["extra"] = _vertices.radii(radius, per_vertex_radius, count)[:, None]
@@ -132,14 +139,29 @@ class Scene:
         transforms: Any = None,
         instance_offset: int = 0,
         instance_count: int | None = None,
-        *args: Any,
-        **options: Any,
+        vertex_offset: int = 0,
+        vertex_count: int | None = None,
+        index_offset: int = 0,
+        index_count: int | None = None,
+        show_wireframe: bool = False,
     ) -> None:
         """A mesh, once for each 4x4 matrix of `transforms`. The other arguments are `mesh`'s."""
         matrices = np.eye(4)[None] if transforms is None else np.array(arrays.as_array(transforms))
         if matrices.shape[1:] != (4, 4):
             raise ValueError(f"transforms must have shape (n, 4, 4), not {matrices.shape}")
-        self.mesh(vertices, indices, normals, color, per_vertex_color, two_sided, *args, **options)
+        self.mesh(
+            vertices,
+            indices,
+            normals,
+            color,
+            per_vertex_color,
+            two_sided,
+            vertex_offset,
+            vertex_count,
+            index_offset,
+            index_count,
+            show_wireframe,
+        )
         self._shot.shapes[-1].transforms = _vertices.part(matrices, instance_offset, instance_count)
 
     def _take_shot(self) -> Shot:

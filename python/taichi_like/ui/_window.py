@@ -22,7 +22,18 @@ _CAPS_LOCK = {"CapsLock": "Caps_Lock", "Caps_Lock": "CapsLock"}  # the two APIs 
 
 
 class Window:
-    """A window whose contents are described anew for each frame, between calls of `show`."""
+    """A window with a canvas, a 3-D scene and widgets. Draw each frame, then call `show`.
+
+    Without a display it draws off screen.
+
+    Args:
+        name: The window's title.
+        res: Its size in pixels: one number, or (width, height).
+        vsync: Limit it to 60 frames a second.
+        show_window: With False, no window opens, but frames can still be saved.
+        fps_limit: The most frames a second.
+        pos: Its position on the desktop, in pixels.
+    """
 
     def __init__(
         self,
@@ -54,15 +65,19 @@ class Window:
         self._screen.input.closed = not value
 
     def get_canvas(self) -> Canvas:
+        """Returns the canvas to draw on."""
         return self._canvas
 
     def get_scene(self) -> Scene:
+        """Returns the window's 3-D scene, which `Canvas.scene` draws."""
         return self._scene
 
     def get_gui(self) -> Gui:
+        """Returns the window's widgets."""
         return self.GUI
 
     def get_window_shape(self) -> tuple[int, int]:
+        """Returns the width and the height, in pixels."""
         return self._surface.size
 
     def show(self) -> None:
@@ -88,7 +103,7 @@ class Window:
         return np.zeros(self._surface.size, np.float32) if depth is None else depth.copy()
 
     def get_depth_buffer(self, depth: Any) -> None:
-        """The same, into a field or ndarray of the window's shape."""
+        """Copies the scene's depth into a field or an ndarray of the window's shape."""
         depth.from_numpy(self.get_depth_buffer_as_numpy())
 
     def get_event(self, tag: str | None = None) -> bool:
@@ -102,6 +117,7 @@ class Window:
         return event is not None
 
     def get_events(self, tag: str | None = None) -> list[events.Event]:
+        """Returns all waiting events of the kind `tag`, which is as for `get_event`."""
         found = []
         while self.get_event(tag):
             found.append(self.event)
@@ -112,10 +128,11 @@ class Window:
         return any(_CAPS_LOCK.get(key, key) in self._screen.input.pressed for key in keys)
 
     def get_cursor_pos(self) -> tuple[float, float]:
-        """In [0, 1], from the lower left."""
+        """Returns the mouse's position, in [0, 1] from the lower left."""
         return self._screen.input.cursor
 
     def destroy(self) -> None:
+        """Closes the window."""
         self.running = False
         self._screen.close()
         self._canvas._release()

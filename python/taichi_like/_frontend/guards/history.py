@@ -1,4 +1,4 @@
-"""Which of a kernel's Python numbers keep changing, judged from its earlier translations."""
+"""Detects the Python numbers that keep changing, by comparing a kernel's translations."""
 
 import collections
 import enum
@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-# An integer that takes two values is often a mode or a buffer's index, and worth code for each.
+# An integer with only two values is often a mode or a buffer index, and is worth specialising for.
 _MOST_INTEGER_VALUES = 2
 _MOST_SETTINGS_KEPT = 8
 _TRANSLATIONS_BEFORE_WARNING = 32
 
 
 class Freedom(enum.IntEnum):
-    """Which changing values a translation may make arguments of."""
+    """Which changing values a translation may turn into hidden arguments."""
 
     NONE = 0
     FLOATS = 1
@@ -34,11 +34,11 @@ def _token(value: Any) -> Hashable:
 
 
 class History:
-    """One kernel's. Values are known by what the source calls them."""
+    """The values that one kernel has been specialised for, keyed by their names in the source."""
 
     def __init__(self, kernel: str) -> None:
         self._kernel = kernel
-        # The plain functions that have held a changing number back, each with its Formula.
+        # The Python functions that forced a changing number to be pinned, each with its Formula.
         self.formulas: dict[types.CodeType, Any] = {}
         self._changing: set[str] = set()
         self._seen: dict[Hashable, dict[str, set[Hashable]]] = {}
@@ -52,10 +52,10 @@ class History:
         return freedom >= (Freedom.ALL if _is_integer(value) else Freedom.FLOATS)
 
     def learn(self, setting: Hashable, fixed: dict[str, Any]) -> bool:
-        """Notes the values that a translation is specialised for. True if more now vary.
+        """Records the values that a translation is specialised for. Returns True if more now vary.
 
-        Only translations in one setting are compared: simulations of different sizes differ in
-        many numbers, none of which changes.
+        Only translations with the same `setting` are compared: simulations of different sizes
+        differ in many numbers that never change during a run.
         """
         seen = self._seen[setting] = self._seen.pop(setting, {})
         if len(self._seen) > _MOST_SETTINGS_KEPT:

@@ -1,7 +1,7 @@
-"""Weak references of a sort, to the objects that allow none, such as those with `__slots__`.
+"""A substitute for weak references to objects that allow none, such as those with `__slots__`.
 
-A guard refers weakly to the object's keeper. That goes at the first garbage collection that finds
-it the object's only owner.
+A guard refers weakly to a `Keeper`, which a global table holds. A garbage-collector callback drops
+the keeper once it is the object's only owner.
 """
 
 import gc
@@ -15,13 +15,13 @@ _MOST_KEPT = 1024
 
 
 class Keeper:
-    """It keeps one object alive."""
+    """Holds one object on behalf of the guards."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
 
     def references(self) -> int:
-        """To the object, with some of this call's own."""
+        """The object's reference count, including this call's temporary references."""
         return sys.getrefcount(self.value)
 
 
@@ -31,7 +31,7 @@ on_reset(_keepers.clear)
 
 
 def keeper_of(value: Any) -> Keeper:
-    """What lives about as long as the program uses the object."""
+    """Returns a weakly referenceable object that lives about as long as `value` is in use."""
     _sweep("start", {})
     keeper = _keepers.setdefault(id(value), Keeper(value))
     if len(_keepers) > _MOST_KEPT:
@@ -42,7 +42,7 @@ def keeper_of(value: Any) -> Keeper:
 
 
 def _sweep(phase: str, details: dict[str, int]) -> None:
-    """Young collections come too often for this."""
+    """Drops the unused keepers. It skips young collections, which are too frequent."""
     if phase == "start" and details.get("generation", 2) == 2:
         for key, keeper in _keepers.copy().items():
             if keeper.references() == _UNSHARED:

@@ -1,4 +1,4 @@
-"""The kinds of Python objects that a kernel reads, and looking into them without running code."""
+"""Classifies the Python objects that a kernel reads, and inspects them without running code."""
 
 import dataclasses
 import enum
@@ -55,11 +55,11 @@ _KINDS: dict[type, Kind] = {
     dict: Kind.DICT,
     Struct: Kind.STRUCT,
 }
-_KINDS_BY_ID: dict[int, Kind] = {}  # a program's own classes must stay free to die
+_KINDS_BY_ID: dict[int, Kind] = {}  # by id, so as not to keep the program's classes alive
 
 
 def kind_of(value: Any) -> Kind:
-    """It depends on the type alone."""
+    """Returns how the value is guarded, which depends only on its type."""
     own = type(value)
     return _KINDS.get(own) or _KINDS_BY_ID.get(id(own)) or _learn_kind(own)
 
@@ -113,7 +113,7 @@ def is_ours(thing: Any) -> bool:
 
 
 def is_library(thing: Any) -> bool:
-    """Whether its code is not followed."""
+    """Whether it comes from a library that is trusted to be pure, so its reads need no guards."""
     name = module_of(thing).partition(".")[0]
     return name in _LIBRARIES and (name not in sys.stdlib_module_names or _is_standard(name))
 
@@ -133,7 +133,7 @@ def is_fixed(owner: Any) -> bool:
 
 
 def has_no_identity(value: Any) -> bool:
-    """Whether any object with equal attributes would do in its place."""
+    """Whether any object with equal attributes could replace it, so its identity needs no guard."""
     own = type(value)
     if own in (types.SimpleNamespace, types.MethodType):
         return True
@@ -158,7 +158,9 @@ def class_entry(owner: type, name: str) -> Any:
 
 
 def find_attribute(owner: Any, name: str) -> tuple[Op, Any]:
-    """How an attribute is reached, and what is stored there, or MISSING. It binds nothing."""
+    """Looks an attribute up without descriptors. Returns the guard opcode, and the value or
+    MISSING.
+    """
     if issubclass(type(owner), type):  # isinstance would ask the object for its __class__
         return Op.CLASS_ENTRY, class_entry(owner, name)
     inherited = class_entry(type(owner), name)

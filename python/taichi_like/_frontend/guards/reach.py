@@ -1,7 +1,7 @@
-"""What plain Python code may read.
+"""Over-approximates what a Python function called from a kernel may read.
 
-Which functions run is watched. What they read is found by name: whatever name one of them mentions,
-it may read from any object that is reached.
+A profiler hook reports which functions run. Their reads are then found by name: any name that one
+of them mentions may be read from any reachable object.
 """
 
 import collections
@@ -53,17 +53,17 @@ _UNCALLED = {
     "__delitem__", "__getstate__", "__setstate__", "__reduce__", "__reduce_ex__", "__copy__",
     "__deepcopy__", "__replace__", "__annotate_func__",
 }  # fmt: skip
-_BYTES_PER_GUARD = 128  # that are compared in the same time
+_BYTES_PER_GUARD = 128  # comparing this many array bytes costs about as much as one guard
 _MOST_ASSUMED_FUNCTIONS = 16
 _NATIVE = (types.MethodDescriptorType, types.WrapperDescriptorType, types.GetSetDescriptorType)
 _PLAIN = (Kind.TRACED, Kind.NUMBER, Kind.CONSTANT, Kind.SEALED)
 
 
 class Via(enum.Enum):
-    """How code gets at something."""
+    """How code reaches a value."""
 
     ATTRIBUTE = enum.auto()
-    BASE = enum.auto()  # what a class holds, and a class below it overrides
+    BASE = enum.auto()  # a base class's overridden attribute, through super()
     OUTER = enum.auto()  # a function's global or closure variable
     WHOLE = enum.auto()  # a container's contents, or an object's identity
 
@@ -98,14 +98,14 @@ def _special_methods(own: type) -> Iterator[str]:
 
 
 class Reach:
-    """The accesses that may follow from some objects, each after the one that gave its owner."""
+    """The possible reads that start from some root objects, each listed after its owner's."""
 
     def __init__(self, roots: Iterable[Any]) -> None:
         self.accesses: list[Access] = []
         self.may_change = False  # whether the code could have an effect
         self.size = 0  # about how many guards it takes
         self.seconds = 0.0  # that the latest call took
-        self.guarded = 0  # these two are for whoever guards the accesses
+        self.guarded = 0  # how many accesses Reads.guard has handled; it also fills `changing`
         self.changing: list[Any] = []
         self._seen: dict[int, Any] = {}
         self._names: dict[str, None] = {}
@@ -116,7 +116,7 @@ class Reach:
         self._search()
 
     def watch(self, call: Callable[[], Any], before_code: Callable[[], None]) -> Any:
-        """Makes the call. `before_code` is called when more has been found that is about to run."""
+        """Runs `call` under the profiler. `before_code` runs before each new function."""
 
         def notice(frame: types.FrameType, event: str, argument: Any) -> None:
             if event == "call" and frame.f_code not in self._entered:
@@ -134,14 +134,14 @@ class Reach:
         return result
 
     def again(self, roots: Iterable[Any]) -> "Reach":
-        """That of the same code, now that it has changed some objects."""
+        """Computes the reach of the same code again, after it has changed some objects."""
         fresh = Reach(roots)
         for code, scope in self._entered.items():
             fresh._enter(code, scope)
         return fresh
 
     def assume_special_methods(self) -> "Reach":
-        """For objects that go where nothing is watched, as to an operator or a static loop."""
+        """Adds the special methods, for objects that are used unprofiled, as by an operator."""
         for owner in list(self._holders):
             for name in () if kind_of(owner) is Kind.NAMED else _special_methods(type(owner)):
                 self._follow(owner, name)
@@ -165,7 +165,7 @@ class Reach:
     def _enter(self, code: types.CodeType, scope: dict[str, Any]) -> None:
         self._entered[code] = scope
         cells = tuple(types.CellType() for _ in code.co_freevars)
-        # Only its globals can be known of a function that was found in some other way.
+        # For a function that the search did not reach, only the globals are known.
         for function in self._idle.pop(code, None) or [
             types.FunctionType(code, scope, closure=cells)
         ]:

@@ -1,7 +1,8 @@
-"""Guards the Python objects that a translation uses as a whole.
+"""Guards whole Python objects, and turns changing numbers into hidden arguments.
 
-A tracked object must first be *expanded*, which guards all the data in it, or *pinned*, which also
-guards the identity of other objects and leaves no Varying.
+A tracked object (see tracking.py) is guarded only by its type. Before it is used as a whole, it
+must be *expanded*, which guards all the data in it, or *pinned*, which also guards the identity of
+other objects and replaces each Varying by its value.
 """
 
 import collections
@@ -43,7 +44,7 @@ _TO_LIST = operator.methodcaller("tolist")
 
 
 def is_data(value: Any) -> bool:
-    """Whether it is such a thing, an array, or a list or a tuple of them."""
+    """Whether it is a number, a string, an array, or a list or a tuple of them."""
     kind = kind_of(value)
     if kind is Kind.SEQUENCE:
         return all(map(is_data, value))
@@ -53,7 +54,7 @@ def is_data(value: Any) -> bool:
 
 
 class Reads(Tracker):
-    """All that one translation takes from Python, and the hidden arguments that come of it."""
+    """Everything that one translation reads from Python, and the resulting hidden arguments."""
 
     def __init__(self, history: History, freedom: Freedom) -> None:
         super().__init__(history, freedom)
@@ -69,7 +70,7 @@ class Reads(Tracker):
             table.clear()
 
     def entry(self, owner: dict[Any, Any], key: Any) -> Any:
-        """Of a dict, or MISSING."""
+        """Reads and guards one entry of a dict. Returns MISSING if it is absent."""
         value, title = dict.get(owner, key, MISSING), f"{self.name_of(owner)}[{key!r:.40}]"
         if is_plain(key):
             return self._read(owner, Op.ABSENT if value is MISSING else Op.ENTRY, key, value, title)
@@ -86,7 +87,7 @@ class Reads(Tracker):
         return value if value is MISSING else taken
 
     def keys(self, owner: Iterable[Any]) -> Sequence[Any]:
-        """What a dict or another container gives when it is looped over."""
+        """Reads and guards what iterating over a dict or another container yields."""
         listed = list(owner)
         if not self._is_guarded(owner, KEYS):
             return listed
@@ -147,7 +148,7 @@ class Reads(Tracker):
         return value
 
     def operand(self, value: Any) -> Any:
-        """Data expanded, and any other object pinned."""
+        """Expands data, and pins any other object."""
         if type(value) in _SIMPLE:
             return value
         kind = kind_of(value)
@@ -155,7 +156,9 @@ class Reads(Tracker):
         return self.expanded(value) if expands else self.pinned(value)
 
     def reach(self, roots: list[Any]) -> Reach:
-        """What Python code may read if it is given these. A property is often read many times."""
+        """Returns what Python code may read from these objects. Cached, as properties are read
+        often.
+        """
         objects = [root for root in roots if kind_of(root) not in (*SCALARS, Kind.TRACED)]
         if not all(map(self.is_tracked, objects)):
             return Reach(objects)
@@ -165,7 +168,7 @@ class Reads(Tracker):
         return self._reaches[key]
 
     def guard(self, reach: Reach) -> list[Varying]:
-        """Guards all that Python code may read, but for the changing values, which it gives."""
+        """Guards every access in `reach`, except for the changing values, which it returns."""
         found: list[Any] = []
         for via, owner, name in reach.accesses[reach.guarded :]:
             if via is Via.ATTRIBUTE:
@@ -260,7 +263,7 @@ class Reads(Tracker):
         return value
 
     def derive(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        """Calls a pure function. If it is given a Varying, it gives one, or pins that."""
+        """Calls a pure function. Given a Varying, it returns one, or else pins the arguments."""
         args = [self.expanded(arg) for arg in args]
         kwargs = {name: self.expanded(arg) for name, arg in kwargs.items()}
         given = [*args, *kwargs.values()]
@@ -274,7 +277,7 @@ class Reads(Tracker):
 
     @property
     def formulas(self) -> dict[types.CodeType, Any]:
-        """See History. An attempt that has failed is not repeated with them."""
+        """See History. A retry after a failed attempt uses no formulas."""
         return self._history.formulas if self._freedom is Freedom.ALL else {}
 
     def hidden_argument(self, varying: Varying, dtype: DataType) -> Any:
@@ -291,7 +294,7 @@ class Reads(Tracker):
         return _core.parameter_at(self._positions[key])
 
     def hidden_operand(self, varying: Varying) -> Any:
-        """What acts in a kernel as the value would: a run-time value, or the value itself."""
+        """Converts a Varying to a kernel operand: a hidden argument if possible, else its value."""
         if varying.is_scalar:
             is_float = isinstance(varying.value, float | np.floating)
             argument = self.hidden_argument(varying, f64 if is_float else as_dtype(int))

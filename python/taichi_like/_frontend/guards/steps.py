@@ -1,7 +1,4 @@
-"""The steps that each launch runs to see whether a translation still holds.
-
-`python/bindings/guards.cpp` runs them.
-"""
+"""The guard program: the reads and checks that `python/bindings/guards.cpp` runs at a launch."""
 
 import enum
 from collections.abc import Iterable
@@ -9,7 +6,7 @@ from typing import Any, NamedTuple
 
 
 class Op(enum.IntEnum):
-    """First the reads, each of which gives an object, and then the checks."""
+    """The guard opcodes: first the reads, which each produce an object, and then the checks."""
 
     ARGUMENT = 0  # the kernel's argument at a position
     CONSTANT = enum.auto()
@@ -46,11 +43,11 @@ class Step(NamedTuple):
 
 
 class LostArgumentError(Exception):
-    """A hidden argument comes from something that the kernel's own Python code has changed."""
+    """A hidden argument depends on an object that Python code changed during the translation."""
 
 
 class Guards:
-    """The steps so far. A step's position is its slot, and equal steps share one."""
+    """Builds the guard program. A step's index is its *slot*, and equal steps share one."""
 
     def __init__(self) -> None:
         self._steps: list[Step] = []
@@ -65,7 +62,7 @@ class Guards:
         name: str = "",
         owner: Any = None,
     ) -> int:
-        """Gives the step's slot."""
+        """Adds a step unless an equal one exists, and returns its slot."""
         key = op, inputs, operand if op in _KEYED else id(operand)
         slot = self._slots.get(key)
         if slot is None or slot in self._dropped:
@@ -84,7 +81,7 @@ class Guards:
         return self._dropped
 
     def finish(self) -> list[Step]:
-        """The checks and the reads that they need, with each input as a position among reads."""
+        """Returns the checks and the reads that they need, with slots renumbered as registers."""
         needed: set[int] = set()
         for slot, step in reversed(list(enumerate(self._steps))):
             if slot in self._dropped:

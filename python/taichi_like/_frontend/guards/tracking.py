@@ -1,7 +1,8 @@
-"""Guards each single read of a Python object.
+"""Records a guard for each single read of a Python object.
 
-An object that a read gives is *tracked*: its type is guarded, and so is whatever is then read from
-it. That is enough while it is only looked into, as `self.options` is in `self.options.dt`.
+The object that a read returns is *tracked*: its type is guarded, and so is whatever is later read
+from it. That is enough for an object that is only looked into, like `self.options` in
+`self.options.dt`.
 """
 
 import gc
@@ -25,7 +26,7 @@ from taichi_like._frontend.guards.objects import (
 from taichi_like._frontend.guards.steps import Guards, Op, Step
 from taichi_like._values.varying import Varying
 
-# In place of a key: all of an object, and which keys a container has.
+# Pseudo-keys: the whole of an object, and the set of a container's keys.
 WHOLE: Any = object()
 KEYS: Any = object()
 
@@ -34,7 +35,7 @@ _VALUES = (numbers.Number, slice, str, bytes)
 
 
 class NotRepeatableError(Exception):
-    """A launch could not get this object again."""
+    """A launch has no way to obtain this object again."""
 
 
 class _Tracked(NamedTuple):
@@ -58,12 +59,12 @@ def _call_by_keywords(function: Callable[..., Any], names: tuple[str, ...], *val
 
 
 def is_plain(value: Any) -> bool:
-    """Whether it is a number, a text or the like, or a tuple of them."""
+    """Whether it is an immutable value such as a number or a string, or a tuple of them."""
     return kind_of(value) in SCALARS or (type(value) is tuple and all(map(is_plain, value)))
 
 
 def _is_in_key(value: Any) -> bool:
-    """Of a plain value. Others, such as a slice or a frozenset, are there only by their address."""
+    """Whether the launcher's cache key holds this plain value itself, and not just its address."""
     if type(value) is tuple:
         return all(map(_is_in_key, value))
     is_builtin = type(value) in (int, bool, str, types.NoneType)
@@ -75,7 +76,7 @@ def _is_in_key(value: Any) -> bool:
 
 
 class Tracker:
-    """One translation's. Most methods give what they read, or a Varying in its place."""
+    """The reads of one translation. Most methods return the value read, or a Varying for it."""
 
     def __init__(self, history: History, freedom: Freedom) -> None:
         self._history = history
@@ -86,18 +87,18 @@ class Tracker:
         self._results: dict[int, tuple[Any, Any]] = {}  # by slot: what was read, and what was given
         self._slots: dict[int, dict[Any, list[int]]] = {}  # of the reads, by owner and key
         self._unguarded: dict[tuple[int, Any], Any] = {}
-        # What an attribute or a function's outer name gave, by its owner's id: unrolled code asks
-        # again and again. It is replaced whenever something changes.
+        # Caches attributes and outer names by their owner's id, since unrolled code reads them many
+        # times. It is reset whenever something changes.
         self.recent: dict[tuple[int, str], Any] = {}
         self.fixed: dict[str, Any] = {}  # the numbers and arrays that the code is specialised for
         self.has_varying = False
 
     def finish(self) -> list[Step]:
-        """The guards."""
+        """Returns the guard program."""
         return self._guards.finish()
 
     def close(self) -> None:
-        """Lets go of the program's objects, which must not have to wait for the cycle collector."""
+        """Releases the program's objects at once, rather than at the next garbage collection."""
         for table in (self._tracked, self._results, self._unguarded, self._arguments):
             table.clear()
         self._guards = Guards()
@@ -118,7 +119,7 @@ class Tracker:
             self._take(self._guards.add(Op.ARGUMENT, (), position), value, name)
 
     def of_argument(self, position: int, value: Any, function: Any, varies: bool) -> Any:
-        """`function(value)`, which each launch computes again of its own argument."""
+        """Returns `function(value)`, which each launch recomputes from its own argument."""
         inputs = self._slot_of(function), self._guards.add(Op.ARGUMENT, (), position)
         slot = self._guards.add(Op.CALL, inputs)
         return self._take(slot, function(value), f"{function.__name__}({position})", varies)
@@ -160,7 +161,7 @@ class Tracker:
     # Looking into an object.
 
     def is_tracked(self, value: Any) -> bool:
-        """Whether a read gave it."""
+        """Whether the value came from a guarded read."""
         return id(value) in self._tracked
 
     def name_of(self, value: Any) -> str:
@@ -169,7 +170,7 @@ class Tracker:
         return "" if known is None else known.name
 
     def stored(self, owner: Any, name: str) -> Any:
-        """An attribute as it is stored, or MISSING."""
+        """Reads and guards an attribute without running descriptors. Returns MISSING if absent."""
         op, value = find_attribute(owner, name)
         if value is MISSING or not self._is_guarded(owner, name):
             return value
@@ -193,19 +194,19 @@ class Tracker:
         return self.stored(base, name)
 
     def computed(self, owner: Any, name: str, value: Any) -> Any:
-        """An attribute that each launch must ask the object for."""
+        """Guards an attribute that each launch must read with `getattr`."""
         return self._read(owner, Op.ATTRIBUTE, name, value, f"{self.name_of(owner)}.{name}")
 
     def item(self, owner: Sequence[Any], index: int) -> Any:
-        """Of a list or a tuple."""
+        """Reads and guards one item of a list or a tuple."""
         return self._read(owner, Op.ITEM, index, owner[index], f"{self.name_of(owner)}[{index}]")
 
     def length(self, owner: Any) -> Any:
-        """`len`."""
+        """Reads and guards `len(owner)`."""
         return self._read(owner, Op.LENGTH, None, len(owner), f"len({self.name_of(owner)})")
 
     def items(self, owner: Sequence[Any]) -> Sequence[Any]:
-        """All of a list's or a tuple's."""
+        """Reads and guards every item of a list or a tuple."""
         if id(owner) not in self._tracked:
             return owner
         return [self.item(owner, k) for k in range(self.length(owner))]
@@ -228,7 +229,7 @@ class Tracker:
         return value if op is Op.ABSENT else self._take(slot, value, name, known.varies)
 
     def _take(self, slot: int, value: Any, name: str, varies: bool = False) -> Any:
-        """Guards what the slot gives."""
+        """Guards the value in a slot, and returns it or a Varying for it."""
         kind, result = kind_of(value), value
         if earlier := self._results.get(slot):
             is_same_type = type(earlier[0]) is type(value) and kind in SCALARS
@@ -284,7 +285,7 @@ class Tracker:
     def repeat(
         self, function: Any, args: Sequence[Any], kwargs: dict[str, Any], result: Any, varies: bool
     ) -> Any:
-        """Has each launch make a call that has just given `result`, and takes that as a read."""
+        """Makes each launch repeat a call that returned `result`, and guards it like a read."""
         names = ", ".join(filter(None, map(self.name_of, (*args, *kwargs.values()))))
         title = f"{getattr(function, '__name__', 'a function')}({names:.80})"
         return self._take(self._call_slot(function, args, kwargs), result, title, varies)
@@ -321,7 +322,7 @@ class Tracker:
         if slots := [slot for each in keys for slot in by_key.pop(each, ())]:
             dropped = self._guards.drop(slots)
             self._tracked = {k: x for k, x in self._tracked.items() if x.slot not in dropped}
-        # With guards missing, other objects cannot be told from these.
+        # Without those guards, equal-looking arguments may differ, so guard their identity.
         for argument in self._arguments:
             if (known := self._tracked.get(id(argument))) and kind_of(argument) is Kind.INSTANCE:
                 self._check_identity(known.slot, argument, known.name)

@@ -1,4 +1,4 @@
-"""Translates a kernel again where that makes changing numbers arguments, or variables wider."""
+"""Retries a kernel's translation, to turn changing numbers into arguments or to widen variables."""
 
 import warnings
 from collections.abc import Callable
@@ -35,7 +35,7 @@ def translate_with_guards(translate: Translate, history: History) -> Guarded:
 
 
 def _with_most_freedom(translate: Translate, history: History, types: Types) -> Guarded:
-    """A number that was copied to a variable may yet turn out to be needed while compiling."""
+    """Translates with as many hidden arguments as possible, and with fewer if that fails."""
     freedom = Freedom.ALL
     while True:
         reads = Reads(history, freedom)

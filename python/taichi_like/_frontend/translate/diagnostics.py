@@ -1,7 +1,7 @@
-"""Errors that show the user's own source, and none of the translator's.
+"""Rewrites a translation error so that it shows the user's source lines, not the translator's.
 
-The translator keeps no record of where it is. The traceback has one: the `frame` and `node`
-arguments of its handlers.
+The translator keeps no position of its own. It is recovered from the traceback, where each handler
+has locals named `frame` and `node`.
 """
 
 import ast
@@ -41,7 +41,7 @@ _EXPLANATIONS = {
 
 
 def located(error: Exception) -> Exception:
-    """The error again, with the chain of calls from the kernel to its cause."""
+    """Returns a new error whose message shows the chain of calls from the kernel to the cause."""
     places: dict[Any, Any] = {}
     for python_frame, line in traceback.walk_tb(error.__traceback__):
         if python_frame.f_globals is vars(functools):

@@ -1,7 +1,8 @@
-"""Python's effects happen once, while compiling. So none may stand under run-time control flow.
+"""Rejects Python side effects under run-time branches and loops.
 
-An effect on an object that was made inside the same branch or loop is harmless: each iteration
-would make and change its own in the same way.
+Python code in a kernel runs only once, while compiling, so its effects cannot follow run-time
+control flow. An effect on an object that was created in the same branch or loop is allowed, since
+every iteration would create and change its own in the same way.
 """
 
 import collections
@@ -49,7 +50,7 @@ def forbid(frame: Frame, what: str, remedy: str) -> None:
 
 
 def require_local(frame: Frame, changed: Any, given: Iterable[Any], what: str) -> None:
-    """Raises unless `changed` was made inside the open region. `given` is the way to it."""
+    """Raises unless `changed`, reached through `given`, was created inside the open region."""
     region = frame.innermost_region()
     if region is None or frame.is_static:
         return
@@ -61,13 +62,13 @@ def require_local(frame: Frame, changed: Any, given: Iterable[Any], what: str) -
 
 
 def is_consumed(value: Any) -> bool:
-    """Whether looking at its items uses them up."""
+    """Whether it is an iterator, which iterating over uses up."""
     is_candidate = kind_of(value) is Kind.INSTANCE and not isinstance(value, io.IOBase)
     return is_candidate and isinstance(value, Iterator)
 
 
 def _older_than(region: Region) -> dict[int, Any]:
-    """What the kernel's names held when the region began."""
+    """The objects that the kernel's names could reach when the region began."""
     if region.older is None:
         values = [*region.frame.names_at(region.mark).values()]
         caller = region.frame.caller
@@ -110,7 +111,7 @@ class Change(NamedTuple):
 
 
 class Snapshot:
-    """All that some code can reach, before it runs."""
+    """The state of everything that some Python code can reach, taken before it runs."""
 
     def __init__(self, reach: Reach) -> None:
         self._reach = reach
@@ -124,7 +125,7 @@ class Snapshot:
             self._states += [(access, _state_of(access)) for access in added]
 
     def changes(self) -> Iterator[Change]:
-        """Since it was taken."""
+        """Yields what has changed since the snapshot was taken."""
         for access, before in self._states:
             via, owner, name = access
             after = _state_of(access)
@@ -163,7 +164,7 @@ def _state_of(access: Access) -> Any:
 
 
 def _is_same(before: Any, after: Any, depth: int = 0) -> bool:
-    """Of two states, whose parts are compared by identity unless they are plain values."""
+    """Compares two states. Plain values compare by value, and other parts by identity."""
     if before is after or type(before) is not type(after):
         return before is after
     if depth == 0 and type(before) is dict:

@@ -1,9 +1,10 @@
-"""Expressions. Python values stay Python values until they meet a run-time one.
+"""Translates expressions. Python values stay Python values until they meet a run-time value.
 
-A handler's result may be a Python object that is not yet guarded as a whole, or hold a Varying
-(see reads.py). `evaluate` leaves neither, and so is always safe; the others guard less.
+A handler may return an object that is not yet guarded as a whole, or that holds a Varying (see
+guards/reads.py). `evaluate` resolves both, so it is always safe. `peek` and the other variants add
+fewer guards, and so cause fewer recompilations.
 
-Each handler takes `frame` and `node` under those names: that is how an error finds its place.
+Each handler must name its parameters `frame` and `node`: diagnostics.py looks for them.
 """
 
 import ast
@@ -70,7 +71,7 @@ _ATOMICS = {id(value) for name, value in vars(ops).items() if name.startswith("a
 
 
 def peek(frame: Frame, node: Any) -> Any:
-    """The value of an expression, to be looked into, named or handed to a func."""
+    """Evaluates an expression without guarding the result as a whole."""
     kind = type(node)
     if kind is ast.Name:
         return frame.names[node.id] if node.id in frame.names else frame.look_up(node.id)
@@ -92,7 +93,7 @@ def evaluate_data(frame: Frame, node: Any) -> Any:
 
 
 def evaluate_test(frame: Frame, node: Any) -> Any:
-    """Like `evaluate`, but of a changing number only its truth is guarded."""
+    """Evaluates a condition. For a changing number, only its truth value is guarded."""
     value = peek(frame, node)
     if type(value) is Varying and value.is_scalar:
         return bool(value)
@@ -100,7 +101,7 @@ def evaluate_test(frame: Frame, node: Any) -> Any:
 
 
 def evaluate_place(frame: Frame, node: Any, kinds: tuple[type, ...] = (Expr, Struct)) -> Any:
-    """Like `evaluate_data`, but a func that returns a variable or an element gives that itself."""
+    """Like `evaluate_data`, but a func that returns a variable or an element yields an lvalue."""
     outer = frame.kept_as_places
     frame.kept_as_places = kinds if type(node) in _MAY_BE_PLACES else ()
     value = peek(frame, node)
@@ -165,7 +166,7 @@ def unpack(target: Any, value: Any) -> Iterator[tuple[Any, Any]]:
 
 
 def bind_pattern(frame: Frame, node: Any, value: Any) -> None:
-    """Has each name in a pattern stand for its part of the value itself."""
+    """Binds each name in a pattern as an alias of its part of the value, without a copy."""
     if type(node) is not ast.Name:
         value = frame.translation.reads.operand(value)
     for target, part in unpack(node, value):
@@ -183,7 +184,7 @@ def assign_name(frame: Frame, name: str, value: Any) -> None:
 
 
 def store(target: Any, value: Any) -> None:
-    """Assigns to a place, or to each place in a list or a struct."""
+    """Assigns to an lvalue, or to each lvalue in a list or a struct."""
     if isinstance(target, list | tuple):
         if not isinstance(value, list | tuple) or len(value) != len(target):
             raise TaichiTypeError(f"this variable holds {len(target)} values, and keeps that size")
@@ -240,7 +241,10 @@ def _subscript(frame: Frame, node: ast.Subscript) -> Any:
 
 
 def _has_negative_constant(frame: Frame, node: Any, key: Any) -> bool:
-    """As in x[i, -1]. One that comes from a static loop or a parameter is usually guarded."""
+    """Whether an index is a negative constant, as in x[i, -1].
+
+    Indices that use local names do not count, since a bounds test usually protects them.
+    """
     nodes, keys = (node.elts, key) if type(node) is ast.Tuple else ([node], [key])
     for part, index in zip(nodes, keys, strict=False):
         if isinstance(index, INTEGERS) and index < 0:
@@ -251,7 +255,7 @@ def _has_negative_constant(frame: Frame, node: Any, key: Any) -> bool:
 
 
 def _within(shape: tuple[int, ...], key: Any) -> Any:
-    """A subscript that never runs, as in `v[2] if dim == 3 else 0`, may be out of range."""
+    """Zeroes out-of-range indices in a dead operand, such as `v[2] if dim == 3 else 0` in 2-D."""
     indices = key if type(key) is tuple else (key,)
     if len(indices) != len(shape):
         return key
@@ -348,7 +352,7 @@ def _conditional(frame: Frame, node: ast.IfExp) -> Any:
 
 
 def _known_conditional(frame: Frame, node: ast.IfExp, test: bool) -> Any:
-    """A choice between Python values is Python's. Otherwise the other side still gives its type."""
+    """Translates `a if test else b` for a constant test. The dead side still affects the type."""
     mark = frame.open_scope()
     chosen = evaluate_data(frame, node.body if test else node.orelse)
     frame.close_scope(mark)
@@ -359,7 +363,7 @@ def _known_conditional(frame: Frame, node: ast.IfExp, test: bool) -> Any:
 
 
 def _ruled_out(frame: Frame, handler: Callable[..., Any], *args: Any) -> Any:
-    """Translates an operand that never runs. Zeros stand for its run-time values."""
+    """Translates a dead operand for its type alone, and returns zeros for its run-time values."""
     _core.begin_if(False)
     frame.translation.ruled_out += 1
     value = _lazily(frame, handler, *args)

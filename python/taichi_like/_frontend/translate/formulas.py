@@ -1,7 +1,7 @@
-"""Plain Python functions that are simple enough to evaluate here, with Python's meaning.
+"""Recognises *formulas*: Python functions simple enough for the translator to interpret itself.
 
-Python itself cannot be handed a Varying. So a formula that combines a changing number with a
-run-time value would otherwise be compiled again for each of the number's values.
+A Varying cannot be passed to real Python code. Without this, a function that combines a changing
+number with a run-time value would force a new compilation for each value of the number.
 """
 
 import ast
@@ -17,7 +17,7 @@ _UNSUPPORTED = (ast.Lambda, ast.NamedExpr, ast.SetComp, ast.Yield, ast.YieldFrom
 
 
 class Formula(Source):
-    """A `def` of assignments to names, `if`s and returns, or a `lambda`."""
+    """A `lambda`, or a `def` that has only assignments to names, `if`s and returns."""
 
     def __init__(self, function: types.FunctionType) -> None:
         super().__init__(function)
@@ -25,7 +25,7 @@ class Formula(Source):
 
     @functools.cached_property
     def body(self) -> list[ast.stmt] | None:
-        """None unless it is such a function, and its file is still what it was compiled from."""
+        """Its statements, or None if it is not that simple or its file has changed."""
         code = self._code
         try:
             text = "".join(self.lines)

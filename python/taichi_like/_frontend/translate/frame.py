@@ -1,4 +1,4 @@
-"""The translator's state: a Translation for the kernel, and a Frame for it and each call."""
+"""The translator's state: one Translation for the kernel, and a Frame for each inlined call."""
 
 import dataclasses
 import enum
@@ -45,7 +45,7 @@ class OpenLoop:
 
 @dataclasses.dataclass
 class Region:
-    """Code that runs any number of times, or perhaps never."""
+    """A run-time branch or loop body, which may execute any number of times."""
 
     frame: "Frame"
     kind: str
@@ -71,15 +71,15 @@ class Translation:
         self.frame: Frame | None = None
         self.next_loop_is_serial = False
         self.next_block_size = self.next_cpu_threads = 0
-        self.known_branches = 0  # the open ones, of `if`s that constants decide
-        self.serial_branches = 0  # those of them whose loops over ranges stay serial
-        self.ruled_out = 0  # the open operands that never run
+        self.known_branches = 0  # nesting depth of `if`s with a constant test
+        self.serial_branches = 0  # how many of those keep their range loops serial
+        self.ruled_out = 0  # nesting depth of dead operands
         self.open_calls: list[Any] = []  # of real funcs
         self.open_derivatives = 0  # calls of funcs that are differentiated in place
         self._expansions = 0
 
     def count_expansion(self) -> None:
-        """Counts one round of a static loop or a comprehension, or one inlined call."""
+        """Counts one unrolled iteration or one inlined call, and raises beyond the limit."""
         self._expansions += 1
         if self._expansions > _MOST_EXPANSIONS:
             raise TaichiSyntaxError(
@@ -128,7 +128,7 @@ class Frame:
         self.regions: list[Region] = []
         self.depth = 0  # of run-time branches and loops
         self.is_static = False  # inside ti.static(...)
-        self.kept_as_places: tuple[type, ...] = ()  # the results of funcs that are not copied
+        self.kept_as_places: tuple[type, ...] = ()  # func results to return as lvalues
         self.is_real = False  # a call of a ti.real_func
         self.result_type = result
         self.result: Any = None
@@ -136,7 +136,7 @@ class Frame:
         self._shadowed: list[tuple[str, Any]] = []
 
     def locate(self, line: int) -> None:
-        """Has the next instructions come from this line of the parsed tree."""
+        """Sets the source line of the instructions that follow."""
         self.line = line
         if self._reporter:
             return self._reporter.locate(self._reporter.line)
@@ -193,31 +193,31 @@ class Frame:
         return self.names | dict(reversed(self._shadowed[mark:]))
 
     def region(self, kind: str) -> Region:
-        """One that begins here."""
+        """Returns a region that begins at the current line."""
         return Region(self, kind, self.line + self.source.line_shift, self.open_scope())
 
     def innermost_region(self) -> Region | None:
-        """The one that is open here, or around the call."""
+        """The innermost open region, in this frame or in a caller."""
         frame: Frame | None = self
         while frame is not None and not frame.regions:
             frame = frame.caller
         return frame.regions[-1] if frame else None
 
     def bind(self, name: str, value: Any) -> None:
-        """Has the name stand for the value itself, until its block ends."""
+        """Binds the name to the value itself, without a copy, until its block ends."""
         self._shadowed.append((name, self.names.get(name, MISSING)))
         self.names[name] = value
 
     def bind_constant(self, name: str, value: Expr, number: Any) -> None:
-        """The same for a variable that was given a Python number, and is never changed."""
+        """Binds a variable that is initialised with a Python number and never reassigned."""
         self.bind(name, value)
         self.constants[name] = value
         self.numbers[name] = number
 
     def declare(self, name: str, value: Any) -> None:
         """Makes a variable that starts as a copy of the value."""
-        # A constant that stays one lets `x ** n` unroll. For other values, proving that they are
-        # never changed costs more than the variable, which the compiler removes anyway.
+        # Keeping a number constant lets `x ** n` unroll. Other values get a variable: the compiler
+        # removes it more cheaply than we could prove that it never changes.
         if isinstance(present(value), NUMBERS) and self.source.is_constant(name):
             self.bind_constant(name, _core.value(value), value)
         else:
@@ -262,7 +262,7 @@ def copy_to_variables(value: Any) -> Any:
 
 
 def snapshot(value: Any) -> Any:
-    """The value as it is now: later assignments leave it alone."""
+    """Loads the value now, so that later assignments do not affect it."""
     if type(value) is Expr:
         return _core.value(value)
     return map_leaves(lambda leaf: _core.value(leaf) if type(leaf) is Expr else leaf, value)

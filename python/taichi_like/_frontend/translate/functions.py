@@ -54,7 +54,7 @@ def translate_kernel(
     except Exception as error:
         failure = located(error)
     finally:
-        # The frames refer to the template arguments, which must be free to die at once.
+        # Frames refer to the template arguments, so drop them now to let those be freed.
         current.translation = translation.frame = None
         _core.end_kernel()
     raise failure

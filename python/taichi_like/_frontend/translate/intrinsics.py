@@ -1,4 +1,4 @@
-"""The Python callables that mean something else inside a kernel."""
+"""Replacements for the built-ins that also take run-time values in a kernel, such as `min`."""
 
 import builtins
 import operator

@@ -1,7 +1,8 @@
-"""The tests of `if`s that constants decide.
+"""Decides `if` statements whose test is a compile-time constant.
 
-Taichi decides some of these while compiling, which makes the loops under them parallel. A program
-may rely on the order of the others' loops, so ours are parallel only where Taichi's surely are.
+Taichi folds some of these tests, which makes the loops under them parallel. A program may rely on
+the serial order of loops under the others. So a loop is parallel here only where it certainly is in
+Taichi.
 """
 
 import ast
@@ -25,7 +26,7 @@ class Decision(NamedTuple):
 
 
 def decide(frame: Frame, node: ast.expr, test: Any) -> Decision | None:
-    """For a test that has been evaluated. None if it must wait for the launch."""
+    """Returns the outcome of an evaluated test, or None if it is known only at run time."""
     if isinstance(test, NUMBERS):
         return Decision(bool(test), is_parallel=True)
     holds = _core.known_truth(test)
@@ -38,7 +39,7 @@ def decide(frame: Frame, node: ast.expr, test: Any) -> Decision | None:
 
 
 def _decide_in_python(frame: Frame, node: ast.expr) -> Decision | None:
-    """A number that has become a hidden argument still decides what it decided as a constant."""
+    """Evaluates the test on Python numbers, so a hidden argument decides as the constant did."""
     mark = frame.open_scope()
     for name, constant in frame.constants.items():
         if frame.names.get(name) is constant:

@@ -1,4 +1,4 @@
-"""The first line of a run-time `for`: what it runs over, and the names of its indices."""
+"""Translates the header of a run-time `for`: its iteration space and its index variables."""
 
 import ast
 from typing import Any

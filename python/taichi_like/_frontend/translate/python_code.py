@@ -1,6 +1,6 @@
-"""Attributes, items and calls of Python's own objects, with their reads guarded.
+"""Evaluates attributes, subscripts and calls of Python objects, and guards what they read.
 
-Arguments and results may be tracked objects that are not yet pinned, or hold a Varying.
+Arguments and results may be tracked objects that are not yet pinned, or may hold a Varying.
 """
 
 import array
@@ -93,7 +93,7 @@ def attribute_of(frame: Frame, owner: Any, name: str) -> Any:
     if key in recent:
         return recent[key]
     value = _attribute_of(frame, owner, name)
-    # The owner must outlive its id, and the value must not be one that a second read would remake.
+    # Cache only if the owner's id stays valid, and a second read would give the same object.
     if reads.is_tracked(owner) and (
         type(value) is Varying
         or kind_of(value) in (Kind.NUMBER, Kind.CONSTANT)
@@ -111,7 +111,7 @@ def _attribute_of(frame: Frame, owner: Any, name: str) -> Any:
         return getattr(owner, name)
     if kind is Kind.SEALED or (kind is Kind.NAMED and is_fixed(owner)):
         value = getattr(owner, name)
-        # The program may hold a field's shape in a variable of its own, and change that.
+        # Copy a tuple such as a field's shape: the program may also track it under another name.
         return tuple(list(value)) if type(value) is tuple else value  # noqa: C414
     if kind is Kind.STRUCT and name not in vars(owner):
         if name in owner._members and reads.is_tracked(owner):
@@ -143,7 +143,7 @@ def _inherited(frame: Frame, proxy: Any, name: str) -> Any:
 
 
 def is_func(callee: Any) -> bool:
-    """Whether it is a `ti.func`, or one of its kin."""
+    """Whether it is a `ti.func`, or another callable that translates its own calls."""
     return hasattr(type(callee), "_call_in_kernel")
 
 
@@ -169,7 +169,7 @@ def _guarded_attribute(reads: Reads, owner: Any, name: str, value: Any) -> Any:
 
 
 def _is_made_anew(value: Any, again: Callable[[], Any]) -> bool:
-    """Whether it would be guarded by its identity, and has another each time."""
+    """Whether each read returns a new object, so that an identity guard could never hold."""
     if kind_of(value) not in (Kind.SEALED, Kind.NAMED, Kind.INSTANCE):
         return False
     is_by_value = hasattr(type(value), "tolist") or type(value) is types.MethodType
@@ -382,12 +382,12 @@ def _read_dict(reads: Reads, owner: Any, name: str, args: list[Any]) -> Any:
 
 
 def _call_helper(frame: Frame, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    """Calls the program's own plain Python."""
+    """Calls one of the program's own Python functions, and guards what it may have read."""
     reads, given = frame.translation.reads, [*args, *kwargs.values()]
     code = function.__code__ if type(function) is types.FunctionType else None
     formula = reads.formulas.get(code) if code else None
     if formula and formula.body and is_traced(given):
-        reads.has_varying = True  # so that Python gets its turn if this fails
+        reads.has_varying = True  # so that a failure is retried as an ordinary Python call
         return frame.translation.call_formula(frame, formula, function, args, kwargs)
     was_given_varying = holds_varying(given)
     reach = reads.reach([function, *given])
@@ -428,7 +428,7 @@ def _account_for(
 ) -> None:
     reads = frame.translation.reads
     for (via, owner, name), holder, keys, fills_gap in changes:
-        # A function that fills a cache on the way to its result does no harm.
+        # Filling a cache while computing a result is a harmless effect.
         if not fills_gap or result is None:
             effect = _effect_on(owner) if via is Via.WHOLE else f"assigns to `{name}`"
             changed = holder if type(holder) is dict else owner
@@ -438,7 +438,7 @@ def _account_for(
             reads.forget(holder, key, for_good=not fills_gap)
 
 
-# Built-in functions that need less than the whole of an object. Each may give MISSING, to pass.
+# Built-ins that read only part of an object, and so need fewer guards. MISSING means "not handled".
 
 
 def _read_length(frame: Frame, callee: Any, value: Any, *surplus: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The results of a func that returns from inside run-time branches and loops."""
+"""Translates early returns: a func's body is a block, and each `return` stores and leaves it."""
 
 from typing import Any
 

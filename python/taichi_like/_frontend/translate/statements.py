@@ -1,6 +1,6 @@
-"""Statements, with their branches and loops.
+"""Translates statements, including branches and loops.
 
-Each handler takes `frame` and `node` under those names: that is how an error finds its place.
+Each handler must name its parameters `frame` and `node`: diagnostics.py looks for them.
 """
 
 import ast
@@ -183,7 +183,7 @@ def _execute_in(frame: Frame, region: Region | None, body: list[ast.stmt]) -> Ex
 
 
 def _known_branch(frame: Frame, body: list[ast.stmt], decision: Decision) -> None:
-    """Translates the one side that runs, in which loops stay at the top level."""
+    """Translates only the live side of a constant `if`, so that its loops stay top-level."""
     translation = frame.translation
     translation.known_branches += 1
     translation.serial_branches += not decision.is_parallel

@@ -26,7 +26,7 @@ _SHARED_FLOAT_FORMAT = re.compile(r"\+?\d*(\.\d+)?[efg]")
 
 @dataclasses.dataclass
 class Text:
-    """Pieces of text, and pairs of a run-time value and its format."""
+    """A string with run-time values in it: a list of literal pieces and (value, format) pairs."""
 
     parts: list[Any]
 
@@ -38,7 +38,7 @@ class Text:
 
 
 def shown(value: Any, spec: str = "") -> Iterator[Any]:
-    """The parts that `print` shows for a value."""
+    """Yields the parts of a Text that prints the value."""
     if isinstance(value, Text):
         yield from value.parts
     elif type(value) is Varying:
@@ -66,7 +66,7 @@ def shown(value: Any, spec: str = "") -> Iterator[Any]:
 
 
 def _is_run_time(value: Any) -> bool:
-    """Whether Python's own text for the value would hold a placeholder for a number."""
+    """Whether the value holds a run-time value, which Python's `str` could not show."""
     return any(isinstance(leaf, Expr | Text) for leaf in leaves_of(value))
 
 

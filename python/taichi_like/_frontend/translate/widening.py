@@ -15,9 +15,10 @@ _MOST_TRIES_FOR_A_LINE = 8
 
 
 def with_wide_variables(translate: Callable[[Types], tuple[Result, Types]]) -> Result:
-    """`translate` assumes some types, and gives its result and the types that it wants as well.
+    """Calls `translate` with wider variable types until it asks for no more.
 
-    A variable keeps its first type if the kernel is invalid with the wider one: a program may add
+    `translate` takes the assumed types, and returns its result and the types that it wants. A
+    variable keeps its first type if the kernel is invalid with the wider one: a program may add
     fractions to an integer, and then use it as an index.
     """
     assumed: Types = {}
@@ -47,7 +48,7 @@ def _untried(wanted: Types, assumed: Types, refused: Types) -> Types:
 
 
 def _split(group: Types) -> list[Types]:
-    """Halves a group by its lines, or takes one line's variables apart, if they are few."""
+    """Splits a failed group in halves by source line, or a single line into its few variables."""
     lines = [
         dict(items) for _, items in itertools.groupby(sorted(group.items()), lambda x: x[0][:2])
     ]
