@@ -4,15 +4,11 @@ import math
 from typing import Any
 
 from taichi_like._base.errors import ShapeError, TaichiTypeError
-from taichi_like._frontend.annotations import Template
-from taichi_like._frontend.kernel import kernel
+from taichi_like._frontend.generic import count_active
 from taichi_like._storage.constructors import StructType
 from taichi_like._storage.field import Field
 from taichi_like._storage.snode import axes, root
 from taichi_like._storage.struct_field import StructField
-from taichi_like._values.dtypes import i64
-from taichi_like._values.iteration import grouped
-from taichi_like._values.ops import atomic_add
 
 __all__ = ["grid", "usage"]
 
@@ -31,16 +27,8 @@ def grid(field_dict: dict[str, Any], shape: tuple[int, ...]) -> StructField:
     return made
 
 
-@kernel
-def _count_active(x: Template) -> i64:  # type: ignore[valid-type]
-    count = i64(0)
-    for _ in grouped(x):
-        atomic_add(count, 1)
-    return count
-
-
 def usage(x: Field) -> float:
     """Returns the fraction of a field's cells that are active, from 0 to 1."""
     if not isinstance(x, Field):
         raise TaichiTypeError(f"usage takes a field, not {x!r}")
-    return float(_count_active(x) / math.prod(x.shape))
+    return float(count_active(x) / math.prod(x.shape))

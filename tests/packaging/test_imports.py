@@ -101,5 +101,17 @@ def test_no_modules_import_each_other(imports):
     assert set(order) == MODULES
 
 
+def test_no_module_imports_a_private_name():
+    private = [
+        f"{module} imports {alias.name}"
+        for module, path in FILES.items()
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.ImportFrom)
+        for alias in node.names
+        if alias.name.startswith("_") and f"{node.module}.{alias.name}" not in MODULES
+    ]
+    assert private == []
+
+
 def test_no_module_is_longer_than_600_lines():
     assert [name for name, path in FILES.items() if path.read_text().count("\n") > 600] == []

@@ -182,7 +182,7 @@ def test_misuse_of_the_object(arch):
     with pytest.raises(ti.CaptureError, match="only one block"), step:
         pass
     for rounds in (-1, 1.5, "2", 2**63):
-        with pytest.raises(ValueError, match="whole number of rounds"):
+        with pytest.raises(ValueError, match="a count, a whole number"):
             step.replay(rounds)
 
 

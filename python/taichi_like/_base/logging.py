@@ -7,6 +7,8 @@ from taichi_like._base.errors import BadValueError
 
 TRACE, DEBUG, INFO, WARN, ERROR, CRITICAL = "trace", "debug", "info", "warn", "error", "critical"
 
+LEVELS = (TRACE, DEBUG, INFO, WARN, ERROR, CRITICAL)
+
 _SEVERITIES = {
     TRACE: logging.NOTSET,
     DEBUG: logging.DEBUG,

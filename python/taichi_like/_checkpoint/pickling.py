@@ -21,9 +21,16 @@ from taichi_like._checkpoint import archive, cells, stored_names
 from taichi_like._checkpoint.loader import Loader
 from taichi_like._checkpoint.saver import Saver
 from taichi_like._frontend.func import Func, RealFunc
-from taichi_like._frontend.kernel import _BoundKernel
+from taichi_like._frontend.kernel import BoundKernel
 from taichi_like._storage.dense import Dense
-from taichi_like._storage.field import Field, Layout, MatrixField, ScalarField, _EntryField
+from taichi_like._storage.field import (
+    DERIVATIVES,
+    EntryField,
+    Field,
+    Layout,
+    MatrixField,
+    ScalarField,
+)
 from taichi_like._storage.ndarray import Ndarray, ndarray
 from taichi_like._storage.snode import FieldsBuilder, SNode, axes, root
 from taichi_like._storage.struct_field import StructField
@@ -32,7 +39,6 @@ from taichi_like._values.matrix_types import MatrixType, value_type
 from taichi_like._values.struct import StructType
 
 _PICKLE_VERSION = 1
-_DERIVATIVES = ("grad", "dual")
 
 Recipe = tuple[Any, ...]  # a key of _MAKERS, followed by that maker's arguments
 
@@ -64,7 +70,7 @@ def _recipe(thing: Any, with_values: bool = True) -> Recipe:
         return thing.recipe()
     if isinstance(thing, StructField):
         return "struct_field", thing._member_fields, thing._struct_type
-    if isinstance(thing, _EntryField):
+    if isinstance(thing, EntryField):
         return "entry", thing._whole, thing._entry
     if isinstance(thing, Ndarray):
         values = thing._host_copy() if with_values else None
@@ -83,7 +89,7 @@ def _recipe(thing: Any, with_values: bool = True) -> Recipe:
 
 def _with_derivatives(field: Field) -> dict[str, Field]:
     """Returns the field and its derivatives by name, if they are placed."""
-    parts = {"": field, **{name: vars(field).get(name) for name in _DERIVATIVES}}
+    parts = {"": field, **{name: vars(field).get(name) for name in DERIVATIVES}}
     return {name: part for name, part in parts.items() if part is not None and part._snode}
 
 
@@ -169,7 +175,7 @@ class _SparseLayout:
         fields = []
         for field in self._fields:
             primal = field._primal() if field._primal else None
-            role = next((n for n in _DERIVATIVES if primal and vars(primal).get(n) is field), "")
+            role = next((n for n in DERIVATIVES if primal and vars(primal).get(n) is field), "")
             derived = (numbers[primal], role) if primal in numbers else None
             place = numbers[field.snode._parent], field.snode._offset
             fields.append((*place, _field_facts(field), derived))
@@ -233,7 +239,7 @@ _MAKERS: dict[str, Any] = {
     "builder": FieldsBuilder,
     "node": _add_node,
     "field": _make_field,
-    "entry": _EntryField,
+    "entry": EntryField,
     "struct_field": StructField,
     "struct_type": _make_struct_type,
     "ndarray": _make_ndarray,
@@ -263,7 +269,7 @@ def _alias(thing: Any) -> Any:
     return alias
 
 
-def _reduce_bound(kernel: _BoundKernel) -> tuple[Any, ...]:
+def _reduce_bound(kernel: BoundKernel) -> tuple[Any, ...]:
     owner, name = kernel.args[0], kernel.func.__name__
     is_method = getattr(type(owner), name, None) is kernel.func
     return (getattr, (owner, name)) if is_method else (functools.partial, (kernel.func, owner))
@@ -274,7 +280,7 @@ stored_names.register()
 # Kernels and funcs are code, and so are found by name, as functions are.
 for _code in (_core.Launcher, Func, RealFunc):
     copyreg.pickle(_code, operator.attrgetter("__qualname__"))
-copyreg.pickle(_BoundKernel, _reduce_bound)
+copyreg.pickle(BoundKernel, _reduce_bound)
 for _kind in (Dense, SNode, StructType):
     _kind.__reduce__ = _reduce  # type: ignore[method-assign, assignment]
     _kind.__copy__ = _alias  # type: ignore[union-attr]

@@ -32,7 +32,7 @@ clz, popcnt, logical_not = ops.clz, ops.popcnt, ops.logical_not
 
 cook_dtype = dtypes.peek_dtype
 in_taichi_scope = inside_kernel = _core.is_building
-supported_log_levels = [level for level in logging._SEVERITIES if level != "off"]
+supported_log_levels = list(logging.LEVELS)
 with_amdgpu = with_dx11 = with_dx12 = with_metal = with_opengl = _machine.with_vulkan
 
 

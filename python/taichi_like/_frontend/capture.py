@@ -36,7 +36,7 @@ class Capture:
         self._recording: _core.Recording | None = None
         self._watched: list[_Launch] = []  # with the values at the end of the block
         self._left_changed = ""  # describes a value that the block itself changes
-        self._rounds = 0
+        self._replays = 0
 
     def __enter__(self) -> "Capture":
         require_python_scope("ti.capture")
@@ -81,8 +81,8 @@ class Capture:
                     continue  # what the kernel read is gone, and so cannot change again
             self._watched.append(launch)
 
-    def _require_unchanged(self, rounds: int) -> None:
-        if self._left_changed and self._rounds + rounds > 1:
+    def _require_unchanged(self, count: int) -> None:
+        if self._left_changed and self._replays + count > 1:
             raise CaptureError(
                 f"{user_location()}: {self._left_changed} is changed by the captured block, and a "
                 "replay cannot repeat that: keep it in a field, or capture enough steps to bring "
@@ -111,13 +111,13 @@ class Capture:
             )
         if not hasattr(n, "__index__") or not 0 <= operator.index(n) < 2**63:
             raise BadValueError(
-                f"{user_location()}: replay takes a whole number of rounds, 0 or more, not {n!r}"
+                f"{user_location()}: replay takes a count, a whole number from 0 up, not {n!r}"
             )
-        rounds = operator.index(n)
+        count = operator.index(n)
         self._recording.replay(0)  # which raises if the recording is of no use
-        self._require_unchanged(rounds)
-        self._rounds += rounds
-        self._recording.replay(rounds)
+        self._require_unchanged(count)
+        self._replays += count
+        self._recording.replay(count)
 
 
 def _require_unobserved(what: str) -> None:

@@ -21,6 +21,8 @@ from taichi_like._frontend.source import Source
 from taichi_like._storage.field import Field
 from taichi_like._storage.ndarray import Ndarray
 from taichi_like._values.dtypes import BY_NUMPY, INTEGERS, DataType, f64, i32, i64
+from taichi_like._values.iteration import grouped
+from taichi_like._values.ops import atomic_add
 
 if TYPE_CHECKING:
     Grid: TypeAlias = Any
@@ -139,3 +141,12 @@ def checked_count(value: Any, what: str, least: int = 0, most: int = MOST_ITEMS)
 def chunks_of(length: int, size: int) -> int:
     """How many chunks of this size cover the length."""
     return -(-length // size)
+
+
+@kernel
+def count_active(x: Template) -> i64:  # type: ignore[valid-type]
+    """The number of the field's cells that a loop visits."""
+    count = i64(0)
+    for _ in grouped(x):
+        atomic_add(count, 1)
+    return count

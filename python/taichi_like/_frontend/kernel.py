@@ -76,7 +76,7 @@ class Inspection:
         return f"<Inspection with .ir, .hash, .llvm_ir, .assembly and .loops={self.loops}>"
 
 
-class _BoundKernel(functools.partial):
+class BoundKernel(functools.partial):
     """A kernel with its object."""
 
     def inspect(self, *args: Any, **kwargs: Any) -> Inspection:
@@ -257,8 +257,8 @@ class _Definition:
     ) -> Inspection:
         return Inspection(ir, llvm_ir, assembly, tuple(map(LoopReport._make, loops)), hash)
 
-    def bound(self, launcher: Any, owner: Any) -> _BoundKernel:
-        return _BoundKernel(launcher, owner)
+    def bound(self, launcher: Any, owner: Any) -> BoundKernel:
+        return BoundKernel(launcher, owner)
 
     def gradient(self, launcher: Any) -> _Adjoint:
         return _Adjoint(launcher)

@@ -9,9 +9,9 @@ import numpy as np
 from taichi_like import _core
 from taichi_like._base.errors import TaichiSyntaxError, TaichiTypeError
 from taichi_like._frontend.annotations import is_value_type, tuple_members
-from taichi_like._values.dtypes import as_dtype, is_dtype
+from taichi_like._values.dtypes import cast_to, is_dtype
 from taichi_like._values.matrix import from_array
-from taichi_like._values.struct import Struct, StructType, as_struct, make_struct
+from taichi_like._values.struct import Struct, StructType, make_struct, members_of
 
 
 def check_result_type(kernel: str, annotation: Any) -> None:
@@ -36,7 +36,7 @@ def conform_result(annotation: Any, value: Any) -> Any:
     if isinstance(annotation, StructType):
         if not isinstance(value, Struct):
             raise TaichiTypeError(f"the annotation promises {annotation}, not {value!r}")
-        given = as_struct(value, annotation.members)._members
+        given = members_of(value, annotation.members)
         parts = {key: conform_result(kind, given[key]) for key, kind in annotation.members.items()}
         return make_struct(parts, annotation)
     if isinstance(value, Struct):
@@ -45,10 +45,10 @@ def conform_result(annotation: Any, value: Any) -> Any:
     if is_dtype(annotation):
         if result._shape:
             raise TaichiTypeError(f"the annotation promises a scalar, not shape {result._shape}")
-        return _core.cast(result, as_dtype(annotation)._code)
+        return cast_to(result, annotation)
     if not annotation._matches(result._shape):
         raise TaichiTypeError(f"the annotation promises {annotation}, not shape {result._shape}")
-    return result if annotation._dtype is None else _core.cast(result, annotation.dtype._code)
+    return result if annotation._dtype is None else cast_to(result, annotation.dtype)
 
 
 def cast_func_result(annotation: Any, value: Any) -> Any:
@@ -56,7 +56,7 @@ def cast_func_result(annotation: Any, value: Any) -> Any:
     members = tuple_members(annotation)
     if members is not None and isinstance(value, tuple | list) and len(value) == len(members):
         return tuple(map(cast_func_result, members, value))
-    return _core.cast(value, as_dtype(annotation)._code) if is_dtype(annotation) else value
+    return cast_to(value, annotation) if is_dtype(annotation) else value
 
 
 def unpack_result(annotation: Any, numbers: Iterator[Any]) -> Any:

@@ -8,7 +8,7 @@ from taichi_like._base.errors import TaichiTypeError
 from taichi_like._base.scope import require_kernel_scope, require_python_scope
 from taichi_like._storage.snode import Placeable, SNode, sparse_tops
 from taichi_like._values.matrix import Matrix
-from taichi_like._values.struct import Struct, as_struct
+from taichi_like._values.struct import Struct, members_of
 
 
 def _node(node: Any, what: str) -> SNode:
@@ -121,7 +121,7 @@ def _leaves(value: Any) -> dict[tuple[str, ...], Any]:
 def _store(place: Any, value: Any) -> None:
     if not isinstance(place, Struct):
         return _core.store(place, value)
-    for name, member in as_struct(value, place._members)._members.items():
+    for name, member in members_of(value, place._members).items():
         _store(place._members[name], member)
     return None
 

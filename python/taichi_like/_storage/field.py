@@ -24,11 +24,11 @@ from taichi_like._interop.views import View
 from taichi_like._storage.activity import CellList, scalars_of
 from taichi_like._storage.dense import Dense, allocate, as_extents, require_valid_shape
 from taichi_like._storage.snode import Placeable, SNode, axes, root
-from taichi_like._values.dtypes import INTEGERS, as_dtype
+from taichi_like._values.dtypes import INTEGERS, as_dtype, exact_value
 from taichi_like._values.matrix_types import value_type
 
 _AXIS_LETTERS = "ijklmnopqrst"
-_DERIVATIVES = ("grad", "dual")  # in the core's order
+DERIVATIVES = ("grad", "dual")  # in the core's order
 
 _placed: "weakref.WeakSet[Field]" = weakref.WeakSet()
 # Fields made with needs_grad or needs_dual whose derivatives are still to be checked for a place.
@@ -126,11 +126,11 @@ class Field(Dense, Indexable, Placeable):
                     f"a field of {self.dtype} cannot have derivatives: ti.root.lazy_grad() gives "
                     "them to float fields and members alone"
                 )
-            _awaited[self] = [name for name, k in zip(_DERIVATIVES, wanted, strict=True) if k]
+            _awaited[self] = [name for name, k in zip(DERIVATIVES, wanted, strict=True) if k]
 
     def _attach_derivatives(self) -> None:
         """Registers the placed derivatives with the core, once the field itself is allocated."""
-        for kind, name in enumerate(_DERIVATIVES):
+        for kind, name in enumerate(DERIVATIVES):
             derivative = vars(self).get(name)
             if "_storage" in vars(self) and derivative is not None and derivative._allocate:
                 _core.attach_derivative(self._storage, kind, derivative._storage)
@@ -297,7 +297,7 @@ class Field(Dense, Indexable, Placeable):
         """Sets every element to `val`, from Python or at the top level of a kernel."""
         if not _core.is_building():
             return super().fill(val)
-        value = _core.exact_value(val, self.dtype._code)
+        value = exact_value(val, self.dtype)
         loop = _core.begin_elements(self._grid("field"), False, 0, 0)
         _core.store(self._place(loop.index, "field"), value)
         return _core.end_loop()
@@ -379,10 +379,10 @@ class MatrixField(Field):
         is_entry = len(indices) in (1, 2) and all(isinstance(i, INTEGERS) for i in indices)
         if not (is_entry and 0 <= row < self.n and 0 <= column < self.m):
             raise TaichiIndexError(f"elements of shape {self._element} have no entry {indices}")
-        return _EntryField(self, (row, column)[: self.ndim])
+        return EntryField(self, (row, column)[: self.ndim])
 
 
-class _EntryField(ScalarField):
+class EntryField(ScalarField):
     """One entry of every element of a MatrixField."""
 
     def __init__(self, whole: MatrixField, entry: tuple[int, ...]) -> None:
@@ -404,7 +404,7 @@ class _EntryField(ScalarField):
 
     def _derivative(self, name: str) -> Any:
         whole = getattr(self._whole, name)
-        return None if whole is None else _EntryField(whole, self._entry)
+        return None if whole is None else EntryField(whole, self._entry)
 
     def _address(self, key: Any) -> _core.Expr:
         return _core.address_of(self._place(key, "field"), self._whole._storage)
@@ -482,7 +482,7 @@ def stop_grad(x: Any) -> None:
     No gradient flows back to `x` through those reads.
     """
     require_kernel_scope("ti.stop_grad")
-    if not isinstance(x, Indexable) or isinstance(x, _EntryField):
+    if not isinstance(x, Indexable) or isinstance(x, EntryField):
         raise TaichiTypeError(f"stop_grad takes a whole field or array, not {x!r}")
     if current.translation.open_derivatives:
         raise TaichiTypeError(

@@ -7,7 +7,7 @@ from taichi_like import _core
 from taichi_like._base.errors import TaichiRuntimeError, TaichiTypeError
 from taichi_like._base.scope import current
 from taichi_like._storage.dense import Dense, allocate, as_extents, require_valid_shape
-from taichi_like._storage.field import _DERIVATIVES, Indexable
+from taichi_like._storage.field import DERIVATIVES, Indexable
 from taichi_like._values.dtypes import DataType, as_dtype
 from taichi_like._values.matrix_types import MatrixType, value_type
 
@@ -104,7 +104,7 @@ def ndarray(dtype: Any, shape: Any, needs_grad: bool | None = None) -> Ndarray:
     if needs_grad is not None:
         array = ndarray(dtype, shape)
         if not needs_grad:
-            _core.refuse_derivative(array._storage, _DERIVATIVES.index("grad"))
+            _core.refuse_derivative(array._storage, DERIVATIVES.index("grad"))
         elif array.dtype._is_float:
             array.grad = ndarray(dtype, shape)
         else:

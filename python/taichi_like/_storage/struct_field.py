@@ -13,7 +13,7 @@ from taichi_like._interop.views import refuse_view
 from taichi_like._storage.field import Field
 from taichi_like._storage.snode import SNode
 from taichi_like._storage.tensors import checked_tensor, copy_in
-from taichi_like._values.struct import Struct, StructType, as_struct, make_struct
+from taichi_like._values.struct import Struct, StructType, make_struct, members_of
 
 
 class _StructView(Struct):
@@ -120,7 +120,7 @@ class StructField(Field):
         return _StructView(self, self._index(key))
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        parts = self._parts(value, lambda whole, names: as_struct(whole, names)._members)
+        parts = self._parts(value, members_of)
         for leaf, part in parts:
             leaf._entries_of(part)
         for leaf, part in parts:
@@ -205,7 +205,7 @@ class StructField(Field):
 
 def _split_filling(value: Any, names: Collection[str]) -> Any:
     is_struct = isinstance(value, Struct | Mapping)
-    return as_struct(value, names)._members if is_struct else dict.fromkeys(names, value)
+    return members_of(value, names) if is_struct else dict.fromkeys(names, value)
 
 
 def _split_arrays(what: str, arrays: Any, names: Collection[str]) -> Any:

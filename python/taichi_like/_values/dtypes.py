@@ -137,3 +137,23 @@ def peek_dtype(dtype: Any) -> DataType:
 def as_numpy_dtype(dtype: Any) -> np.dtype:
     """Converts one of our scalar types, or anything that `np.dtype` takes, to a NumPy dtype."""
     return dtype._numpy if type(dtype) is DataType else np.dtype(dtype)
+
+
+def dtype_of(value: _core.Expr) -> DataType:
+    """The scalar type of a run-time value's entries."""
+    return BY_CODE[value._type]
+
+
+def holds_floats(value: Any) -> bool:
+    """Whether it is a run-time value with float entries."""
+    return type(value) is _core.Expr and BY_CODE[value._type]._is_float
+
+
+def cast_to(value: Any, dtype: Any) -> _core.Expr:
+    """Converts each entry to a scalar type, as a run-time value."""
+    return _core.cast(value, as_dtype(dtype)._code)
+
+
+def exact_value(value: Any, dtype: Any) -> _core.Expr:
+    """Makes a run-time value whose Python numbers take this type directly, not the default one."""
+    return _core.exact_value(value, as_dtype(dtype)._code)

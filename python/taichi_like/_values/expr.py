@@ -4,7 +4,7 @@ from typing import Any
 
 from taichi_like import _core
 from taichi_like._core import Expr
-from taichi_like._values.dtypes import BY_CODE, DataType, as_dtype, u1
+from taichi_like._values.dtypes import DataType, cast_to, dtype_of, u1
 from taichi_like._values.matrix import promoted_with
 
 
@@ -15,13 +15,13 @@ class _Methods:
         return self._shape
 
     def element_type(self: Any) -> DataType:
-        return BY_CODE[self._type]
+        return dtype_of(self)
 
     def to_list(self: Any) -> list[Any]:
         return [list(part) if part._shape else part for part in self]
 
     def cast(self: Any, dtype: Any) -> Expr:
-        return _core.cast(self, as_dtype(dtype)._code)
+        return cast_to(self, dtype)
 
     def fill(self: Any, val: Any) -> None:
         _core.store(self, val)
@@ -48,10 +48,10 @@ class _Methods:
         return _core.reduce("max", self)
 
     def any(self: Any) -> Expr:
-        return _core.reduce("|", _core.cast(self, u1._code))
+        return _core.reduce("|", cast_to(self, u1))
 
     def all(self: Any) -> Expr:
-        return _core.reduce("&", _core.cast(self, u1._code))
+        return _core.reduce("&", cast_to(self, u1))
 
     def norm_sqr(self: Any) -> Expr:
         return _core.norm_squared(self)

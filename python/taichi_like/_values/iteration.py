@@ -20,12 +20,12 @@ class NdRange:
     """A box of indices, with the last axis the fastest."""
 
     def __init__(self, axes: tuple[Any, ...]) -> None:
-        self._bounds = [bound for axis in axes for bound in _begin_and_end(axis)]
+        self.bounds = [bound for axis in axes for bound in _begin_and_end(axis)]
 
     def __iter__(self) -> Iterator[Any]:
-        if is_traced(self._bounds):
+        if is_traced(self.bounds):
             raise TaichiTypeError("a static ndrange needs bounds that are known while compiling")
-        return _product(list(map(range, self._bounds[::2], self._bounds[1::2])))
+        return _product(list(map(range, self.bounds[::2], self.bounds[1::2])))
 
     def grouped(self) -> "Grouped":
         """The same indices, each as one vector."""
@@ -36,12 +36,12 @@ class Grouped:
     """The indices of a field, an array or an ndrange, each as one vector."""
 
     def __init__(self, source: Any) -> None:
-        self._source = source
+        self.source = source
 
     def __iter__(self) -> Iterator[Any]:
-        if not isinstance(self._source, NdRange):
+        if not isinstance(self.source, NdRange):
             raise TaichiSyntaxError("a loop over a field or an array cannot be static")
-        return (from_array(np.array(index, np.int64)) for index in self._source)
+        return (from_array(np.array(index, np.int64)) for index in self.source)
 
 
 class LoopNest:

@@ -14,7 +14,15 @@ import numpy as np
 from taichi_like import _core
 from taichi_like._base.errors import TaichiRuntimeError, TaichiSyntaxError, TaichiTypeError
 from taichi_like._base.scope import is_traced, user_location
-from taichi_like._values.dtypes import BY_NUMPY, INTEGERS, NUMBERS, as_dtype, peek_dtype, u1
+from taichi_like._values.dtypes import (
+    BY_NUMPY,
+    INTEGERS,
+    NUMBERS,
+    cast_to,
+    exact_value,
+    peek_dtype,
+    u1,
+)
 from taichi_like._values.fitting import converted
 
 _SWIZZLE_LETTERS = ("xyzw", "rgba", "stpq")
@@ -24,7 +32,7 @@ _BITWISE = (operator.and_, operator.or_, operator.xor)
 def traced_matrix(arr: Any, dt: Any = None) -> _core.Expr:
     """`ti.Vector(arr, dt)` or `ti.Matrix(arr, dt)` as a run-time value."""
     arr = _without_ranges(arr)
-    value = _core.value(arr) if dt is None else _core.cast(arr, as_dtype(dt)._code)
+    value = _core.value(arr) if dt is None else cast_to(arr, dt)
     if not value._shape:
         raise TaichiTypeError("a vector or a matrix is made from a list, as in ti.Vector([1, 2])")
     return value
@@ -184,7 +192,7 @@ def _filled(shape: tuple[int, ...], dt: Any, entry: Callable[[int, int], int]) -
     require_small(shape[0] * columns)
     entries = [entry(row, column) for row in range(shape[0]) for column in range(columns)]
     if _core.is_building():
-        return _core.reshape(_core.exact_value(entries, as_dtype(dt)._code), shape)
+        return _core.reshape(exact_value(entries, dt), shape)
     return Matrix(np.reshape(entries, shape), dt)
 
 
@@ -261,7 +269,7 @@ class Matrix:
         return self.entries.tolist()
 
     def _as_operand(self) -> Any:
-        return _core.cast(self.to_list(), u1._code) if self._is_mask else self.to_list()
+        return cast_to(self.to_list(), u1) if self._is_mask else self.to_list()
 
     def to_numpy(self) -> np.ndarray:
         """A copy of the entries."""
@@ -380,7 +388,7 @@ class Matrix:
     def cast(self, dtype: Any) -> Any:
         """Returns a copy whose entries are converted to the scalar type `dtype`."""
         if _core.is_building():
-            return _core.cast(self, as_dtype(dtype)._code)
+            return cast_to(self, dtype)
         return _typed_as(dtype, from_array(self.entries.astype(peek_dtype(dtype)._numpy)))
 
     def fill(self, val: Any) -> None:
@@ -508,7 +516,7 @@ class Matrix:
         dt = int if dt is None else dt
         require_small(n)
         if is_traced(i):
-            return _core.cast(_core.value(list(range(n))) == i, as_dtype(dt)._code)
+            return cast_to(_core.value(list(range(n))) == i, dt)
         if not 0 <= i < n:
             raise TaichiTypeError(f"a vector of {n} has no entry {i}")
         return _filled((n,), dt, lambda row, column: int(row == i))

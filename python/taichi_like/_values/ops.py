@@ -15,7 +15,7 @@ from taichi_like import _core
 from taichi_like._base.errors import TaichiSyntaxError, TaichiTypeError
 from taichi_like._base.scope import current, is_traced, require_kernel_scope
 from taichi_like._core import Expr
-from taichi_like._values.dtypes import BY_CODE, INTEGERS, NUMBERS, as_dtype
+from taichi_like._values.dtypes import INTEGERS, NUMBERS, as_dtype, cast_to, holds_floats
 from taichi_like._values.matrix import Matrix, from_array, promoted_with, widen
 from taichi_like._values.varying import holds_varying
 
@@ -202,7 +202,7 @@ def cast(obj: Any, dtype: Any) -> Any:
         assert cell_of([0.25, 0.75]).to_list() == [2, 7]
     """
     if _core.is_building():
-        return _core.cast(obj, as_dtype(dtype)._code)
+        return cast_to(obj, dtype)
     if isinstance(obj, Matrix):
         return obj.cast(dtype)
     return float(obj) if as_dtype(dtype)._is_float else int(obj)
@@ -342,7 +342,7 @@ def frexp(x: Any) -> tuple[Any, ...]:
 def _working_type(matrix: Any, dt: Any) -> int:
     if dt is not None:
         return as_dtype(dt)._code
-    is_float = type(matrix) is Expr and BY_CODE[matrix._type]._is_float
+    is_float = holds_floats(matrix)
     return builtins.max(as_dtype(float)._code, matrix._type if is_float else 0)
 
 

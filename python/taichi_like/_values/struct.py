@@ -13,7 +13,7 @@ import numpy as np
 from taichi_like import _core
 from taichi_like._base.errors import TaichiSyntaxError, TaichiTypeError, UnknownMemberError
 from taichi_like._base.scope import user_location
-from taichi_like._values.dtypes import NUMBERS, as_dtype, is_dtype, peek_dtype
+from taichi_like._values.dtypes import NUMBERS, cast_to, is_dtype, peek_dtype
 from taichi_like._values.matrix import Matrix, vector_or_matrix
 from taichi_like._values.matrix_types import MatrixType
 
@@ -181,6 +181,11 @@ def as_struct(value: Any, names: Collection[str]) -> Struct:
     return make_struct(given, getattr(value, "_struct_type", None))
 
 
+def members_of(value: Any, names: Collection[str]) -> dict[str, Any]:
+    """The members of a struct or a dict. Raises unless it has exactly these names."""
+    return as_struct(value, names)._members
+
+
 class StructType:
     """The type of structs with given members, as `ti.dataclass` and `ti.types.struct` make it.
 
@@ -223,7 +228,7 @@ class StructType:
 
     def cast(self, struct: Any) -> Struct:
         """Converts a struct or a dict with the same member names to this type."""
-        return self(**as_struct(struct, self.members)._members)
+        return self(**members_of(struct, self.members))
 
     def filled_with_scalar(self, value: Any) -> Struct:
         """A struct in which every entry has this value."""
@@ -263,7 +268,7 @@ def _convert(kind: Any, value: Any) -> Any:
     if not is_dtype(kind):
         return kind(value)
     if _core.is_building():
-        converted = _core.cast(value, as_dtype(kind)._code)
+        converted = cast_to(value, kind)
         if not converted._shape:
             return converted
     elif isinstance(value, str) or (hasattr(value, "__float__") and np.ndim(value) == 0):

@@ -3,13 +3,13 @@
 import numpy as np
 
 from taichi_like._frontend.annotations import NdarrayType, Template
+from taichi_like._frontend.generic import count_active
 from taichi_like._frontend.kernel import kernel
 from taichi_like._storage.field import Field
 from taichi_like._storage.ndarray import Ndarray
 from taichi_like._values.dtypes import i32
 from taichi_like._values.iteration import grouped
 from taichi_like._values.ops import atomic_add
-from taichi_like.sparse import _count_active
 
 
 @kernel
@@ -33,7 +33,7 @@ class ActiveCells:
     def __init__(self, field: Field) -> None:
         self.dtype = np.dtype(field.dtype._numpy)
         self._arrays: tuple[Ndarray, ...] = ()
-        if count := _count_active(field):
+        if count := count_active(field):
             indices = Ndarray(i32, (len(field.shape),), count)
             self._arrays = indices, Ndarray(field.dtype, field._element, count)
             _save(field, *self._arrays)

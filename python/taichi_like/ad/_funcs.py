@@ -13,7 +13,7 @@ from taichi_like._core import Expr
 from taichi_like._frontend.func import Func, is_method
 from taichi_like._frontend.translate.frame import is_numeric, leaves_of, map_leaves
 from taichi_like._frontend.translate.python_code import call
-from taichi_like._values.dtypes import BY_CODE, as_dtype
+from taichi_like._values.dtypes import cast_to, holds_floats
 
 
 def _call(function: Any, args: Sequence[Any], kwargs: dict[str, Any] | None = None) -> Any:
@@ -28,24 +28,20 @@ def _call_to_differentiate(function: Any, args: Sequence[Any], kwargs: dict[str,
     return result
 
 
-def _has_derivative(value: Any) -> bool:
-    return type(value) is Expr and BY_CODE[value._type]._is_float
-
-
 def _as_floats(value: Any, what: str) -> Expr:
     value = current.translation.reads.expanded(value)
     if not is_numeric(value):
         given = "None" if value is None else f"a {type(value).__name__}"
         raise TaichiTypeError(f"{what} must be a scalar, a vector or a matrix, not {given}")
     value = _core.value(value)
-    return value if _has_derivative(value) else _core.cast(value, as_dtype(float)._code)
+    return value if holds_floats(value) else cast_to(value, float)
 
 
 def call_constant(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Calls a function in a kernel. Neither its result nor what it writes has a derivative."""
     results = []
     _core.with_constant_writes(lambda: results.append(_call(function, args, kwargs)))
-    return map_leaves(lambda x: _core.detached(x) if _has_derivative(x) else x, results[0])
+    return map_leaves(lambda x: _core.detached(x) if holds_floats(x) else x, results[0])
 
 
 def call_with_gradient(
@@ -55,12 +51,12 @@ def call_with_gradient(
     name, reads = f"`{forward._function.__name__}`", current.translation.reads
     reads.root(forward._function, owner=forward._function)
     reads.items(reads.stored(forward._function, "__defaults__") or ())
-    given = [_core.value(x) if _has_derivative(x) else x for x in forward._bind(args, kwargs)]
+    given = [_core.value(x) if holds_floats(x) else x for x in forward._bind(args, kwargs)]
     names = list(forward._annotations[0])
     first = int(bool(given) and is_method(forward._function) and not is_numeric(given[0]))
-    positions = [k for k, argument in enumerate(given) if _has_derivative(argument)]
+    positions = [k for k, argument in enumerate(given) if holds_floats(argument)]
     for k in range(first, len(given)):
-        if k not in positions and any(map(_has_derivative, leaves_of(given[k]))):
+        if k not in positions and any(map(holds_floats, leaves_of(given[k]))):
             raise TaichiTypeError(
                 f"{name} has a gradient of its own, so '{names[k]}' cannot be a "
                 f"{type(given[k]).__name__}: pass its members one by one"

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 from taichi_like import _core
 from taichi_like._base.errors import BadValueError, NotDifferentiableError, TaichiTypeError
 from taichi_like._base.scope import user_location
-from taichi_like._frontend.kernel import _BoundKernel
+from taichi_like._frontend.kernel import BoundKernel
 from taichi_like._frontend.parameters import Array
 from taichi_like._values.matrix_types import MatrixType
 
@@ -16,7 +16,7 @@ class WrappedKernel:
 
     def __init__(self, library: str, kernel: Any, outputs: dict[str, Any]) -> None:
         self._origin, self._library = user_location(), library
-        is_bound = isinstance(kernel, _BoundKernel)
+        is_bound = isinstance(kernel, BoundKernel)
         self._launcher = kernel.func if is_bound else kernel
         self._owner: tuple[Any, ...] = kernel.args if is_bound else ()
         if not isinstance(self._launcher, _core.Launcher):

@@ -23,7 +23,17 @@ from taichi_like._frontend.generic import (
     origin,
 )
 from taichi_like._storage.constructors import field
-from taichi_like._values.dtypes import NUMBERS, as_dtype, f32, f64, i32, u32, u64
+from taichi_like._values.dtypes import (
+    NUMBERS,
+    as_dtype,
+    cast_to,
+    exact_value,
+    f32,
+    f64,
+    i32,
+    u32,
+    u64,
+)
 from taichi_like._values.iteration import LoopNest
 from taichi_like._values.matrix import Vector
 from taichi_like._values.matrix_types import vector
@@ -133,7 +143,7 @@ class HashGrid:
         return self._ids[k]
 
     def _exactly(self, value: Any) -> Any:
-        return _core.cast(_core.exact_value(value, self.dtype._code), self.dtype._code)
+        return cast_to(exact_value(value, self.dtype), self.dtype)
 
     def _point(self, points: Any, i: Any) -> Any:
         if len(points.shape) == 2:

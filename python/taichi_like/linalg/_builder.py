@@ -23,7 +23,7 @@ from taichi_like._frontend.func import func
 from taichi_like._frontend.generic import MOST_ITEMS, GenericKernel, Grid, Static, checked_count
 from taichi_like._frontend.parameters import Array
 from taichi_like._storage.ndarray import ArrayArgument, VectorNdarray
-from taichi_like._values.dtypes import BY_CODE, DataType, f32, i32, i64, u64
+from taichi_like._values.dtypes import DataType, cast_to, f32, holds_floats, i32, i64, u64
 from taichi_like._values.matrix import Vector
 from taichi_like._values.ops import atomic_add, atomic_min, bit_cast, cast, select
 from taichi_like.linalg import _csr
@@ -191,7 +191,7 @@ class _Entry:
     def _accumulate(self, operator: type, value: Any) -> None:
         if operator not in (ast.Add, ast.Sub):
             self._as_operand()
-        amount: Any = _core.cast(value, self._builder.dtype._code)
+        amount: Any = cast_to(value, self._builder.dtype)
         if amount._shape:
             raise TaichiTypeError(f"an entry takes a scalar, not {amount!r}: add each on its own")
         signed = amount if operator is ast.Add else -amount
@@ -221,7 +221,7 @@ class _BuilderArgument:
     def __getitem__(self, key: Any) -> _Entry:
         parts = [_core.value(part) for part in (key if type(key) is tuple else (key,))]
         indices = [index for part in parts for index in (part if part._shape else (part,))]
-        if len(indices) != 2 or any(i._shape or BY_CODE[i._type]._is_float for i in indices):
+        if len(indices) != 2 or any(i._shape or holds_floats(i) for i in indices):
             raise TaichiIndexError("a builder takes two integers: a row and a column")
         return _Entry(self, *map(_as_index, indices))
 

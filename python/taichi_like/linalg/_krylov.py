@@ -10,14 +10,13 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from taichi_like import _core
 from taichi_like._base.errors import CaptureError
 from taichi_like._base.runtime import current_context
 from taichi_like._frontend.capture import Capture, capture
 from taichi_like._frontend.func import func
 from taichi_like._frontend.generic import GenericKernel, Grid
 from taichi_like._storage.ndarray import Ndarray, ndarray
-from taichi_like._values.dtypes import f64
+from taichi_like._values.dtypes import cast_to, f64
 from taichi_like._values.iteration import grouped, ndrange
 from taichi_like._values.ops import cast, static
 from taichi_like.linalg._csr import row_times
@@ -64,7 +63,7 @@ def new_state() -> Ndarray:
 
 
 def _dot(a: Any, b: Any) -> Any:
-    products: Any = _core.cast(a, f64._code) * _core.cast(b, f64._code)
+    products: Any = cast_to(a, f64) * cast_to(b, f64)
     return products.sum() if products._shape else products
 
 

@@ -130,7 +130,7 @@ class Grid:
 
     def ndrange(self, *axes: Any) -> NdRange:
         """`ti.ndrange`, but only its indices that this rank owns."""
-        bounds = NdRange(axes)._bounds
+        bounds = NdRange(axes).bounds
         if len(axes) != len(self.shape):
             raise ShapeError(f"this grid has {len(self.shape)} axes, not {len(axes)}")
         greater, lesser = (ops.max, ops.min) if is_traced(bounds) else (max, min)

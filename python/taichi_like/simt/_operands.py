@@ -6,7 +6,14 @@ from taichi_like import _core
 from taichi_like._base.errors import TaichiTypeError, UnsupportedFeatureError
 from taichi_like._base.runtime import current_context
 from taichi_like._base.scope import require_kernel_scope
-from taichi_like._values.dtypes import BY_CODE, INTEGERS, i32, u1
+from taichi_like._values.dtypes import (
+    INTEGERS,
+    cast_to,
+    exact_value,
+    holds_floats,
+    i32,
+    u1,
+)
 
 
 def require_cuda(name: str) -> None:
@@ -21,14 +28,14 @@ def require_cuda(name: str) -> None:
 
 def truth(predicate: Any) -> _core.Expr:
     """1 where it is not zero, else 0."""
-    return _core.cast(_core.cast(predicate, u1._code), i32._code)
+    return cast_to(cast_to(predicate, u1), i32)
 
 
 def word(value: Any) -> _core.Expr:
     """The low 32 bits of an integer, so that a mask may be written 0xFFFFFFFF."""
     if isinstance(value, INTEGERS):
-        return _core.exact_value((int(value) + 2**31) % 2**32 - 2**31, i32._code)
+        return exact_value((int(value) + 2**31) % 2**32 - 2**31, i32)
     operand = _core.value(value)
-    if BY_CODE[operand._type]._is_float:
+    if holds_floats(operand):
         raise TaichiTypeError(f"this takes an integer, not {operand!r}: convert it with int()")
-    return _core.cast(operand, i32._code)
+    return cast_to(operand, i32)

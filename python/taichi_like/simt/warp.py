@@ -6,7 +6,7 @@ Bit k of a `mask` selects lane k, and every selected lane must make the same cal
 from typing import Any
 
 from taichi_like import _core
-from taichi_like._values.dtypes import DataType, f32, i32, u32
+from taichi_like._values.dtypes import DataType, cast_to, f32, i32, u32
 from taichi_like.simt._operands import require_cuda, truth, word
 
 __all__ = [
@@ -36,12 +36,12 @@ def _vote(name: str, kind: str, mask: Any, predicate: Any) -> _core.Expr:
 
 def _match(kind: str, mask: Any, value: Any) -> _core.Expr:
     require_cuda(f"ti.simt.warp.{kind}")
-    return _core.cast(_core.simt(kind, (word(mask), word(value))), u32._code)
+    return cast_to(_core.simt(kind, (word(mask), word(value))), u32)
 
 
 def _shuffle(name: str, kind: str, dtype: DataType, mask: Any, val: Any, lane: Any) -> _core.Expr:
     require_cuda(f"ti.simt.warp.{name}_{dtype}")
-    moved = _core.simt(kind, (word(mask), _core.cast(val, dtype._code), word(lane)))
+    moved = _core.simt(kind, (word(mask), cast_to(val, dtype), word(lane)))
     return _core.bit_cast(moved, dtype._code)
 
 
@@ -118,7 +118,7 @@ def shfl_xor_f32(mask: Any, val: Any, offset: Any) -> Any:
 def active_mask() -> Any:
     """The lanes that are here together, as a u32."""
     require_cuda("ti.simt.warp.active_mask")
-    return _core.cast(_core.simt("active_mask", ()), u32._code)
+    return cast_to(_core.simt("active_mask", ()), u32)
 
 
 def sync(mask: Any) -> None:

@@ -35,7 +35,7 @@ from taichi_like._storage.field import Indexable
 from taichi_like._values import ops
 from taichi_like._values.dtypes import INTEGERS, NUMBERS
 from taichi_like._values.matrix import Matrix
-from taichi_like._values.struct import Struct, as_struct
+from taichi_like._values.struct import Struct, members_of
 from taichi_like._values.varying import Varying, present
 
 BINARY_OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
@@ -192,7 +192,7 @@ def store(target: Any, value: Any) -> None:
             store(place, part)
     elif isinstance(target, Struct):
         places = target._members
-        for name, part in as_struct(value, places)._members.items():
+        for name, part in members_of(value, places).items():
             store(places[name], part)
     elif type(target) is not Expr and hasattr(target, "_accumulate"):
         target._accumulate(ast.Assign, value)

@@ -83,8 +83,8 @@ class Translation:
         self._expansions += 1
         if self._expansions > _MOST_EXPANSIONS:
             raise TaichiSyntaxError(
-                f"the kernel passes the limit of {_MOST_EXPANSIONS} unrolled rounds and inlined "
-                "calls: use a run-time loop, or a ti.real_func"
+                f"the kernel passes the limit of {_MOST_EXPANSIONS} unrolled iterations and "
+                "inlined calls: use a run-time loop, or a ti.real_func"
             )
 
     def take_loop_options(self) -> tuple[bool, int, int]:

@@ -23,7 +23,7 @@ from taichi_like._frontend.translate.returns import EarlyReturns
 from taichi_like._frontend.translate.statements import execute
 from taichi_like._frontend.translate.widening import Types
 from taichi_like._storage.ndarray import ArrayArgument
-from taichi_like._values.dtypes import NUMBERS, as_dtype, is_dtype
+from taichi_like._values.dtypes import NUMBERS, cast_to, is_dtype
 from taichi_like._values.expr import add_methods
 from taichi_like._values.matrix_types import MatrixType
 from taichi_like._values.struct import Struct
@@ -121,7 +121,7 @@ def pass_argument(frame: Frame, name: str, annotation: Any, argument: Any) -> No
         argument = _core.rounded(argument)  # no sum in the func fuses with the caller's product
         frame.bind(name, copy_to_variables(argument) if _is_temporary(argument) else argument)
     elif is_dtype(annotation):
-        value = _core.cast(argument, as_dtype(annotation)._code)
+        value = cast_to(argument, annotation)
         if isinstance(present(argument), NUMBERS) and frame.source.is_constant(name):
             frame.bind_constant(name, value, argument)
         else:

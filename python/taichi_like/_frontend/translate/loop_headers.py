@@ -10,7 +10,7 @@ from taichi_like._frontend.translate.frame import Frame
 from taichi_like._storage.field import Indexable
 from taichi_like._storage.ndarray import Ndarray
 from taichi_like._storage.snode import SNode
-from taichi_like._values.dtypes import as_dtype, i64
+from taichi_like._values.dtypes import as_dtype, cast_to, i64
 from taichi_like._values.iteration import Grouped, LoopNest, NdRange
 
 
@@ -28,7 +28,7 @@ def begin_for(frame: Frame, node: ast.For) -> _core.Loop | LoopNest:
             f"this loop gives {len(indices)} value(s) in each iteration, not {len(names)}{hint}"
         )
     # As in Taichi, only an ndrange's indices may hide other variables.
-    may_hide = isinstance(source._source if is_grouped else source, NdRange)
+    may_hide = isinstance(source.source if is_grouped else source, NdRange)
     for name, value in zip(names, indices, strict=True):
         if name != "_" and (names.count(name) > 1 or (name in frame.names and not may_hide)):
             raise TaichiSyntaxError(f"the name '{name}' is in use: give the loop's index another")
@@ -58,12 +58,12 @@ def _begin(frame: Frame, node: Any, options: tuple[bool, int, int]) -> tuple[Any
         return loop, loop.index, None
     source = evaluate(frame, node)
     is_grouped = isinstance(source, Grouped)
-    domain = source._source if is_grouped else source
+    domain = source.source if is_grouped else source
     is_range = isinstance(domain, NdRange | range)
     loop = _begin_over(domain, is_grouped, node, range_options if is_range else options)
     # As in Taichi, the separate indices of an ndrange follow default_ip, and no others do.
     is_wide = isinstance(source, NdRange) and as_dtype(int) is i64
-    return loop, _core.cast(loop.index, i64._code) if is_wide else loop.index, source
+    return loop, cast_to(loop.index, i64) if is_wide else loop.index, source
 
 
 def _begin_over(source: Any, is_grouped: bool, node: Any, options: tuple[bool, int, int]) -> Any:
@@ -78,7 +78,7 @@ def _begin_over(source: Any, is_grouped: bool, node: Any, options: tuple[bool, i
         lowest = source._lowest_index()
         source = NdRange(tuple((a, a + n) for a, n in zip(lowest, source.shape, strict=True)))
     if isinstance(source, NdRange):
-        return _core.begin_ndrange(source._bounds, *options)
+        return _core.begin_ndrange(source.bounds, *options)
     if isinstance(source, Indexable):
         named = node.args[0] if type(node) is ast.Call and node.args else node
         return _core.begin_elements(source._grid(name_of(named)), *options)

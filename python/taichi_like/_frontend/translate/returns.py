@@ -7,7 +7,7 @@ from taichi_like._base.errors import TaichiTypeError
 from taichi_like._core import Expr
 from taichi_like._frontend.translate.frame import is_numeric, map_leaves
 from taichi_like._values.dtypes import i32
-from taichi_like._values.struct import Struct, as_struct
+from taichi_like._values.struct import Struct, members_of
 
 
 class _Result:
@@ -89,7 +89,7 @@ def _store(results: Any, value: Any) -> None:
         for key, result in results.items():
             _store(result, value[key])
     elif isinstance(results, Struct):
-        _store(results._members, as_struct(value, results._members)._members)
+        _store(results._members, members_of(value, results._members))
     elif results is not value:
         raise TaichiTypeError(
             "this returns another kind of thing than an earlier return: a choice that is made at "

@@ -36,7 +36,7 @@ from taichi_like._frontend.translate.known_tests import Decision, decide
 from taichi_like._frontend.translate.loop_headers import begin_for
 from taichi_like._frontend.translate.python_code import items_of
 from taichi_like._values import ops
-from taichi_like._values.dtypes import as_dtype
+from taichi_like._values.dtypes import cast_to
 from taichi_like._values.iteration import LoopNest
 from taichi_like._values.matrix_types import MatrixType
 from taichi_like._values.struct import Struct, StructType
@@ -120,7 +120,7 @@ def _assign_annotated(frame: Frame, node: ast.AnnAssign) -> None:
         return assign_name(frame, node.target.id, conform_result(annotation, given))
     value = _core.value(0 if node.value is None else evaluate_data(frame, node.value))
     if not isinstance(annotation, MatrixType):
-        value = _core.cast(value, as_dtype(annotation)._code)
+        value = cast_to(value, annotation)
     else:
         value = conform_result(annotation, value if value._shape else annotation(value))
     name = node.target.id

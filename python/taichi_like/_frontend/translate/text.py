@@ -12,7 +12,7 @@ from taichi_like import _core
 from taichi_like._base.errors import TaichiSyntaxError
 from taichi_like._core import Expr
 from taichi_like._frontend.translate.frame import leaves_of
-from taichi_like._values.dtypes import BY_CODE, INTEGERS, NUMBERS, f64, i64
+from taichi_like._values.dtypes import INTEGERS, NUMBERS, dtype_of, f64, i64
 from taichi_like._values.matrix import Matrix
 from taichi_like._values.struct import Struct
 from taichi_like._values.varying import Varying
@@ -160,7 +160,7 @@ def format_percent(template: str, values: Any) -> Any:
 
 def _for_type(spec: str, value: Any) -> str:
     """A `%` format, where "%d" suits unsigned integers too and "%s" suits everything."""
-    is_unsigned = type(value) is Expr and str(BY_CODE[value._type])[0] == "u"
+    is_unsigned = type(value) is Expr and str(dtype_of(value))[0] == "u"
     return "" if spec == "s" else spec.rstrip("di") if is_unsigned else spec
 
 
