@@ -163,7 +163,7 @@ def current_arch() -> Arch:
 
 
 def on_reset(hook: Callable[[], None]) -> Callable[[], None]:
-    """Has `hook` called whenever the default context ends, to drop what was cached for it."""
+    """Registers a hook that clears a cache whenever the default context ends."""
     _reset_hooks.append(hook)
     return hook
 

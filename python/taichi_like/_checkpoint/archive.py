@@ -72,7 +72,7 @@ class Stored:
     shape: tuple[int, ...]
 
     def read(self, first: int, shape: tuple[int, ...]) -> np.ndarray:
-        """As many scalars as fill `shape`, from the `first` on."""
+        """Reads an array of this shape, starting at the scalar with the flat index `first`."""
         array = np.empty(shape, self.dtype)
         self.reader.read_into(self.start + first * self.dtype.itemsize, bytes_of(array))
         return array

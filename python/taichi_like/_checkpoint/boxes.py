@@ -43,7 +43,7 @@ def part_of(array: np.ndarray, corner: Iterable[int], extents: Index) -> np.ndar
 
 
 def batches(grid: Dense, corners: np.ndarray, extents: Index) -> Iterator[Boxes]:
-    """The same elements in the same order, as groups of small boxes or slabs of large ones."""
+    """Regroups boxes into pieces of bounded size: small ones together, large ones in slabs."""
     together = PIECE_BYTES // (math.prod(extents) * element_bytes(grid) + corners[:1].nbytes or 1)
     if together:
         for first in range(0, len(corners), together):

@@ -205,7 +205,7 @@ def _make_sparse_layout(above: SNode, nodes: Any, fields: Any, contents: bytes) 
 
 
 def _struct_type_recipe(kind: StructType) -> Recipe:
-    """Its methods are code, so a type that has some is found by name, as a class is."""
+    """A type with methods is pickled by name, as a class is. Others are pickled by value."""
     if not kind.methods:
         members = {
             key: (str(dtypes.as_dtype(own.dtype)), own.get_shape())

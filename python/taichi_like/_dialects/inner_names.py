@@ -75,7 +75,7 @@ def is_arch_supported(arch: Arch) -> bool:
 
 
 def is_extension_supported(arch: Arch, ext: Extension) -> bool:
-    """The same for every arch, as each falls back to one that has these."""
+    """Whether a feature is supported. Every arch gives the same answer, by fallback."""
     return ext in (Extension.sparse, Extension.data64, Extension.adstack, Extension.assertion)
 
 

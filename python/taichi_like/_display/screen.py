@@ -56,7 +56,7 @@ class Screen:
         return self.input
 
     def wait(self) -> None:
-        """Lets a little time pass in which an event may come."""
+        """Sleeps briefly, while the program waits for an event."""
         raise RuntimeError("no key can be waited for, since this window is not on a desktop")
 
     def close(self) -> None:

@@ -41,7 +41,7 @@ class _Text:
 
     @functools.cached_property
     def lines(self) -> list[str]:
-        """Each ends in a newline. Bytes that are no text have none."""
+        """The lines, each ending in a newline. Empty if the file cannot be decoded."""
         try:
             text = importlib.util.decode_source(self._bytes)
         except (SyntaxError, UnicodeError):

@@ -11,7 +11,7 @@ NO_STREAM = -1
 
 
 class DeviceKind(enum.IntEnum):
-    """As DLPack numbers them."""
+    """DLPack's device type codes."""
 
     CPU = 1
     CUDA = 2

@@ -37,7 +37,7 @@ class View:
 
     @classmethod
     def of(cls, storage: _core.Storage, dtype: DataType, shape: tuple[int, ...]) -> "View":
-        """All of a storage. Raises NoViewError unless strides can describe it."""
+        """A view of a whole storage. Raises NoViewError unless strides can describe it."""
         _core.context_of(storage)  # raises after ti.reset()
         if _core.is_sparse(storage):
             refuse_view("the field is sparse, so its cells come and go")

@@ -262,7 +262,7 @@ class Dense(NotAValue):
         return (0,) * len(self.shape)
 
     def _view(self) -> View:
-        """Its memory, with the axes of the elements last. Raises NoViewError."""
+        """A view of the memory, with the elements' axes last. Raises NoViewError."""
         require_python_scope("taking a view")
         view = View.of(self._storage, self.dtype, self.shape + self._element)
         self._was_viewed = True
@@ -447,7 +447,7 @@ class Dense(NotAValue):
             self.from_numpy(other.to_numpy())
 
     def _activate_for(self, source: "Dense") -> None:
-        """Gives a sparse field the cells that a copy from `source` needs."""
+        """Activates the cells of a sparse field that a copy from `source` will write."""
         own, other = (getattr(grid, "_whole", grid)._storage for grid in (self, source))
         own.activate_for(other)
 

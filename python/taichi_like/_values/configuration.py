@@ -20,7 +20,7 @@ _FIXED: dict[str, Callable[[], Any]] = {
 
 
 class Configuration:
-    """Its attributes follow `ti.init`. Setting one takes effect at the next launch, or raises."""
+    """The type of `ti.cfg`. Setting a switch takes effect at the next launch."""
 
     def __getattr__(self, name: str) -> Any:
         if name in _SWITCHES:

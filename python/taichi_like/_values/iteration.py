@@ -28,7 +28,7 @@ class NdRange:
         return _product(list(map(range, self.bounds[::2], self.bounds[1::2])))
 
     def grouped(self) -> "Grouped":
-        """The same indices, each as one vector."""
+        """Makes a loop give each index as one vector, as `ti.grouped` does."""
         return Grouped(self)
 
 

@@ -103,7 +103,7 @@ class _Call:
         return self._on_host(self._launch, self._results, operands)
 
     def run_and_keep(self, given: dict[str, Any]) -> tuple[dict[str, Any], Any]:
-        """The same, and what the adjoint reads. The keys of a dict name the wanted gradients."""
+        """Runs the kernel, and also returns the arrays and gradient names for the adjoint."""
         varied = [name for name, x in given.items() if x.perturbed and _is_float(x.value)]
         for name in varied:
             if not self._is_array(name):

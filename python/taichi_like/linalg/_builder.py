@@ -164,7 +164,7 @@ def _list_triplets(
     parts: Grid,
     bits: int,
 ) -> int:
-    """Gives the first triplet that lies outside the matrix, or `count`."""
+    """Copies the triplets. Returns the index of the first one out of range, or `count`."""
     stray = count
     for k in range(count):
         row, column, value = triplets[k + 1]
@@ -213,7 +213,7 @@ class _BuilderArgument:
         self._build_number: Any = 0
 
     def _guard(self, reads: Any, position: int, builder: SparseMatrixBuilder) -> None:
-        """Under a Tape, the kernel is translated for this very builder's table."""
+        """Under a Tape, specialises the kernel for this builder's table of entries."""
         if table := reads.of_argument(position, builder, _table_to_record_in, varies=False):
             self._table = table
             self._build_number = reads.of_argument(position, builder, _next_build, varies=True)
@@ -235,7 +235,7 @@ def _next_build(builder: SparseMatrixBuilder) -> int:
 
 
 def _as_index(index: Any) -> Any:
-    """As an i32. One that does not fit stays outside every matrix."""
+    """Converts an index to i32. One that does not fit becomes -1, which is out of range."""
     if index._type in (i64._code, u64._code):
         index = select(cast(index, u64) > MOST_ITEMS, -1, cast(index, i32))
     return cast(index, i32)

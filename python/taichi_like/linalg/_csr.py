@@ -158,7 +158,7 @@ def _merge_rows(
     columns: Grid,
     values: Grid,
 ) -> None:
-    """Without `columns`, it only counts each row's entries."""
+    """Merges the sorted rows of two matrices. Without `columns`, it only counts the entries."""
     for row in range(starts.shape[0] - 1):
         i, j, k = a_starts[row], b_starts[row], 0
         if static(columns is not None):

@@ -60,7 +60,7 @@ class _Factors:
         self.is_regular = bool((pivots if kind == "LLT" else abs(pivots)).min() > rounding)
 
     def transposed(self) -> "_Factors":
-        """The same factors, as those of the transposed matrix."""
+        """A solver for the transposed matrix that shares these factors."""
         other = copy.copy(self)
         other._matrix, other._side = self._matrix.T, "T"
         return other
@@ -218,7 +218,7 @@ class SparseSolver:
 
 
 def _solve_or_warn(factors: _Factors, b: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, bool]:
-    """Gives x, and whether it is in doubt."""
+    """Returns x, and whether it may be inaccurate, in which case it also warns."""
     with np.errstate(all="ignore"):
         x, doubt = factors.solve(b, dtype)
     if doubt is not None:

@@ -78,7 +78,7 @@ def _load_and_find_largest(source: Grid, target: Grid) -> float:
 
 @GenericKernel
 def _load_scaled(source: Grid, factor: float, target: Grid) -> float:
-    """Gives the square of the new vector's norm."""
+    """Sets `target` to `factor * source`, and returns its squared norm."""
     total = cast(0, f64)
     for i in target:
         value = cast(source[i + origin(source)], f64) * factor
@@ -95,7 +95,7 @@ def _round_as_delivered(x: Grid, factor: float, dtype: Static) -> None:
 
 @GenericKernel
 def _subtract_product(starts: Grid, columns: Grid, values: Grid, x: Grid, b: Grid, r: Grid) -> None:
-    """In f64, since the rounding of an f32 product can exceed the whole residual."""
+    """Sets r = b - A x, in f64: an f32 product's rounding can exceed the whole residual."""
     for row in r:
         rest = b[row]
         for k in range(starts[row], starts[row + 1]):

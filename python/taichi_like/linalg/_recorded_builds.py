@@ -32,7 +32,7 @@ class EntryTable:
 
 @func
 def add_to_table(table: Grid, number: Any, row: Any, column: Any, value: Any) -> None:
-    """Gives the value the gradient of its entry in the matrix of that build."""
+    """Records an addition, so that the adjoint passes the entry's gradient to `value`."""
     if table.number[None] == number and 0 <= row < table.starts.shape[0] - 1:
         place = find(table.starts, table.columns, row, column)
         if place >= 0:

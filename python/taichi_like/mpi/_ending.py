@@ -18,7 +18,7 @@ _PROCESS = os.getpid()
 
 
 def end_job_on_failure() -> None:
-    """Has an uncaught exception, or an exit with a failure, abort all ranks."""
+    """Makes an uncaught exception, or an exit with a failure status, abort all ranks."""
     plain_hook = sys.excepthook
 
     def on_exception(
@@ -35,7 +35,7 @@ def end_job_on_failure() -> None:
 
 
 def _abort(message: str, status: int) -> None:
-    """It returns in a forked child, and after MPI_Finalize: nothing waits for those."""
+    """Aborts the job, except in a forked child or after MPI_Finalize, where no rank waits."""
     if os.getpid() != _PROCESS or MPI.Is_finalized():
         return
     try:
