@@ -98,6 +98,21 @@ def inlined_funcs(n: int) -> Kernel:
     return run
 
 
+def large_loops(n: int) -> Kernel:
+    x = ti.Vector.field(3, ti.f32, (2, ELEMENTS))
+
+    @ti.kernel
+    def run():
+        for k in ti.static(range(n)):
+            for i in range(1, ELEMENTS - 1):
+                v = x[k % 2, i - 1]
+                for j in ti.static(range(12)):
+                    v = turned(v, x[k % 2, i + j % 2] / (k + j + 2))
+                x[1 - k % 2, i] = v
+
+    return run
+
+
 def sums(n: int) -> Kernel:
     x, totals = ti.field(ti.f32, ELEMENTS), ti.field(ti.f32, n)
 
