@@ -65,6 +65,9 @@ struct MessageLog {
   std::array<Word, kMaxMessageValues + 1> first_failure;
 };
 
+// The threads of a CUDA warp.
+inline constexpr int kWarpSize = 32;
+
 // A private scatter copy is marked dirty, and merged, in tiles of 2^kScatterTileShift cells.
 inline constexpr int kScatterTileShift = 6;
 

@@ -96,9 +96,10 @@ class Finder {
 
   std::string describe(const Site& write, const Site& read, std::string_view when) const {
     const std::string& name = m_.buffer(m_[write.id].ref).name;
-    return fmt::format("line {} reads {} where line {} writes it in {}", m_[read.id].location.line,
+    return fmt::format("{} reads {} where {} writes it in {}",
+                       describe_briefly(m_.signature, m_[read.id].location),
                        name.empty() ? "a variable" : fmt::format("`{}`", name),
-                       m_[write.id].location.line, when);
+                       describe_briefly(m_.signature, m_[write.id].location), when);
   }
 
   // The operands of each equality test that guards both accesses.

@@ -13,9 +13,9 @@
 #include <optional>
 #include <string>
 
+#include "codegen/analysis/assumptions.h"
 #include "codegen/analysis/prover.h"
 #include "codegen/analysis/values.h"
-#include "codegen/assumptions.h"
 
 namespace taichi_like::codegen {
 

@@ -152,7 +152,7 @@ bool is_always_valid(const Module& m, Id loop, const Access& access) {
     const Ids bounds = m.operands(loop).subspan(std::size_t{2} * (index - loop - 1));
     const Instruction& end = m[bounds[1]];
     return m.integer(bounds[0]) >= 0 && end.op == Op::Extent && end.ref == access.buffer &&
-           end.imm == axis;
+           m.axis(bounds[1]) == axis;
   };
   for (std::size_t axis = 0; axis < access.indices.size(); ++axis) {
     if (!is_in_range(axis)) return false;

@@ -64,10 +64,11 @@ bool Hazards::guard_all(const Buffer& buffer, Ids all) {
       const bool is_guarded = guard(write, other);
       if (is_guarded && description_) continue;
       description_ =
-          fmt::format("line {} may {} {} where line {} writes it in a neighbouring iteration",
-                      m_[other].location.line, m_.op(other) == Op::Load ? "read" : "write",
+          fmt::format("{} may {} {} where {} writes it in a neighbouring iteration",
+                      describe_briefly(m_.signature, m_[other].location),
+                      m_.op(other) == Op::Load ? "read" : "write",
                       buffer.name.empty() ? "a variable" : fmt::format("`{}`", buffer.name),
-                      m_[write].location.line);
+                      describe_briefly(m_.signature, m_[write].location));
       if (!is_guarded) return false;
     }
   }

@@ -55,7 +55,7 @@ Prover::Prover(const Module& module) : m_(module), intervals_(module), since_(mo
     // random key.
     const bool suits_host = is_integer(m_.type(id)) && op != Op::Entropy && op != Op::Stride;
     since_[id] = !is_pure(op) ? Horizon{id} : suits_host ? kWhileCompiling : kBeforeLaunch;
-    if (op == Op::Extent) extents_[{m_[id].ref, m_[id].imm}] = id;
+    if (op == Op::Extent) extents_[{m_[id].ref, m_.axis(id)}] = id;
     if (!is_pure(op)) continue;
     for (const Id operand : m_.operands(id)) since_[id] = std::max(since_[id], since_[operand]);
   }

@@ -15,7 +15,6 @@ using namespace ir;
 namespace {
 
 // Limits that keep a second version of the code worth its compile time.
-constexpr std::size_t kFewestPoints = 4;
 constexpr Id kMaxHoistingLoop = 2500;
 constexpr std::size_t kMaxHoistedClauses = 12;
 constexpr Id kMaxLightTask = 200;
@@ -58,11 +57,11 @@ class RangeChecks::Stencils {
   }
 
   // The stencils that are large enough for a fast path, keyed by their first instruction.
-  std::multimap<Id, const Stencil*> large_ones(bool takes_pairs) const {
+  std::multimap<Id, const Stencil*> large_ones(std::size_t min_points, bool takes_pairs) const {
     std::multimap<Id, const Stencil*> found;
     for (const auto& [roots, stencil] : stencils_) {
       const bool is_large =
-          takes_pairs ? stencil.accesses.size() >= 2 : stencil.points.size() >= kFewestPoints;
+          takes_pairs ? stencil.accesses.size() >= 2 : stencil.points.size() >= min_points;
       // A stencil that lies within a single `if` is handled when that region is searched.
       if (is_large && m_.next(stencil.range.begin) != stencil.range.end)
         found.emplace(stencil.range.begin, &stencil);
@@ -100,8 +99,8 @@ class RangeChecks::Stencils {
   std::map<Values, Stencil> stencils_;
 };
 
-RangeChecks::RangeChecks(const Module& module, Assumptions& assumptions, bool gpu)
-    : m_(module), assumptions_(assumptions), gpu_(gpu), prover_(module) {
+RangeChecks::RangeChecks(const Module& module, Assumptions& assumptions, const Target& target)
+    : m_(module), assumptions_(assumptions), target_(target), prover_(module) {
   for (const Id task : m_.tasks()) study_task(task);
 }
 
@@ -118,12 +117,12 @@ const FastPath* RangeChecks::fast_path_from(Id first) const {
 void RangeChecks::study_task(Id task) {
   const Id loop = m_.loop_of(task);
   has_lanes_ = m_.plan(task).lanes > 1;
-  may_copy_ = !m_.plan(task).turns && !has_op(m_, task, Op::Function) &&
+  may_copy_ = !m_.plan(task).distributed && !has_op(m_, task, Op::Function) &&
               (loop == kNoId || !is_cooperative(m_, loop));
   study(m_.first_region(task));
   const auto first = open_.lower_bound(task);
   if (first == open_.end()) return;
-  if (loop != kNoId && (has_lanes_ || gpu_)) {
+  if (loop != kNoId && (has_lanes_ || target_.capabilities().warps)) {
     const Variance variance(m_, loop);
     const Interior interior(m_, loop);
     const auto is_regular = [&](Id index) {
@@ -258,7 +257,8 @@ void RangeChecks::find_stencils(Range range, bool takes_pairs) {
   if (open_.lower_bound(range.begin) == open_.lower_bound(range.end)) return;
   const Stencils stencils(*this, range);
   FastPath* path = nullptr;
-  for (const auto& [first, stencil] : stencils.large_ones(takes_pairs)) {
+  for (const auto& [first, stencil] :
+       stencils.large_ones(target_.costs().min_stencil_points, takes_pairs)) {
     const bool overlaps = path != nullptr && first < path->range.end;
     const Id start = overlaps ? path->range.begin : first;
     const auto is_known = [&](Id index) { return is_known_before(index, start); };
@@ -272,9 +272,8 @@ void RangeChecks::find_stencils(Range range, bool takes_pairs) {
   }
   for (Id id = range.begin; id < range.end; id = m_.next(id)) {
     if (!is_region(m_.op(id))) continue;
-    // In a GPU's innermost loop, a fast path pays off even for two accesses to the same element.
     const bool is_innermost = m_.op(id) == Op::For && !has_op(m_, id, Op::For);
-    find_stencils(m_.first_region(id), gpu_ && is_innermost);
+    find_stencils(m_.first_region(id), is_innermost && target_.costs().checks_pairs_in_inner_loops);
     if (m_.first_region(id).end != m_[id].ref) find_stencils(m_.second_region(id), false);
   }
 }

@@ -6,9 +6,10 @@
 #include <tuple>
 #include <vector>
 
+#include "codegen/analysis/assumptions.h"
+#include "codegen/analysis/index_tests.h"
 #include "codegen/analysis/prover.h"
-#include "codegen/assumptions.h"
-#include "codegen/passes/index_tests.h"
+#include "codegen/targets/target.h"
 
 namespace taichi_like::codegen {
 
@@ -35,7 +36,7 @@ struct FastPath {
 // The module must be split into planned tasks, and still have logical indices.
 class RangeChecks {
  public:
-  RangeChecks(const ir::Module& module, Assumptions& assumptions, bool gpu);
+  RangeChecks(const ir::Module& module, Assumptions& assumptions, const Target& target);
 
   bool has_work() const { return !open_.empty() || !settled_.empty(); }
   // For each axis, the bounds that an access must still test at run time. Null if there are none.
@@ -65,7 +66,7 @@ class RangeChecks {
 
   const ir::Module& m_;
   Assumptions& assumptions_;
-  bool gpu_;
+  const Target& target_;
   Prover prover_;
   std::map<ir::Id, std::vector<Ends>> open_;
   std::set<ir::Id> scattered_;

@@ -17,7 +17,7 @@ bool may_be_written_between(const Module& m, Id first, Id second) {
   Id end = second;
   for (Id id = first; id < end; ++id) {
     if (repeats(m.op(id)) && id < second) end = std::max(end, m[id].ref);
-    if (m.op(id) == Op::Recurse) return true;
+    if (m.op(id) == Op::Call) return true;
     if ((m.op(id) == Op::Store || m.op(id) == Op::Atomic) &&
         (m[id].ref == m[first].ref || m.buffer(m[id].ref).may_alias)) {
       return true;
@@ -129,8 +129,8 @@ bool has_op(const Module& m, Id owner, Op op) {
 bool may_fail(const Module& m, Id owner) {
   const auto inside = std::span(m.instructions).subspan(owner + 1, m[owner].ref - owner);
   return std::ranges::any_of(inside, [&](const Instruction& at) {
-    return (at.op == Op::Report || at.op == Op::Recurse) &&
-           m.signature.messages[at.ref].kind == Message::Kind::Failure;
+    return at.op == Op::Call ||
+           (at.op == Op::Report && m.signature.messages[at.ref].kind == Message::Kind::Failure);
   });
 }
 

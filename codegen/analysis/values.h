@@ -59,7 +59,7 @@ bool divides_by_unknown_integer(const ir::Module& module, ir::Id id);
 // Whether the instructions inside `owner` include one with this opcode.
 bool has_op(const ir::Module& module, ir::Id owner, ir::Op op);
 
-// Whether `owner` contains a failure, such as an assertion, that ends the thread early.
+// Whether a thread may end early inside `owner`. Any call counts, since its callee may fail.
 bool may_fail(const ir::Module& module, ir::Id owner);
 
 // Whether each buffer is stored to or updated inside `owner`.

@@ -106,7 +106,7 @@ Variance::Stride Variance::infer_result(Id id) const {
   const std::size_t k = id - m_.result(owner, 0);
   const Op op = m_.op(owner);
   if (op == Op::Load) return uniform_if(all_uniform(m_.operands(owner)));
-  if (op == Op::Atomic || op == Op::Function || op == Op::Recurse || diverges(owner))
+  if (op == Op::Atomic || op == Op::Function || op == Op::Call || diverges(owner))
     return std::nullopt;
   const Id first_yield = m_.first_region(owner).end;
   if (op == Op::While) return uniform_if(is_uniform(m_.operand(first_yield, k + 1)));

@@ -4,7 +4,6 @@
 #include <set>
 #include <utility>
 
-#include "codegen/autodiff/normalise.h"
 #include "codegen/autodiff/rules.h"
 
 namespace taichi_like::codegen {
@@ -53,7 +52,7 @@ class Flow {
     }
     if (op == Op::Get || op == Op::Update) connect(operands[0], id);
     if (op == Op::Set || op == Op::Update) connect(operands[2], operands[0]);
-    if (op == Op::Recurse) {
+    if (op == Op::Call) {
       connect_each(operands.subspan(1), Module::argument(operands[0], 0));
       connect_each(m_.operands(m_[operands[0]].ref), m_.result(id, 0));
     }
@@ -92,10 +91,9 @@ Activity::Activity(const Module& module, const BufferPairs& derivatives)
   const std::vector<bool> useful = flow.reached_from(std::move(sinks), true);
   for (Id id = 0; id < m_.size(); ++id) active_[id] = active_[id] && useful[id];
 
+  // A function calls only itself and those around it, which come first.
   for (Id id = 0; id < m_.size(); ++id) {
-    if (m_.op(id) != Op::Function || !matters(id)) continue;
-    refuse_derivative(m_.signature, m_[id].location,
-                      "a derivative flows through a recursive function. Write it as a loop.");
+    if (m_.op(id) == Op::Function && has_write({id, m_[id].ref})) writing_functions_.insert(id);
   }
 }
 
@@ -132,11 +130,30 @@ bool Activity::writes_derivative(Id id) const {
   return is_access(m_.op(id)) && m_.op(id) != Op::Load && derivatives_[m_[id].ref] != kNoBuffer;
 }
 
-bool Activity::matters(Id region) const {
-  for (Id id = region; id < m_[region].ref; ++id) {
-    if (writes_derivative(id)) return true;
+bool Activity::has_write(Range range) const {
+  for (Id id = range.begin; id < range.end; ++id) {
+    if (writes_derivative(id) ||
+        (m_.op(id) == Op::Call && writing_functions_.contains(m_.callee(id))))
+      return true;
   }
-  return !slots(m_.result(region, 0), m_[region].count).empty();
+  return false;
+}
+
+bool Activity::matters(Id id) const {
+  return has_write({id, m_.next(id)}) || !slots(m_.result(id, 0), m_[id].count).empty();
+}
+
+std::vector<std::size_t> Activity::parameter_slots(Id function) const {
+  return slots(Module::argument(function, 0), m_[function].operand_count);
+}
+
+// Some call uses each of these, though not always the first.
+std::vector<std::size_t> Activity::result_slots(Id function) const {
+  std::vector<std::size_t> found;
+  for (std::size_t k = 0; k < m_[function].count; ++k) {
+    if (active_[m_.operand(m_[function].ref, k)]) found.push_back(k);
+  }
+  return found;
 }
 
 std::vector<std::size_t> Activity::slots(Id first, std::size_t count) const {

@@ -6,19 +6,19 @@
 #include <utility>
 
 #include "codegen/autodiff/normalise.h"
-#include "codegen/ir/rewriter.h"
+#include "codegen/ir/inliner.h"
 
 namespace taichi_like::codegen {
 namespace {
 
 using namespace ir;
 
-class TakeExcerpt : public Rewriter {
+class TakeExcerpt : public Inliner {
  public:
   // What a new param stands for: a value of the kernel, or one entry of one of its locals.
   using Import = std::pair<Id, std::uint32_t>;
 
-  using Rewriter::Rewriter;
+  explicit TakeExcerpt(const Module& kernel) : Inliner(kernel) {}
 
   Excerpt take(Id begin, Ids inputs, Ids outputs) {
     Excerpt excerpt{.first_param = in.signature.params.size()};
@@ -35,7 +35,7 @@ class TakeExcerpt : public Rewriter {
       used.erase(inputs[k]);
     }
     for (const Id id : used) {
-      if (id < begin && !is_ambient(in.op(id))) bring_in(id);
+      if (id < begin && !is_ambient(in.op(id)) && in.op(id) != Op::Function) bring_in(id);
     }
     rewrite_range({begin, in.size()});
     out.store(excerpt.outputs, {}, number(0), map(outputs));
@@ -69,7 +69,7 @@ class TakeExcerpt : public Rewriter {
     const Op op = in.op(id);
     if (op == Op::Report || op == Op::Check) return;
     if (op == Op::Poison) return bind(id, map(in.operand(id, 1)));
-    if (op != Op::Parallel) return copy(id);
+    if (op != Op::Parallel) return Inliner::rewrite(id);
     bind_arguments(id, out.begin_for(map(in.operands(id))), in.rank(id));
     rewrite_range(in.first_region(id));
     out.end_loop();
@@ -89,9 +89,10 @@ std::string_view effect_of(const Module& m, Id id, Id begin) {
                                       : "";
     case Op::Random:
       return "draws a random number. Draw it in the caller, and pass it in.";
-    case Op::Recurse:
-      return m.operand(id, 0) < begin ? "calls the real func that calls it. Write that as a loop."
-                                      : "";
+    case Op::Call:
+      return m.callee(id) < begin && !m.is_later_call(id)
+                 ? "calls the real func that calls it. Write that as a loop."
+                 : "";
     default:
       return "";
   }
@@ -100,9 +101,17 @@ std::string_view effect_of(const Module& m, Id id, Id begin) {
 }  // namespace
 
 void require_repeatable(const Module& kernel, Id begin, std::string_view what) {
-  for (Id id = begin; id < kernel.size(); ++id) {
-    if (const std::string_view effect = effect_of(kernel, id, begin); !effect.empty())
-      refuse_derivative(kernel.signature, kernel[id].location, fmt::format("{} {}", what, effect));
+  std::set<Id> callees;
+  for (std::vector pending{Range{begin, kernel.size()}}; !pending.empty();) {
+    const Range range = pending.back();
+    pending.pop_back();
+    for (Id id = range.begin; id < range.end; ++id) {
+      if (const std::string_view effect = effect_of(kernel, id, range.begin); !effect.empty())
+        refuse_derivative(kernel.signature, kernel[id].location,
+                          fmt::format("{} {}", what, effect));
+      if (kernel.is_later_call(id) && callees.insert(kernel.callee(id)).second)
+        pending.push_back(whole_body(kernel, kernel.callee(id)));
+    }
   }
 }
 

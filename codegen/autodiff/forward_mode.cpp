@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "codegen/autodiff/activity.h"
+#include "codegen/autodiff/checkpoints.h"
 #include "codegen/autodiff/normalise.h"
 #include "codegen/autodiff/rules.h"
 #include "codegen/ir/rewriter.h"
@@ -45,6 +46,8 @@ class ForwardMode : public Rewriter {
     if (is_pure(op)) return rewrite_pure(id);
     if (is_access(op) && duals_[in[id].ref] != kNoBuffer) return rewrite_access(id);
     if (op == Op::If) return rewrite_if(id);
+    if (op == Op::Function) return rewrite_function(id);
+    if (op == Op::Call) return rewrite_call(id);
     if (op == Op::For || op == Op::While || (op == Op::Parallel && needs_order(id))) {
       return rewrite_loop(id);
     }
@@ -116,6 +119,30 @@ class ForwardMode : public Rewriter {
     out.begin_else();
     const Values else_values = side(in.second_region(id));
     bind_with_tangents(in.result(id, 0), slots, out.end_if(then_values, else_values));
+  }
+
+  void rewrite_function(Id id) {
+    const Slots parameters = active_.parameter_slots(id);
+    const Slots results = active_.result_slots(id);
+    const Values arguments = with_tangents(in.operands(id), parameters);
+    const Id function = out.begin_function(arguments);
+    bind(id, function);
+    bind_with_tangents(Module::argument(id, 0), parameters,
+                       arguments_of(function, 0, arguments.size()));
+    rewrite_range(in.first_region(id));
+    bind_with_tangents(in.result(id, 0), results,
+                       out.end_function(with_tangents(in.operands(in[id].ref), results)));
+  }
+
+  void rewrite_call(Id id) {
+    const Id callee = in.callee(id);
+    const Slots results = active_.result_slots(callee);
+    std::vector<Type> types = result_types(id);
+    for (const std::size_t k : results) types.push_back(in.type(in.result(id, k)));
+    const Values arguments =
+        with_tangents(in.operands(id).subspan(1), active_.parameter_slots(callee));
+    bind_with_tangents(in.result(id, 0), results,
+                       out.call(map(callee), arguments, types, in.call_traits(id)));
   }
 
   void rewrite_loop(Id id) {

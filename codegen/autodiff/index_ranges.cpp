@@ -109,8 +109,8 @@ int IndexRanges::Builder::term_of(Id id) {
     pending.pop_back();
     if (terms_[next] >= 0) continue;
     const Instruction& at = m_[next];
-    Term term{varies_[next] ? at.op : Op::Const, at.type, {}, intervals_.of(next), at.ref,
-              static_cast<std::uint32_t>(at.imm)};
+    Term term{
+        varies_[next] ? at.op : Op::Const, at.type, {}, intervals_.of(next), at.ref, m_.axis(next)};
     for (const Id input : inputs) term.operands.push_back(terms_[input]);
     if (term.op == Op::Result && m_.op(at.ref) == Op::If) term.op = Op::Select;
     if (term.op == Op::Result) {

@@ -9,6 +9,7 @@
 #include "codegen/autodiff/activity.h"
 #include "codegen/autodiff/mark_keeper.h"
 #include "codegen/autodiff/marks.h"
+#include "codegen/autodiff/normalise.h"
 #include "codegen/autodiff/rules.h"
 
 namespace taichi_like::codegen {
@@ -21,6 +22,15 @@ BufferPairs pairs_of(const Excerpt& excerpt) {
   BufferPairs pairs(excerpt.module.signature.buffers.size(), kNoBuffer);
   for (const BufferId id : {excerpt.inputs, excerpt.outputs}) pairs[id] = id;
   return pairs;
+}
+
+void require_no_recursion(const Module& m, const Activity& active) {
+  for (Id id = 0; id < m.size(); ++id) {
+    if (m.op(id) != Op::Function || !active.matters(id)) continue;
+    refuse_derivative(
+        m.signature, m[id].location,
+        "a func's derivative flows through a recursive function. Write it as a loop.");
+  }
 }
 
 // Copies an excerpt to the end of the kernel. It swaps the kernel's builder in as `out` meanwhile.
@@ -271,6 +281,7 @@ Values append_jacobian(Builder& kernel, const Excerpt& excerpt, Ids inputs) {
   const Module& m = excerpt.module;
   const BufferPairs pairs = pairs_of(excerpt);
   const Activity active(m, pairs);
+  require_no_recursion(m, active);
   bool goes_backward = m.buffer(excerpt.outputs).components == 1 && inputs.size() > 1;
   for (Id id = 0; id < m.size(); ++id) {
     if (is_loop(m.op(id)) && active.matters(id)) goes_backward = false;
@@ -283,6 +294,7 @@ bool is_linear(const Excerpt& excerpt) {
   const Module& m = excerpt.module;
   const BufferPairs pairs = pairs_of(excerpt);
   const Activity active(m, pairs);
+  require_no_recursion(m, active);
   const auto varies = [&](Id id) {
     const Id owner = m.op(id) == Op::Result ? m[id].ref : id;
     return active(id) || (m.op(owner) == Op::Load && m[owner].ref == excerpt.inputs);

@@ -133,7 +133,7 @@ class LogLoads : public Rewriter {
     table_ = {number(0), narrow(columns)};
     for (Id& extent : extents) extent = narrow(extent);
 
-    const Id output = out.begin_parallel(bounds, static_cast<std::uint32_t>(in[loop].imm));
+    const Id output = out.begin_parallel(bounds, in.block_size(loop));
     bind_arguments(loop, output, in.rank(loop));
     for (std::size_t axis = 0; axis < extents.size(); ++axis) {
       const Id along = out.binary(Op::Sub, Module::argument(output, axis), bounds[2 * axis]);

@@ -160,7 +160,7 @@ class FixIndices : public Rewriter {
 // A new opcode is refused until it has rules in both modes and is listed here.
 bool has_rules(Op op) {
   return is_pure(op) || is_access(op) || info(op).form == Form::Marker || op == Op::If ||
-         is_loop(op) || op == Op::Function || op == Op::Recurse || op == Op::Random ||
+         is_loop(op) || op == Op::Function || op == Op::Call || op == Op::Random ||
          op == Op::Report || op == Op::Check || op == Op::Poison;
 }
 

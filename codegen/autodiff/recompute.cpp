@@ -53,7 +53,10 @@ class DropUnreadScratch : public Rewriter {
 }  // namespace
 
 Recompute::Recompute(const Module& module, const BufferPairs& gradients)
-    : MarkKeeper(module), active(module, gradients), in_parallel_(module.size()) {
+    : MarkKeeper(module),
+      active(module, gradients),
+      in_parallel_(module.size()),
+      writes_scratch_(module.size()) {
   out.signature().results.clear();
   // An out-of-range read gives zero, so its adjoint, an out-of-range write, must not be a fault.
   for (const BufferId id : gradients) {
@@ -62,6 +65,14 @@ Recompute::Recompute(const Module& module, const BufferPairs& gradients)
   for (Id id = 0; id < in.size(); id = in.next(id)) {
     if (in.op(id) != Op::Parallel) continue;
     std::fill(in_parallel_.begin() + id, in_parallel_.begin() + in[id].ref, true);
+  }
+  for (Id function = 0; function < in.size(); ++function) {
+    for (Id id = function; in.op(function) == Op::Function && id < in[function].ref; ++id) {
+      const bool writes = in.op(id) == Op::Store || in.op(id) == Op::Atomic;
+      if ((writes && in.buffer(in[id].ref).kind == BufferKind::Scratch) ||
+          (in.op(id) == Op::Call && writes_scratch_[in.callee(id)]))
+        writes_scratch_[function] = true;
+    }
   }
 }
 
@@ -86,6 +97,7 @@ void Recompute::bind_lost(Id value, std::string_view cause) {
 void Recompute::rewrite(Id id) {
   const Op op = in.op(id);
   if (is_access(op)) return rewrite_access(id);
+  if (op == Op::Call) return rewrite_call(id);
   if (op == Op::Random) return bind_lost(id, kRandom);
   if (is_differentiable && is_pure(op) && op != Op::Poison) return copy_with_marks(id, active(id));
   if (op == Op::Tangent) return bind(id, map(in.operand(id, active(id) ? 1 : 0)));
@@ -101,6 +113,30 @@ void Recompute::rewrite_access(Id id) {
   for (Id result = in.result(id, 0); result < in.next(id); ++result) {
     bind_lost(result, is_load ? kSharedRead : kAtomicResult);
   }
+}
+
+Values Recompute::adjoint_arguments(Id function, Ids primal, std::optional<Ids> seeds) {
+  Values all = map(primal);
+  all.insert(all.begin(), out.boolean(seeds.has_value()));
+  const std::vector<std::size_t> slots = active.result_slots(function);
+  for (std::size_t k = 0; k < slots.size(); ++k)
+    all.push_back(seeds ? (*seeds)[k] : out.integer(in.type(in.result(function, slots[k])), 0));
+  return all;
+}
+
+// Recomputed code has no effects but those on scratch memory, so an unused call can be dropped.
+void Recompute::rewrite_call(Id id) {
+  const Id callee = in.callee(id);
+  const Ids arguments = in.operands(id).subspan(1);
+  CallTraits traits = in.call_traits(id);
+  traits.is_pure = !fills_scratch || !writes_scratch_[callee];
+  const auto adjoint = open_adjoints.find(callee);
+  if (adjoint == open_adjoints.end())
+    return bind_results(id, out.call(map(callee), map(arguments), result_types(id), traits));
+  const Values all =
+      out.call(adjoint->second.function, adjoint_arguments(callee, arguments, std::nullopt),
+               adjoint->second.results, traits);
+  bind_results(id, Ids(all).first(in[id].count));
 }
 
 void Recompute::record(Range range) {

@@ -84,7 +84,9 @@ class ReverseMode : public Recompute {
       }
       return op == Op::Load ? reverse_load(id) : reverse_write(id);
     }
-    if (!is_region(op) || !active.matters(id)) return;
+    if ((!is_region(op) && op != Op::Call) || !active.matters(id)) return;
+    if (op == Op::Function) return reverse_function(id);
+    if (op == Op::Call) return reverse_call(id);
     if (op == Op::If) return reverse_if(id);
     op == Op::Parallel ? reverse_parallel(id) : reverse_serial_loop(id);
   }
@@ -163,15 +165,23 @@ class ReverseMode : public Recompute {
     }
   }
 
-  Imports open_imports(Id region) {
+  // The active values from outside a region that it uses, or that the functions around it use.
+  Values imported_values(Id region) const {
     std::set<Id> values;
     for (Id id = region + 1; id <= in[region].ref; ++id) {
       for (const Id operand : in.operands(id)) {
         if (operand < region && active(operand)) values.insert(operand);
       }
+      if (in.op(id) != Op::Call || in.callee(id) >= region) continue;
+      const Values& of_callee = open_adjoints.at(in.callee(id)).imports;
+      values.insert(of_callee.begin(), of_callee.end());
     }
+    return {values.begin(), values.end()};
+  }
+
+  Imports open_imports(Id region) {
     Imports imports;
-    for (const Id value : values) {
+    for (const Id value : imported_values(region)) {
       Import& import = imports.emplace_back(Import{value, take(value)});
       if (in.op(region) != Op::Parallel) {
         import.local = out.local(in.type(value));
@@ -221,6 +231,63 @@ class ReverseMode : public Recompute {
     close(imports);
   }
 
+  void reverse_function(Id id) {
+    const Slots parameters = active.parameter_slots(id);
+    const Slots results = active.result_slots(id);
+    const Ids yielded = in.operands(in[id].ref);
+    const Values seeds = take_slots(in.result(id, 0), results);
+    const Id function = out.begin_function(adjoint_arguments(id, in.operands(id), seeds));
+    AdjointFunction& adjoint = open_adjoints[id] = {function, imported_values(id)};
+    for (const Id value : yielded) adjoint.results.push_back(in.type(value));
+    for (const std::size_t k : parameters) adjoint.results.push_back(in.type(in.operand(id, k)));
+    Values earlier;  // the imports' adjoints so far
+    for (const Id value : adjoint.imports) {
+      adjoint.results.push_back(in.type(value));
+      earlier.push_back(take(value));
+    }
+    const std::size_t count = in[id].operand_count;
+    for (std::size_t k = 0; k < count; ++k)
+      bind(Module::argument(id, k), Module::argument(function, k + 1));
+
+    out.begin_if(Module::argument(function, 0));
+    record(in.first_region(id));
+    add_to_slots(yielded, results, arguments_of(function, count + 1, results.size()));
+    sweep(in.first_region(id));
+    Values backward;
+    for (const Id value : yielded) backward.push_back(zero_for(value));
+    for (const Id value : take_slots(Module::argument(id, 0), parameters))
+      backward.push_back(value);
+    for (const Id value : adjoint.imports) backward.push_back(take_or_zero(value));
+    out.begin_else();
+    Values forward = rewrite_region(in.first_region(id));
+    while (forward.size() < backward.size())
+      forward.push_back(out.integer(adjoint.results[forward.size()], 0));
+    const Values all = out.end_function(out.end_if(backward, forward));
+
+    for (std::size_t k = 0; k < earlier.size(); ++k) adjoints_[adjoint.imports[k]] = earlier[k];
+    add_results_of_adjoint(id, in.operands(id), all);
+    open_adjoints.erase(id);
+  }
+
+  void reverse_call(Id id) {
+    const Id callee = in.callee(id);
+    const AdjointFunction& adjoint = open_adjoints.at(callee);
+    const Ids arguments = in.operands(id).subspan(1);
+    const Values seeds = take_slots(in.result(id, 0), active.result_slots(callee));
+    CallTraits traits = in.call_traits(id);
+    traits.is_pure = false;
+    add_results_of_adjoint(callee, arguments,
+                           out.call(adjoint.function, adjoint_arguments(callee, arguments, seeds),
+                                    adjoint.results, traits));
+  }
+
+  void add_results_of_adjoint(Id function, Ids arguments, Ids all) {
+    add_to_slots(arguments, active.parameter_slots(function), all.subspan(in[function].count));
+    const Values& imports = open_adjoints.at(function).imports;
+    for (std::size_t k = 0; k < imports.size(); ++k)
+      add_to(imports[k], all.last(imports.size())[k]);
+  }
+
   // Whether iterations may depend on each other. If so, the adjoint must take them in reverse
   // order.
   bool depends_on_order(const Footprint& footprint) const {
@@ -239,7 +306,7 @@ class ReverseMode : public Recompute {
     const bool is_mirrored = depends_on_order(footprint_.emplace(in, loop));
     const Imports imports = open_imports(loop);
     const Values bounds = map(in.operands(loop));
-    const Id output = out.begin_parallel(bounds, static_cast<std::uint32_t>(in[loop].imm));
+    const Id output = out.begin_parallel(bounds, in.block_size(loop));
     for (std::size_t axis = 0; axis < in.rank(loop); ++axis) {
       Id index = Module::argument(output, axis);
       if (is_mirrored) {

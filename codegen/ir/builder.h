@@ -136,8 +136,9 @@ class Builder {
   // and locals around it. Its parameters are argument(function, k), and its loops are serial.
   Id begin_function(Ids arguments);
   // Calls an open function again. If the stack is full, the launch fails with `overflow`.
-  Values recurse(Id function, Ids arguments, std::span<const Type> results, Message overflow);
-  Values recurse(Id function, Ids arguments, std::span<const Type> results, std::uint32_t overflow);
+  Values call(Id function, Ids arguments, std::span<const Type> results, Message overflow);
+  // A front end may also call a function that has ended, if that is self-contained: see inliner.h.
+  Values call(Id function, Ids arguments, std::span<const Type> results, CallTraits traits);
   Values end_function(Ids results);
 
   Id begin_task(Plan plan = {});
@@ -145,6 +146,8 @@ class Builder {
 
   // Whether code added now runs exactly once in a launch.
   bool at_top_level() const;
+  // Whether code added now lies on the side of an open `if` that its constant test skips.
+  bool is_unreachable() const;
   // Whether an open region has been the target of a break.
   bool was_left(Id region) const;
 

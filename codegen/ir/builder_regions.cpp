@@ -175,18 +175,18 @@ Id Builder::begin_function(Ids arguments) {
   return open({.op = Op::Function}, arguments, arguments);
 }
 
-Values Builder::recurse(Id function, Ids arguments, std::span<const Type> results,
-                        Message overflow) {
+Values Builder::call(Id function, Ids arguments, std::span<const Type> results, Message overflow) {
   overflow.kind = Message::Kind::Failure;
-  return recurse(function, arguments, results, add_message(std::move(overflow), {}));
+  return call(function, arguments, results, CallTraits{add_message(std::move(overflow), {})});
 }
 
-Values Builder::recurse(Id function, Ids arguments, std::span<const Type> results,
-                        std::uint32_t overflow) {
+Values Builder::call(Id function, Ids arguments, std::span<const Type> results, CallTraits traits) {
   Values operands{function};
   operands.insert(operands.end(), arguments.begin(), arguments.end());
   const auto count = static_cast<std::uint32_t>(results.size());
-  const Id id = append_checked({.op = Op::Recurse, .count = count, .ref = overflow}, operands);
+  const std::uint64_t imm = (std::uint64_t{traits.height} << 1) | (traits.is_pure ? 1U : 0U);
+  const Id id = append_checked({.op = Op::Call, .count = count, .ref = traits.overflow, .imm = imm},
+                               operands);
   Values values;
   for (const Type type : results)
     values.push_back(append({.op = Op::Result, .type = type, .ref = id}));
@@ -215,6 +215,14 @@ bool Builder::at_top_level() const {
   return std::ranges::all_of(open_, [&](const OpenRegion& region) {
     return module_.op(region.id) == Op::Task ||
            (module_.op(region.id) == Op::Block && !region.left);
+  });
+}
+
+bool Builder::is_unreachable() const {
+  return std::ranges::any_of(open_, [&](const OpenRegion& region) {
+    const bool is_in_else = module_[region.id].imm != 0;
+    return module_.op(region.id) == Op::If &&
+           module_.integer(module_.operand(region.id, 0)) == (is_in_else ? 1 : 0);
   });
 }
 

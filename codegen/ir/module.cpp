@@ -36,7 +36,7 @@ std::uint32_t Module::rank(Id loop) const {
 
 bool Module::is_recursive(Id function) const {
   for (Id id = function; id < instructions[function].ref; ++id) {
-    if (op(id) == Op::Recurse && operand(id, 0) == function) return true;
+    if (op(id) == Op::Call && callee(id) == function) return true;
   }
   return false;
 }
@@ -75,13 +75,18 @@ Id Module::loop_of(Id task) const {
 
 Id Module::next(Id id) const {
   const bool has_results =
-      is_region(op(id)) || op(id) == Op::Load || op(id) == Op::Atomic || op(id) == Op::Recurse;
+      is_region(op(id)) || op(id) == Op::Load || op(id) == Op::Atomic || op(id) == Op::Call;
   return has_results ? result(id, instructions[id].count) : id + 1;
 }
 
 std::string describe(const Signature& signature, Location location) {
   if (location.line == 0 || location.frame >= signature.frames.size()) return "";
   return fmt::format("{}:{}", signature.frames[location.frame].file, location.line);
+}
+
+std::string describe_briefly(const Signature& signature, Location location) {
+  const std::string place = describe(signature, location);
+  return place.empty() ? fmt::format("line {}", location.line) : place.substr(place.rfind('/') + 1);
 }
 
 BufferId add_scratch(Signature& signature, Type type, std::uint32_t count) {

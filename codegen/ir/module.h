@@ -13,6 +13,8 @@
 
 namespace taichi_like::ir {
 
+enum class SimtKind : std::uint8_t;
+
 using Id = std::uint32_t;
 using Ids = std::span<const Id>;
 using Values = std::vector<Id>;
@@ -54,6 +56,17 @@ enum class Strategy : std::uint8_t {
   Block,     // added up in each GPU block's shared memory, and applied once when the block ends
 };
 
+// The message of a Call that is no part of a recursion, and so cannot overflow the stack.
+inline constexpr std::uint32_t kNoMessage = ~std::uint32_t{0};
+
+// What a Call is, besides its callee and its operands.
+struct CallTraits {
+  std::uint32_t overflow = kNoMessage;  // the failure that it reports if the stack is full
+  bool is_pure = false;                 // it has no effects, so it is dead unless a result is used
+  // With no message: calls that are on the stack together differ in this, which bounds the stack.
+  std::uint32_t height = 0;
+};
+
 struct Instruction {
   Op op = Op::Nop;
   Type type = Type::Void;
@@ -63,8 +76,7 @@ struct Instruction {
   std::uint32_t first_operand = 0;
   std::uint32_t operand_count = 0;
   std::uint32_t ref = 0;  // a region's last Yield; a marker's owner; a buffer, param or message
-  std::uint64_t imm =
-      0;  // a constant's bits; an axis; the first of two Yields; a block size; a plan
+  std::uint64_t imm = 0;  // depends on the opcode: read it through Module's accessors
   Location location;
 };
 
@@ -86,11 +98,11 @@ struct Access {
 // How the parallel loop of a Task is to be run.
 struct Plan {
   int lanes = 1;
-  bool ordered = false;  // iterations may depend on each other, so short loops stay on one thread
-  bool serial = false;   // and so does this one, however long
-  bool flatten = false;  // lanes run across rows
-  bool turns = false;    // lanes take turns at what depends on memory that the loop writes
-  std::string reason;    // for the number of lanes
+  bool ordered = false;      // it may have a loop-carried dependence, so threads take long chunks
+  bool serial = false;       // one thread runs all iterations, with or without lanes
+  bool flatten = false;      // its axes become one, so that lanes run across rows
+  bool distributed = false;  // only part of its body is vectorised: see analysis/distribution.h
+  std::string reason;        // for the number of lanes
 
   bool operator==(const Plan&) const = default;
 };
@@ -137,6 +149,24 @@ struct Module {
   std::uint32_t rank(Id loop) const;
   // The initial values that a loop carries.
   Ids inits(Id loop) const { return operands(loop).last(instructions[loop].count); }
+  // The block size that the program asked of a Parallel, or 0.
+  std::uint32_t block_size(Id loop) const {
+    return static_cast<std::uint32_t>(instructions[loop].imm);
+  }
+  // The axis of an Extent or a Stride.
+  std::uint32_t axis(Id id) const { return static_cast<std::uint32_t>(instructions[id].imm); }
+  SimtKind simt_kind(Id id) const { return static_cast<SimtKind>(instructions[id].imm); }
+  // The Function that a Call calls.
+  Id callee(Id call) const { return operand(call, 0); }
+  CallTraits call_traits(Id call) const {
+    const Instruction& at = instructions[call];
+    return {at.ref, (at.imm & 1) != 0, static_cast<std::uint32_t>(at.imm >> 1)};
+  }
+  // Whether a Call follows the end of its callee. Only a front end's module has such calls.
+  bool is_later_call(Id id) const {
+    return op(id) == Op::Call && instructions[callee(id)].ref != 0 && !contains(callee(id), id);
+  }
+  // Whether a Function's own body calls it.
   bool is_recursive(Id function) const;
   bool is_unset(Id local) const { return instructions[local].imm != 0; }
   // Results follow an access directly, and a region's last Yield.
@@ -151,6 +181,7 @@ struct Module {
   Values tasks() const;
   Id loop_of(Id task) const;
   const Plan& plan(Id task) const { return signature.plans[instructions[task].imm]; }
+  Plan& plan(Id task) { return signature.plans[instructions[task].imm]; }
   // Whether `id` lies inside the regions of `owner`. Ambient values lie in none.
   bool contains(Id owner, Id id) const {
     return owner < id && id <= instructions[owner].ref && !is_ambient(op(id));
@@ -161,6 +192,9 @@ struct Module {
 
 // "file:line", or the empty string where it is unknown.
 std::string describe(const Signature& signature, Location location);
+
+// The same with the file's name alone, for text that names several lines.
+std::string describe_briefly(const Signature& signature, Location location);
 
 // Appends a scratch buffer of `count` scalars, with no axes, behind all others.
 BufferId add_scratch(Signature& signature, Type type, std::uint32_t count);

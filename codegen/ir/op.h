@@ -96,7 +96,7 @@ enum class Domain : std::uint8_t { Any, Number, Integer, Float };
   X(Load,     "load",      Effect,  Any,     3,  nullptr)  \
   X(Store,    "store",     Effect,  Any,     3,  nullptr)  \
   X(Atomic,   "atomic",    Effect,  Any,     12, nullptr)  \
-  X(Recurse,  "recurse",   Effect,  Any,     5000, nullptr) \
+  X(Call,     "call",      Effect,  Any,   5000, nullptr)  \
   X(Every,    "every",     Effect,  Integer, 2,  nullptr)  \
   X(Likely,   "likely",    Effect,  Integer, 0,  nullptr)  \
   X(Simt,     "simt",      Effect,  Integer, 4,  nullptr)  \

@@ -346,12 +346,14 @@ class Parser {
       case Op::Continue:
         b_.continue_in(parse_value());
         return {};
-      case Op::Recurse: {
+      case Op::Call: {
+        CallTraits traits{.is_pure = tokens_.accept("pure")};
         const Id function = parse_value();
-        const std::uint32_t overflow = tokens_.take_numbered('#');
+        if (tokens_.next_starts_with('#')) traits.overflow = tokens_.take_numbered('#');
+        if (tokens_.accept("height")) traits.height = parse_count();
         std::vector<Type> results;
         while (type_named(tokens_.peek())) results.push_back(parse_type());
-        return b_.recurse(function, parse_more_values(), results, overflow);
+        return b_.call(function, parse_more_values(), results, traits);
       }
       case Op::Report: {
         const std::uint32_t message = tokens_.take_numbered('#');

@@ -45,7 +45,7 @@ class Printer {
     Id labels = 0;
     for (Id id = 0; id < m_.size(); ++id) {
       const bool refers =
-          m_.op(id) == Op::Break || m_.op(id) == Op::Continue || m_.op(id) == Op::Recurse;
+          m_.op(id) == Op::Break || m_.op(id) == Op::Continue || m_.op(id) == Op::Call;
       if (refers && label_[m_.operand(id, 0)] == kNoId) label_[m_.operand(id, 0)] = labels++;
     }
   }
@@ -177,7 +177,7 @@ class Printer {
         write(" {}", name(at.type));
         return print_values(operands, " ");
       case Op::Simt:
-        write(" {}", info(static_cast<SimtKind>(at.imm)).name);
+        write(" {}", info(m_.simt_kind(id)).name);
         return print_values(operands, " ");
       case Op::Local:
         write("{} {}", m_.is_unset(id) ? " unset" : "", name(at.type));
@@ -187,8 +187,10 @@ class Printer {
       case Op::Break:
       case Op::Continue:
         return write(" ^{}", label_[operands[0]]);
-      case Op::Recurse:
-        write(" ^{} #{}", label_[operands[0]], at.ref);
+      case Op::Call:
+        write("{} ^{}", m_.call_traits(id).is_pure ? " pure" : "", label_[operands[0]]);
+        if (at.ref != kNoMessage) write(" #{}", at.ref);
+        if (m_.call_traits(id).height != 0) write(" height({})", m_.call_traits(id).height);
         for (std::size_t k = 0; k < at.count; ++k) write(" {}", name(m_.type(m_.result(id, k))));
         return print_values(operands.subspan(1), ", ");
       case Op::Poison:

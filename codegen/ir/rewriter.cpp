@@ -5,8 +5,20 @@
 namespace taichi_like::ir {
 
 Rewriter::Rewriter(const Module& input)
-    : in(input), out(input.signature), mapped_(input.size(), kNoId) {
+    : own_output_(std::in_place, input.signature),
+      in(input),
+      out(*own_output_),
+      mapped_(input.size(), kNoId) {
   out.signature().plans.clear();
+  find_hoisted_locals();
+}
+
+Rewriter::Rewriter(const Module& input, Builder& output)
+    : in(input), out(output), mapped_(input.size(), kNoId) {
+  find_hoisted_locals();
+}
+
+void Rewriter::find_hoisted_locals() {
   for (Id id = 0; id < in.size(); ++id) {
     if (is_hoisted(id)) hoisted_.emplace(in.operand(id, 0), id);
   }
@@ -28,7 +40,7 @@ void Rewriter::rewrite_range(Range range) {
 
 void Rewriter::visit(Id id) {
   if (is_ambient(in.op(id)) || in.op(id) == Op::Nop || is_hoisted(id)) return;
-  out.set_location(in[id].location);
+  out.set_location(map_location(in[id].location));
   // A Block's locals move before it now, since the place where they stand may be folded away.
   for (auto [local, end] = hoisted_.equal_range(id); local != end; ++local) rewrite(local->second);
   rewrite(id);
@@ -42,7 +54,7 @@ Values Rewriter::rewrite_region(Range region) {
 Id Rewriter::map(Id id) {
   if (mapped_[id] != kNoId) return mapped_[id];
   const Instruction& at = in[id];
-  const auto axis = static_cast<std::uint32_t>(at.imm);
+  const std::uint32_t axis = in.axis(id);
   // clang-format off
   switch (at.op) {
     case Op::Const:   return mapped_[id] = out.constant({at.type, at.imm});
@@ -122,7 +134,7 @@ void Rewriter::copy_loop(Id id) {
   } else if (in.op(id) == Op::For) {
     loop = out.begin_for(bounds, inits);
   } else {
-    loop = out.begin_parallel(bounds, static_cast<std::uint32_t>(in[id].imm));
+    loop = out.begin_parallel(bounds, in.block_size(id));
   }
   bind_arguments(id, loop, in.rank(id) + inits.size());
   Values yielded = rewrite_region(in.first_region(id));
@@ -144,16 +156,23 @@ void Rewriter::copy_function(Id id) {
   bind_results(id, out.end_function(rewrite_region(in.first_region(id))));
 }
 
-Values Rewriter::copy_recursion(Id id, Ids extra) {
+std::vector<Type> Rewriter::result_types(Id call) const {
+  std::vector<Type> types(in[call].count);
+  for (std::size_t k = 0; k < types.size(); ++k) types[k] = in.type(in.result(call, k));
+  return types;
+}
+
+Values Rewriter::copy_call(Id id, Ids extra) {
+  codegen::ensure(!in.is_later_call(id), "only an Inliner takes a call from outside its callee");
   Values operands = map(in.operands(id));
-  std::vector<Type> results;
-  results.reserve(in[id].count + extra.size());
-  for (std::size_t k = 0; k < in[id].count; ++k) results.push_back(in.type(in.result(id, k)));
+  std::vector<Type> results = result_types(id);
   for (const Id value : extra) {
     operands.push_back(value);
     results.push_back(out.type(value));
   }
-  return out.recurse(operands.front(), Ids(operands).subspan(1), results, in[id].ref);
+  CallTraits traits = in.call_traits(id);
+  if (traits.overflow != kNoMessage) traits.overflow = map_message(traits.overflow);
+  return out.call(operands.front(), Ids(operands).subspan(1), results, traits);
 }
 
 void Rewriter::copy(Id id) {
@@ -163,7 +182,7 @@ void Rewriter::copy(Id id) {
   if (is_loop(at.op)) return copy_loop(id);
   if (at.op == Op::If) return copy_if(id);
   if (at.op == Op::Function) return copy_function(id);
-  if (at.op == Op::Recurse) return bind_results(id, copy_recursion(id));
+  if (at.op == Op::Call) return bind_results(id, copy_call(id));
   if (at.op == Op::Local) {
     return bind(
         id, in.is_unset(id) ? out.unset_local(at.type, at.count) : out.local(at.type, at.count));
@@ -193,15 +212,15 @@ void Rewriter::copy(Id id) {
     case Op::Likely:
       return bind(id, out.likely(operands[0]));
     case Op::Poison:
-      return bind(id, out.poison(operands[0], operands[1], at.ref));
+      return bind(id, out.poison(operands[0], operands[1], map_message(at.ref)));
     case Op::Check:
-      return out.check(operands[0], at.ref, Ids(operands).subspan(1));
+      return out.check(operands[0], map_message(at.ref), Ids(operands).subspan(1));
     case Op::Simt:
-      return bind(id, out.simt(static_cast<SimtKind>(at.imm), operands));
+      return bind(id, out.simt(in.simt_kind(id), operands));
     case Op::Random:
       return bind(id, out.random(at.type));
     case Op::Report:
-      return out.report(at.ref, operands);
+      return out.report(map_message(at.ref), operands);
     default:
       codegen::internal_error("an instruction cannot be copied");
   }

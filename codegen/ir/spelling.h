@@ -33,7 +33,7 @@ inline constexpr std::array<Flag<Buffer>, 9> kBufferFlags{{{"trusted", &Buffer::
 inline constexpr std::array<Flag<Plan>, 4> kPlanFlags{{{"ordered", &Plan::ordered},
                                                        {"serial", &Plan::serial},
                                                        {"flatten", &Plan::flatten},
-                                                       {"turns", &Plan::turns}}};
+                                                       {"distributed", &Plan::distributed}}};
 
 struct List {
   std::string_view word;

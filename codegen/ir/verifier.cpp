@@ -77,14 +77,18 @@ void verify_message(const Module& m, Id id, Ids values) {
           at.op, "needs another kind of message");
 }
 
+void verify_call(const Module& m, Id call) {
+  const Id function = m.callee(call);
+  Values results(m[call].count);
+  std::iota(results.begin(), results.end(), m.result(call, 0));
+  require(same_types(m, m.operands(call).subspan(1), m.operands(function)) &&
+              same_types(m, results, m.operands(m[function].ref)),
+          Op::Call, "must match its function's arguments and results");
+}
+
 void verify_recursions(const Module& m, Id function) {
   for (Id id = function; id < m[function].ref; ++id) {
-    if (m.op(id) != Op::Recurse || m.operand(id, 0) != function) continue;
-    Values results(m[id].count);
-    std::iota(results.begin(), results.end(), m.result(id, 0));
-    require(same_types(m, m.operands(id).subspan(1), m.operands(function)) &&
-                same_types(m, results, m.operands(m[function].ref)),
-            Op::Recurse, "must match its function's arguments and results");
+    if (m.op(id) == Op::Call && m.callee(id) == function) verify_call(m, id);
   }
 }
 
@@ -125,6 +129,7 @@ class ScopeChecker {
       if (is_pure(op)) verify_pure(m_, op, m_.type(id), m_.operands(id));
       if (is_region(op)) check_regions(id, range);
       if (!is_pure(op)) verify_instruction(m_, id);
+      if (m_.is_later_call(id)) verify_call(m_, id);
       if (!is_region(op)) visible_[id] = true;
       for (Id result = m_.result(id, 0); result < m_.next(id); ++result) {
         require(m_.op(result) == Op::Result && m_[result].ref == id, op, "lacks a result");
@@ -136,7 +141,7 @@ class ScopeChecker {
  private:
   void check_operands(Id id) const {
     if (m_.op(id) == Op::Local) return;
-    for (const Id operand : m_.operands(id)) {
+    for (const Id operand : m_.operands(id).subspan(m_.is_later_call(id) ? 1 : 0)) {
       require(operand < m_.size() && (visible_[operand] || is_ambient(m_.op(operand))), m_.op(id),
               "uses a value that is not visible here");
     }
@@ -214,7 +219,7 @@ void verify_instruction(const Module& m, Id id) {
     case Op::Likely:
       return require(all_of_type(m, m.operands(id), Type::U1), at.op, "needs a u1 condition");
     case Op::Simt:
-      return require(at.operand_count == info(static_cast<SimtKind>(at.imm)).operands &&
+      return require(at.operand_count == info(m.simt_kind(id)).operands &&
                          all_of_type(m, m.operands(id), Type::I32),
                      at.op, "needs the i32 operands of its kind");
     case Op::Random:
@@ -224,11 +229,11 @@ void verify_instruction(const Module& m, Id id) {
                      "needs a loop or a block");
     case Op::Continue:
       return require(is_loop(m.op(m.operand(id, 0))), at.op, "needs a loop");
-    case Op::Recurse:
-      return require(m.op(m.operand(id, 0)) == Op::Function &&
-                         at.ref < m.signature.messages.size() &&
-                         m.signature.messages[at.ref].types.empty(),
-                     at.op, "needs a function and a message");
+    case Op::Call:
+      require(m.op(m.callee(id)) == Op::Function, at.op, "needs a function");
+      return require(at.ref == kNoMessage || (at.ref < m.signature.messages.size() &&
+                                              m.signature.messages[at.ref].types.empty()),
+                     at.op, "needs a message with no values");
     case Op::Report:
       return verify_message(m, id, m.operands(id));
     case Op::Check:

@@ -1,17 +1,13 @@
 #include "codegen/llvm/arithmetic.h"
 
-#include <fmt/format.h>
 #include <llvm/Analysis/VectorUtils.h>
-#include <llvm/IR/InlineAsm.h>
+#include <llvm/IR/Module.h>
 
 #include <algorithm>
 #include <bit>
 
 #include "codegen/errors.h"
 #include "codegen/ir/bounds.h"
-#include "codegen/llvm/math_library.h"
-#include "codegen/llvm/roots.h"
-#include "codegen/llvm/shuffles.h"
 
 namespace taichi_like::codegen {
 namespace {
@@ -24,11 +20,7 @@ Value* integer_like(Value* like, std::int64_t value) {
   return llvm::ConstantInt::getSigned(like->getType(), value);
 }
 
-Value* float_like(Value* like, double value) {
-  return llvm::ConstantFP::get(like->getType(), value);
-}
-
-// x86 has no vector integer division, but a double holds any 32-bit quotient exactly.
+// SIMD units have no integer division, but a double holds any 32-bit quotient exactly.
 Value* truncated_quotient(Emission& e, Type type, Value* x, Value* divisor, bool is_constant) {
   llvm::IRBuilder<>& b = e.b;
   const bool sign = is_signed(type);
@@ -94,23 +86,6 @@ Value* shift(llvm::IRBuilder<>& b, Op op, Type type, Value* x, Value* count) {
                        x->getType());
 }
 
-// LLVM stores the low bits of a value straight from its register. If a float instruction wrote that
-// register, the GPU's assembler converts the number instead.
-Value* in_integer_registers(llvm::IRBuilder<>& b, Value* bits) {
-  llvm::Type* type = bits->getType()->getScalarType();
-  const unsigned width = type->getScalarSizeInBits();
-  const char* registers = width == 64 ? "=l,l" : width == 32 ? "=r,r" : "=h,h";
-  llvm::InlineAsm* move =
-      llvm::InlineAsm::get(llvm::FunctionType::get(type, {type}, false),
-                           fmt::format("mov.b{} $0, $1;", width), registers, false);
-  const auto moved = [&](const ValueList& scalar) {
-    llvm::CallInst* call = b.CreateCall(move, scalar);
-    call->setDoesNotAccessMemory();
-    return call;
-  };
-  return bits->getType()->isVectorTy() ? lane_by_lane(b, {bits}, moved) : moved({bits});
-}
-
 Value* integer_operation(Emission& e, Op op, Type type, Value* x, Value* y) {
   llvm::IRBuilder<>& b = e.b;
   const bool sign = is_signed(type);
@@ -146,6 +121,8 @@ Value* float_operation(Emission& e, Op op, Type type, Value* x, Value* y) {
   const auto quotient = [&] {
     return b.CreateUnaryIntrinsic(intrinsic::floor, b.CreateFDiv(x, y));
   };
+  const bool is_fast = type == Type::F32 && e.m.signature.fast_math;
+  const auto root = [&] { return b.CreateUnaryIntrinsic(intrinsic::sqrt, x); };
   // clang-format off
   switch (op) {
     case Op::Neg:      return b.CreateFNeg(x);
@@ -153,12 +130,12 @@ Value* float_operation(Emission& e, Op op, Type type, Value* x, Value* y) {
     case Op::Floor:    return b.CreateUnaryIntrinsic(intrinsic::floor, x);
     case Op::Ceil:     return b.CreateUnaryIntrinsic(intrinsic::ceil, x);
     case Op::Round:    return b.CreateUnaryIntrinsic(intrinsic::round, x);
-    case Op::Sqrt:     return emit_sqrt(e, type, x);
-    case Op::Rsqrt:    return emit_rsqrt(e, type, x);
+    case Op::Sqrt:     return is_fast ? e.hooks.fast_sqrt(e, x) : root();
+    case Op::Rsqrt:    return is_fast ? e.hooks.fast_rsqrt(e, x) : b.CreateFDiv(float_like(x, 1), root());
     case Op::Add:      return b.CreateFAdd(x, y);
     case Op::Sub:      return b.CreateFSub(x, y);
     case Op::Mul:      return b.CreateFMul(x, y);
-    case Op::Div:      return emit_quotient(e, type, x, y);
+    case Op::Div:      return is_fast ? e.hooks.fast_quotient(e, x, y) : b.CreateFDiv(x, y);
     case Op::FloorDiv: return quotient();
     case Op::Mod:      return b.CreateFSub(x, b.CreateFMul(quotient(), y));
     case Op::Min:      return b.CreateBinaryIntrinsic(intrinsic::minnum, x, y);
@@ -188,6 +165,18 @@ Value* convert(Emission& e, Type from, Type to, Value* x) {
   return b.CreateFreeze(is_signed(to) ? b.CreateFPToSI(x, type) : b.CreateFPToUI(x, type));
 }
 
+Value* call_math_library(Emission& e, Op op, Type type, ValueList operands) {
+  llvm::Type* own = operands.front()->getType();
+  if (type == Type::F16) {
+    for (Value*& x : operands) x = e.b.CreateFPExt(x, own->getWithNewType(e.b.getFloatTy()));
+    return e.b.CreateFPTrunc(call_math_library(e, op, Type::F32, operands), own);
+  }
+  if (own->isVectorTy()) {
+    for (Value*& x : operands) x = e.lanes.choose(e.mask, x, float_like(x, kHarmlessOperand));
+  }
+  return e.hooks.call_math(e, op, type, operands);
+}
+
 Value* compute(Emission& e, Id id, ValueList operands) {
   const Op op = e.m.op(id);
   const Id last = e.m.operands(id).back();
@@ -205,7 +194,7 @@ Value* compute(Emission& e, Id id, ValueList operands) {
   if (op == Op::BitCast) {
     Value* same =
         e.b.CreateBitCast(x, x->getType()->getWithNewType(e.lanes.scalar_type(e.m.type(id))));
-    return e.unit.target.gpu && is_float(input) ? in_integer_registers(e.b, same) : same;
+    return is_float(input) ? e.hooks.adapt_float_bits(e, same) : same;
   }
   if (is_library_call(op)) return call_math_library(e, op, input, operands);
   if (is_float(input)) return float_operation(e, op, input, x, y);
@@ -219,6 +208,39 @@ Value* compute(Emission& e, Id id, ValueList operands) {
 }
 
 }  // namespace
+
+Value* TaskHooks::fast_quotient(Emission& e, Value* x, Value* y) { return e.b.CreateFDiv(x, y); }
+
+Value* TaskHooks::fast_sqrt(Emission& e, Value* x) {
+  return e.b.CreateUnaryIntrinsic(intrinsic::sqrt, x);
+}
+
+Value* float_like(Value* like, double value) {
+  return llvm::ConstantFP::get(like->getType(), value);
+}
+
+std::string c_name_of(Op op, Type type) {
+  return std::string(info(op).name) + (type == Type::F32 ? "f" : "");
+}
+
+llvm::FunctionType* type_of_math_function(const ValueList& operands) {
+  llvm::Type* type = operands.front()->getType();
+  return llvm::FunctionType::get(type, llvm::SmallVector<llvm::Type*, 2>(operands.size(), type),
+                                 false);
+}
+
+Value* call_math_function(llvm::IRBuilder<>& b, const std::string& symbol,
+                          const ValueList& operands) {
+  llvm::Module& module = *b.GetInsertBlock()->getModule();
+  llvm::CallInst* call =
+      b.CreateCall(module.getOrInsertFunction(symbol, type_of_math_function(operands)), operands);
+  call->setDoesNotAccessMemory();
+  call->setDoesNotThrow();
+  call->addFnAttr(llvm::Attribute::WillReturn);
+  // LLVM would compute constants with a function of its own, which rounds differently.
+  call->addFnAttr(llvm::Attribute::NoBuiltin);
+  return call;
+}
 
 void emit_pure(Emission& e, Id id) {
   const auto operands_as = [&](bool scalars) {

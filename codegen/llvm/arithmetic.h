@@ -1,6 +1,8 @@
 // Pure opcodes as LLVM instructions, on scalars and on vectors alike.
 #pragma once
 
+#include <string>
+
 #include "codegen/llvm/emission.h"
 
 namespace taichi_like::codegen {
@@ -10,5 +12,19 @@ void emit_pure(Emission& e, ir::Id id);
 
 // Applies an atomic's `combine` to values as they lie in memory.
 Value* emit_combine(Emission& e, ir::Op combine, ir::Type type, Value* left, Value* right);
+
+// A constant with the type of another value.
+Value* float_like(Value* like, double value);
+
+// ---- For the targets' math libraries.
+// What an unused lane passes: an arbitrary value could send the whole vector down a slow path.
+inline constexpr double kHarmlessOperand = 0.5;
+// The C library's name for an opcode, such as "sinf".
+std::string c_name_of(ir::Op op, ir::Type type);
+// The type of a function whose operands and result all have one type.
+llvm::FunctionType* type_of_math_function(const ValueList& operands);
+// Calls such a function, which has no effects.
+Value* call_math_function(llvm::IRBuilder<>& b, const std::string& symbol,
+                          const ValueList& operands);
 
 }  // namespace taichi_like::codegen

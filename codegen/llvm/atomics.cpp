@@ -1,20 +1,12 @@
 #include "codegen/llvm/atomics.h"
 
-#include <llvm/IR/IntrinsicsNVPTX.h>
-#include <llvm/IR/Module.h>
-
 #include <algorithm>
-#include <array>
 #include <bit>
-#include <utility>
 
 #include "codegen/analysis/operands.h"
-#include "codegen/analysis/warps.h"
 #include "codegen/ir/fold.h"
 #include "codegen/llvm/arithmetic.h"
-#include "codegen/llvm/gpu_block.h"
 #include "codegen/llvm/shuffles.h"
-#include "codegen/llvm/vector_atomics.h"
 
 namespace taichi_like::codegen {
 
@@ -39,49 +31,25 @@ Rmw::BinOp hardware_operation(Op combine, Type type) {
   // clang-format on
 }
 
-// On x86 the strongest order is free; on the GPU it would add fences.
-llvm::AtomicOrdering ordering(const Emission& e) {
-  return e.unit.target.gpu ? llvm::AtomicOrdering::Monotonic
-                           : llvm::AtomicOrdering::SequentiallyConsistent;
-}
+llvm::AtomicOrdering ordering(const Emission& e) { return e.hooks.memory_model().ordering; }
 
 llvm::SyncScope::ID scope(const Emission& e) {
-  return e.b.getContext().getOrInsertSyncScopeID(e.unit.target.gpu ? "device" : "");
+  return e.b.getContext().getOrInsertSyncScopeID(e.hooks.memory_model().scope);
 }
+
+}  // namespace
 
 Value* as_integer(llvm::IRBuilder<>& b, Value* value) {
   return b.CreateBitCast(value, b.getIntNTy(value->getType()->getScalarSizeInBits()));
 }
 
-// The value of the thread `distance` further along the warp, moved 32 bits at a time.
-Value* shuffle_down(llvm::IRBuilder<>& b, Value* value, int distance) {
-  Value* bits = as_integer(b, value);
-  Value* wide = b.CreateZExt(bits, b.getInt64Ty());
-  Value* moved = b.getInt64(0);
-  for (unsigned shift = 0; shift < bits->getType()->getIntegerBitWidth(); shift += 32) {
-    Value* half = b.CreateIntrinsic(
-        llvm::Intrinsic::nvvm_shfl_sync_down_i32, {},
-        {b.getInt32(~0U), b.CreateTrunc(b.CreateLShr(wide, shift), b.getInt32Ty()),
-         b.getInt32(distance), b.getInt32(kWarpSize - 1)});
-    moved = b.CreateOr(moved, b.CreateShl(b.CreateZExt(half, b.getInt64Ty()), shift));
-  }
-  return b.CreateBitCast(b.CreateTrunc(moved, bits->getType()), value->getType());
+Value* identity_for(Emission& e, Id atomic) {
+  const Type type = e.m.type(atomic);
+  return e.lanes.to_memory(type, e.lanes.constant(identity_of(e.m[atomic].combine, type)));
 }
 
-}  // namespace
-
-Atomics::Atomics(Emission& e, BlockTables& tables) : e_(e), tables_(tables) {
-  if (e.unit.target.gpu && e.lanes.width() == 1 && e.task.loop != kNoId)
-    warp_sums_ = find_warp_sums(e.m, e.task.loop, e.unit.uses);
-}
-
-Value* Atomics::identity(Id id) const {
-  const Type type = e_.m.type(id);
-  return e_.lanes.to_memory(type, e_.lanes.constant(identity_of(e_.m[id].combine, type)));
-}
-
-Value* Atomics::combine(Id id, Value* left, Value* right) const {
-  return emit_combine(e_, e_.m[id].combine, e_.m.type(id), left, right);
+Value* combine_for(Emission& e, Id atomic, Value* left, Value* right) {
+  return emit_combine(e, e.m[atomic].combine, e.m.type(atomic), left, right);
 }
 
 Value* Atomics::across_lanes(Id id, Value* vector) const {
@@ -91,32 +59,6 @@ Value* Atomics::across_lanes(Id id, Value* vector) const {
     vector = combine(id, low, slice(e_.b, vector, half, half));
   }
   return e_.b.CreateExtractElement(vector, std::uint64_t{0});
-}
-
-// The total ends up in the warp's first thread.
-Value* Atomics::across_warp(Id id, Value* value) const {
-  for (int half = kWarpSize / 2; half > 0; half /= 2)
-    value = combine(id, value, shuffle_down(e_.b, value, half));
-  return value;
-}
-
-// The block's first thread gets the total, and all others the identity.
-Value* Atomics::across_block(Id id, Value* value, Value* totals) const {
-  llvm::IRBuilder<>& b = e_.b;
-  const std::uint32_t warps = e_.task.block_size / kWarpSize;
-  Value* thread = thread_in_block(b);
-  Value* lane = b.CreateURem(thread, b.getInt32(kWarpSize));
-  Value* warp_total = across_warp(id, value);
-  when(b, b.CreateIsNull(lane), [&] {
-    b.CreateStore(warp_total, b.CreateGEP(value->getType(), totals,
-                                          b.CreateUDiv(thread, b.getInt32(kWarpSize))));
-  });
-  wait_for_block(b);
-  Value* slot = b.CreateGEP(value->getType(), totals, b.CreateURem(lane, b.getInt32(warps)));
-  Value* part = b.CreateLoad(value->getType(), slot);
-  Value* total =
-      across_warp(id, b.CreateSelect(b.CreateICmpULT(lane, b.getInt32(warps)), part, identity(id)));
-  return b.CreateSelect(b.CreateIsNull(thread), total, identity(id));
 }
 
 void Atomics::accumulate(Id id, const Place& place) {
@@ -137,7 +79,7 @@ void Atomics::accumulate(Id id, const Place& place) {
   }
 }
 
-// Computes here a value that the loop computes from things outside it.
+// Emits again, at the insertion point, a loop-invariant value that is defined inside the loop.
 void Atomics::emit_invariant(Id value) {
   const auto is_inside = [&](Id id) { return e_.m.contains(e_.task.loop, id); };
   for (const Id id : with_operands(e_.m, value, is_inside)) {
@@ -147,19 +89,11 @@ void Atomics::emit_invariant(Id value) {
 
 void Atomics::flush_reductions() {
   llvm::IRBuilder<>& b = e_.b;
-  // Two arrays serve any number of reductions in turn: a barrier lies between the reads of one and
-  // its next writes.
-  std::array<Value*, 2> warp_totals{};
   for (const Reduction& reduction : reductions_) {
     const Id id = reduction.atomic;
     Value* total =
         across_lanes(id, b.CreateLoad(reduction.partial->getAllocatedType(), reduction.partial));
-    if (e_.unit.target.gpu) {
-      std::swap(warp_totals[0], warp_totals[1]);
-      if (warp_totals[0] == nullptr)
-        warp_totals[0] = shared_array(e_, b.getInt64Ty(), e_.task.block_size / kWarpSize);
-      total = across_block(id, total, warp_totals[0]);
-    }
+    total = e_.hooks.reduce_across_threads(e_, id, total);
     // If no iteration got to the update, its address need not be valid.
     when(b, b.CreateICmpNE(as_integer(b, total), as_integer(b, identity(id))), [&] {
       emit_invariant(e_.m.operand(id, 0));
@@ -189,7 +123,6 @@ Value* Atomics::compare_and_swap(Id id, Value* address, Value* value) const {
   return old;
 }
 
-// Updates one scalar, and gives its old value.
 Value* Atomics::update(Id id, Value* address, Value* value) const {
   llvm::IRBuilder<>& b = e_.b;
   const Instruction& at = e_.m[id];
@@ -248,7 +181,7 @@ ValueList Atomics::update_lane_by_lane(Id id, const Place& place) const {
 ValueList Atomics::apply(Id id, const Place& place) {
   const bool blind = !e_.unit.uses.any_result_used(id);
   const bool is_private = e_.m[id].strategy == Strategy::Private;
-  if (blind && add_as_vectors(e_, id, place)) return {};
+  if (blind && e_.hooks.add_as_vectors(e_, id, place)) return {};
   const bool adds_rows = blind && is_private && e_.lanes.width() > 1 && place.count() >= kRow;
   if (adds_rows && place.is_uniform()) {
     for (int first = 0, length = 0; first < place.count(); first += length) {
@@ -280,42 +213,7 @@ ValueList Atomics::apply(Id id, const Place& place) {
   return {};
 }
 
-// Threads need not run in lockstep, so only a test can tell that they are all here with one offset.
-void Atomics::emit_for_warp(Id id) {
-  llvm::IRBuilder<>& b = e_.b;
-  const Access access = e_.m.access(id);
-  Value* offset = e_.scalar(access.indices.front());
-  Value* everyone = b.getInt32(~0U);
-  const auto agree = [&] {
-    Value* same = b.CreateICmpEQ(offset, shuffle_down(b, offset, 1));
-    return ValueList{b.CreateIntrinsic(llvm::Intrinsic::nvvm_vote_all_sync, {}, {everyone, same})};
-  };
-  Value* present = b.CreateIntrinsic(llvm::Intrinsic::nvvm_activemask, {});
-  Value* together = branch(b, b.CreateICmpEQ(present, everyone), agree, [&] {
-                      return ValueList{b.getFalse()};
-                    }).front();
-  const auto as_one = [&] {
-    ValueList totals;
-    for (const Id value : access.values) totals.push_back(across_warp(id, e_.scalar(value)));
-    when(b, b.CreateIsNull(b.CreateURem(thread_in_block(b), b.getInt32(kWarpSize))), [&] {
-      if (e_.m[id].strategy == Strategy::Block) return tables_.add(id, offset, totals);
-      for (const Place& place : Place::of(e_, id)) {
-        for (int k = 0; k < place.count(); ++k)
-          update(id, place.part(k, 1).address(), totals[place.first() + k]);
-      }
-    });
-    return ValueList{};
-  };
-  branch(b, together, as_one, [&] {
-    emit_for_thread(id);
-    return ValueList{};
-  });
-}
-
-void Atomics::emit(Id id) { warp_sums_.contains(id) ? emit_for_warp(id) : emit_for_thread(id); }
-
-void Atomics::emit_for_thread(Id id) {
-  if (e_.m[id].strategy == Strategy::Block) return tables_.add(id);
+void Atomics::emit(Id id) {
   ValueList olds;
   for (const Place& place : Place::of(e_, id)) {
     e_.m[id].strategy == Strategy::Register ? accumulate(id, place) : olds.append(apply(id, place));

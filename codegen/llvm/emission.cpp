@@ -5,15 +5,12 @@
 #include <string>
 
 #include "codegen/errors.h"
-#include "codegen/llvm/simt.h"
 
 namespace taichi_like::codegen {
 
 using namespace ir;
 
 namespace {
-
-constexpr unsigned kGlobalAddressSpace = 1;
 
 llvm::BasicBlock* open_body(llvm::Function* function) {
   auto* entry = llvm::BasicBlock::Create(function->getContext(), "entry", function);
@@ -24,12 +21,16 @@ llvm::BasicBlock* open_body(llvm::Function* function) {
 
 }  // namespace
 
-Emission::Emission(const Unit& unit, const TaskLaunch& task, llvm::Function* function)
+Emission::Emission(const Unit& unit, const TaskLaunch& task, llvm::Function* function,
+                   TaskHooks& hooks)
     : unit(unit),
       m(unit.m),
       task(task),
+      capabilities(unit.target.capabilities()),
+      costs(unit.target.costs()),
+      hooks(hooks),
       b(open_body(function)),
-      lanes(b, m.plan(task.task).lanes, unit.target.vector_bytes == 64 || unit.target.gpu),
+      lanes(b, m.plan(task.task).lanes, capabilities.mask_registers),
       variance(m, lanes.width() == 1 ? kNoId : task.loop, task.block_size),
       position(b.getInt64(0)),
       finish(new_block(b, "finish")),
@@ -42,12 +43,13 @@ Emission::Emission(Emission& whole, Value* lane)
     : unit(whole.unit),
       m(whole.m),
       task(whole.task),
+      capabilities(whole.capabilities),
+      costs(whole.costs),
+      hooks(whole.hooks),
       b(new_block(whole.b, "alone")),
       lanes(b, 1, whole.lanes.has_mask_registers()),
       variance(m, kNoId),
       position(b.CreateAdd(whole.position, b.CreateZExt(lane, b.getInt64Ty()))),
-      fault(whole.fault),
-      budget(whole.budget),
       finish(whole.finish),
       function_(whole.function_),
       whole_(&whole),
@@ -57,21 +59,21 @@ Emission::Emission(Emission& whole, Value* lane)
       bases_(whole.bases_),
       written_(whole.written_) {}
 
-Value* Emission::own_part(Value* value, Type type) {
+Value* Emission::extract_lane(Value* value, Type type) {
   if (!value->getType()->isVectorTy()) return value;
   llvm::IRBuilder<> entry(lane_entry_);
   Value* part = entry.CreateExtractElement(value, lane_);
   return type == Type::U1 ? entry.CreateIsNotNull(part) : part;
 }
 
-void Emission::hand_on(Id id) {
+void Emission::pass_on(Id id) {
   Value* value = lanes.to_memory(m.type(id), shaped_like(id, id));
-  b.CreateStore(value, handed_on_[id] = allocate(value->getType()));
+  b.CreateStore(value, passed_on_[id] = allocate(value->getType()));
 }
 
 Value* Emission::inherit(Id id) {
   const Type type = m.type(id);
-  if (const auto found = whole_->handed_on_.find(id); found != whole_->handed_on_.end()) {
+  if (const auto found = whole_->passed_on_.find(id); found != whole_->passed_on_.end()) {
     llvm::Type* stored = lanes.memory_type(type);
     Value* address = found->second;
     if (!whole_->variance.is_uniform(id)) address = b.CreateInBoundsGEP(stored, address, lane_);
@@ -84,7 +86,7 @@ Value* Emission::inherit(Id id) {
   if (m.op(id) == Op::Argument && m[id].ref == task.loop && !whole_->variance.is_uniform(id))
     return part = entry.CreateAdd(whole_->scalar(id),
                                   entry.CreateZExt(lane_, lanes.scalar_type(type)));
-  return part = own_part(whole_->shaped_like(id, id), type);
+  return part = extract_lane(whole_->shaped_like(id, id), type);
 }
 
 Value* Emission::scalar(Id id) {
@@ -141,22 +143,20 @@ Value* Emission::word(std::uint32_t index, llvm::Type* type) {
 }
 
 Value* Emission::pointer_word(std::uint32_t index) {
-  return word(index, b.getPtrTy(unit.target.gpu ? kGlobalAddressSpace : 0));
+  return word(index, b.getPtrTy(hooks.memory_model().address_space));
 }
 
 Value* Emission::base(BufferId id) {
   Value*& base = bases_[id];
   if (base != nullptr) return base;
   const Buffer& buffer = m.buffer(id);
-  if (buffer.kind == BufferKind::Shared) return base = shared_array_base(*this, id);
-  const std::uint32_t index = unit.plan.layout.address(id);
+  if (buffer.kind == BufferKind::Shared || buffer.kind == BufferKind::Private)
+    return base = hooks.base_of(*this, id);
   if (buffer.kind == BufferKind::Scratch) {
     Value* scratch = pointer_word(abi::kScratchWord);
     return base = at_entry().CreatePtrAdd(scratch, b.getInt64(buffer.scratch_offset));
   }
-  if (buffer.kind != BufferKind::Private) return base = pointer_word(index);
-  Value* offset = word(index, b.getInt64Ty());
-  return base = at_entry().CreatePtrAdd(function_->getArg(3), offset);
+  return base = pointer_word(unit.plan.layout.address(id));
 }
 
 llvm::AllocaInst* Emission::allocate(llvm::Type* type, Value* initial) {
@@ -167,12 +167,11 @@ llvm::AllocaInst* Emission::allocate(llvm::Type* type, Value* initial) {
 }
 
 bool Emission::outgrows_cache(BufferId id) const {
-  constexpr std::int64_t kUncachedBytes = 128 << 20;
   const Buffer& buffer = m.buffer(id);
   const std::int64_t written = constant_trips(m, task.loop).value_or(0);
-  // On a Zen 5, a stencil took twice as long that way; on a Xeon it gains.
-  if (unit.target.processor.starts_with("znver") || buffer.kind != BufferKind::Field ||
-      written < kUncachedBytes / (std::int64_t{buffer.components} * byte_size(buffer.type))) {
+  if (costs.min_nontemporal_bytes == 0 || buffer.kind != BufferKind::Field ||
+      written < costs.min_nontemporal_bytes /
+                    (std::int64_t{buffer.components} * byte_size(buffer.type))) {
     return false;
   }
   for (Id at = task.loop; at < m[task.loop].ref; ++at) {
@@ -192,7 +191,7 @@ void Emission::annotate(llvm::Instruction& access, BufferId buffer) {
       may_alias ? "overlapping" : "buffer" + std::to_string(buffer),
       metadata.createTBAARoot("memory"));
   access.setMetadata(llvm::LLVMContext::MD_tbaa, metadata.createTBAAStructTagNode(type, type, 0));
-  if (unit.target.gpu && !written_[buffer] && !may_alias) {
+  if (hooks.memory_model().has_read_only_loads && !written_[buffer] && !may_alias) {
     access.setMetadata(llvm::LLVMContext::MD_invariant_load, llvm::MDNode::get(b.getContext(), {}));
   }
 }

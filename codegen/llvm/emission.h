@@ -8,13 +8,14 @@
 #include "codegen/analysis/values.h"
 #include "codegen/analysis/variance.h"
 #include "codegen/ir/module.h"
-#include "codegen/launch_plan.h"
+#include "codegen/llvm/hooks.h"
 #include "codegen/llvm/lanes.h"
-#include "codegen/target.h"
+#include "codegen/targets/launch_plan.h"
+#include "codegen/targets/target.h"
 
 namespace taichi_like::codegen {
 
-// A kernel on its way to one LLVM module.
+// What all the tasks that go into one LLVM module share.
 struct Unit {
   const ir::Module& m;
   const LaunchPlan& plan;
@@ -26,22 +27,23 @@ struct Unit {
 class Emission {
  public:
   // `function` is empty, and takes the argument block first.
-  Emission(const Unit& unit, const TaskLaunch& task, llvm::Function* function);
-  // Scalar code for one lane of `whole`, from where that stands. It sees the values made so far.
+  Emission(const Unit& unit, const TaskLaunch& task, llvm::Function* function, TaskHooks& hooks);
+  // For scalar code that one lane of `whole` runs, at its insertion point. It sees the values that
+  // `whole` has defined so far.
   Emission(Emission& whole, Value* lane);
 
-  // What that lane has of a value of the whole.
-  Value* own_part(Value* value, ir::Type type);
-  // Keeps a value for single lanes to read, even outside the branch that made it.
-  void hand_on(ir::Id id);
-  // The entries of a local are so many scalars apart.
+  // Extracts that lane's scalar from a vectorised value.
+  Value* extract_lane(Value* value, ir::Type type);
+  // Spills a value, so that single lanes can read it even where its definition does not dominate.
+  void pass_on(ir::Id id);
+  // The distance in scalars between two entries of one lane's local.
   int local_spacing() const { return (whole_ != nullptr ? whole_->lanes : lanes).width(); }
 
-  // A uniform value, or what the first lane, live or not, has of one with a constant stride.
+  // A uniform value, or lane 0 (live or not) of a value with a constant stride between lanes.
   Value* scalar(ir::Id id);
-  // A value in every lane.
+  // Any value as a vector.
   Value* vector(ir::Id id);
-  // One of the two, by whether `like` is uniform.
+  // A scalar if `like` is uniform, and else a vector.
   Value* shaped_like(ir::Id like, ir::Id id) {
     return variance.is_uniform(like) ? scalar(id) : vector(id);
   }
@@ -52,13 +54,14 @@ class Emission {
   void define_first_lane(ir::Id id, Value* value) { scalars_[id] = value; }
   void define_results(ir::Id id, const ValueList& values);
 
-  // The patterns within runs of so many lanes.
+  // The constant distances between lanes, within each group of `length` lanes.
   const Patterns& patterns(int length);
 
-  // From now on a value lives in a variable, which this gives: recursion must save and restore it.
+  // Demotes a value to a stack slot, which this gives, so that calls can save and restore it.
   llvm::AllocaInst* variable(ir::Id id);
 
   // Things that are set up once, at the function's entry.
+  llvm::IRBuilder<> at_entry() const;
   Value* word(std::uint32_t index, llvm::Type* type);
   Value* pointer_word(std::uint32_t index);
   Value* base(ir::BufferId id);
@@ -77,24 +80,22 @@ class Emission {
   const Unit& unit;
   const ir::Module& m;
   const TaskLaunch& task;
+  const Capabilities& capabilities;
+  const Costs& costs;
+  TaskHooks& hooks;
   llvm::IRBuilder<> b;
   const Lanes lanes;
   const Variance variance;
   // The live lanes; null for all. Memory is touched only while at least one lane is live.
   Value* mask = nullptr;
-  // CPU: the first lane's place in the order of the loop's iterations.
+  // The number of lane 0's iteration, on a target that sorts its messages by that.
   Value* position = nullptr;
-  // CPU: where a check leaves its record until the thread ends.
-  Value* fault = nullptr;
-  // The iterations that are left until the next look for Ctrl-C; null if the task never looks.
-  Value* budget = nullptr;
-  // Whether some store passes the cache, so that other threads see it only after a fence.
-  bool passed_cache = false;
+  // Whether some store is non-temporal, so that other threads see it only after a fence.
+  bool has_nontemporal_stores = false;
   // Where a thread goes when it has finished or failed.
   llvm::BasicBlock* const finish;
 
  private:
-  llvm::IRBuilder<> at_entry() const;
   Value* inherit(ir::Id id);
   void annotate(llvm::Instruction& access, ir::BufferId buffer);
 
@@ -105,7 +106,7 @@ class Emission {
   std::vector<Value*> scalars_;
   std::vector<Value*> vectors_;
   std::map<ir::Id, llvm::AllocaInst*> variables_;
-  std::map<ir::Id, llvm::AllocaInst*> handed_on_;
+  std::map<ir::Id, llvm::AllocaInst*> passed_on_;
   std::map<ir::BufferId, Value*> bases_;
   std::map<int, Patterns> patterns_;
   std::vector<bool> written_;  // by buffer

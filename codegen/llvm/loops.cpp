@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "codegen/analysis/operands.h"
-#include "codegen/llvm/interruptions.h"
 #include "codegen/llvm/shuffles.h"
 #include "codegen/llvm/stragglers.h"
 
@@ -52,7 +51,7 @@ class LoopEmitter {
     b_.SetInsertPoint(body);
     join_live_parts();
     regions_.emit(counted_ ? m_.first_region(loop_) : m_.second_region(loop_));
-    poll_in(e_, loop_);
+    e_.hooks.poll(e_, loop_);
     const LoopState following = close_phis(results);
     if (const int most = diverges_ ? most_stragglers(e_, loop_) : 0; most > 0) {
       llvm::BasicBlock* few = new_block(b_, "few");
@@ -88,7 +87,7 @@ class LoopEmitter {
   }
 
   // Whether result k is a uniform counter. Each lane then counts its own rounds, with no blend.
-  bool counts_rounds(std::size_t k) const {
+  bool counts_iterations(std::size_t k) const {
     const Id carried = first_carried_ + k;
     const Shifted following = peel(m_, m_.operand(m_[loop_].ref, k));
     return leaving_[k] == carried && e_.variance.is_uniform(carried) && following.root == carried &&
@@ -101,7 +100,7 @@ class LoopEmitter {
     for (std::size_t k = 0; k < inits.size(); ++k) {
       carried_.push_back(carry(inits[k]));
       if (!diverges_) continue;
-      Value* initial = counts_rounds(k) ? inits[k] : lanes.constant({m_.type(leaving_[k]), 0});
+      Value* initial = counts_iterations(k) ? inits[k] : lanes.constant({m_.type(leaving_[k]), 0});
       kept_.push_back(carry(lanes.splat(initial)));
     }
     if (counted_) {
@@ -122,8 +121,8 @@ class LoopEmitter {
     const int width = e_.lanes.width();
     const auto is_wide = [&](Id id) { return m_.type(id) == Type::F64; };
     const int bytes = std::ranges::any_of(leaving_, is_wide) ? 8 : 4;
-    const Target& target = e_.unit.target;
-    if (target.gpu || !e_.lanes.has_mask_registers() || width * bytes <= target.vector_bytes)
+    if (!e_.capabilities.simd_lanes || !e_.lanes.has_mask_registers() ||
+        width * bytes <= e_.capabilities.vector_bytes)
       return {truth};
     return {slice(b_, truth, 0, width / 2), slice(b_, truth, width / 2, width / 2)};
   }
@@ -154,7 +153,7 @@ class LoopEmitter {
   ValueList set_results_aside() {
     ValueList results = e_.shaped_for(leaving_, m_.result(loop_, 0));
     for (std::size_t k = 0; k < kept_.size(); ++k) {
-      results[k] = counts_rounds(k) ? kept_[k] : e_.lanes.choose(e_.mask, results[k], kept_[k]);
+      results[k] = counts_iterations(k) ? kept_[k] : e_.lanes.choose(e_.mask, results[k], kept_[k]);
     }
     return results;
   }
@@ -200,7 +199,7 @@ class LoopEmitter {
     const ValueList nexts = e_.shaped_for(m_.operands(m_[loop_].ref), first_carried_);
     for (std::size_t k = 0; k < nexts.size(); ++k) next(carried_[k], nexts[k]);
     for (std::size_t k = 0; k < kept_.size(); ++k) {
-      next(kept_[k], counts_rounds(k) ? one_more_where_live(results[k]) : results[k]);
+      next(kept_[k], counts_iterations(k) ? one_more_where_live(results[k]) : results[k]);
     }
     for (llvm::PHINode* counter : counters_) {
       Value* one = llvm::ConstantInt::get(counter->getType(), 1);
@@ -239,7 +238,7 @@ void emit_loop(Emission& e, RegionEmitter& regions, Id loop) {
   if (m.op(loop) == Op::For)
     start.index = e.shaped_like(Module::argument(loop, 0), m.operand(loop, 0));
   resume_loop(e, regions, loop, start);
-  count_iterations(e, loop);
+  e.hooks.after_loop(e, loop);
 }
 
 void resume_loop(Emission& e, RegionEmitter& regions, Id loop, const LoopState& state) {

@@ -174,7 +174,7 @@ Value* Place::widened_mask() const {
       e_->b.CreateShuffleVector(mask, llvm::Constant::getNullValue(mask->getType()), sources));
 }
 
-// LLVM joins these into wide GPU accesses where the alignment allows.
+// LLVM merges these into wide accesses where the alignment allows.
 ValueList Place::load_scalars() const {
   ValueList values;
   for (int k = 0; k < count_; ++k) {
@@ -222,9 +222,7 @@ ValueList Place::load_dense(Value* mask) const {
 }
 
 ValueList Place::load_rows() const {
-  // AMD's gather is slower than single loads, if those have their addresses for nothing.
-  const bool steps =
-      stride_ && e_->mask == nullptr && e_->unit.target.processor.starts_with("znver");
+  const bool steps = stride_ && e_->mask == nullptr && !e_->costs.gathers_strided_lanes;
   if (count_ == 1 && !steps && e_->lanes.has_mask_registers() &&
       type_->getScalarSizeInBits() >= 32) {
     llvm::Type* type = e_->lanes.vector_of(type_);
@@ -256,7 +254,7 @@ ValueList Place::load_scattered() const {
       e_->b, e_->lanes.all(e_->mask), [&] { return windows->load(); }, [&] { return load_rows(); });
 }
 
-// A GPU thread makes each lane's access under a predicate. With no values to store, it loads.
+// Lanes that are not SIMD each make a predicated scalar access. With no values to store, it loads.
 ValueList Place::access_each_lane(const ValueList& stored) const {
   llvm::IRBuilder<>& b = e_->b;
   const ValueList zeros(stored.empty() ? count_ : 0, llvm::Constant::getNullValue(type_));
@@ -288,7 +286,7 @@ ValueList Place::access_each_lane(const ValueList& stored) const {
 
 ValueList Place::load() const {
   if (is_uniform()) return load_scalars();
-  if (e_->unit.target.gpu) return access_each_lane({});
+  if (!e_->capabilities.simd_lanes) return access_each_lane({});
   if (!is_dense()) return load_scattered();
   if (ignores_mask()) return load_dense(nullptr);
   if (masks_cheaply()) return load_dense(e_->mask);
@@ -299,10 +297,10 @@ ValueList Place::load() const {
       [&] { return load_rows(); });
 }
 
-// An ordinary store first reads its cache line from memory; one that passes the cache does not.
+// An ordinary store first reads its cache line from memory; a non-temporal one does not.
 void Place::store_span(Value* span) const {
   llvm::IRBuilder<>& b = e_->b;
-  const int register_bytes = e_->unit.target.vector_bytes;
+  const int register_bytes = e_->capabilities.vector_bytes;
   const auto bytes = static_cast<int>(span->getType()->getPrimitiveSizeInBits() / 8);
   if (!e_->outgrows_cache(buffer_) || bytes % register_bytes != 0)
     return store_row(address(), span);
@@ -314,7 +312,7 @@ void Place::store_span(Value* span) const {
             ->setMetadata(
                 llvm::LLVMContext::MD_nontemporal,
                 llvm::MDNode::get(b.getContext(), llvm::ConstantAsMetadata::get(b.getInt32(1))));
-        e_->passed_cache = true;
+        e_->has_nontemporal_stores = true;
         return ValueList{};
       },
       [&] {
@@ -362,7 +360,7 @@ void Place::store_vectors(const ValueList& values) const {
       last.push_back(e_->b.CreateExtractElement(value, lanes.last_live(e_->mask)));
     return store_scalars(last);
   }
-  if (e_->unit.target.gpu) return void(access_each_lane(values));
+  if (!e_->capabilities.simd_lanes) return void(access_each_lane(values));
   if (is_dense() && lanes.has_mask_registers()) return store_dense(values, e_->mask);
   if (!is_dense() || stride_ != count_) return store_rows(values);
   if (e_->mask == nullptr) return store_dense(values, nullptr);

@@ -2,33 +2,21 @@
 
 #include <llvm/Passes/PassBuilder.h>
 
-#include <string>
-
+#include "codegen/llvm/checked.h"
 #include "codegen/llvm/loop_sums.h"
 #include "codegen/llvm/masked_loads.h"
-#include "codegen/llvm/setup.h"
 
 namespace taichi_like::codegen {
 namespace {
 
-// Our own passes have already folded, numbered values and vectorised. InstCombine is left out on
-// the CPU: it is slow on long vector code, and it narrows AVX2 masks that we widened on purpose.
-constexpr const char* kCpuPasses =
-    "function(sroa,early-cse<memssa>,simplifycfg,loop-mssa(loop-rotate,licm),loop(indvars),"
-    "early-cse,adce,simplifycfg)";
-constexpr const char* kGpuPasses =
-    "function(sroa,early-cse<memssa>,simplifycfg,combine,"
-    "loop-mssa(loop-rotate,licm),loop(indvars),loop-unroll<O3>,sroa,early-cse<memssa>,"
-    "combine,adce,simplifycfg)";
 // GVN also carries an element from one round to the next, as in a running sum.
 constexpr const char* kBeforeVectoriser = "combine,gvn,loop-mssa(licm),loop(indvars)";
 constexpr const char* kVectoriserPasses =
     "loop-vectorize,loop-load-elim,combine,simplifycfg,loop-mssa(licm),adce";
-constexpr const char* kLibraryPasses = "nvvm-reflect,always-inline,globaldce,";
 
 }  // namespace
 
-void optimise(llvm::Module& module, llvm::TargetMachine& machine, bool has_library,
+void optimise(llvm::Module& module, llvm::TargetMachine& machine, const std::string& pipeline,
               bool fast_math) {
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;
@@ -46,8 +34,6 @@ void optimise(llvm::Module& module, llvm::TargetMachine& machine, bool has_libra
         return name == "combine";
       });
 
-  std::string pipeline = has_library ? kLibraryPasses : "";
-  pipeline += machine.getTargetTriple().isNVPTX() ? kGpuPasses : kCpuPasses;
   llvm::ModulePassManager passes;
   check(builder.parsePassPipeline(passes, pipeline));
   passes.run(module, modules);

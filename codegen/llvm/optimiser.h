@@ -4,13 +4,16 @@
 #include <llvm/IR/Module.h>
 #include <llvm/Target/TargetMachine.h>
 
+#include <string>
+
 namespace taichi_like::codegen {
 
 // Marks a scalar function whose inner loops LLVM should try to vectorise.
 inline constexpr const char* kVectorLoopsAttribute = "vector-loops";
 
-// `has_library` says that libdevice functions were linked in. With `fast_math`, the loops
-// that LLVM vectorises may reorder their reductions.
-void optimise(llvm::Module& module, llvm::TargetMachine& machine, bool has_library, bool fast_math);
+// Runs a pipeline, in which `combine` stands for InstCombine, and then the vectoriser. With
+// `fast_math`, the loops that LLVM vectorises may reorder their reductions.
+void optimise(llvm::Module& module, llvm::TargetMachine& machine, const std::string& pipeline,
+              bool fast_math);
 
 }  // namespace taichi_like::codegen

@@ -114,9 +114,9 @@ class Cuts {
   llvm::DenseMap<const llvm::BasicBlock*, std::size_t> lengths_;
 };
 
-// As arguments, they would be passed through every piece on their way, which is quadratic in time
-// and in stack.
-void spare_the_pieces_far_values(llvm::Function& function) {
+// Moves to the stack the values that are live across a whole piece. As arguments they would pass
+// through every piece on their way, which is quadratic in time and in stack.
+void demote_far_values(llvm::Function& function) {
   split_long_blocks(function);
   const Cuts cuts(function);
   move_far_values_to_frame(function, [&](const llvm::BasicBlock* a, const llvm::BasicBlock* b) {
@@ -150,19 +150,25 @@ void copy_inputs(llvm::Function& function, const Cuts& cuts) {
   }
 }
 
-// LLVM gives such an argument too little room in PTX. Only light loops have lanes on the GPU.
-bool has_gpu_masks(llvm::Function& function) {
-  return function.getParent()->getTargetTriple().isNVPTX() &&
-         llvm::any_of(llvm::instructions(function), [](const llvm::Instruction& at) {
-           return at.getType()->isVectorTy() && at.getType()->isIntOrIntVectorTy(1);
-         });
+}  // namespace
+
+std::vector<llvm::Function*> long_functions(llvm::Module& module) {
+  std::vector<llvm::Function*> found;
+  for (llvm::Function& function : module) {
+    if (function.getInstructionCount() > kLongFunction) found.push_back(&function);
+  }
+  return found;
 }
 
-void outline_pieces(llvm::Function& function) {
+std::vector<llvm::Function*> outline(llvm::Function& function) {
+  llvm::removeUnreachableBlocks(function);  // they would be other entries into a piece
+  keep_loops_rolled(function);
+  demote_far_values(function);
   split_long_blocks(function);
   const Cuts cuts(function);
   copy_inputs(function, cuts);
   const llvm::CodeExtractorAnalysisCache cache(function);
+  std::vector<llvm::Function*> pieces;
   for (llvm::BasicBlock* start : cuts.starts()) {
     llvm::SmallVector<llvm::BasicBlock*> blocks;
     llvm::DominatorTree(function).getDescendants(start, blocks);
@@ -170,26 +176,10 @@ void outline_pieces(llvm::Function& function) {
     if (piece == nullptr) continue;
     piece->setName(kPieceName);
     piece->addFnAttr(llvm::Attribute::NoInline);
-    piece->setConvergent();  // it may hold a GPU barrier
-    piece->removeFnAttr("nvvm.maxntid");
-    piece->removeFnAttr("nvvm.minctasm");
+    piece->setConvergent();  // it may hold a barrier
+    pieces.push_back(piece);
   }
-}
-
-}  // namespace
-
-void outline_long_functions(llvm::Module& module) {
-  std::vector<llvm::Function*> long_functions;
-  for (llvm::Function& function : module) {
-    if (function.getInstructionCount() > kLongFunction && !has_gpu_masks(function))
-      long_functions.push_back(&function);
-  }
-  for (llvm::Function* function : long_functions) {
-    llvm::removeUnreachableBlocks(*function);  // they would be other ways into a piece
-    keep_loops_rolled(*function);
-    spare_the_pieces_far_values(*function);
-    outline_pieces(*function);
-  }
+  return pieces;
 }
 
 }  // namespace taichi_like::codegen

@@ -4,11 +4,16 @@
 
 #include <llvm/IR/Module.h>
 
+#include <vector>
+
 namespace taichi_like::codegen {
 
 // How the name of each piece starts.
 inline constexpr const char* kPieceName = "outlined_piece";
 
-void outline_long_functions(llvm::Module& module);
+// The functions that are worth cutting.
+std::vector<llvm::Function*> long_functions(llvm::Module& module);
+// Cuts one, and gives the pieces.
+std::vector<llvm::Function*> outline(llvm::Function& function);
 
 }  // namespace taichi_like::codegen

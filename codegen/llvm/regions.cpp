@@ -1,26 +1,16 @@
 #include "codegen/llvm/regions.h"
 
-#include <llvm/IR/IntrinsicsX86.h>
-
 #include <utility>
 
 #include "codegen/errors.h"
 #include "codegen/llvm/arithmetic.h"
 #include "codegen/llvm/loops.h"
 #include "codegen/llvm/reports.h"
-#include "codegen/llvm/simt.h"
 #include "codegen/llvm/stragglers.h"
 
 namespace taichi_like::codegen {
 
 using namespace ir;
-
-namespace {
-
-// A side of an if that costs less than this runs anyway: a test and a branch would cost as much.
-constexpr double kSpeculationCost = 24;
-
-}  // namespace
 
 void RegionEmitter::emit(Range range) {
   for (Id id = range.begin; id < range.end; id = e_.m.next(id)) {
@@ -40,40 +30,37 @@ void RegionEmitter::finish() {
   e_.b.SetInsertPoint(e_.finish);
   e_.mask = nullptr;
   atomics_.flush_reductions();
-  tables_.flush();
-  if (e_.passed_cache) e_.b.CreateIntrinsic(llvm::Intrinsic::x86_sse_sfence, {});
 }
 
 void RegionEmitter::emit_instruction(Id id) {
   const Op op = e_.m.op(id);
   if (is_ambient(op) || op == Op::Nop) return;
   if (is_pure(op)) return emit_pure(e_, id);
-  if (is_access(op)) prefetcher_.before(id);
+  if (e_.hooks.intercept(e_, atomics_, id)) return;
   // clang-format off
   switch (op) {
     case Op::If:     return emit_if(id);
     case Op::Every:  return emit_every(id);
     case Op::Likely: return emit_likely(id);
     case Op::Check:  return emit_check(e_, id);
-    case Op::Simt:   return emit_simt(e_, id);
     case Op::For:
     case Op::While:  return emit_loop(e_, *this, id);
     case Op::Load:   return emit_load(e_, id);
-    case Op::Store:  return warp_stores_.takes(id) ? warp_stores_.emit(id) : emit_store(e_, id);
+    case Op::Store:  return emit_store(e_, id);
     case Op::Atomic: return atomics_.emit(id);
     case Op::Local:
     case Op::Get:
     case Op::Set:    return emit_local(e_, id);
     case Op::Report: return emit_report(e_, e_.m[id].ref, e_.m.operands(id));
-    case Op::Function: return recursion_.emit_function(*this, id);
-    case Op::Recurse:  return recursion_.emit_call(id);
+    case Op::Function: return calls_.emit_function(*this, id);
+    case Op::Call:   return calls_.emit_call(id);
     default:         internal_error("an opcode was not lowered");
   }
   // clang-format on
 }
 
 bool RegionEmitter::is_cheap(Range range) const {
-  return is_speculable(e_.m, range, kSpeculationCost);
+  return is_speculable(e_.m, range, e_.costs.max_speculated_cost);
 }
 
 ValueList RegionEmitter::emit_side(Id id, Range side) {
@@ -92,9 +79,9 @@ void RegionEmitter::emit_likely(Id id) {
   e_.define(id, e_.b.CreateNot(e_.lanes.any(failing)));
 }
 
-// Scalar code is far shorter, and so quicker to compile.
+// SIMD lanes run a cold side one at a time: scalar code is far shorter, and quicker to compile.
 ValueList RegionEmitter::emit_cold_side(Id id, Range side, const ValueList& like) {
-  if (e_.lanes.width() == 1 || e_.unit.target.gpu) return emit_side(id, side);
+  if (e_.lanes.width() == 1 || !e_.capabilities.simd_lanes) return emit_side(id, side);
   return run_lanes_alone(e_, zeros_like(like), [&](Emission& /*alone*/, RegionEmitter& regions) {
     return regions.emit_side(id, side);
   });

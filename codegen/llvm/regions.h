@@ -2,18 +2,14 @@
 #pragma once
 
 #include "codegen/llvm/atomics.h"
-#include "codegen/llvm/block_tables.h"
+#include "codegen/llvm/calls.h"
 #include "codegen/llvm/emission.h"
-#include "codegen/llvm/prefetch.h"
-#include "codegen/llvm/recursion.h"
-#include "codegen/llvm/warp_stores.h"
 
 namespace taichi_like::codegen {
 
 class RegionEmitter {
  public:
-  explicit RegionEmitter(Emission& e)
-      : e_(e), tables_(e), atomics_(e, tables_), prefetcher_(e), warp_stores_(e), recursion_(e) {}
+  explicit RegionEmitter(Emission& e) : e_(e), atomics_(e), calls_(e) {}
 
   void emit(ir::Range range);
   // The same, but `choose` gets each instruction at any depth, with a function that emits it.
@@ -36,11 +32,8 @@ class RegionEmitter {
 
   Emission& e_;
   Chooser choose_;
-  BlockTables tables_;
   Atomics atomics_;
-  Prefetcher prefetcher_;
-  WarpStores warp_stores_;
-  Recursion recursion_;
+  Calls calls_;
 };
 
 }  // namespace taichi_like::codegen

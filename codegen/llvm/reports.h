@@ -11,9 +11,9 @@ void emit_report(Emission& e, std::uint32_t message, ir::Ids values);
 // Records the fault of the first live lane that fails a Check.
 void emit_check(Emission& e, ir::Id id);
 
-// A call would cost a CPU loop its vector registers, so a task keeps its first fault on the stack,
-// and posts it when it ends.
-void reserve_fault(Emission& e);
-void post_fault(Emission& e);
+// ---- For the targets' records of messages, which are arrays of 64-bit words.
+Value* word_at(llvm::IRBuilder<>& b, Value* address, std::size_t k);
+// The stores are volatile, or LLVM would carry a record through the loop in registers.
+void write_words(llvm::IRBuilder<>& b, Value* address, const ValueList& words);
 
 }  // namespace taichi_like::codegen

@@ -141,6 +141,7 @@ Value* in_pieces(llvm::IRBuilder<>& b, const ValueList& operands, int length,
 
 Value* lane_by_lane(llvm::IRBuilder<>& b, const ValueList& operands,
                     llvm::function_ref<Value*(const ValueList&)> apply) {
+  if (!operands[0]->getType()->isVectorTy()) return apply(operands);
   ValueList results;
   for (int lane = 0; lane < length_of(operands[0]); ++lane) {
     ValueList scalars;

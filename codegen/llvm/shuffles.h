@@ -27,7 +27,7 @@ ValueList triples_to_columns(llvm::IRBuilder<>& b, const ValueList& quads);
 // Applies a function that takes vectors of exactly `length` entries to longer or shorter ones.
 Value* in_pieces(llvm::IRBuilder<>& b, const ValueList& operands, int length,
                  llvm::function_ref<Value*(const ValueList&)> apply);
-// The same for a function of scalars.
+// The same for a function of scalars. Scalar operands go to it as they are.
 Value* lane_by_lane(llvm::IRBuilder<>& b, const ValueList& operands,
                     llvm::function_ref<Value*(const ValueList&)> apply);
 

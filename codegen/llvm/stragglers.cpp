@@ -11,14 +11,11 @@ using namespace ir;
 
 namespace {
 
-// A longer loop would take too long to compile twice.
-constexpr Id kMaxLength = 600;
-
-// How many lanes' scalar work one instruction is worth as a vector.
+// The cost of an instruction as a vector, in multiples of its scalar cost.
 double lanes_worth(const Emission& e, Id id) {
   const Op op = e.m.op(id);
   const double width = e.lanes.width();
-  const double registers = std::max(1.0, width * 4 / e.unit.target.vector_bytes);
+  const double registers = std::max(1.0, width * 4 / e.capabilities.vector_bytes);
   if (op == Op::Load || op == Op::Store) return e.variance.stride(e.m.operand(id, 0)) ? 1 : width;
   if (op == Op::Get || op == Op::Set) return e.variance.is_uniform(e.m.operand(id, 1)) ? 1 : width;
   if (!is_pure(op) || e.variance.is_uniform(id)) return 1;
@@ -30,7 +27,7 @@ double lanes_worth(const Emission& e, Id id) {
 
 int most_stragglers(const Emission& e, Id loop) {
   const Module& m = e.m;
-  if (e.unit.target.gpu || m[loop].ref - loop > kMaxLength) return 0;
+  if (m[loop].ref - loop > e.costs.max_straggler_loop_size) return 0;
   double scalar = 0;
   double vector = 0;
   for (Id id = loop + 1; id < m[loop].ref; ++id) {
@@ -42,7 +39,7 @@ int most_stragglers(const Emission& e, Id loop) {
     vector += info(op).cost * lanes_worth(e, id);
   }
   const int most = std::min(static_cast<int>(vector / std::max(scalar, 1.0)), e.lanes.width() / 4);
-  return most > std::max(1, e.lanes.width() * 4 / e.unit.target.vector_bytes) ? most : 0;
+  return most > std::max(1, e.lanes.width() * 4 / e.capabilities.vector_bytes) ? most : 0;
 }
 
 ValueList run_lanes_alone(Emission& e, const ValueList& kept,
@@ -69,9 +66,9 @@ ValueList finish_stragglers(Emission& e, Id loop, const LoopState& state,
     LoopState start;
     for (Value* value : state.carried) {
       const Id argument = Module::argument(loop, e.m.rank(loop) + start.carried.size());
-      start.carried.push_back(alone.own_part(value, e.m.type(argument)));
+      start.carried.push_back(alone.extract_lane(value, e.m.type(argument)));
     }
-    if (state.index != nullptr) start.index = alone.own_part(state.index, Type::I32);
+    if (state.index != nullptr) start.index = alone.extract_lane(state.index, Type::I32);
     resume_loop(alone, regions, loop, start);
     ValueList own;
     for (std::size_t k = 0; k < results.size(); ++k)

@@ -1,14 +1,21 @@
-// The function around a task's code: how each arch walks the iterations of a parallel loop.
+// The parts from which each target builds the function around a task's code.
 #pragma once
 
-#include "codegen/llvm/emission.h"
+#include "codegen/llvm/regions.h"
 
 namespace taichi_like::codegen {
 
-// Adds an abi::CpuTask.
-void emit_cpu_task(const Unit& unit, std::size_t index);
+// An empty function with the task's symbol.
+llvm::Function* declare_task(const Unit& unit, std::size_t index, llvm::FunctionType* type);
 
-// Adds a CUDA kernel that takes the argument block by value.
-void emit_gpu_task(const Unit& unit, std::size_t index);
+// Emits a serial task, or what comes before a parallel one's loop.
+void emit_prologue(Emission& e, RegionEmitter& regions);
+
+// The length of one axis of the task's loop, as an i64.
+Value* extent_of(Emission& e, std::size_t axis);
+// Defines the loop's index on one axis, from lane 0's distance to the beginning of that axis.
+void set_index(Emission& e, std::size_t axis, Value* distance);
+// The mask of the lanes that have an iteration, when `left` iterations remain.
+Value* tail_mask(Emission& e, Value* left);
 
 }  // namespace taichi_like::codegen

@@ -36,7 +36,7 @@ std::optional<Windows> Windows::over(Emission& e, const Place& place) {
   const ir::Buffer& buffer = e.m.buffer(place.buffer());
   if (!buffer.padded || buffer.strided || bit_width(buffer.type) < 32) return std::nullopt;
   const int width = e.lanes.width();
-  const int longest = std::min(width, e.unit.target.vector_bytes / byte_size(buffer.type));
+  const int longest = std::min(width, e.capabilities.vector_bytes / byte_size(buffer.type));
   for (int length = longest; length >= kShortestRun; length /= 2) {
     Pattern pattern = e.patterns(length).of(place.offset());
     if (pattern.empty()) continue;

@@ -8,10 +8,10 @@
 #include <optional>
 #include <utility>
 
+#include "codegen/analysis/assumptions.h"
+#include "codegen/analysis/index_tests.h"
 #include "codegen/analysis/values.h"
-#include "codegen/assumptions.h"
 #include "codegen/ir/rewriter.h"
-#include "codegen/passes/index_tests.h"
 #include "codegen/passes/passes.h"
 #include "codegen/sparse/blocks.h"
 #include "codegen/sparse/stencils.h"

@@ -5,7 +5,7 @@
 
 #include "codegen/analysis/cooperation.h"
 #include "codegen/analysis/values.h"
-#include "codegen/sparse/foresight.h"
+#include "codegen/sparse/activation_prepass.h"
 #include "codegen/sparse/stencils.h"
 
 namespace taichi_like::codegen::sparse {
@@ -125,8 +125,8 @@ bool Survey::can_activate_first(Ids activations) const {
     if (at.op == Op::Load && use.role == Role::kActivity && changed_.contains(use.tree))
       return false;
   }
-  const Foresight foresight(m_, loop_, [&](Id load) { return is_early(load); });
-  return std::ranges::all_of(activations, [&](Id id) { return foresight.foresees(id); });
+  const ActivationPrepass prepass(m_, loop_, [&](Id load) { return is_early(load); });
+  return std::ranges::all_of(activations, [&](Id id) { return prepass.covers(id); });
 }
 
 bool Survey::is_between_others(Id activation, Ids activations) const {

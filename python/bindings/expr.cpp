@@ -334,6 +334,11 @@ std::vector<Value> each(py::handle objects, Value (*conversion)(py::handle)) {
   return values;
 }
 
+bool is_place(py::handle object) {
+  return Py_IS_TYPE(object.ptr(), expr_type) &&
+         std::holds_alternative<Place>(visible(object.ptr()).content);
+}
+
 const Place& to_place(py::handle object) {
   if (Py_IS_TYPE(object.ptr(), expr_type)) {
     if (const auto* place = std::get_if<Place>(&visible(object.ptr()).content)) return *place;

@@ -26,6 +26,7 @@ detail::Value to_exact_value(pybind11::handle object, ir::Type type);
 // One of those conversions, of each item of an iterable.
 std::vector<detail::Value> each(pybind11::handle objects,
                                 detail::Value (*conversion)(pybind11::handle));
+bool is_place(pybind11::handle object);
 // Throws unless the object can be assigned to.
 const detail::Place& to_place(pybind11::handle object);
 

@@ -9,7 +9,6 @@
 #include "taichi_like/lang/determinant.h"
 #include "taichi_like/lang/eigen.h"
 #include "taichi_like/lang/func_derivatives.h"
-#include "taichi_like/lang/function.h"
 #include "taichi_like/lang/matrix.h"
 #include "taichi_like/lang/messages.h"
 #include "taichi_like/lang/norms.h"
@@ -183,22 +182,6 @@ void bind_arithmetic(py::module_& module) {
   module.def("frexp", in_kernel(detail::frexp));
 }
 
-void bind_functions(py::module_& module) {
-  using detail::OpenFunction;
-  py::class_<OpenFunction>(module, "OpenFunction")
-      .def_property_readonly("parameters", [](const OpenFunction& self) { return self.parameters; })
-      .def("recurse", [](const OpenFunction& self, py::handle arguments,
-                         const std::vector<detail::ValueKind>& results) {
-        return recurse(current_builder(), self, each(arguments, to_value), results);
-      });
-  module.def("begin_function", [](py::handle arguments) {
-    return begin_function(current_builder(), each(arguments, to_value));
-  });
-  module.def("end_function", [](py::handle results) {
-    return end_function(current_builder(), each(results, to_value));
-  });
-}
-
 void bind_func_derivatives(py::module_& module) {
   module.def("jacobian", [](const Value& x, py::handle function, std::string_view what) {
     return jacobian(
@@ -284,7 +267,6 @@ void bind_language(py::module_& module) {
   bind_places(module);
   bind_arithmetic(module);
   bind_control(module);
-  bind_functions(module);
   bind_func_derivatives(module);
   bind_simt(module);
 }

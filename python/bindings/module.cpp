@@ -5,13 +5,14 @@
 #include "python/bindings/capture.h"
 #include "python/bindings/errors.h"
 #include "python/bindings/foreign_arrays.h"
+#include "python/bindings/func_calls.h"
 #include "python/bindings/guards.h"
 #include "python/bindings/language.h"
 #include "python/bindings/launcher.h"
+#include "python/bindings/layouts.h"
 #include "python/bindings/messages.h"
 #include "python/bindings/raster.h"
 #include "python/bindings/runtime.h"
-#include "python/bindings/sparse.h"
 #include "python/bindings/storage.h"
 #include "python/bindings/views.h"
 
@@ -24,7 +25,8 @@ PYBIND11_MODULE(_core, module) {
   taichi_like::python::bind_foreign_arrays(module);
   taichi_like::python::bind_messages(module);
   taichi_like::python::bind_language(module);
-  taichi_like::python::bind_sparse(module);
+  taichi_like::python::bind_func_calls(module);
+  taichi_like::python::bind_layouts(module);
   taichi_like::python::bind_launcher(module);
   taichi_like::python::bind_guards(module);
   taichi_like::python::bind_capture(module);

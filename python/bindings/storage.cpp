@@ -8,7 +8,6 @@
 #include "codegen/errors.h"
 #include "python/bindings/convert.h"
 #include "taichi_like/core/context.h"
-#include "taichi_like/core/layout_tree.h"
 
 namespace taichi_like::python {
 namespace {
@@ -162,14 +161,6 @@ void bind_storage(py::module_& module) {
            })
       .def("activate_for", &Field::activate_for, WithoutGil())
       .def("copy_from", &Field::copy_from, WithoutGil());
-
-  using detail::LayoutTree;
-  py::class_<LayoutTree>(module, "LayoutTree")
-      .def(py::init<std::shared_ptr<detail::Context>, std::string>())
-      .def("add_dense", &LayoutTree::add_dense, WithoutGil())
-      .def("place", &LayoutTree::place, WithoutGil())
-      .def("field", &LayoutTree::field, WithoutGil())
-      .def("is_allocated", &LayoutTree::is_allocated, WithoutGil());
 
   std::array slots{PyType_Slot{Py_tp_new, reinterpret_cast<void*>(new_array)},
                    PyType_Slot{Py_tp_init, reinterpret_cast<void*>(init_array)},

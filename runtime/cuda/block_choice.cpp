@@ -1,9 +1,12 @@
 #include "runtime/cuda/block_choice.h"
 
+#include "runtime/launch_abi.h"
+
 namespace taichi_like::runtime {
 namespace {
 
-constexpr std::uint32_t kWarpSize = 32;
+using abi::kWarpSize;
+
 constexpr double kWorthwhileGain = 1.1;  // more blocks take longer to start
 
 }  // namespace

@@ -1,4 +1,4 @@
-// The owner of all run-time state. Several contexts can live in one process.
+// Owns a device and all that runs on it. Several contexts can live in one process.
 #pragma once
 
 #include <array>
@@ -65,8 +65,8 @@ class Context : public std::enable_shared_from_this<Context> {
   // The device as a GPU, or null.
   runtime::CudaDevice* cuda() const { return cuda_; }
 
-  // Held for the whole of a launch. Its holder may need the GIL for a callback, so a Python thread
-  // must release the GIL before it blocks here (try_lock first).
+  // Held for the whole of a launch, but not while it compiles. Its holder may need the GIL for a
+  // callback, so a Python thread must release the GIL before it blocks here (try_lock first).
   runtime::ForkSafeMutex& launch_mutex() { return launch_mutex_; }
   // A hash of the seed, plus the launches so far that drew random numbers. Each forked child that
   // inherits the context draws a sequence of its own. Both need the launch mutex.

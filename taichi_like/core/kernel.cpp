@@ -7,36 +7,21 @@
 #include <optional>
 #include <utility>
 
-#include "codegen/assumptions.h"
 #include "codegen/autodiff/autodiff.h"
+#include "codegen/driver/pass_table.h"
 #include "codegen/errors.h"
 #include "codegen/ir/printer.h"
 #include "taichi_like/core/autodiff/differentiator.h"
-#include "taichi_like/core/launch/autotuner.h"
 #include "taichi_like/core/launch/determinism_warnings.h"
 #include "taichi_like/core/launch/exact_sums.h"
 #include "taichi_like/core/launch/executor.h"
+#include "taichi_like/core/launch/launch_storage.h"
 #include "taichi_like/core/launch/sparse_memory.h"
+#include "taichi_like/core/launch/specialisations.h"
 #include "taichi_like/core/recording.h"
 
 namespace taichi_like::detail {
 namespace {
-
-// After so many whose assumptions broke, a kernel gets code that assumes nothing.
-constexpr int kMostAssumingChoices = 3;
-
-// Room for one launch's values: on the stack unless there are unusually many.
-template <class T, std::size_t kUsual>
-class LaunchStorage {
- public:
-  explicit LaunchStorage(std::size_t size) : heap_(size > kUsual ? size : 0), size_(size) {}
-  std::span<T> span() { return {heap_.empty() ? stack_.data() : heap_.data(), size_}; }
-
- private:
-  std::array<T, kUsual> stack_;
-  std::vector<T> heap_;
-  std::size_t size_;
-};
 
 void fill_array_words(const ir::Buffer& buffer, const ArrayView& view, abi::Word* word) {
   *word++ = runtime::address_of(view.data);
@@ -68,21 +53,6 @@ ExtremumTargets find_extremum_targets(const ir::Module& module) {
   return targets;
 }
 
-// What runs for one kind of arguments: one variant, or whichever the autotuner picks.
-struct Choice {
-  std::vector<codegen::ArrayTraits> traits;
-  codegen::Assumptions assumptions;
-  std::unique_ptr<Variant> fixed;
-  std::unique_ptr<Autotuner> tuner;
-
-  const Variant& next(Executor& executor) {
-    if (tuner) return tuner->next(executor);
-    if (fixed->code == nullptr) executor.compile(*fixed);
-    return *fixed;
-  }
-  bool is_tuning() const { return tuner && !tuner->is_settled(); }
-};
-
 }  // namespace
 
 struct Kernel::State {
@@ -92,8 +62,7 @@ struct Kernel::State {
   Rounding rounding;
   ExtremumTargets extremum_targets;
   std::vector<ArrayParameter> parameters;
-  bool draws = false;  // random numbers
-  std::vector<std::unique_ptr<Choice>> choices;
+  bool draws = false;                  // random numbers
   std::optional<SparseMemory> sparse;  // its columns follow the kernel's own arrays
   std::optional<ExactSums> exact;      // and its accumulators follow those
 
@@ -104,6 +73,7 @@ struct Kernel::State {
   };
   std::optional<Original> original;
   std::unique_ptr<DerivedKernels> derived;
+  std::unique_ptr<Specialisations> specialisations;
 
   void add_hidden_memory() {
     const Settings& settings = context->settings();
@@ -114,82 +84,12 @@ struct Kernel::State {
     if (settings.deterministic) warn_of_races(*context, module, fields);
     original = {module, fields};
     // Indices are checked now, while they are still the user's.
-    module = codegen::normalise(std::move(module), settings.debug || settings.check_out_of_bound);
+    module =
+        codegen::canonicalise(std::move(module), settings.debug || settings.check_out_of_bound);
     const auto first_sparse = static_cast<ir::BufferId>(module.signature.buffers.size());
     if (is_sparse) sparse.emplace(module, fields);
     if (settings.deterministic) warn_of_inexact_sums(*context, module);
     if (has_exact_sums) exact.emplace(*context, module, fields, first_sparse);
-  }
-
-  std::unique_ptr<Variant> lower(codegen::PassOptions options,
-                                 std::span<const codegen::ArrayTraits> traits,
-                                 codegen::Tuning tuning, codegen::Assumptions& assumptions) const {
-    options.check_bounds &= !original;
-    auto variant = std::make_unique<Variant>(
-        codegen::lower(module, traits, options, tuning, assumptions), options.gpu, tuning);
-    const ir::Signature& signature = variant->module.signature;
-    variant->scratch_bytes = ir::scratch_bytes(signature);
-    variant->arguments.resize(variant->plan.layout.size());
-    auto field = fields.begin();
-    for (ir::BufferId id = 0; id < signature.buffers.size(); ++id) {
-      if (signature.buffers[id].kind == ir::BufferKind::Array) variant->arrays.push_back(id);
-      if (signature.buffers[id].kind != ir::BufferKind::Field) continue;
-      variant->arguments[variant->plan.layout.address(id)] =
-          field->memory->address() + field->byte_offset;
-      ++field;
-    }
-    return variant;
-  }
-
-  // The params, or zeros for want of them, and then each array's extents.
-  LaunchStorage<abi::Word, 64> inputs_of(std::span<const abi::Word> params,
-                                         std::span<const ArrayView> arrays) const {
-    const std::size_t param_count = module.signature.params.size();
-    std::size_t count = param_count;
-    for (const ArrayParameter& parameter : parameters) count += parameter.buffer->rank;
-    LaunchStorage<abi::Word, 64> inputs(count);
-    auto next = std::ranges::copy(params, inputs.span().begin()).out;
-    next = std::fill_n(next, param_count - params.size(), 0);
-    for (std::size_t k = 0; k < arrays.size(); ++k)
-      next = std::copy_n(arrays[k].shape.begin(), parameters[k].buffer->rank, next);
-    return inputs;
-  }
-
-  // With no params, it chooses for whichever ones suit the code best.
-  Choice& choice_for(Executor& executor, std::span<const abi::Word> params,
-                     std::span<const ArrayView> arrays) {
-    LaunchStorage<codegen::ArrayTraits, 8> traits(arrays.size());
-    classify_arrays(parameters, arrays, executor.options(), traits.span());
-    for (codegen::ArrayTraits& hidden : traits.span().last(hidden_arrays())) {
-      hidden.padded = true;
-      hidden.uncopyable |=
-          executor.options().fixed_order;  // or a pool's size would choose the code
-    }
-    const auto unknown = static_cast<std::uint32_t>(module.signature.params.size() - params.size());
-    int broken = 0;
-    for (const auto& choice : choices) {
-      if (!std::ranges::equal(choice->traits, traits.span())) continue;
-      if (choice->assumptions.empty() || unknown != 0 ||
-          choice->assumptions.hold(inputs_of(params, arrays).span())) {
-        return *choice;
-      }
-      ++broken;
-    }
-    if (exact) exact->require_apart(traits.span());
-    auto choice = std::make_unique<Choice>();
-    choice->traits.assign(traits.span().begin(), traits.span().end());
-    if (broken < kMostAssumingChoices)
-      choice->assumptions = {inputs_of(params, arrays).span(), unknown};
-    const auto lower_with = [this, options = executor.options(),
-                             &own = *choice](codegen::Tuning tuning) {
-      return lower(options, own.traits, tuning, own.assumptions);
-    };
-    if (context->settings().autotune && !original) {
-      choice->tuner = std::make_unique<Autotuner>(executor, lower_with);
-    } else {
-      choice->fixed = lower_with({});
-    }
-    return *choices.emplace_back(std::move(choice));
   }
 
   std::size_t hidden_arrays() const {
@@ -208,14 +108,37 @@ struct Kernel::State {
     return all;
   }
 
+  codegen::CompileOptions options_for(std::span<const abi::Word> params,
+                                      std::span<const ArrayView> arrays) const {
+    codegen::CompileOptions options = specialisations->options_for(params, arrays);
+    if (exact) exact->require_apart(options.arrays);
+    return options;
+  }
+
+  // `arrays` includes the hidden ones.
+  Specialisation& specialise(std::span<const abi::Word> params, std::span<const ArrayView> arrays,
+                             bool may_unlock) const {
+    for (;;) {
+      if (Specialisation* found = specialisations->find(params, arrays)) return *found;
+      specialisations->add(options_for(params, arrays), may_unlock);
+    }
+  }
+
+  // Hidden arrays may move while the lock is released, so it compiles for them before their launch
+  // begins. Only a pool that has outgrown its code makes that launch compile, under the lock.
+  void compile_first(std::span<const abi::Word> params, std::span<const ArrayView> arrays) const {
+    if (!specialisations->empty()) return;
+    codegen::CompileOptions options = options_for(params, with_hidden(arrays).views);
+    specialisations->add(std::move(options), true);
+  }
+
   // Runs tasks from `first_task` on: all of them, unless a pool may have to grow in between.
   // Gives the task to go on with, or nothing at the end.
-  std::optional<std::size_t> run(std::span<const abi::Word> params,
+  std::optional<std::size_t> run(Specialisation& code, std::span<const abi::Word> params,
                                  std::span<const ArrayView> arrays, abi::Word random_key,
                                  std::size_t first_task, Transcript& transcript) {
-    Executor& executor = Executor::of(*context);
-    Choice& choice = choice_for(executor, params, arrays);
-    const Variant& variant = choice.next(executor);
+    Executor& executor = *Executor::of(*context);
+    const Variant& variant = code.next(executor);
     LaunchStorage<abi::Word, 128> storage(variant.arguments.size());
     const std::span<abi::Word> words = storage.span();
     fill_arguments(variant, params, arrays, words);
@@ -223,18 +146,27 @@ struct Kernel::State {
     if (variant.scratch_bytes != 0)
       words[abi::kScratchWord] = context->scratch(variant.scratch_bytes);
 
-    Launch launch{variant, words, parameters, arrays, choice.is_tuning(), first_task};
+    Launch launch{variant, words, parameters, arrays, code.is_tuning(), first_task};
     if (sparse) {
       launch.end_task = sparse->end_of_run(variant, first_task);
       launch.is_interruptible = !sparse->frees_blocks();  // a pool must not be left half sorted
     }
     executor.run(launch);
     transcript.append(launch.transcript);
-    if (launch.is_trial) choice.tuner->add_launch(executor, launch);  // it may end `variant`
+    if (launch.is_trial) code.tuner()->add_launch(executor, launch);  // it may end `variant`
     if (!sparse || launch.end_task == 0 || transcript.stopped) return std::nullopt;
     if (sparse->grow_if_short(variant, launch.end_task - 1)) return launch.end_task - 1;
     return launch.end_task < variant.plan.tasks.size() ? std::optional(launch.end_task)
                                                        : std::nullopt;
+  }
+
+  std::optional<std::size_t> run_with_hidden(std::span<const abi::Word> params,
+                                             std::span<const ArrayView> arrays,
+                                             abi::Word random_key, std::size_t first_task,
+                                             Transcript& transcript) {
+    const AllArrays all = with_hidden(arrays);
+    return run(specialise(params, all.views, false), params, all.views, random_key, first_task,
+               transcript);
   }
 
   void run_sparse(SparseMemory& memory, std::span<const abi::Word> params,
@@ -244,7 +176,7 @@ struct Kernel::State {
     try {
       while (task) {
         memory.reserve();
-        task = run(params, with_hidden(arrays).views, random_key, *task, transcript);
+        task = run_with_hidden(params, arrays, random_key, *task, transcript);
       }
       if (transcript.stopped) memory.note_early_end();
       memory.require_no_failure();
@@ -277,6 +209,9 @@ Kernel::Kernel(std::shared_ptr<Context> context, ir::Module module,
     buffer.aligned = state_->fields.at(bound++).byte_offset % ir::kAlignedBytes == 0 &&
                      state_->context->cuda() != nullptr;
   }
+  state_->specialisations = std::make_unique<Specialisations>(
+      Specialisations::Source{*state_->context, m, state_->fields, state_->parameters,
+                              state_->hidden_arrays(), state_->original.has_value()});
 }
 
 Kernel::~Kernel() = default;
@@ -301,18 +236,20 @@ void Kernel::run(std::span<const abi::Word> params, std::span<const ArrayView> a
   Context& context = *state_->context;
   std::unique_lock lock(context.launch_mutex());
   context.require_open();
+  if (has_moving_memory()) state_->compile_first(params, arrays);
+  Specialisation* code = has_moving_memory() ? nullptr : &state_->specialise(params, arrays, true);
   abi::Word random_key = earlier_key.value_or(0);
   if (state_->draws && !earlier_key) {
     random_key = abi::random_key(context.random_counter());
     context.count_random_launches(1);
   }
   Transcript transcript;
-  if (state_->sparse) {
+  if (code != nullptr) {
+    state_->run(*code, params, arrays, random_key, 0, transcript);
+  } else if (state_->sparse) {
     state_->run_sparse(*state_->sparse, params, arrays, random_key, transcript);
-  } else if (state_->hidden_arrays() != 0) {
-    state_->run(params, state_->with_hidden(arrays).views, random_key, 0, transcript);
   } else {
-    state_->run(params, arrays, random_key, 0, transcript);
+    state_->run_with_hidden(params, arrays, random_key, 0, transcript);
   }
   if (!results.empty()) {
     context.device().copy_to_host(results.data(), context.scratch(results.size_bytes()),
@@ -326,15 +263,21 @@ void Kernel::run(std::span<const abi::Word> params, std::span<const ArrayView> a
   context.deliver(transcript);
 }
 
+void Kernel::compile(std::span<const abi::Word> params, std::span<const ArrayView> arrays) {
+  const std::scoped_lock lock(state_->context->launch_mutex());
+  state_->context->require_open();
+  has_moving_memory() ? state_->compile_first(params, arrays)
+                      : void(state_->specialise(params, arrays, true));
+}
+
 PreparedLaunch Kernel::prepare(std::span<const abi::Word> params,
                                std::span<const ArrayView> arrays) {
   state_->context->require_open();
-  Executor& executor = Executor::of(*state_->context);
   const State::AllArrays all = state_->with_hidden(arrays);
   arrays = all.views;
-  Choice& choice = state_->choice_for(executor, params, arrays);
-  const Variant& variant = choice.next(executor);
-  PreparedLaunch launch{&variant, variant.arguments, state_->draws, !choice.is_tuning()};
+  Specialisation& code = state_->specialise(params, arrays, false);
+  const Variant& variant = code.next(*Executor::of(*state_->context));
+  PreparedLaunch launch{&variant, variant.arguments, state_->draws, !code.is_tuning()};
   fill_arguments(variant, params, arrays, launch.arguments);
   return launch;
 }
@@ -343,21 +286,28 @@ Inspection Kernel::inspect(std::span<const ArrayView> arrays) const {
   Context& context = *state_->context;
   const std::scoped_lock lock(context.launch_mutex());
   context.require_open();
-  Executor& executor = Executor::of(context);
-  const Choice& choice = state_->choice_for(executor, {}, state_->with_hidden(arrays).views);
-  const Variant& variant = choice.tuner ? choice.tuner->chosen() : *choice.fixed;
+  const codegen::Target& target = Executor::of(context)->target();
+  const State::AllArrays all = state_->with_hidden(arrays);
+  std::unique_ptr<Specialisation> lowered;
+  const Specialisation* code = state_->specialisations->find({}, all.views);
+  if (code == nullptr) {
+    lowered = state_->specialisations->lower_only(state_->options_for({}, all.views));
+    code = lowered.get();
+  }
+  const Variant& variant = code->current();
   const ir::Module& m = variant.module;
 
-  codegen::Listing listing = executor.backend().list(m, variant.plan);
+  codegen::Listing listing = target.list(m, variant.plan);
   Inspection inspection{ir::print(m), std::move(listing.llvm_ir), std::move(listing.assembly)};
-  inspection.hash = codegen::ir_hash(state_->module, choice.traits, executor.options());
+  inspection.hash = codegen::ir_hash(state_->module, target, code->options());
   for (std::size_t k = 0; k < variant.plan.tasks.size(); ++k) {
     const codegen::TaskLaunch& task = variant.plan.tasks[k];
     if (task.loop == ir::kNoId) continue;
     const ir::Plan& plan = m.plan(task.task);
-    inspection.loops.push_back(
-        {ir::describe(m.signature, m[task.task].location), plan.lanes,
-         choice.tuner ? plan.reason + "; " + choice.tuner->describe(k) : plan.reason});
+    inspection.loops.push_back({ir::describe(m.signature, m[task.task].location), plan.lanes,
+                                code->tuner() != nullptr
+                                    ? plan.reason + "; " + code->tuner()->describe(target, k)
+                                    : plan.reason});
   }
   return inspection;
 }

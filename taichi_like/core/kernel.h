@@ -77,7 +77,7 @@ struct LoopReport {
 struct Inspection {
   std::string ir;  // after all passes
   std::string llvm_ir;
-  std::string assembly;  // x86 or PTX
+  std::string assembly;  // the CPU's, or PTX
   std::vector<LoopReport> loops;
   std::string hash;  // see codegen::ir_hash
 };
@@ -124,7 +124,10 @@ class Kernel : public std::enable_shared_from_this<Kernel> {
 
   DerivedKernels& derived();
 
-  // Compiles for such a launch, and runs nothing. Needs the launch mutex.
+  // Compiles for such a launch, and runs nothing. Other threads go on launching meanwhile, unless
+  // the caller holds the launch mutex.
+  void compile(std::span<const abi::Word> params, std::span<const ArrayView> arrays);
+  // The same, and fills in the arguments. Needs the launch mutex.
   PreparedLaunch prepare(std::span<const abi::Word> params, std::span<const ArrayView> arrays);
 
   // Shows what a launch with these arrays would run.

@@ -141,8 +141,6 @@ std::shared_ptr<Recording::Contents> Recording::contents() const {
 
 void Recording::add(std::shared_ptr<Kernel> kernel, std::span<const abi::Word> params,
                     std::span<const ArrayView> arrays) {
-  const std::scoped_lock lock(context_->launch_mutex());
-  const std::shared_ptr<Contents> held = contents();
   const auto refuse_kernel = [&](std::string_view which, std::string_view remedy) {
     refuse(fmt::format("the kernel {}, which {},", kernel->signature().name, which), remedy);
   };
@@ -155,7 +153,9 @@ void Recording::add(std::shared_ptr<Kernel> kernel, std::span<const abi::Word> p
   if (context_->cuda() != nullptr && std::ranges::any_of(arrays, &ArrayView::on_host))
     refuse_kernel("is given an array in the host's memory", "pass it an ndarray instead");
 
-  kernel->prepare(params, arrays);  // so that a compile error shows at the line of this launch
+  kernel->compile(params, arrays);  // so that a compile error shows at the line of this launch
+  const std::scoped_lock lock(context_->launch_mutex());
+  const std::shared_ptr<Contents> held = contents();
   auto next = arrays.begin();
   for (const ir::Buffer& buffer : kernel->signature().buffers) {
     if (buffer.kind != ir::BufferKind::Array) continue;

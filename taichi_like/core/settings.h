@@ -43,6 +43,10 @@ struct Settings {
   PoolKind memory_pool = PoolKind::kAuto;
   std::optional<double> device_memory_fraction;  // a cap, as a part of the device's total
   std::optional<double> device_memory_gb;        // a cap, in units of 2^30 bytes
+
+  int num_compile_threads = 0;  // for the tasks of one kernel; 0 takes all that the process may use
+  bool print_pass_times = false;  // of each step of each compile
+  std::string print_ir_after;     // the name of a pass or a stage, or "all"
 };
 
 }  // namespace taichi_like

@@ -1,6 +1,7 @@
 #include "taichi_like/core/settings_parser.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <pwd.h>
 #include <unistd.h>
 
@@ -13,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#include "codegen/driver/pass_table.h"
 #include "runtime/errors.h"
 #include "taichi_like/core/settings_text.h"
 
@@ -55,7 +57,6 @@ constexpr auto kIgnoredOptions = std::to_array<std::string_view>({
     "mesh_localize_from_end_mapping",
     "mesh_localize_to_end_mapping",
     "move_loop_invariant_outside_if",
-    "num_compile_threads",
     "offline_cache_cleaning_factor",
     "offline_cache_cleaning_policy",
     "opt_level",
@@ -168,6 +169,14 @@ struct Entry {
                             {"off", CpuSimd::kOff}});
   }
 
+  std::string pass() const {
+    const std::vector<std::string_view> names = codegen::traceable_names();
+    std::string given = normalized(text);
+    if (!given.empty() && std::ranges::count(names, given) == 0)
+      reject(fmt::format("one of {}", fmt::join(names, ", ")));
+    return given;
+  }
+
   PoolKind pool() const {
     return one_of<PoolKind>({{"auto", PoolKind::kAuto},
                              {"managed", PoolKind::kManaged},
@@ -272,6 +281,8 @@ void check_members(const Settings& settings) {
   };
   entry("cpu_max_num_threads", settings.cpu_max_num_threads).count();
   entry("device_id", settings.device_id).count();
+  entry("num_compile_threads", settings.num_compile_threads).count();
+  entry("print_ir_after", settings.print_ir_after).pass();
   entry("memory_pool", name_of(settings.memory_pool)).pool();
   if (const auto value = settings.device_memory_fraction) {
     entry("device_memory_fraction", *value).fraction();
@@ -314,6 +325,9 @@ ResolvedSettings resolve_settings(const Settings& settings, const Options& optio
   sources.read("device_memory_fraction", result, &Settings::device_memory_fraction,
                &Entry::fraction);
   sources.read("device_memory_GB", result, &Settings::device_memory_gb, &Entry::gigabytes);
+  sources.read("num_compile_threads", result, &Settings::num_compile_threads, &Entry::count);
+  sources.read("print_pass_times", result, &Settings::print_pass_times, &Entry::flag);
+  sources.read("print_ir_after", result, &Settings::print_ir_after, &Entry::pass);
   read_pool(sources, result);
   sources.reject_unknown_options();
 

@@ -6,6 +6,8 @@
 #include <limits>
 
 #include "codegen/autodiff/autodiff.h"
+#include "codegen/passes/passes.h"
+#include "codegen/targets/cpu/host.h"
 #include "taichi_like/core/context.h"
 #include "taichi_like/lang/errors.h"
 
@@ -20,8 +22,7 @@ KernelBuilder::KernelBuilder(std::shared_ptr<Context> context, std::string name)
   const Settings& settings = context_->settings();
   debug_ = settings.debug;
   checks_bounds_ = settings.debug || settings.check_out_of_bound;
-  // Without the FMA instruction, a fused multiply-add would be a slow library call.
-  fast_math_ = settings.fast_math && (!context_->cpu() || __builtin_cpu_supports("fma"));
+  fast_math_ = settings.fast_math && (!context_->cpu() || codegen::cpu::host_has_fma());
   ir_.signature().name = std::move(name);
   ir_.signature().fast_math = fast_math_;
 }
@@ -98,6 +99,12 @@ void KernelBuilder::leave_scope() {
   open_scopes_.pop_back();
 }
 
+// A field's buffer is added once however often it is used, but a shared array's is new each time.
+std::size_t KernelBuilder::count_side_effects() const {
+  const std::size_t other_buffers = ir_.module().signature.buffers.size() - bindings_.size();
+  return other_buffers + stops_.size() + variable_types_.widenings();
+}
+
 std::shared_ptr<Kernel> KernelBuilder::finish() {
   buffers_.clear();
   ir::Module module = ir_.finish();
@@ -105,6 +112,7 @@ std::shared_ptr<Kernel> KernelBuilder::finish() {
   stopped.reserve(stops_.size());
   for (const auto& [buffer, scope] : stops_) stopped.push_back({buffer, scopes_[scope]});
   if (!stopped.empty()) module = codegen::stop_gradients(module, stopped);
+  module = codegen::expand_calls(std::move(module));
   return std::make_shared<Kernel>(context_, std::move(module), std::move(bindings_));
 }
 

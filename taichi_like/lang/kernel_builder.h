@@ -95,6 +95,10 @@ class KernelBuilder {
   // Returns the finished kernel. The builder must not be used afterwards.
   std::shared_ptr<Kernel> finish();
 
+  // Grows with each change to this builder that writing the same instructions again would not
+  // repeat.
+  std::size_t count_side_effects() const;
+
  private:
   std::shared_ptr<Context> context_;
   ir::Builder ir_;

@@ -46,7 +46,7 @@ void KnownValues::follow(const Module& m, ir::Range range) {
       const auto value = known(m, m.operand(id, 1));
       if (holds && holds->bits != 0 && value) values_[id] = *value;
     } else if (op == Op::Local) {
-      variables_[id].rest_is_zero = m[id].imm == 0;
+      variables_[id].rest_is_zero = !m.is_unset(id);
     } else if (op == Op::Get || op == Op::Set || op == Op::Update) {
       follow_variable(m, id);
     } else if (is_open(m, id)) {

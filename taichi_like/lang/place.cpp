@@ -79,16 +79,6 @@ Op combiner(Binary op, Type type) {
   }
 }
 
-// Whether the insertion point is in a branch that a constant condition makes unreachable.
-bool is_ruled_out(const ir::Module& m) {
-  for (Id id = 0; id < m.size(); ++id) {
-    if (m.op(id) != Op::If || m[id].ref != 0) continue;
-    const bool is_in_else = m[id].imm != 0;
-    if (m.integer(m.operand(id, 0)) == (is_in_else ? 1 : 0)) return true;
-  }
-  return false;
-}
-
 // Emits `place += value` for a local as `place + value`, so that a product in `value` is fused.
 Value add_fused(KernelBuilder& kernel, const Place& place, const Value& value) {
   ir::Builder& ir = kernel.ir();
@@ -214,7 +204,7 @@ void refuse_negative_indices(KernelBuilder& kernel, const Place& place) {
     const ir::Buffer& buffer = m.buffer(place.buffer);
     const std::int64_t index = m.integer(place.indices[axis]).value_or(0);
     const bool has_offset = !buffer.origin.empty() && buffer.origin[axis] != 0;
-    if (index >= 0 || has_offset || is_ruled_out(m)) continue;
+    if (index >= 0 || has_offset || kernel.ir().is_unreachable()) continue;
     index_error(
         fmt::format("index {} is out of range for '{}': a negative index does not count from the "
                     "end in a kernel, so add the axis' length to it",

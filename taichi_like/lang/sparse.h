@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "taichi_like/core/sparse_tree.h"
+#include "taichi_like/core/layout/sparse_tree.h"
 #include "taichi_like/lang/control.h"
 
 namespace taichi_like::detail {

@@ -9,11 +9,20 @@ using ir::Id;
 using ir::Op;
 using ir::Type;
 
-Id VariableTypes::declare(Type type, std::uint32_t count, Id block, bool is_untyped) {
-  const auto [frame, line] = ir_.location();
+VariableTypes::Declaration VariableTypes::count_declaration(ir::Location location) {
+  declarations_.push_back(location);
   const auto& frames = ir_.signature().frames;
-  const std::string file = frame < frames.size() ? frames[frame].file : "";
-  Declaration declaration{file, line, declared_[{file, line}]++};
+  const std::string file = location.frame < frames.size() ? frames[location.frame].file : "";
+  return {file, location.line, declared_[{file, location.line}]++};
+}
+
+void VariableTypes::repeat_declarations(std::size_t first, std::size_t end, ir::Location origin) {
+  for (std::size_t k = first; k < end; ++k)
+    count_declaration(declarations_[k].frame == origin.frame ? ir_.location() : declarations_[k]);
+}
+
+Id VariableTypes::declare(Type type, std::uint32_t count, Id block, bool is_untyped) {
+  Declaration declaration = count_declaration(ir_.location());
   if (!is_untyped) return ir_.local(type, count, block);
   if (const auto wider = assumed_.find(declaration); wider != assumed_.end())
     type = promote(type, wider->second);
@@ -31,6 +40,7 @@ void VariableTypes::want(Id local, Type type) {
   const Type now = ir_.type(local);
   if (ir::is_float(type) == ir::is_float(now) && ir::bit_width(type) <= ir::bit_width(now)) return;
   if (ir::is_float(now) && !ir::is_float(type)) return;
+  ++widenings_;
   Type& wanted = wanted_.try_emplace(untyped_.at(local).declaration, type).first->second;
   wanted = promote(wanted, type);
 }

@@ -10,6 +10,7 @@
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
+#include <vector>
 
 #include "codegen/ir/builder.h"
 #include "taichi_like/lang/value.h"
@@ -32,6 +33,16 @@ class VariableTypes {
   // Declares a local of `type`, or of the wider assumed type if it is untyped.
   ir::Id declare(ir::Type type, std::uint32_t count, ir::Id block, bool is_untyped);
 
+  bool has_assumptions() const { return !assumed_.empty(); }
+  // How many times a variable has been found to need a wider type.
+  std::size_t widenings() const { return widenings_; }
+
+  // A replayed call must count its declarations too, so that later ones keep their numbers. It
+  // repeats those in [first, end), which were made for a call at `origin`.
+  std::size_t declarations() const { return declarations_.size(); }
+  void repeat_declarations(std::size_t first, std::size_t end, ir::Location origin);
+
+  bool is_untyped(ir::Id local) const { return untyped_.contains(local); }
   // Whether this is an f32 local that has so far held only weak floats and integers.
   bool is_weak(ir::Id local) const;
 
@@ -49,6 +60,7 @@ class VariableTypes {
     ir::Values wide;  // the f64 forms of the weak floats that were assigned to it
   };
 
+  Declaration count_declaration(ir::Location location);
   void note_value(ir::Id local, const Value& value);
   void want(ir::Id local, ir::Type type);
   bool reads(ir::Id local, ir::Id value) const;
@@ -62,6 +74,8 @@ class VariableTypes {
   Types assumed_;
   Types wanted_;
   std::map<std::pair<std::string, std::uint32_t>, std::uint32_t> declared_;
+  std::vector<ir::Location> declarations_;
+  std::size_t widenings_ = 0;
   std::unordered_map<ir::Id, Untyped> untyped_;
   std::unordered_set<ir::Id> followed_;
 };

@@ -7,9 +7,10 @@
 #include <string>
 #include <tuple>
 
-#include "codegen/backend.h"
+#include "codegen/driver/compile.h"
 #include "codegen/ir/fold.h"
-#include "codegen/passes/passes.h"
+#include "codegen/targets/cpu/jit.h"
+#include "codegen/targets/x86/x86_target.h"
 #include "tests/codegen/every_operation.h"
 
 namespace taichi_like::codegen {
@@ -55,17 +56,17 @@ class Arithmetic : public testing::TestWithParam<std::tuple<int, bool>> {};
 
 TEST_P(Arithmetic, AgreesWithTheFolder) {
   const auto [vector_bytes, fast_math] = GetParam();
-  Target target = host_target();
-  if (vector_bytes > 0 && target.vector_bytes == 0) GTEST_SKIP() << "this CPU has no AVX2";
-  target.vector_bytes = vector_bytes;
-  Backend backend(target);
-  Jit jit;
+  x86::Cpu host = x86::host_cpu(cpu::Simd::Best);
+  if (vector_bytes > 0 && host.vector_bytes == 0) GTEST_SKIP() << "this CPU has no AVX2";
+  host.vector_bytes = vector_bytes;
+  const auto target = x86::make_target(host);
+  cpu::Jit jit;
   for (const Type type : kAllTypes) {
     const std::vector<Constant> values = awkward_values(type);
     const std::size_t length = values.size() * values.size();
-    const Module module =
-        lower(every_operation(type, length, fast_math), {}, {.vector_bytes = vector_bytes});
-    const LaunchPlan plan(module, false);
+    const Artifact compiled = compile(every_operation(type, length, fast_math), *target);
+    const Module& module = compiled.module;
+    const LaunchPlan& plan = compiled.plan;
     EXPECT_EQ(module.plan(plan.tasks[0].task).lanes > 1, vector_bytes > 0);
 
     std::vector<std::vector<char>> memory(module.signature.buffers.size(),
@@ -81,7 +82,7 @@ TEST_P(Arithmetic, AgreesWithTheFolder) {
       for (const int k : {0, 1})
         std::memcpy(&memory[k][i * byte_size(type)], &operands_at(i)[k].bits, byte_size(type));
     }
-    const Jit::Loaded loaded = jit.load(backend.compile(module, plan), plan.symbols);
+    const cpu::Jit::Loaded loaded = jit.load(compiled.objects, plan.symbols);
     const abi::CpuTask task = loaded.tasks.front();
     task(arguments.data(), 0, task(arguments.data(), 0, 0, nullptr), nullptr);
 

@@ -9,20 +9,17 @@
 #include <string>
 #include <vector>
 
-#include "codegen/assumptions.h"
 #include "codegen/autodiff/autodiff.h"
+#include "codegen/driver/pass_table.h"
 #include "codegen/ir/parser.h"
 #include "codegen/ir/printer.h"
 #include "codegen/ir/verifier.h"
-#include "codegen/passes/additions.h"
-#include "codegen/passes/passes.h"
+#include "tests/codegen/targets.h"
 
 namespace taichi_like::codegen {
 namespace {
 
 using ir::Module;
-
-constexpr PassOptions kAvx2{.vector_bytes = 32, .max_private_bytes = 1 << 20};
 
 // In the cases of autodiff, the second half of the buffers belongs to the first.
 BufferPairs halves(const Module& m) {
@@ -31,59 +28,29 @@ BufferPairs halves(const Module& m) {
   return pairs;
 }
 
-Module order_unassuming(const Module& m) {
-  Assumptions none;
-  return order_iterations(m, none);
+// For AVX2, but for the pass that only a GPU gives all its work. Every param and extent is 100.
+Module run_from_table(const codegen::Pass& pass, Module module) {
+  CompileOptions options{.arrays = {{.strided = true}, {.same_as = 0}},
+                         .threading = {.max_private_bytes = 1 << 20},
+                         .tuning = {{.lanes_shift = 1}}};
+  if (pass.name == "guard_accesses") options.assumptions = {std::vector<abi::Word>(16, 100), 0};
+  const auto other = gpu();
+  PassContext context{pass.name == "unroll_loops" ? other.get() : &avx2(), options};
+  return pass.run(std::move(module), context);
 }
 
-// Every param and extent is 100.
-Module guard_for_hundreds(const Module& m) {
-  Assumptions assumptions(std::vector<abi::Word>(16, 100), 0);
-  return guard_accesses(m, kAvx2, assumptions);
-}
-
-const std::map<std::string, std::function<Module(const Module&)>>& passes() {
-  static const std::vector<ArrayTraits> kRepeated{{.strided = true}, {.same_as = 0}};
-  static const std::map<std::string, std::function<Module(const Module&)>> kPasses{
+// So each pass of the table must have a file of cases.
+std::map<std::string, std::function<Module(const Module&)>> passes() {
+  std::map<std::string, std::function<Module(const Module&)>> all{
       {"builder", [](const Module& m) { return m; }},
       {"reverse_mode", [](const Module& m) { return reverse_mode(m, halves(m)); }},
       {"forward_mode", [](const Module& m) { return forward_mode(m, halves(m)); }},
-      {"drop_tangents", drop_tangents},
-      {"bind_arrays", [](const Module& m) { return bind_arrays(m, kRepeated); }},
-      {"check_bounds", check_bounds},
-      {"lower_random", lower_random},
-      {"lower_exits", lower_exits},
-      {"share_locals", share_locals},
-      {"promote_locals", promote_locals},
-      {"check_poison", check_poison},
-      {"privatise_temporaries", privatise_temporaries},
-      {"find_reductions", find_reductions},
-      {"order_iterations", order_unassuming},
-      {"guard_accesses", guard_for_hundreds},
-      {"index_private_copies", index_private_copies},
-      {"select_cheap_ifs", select_cheap_ifs},
-      {"drop_dead_code", drop_dead_code},
-      {"unroll_loops", [](const Module& m) { return unroll_loops(m, {.gpu = true}); }},
-      {"collapse_loops", collapse_loops},
-      {"sink_additions", sink_additions},
-      {"gather_stencils", gather_stencils},
-      {"fuse_loops", fuse_loops},
-      {"order_canonically", order_canonically},
-      {"split_tasks", split_tasks},
-      {"forward_memory", forward_memory},
-      {"order_axes", order_axes},
-      {"classify_atomics", [](const Module& m) { return classify_atomics(m, kAvx2); }},
-      {"privatise_scatters", [](const Module& m) { return privatise_scatters(m, kAvx2); }},
-      {"serialise_sums", serialise_sums},
-      {"plan_lanes", [](const Module& m) { return plan_lanes(m, kAvx2); }},
-      {"hold_elements", hold_elements},
-      {"hoist_loads", [](const Module& m) { return hoist_loads(m, kAvx2); }},
-      {"split_interiors", split_interiors},
-      {"flatten_loops", flatten_loops},
-      {"lower_layouts", lower_layouts},
-      {"join_atomics", join_atomics},
-      {"join_rows", join_rows}};
-  return kPasses;
+      {"expand_calls", expand_calls}};
+  for (const Stage& stage : pass_table()) {
+    for (const codegen::Pass& pass : stage.passes)
+      all.emplace(pass.name, [&pass](const Module& m) { return run_from_table(pass, m); });
+  }
+  return all;
 }
 
 struct Case {
@@ -115,9 +82,9 @@ std::vector<std::string> pass_names() {
   return names;
 }
 
-class Pass : public testing::TestWithParam<std::string> {};
+class Cases : public testing::TestWithParam<std::string> {};
 
-TEST_P(Pass, GivesTheExpectedText) {
+TEST_P(Cases, GivesTheExpectedText) {
   const std::vector<Case> cases = read_cases(GetParam());
   ASSERT_FALSE(cases.empty());
   for (const Case& test : cases) {
@@ -128,14 +95,14 @@ TEST_P(Pass, GivesTheExpectedText) {
   }
 }
 
-TEST_P(Pass, OutputSurvivesPrintingAndParsing) {
+TEST_P(Cases, OutputSurvivesPrintingAndParsing) {
   for (const Case& test : read_cases(GetParam())) {
     SCOPED_TRACE(test.title);
     EXPECT_EQ(ir::print(ir::parse(test.output)), test.output);
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Each, Pass, testing::ValuesIn(pass_names()),
+INSTANTIATE_TEST_SUITE_P(EachPass, Cases, testing::ValuesIn(pass_names()),
                          [](const auto& instance) { return instance.param; });
 
 }  // namespace

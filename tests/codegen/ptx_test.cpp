@@ -1,5 +1,6 @@
 // The choice of GPU target, and that NVIDIA's assembler takes what we emit.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -7,11 +8,10 @@
 #include <string>
 #include <utility>
 
-#include "codegen/backend.h"
 #include "codegen/errors.h"
 #include "codegen/ir/parser.h"
-#include "codegen/passes/passes.h"
 #include "tests/codegen/every_operation.h"
+#include "tests/codegen/targets.h"
 
 namespace taichi_like::codegen {
 namespace {
@@ -21,8 +21,8 @@ using testing::HasSubstr;
 using testing::Not;
 
 std::pair<int, int> choice(int compute_capability, int driver_ptx) {
-  const Target target = cuda_target(compute_capability, driver_ptx);
-  return {target.sm, target.ptx};
+  const cuda::Isa isa = cuda::choose_isa(compute_capability, driver_ptx);
+  return {isa.sm, isa.ptx};
 }
 
 TEST(CudaTarget, IsTheHighestThatDeviceDriverAndLlvmAllow) {
@@ -31,18 +31,16 @@ TEST(CudaTarget, IsTheHighestThatDeviceDriverAndLlvmAllow) {
   EXPECT_EQ(choice(61, 84), std::pair(61, 84));
   EXPECT_EQ(choice(120, 86), std::pair(100, 86));
   EXPECT_EQ(choice(130, 95), std::pair(121, 90));
-  EXPECT_THROW(cuda_target(35, 78), CompileError);
-  EXPECT_THROW(cuda_target(70, 60), CompileError);
+  EXPECT_THROW(choice(35, 78), CompileError);
+  EXPECT_THROW(choice(70, 60), CompileError);
 }
 
-std::string ptx_of(const Module& source, const Target& target) {
-  const Module module =
-      lower(source, {}, {.gpu = true, .vector_atomics = target.has_vector_atomics()});
-  return Backend(target).compile(module, LaunchPlan(module, true));
+std::string ptx_of(const Module& source, const std::unique_ptr<Target>& target) {
+  return fmt::to_string(fmt::join(compile(source, *target).objects, ""));
 }
 
 bool spreads_thinly(const char* index) {
-  const Module module = lower(parse(fmt::format(R"(
+  const Artifact lowered = lower(parse(fmt::format(R"(
 @0 = field f32 shape(600)
 @1 = field f32 shape(64)
 parallel (%i = 0 to 64) {{
@@ -55,9 +53,9 @@ parallel (%i = 0 to 64) {{
   }}
 }}
 )",
-                                                index)),
-                              {}, {.gpu = true});
-  return LaunchPlan(module, true).tasks.front().spreads_thinly;
+                                                   index)),
+                                 *gpu());
+  return lowered.plan.tasks.front().spreads_thinly;
 }
 
 TEST(CudaLaunch, ThreadsThatAllReadTheSameStayTogether) {
@@ -104,16 +102,15 @@ parallel (%i = 0 to $0, %j = 0 to 64) {
 )";
 
 TEST(Ptx, UsesVectorAtomicsOnlyWhereTheyExist) {
-  EXPECT_THAT(ptx_of(parse(kMixed), cuda_target(90, 81)), HasSubstr("red.global.add.v4.f32"));
-  EXPECT_THAT(ptx_of(parse(kMixed), cuda_target(90, 80)), Not(HasSubstr("add.v4")));
-  EXPECT_THAT(ptx_of(parse(kMixed), cuda_target(89, 90)), Not(HasSubstr("add.v4")));
+  EXPECT_THAT(ptx_of(parse(kMixed), gpu(90, 81)), HasSubstr("red.global.add.v4.f32"));
+  EXPECT_THAT(ptx_of(parse(kMixed), gpu(90, 80)), Not(HasSubstr("add.v4")));
+  EXPECT_THAT(ptx_of(parse(kMixed), gpu(89, 90)), Not(HasSubstr("add.v4")));
 }
 
 TEST(Ptx, IsEmittedForOldCardsAndDrivers) {
   for (const Type type : {Type::I8, Type::F16, Type::F64}) {
-    EXPECT_THAT(ptx_of(every_atomic(type), cuda_target(50, 63)), HasSubstr(".target sm_50"));
-    EXPECT_THAT(ptx_of(every_operation(type, 10, true), cuda_target(50, 63)),
-                HasSubstr(".version 6.3"));
+    EXPECT_THAT(ptx_of(every_atomic(type), gpu(50, 63)), HasSubstr(".target sm_50"));
+    EXPECT_THAT(ptx_of(every_operation(type, 10, true), gpu(50, 63)), HasSubstr(".version 6.3"));
   }
 }
 
@@ -143,12 +140,12 @@ parallel (%i = 1 to extent(@0, 0)) {
 )";
 
 TEST(Ptx, ALightLoopTakesFourIterationsInEachThread) {
-  EXPECT_EQ(lower(parse(kStream), {}, {.gpu = true}).signature.plans.front().lanes, 4);
-  EXPECT_EQ(lower(parse(kRow), {}, {.gpu = true}).signature.plans.front().lanes, 1);
+  EXPECT_EQ(lower(parse(kStream), *gpu()).module.signature.plans.front().lanes, 4);
+  EXPECT_EQ(lower(parse(kRow), *gpu()).module.signature.plans.front().lanes, 1);
 }
 
 TEST(Ptx, CoversAnUnalignedRowWithVectorAtomics) {
-  EXPECT_THAT(ptx_of(parse(kRow), cuda_target(90, 81)),
+  EXPECT_THAT(ptx_of(parse(kRow), gpu(90, 81)),
               testing::AllOf(HasSubstr("add.v4"), Not(HasSubstr("add.f32"))));
 }
 
@@ -165,7 +162,7 @@ parallel (%p = 0 to 100000) {
 )";
 
 TEST(Ptx, KeepsASmallTableAndAWarpsRowsInSharedMemory) {
-  EXPECT_THAT(ptx_of(parse(kTableAndRows), cuda_target(90, 81)),
+  EXPECT_THAT(ptx_of(parse(kTableAndRows), gpu(90, 81)),
               testing::AllOf(HasSubstr("shared.add.f32"), HasSubstr("bar.warp.sync")));
 }
 
@@ -173,15 +170,16 @@ class Ptxas : public testing::TestWithParam<std::pair<int, int>> {};
 
 TEST_P(Ptxas, AssemblesEveryOperation) {
 #ifdef PTXAS
-  const Target target = cuda_target(GetParam().first, GetParam().second);
+  const auto target = gpu(GetParam().first, GetParam().second);
+  const std::string command =
+      fmt::format("'{}' -O0 -arch sm_{} -o /dev/null -", PTXAS, GetParam().first);
   const auto assemble = [&](const Module& module) {
-    const std::string ptx = ptx_of(module, target);
-    const std::string command =
-        fmt::format("'{}' -O0 -arch {} -o /dev/null -", PTXAS, target.processor);
-    FILE* pipe = popen(command.c_str(), "w");  // NOLINT(bugprone-command-processor)
-    ASSERT_NE(pipe, nullptr);
-    std::fputs(ptx.c_str(), pipe);
-    EXPECT_EQ(pclose(pipe), 0) << ptx;
+    for (const std::string& ptx : compile(module, *target).objects) {
+      FILE* pipe = popen(command.c_str(), "w");  // NOLINT(bugprone-command-processor)
+      ASSERT_NE(pipe, nullptr);
+      std::fputs(ptx.c_str(), pipe);
+      EXPECT_EQ(pclose(pipe), 0) << ptx;
+    }
   };
   assemble(parse(kMixed));
   assemble(parse(kRow));

@@ -3,9 +3,10 @@
 
 #include <string>
 
-#include "codegen/backend.h"
+#include "codegen/driver/compile.h"
 #include "codegen/ir/parser.h"
-#include "codegen/passes/passes.h"
+#include "codegen/targets/cpu/host.h"
+#include "codegen/targets/cpu/jit.h"
 
 namespace taichi_like::codegen {
 namespace {
@@ -18,8 +19,8 @@ struct Outcome : abi::MessageSink {
 // The code takes $0, and stores its result in @0.
 Outcome run(const std::string& code, std::int32_t argument) {
   const std::string header = "$0 = param i32\n@0 = field i32\n#0 = failure \"too deep\"\n";
-  const ir::Module module = lower(ir::parse(header + code), {}, {});
-  const LaunchPlan plan(module, false);
+  const Artifact compiled = compile(ir::parse(header + code), *cpu::host_target());
+  const LaunchPlan& plan = compiled.plan;
   Outcome outcome{};
   outcome.post = [](abi::MessageSink* self, std::uint32_t, const abi::Word*, std::int64_t) {
     static_cast<Outcome*>(self)->overflowed = true;
@@ -29,9 +30,8 @@ Outcome run(const std::string& code, std::int32_t argument) {
   words[abi::kMessagesWord] = reinterpret_cast<abi::Word>(&outcome);
   words[ArgumentLayout::param(0)] = argument;
   words[plan.layout.address(0)] = reinterpret_cast<abi::Word>(&outcome.result);
-  Jit jit;
-  jit.load(Backend(host_target()).compile(module, plan), plan.symbols)
-      .tasks.front()(words.data(), 0, 0, nullptr);
+  cpu::Jit jit;
+  jit.load(compiled.objects, plan.symbols).tasks.front()(words.data(), 0, 0, nullptr);
   return outcome;
 }
 
@@ -40,7 +40,7 @@ constexpr const char* kLoop = R"(
 %f = function ^f (%n = $0) {
   %sum = for (%k = 0 to %n, %total = 1) {
     %weight = add %k, %n
-    %part = recurse ^f #0 i32, %k
+    %part = call ^f #0 i32, %k
     %term = mul %weight, %part
     %next = add %total, %term
     yield %next
@@ -60,9 +60,9 @@ constexpr const char* kMutual = R"(
       %more = lt 0, %m
       %r = if %more {
         %m2 = add %m, -2
-        %a = recurse ^odd #0 i32, %m2
+        %a = call ^odd #0 i32, %m2
         %m1 = add %m, -1
-        %b = recurse ^even #0 i32, %m1
+        %b = call ^even #0 i32, %m1
         %ab = add %a, %b
         %abm = add %ab, %m
         yield %abm

@@ -1,20 +1,13 @@
 // Which of the autotuner's wishes a loop follows.
-#include "codegen/tuning.h"
-
 #include <gtest/gtest.h>
 
 #include <string>
 
-#include "codegen/assumptions.h"
 #include "codegen/ir/parser.h"
-#include "codegen/launch_plan.h"
-#include "codegen/passes/passes.h"
+#include "tests/codegen/targets.h"
 
 namespace taichi_like::codegen {
 namespace {
-
-constexpr PassOptions kAvx2{.vector_bytes = 32};
-constexpr PassOptions kGpu{.gpu = true};
 
 // x[i] = x[i + offset], with `attribute` on the loop.
 std::string shift_by(int offset, const std::string& attribute = "") {
@@ -24,11 +17,10 @@ std::string shift_by(int offset, const std::string& attribute = "") {
 }
 
 struct Tuned {
-  Tuned(const std::string& text, const PassOptions& options, const LoopTuning& wish) {
-    Assumptions none;
-    const ir::Module module = lower(ir::parse(text), {}, options, {&wish, 1}, none);
-    launch = LaunchPlan(module, options.gpu, {&wish, 1}).tasks.front();
-    lanes = module.plan(launch.task).lanes;
+  Tuned(const std::string& text, const Target& target, const LoopTuning& wish) {
+    const Artifact lowered = lower(ir::parse(text), target, {.tuning = {wish}});
+    launch = lowered.plan.tasks.front();
+    lanes = lowered.module.plan(launch.task).lanes;
   }
 
   TaskLaunch launch;
@@ -36,21 +28,21 @@ struct Tuned {
 };
 
 TEST(Tuning, AnIndependentLoopFollowsWithinLimits) {
-  const Tuned usual(shift_by(0), kAvx2, {});
-  EXPECT_EQ(Tuned(shift_by(0), kAvx2, {.lanes_shift = -1}).lanes, usual.lanes / 2);
-  EXPECT_EQ(Tuned(shift_by(0), kAvx2, {.lanes_shift = 5}).lanes, 32);
-  EXPECT_GT(Tuned(shift_by(0), kAvx2, {.grain_shift = 3}).launch.grain, 7 * usual.launch.grain);
-  EXPECT_EQ(Tuned(shift_by(0), kGpu, {.block_size = 64}).launch.block_size, 64U);
+  const Tuned usual(shift_by(0), avx2(), {});
+  EXPECT_EQ(Tuned(shift_by(0), avx2(), {.lanes_shift = -1}).lanes, usual.lanes / 2);
+  EXPECT_EQ(Tuned(shift_by(0), avx2(), {.lanes_shift = 5}).lanes, 32);
+  EXPECT_GT(Tuned(shift_by(0), avx2(), {.grain_shift = 3}).launch.grain, 7 * usual.launch.grain);
+  EXPECT_EQ(Tuned(shift_by(0), *gpu(), {.block_size = 64}).launch.block_size, 64U);
 }
 
 TEST(Tuning, ASweepKeepsOneLaneAndItsChunks) {
-  const Tuned tuned(shift_by(-1), kAvx2, {.lanes_shift = 1, .grain_shift = -8});
+  const Tuned tuned(shift_by(-1), avx2(), {.lanes_shift = 1, .grain_shift = -8});
   EXPECT_EQ(tuned.lanes, 1);
-  EXPECT_EQ(tuned.launch.grain, Tuned(shift_by(-1), kAvx2, {}).launch.grain);
+  EXPECT_EQ(tuned.launch.grain, Tuned(shift_by(-1), avx2(), {}).launch.grain);
 }
 
 TEST(Tuning, AnExplicitBlockSizeHolds) {
-  const Tuned tuned(shift_by(0, "block_size(96)"), kGpu, {.block_size = 512});
+  const Tuned tuned(shift_by(0, "block_size(96)"), *gpu(), {.block_size = 512});
   EXPECT_EQ(tuned.launch.block_size, 96U);
   EXPECT_FALSE(tuned.launch.any_block);
 }

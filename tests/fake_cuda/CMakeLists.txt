@@ -23,7 +23,7 @@ set_target_properties(fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1
 
 # The runtime's dlopen finds the library that the program is linked with. DT_RPATH, unlike
 # DT_RUNPATH, comes before a real driver on LD_LIBRARY_PATH.
-taichi_like_add_test(fake_cuda_tests taichi_like_context fake_cuda)
+taichi_like_add_test(fake_cuda_tests taichi_like_core fake_cuda)
 target_link_options(fake_cuda_tests PRIVATE LINKER:--disable-new-dtags)
 set_target_properties(fake_cuda_tests PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
 add_dependencies(fake_cuda_tests fake_cuda_without_pools fake_nvml)

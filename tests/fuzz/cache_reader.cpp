@@ -6,7 +6,7 @@
 #include <fstream>
 #include <string>
 
-#include "codegen/disk_cache.h"
+#include "codegen/driver/disk_cache.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {

@@ -1,4 +1,4 @@
-"""Includes run one way, as docs/architecture.md says."""
+"""The C++ layers of docs/architecture.md: includes point downward, and targets keep to themselves."""
 
 import re
 from pathlib import Path
@@ -7,30 +7,87 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 
-# Each layer, and how the paths that it may include begin.
+# Each layer, and the layers that it may include, along with all that those may. A path belongs to
+# the layer with the longest name that it starts with.
 LAYERS = {
-    "python": ("python/", "taichi_like/", "codegen/", "runtime/", "pybind11/"),
-    "taichi_like": ("taichi_like/", "codegen/", "runtime/"),
-    "codegen": ("codegen/", "runtime/launch_abi.h"),
-    "runtime": ("runtime/",),
+    "runtime/launch_abi.h": [],
+    "runtime/": ["runtime/launch_abi.h"],
+    "codegen/": ["runtime/launch_abi.h"],  # errors and hashes
+    "codegen/ir/": ["codegen/"],
+    "codegen/targets/target.h": ["codegen/ir/"],
+    "codegen/analysis/": ["codegen/targets/target.h"],
+    "codegen/targets/": ["codegen/analysis/"],  # the plans that a target fills in
+    "codegen/passes/": ["codegen/targets/"],
+    "codegen/sparse/": ["codegen/passes/"],
+    "codegen/autodiff/": ["codegen/sparse/"],
+    "codegen/driver/": ["codegen/passes/"],
+    "codegen/llvm/": ["codegen/targets/"],
+    "codegen/targets/cpu/": ["codegen/llvm/"],
+    "codegen/targets/x86/": ["codegen/targets/cpu/"],
+    "codegen/targets/cuda/": ["codegen/llvm/"],
+    "taichi_like/core/": ["codegen/autodiff/", "codegen/driver/", "runtime/"],
+    "taichi_like/": ["taichi_like/core/"],  # the C++ API
+    "python/": ["taichi_like/core/"],
 }
-LLVM = ("llvm/", "llvm-c/", "codegen/llvm/")
-RESTRICTED = (*LAYERS["python"], *LLVM, "tests/", "..")
+PART_OF = {
+    "codegen/targets/costs.h": "codegen/targets/target.h",
+    "codegen/targets/tuning.h": "codegen/targets/target.h",
+    "taichi_like/lang/": "taichi_like/core/",  # which builds kernels of its own, for fills and copies
+}
+MACHINES = ("codegen/targets/cpu/", "codegen/targets/x86/", "codegen/targets/cuda/")
+# All that the rest of the project sees of a particular target.
+ENTRANCES = {
+    ("taichi_like/core/launch/cpu_executor.cpp", "codegen/targets/cpu/host.h"),
+    ("taichi_like/core/launch/cpu_executor.cpp", "codegen/targets/cpu/jit.h"),
+    ("taichi_like/core/launch/cuda_executor.cpp", "codegen/targets/cuda/cuda_target.h"),
+    ("taichi_like/lang/kernel_builder.cpp", "codegen/targets/cpu/host.h"),
+}
+SOURCES = {
+    path.relative_to(ROOT).as_posix(): path.read_text()
+    for folder in ("runtime", "codegen", "taichi_like", "python")
+    for pattern in ("*.h", "*.cpp")
+    for path in (ROOT / folder).rglob(pattern)
+}
+INCLUDES = [
+    (file, included)
+    for file, text in SOURCES.items()
+    for included in re.findall(r'^\s*#\s*include\s*["<](.*?)[">]', text, re.M)
+]
 
 
-def is_allowed(layer, file, included):
-    if included.startswith(LLVM):
-        return file.startswith("codegen/llvm/")
-    return included.startswith(LAYERS[layer]) or not included.startswith(RESTRICTED)
+def layer_of(path):
+    name = max((name for name in [*LAYERS, *PART_OF] if path.startswith(name)), key=len)
+    return PART_OF.get(name, name)
 
 
-@pytest.mark.parametrize("layer", LAYERS)
-def test_a_layer_includes_only_those_below_it(layer):
-    includes = [
-        (path.relative_to(ROOT).as_posix(), included)
-        for pattern in ["*.h", "*.cpp"]
-        for path in (ROOT / layer).rglob(pattern)
-        for included in re.findall(r'^\s*#\s*include\s*["<](.*?)[">]', path.read_text(), re.M)
-    ]
-    assert includes
-    assert [pair for pair in includes if not is_allowed(layer, *pair)] == []
+def below(layer):
+    return {layer}.union(*map(below, LAYERS[layer]))
+
+
+def test_includes_point_downward():
+    own = [(file, included) for file, included in INCLUDES if included in SOURCES]
+    upward = {pair for pair in own if layer_of(pair[1]) not in below(layer_of(pair[0]))}
+    assert upward == ENTRANCES
+
+
+def test_the_product_includes_no_test_and_no_relative_path():
+    assert [pair for pair in INCLUDES if pair[1].startswith(("tests/", ".."))] == []
+
+
+@pytest.mark.parametrize(
+    ("library", "users"), [("llvm", ("codegen/llvm/", *MACHINES)), ("pybind11", ("python/",))]
+)
+def test_a_library_stays_in_its_layer(library, users):
+    files = [file for file, included in INCLUDES if included.startswith(library)]
+    assert files and [file for file in files if not file.startswith(users)] == []
+
+
+def test_shared_compiler_code_names_no_machine():
+    machine = re.compile(r"gpu|nvvm|nvptx|x86|avx|znver|\bsm_?\d", re.IGNORECASE)
+    comments_and_text = re.compile(r'//.*|"(?:\\.|[^"\\])*"')
+    found = {
+        file: machine.findall(comments_and_text.sub("", text))
+        for file, text in SOURCES.items()
+        if file.startswith("codegen/") and not file.startswith(MACHINES)
+    }
+    assert {file: words for file, words in found.items() if words} == {}

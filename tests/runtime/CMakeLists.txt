@@ -1,1 +1,1 @@
-taichi_like_add_test(runtime_tests taichi_like_context)
+taichi_like_add_test(runtime_tests taichi_like_core)

@@ -32,6 +32,8 @@ def init(
     debug: bool | None = None,
     check_out_of_bound: bool | None = None,
     print_ir: bool | None = None,
+    print_ir_after: str | None = None,
+    print_pass_times: bool | None = None,
     kernel_profiler: bool | None = None,
     deterministic: bool | None = None,
     autotune: bool | None = None,
@@ -41,6 +43,7 @@ def init(
     offline_cache_file_path: str | os.PathLike[str] | None = None,
     offline_cache_max_size_of_files: int | None = None,
     cpu_max_num_threads: int | None = None,
+    num_compile_threads: int | None = None,
     cpu_simd: str | None = None,
     device_id: int | None = None,
     cuda_stack_limit: int | None = None,
@@ -69,6 +72,8 @@ def init(
             launch. Default: False.
         check_out_of_bound: Raise for reads out of range, which otherwise give zero. Default: False.
         print_ir: Print each kernel's intermediate representation when it compiles. Default: False.
+        print_ir_after: Print it after the compiler pass of this name. Default: after none.
+        print_pass_times: Print how long each step of a compilation took. Default: False.
         kernel_profiler: Time every kernel for `ti.profiler`. Default: False.
         deterministic: Give the same bits in every run. Default: False.
         autotune: Time a few launch shapes for each kernel and keep the fastest. Default: False.
@@ -79,6 +84,8 @@ def init(
         offline_cache_max_size_of_files: Its size limit in bytes. Default: 100 MiB.
         cpu_max_num_threads: The most threads that a loop uses. Default: 0, for all that the process
             may use.
+        num_compile_threads: The most threads that compile one kernel. Default: 0, for all that the
+            process may use.
         cpu_simd: Forces the vector instructions: "avx512", "avx2" or "off". Default: "auto".
         device_id: Which of the visible GPUs to use. Default: 0.
         cuda_stack_limit: Bytes of stack in each GPU thread for a recursive `ti.real_func`. Default:

@@ -142,7 +142,7 @@ class Field(Dense, Indexable, Placeable):
         lowest = () if offset is None else as_extents(offset, "offset")
         if offset is not None and len(lowest) != len(node.shape):
             raise TaichiSyntaxError(f"the offset {lowest} does not match the shape {node.shape}")
-        self._snode = SNode(node, "place")
+        self._snode = SNode(node, "place", node._node)
         self._snode._offset = lowest
         return lowest
 
@@ -150,21 +150,20 @@ class Field(Dense, Indexable, Placeable):
         lowest = self._take_place(node, offset)
         label = f"`{self._name}`" if self._name else f"made at {self._origin}"
         try:
-            self._allocate = node._reserve_sparse(self.dtype._code, self._element, lowest, label)
+            if node._native() is None and self._entries_apart:
+                in_memory = list(node._extents())
+                order = [sorted(in_memory).index(axis) for axis in in_memory]
+                where = self._context, self._origin
+                self._allocate = functools.partial(
+                    allocate, self.dtype, node.shape, self._element, lowest, order, True, where
+                )
+            else:
+                self._allocate = node._reserve(
+                    self._context, self.dtype._code, self._element, lowest, label, not shares_memory
+                )
         except Exception:
             self._snode = None
             raise
-        if self._allocate is None and self._entries_apart:
-            in_memory = list(node._extents())
-            order = [sorted(in_memory).index(axis) for axis in in_memory]
-            where = self._context, self._origin
-            self._allocate = functools.partial(
-                allocate, self.dtype, node.shape, self._element, lowest, order, True, where
-            )
-        elif self._allocate is None:
-            self._allocate = node._reserve(
-                self._context, self.dtype._code, self._element, lowest, shares_memory
-            )
         node._root._fields.add(self)
         if self.dtype._is_float and not self._is_derivative:
             for waiting in node._root._underived.values():

@@ -43,24 +43,6 @@ class Placeable:
         raise NotImplementedError
 
 
-class _Memory:
-    """One allocation, which takes more fields until one of them is used."""
-
-    def __init__(self, context: _core.Context) -> None:
-        self.context = context
-        self.tree = _core.LayoutTree(context, user_location())
-        self._nodes: dict[int, int] = {}
-
-    def number_of(self, node: "SNode") -> int:
-        """The native tree's counterpart of a node."""
-        if node._parent is None:
-            return 0
-        if node._serial not in self._nodes:
-            parent = self.number_of(node._parent)
-            self._nodes[node._serial] = self.tree.add_dense(parent, node._axes, node._sizes)
-        return self._nodes[node._serial]
-
-
 class SNode:
     """A node of a layout tree, which says how fields are arranged in memory.
 
@@ -76,23 +58,18 @@ class SNode:
         assert pressure.shape == (32, 32)
     """
 
-    def __init__(
-        self,
-        parent: "SNode | None",
-        kind: str,
-        axes: tuple[int, ...] = (),
-        sizes: tuple[int, ...] = (),
-    ) -> None:
+    def __init__(self, parent: "SNode | None", kind: str, node: _core.LayoutNode) -> None:
         self._parent = parent
         self._kind = kind
-        self._axes = axes
-        self._sizes = sizes
+        self._node = node  # a place has that of its parent
+        # As the program gave them, for pickles.
+        self._axes: tuple[int, ...] = ()
+        self._sizes: tuple[int, ...] = ()
+        self._chunk = 0
         self._serial = next(_serial_numbers)
         self._root: Any = parent._root if parent else self
-        self._memory: _Memory | None = None  # only a child of the root has one
         self._offset: tuple[int, ...] = ()  # only a place has one
         self._sparse: _core.SparseNode | None = None  # a sparse node, or one below it, has one
-        self._chunk = 0  # as a dynamic node was asked for
         self._layout_nodes: weakref.WeakSet[SNode]  # only the top of a sparse layout has them
         self._cells: _core.ActiveCells | None = None
         self._is_destroyed = False
@@ -104,7 +81,7 @@ class SNode:
         return self._parent._native() if self._kind == "place" and self._parent else self._sparse
 
     def _release(self) -> None:
-        self._memory = None
+        self._node.release()
         self._is_destroyed |= self._sparse is not None
         self._sparse = self._cells = None
 
@@ -116,11 +93,7 @@ class SNode:
 
     def _extents(self) -> dict[int, int]:
         """The extent along each axis in use, from the slowest in memory to the fastest."""
-        extents: dict[int, int] = {}
-        for node in self._path():
-            for axis, size in sorted(zip(node._axes, node._sizes, strict=True)):
-                extents[axis] = extents.pop(axis, 1) * size
-        return extents
+        return dict(self._node.extents())
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -242,29 +215,25 @@ class SNode:
             raise ShapeError(f"{kind} needs a size for each distinct axis, not {sizes} for {axes}")
         if any(size <= 0 for size in sizes):
             raise ShapeError(f"every extent must be positive, but the shape is {sizes}")
-        child = SNode(self, kind, numbers, sizes)
-        if kind != "dense" or self._native():
-            with _layout_errors():
-                child._sparse = child._add_to(self._native() or self._begin_sparse_layout(), chunk)
+        # A dense layout needs no context until a field is placed in it.
+        context = current_context() if not self._native() and kind != "dense" else None
+        with _layout_errors():
+            node = self._node.add(
+                kind, dict(zip(numbers, sizes, strict=True)), chunk, context, user_location()
+            )
+        child = SNode(self, kind, node)
+        child._axes, child._sizes, child._chunk, child._sparse = (
+            numbers,
+            sizes,
+            chunk,
+            node.sparse(),
+        )
+        if child._sparse:
             if self._sparse is None:
                 _sparse_tops.add(child)
                 child._layout_nodes = weakref.WeakSet()
-            next(node for node in child._path() if node._sparse)._layout_nodes.add(child)
-            child._chunk = chunk
+            next(above for above in child._path() if above._sparse)._layout_nodes.add(child)
         return child
-
-    def _add_to(self, parent: _core.SparseNode, chunk: int = 0) -> _core.SparseNode:
-        if self._kind == "dynamic":
-            return parent.add_dynamic(self._axes[0], self._sizes[0], chunk)
-        return parent.add(self._kind, dict(zip(self._axes, self._sizes, strict=True)))
-
-    def _begin_sparse_layout(self) -> _core.SparseNode:
-        """A new layout with the dense nodes down to this one, for a sparse child of it."""
-        _core.forbid_in_capture("making a sparse layout", "make it before")
-        native = _core.SparseNode(current_context(), user_location())
-        for node in itertools.islice(self._path(), 1, None):
-            native = node._add_to(native)
-        return native
 
     def place(self, *fields: Any, offset: Any = None) -> "SNode":
         """Gives each of the fields one element in every cell of this node, and returns the node.
@@ -299,31 +268,14 @@ class SNode:
         dtype: int,
         element: tuple[int, ...],
         offset: tuple[int, ...],
-        shares_memory: bool,
+        name: str,
+        is_apart: bool,
     ) -> Callable[[], _core.Storage]:
-        """Makes room for a field, and gives what allocates it."""
-        # Each child of the root has memory of its own, so that it can be freed on its own. A field
-        # that comes after that memory is in use gets new memory with the same blocks.
-        top = next(itertools.islice(self._path(), 1, None), None) if shares_memory else None
-        memory = top._memory if top else None
-        if memory is None or memory.context is not context or memory.tree.is_allocated():
-            memory = _Memory(context)
-            if top:
-                top._memory = memory
-        tree = memory.tree
-        placed = tree.place(memory.number_of(self), dtype, element, offset)
-        return lambda: tree.field(placed)
-
-    def _reserve_sparse(
-        self, dtype: int, element: tuple[int, ...], offset: tuple[int, ...], name: str
-    ) -> Callable[[], _core.Storage] | None:
-        """The same in a sparse layout, which calls the field `name`; None in any other."""
-        native = self._native()
-        if native is None:
-            return None
+        """Gives a field an element in each cell, and returns the function that allocates it."""
         with _layout_errors():
-            storage = native.place(dtype, element, offset, name)
-        return lambda: storage
+            return self._node.place(
+                dtype, element, offset, name, context, user_location(), is_apart
+            )
 
     def _fields_below(self) -> list[Any]:
         return [field for field in self._root._fields if self in field.snode._path()]
@@ -381,7 +333,7 @@ class _Root(SNode):
     """The top of a tree. It knows its fields, but does not keep them alive."""
 
     def __init__(self) -> None:
-        super().__init__(None, "root")
+        super().__init__(None, "root", _core.LayoutNode())
         self._fields: weakref.WeakSet[Any] = weakref.WeakSet()
         # The float fields that lazy_grad and lazy_dual have yet to visit, by their places' serials.
         self._underived: dict[str, weakref.WeakValueDictionary[int, Any]] = {

@@ -2,27 +2,34 @@
 
 #include "taichi_like/api/impl/recorder.h"
 #include "taichi_like/core/context.h"
-#include "taichi_like/core/recording.h"
+#include "taichi_like/core/layout/layout_node.h"
 #include "taichi_like/lang/sparse.h"
 
 namespace taichi_like::detail::api {
 
-struct LayoutNode::State : SparseNode {};
+using Tree = detail::LayoutNode;
+
+struct LayoutNode::State : SparseNode {
+  explicit State(Tree::Pointer own)
+      : SparseNode{own->pooled().tree, own->pooled().id}, node(std::move(own)) {}
+
+  LayoutSite site(Where where) const { return {tree->context(), describe(where)}; }
+
+  Tree::Pointer node;
+};
 
 namespace {
 
-sparse::Kind kind_of(NodeKind kind) {
-  if (kind == NodeKind::kDense) return sparse::Kind::kDense;
-  return kind == NodeKind::kPointer ? sparse::Kind::kPointer : sparse::Kind::kBitmasked;
+Tree::Kind kind_of(NodeKind kind) {
+  if (kind == NodeKind::kDense) return Tree::Kind::kDense;
+  return kind == NodeKind::kPointer ? Tree::Kind::kPointer : Tree::Kind::kBitmasked;
 }
 
 }  // namespace
 
 LayoutNode::LayoutNode(const taichi_like::Context& context, Where where) {
   on_host("making a layout", where, [&] {
-    Recording::forbid("making a layout", "make it before");
-    state_ = std::make_shared<State>(
-        State{{std::make_shared<SparseTree>(context.state_, describe(where))}});
+    state_ = std::make_shared<State>(Tree::pooled_root({context.state_, describe(where)}));
   });
 }
 
@@ -30,22 +37,22 @@ LayoutNode LayoutNode::add(NodeKind kind, Extents sizes, Where where) const {
   sparse::Sizes by_axis;
   for (std::uint32_t axis = 0; axis < sizes.size(); ++axis) by_axis[axis] = sizes[axis];
   return on_host("adding a node", where, [&] {
-    return LayoutNode(std::make_shared<State>(
-        State{{state_->tree, state_->tree->add(kind_of(kind), state_->id, by_axis)}}));
+    return LayoutNode(
+        std::make_shared<State>(state_->node->add(kind_of(kind), by_axis, 0, state_->site(where))));
   });
 }
 
 LayoutNode LayoutNode::add_dynamic(int axis, int limit, int chunk, Where where) const {
   return on_host("adding a node", where, [&] {
     return LayoutNode(std::make_shared<State>(
-        State{{state_->tree, state_->tree->add_dynamic(state_->id, axis, limit, chunk)}}));
+        state_->node->add(Tree::Kind::kDynamic, {{axis, limit}}, chunk, state_->site(where))));
   });
 }
 
 Storage LayoutNode::place(Kind element, Where where) const {
   return on_host("making a field", where, [&] {
-    return Storage(state_->tree->place(state_->id, to_ir(element.type), shape_of(element), {},
-                                       "made at " + describe(where)));
+    const FieldForm form{to_ir(element.type), shape_of(element), {}, "made at " + describe(where)};
+    return Storage(state_->node->place(form, state_->site(where))());
   });
 }
 

@@ -1,6 +1,6 @@
 // Records loops, branches and messages through the builder that both front ends share.
 #include "taichi_like/api/impl/recorder.h"
-#include "taichi_like/core/sparse_tree.h"
+#include "taichi_like/core/layout/sparse_tree.h"
 #include "taichi_like/lang/matrix.h"
 #include "taichi_like/lang/messages.h"
 

@@ -10,7 +10,7 @@
 #include "codegen/autodiff/normalise.h"
 #include "codegen/passes/passes.h"
 #include "taichi_like/core/context.h"
-#include "taichi_like/core/sparse_tree.h"
+#include "taichi_like/core/layout/sparse_tree.h"
 
 namespace taichi_like::detail {
 namespace {

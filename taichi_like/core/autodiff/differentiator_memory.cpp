@@ -7,8 +7,8 @@
 
 #include "taichi_like/core/autodiff/differentiator.h"
 #include "taichi_like/core/context.h"
+#include "taichi_like/core/layout/sparse_tree.h"
 #include "taichi_like/core/recording.h"
-#include "taichi_like/core/sparse_tree.h"
 
 namespace taichi_like::detail {
 namespace {

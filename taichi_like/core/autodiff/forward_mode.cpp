@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "taichi_like/core/sparse_tree.h"
+#include "taichi_like/core/layout/sparse_tree.h"
 
 namespace taichi_like::detail {
 

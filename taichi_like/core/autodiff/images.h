@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "taichi_like/core/autodiff/variable.h"
-#include "taichi_like/core/sparse_tree.h"
+#include "taichi_like/core/layout/sparse_tree.h"
 
 namespace taichi_like::detail {
 

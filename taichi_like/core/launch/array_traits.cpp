@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "codegen/analysis/locality.h"
+#include "taichi_like/core/launch/launch_storage.h"
 
 namespace taichi_like::detail {
 namespace {
@@ -68,7 +69,8 @@ bool are_identical(const ir::Buffer& a, const ArrayView& x, const ir::Buffer& b,
 }
 
 codegen::ArrayTraits traits_alone(const ir::Buffer& buffer, const ArrayView& view, bool written,
-                                  const codegen::PassOptions& options) {
+                                  const codegen::Capabilities& can,
+                                  const codegen::Threading& threading) {
   codegen::ArrayTraits traits;
   std::int64_t scalars = 1;
   for_each_axis(buffer, view, [&](std::int64_t extent, std::int64_t stride) {
@@ -80,17 +82,58 @@ codegen::ArrayTraits traits_alone(const ir::Buffer& buffer, const ArrayView& vie
     traits.short_row = static_cast<std::uint8_t>(view.shape[buffer.rank - 1]);
   traits.large = scalars >= ir::kSmallSpan;
   traits.may_alias = written && traits.strided && overlaps_itself(buffer, view);
-  if (options.gpu) {
-    traits.aligned =
-        buffer.components % 2 == 0 && runtime::address_of(view.data) % ir::kAlignedBytes == 0;
-  } else {
-    traits.padded = view.padded && buffer.components > 1;
-    // Padding can nearly double a private copy.
-    traits.uncopyable =
-        written && (2 * scalars >= ir::kSmallSpan ||
-                    2 * scalars * byte_size(buffer.type) > options.max_private_bytes);
-  }
+  traits.aligned = can.aligned_accesses && buffer.components % 2 == 0 &&
+                   runtime::address_of(view.data) % ir::kAlignedBytes == 0;
+  traits.padded = can.simd_lanes && view.padded && buffer.components > 1;
+  // Padding can nearly double a private copy.
+  traits.uncopyable = can.private_copies && written &&
+                      (2 * scalars >= ir::kSmallSpan ||
+                       2 * scalars * byte_size(buffer.type) > threading.max_private_bytes);
   return traits;
+}
+
+// An array of a launch. Its members have no initialisers, so that making room for it costs nothing.
+struct Extent {
+  runtime::Address begin;
+  runtime::Address end;
+  std::size_t index;
+  bool written;
+};
+
+// Classifies arrays whose ranges of bytes overlap, directly or through each other.
+template <class Classify>
+void classify_cluster(std::span<Extent> cluster, std::span<const ArrayParameter> parameters,
+                      std::span<const ArrayView> views, std::span<codegen::ArrayTraits> traits,
+                      Classify classify_alone) {
+  const auto compare = [&](auto test, const Extent& a, const Extent& b) {
+    return test(*parameters[a.index].buffer, views[a.index], *parameters[b.index].buffer,
+                views[b.index]);
+  };
+  std::ranges::sort(cluster, {}, &Extent::index);
+  // A repeated array is written if any of its appearances is.
+  std::vector<Extent*> firsts;
+  for (Extent& array : cluster) {
+    Extent* first = &*std::ranges::find_if(cluster, [&](const Extent& other) {
+      return &other == &array || compare(are_identical, other, array);
+    });
+    first->written |= array.written;
+    firsts.push_back(first);
+  }
+  for (std::size_t k = 0; k < cluster.size(); ++k) {
+    Extent& array = cluster[k];
+    array.written = firsts[k]->written;
+    classify_alone(array);
+    for (const Extent& other : cluster.first(k)) {
+      if (array.begin >= other.end || other.begin >= array.end || !(array.written || other.written))
+        continue;
+      if (&other == firsts[k]) {
+        traits[array.index].same_as = static_cast<std::int16_t>(other.index);
+        break;
+      }
+      if (!compare(interleave, other, array))
+        traits[other.index].may_alias = traits[array.index].may_alias = true;
+    }
+  }
 }
 
 }  // namespace
@@ -114,31 +157,31 @@ std::int64_t component_offset(const ir::Buffer& buffer, const ArrayView& view, s
 }
 
 void classify_arrays(std::span<const ArrayParameter> parameters, std::span<const ArrayView> views,
-                     const codegen::PassOptions& options, std::span<codegen::ArrayTraits> traits) {
-  const auto is_repeat = [&](std::size_t j, std::size_t k) {
-    return are_identical(*parameters[j].buffer, views[j], *parameters[k].buffer, views[k]);
+                     const codegen::Target& target, const codegen::Threading& threading,
+                     std::span<codegen::ArrayTraits> traits) {
+  const auto classify_alone = [&](const Extent& array) {
+    traits[array.index] = traits_alone(*parameters[array.index].buffer, views[array.index],
+                                       array.written, target.capabilities(), threading);
   };
-  // A repeated array is written if any of its appearances is.
-  const auto is_written = [&](std::size_t k) {
-    for (std::size_t j = 0; j < views.size(); ++j) {
-      if (parameters[j].written && (j == k || is_repeat(j, k))) return true;
-    }
-    return false;
-  };
+  LaunchStorage<Extent, 8> storage(views.size());
+  const std::span<Extent> arrays = storage.span();
   for (std::size_t k = 0; k < views.size(); ++k) {
-    const ir::Buffer& b = *parameters[k].buffer;
-    const bool written = is_written(k);
-    traits[k] = traits_alone(b, views[k], written, options);
-    const ByteRange range = k == 0 ? ByteRange{} : range_of(b, views[k]);
-    for (std::size_t j = 0; j < k && traits[k].same_as < 0; ++j) {
-      const ir::Buffer& a = *parameters[j].buffer;
-      if (!range.intersects(range_of(a, views[j])) || !(written || is_written(j))) continue;
-      if (is_repeat(j, k)) {
-        traits[k].same_as = static_cast<std::int16_t>(j);
-      } else if (!interleave(a, views[j], b, views[k])) {
-        traits[j].may_alias = traits[k].may_alias = true;
-      }
+    const ByteRange range =
+        views.size() > 1 ? range_of(*parameters[k].buffer, views[k]) : ByteRange{};
+    arrays[k] = {range.begin, range.end, k, parameters[k].written};
+  }
+  std::ranges::sort(arrays, {}, &Extent::begin);
+  for (auto first = arrays.begin(); first != arrays.end();) {
+    auto last = std::next(first);
+    for (runtime::Address end = first->end; last != arrays.end() && last->begin < end; ++last)
+      end = std::max(end, last->end);
+    const std::span cluster(first, last);
+    if (cluster.size() > 1 && std::ranges::any_of(cluster, &Extent::written)) {
+      classify_cluster(cluster, parameters, views, traits, classify_alone);
+    } else {
+      std::ranges::for_each(cluster, classify_alone);
     }
+    first = last;
   }
 }
 

@@ -29,7 +29,9 @@ ByteRange range_of(const ir::Buffer& buffer, const ArrayView& view);
 std::int64_t component_offset(const ir::Buffer& buffer, const ArrayView& view, std::uint32_t k);
 
 // Fills `traits`, leaving out what makes no difference to the code, so that variants stay few.
+// Only arrays whose ranges of bytes overlap are compared with each other.
 void classify_arrays(std::span<const ArrayParameter> parameters, std::span<const ArrayView> views,
-                     const codegen::PassOptions& options, std::span<codegen::ArrayTraits> traits);
+                     const codegen::Target& target, const codegen::Threading& threading,
+                     std::span<codegen::ArrayTraits> traits);
 
 }  // namespace taichi_like::detail

@@ -1,9 +1,6 @@
 #include "taichi_like/core/launch/autotuner.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <array>
 #include <chrono>
 #include <tuple>
 #include <utility>
@@ -15,24 +12,18 @@ namespace {
 
 using codegen::LoopTuning;
 
-constexpr auto kCpuCandidates = std::to_array<LoopTuning>(
-    {{}, {.lanes_shift = 1}, {.lanes_shift = -1}, {.grain_shift = 3}, {.grain_shift = -2}});
-constexpr auto kGpuCandidates = std::to_array<LoopTuning>({{},
-                                                           {.block_size = 32},
-                                                           {.block_size = 64},
-                                                           {.block_size = 128},
-                                                           {.block_size = 256},
-                                                           {.block_size = 512},
-                                                           {.lanes_shift = 1},
-                                                           {.lanes_shift = -2},
-                                                           {.waves = 4}});
+using Clock = std::chrono::steady_clock;
 
-auto shape_of(const Variant& variant, std::size_t k) {
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+auto shape_of(const codegen::Artifact& variant, std::size_t k) {
   const codegen::TaskLaunch& task = variant.plan.tasks[k];
   return std::tuple(variant.module.plan(task.task).lanes, task.grain, task.block_size, task.waves);
 }
 
-std::vector<bool> changed_tasks(const Variant& usual, const Variant& candidate) {
+std::vector<bool> changed_tasks(const Variant& usual, const codegen::Artifact& candidate) {
   std::vector<bool> changes(usual.plan.tasks.size());
   if (candidate.plan.tasks.size() != changes.size()) return changes;
   for (std::size_t k = 0; k < changes.size(); ++k)
@@ -53,21 +44,27 @@ double iterations_of(const Launch& launch, ir::Id loop) {
 
 }  // namespace
 
-Autotuner::Autotuner(Executor& executor, Lower lower)
-    : lower_(std::move(lower)), gpu_(executor.options().gpu), candidates_(kCpuCandidates) {
-  if (gpu_) candidates_ = kGpuCandidates;
-  variants_.resize(candidates_.size());
-  variants_.front() = lower_({});
-  const std::size_t tasks = chosen().plan.tasks.size();
-  cache_key_ = executor.tuning_key(chosen());
-  // The cache has a byte for each task.
-  const auto kept = executor.disk() ? executor.disk()->find(cache_key_) : std::nullopt;
-  const auto is_known = [&](std::size_t winner) { return winner < candidates_.size(); };
-  if (kept && kept->size() == tasks && std::ranges::all_of(*kept, is_known)) {
-    settle({kept->begin(), kept->end()});
-  } else {
-    trials_.emplace(candidates_.size(), tasks);
+Autotuner::Autotuner(Executor& executor, Compile compile)
+    : compile_(std::move(compile)),
+      candidates_(executor.target().tuning_candidates()),
+      variants_(candidates_.size()) {
+  const auto start = Clock::now();
+  std::vector<std::size_t> winners;  // the cache has a byte for each task
+  variants_.front() = compile_({}, [&](const codegen::Artifact& usual) {
+    cache_key_ = executor.tuning_key(usual);
+    const auto kept = executor.disk() ? executor.disk()->find(cache_key_) : std::nullopt;
+    const auto is_known = [&](std::size_t winner) { return winner < candidates_.size(); };
+    if (kept && kept->size() == usual.plan.tasks.size() && std::ranges::all_of(*kept, is_known))
+      winners.assign(kept->begin(), kept->end());
+    return std::ranges::none_of(winners, std::identity());
+  });
+  if (!winners.empty()) {
+    settle(std::move(winners));
+    return;
   }
+  const std::size_t tasks = chosen().plan.tasks.size();
+  trials_.emplace(candidates_.size(), tasks);
+  trials_->add_compile(seconds_since(start), std::vector<bool>(tasks));
 }
 
 const Variant& Autotuner::next(Executor& executor) {
@@ -76,37 +73,33 @@ const Variant& Autotuner::next(Executor& executor) {
     if (trials_->finished()) {
       finish_trials(executor);
     } else if (variant && variant->code != nullptr) {
+      executor.install(*variant);
       return *variant;
     } else {
-      compile_candidate(executor);
+      compile_candidate();
     }
   }
-  Variant& winner = *variants_.front();
-  if (winner.code == nullptr) executor.compile(winner);
-  return winner;
+  executor.install(*variants_.front());
+  return *variants_.front();
 }
 
-void Autotuner::compile_candidate(Executor& executor) {
-  const auto start = std::chrono::steady_clock::now();
+void Autotuner::compile_candidate() {
+  const auto start = Clock::now();
   const std::size_t number = trials_->next();
-  std::vector<bool> changes(chosen().plan.tasks.size());
-  if (number == 0) {
-    executor.compile(*variants_.front());
-  } else {
-    try {
-      auto variant = lower_(std::vector(changes.size(), candidates_[number]));
-      std::vector<bool> found = changed_tasks(chosen(), *variant);
-      if (found != changes) executor.compile(*variant);
-      variants_[number] = std::move(variant);
-      changes = std::move(found);
-    } catch (const codegen::CompileError&) {
-      variants_[number].reset();  // it passes a limit that the default keeps, and is dropped
-    } catch (const OutOfMemoryError&) {
-      variants_[number].reset();
-    }
+  const std::vector<bool> none(chosen().plan.tasks.size());
+  std::vector<bool> changes;
+  try {
+    variants_[number] = compile_(std::vector(none.size(), candidates_[number]),
+                                 [&](const codegen::Artifact& candidate) {
+                                   changes = changed_tasks(chosen(), candidate);
+                                   return changes != none;
+                                 });
+  } catch (const codegen::CompileError&) {
+    changes = none;  // it passes a limit that the default keeps, and is dropped
+  } catch (const OutOfMemoryError&) {
+    changes = none;
   }
-  const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-  trials_->add_compile(time.count(), changes);
+  trials_->add_compile(seconds_since(start), changes);
 }
 
 void Autotuner::add_launch(Executor& executor, const Launch& launch) {
@@ -134,24 +127,19 @@ void Autotuner::settle(std::vector<std::size_t> winners) {
     std::vector<LoopTuning> tuning;
     tuning.reserve(winners.size());
     for (const std::size_t winner : winners) tuning.push_back(candidates_[winner]);
-    variants_.front() = lower_(tuning);
+    variants_.front() = compile_(tuning, {});
   }
   variants_.resize(1);
   winners_ = std::move(winners);
   trials_.reset();
 }
 
-std::string Autotuner::describe(std::size_t task) const {
+std::string Autotuner::describe(const codegen::Target& target, std::size_t task) const {
   if (trials_) return "autotuning has not finished";
   if (task >= winners_.size() || winners_[task] == 0) return "autotuning kept the default";
-  const LoopTuning& won = candidates_[winners_[task]];
-  const auto [lanes, grain, block_size, waves] = shape_of(chosen(), task);
-  if (won.block_size != 0) return fmt::format("autotuning chose blocks of {}", block_size);
-  if (won.waves != 1) return fmt::format("autotuning chose a grid {} times as large", waves);
-  if (won.grain_shift != 0)
-    return fmt::format("autotuning chose chunks of at least {} iterations", grain * lanes);
-  return fmt::format("autotuning chose {} {}", lanes,
-                     gpu_ ? "iterations for each thread" : "lanes");
+  const codegen::TaskLaunch& launch = chosen().plan.tasks[task];
+  return "autotuning chose " + target.describe_tuning(candidates_[winners_[task]], launch,
+                                                      chosen().module.plan(launch.task).lanes);
 }
 
 }  // namespace taichi_like::detail

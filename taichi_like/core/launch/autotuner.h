@@ -1,5 +1,5 @@
-// Lets a kernel's own launches take turns among a few variants, and ends with the fastest.
-// Everything here needs the launch mutex.
+// Times a few variants of a kernel on the program's own launches, and ends with the fastest.
+// All but the constructor needs the launch mutex.
 #pragma once
 
 #include <functional>
@@ -15,29 +15,28 @@ namespace taichi_like::detail {
 
 class Autotuner {
  public:
-  using Lower = std::function<std::unique_ptr<Variant>(codegen::Tuning)>;
+  using Compile = std::function<std::unique_ptr<Variant>(codegen::Tuning, const CodeFilter&)>;
 
-  // Starts with the winners that the disk cache remembers, if it has any.
-  Autotuner(Executor& executor, Lower lower);
+  // Compiles the winners that the disk cache remembers, or else the default.
+  Autotuner(Executor& executor, Compile compile);
 
   bool is_settled() const { return !trials_; }
-  // The variant for the next launch, compiled.
+  // The variant for the next launch, ready to run.
   const Variant& next(Executor& executor);
   // Notes a launch of next() that was timed.
   void add_launch(Executor& executor, const Launch& launch);
 
-  // The winners' variant, or the default while there are none. It may lack code.
+  // The winners' variant, or the default while there are none.
   const Variant& chosen() const { return *variants_.front(); }
   // What became of one of its loops, for people.
-  std::string describe(std::size_t task) const;
+  std::string describe(const codegen::Target& target, std::size_t task) const;
 
  private:
-  void compile_candidate(Executor& executor);
+  void compile_candidate();
   void finish_trials(Executor& executor);
   void settle(std::vector<std::size_t> winners);
 
-  Lower lower_;
-  bool gpu_;
+  Compile compile_;
   std::span<const codegen::LoopTuning> candidates_;
   std::string cache_key_;
   std::vector<std::unique_ptr<Variant>> variants_;  // of each candidate; at the end, of the winners

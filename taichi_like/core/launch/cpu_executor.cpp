@@ -1,7 +1,10 @@
 // Runs tasks on the thread pool.
 #include <algorithm>
 #include <chrono>
+#include <mutex>
 
+#include "codegen/targets/cpu/host.h"
+#include "codegen/targets/cpu/jit.h"
 #include "runtime/cpu/flush_denormals.h"
 #include "runtime/cpu/private_scatter.h"
 #include "taichi_like/core/interruption.h"
@@ -11,24 +14,38 @@
 namespace taichi_like::detail {
 namespace {
 
+using codegen::cpu::Simd;
 using runtime::ScatterCopy;
 
 // For a fixed order of additions, a scatter is cut into this many shares at most, each with a copy.
 constexpr int kFixedShares = 16;
 
 struct CpuCode final : Code {
-  codegen::Jit::Loaded loaded;
+  codegen::cpu::Jit::Loaded loaded;
 };
 
-codegen::Simd simd_of(CpuSimd setting) {
+Simd simd_of(CpuSimd setting) {
   // clang-format off
   switch (setting) {
-    case CpuSimd::kAvx512: return codegen::Simd::Avx512;
-    case CpuSimd::kAvx2:   return codegen::Simd::Avx2;
-    case CpuSimd::kOff:    return codegen::Simd::Off;
-    default:               return codegen::Simd::Best;
+    case CpuSimd::kAvx512: return Simd::Avx512;
+    case CpuSimd::kAvx2:   return Simd::Avx2;
+    case CpuSimd::kOff:    return Simd::Off;
+    default:               return Simd::Best;
   }
   // clang-format on
+}
+
+codegen::Threading threading_of(const Context& context) {
+  if (context.settings().deterministic) {
+    // A loop's width follows from its atomics, and its rounding from its width, so nothing here may
+    // depend on the number of threads.
+    constexpr std::int64_t kPrivateBytes = 32 << 20;
+    return {.fixed_order = true, .max_private_bytes = kPrivateBytes};
+  }
+  const int threads = context.cpu()->threads().size();
+  return {.single_thread = threads == 1,
+          .max_private_bytes =
+              static_cast<std::int64_t>(context.device().info().cap_bytes / 4 / threads)};
 }
 
 // Adds a target's components to a copy, which takes its shape.
@@ -97,9 +114,10 @@ ScatterCopy describe_copy(const Launch& launch, const ir::Buffer& cells) {
 class CpuExecutor final : public Executor {
  public:
   explicit CpuExecutor(Context& context)
-      : Executor(context, codegen::host_target(simd_of(context.settings().cpu_simd))),
+      : Executor(context, codegen::cpu::host_target(simd_of(context.settings().cpu_simd)),
+                 threading_of(context)),
         threads_(context.cpu()->threads()),
-        scatter_(threads_, options().fixed_order ? kFixedShares : threads_.size()) {}
+        scatter_(threads_, threading().fixed_order ? kFixedShares : threads_.size()) {}
   ~CpuExecutor() override { loaded_.clear(); }  // while the JIT is still there
 
   std::size_t spare_bytes() const override { return scatter_.resident_bytes(); }
@@ -162,7 +180,7 @@ class CpuExecutor final : public Executor {
                 std::int64_t units) {
     Job job{code, launch.arguments.data(), task.private_copies.empty() ? nullptr : &scatter_};
     // On the CPU, a loop's block size is the most threads that may share it.
-    const auto most = static_cast<std::int64_t>(launch.variant.module[task.loop].imm);
+    const std::int64_t most = launch.variant.module.block_size(task.loop);
     const std::int64_t grain = std::max(task.grain, most == 0 ? 1 : (units + most - 1) / most);
     // By count and not by time, so that one thread's sums round alike in every run.
     constexpr std::int64_t kMostPieces = 1024;
@@ -188,7 +206,7 @@ class CpuExecutor final : public Executor {
       launch.arguments[layout.address(task.private_copies[k])] = copies[k].cells_offset;
       launch.arguments[layout.address(task.private_copies[k] + 1)] = copies[k].marks_offset;
     }
-    if (options().fixed_order) {
+    if (threading().fixed_order) {
       job.units = units;
       job.share = std::max(grain, ((units - 1) / kFixedShares) + 1);
       threads_.run(((units - 1) / job.share) + 1, 1, Job::run_shares, &job, Job::wait);
@@ -204,15 +222,17 @@ class CpuExecutor final : public Executor {
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }
 
-  std::unique_ptr<Code> load(const Variant& variant, const std::string& compiled) override {
+  std::unique_ptr<Code> load(const codegen::Artifact& artifact) override {
     auto code = std::make_unique<CpuCode>();
-    code->loaded = jit_.load(compiled, variant.plan.symbols);
+    const std::scoped_lock lock(jit_mutex_);
+    code->loaded = jit_.load(artifact.objects, artifact.plan.symbols);
     return code;
   }
 
   runtime::ThreadPool& threads_;
   runtime::PrivateScatter scatter_;
-  codegen::Jit jit_;
+  runtime::ForkSafeMutex jit_mutex_;
+  codegen::cpu::Jit jit_;
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 
 #include "codegen/analysis/cooperation.h"
 #include "codegen/ir/refusal.h"
+#include "codegen/targets/cuda/cuda_target.h"
 #include "runtime/cuda/block_choice.h"
 #include "runtime/cuda/cuda_timer.h"
 #include "taichi_like/core/launch/executor.h"
@@ -16,8 +17,6 @@
 namespace taichi_like::detail {
 namespace {
 
-constexpr int kMaxStackBytes = 256 << 10;  // half of what CUDA gives a thread
-
 struct CudaCode final : Code {
   struct Task {
     runtime::CudaFunction function;
@@ -25,7 +24,7 @@ struct CudaCode final : Code {
     std::int64_t resident_blocks;  // that the whole GPU holds at once
   };
 
-  std::unique_ptr<runtime::CudaModule> module;
+  std::vector<std::unique_ptr<runtime::CudaModule>> modules;  // one for each group of tasks
   std::vector<Task> tasks;
   int multiprocessors = 0;
 };
@@ -52,10 +51,10 @@ LaunchShape shape_of(const Variant& variant, std::size_t k, std::span<const abi:
   return {static_cast<std::uint32_t>(std::min(blocks, most)), block};
 }
 
-std::uint32_t shared_bytes_of(const Variant& variant, std::size_t k,
+std::uint32_t shared_bytes_of(const codegen::Artifact& artifact, std::size_t k,
                               const runtime::CudaModule& loaded) {
-  const ir::Module& m = variant.module;
-  const ir::Id task = variant.plan.tasks[k].task;
+  const ir::Module& m = artifact.module;
+  const ir::Id task = artifact.plan.tasks[k].task;
   const std::int64_t bytes = codegen::SharedLayout(m, task).bytes;
   if (bytes == 0 || bytes <= loaded.max_shared_bytes()) return static_cast<std::uint32_t>(bytes);
   ir::refuse(m.signature, m[task].location,
@@ -64,11 +63,11 @@ std::uint32_t shared_bytes_of(const Variant& variant, std::size_t k,
                          bytes, loaded.max_shared_bytes()));
 }
 
-codegen::Target target_of(const Context& context) {
+std::unique_ptr<codegen::Target> target_of(const Context& context) {
   const DeviceInfo& info = context.device().info();
-  codegen::Target target = codegen::cuda_target(info.compute_capability, info.ptx_version);
-  target.stack_bytes = std::min(context.settings().cuda_stack_limit, kMaxStackBytes);
-  return target;
+  return codegen::cuda::make_target(
+      codegen::cuda::choose_isa(info.compute_capability, info.ptx_version),
+      context.settings().cuda_stack_limit);
 }
 
 class CudaExecutor final : public Executor {
@@ -106,7 +105,8 @@ class CudaExecutor final : public Executor {
     bool speaks = false;
     bool prints = false;
     for (const ir::Instruction& at : variant.module.instructions) {
-      if (at.op != ir::Op::Report && at.op != ir::Op::Check && at.op != ir::Op::Recurse) continue;
+      if (at.op != ir::Op::Report && at.op != ir::Op::Check && at.op != ir::Op::Call) continue;
+      if (at.ref == ir::kNoMessage) continue;
       speaks = true;
       prints |= signature.messages[at.ref].kind == ir::Message::Kind::Print;
     }
@@ -120,27 +120,35 @@ class CudaExecutor final : public Executor {
 
   double time(const std::function<void()>& run_task) override { return timer_.time(run_task); }
 
-  std::unique_ptr<Code> load(const Variant& variant, const std::string& compiled) override {
+  // The driver compiles the PTX now, which takes about as long as making it.
+  std::unique_ptr<Code> load(const codegen::Artifact& artifact) override {
     auto code = std::make_unique<CudaCode>();
-    if (variant.plan.tasks.empty()) return code;
-    code->module = device_.load_module(compiled, codegen::is_in_pieces(compiled)
-                                                     ? runtime::Assembly::kFunctionsApart
-                                                     : runtime::Assembly::kWhole);
     code->multiprocessors = device_.info().multiprocessors;
-    for (std::size_t k = 0; k < variant.plan.tasks.size(); ++k) {
-      const runtime::CudaFunction function = code->module->function(
-          variant.plan.symbols[k], shared_bytes_of(variant, k, *code->module));
-      const auto resident = [&](std::uint32_t block) {
-        return code->module->max_active_blocks(function, static_cast<int>(block));
-      };
-      const codegen::TaskLaunch& task = variant.plan.tasks[k];
-      const std::uint32_t block = task.any_block
-                                      ? runtime::block_for_occupancy(task.block_size, resident)
-                                      : task.block_size;
-      code->tasks.push_back(
-          {function, block, std::int64_t{std::max(resident(block), 1)} * code->multiprocessors});
-    }
+    code->modules.resize(artifact.groups.size());
+    code->tasks.resize(artifact.plan.tasks.size());
+    run_jobs(artifact.groups.size(), [&](std::size_t group) {
+      const std::string& ptx = artifact.objects[group];
+      code->modules[group] = device_.load_module(ptx, codegen::cuda::is_in_pieces(ptx)
+                                                          ? runtime::Assembly::kFunctionsApart
+                                                          : runtime::Assembly::kWhole);
+      for (std::size_t k = artifact.groups[group].begin; k < artifact.groups[group].end; ++k)
+        code->tasks[k] = find_task(artifact, k, *code->modules[group]);
+    });
     return code;
+  }
+
+  CudaCode::Task find_task(const codegen::Artifact& artifact, std::size_t k,
+                           const runtime::CudaModule& module) const {
+    const runtime::CudaFunction function =
+        module.function(artifact.plan.symbols[k], shared_bytes_of(artifact, k, module));
+    const auto resident = [&](std::uint32_t block) {
+      return module.max_active_blocks(function, static_cast<int>(block));
+    };
+    const codegen::TaskLaunch& task = artifact.plan.tasks[k];
+    const std::uint32_t block =
+        task.any_block ? runtime::block_for_occupancy(task.block_size, resident) : task.block_size;
+    return {function, block,
+            std::int64_t{std::max(resident(block), 1)} * device_.info().multiprocessors};
   }
 
   runtime::CudaDevice& device_;

@@ -5,9 +5,9 @@
 #include <set>
 
 #include "codegen/analysis/contention.h"
-#include "codegen/passes/passes.h"
+#include "codegen/driver/pass_table.h"
 #include "codegen/sparse/lower_sparse.h"
-#include "taichi_like/core/sparse_tree.h"
+#include "taichi_like/core/layout/sparse_tree.h"
 
 namespace taichi_like::detail {
 namespace {
@@ -72,7 +72,7 @@ void warn_of_sparse_orders(const Context& context, const ir::Module& m,
 void warn_of_races(const Context& context, const ir::Module& module,
                    std::span<const FieldBinding> fields) {
   warn_of_sparse_orders(context, module, fields);
-  const ir::Module normal = codegen::normalise(module, false);
+  const ir::Module normal = codegen::canonicalise(module, false);
   Warnings warnings(context, normal);
   warnings.add_each(Kind::UsedResult,
                     "it uses an atomic's old value, as append and a matrix builder do; number the "

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "codegen/passes/sum_exactly.h"
+#include "codegen/passes/atomics/sum_exactly.h"
 
 namespace taichi_like::detail {
 namespace {

@@ -1,4 +1,4 @@
-// Compiles and runs kernels on one context's device. Everything here needs its launch mutex.
+// Loads and runs kernels on one context's device. There is one kind of executor for each target.
 #pragma once
 
 #include <functional>
@@ -7,10 +7,7 @@
 #include <span>
 #include <string>
 
-#include "codegen/backend.h"
-#include "codegen/disk_cache.h"
-#include "codegen/launch_plan.h"
-#include "codegen/passes/passes.h"
+#include "codegen/driver/compile.h"
 #include "runtime/cuda/cuda_graph.h"
 #include "taichi_like/core/context.h"
 #include "taichi_like/core/launch/array_traits.h"
@@ -19,19 +16,17 @@
 
 namespace taichi_like::detail {
 
-// A kernel lowered for one kind of array arguments.
-struct Variant {
-  Variant(ir::Module lowered, bool gpu, codegen::Tuning tuning)
-      : module(std::move(lowered)), plan(module, gpu, tuning) {}
+// A kernel compiled for one kind of arguments, and bound to its fields.
+struct Variant : codegen::Artifact {
+  explicit Variant(codegen::Artifact artifact) : Artifact(std::move(artifact)) {}
 
-  ir::Module module;
-  codegen::LaunchPlan plan;
   std::vector<ir::BufferId> arrays;  // the buffer of each array argument
   std::vector<abi::Word> arguments;  // with the fields' addresses filled in
   std::size_t scratch_bytes = 0;
-  const Code* code = nullptr;                     // owned by the executor
+  const Code* code = nullptr;                     // owned by the executor; null if none was wanted
   std::shared_ptr<const void> lease;              // keeps that loaded
   std::shared_ptr<const ir::Signature> messages;  // for a GPU's log, which may outlive this
+  bool is_installed = false;
 };
 
 // One run of a variant.
@@ -48,24 +43,32 @@ struct Launch {
   std::vector<double> task_seconds;
 };
 
+// Says whether a kernel that has been lowered is to get machine code too.
+using CodeFilter = std::function<bool(const codegen::Artifact&)>;
+
 class Executor {
  public:
-  // The context's executor, made on first use.
-  static Executor& of(Context& context);
+  // The context's executor, made on first use. Needs the launch mutex.
+  static const std::shared_ptr<Executor>& of(Context& context);
   virtual ~Executor() = default;
   Executor(const Executor&) = delete;
   Executor& operator=(const Executor&) = delete;
 
-  codegen::PassOptions options() const;
-  codegen::Backend& backend() { return backend_; }
+  // ---- Compiling, from any thread. It takes no lock that a launch needs.
+  const codegen::Target& target() const { return *target_; }
+  const codegen::Threading& threading() const { return threading_; }
   // Null if the cache is off.
   codegen::DiskCache* disk() { return disk_ ? &*disk_ : nullptr; }
-  // Where the cache keeps the autotuner's winners for this variant on this device.
-  std::string tuning_key(const Variant& variant) const;
+  // Where the cache keeps the autotuner's winners for this code on this device.
+  std::string tuning_key(const codegen::Artifact& artifact) const;
+  // Compiles and loads. Kernels with the same lowered IR share their code, whatever their fields.
+  std::unique_ptr<Variant> compile(const ir::Module& module, std::span<const FieldBinding> fields,
+                                   const codegen::CompileOptions& options,
+                                   const CodeFilter& wants_code);
 
-  // Gives the variant its code. Kernels with the same IR share it, whatever their fields'
-  // addresses.
-  void compile(Variant& variant);
+  // ---- Running. All of this needs the launch mutex.
+  // Makes a compiled variant ready for its first launch, if it is not yet.
+  void install(Variant& variant);
   // Runs the tasks in order, up to the first that fails.
   virtual void run(Launch& launch) = 0;
   // Adds what has arrived from launches that were not waited for. After a wait, that is all.
@@ -77,9 +80,12 @@ class Executor {
   virtual void release_spare() {}
 
  protected:
-  Executor(Context& context, codegen::Target target);
-  // Loads what the backend compiled.
-  virtual std::unique_ptr<Code> load(const Variant& variant, const std::string& compiled) = 0;
+  Executor(Context& context, std::unique_ptr<codegen::Target> target,
+           codegen::Threading threading = {});
+  // Loads an artifact's objects, on any thread.
+  virtual std::unique_ptr<Code> load(const codegen::Artifact& artifact) = 0;
+  // Runs jobs on the threads that a compile may use.
+  void run_jobs(std::size_t count, const std::function<void(std::size_t)>& job) const;
   // Fills in the words through which its code reports, where they are the same in each launch.
   virtual void connect(Variant& /*variant*/) {}
   // Calls `run_task`, waits for it, and gives the seconds that it took.
@@ -99,14 +105,15 @@ class Executor {
   }
 
   Context& context_;
-  LoadedCode loaded_;  // by the IR and the blocks' sizes
+  LoadedCode loaded_;
 
  private:
-  std::string machine_code(const Variant& variant, const std::string& text);
   void note_time(Launch& launch, std::size_t task, double seconds);
 
-  codegen::Backend backend_;
-  codegen::PassOptions options_;
+  std::unique_ptr<codegen::Target> target_;
+  codegen::Threading threading_;
+  int compile_threads_;
+  codegen::Trace trace_;
   std::optional<codegen::DiskCache> disk_;
 };
 

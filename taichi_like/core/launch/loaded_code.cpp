@@ -1,6 +1,8 @@
 #include "taichi_like/core/launch/loaded_code.h"
 
 #include <algorithm>
+#include <mutex>
+#include <utility>
 
 namespace taichi_like::detail {
 namespace {
@@ -10,14 +12,24 @@ constexpr std::uint64_t kRecentLeases = 128;
 
 }  // namespace
 
-LoadedCode::Lease LoadedCode::lease(const std::string& key,
-                                    const std::function<std::unique_ptr<Code>()>& load) {
-  auto found = entries_.find(key);
-  if (found == entries_.end()) {
-    if (entries_.size() >= next_sweep_) unload_unused();
-    found = entries_.emplace(key, Entry{load()}).first;
-  }
-  Entry& entry = found->second;
+LoadedCode::Lease LoadedCode::find(const std::string& id) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = entries_.find(id);
+  return found == entries_.end() ? Lease{} : lease(found->second);
+}
+
+LoadedCode::Lease LoadedCode::add(const std::string& id, std::unique_ptr<Code> code) {
+  const std::scoped_lock lock(mutex_);
+  if (entries_.size() >= next_sweep_) unload_unused();
+  return lease(entries_.try_emplace(id, Entry{std::move(code)}).first->second);
+}
+
+void LoadedCode::clear() {
+  const std::scoped_lock lock(mutex_);
+  entries_.clear();
+}
+
+LoadedCode::Lease LoadedCode::lease(Entry& entry) {
   entry.last_lease = ++leases_;
   std::shared_ptr<const void> token = entry.token.lock();
   if (!token) entry.token = token = std::make_shared<bool>();

@@ -1,11 +1,12 @@
-// The machine code that an executor has loaded. It needs the launch mutex.
+// The machine code that an executor has loaded. Safe from any thread.
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <string>
 #include <unordered_map>
+
+#include "runtime/fork.h"
 
 namespace taichi_like::detail {
 
@@ -15,7 +16,7 @@ struct Code {
 };
 
 // A kernel may die on any thread, and after its context has closed. So it holds only a lease, and
-// code without one is unloaded when later code is loaded.
+// code without one is unloaded when later code is added.
 class LoadedCode {
  public:
   struct Lease {
@@ -23,9 +24,11 @@ class LoadedCode {
     std::shared_ptr<const void> token;
   };
 
-  // Calls `load` unless code with this key is still here.
-  Lease lease(const std::string& key, const std::function<std::unique_ptr<Code>()>& load);
-  void clear() { entries_.clear(); }
+  // A lease with no code, if none with this id is here.
+  Lease find(const std::string& id);
+  // If another thread has added code with this id meanwhile, that is the one that stays.
+  Lease add(const std::string& id, std::unique_ptr<Code> code);
+  void clear();
 
  private:
   struct Entry {
@@ -34,8 +37,10 @@ class LoadedCode {
     std::uint64_t last_lease = 0;
   };
 
+  Lease lease(Entry& entry);
   void unload_unused();
 
+  runtime::ForkSafeMutex mutex_;
   std::unordered_map<std::string, Entry> entries_;
   std::uint64_t leases_ = 0;
   std::size_t next_sweep_ = 0;  // entries

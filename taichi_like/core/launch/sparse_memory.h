@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "taichi_like/core/launch/executor.h"
-#include "taichi_like/core/sparse_tree.h"
+#include "taichi_like/core/layout/sparse_tree.h"
 
 namespace taichi_like::detail {
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import enum
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -76,16 +76,34 @@ class Translation:
         self.ruled_out = 0  # nesting depth of dead operands
         self.open_calls: list[Any] = []  # of real funcs
         self.open_derivatives = 0  # calls of funcs that are differentiated in place
-        self._expansions = 0
+        self.real_funcs: dict[Callable[..., Any], list[Any]] = {}  # those that can be called again
+        self.recordings: dict[Hashable, Any] = {}  # of inlined calls: see replays.py
+        self.python_effects = 0
+        self.expansions = 0
 
-    def count_expansion(self) -> None:
-        """Counts one unrolled iteration or one inlined call, and raises beyond the limit."""
-        self._expansions += 1
-        if self._expansions > _MOST_EXPANSIONS:
+    def count_expansion(self, count: int = 1) -> None:
+        """Counts unrolled iterations or inlined calls, and raises beyond the limit."""
+        self.expansions += count
+        if self.expansions > _MOST_EXPANSIONS:
             raise TaichiSyntaxError(
                 f"the kernel passes the limit of {_MOST_EXPANSIONS} unrolled iterations and "
                 "inlined calls: use a run-time loop, or a ti.real_func"
             )
+
+    def note_python_effect(self) -> None:
+        """Notes that Python code is about to run whose effects a replayed call would miss."""
+        self.python_effects += 1
+        self.recordings.clear()
+
+    def release(self) -> None:
+        """Drops the template arguments, which must be free to die when the translation ends."""
+        self.frame = None
+        self.real_funcs.clear()
+        self.recordings.clear()
+
+    def has_loop_options(self) -> bool:
+        """Whether `ti.loop_config` has asked anything of the next loop."""
+        return self.next_loop_is_serial or bool(self.next_block_size or self.next_cpu_threads)
 
     def take_loop_options(self) -> tuple[bool, int, int]:
         """What `ti.loop_config` has asked of the next loop."""

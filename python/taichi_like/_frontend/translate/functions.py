@@ -1,5 +1,6 @@
 """Translates a whole kernel, and inlines the funcs that it calls."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ from taichi_like._frontend.translate.frame import (
     copy_to_variables,
     leaves_of,
 )
+from taichi_like._frontend.translate.replays import translate_or_replay
 from taichi_like._frontend.translate.returns import EarlyReturns
 from taichi_like._frontend.translate.statements import execute
 from taichi_like._frontend.translate.widening import Types
@@ -54,8 +56,8 @@ def translate_kernel(
     except Exception as error:
         failure = located(error)
     finally:
-        # Frames refer to the template arguments, so drop them now to let those be freed.
-        current.translation = translation.frame = None
+        current.translation = None
+        translation.release()
         _core.end_kernel()
     raise failure
 
@@ -93,7 +95,7 @@ def inline_func(
     frame = Frame(current.translation, function, source, result_type)
     for (name, annotation), argument in zip(parameters.items(), args, strict=True):
         pass_argument(frame, name, annotation, argument)
-    result = _inline_body(frame, source.tree)
+    result = translate_or_replay(frame, functools.partial(_inline_body, frame, source.tree))
     frame.leave()
     return result
 

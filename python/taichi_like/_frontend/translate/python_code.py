@@ -61,6 +61,8 @@ _TAKE_VARYING = {
     "_values.varying", "math",
 }  # fmt: skip
 _PURE_MODULES = ("builtins", "math", "cmath", "operator", "_operator", "numpy")
+# Their functions that are not pure after all.
+_INPUT_AND_OUTPUT = {"eval", "exec", "input", "open", "print", "save", "savetxt", "savez", "tofile"}
 # The functions that change their first argument.
 _CHANGERS = {
     "copyto", "delattr", "delitem", "fill_diagonal", "heapify", "heappop", "heappush",
@@ -218,6 +220,7 @@ def items_of(frame: Frame, iterable: Any) -> Iterable[Any]:
     if type(iterable) in (list, tuple):
         return reads.items(iterable)
     if effects.is_consumed(iterable):
+        frame.translation.note_python_effect()
         effects.require_local(frame, iterable, [iterable], "this loop uses up an iterator")
     return reads.operand(iterable)
 
@@ -270,6 +273,8 @@ def call(frame: Frame, callee: Any, args: list[Any], kwargs: dict[str, Any]) -> 
     if not frame.is_static or is_traced(args) or callee is min or callee is max:
         callee = REPLACEMENTS.get(id(callee), callee)
     if is_ours(callee):
+        if callee is ops.static_print:
+            frame.translation.note_python_effect()
         return _call_ours(reads, callee, args, kwargs)
     if is_library(callee) and not any(map(_is_python_code, (callee, *args, *kwargs.values()))):
         return _call_library(frame, callee, args, kwargs)
@@ -328,10 +333,13 @@ def _call_library(frame: Frame, callee: Any, args: list[Any], kwargs: dict[str, 
     if is_unseeded or name.startswith(_UNREPEATABLE.get(library, ())):
         remedy = "pass it as an argument" if library == "time" else effects.USE_TI_RANDOM
         effects.forbid(frame, f"`{name}` gives a new value at each call", remedy)
+        frame.translation.note_python_effect()
         return callee(*reads.pinned(args), **reads.pinned(kwargs))
     if name in _REPORTERS.get(library, ()):
         effects.forbid(frame, f"`{name}` acts when Python runs it", "use print or assert there")
     changed = _changed_by(name, owner, args, kwargs)
+    if changed or library not in _PURE_MODULES or name in _INPUT_AND_OUTPUT:
+        frame.translation.note_python_effect()
     for each in changed:
         effects.require_local(frame, each, [each], f"`{name}` {_effect_on(each)}")
     if is_bound and not changed:
@@ -389,6 +397,7 @@ def _call_helper(frame: Frame, function: Any, args: list[Any], kwargs: dict[str,
     if formula and formula.body and is_traced(given):
         reads.has_varying = True  # so that a failure is retried as an ordinary Python call
         return frame.translation.call_formula(frame, formula, function, args, kwargs)
+    frame.translation.note_python_effect()
     was_given_varying = holds_varying(given)
     reach = reads.reach([function, *given])
     # A list with a Varying in it would be passed as a copy, and a change to that lost.

@@ -1,4 +1,7 @@
-"""Calls of a `ti.real_func`: a function region at the first call, and recursion inside it."""
+"""Calls of a `ti.real_func`. Its body is translated once for each set of template arguments.
+
+The first call opens an IR function. A recursive call, and any later one, is a call of that.
+"""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -21,12 +24,13 @@ from taichi_like._values.struct import StructType, make_struct
 
 
 @dataclasses.dataclass
-class _OpenCall:
-    """A real func whose body is being translated."""
+class _Instance:
+    """A real func, translated for one set of compile-time arguments."""
 
     function: Callable[..., Any]
     fixed: dict[str, Any]  # the arguments that its body was translated for
-    native: _core.OpenFunction
+    parameters: list["_Kind"]
+    native: _core.Function
 
 
 def call_real_func(
@@ -54,22 +58,26 @@ def call_real_func(
         else:
             fixed[name] = argument
 
-    # A body sees the variables around its first call, so that call's references are direct. A
-    # recursion that passes other variables copies them in, and back out.
-    calls = [call for call in translation.open_calls if call.function is function]
+    # A reference is copied in and back out where that cannot be noticed. Any other is bound
+    # directly to the caller's place, so that the body serves that place alone.
+    open_calls = [call for call in translation.open_calls if call.function is function]
     direct = fixed | references
-    if not calls or any(_is_same(call.fixed, direct) for call in calls):
+    if any(_is_same(call.fixed, direct) for call in open_calls) or not (
+        open_calls or _are_private(references, fixed)
+    ):
         fixed, references = direct, {}
     _require_copyable(source.name, references)
     passed.update(references)
 
-    arguments = leaves_of(passed)
-    again = next((call for call in calls if _is_same(call.fixed, fixed)), None)
+    arguments = [_core.value(leaf) for leaf in leaves_of(passed)]
+    kinds = [*map(_Kind.of, arguments)]
+    ended = [call for call in translation.real_funcs.get(function, ()) if call.parameters == kinds]
+    again = next((call for call in open_calls + ended if _is_same(call.fixed, fixed)), None)
     if again:
-        kinds = leaves_of([_kinds_in(result_type), map_leaves(_Kind.of, references)])
-        values = again.native.recurse(arguments, [(kind.dtype, kind.shape) for kind in kinds])
+        results = leaves_of([_kinds_in(result_type), map_leaves(_Kind.of, references)])
+        values = again.native.call(arguments, [(kind.dtype, kind.shape) for kind in results])
     else:
-        call = _OpenCall(function, fixed, _core.begin_function(arguments))
+        call = _Instance(function, fixed, kinds, _core.begin_function(arguments))
         inputs = _refilled(passed, call.native.parameters)
         frame = Frame(translation, function, source, result_type)
         for name, annotation in parameters.items():
@@ -79,13 +87,16 @@ def call_real_func(
                 frame.declare(name, inputs[name])
         result = _translate_body(frame, source.tree, call)
         values = _core.end_function(leaves_of([result, [frame.names[n] for n in references]]))
+        # Code that never runs is translated leniently.
+        if not translation.ruled_out and call.native.is_self_contained():
+            translation.real_funcs.setdefault(function, []).append(call)
     result, updated = _refilled([_kinds_in(result_type), references], values)
     for place, value in zip(leaves_of(references), leaves_of(updated), strict=True):
         _core.store(place, value)
     return None if result_type is None else result
 
 
-def _translate_body(frame: Frame, node: Any, call: _OpenCall) -> Any:
+def _translate_body(frame: Frame, node: Any, call: _Instance) -> Any:
     frame.translation.open_calls.append(call)
     frame.is_real = True
     early = frame.early_returns = EarlyReturns()
@@ -154,6 +165,16 @@ def _checked_reference(title: str, annotation: RefType, argument: Any) -> Any:
     if not all(type(place) is Expr for place in places) or [*map(_Kind.of, places)] != wanted:
         raise TaichiTypeError(f"{title} takes a variable of {annotation.dtype}, not {argument!r}")
     return argument
+
+
+def _are_private(references: dict[str, Any], fixed: dict[str, Any]) -> bool:
+    """Whether each reference is a variable that no other thread, and no other argument, reaches."""
+    places = leaves_of(references)
+    return not places or (
+        all(map(_core.is_private_variable, places))
+        and len({*map(_core.variable_number, places)}) == len(places)
+        and not any(type(leaf) is Expr for leaf in leaves_of(fixed))
+    )
 
 
 def _require_copyable(name: str, references: dict[str, Any]) -> None:

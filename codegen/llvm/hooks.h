@@ -1,0 +1,65 @@
+// What a target adds to the shared emitter while one task is written. An object lasts for one
+// task. Its members take the Emission, since a task has another for code that a single lane runs.
+#pragma once
+
+#include <llvm/Support/AtomicOrdering.h>
+
+#include <cstdint>
+
+#include "codegen/ir/module.h"
+#include "codegen/llvm/lanes.h"
+
+namespace taichi_like::codegen {
+
+class Atomics;
+class Emission;
+class Place;
+
+struct MemoryModel {
+  unsigned address_space = 0;  // of fields, arrays and scratch memory
+  llvm::AtomicOrdering ordering = llvm::AtomicOrdering::SequentiallyConsistent;
+  const char* scope = "";            // LLVM's name for the threads that must see an atomic
+  bool has_read_only_loads = false;  // a load of memory that the task never writes can be faster
+};
+
+class TaskHooks {
+ public:
+  virtual MemoryModel memory_model() const { return {}; }
+  // The first scalar of a Private or Shared buffer.
+  virtual Value* base_of(Emission& e, ir::BufferId buffer) = 0;
+
+  // Sees each instruction with an effect first. True if it has emitted that itself.
+  virtual bool intercept(Emission& e, Atomics& atomics, ir::Id id) = 0;
+
+  // ---- Arithmetic, on scalars or vectors. Each must give the same bits at every width.
+  // An opcode of the math library, on f32 or f64.
+  virtual Value* call_math(Emission& e, ir::Op op, ir::Type type, const ValueList& operands) = 0;
+  // On f32 with fast math. A quotient or root that is exact must come out exact.
+  virtual Value* fast_quotient(Emission& e, Value* x, Value* y);
+  virtual Value* fast_sqrt(Emission& e, Value* x);
+  virtual Value* fast_rsqrt(Emission& e, Value* x) = 0;
+  // Sees the integer that a float was bit-cast to.
+  virtual Value* adapt_float_bits(Emission& /*e*/, Value* bits) { return bits; }
+
+  // ---- Atomics.
+  // May emit one whose results are unused as a vector atomic. True if it has.
+  virtual bool add_as_vectors(Emission& /*e*/, ir::Id /*atomic*/, const Place& /*place*/) {
+    return false;
+  }
+  // May combine the partial results of several threads: one gets the total, the rest the identity.
+  virtual Value* reduce_across_threads(Emission& /*e*/, ir::Id /*atomic*/, Value* partial) {
+    return partial;
+  }
+
+  // ---- The host.
+  // Sends one lane's message, whose values are 64-bit words.
+  virtual void post(Emission& e, std::uint32_t message, ValueList words, Value* lane) = 0;
+  // For the end of each iteration of a loop, and the start of each call of a function.
+  virtual void poll(Emission& /*e*/, ir::Id /*region*/) {}
+  virtual void after_loop(Emission& /*e*/, ir::Id /*loop*/) {}
+
+ protected:
+  ~TaskHooks() = default;
+};
+
+}  // namespace taichi_like::codegen

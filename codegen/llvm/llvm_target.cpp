@@ -1,0 +1,159 @@
+#include "codegen/llvm/llvm_target.h"
+
+#include <fmt/format.h>
+#include <llvm/IR/DiagnosticInfo.h>
+#include <llvm/IR/DiagnosticPrinter.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/CommandLine.h>
+#include <llvm/Support/ErrorHandling.h>
+
+#include <array>
+#include <utility>
+
+#include "codegen/errors.h"
+#include "codegen/llvm/emission.h"
+#include "codegen/llvm/optimiser.h"
+#include "codegen/llvm/outliner.h"
+
+namespace taichi_like::codegen {
+namespace {
+
+// Left to itself, LLVM prints an error and ends the process.
+void throw_errors(const llvm::DiagnosticInfo* diagnostic, void* /*unused*/) {
+  if (diagnostic->getSeverity() != llvm::DS_Error) return;
+  std::string text = "LLVM: ";
+  llvm::raw_string_ostream stream(text);
+  llvm::DiagnosticPrinterRawOStream printer(stream);
+  diagnostic->print(printer);
+  internal_error(text);
+}
+
+void configure_llvm() {
+  // These options are global, but this copy of LLVM is ours alone.
+  const std::array options{
+      "taichi_like",
+      // Schedulers are quadratic in a block's length, and out-of-order cores gain nothing.
+      "-enable-misched=false", "-disable-post-ra",
+      // It can move a large frame's probing loop, which overwrites r11, to where r11 is live.
+      "-enable-shrink-wrap=false"};
+  llvm::cl::ParseCommandLineOptions(options.size(), options.data());
+  // Unwinding through LLVM leaks some memory, which is better than ending the user's process.
+  llvm::install_fatal_error_handler(
+      [](void*, const char* reason, bool) { internal_error(fmt::format("LLVM: {}", reason)); });
+}
+
+// LLVM's registry of back ends is global, and has no lock of its own.
+const llvm::Target* find_back_end(const LlvmMachine& machine) {
+  static std::mutex mutex;
+  static std::once_flag configured;
+  const std::scoped_lock lock(mutex);
+  std::call_once(configured, configure_llvm);
+  machine.register_back_end();
+  std::string error;
+  const llvm::Target* found =
+      llvm::TargetRegistry::lookupTarget(llvm::Triple(machine.triple), error);
+  ensure(found != nullptr, error);
+  return found;
+}
+
+std::string emit_code(llvm::TargetMachine& machine, llvm::Module& module, bool as_text) {
+  llvm::SmallString<0> bytes;
+  llvm::raw_svector_ostream stream(bytes);
+  llvm::legacy::PassManager passes;
+  const auto kind =
+      as_text ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile;
+  ensure(!machine.addPassesToEmitFile(passes, stream, nullptr, kind), "LLVM cannot emit code");
+  passes.run(module);
+  return std::string(bytes);
+}
+
+}  // namespace
+
+// A TargetMachine for this thread alone. It never waits for the lock, whose holder may have been
+// left behind by a fork.
+class LlvmTarget::Borrowed {
+ public:
+  explicit Borrowed(const LlvmTarget& target) : target_(target) {
+    if (const std::unique_lock lock(target.idle_mutex_, std::try_to_lock);
+        lock && !target.idle_.empty()) {
+      machine_ = std::move(target.idle_.back());
+      target.idle_.pop_back();
+      return;
+    }
+    const LlvmMachine& named = target.machine_;
+    llvm::TargetOptions options;
+    options.AllowFPOpFusion = llvm::FPOpFusion::Strict;  // the IR says what is fused
+    machine_.reset(target.back_end_->createTargetMachine(
+        llvm::Triple(named.triple), named.processor, named.features, options, llvm::Reloc::PIC_,
+        llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
+  }
+
+  ~Borrowed() {
+    if (const std::unique_lock lock(target_.idle_mutex_, std::try_to_lock); lock)
+      target_.idle_.push_back(std::move(machine_));
+  }
+  Borrowed(const Borrowed&) = delete;
+  Borrowed& operator=(const Borrowed&) = delete;
+
+  llvm::TargetMachine& operator*() const { return *machine_; }
+
+ private:
+  const LlvmTarget& target_;
+  std::unique_ptr<llvm::TargetMachine> machine_;
+};
+
+LlvmTarget::LlvmTarget(LlvmMachine machine, const std::string& variant,
+                       const Capabilities& capabilities, const Costs& costs)
+    : Target(fmt::format("{} {} {} {} {} {}", machine.triple, machine.processor, machine.features,
+                         capabilities.vector_bytes, capabilities.stack_bytes, variant),
+             capabilities, costs),
+      machine_(std::move(machine)),
+      back_end_(find_back_end(machine_)) {}
+
+LlvmTarget::~LlvmTarget() = default;
+
+std::unique_ptr<llvm::Module> LlvmTarget::translate(llvm::LLVMContext& context,
+                                                    llvm::TargetMachine& machine,
+                                                    const ir::Module& source,
+                                                    const LaunchPlan& plan, TaskRange tasks) const {
+  context.setDiagnosticHandlerCallBack(throw_errors);
+  auto module = std::make_unique<llvm::Module>("kernel", context);
+  module->setTargetTriple(machine.getTargetTriple());
+  module->setDataLayout(machine.createDataLayout());
+  const Unit unit{source, plan, *this, Uses(source), *module};
+  for (std::size_t task = tasks.begin; task < tasks.end; ++task) emit_task(unit, task);
+  for (llvm::Function* function : long_functions(*module)) {
+    if (!can_outline(*function)) continue;
+    for (llvm::Function* piece : outline(*function)) adapt_piece(*piece);
+  }
+  std::string faults;
+  llvm::raw_string_ostream stream(faults);
+  if (llvm::verifyModule(*module, &stream)) internal_error(faults);
+  const bool fast_math = source.signature.fast_math;
+  optimise(*module, machine, link_library(*module, fast_math) + machine_.passes, fast_math);
+  finish(*module);
+  return module;
+}
+
+std::string LlvmTarget::generate(const ir::Module& module, const LaunchPlan& plan,
+                                 TaskRange tasks) const {
+  const Borrowed machine(*this);
+  llvm::LLVMContext context;
+  context.setDiscardValueNames(true);
+  return emit_code(*machine, *translate(context, *machine, module, plan, tasks),
+                   machine_.loads_text);
+}
+
+Listing LlvmTarget::list(const ir::Module& module, const LaunchPlan& plan) const {
+  const Borrowed machine(*this);
+  llvm::LLVMContext context;
+  const auto translated = translate(context, *machine, module, plan, {0, plan.tasks.size()});
+  Listing listing;
+  llvm::raw_string_ostream(listing.llvm_ir) << *translated;
+  listing.assembly = emit_code(*machine, *translated, true);
+  return listing;
+}
+
+}  // namespace taichi_like::codegen

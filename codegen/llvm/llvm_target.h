@@ -1,0 +1,73 @@
+// A target whose code LLVM generates, from what the shared emitter writes.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "codegen/targets/target.h"
+
+namespace llvm {
+class Function;
+class LLVMContext;
+class Module;
+class Target;
+class TargetMachine;
+}  // namespace llvm
+
+namespace taichi_like::codegen {
+
+struct Unit;
+
+// A machine as LLVM names it.
+struct LlvmMachine {
+  void (*register_back_end)();  // LLVM's own, for this triple
+  std::string triple;
+  std::string processor;  // such as "znver3" or "sm_90"
+  std::string features;
+  std::string passes;       // LLVM's, that run on every module
+  bool loads_text = false;  // its loader takes assembly, not an object file
+};
+
+class LlvmTarget : public Target {
+ public:
+  ~LlvmTarget() override;
+
+  std::string generate(const ir::Module& module, const LaunchPlan& plan,
+                       TaskRange tasks) const final;
+  Listing list(const ir::Module& module, const LaunchPlan& plan) const final;
+
+ protected:
+  // `variant` is whatever else decides the code.
+  LlvmTarget(LlvmMachine machine, const std::string& variant, const Capabilities& capabilities,
+             const Costs& costs);
+
+  // The steps that make a module, in order. First a function for each task.
+  virtual void emit_task(const Unit& unit, std::size_t index) const = 0;
+  // Whether a very long function may be cut into pieces, and what each piece then needs.
+  virtual bool can_outline(llvm::Function& /*function*/) const { return true; }
+  virtual void adapt_piece(llvm::Function& /*piece*/) const {}
+  // Links in the library code that the module calls. Gives the passes that must then run first,
+  // each followed by a comma.
+  virtual std::string link_library(llvm::Module& /*module*/, bool /*fast_math*/) const {
+    return "";
+  }
+  // After LLVM's passes.
+  virtual void finish(llvm::Module& /*module*/) const {}
+
+ private:
+  class Borrowed;
+
+  std::unique_ptr<llvm::Module> translate(llvm::LLVMContext& context, llvm::TargetMachine& machine,
+                                          const ir::Module& source, const LaunchPlan& plan,
+                                          TaskRange tasks) const;
+
+  LlvmMachine machine_;
+  const llvm::Target* back_end_;
+  // A TargetMachine is slow to make and serves one thread at a time, so idle ones are kept.
+  mutable std::mutex idle_mutex_;
+  mutable std::vector<std::unique_ptr<llvm::TargetMachine>> idle_;
+};
+
+}  // namespace taichi_like::codegen

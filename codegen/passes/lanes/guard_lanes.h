@@ -1,0 +1,13 @@
+// The last step of plan_lanes, for loops whose lanes are safe only if some indices differ.
+#pragma once
+
+#include <map>
+
+#include "codegen/targets/lane_plan.h"
+
+namespace taichi_like::codegen {
+
+// Makes two tasks of each guarded one, of which a launch runs one. The keys are tasks.
+ir::Module guard_lanes(const ir::Module& module, const std::map<ir::Id, LaneGuard>& guards);
+
+}  // namespace taichi_like::codegen

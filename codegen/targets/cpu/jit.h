@@ -1,0 +1,39 @@
+// Links a CPU target's objects into the process.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/launch_abi.h"
+
+namespace taichi_like::codegen::cpu {
+
+// glibc's, which generated code calls where it is installed.
+inline constexpr const char* kVectorMathLibrary = "libmvec.so.1";
+
+// For one thread at a time.
+class Jit {
+ public:
+  // The tasks can run while `library` lives, which must end before the Jit does.
+  struct Loaded {
+    std::vector<abi::CpuTask> tasks;
+    std::shared_ptr<void> library;
+  };
+
+  Jit();
+  ~Jit();
+  Jit(const Jit&) = delete;
+  Jit& operator=(const Jit&) = delete;
+
+  // Links the objects of one kernel, and finds a task for each symbol.
+  Loaded load(std::span<const std::string> objects, const std::vector<std::string>& symbols);
+
+ private:
+  struct Session;
+
+  std::unique_ptr<Session> session_;
+};
+
+}  // namespace taichi_like::codegen::cpu

@@ -1,0 +1,55 @@
+// The thresholds for NVIDIA's GPUs. A cost counts additions, as in ir/op.h, and a size counts IR
+// instructions.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "codegen/targets/costs.h"
+#include "codegen/targets/tuning.h"
+
+namespace taichi_like::codegen::cuda {
+
+inline constexpr Costs kCosts{
+    // Four f32 make a 16-byte load. With few threads, nothing else hides the latency of each
+    // iteration's loads, and there are registers to spare.
+    .stream_unrolling = {.max_body_size = 120,
+                         .factor = 4,
+                         .long_factor = 16,
+                         .few_threads = 1 << 14},
+    .max_block_table_bytes = 16 << 10,  // so that shared memory limits no GPU's occupancy much
+    .max_tuned_lanes = 8,
+    .checks_pairs_in_inner_loops = true,
+};
+
+inline constexpr auto kTuningCandidates = std::to_array<LoopTuning>({{},
+                                                                     {.block_size = 32},
+                                                                     {.block_size = 64},
+                                                                     {.block_size = 128},
+                                                                     {.block_size = 256},
+                                                                     {.block_size = 512},
+                                                                     {.lanes_shift = 1},
+                                                                     {.lanes_shift = -2},
+                                                                     {.waves = 4}});
+
+// ---- Lanes.
+// A thread with less work has too few loads in flight to use the memory's bandwidth, so it takes
+// several iterations.
+inline constexpr double kMaxLightCost = 64;
+inline constexpr int kLightLanes = 4;
+inline constexpr std::int64_t kMinLightIterations =
+    1 << 20;  // fewer need a thread each to fill the GPU
+
+// ---- Blocks.
+inline constexpr std::uint32_t kUsualBlockSize = 256;
+// A long body needs many registers, which small blocks share out better.
+inline constexpr std::uint32_t kLongBodySize = 300;
+inline constexpr std::uint32_t kLongBodyBlockSize = 128;
+// Taichi's default, which a loop can observe once its threads work together.
+inline constexpr std::uint32_t kCooperativeBlockSize = 128;
+
+// ---- Stores through shared memory.
+inline constexpr std::uint32_t kMaxStagingBytes = 16 << 10;  // of a block
+inline constexpr std::uint32_t kMinStagedElementBytes = 16;  // shorter elements gain nothing
+
+}  // namespace taichi_like::codegen::cuda

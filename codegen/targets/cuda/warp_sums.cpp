@@ -1,0 +1,62 @@
+#include "codegen/targets/cuda/warp_sums.h"
+
+#include <algorithm>
+#include <bit>
+#include <map>
+
+#include "codegen/analysis/cooperation.h"
+#include "runtime/launch_abi.h"
+
+namespace taichi_like::codegen::cuda {
+
+using namespace ir;
+
+namespace {
+
+constexpr int kWarpBits = std::countr_zero(unsigned{abi::kWarpSize});
+
+// Whether this divides the induction variable by at least a warp's size, as the outer indices of a
+// flattened loop do.
+bool is_slow_quotient(const Module& m, Id loop, Id id) {
+  const Op op = m.op(id);
+  if ((op != Op::Div && op != Op::FloorDiv && op != Op::Shr) ||
+      m.operand(id, 0) != Module::argument(loop, 0)) {
+    return false;
+  }
+  const int least = op == Op::Shr ? kWarpBits : 1 << kWarpBits;
+  return m.integer(m.operand(id, 1)).value_or(least) >= least;
+}
+
+}  // namespace
+
+std::set<Id> find_warp_sums(const Module& m, Id loop, const Uses& uses) {
+  if (!has_op(m, loop, Op::Atomic) || is_cooperative(m, loop)) return {};
+  std::vector<bool> same(m[loop].ref - loop);
+  const auto is_same = [&](Id id) { return !m.contains(loop, id) || same[id - loop]; };
+  std::map<BufferId, Values> accesses;
+  for (Id id = loop + 1; id < m[loop].ref; ++id) {
+    const Instruction& at = m[id];
+    if (is_access(at.op)) accesses[at.ref].push_back(id);
+    if (is_pure(at.op) || at.op == Op::Load) {
+      same[id - loop] =
+          is_slow_quotient(m, loop, id) || std::ranges::all_of(m.operands(id), is_same);
+    } else if (at.op == Op::Result) {
+      same[id - loop] = is_same(at.ref);
+    } else if (at.op == Op::Argument && m.op(at.ref) == Op::For) {
+      same[id - loop] = id == Module::argument(at.ref, 0) && is_same(m.operand(at.ref, 0));
+    }
+  }
+  std::set<Id> found;
+  for (const auto& [buffer, all] : accesses) {
+    if (m[all.front()].combine != Op::Add || !only_accumulate(m, all, uses) ||
+        m.buffer(buffer).may_alias || bit_width(m.buffer(buffer).type) < 32) {
+      continue;
+    }
+    for (const Id id : all) {
+      if (m[id].strategy != Strategy::Register && is_same(m.operand(id, 0))) found.insert(id);
+    }
+  }
+  return found;
+}
+
+}  // namespace taichi_like::codegen::cuda

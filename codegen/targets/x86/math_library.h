@@ -1,0 +1,14 @@
+// Calls to glibc's vector math library.
+#pragma once
+
+#include "codegen/llvm/emission.h"
+#include "codegen/targets/x86/x86_target.h"
+
+namespace taichi_like::codegen::x86 {
+
+// Computes a library opcode on scalars or on vectors, with the same bits for both. Gives null, and
+// emits nothing, without fast math or if the library lacks the function.
+Value* call_vector_library(Emission& e, const Cpu& cpu, ir::Op op, ir::Type type,
+                           const ValueList& operands);
+
+}  // namespace taichi_like::codegen::x86

@@ -1,0 +1,15 @@
+// The fast reciprocal square root of f32: the hardware's estimate, and one Newton step.
+#pragma once
+
+#include "codegen/llvm/emission.h"
+#include "codegen/targets/x86/x86_target.h"
+
+namespace taichi_like::codegen::x86 {
+
+// Powers of four give exact results.
+Value* emit_rsqrt(Emission& e, const Cpu& cpu, Value* x);
+
+// Until this runs, the estimates are calls, which LLVM's vectoriser can widen.
+void expand_estimates(llvm::Module& module, const Cpu& cpu);
+
+}  // namespace taichi_like::codegen::x86

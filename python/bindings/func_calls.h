@@ -1,0 +1,10 @@
+// What the translator needs to call a func: real functions, and replays of inlined ones.
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+namespace taichi_like::python {
+
+void bind_func_calls(pybind11::module_& module);
+
+}  // namespace taichi_like::python
