@@ -10,6 +10,8 @@ import pytest
 
 import taichi_like as ti
 
+PER_KERNEL = 2  # entries: the lowered IR, and the code
+
 
 def shifted_square(offset):
     @ti.kernel
@@ -45,7 +47,7 @@ def test_a_second_run_reads_the_code_and_a_changed_constant_does_not(restart, fo
     assert shifted_square(1)(9) == 82
     assert entries(folder) == written != {}
     assert shifted_square(2)(9) == 83
-    assert len(entries(folder)) == 2
+    assert len(entries(folder)) == 2 * PER_KERNEL
 
 
 def test_settings_that_change_the_code_are_in_the_key(restart):
@@ -70,7 +72,7 @@ def test_a_damaged_entry_is_a_miss(restart, folder, damage):
         file.mkdir() if damage == "folder" else file.write_bytes(broken[damage])
     restart()
     assert [shifted_square(offset)(9) for offset in (1, 2)] == [82, 83]
-    assert len(entries(folder)) == 2
+    assert len(entries(folder)) == 2 * PER_KERNEL
 
 
 def test_an_unwritable_folder_is_a_miss(restart, tmp_path):
@@ -113,7 +115,7 @@ assert [scaled(k, 2) for k in range(2, 12)] == list(range(4, 24, 2))
     finally:
         for child in children:
             child.kill()
-    assert len(entries(folder)) == 10
+    assert len(entries(folder)) == 10 * PER_KERNEL
 
 
 @pytest.mark.parametrize(("room", "status"), [(0, -signal.SIGXFSZ), (100, 0)])
@@ -144,4 +146,4 @@ assert tripled(2) == 6
     assert len(entries(folder)) == (status != 0), "a killed writer leaves its temporary file alone"
     assert not list(folder.glob("*.taichi_like"))
     assert run(2**30) == 0
-    assert len(list(folder.glob("*.taichi_like"))) == 1
+    assert len(list(folder.glob("*.taichi_like"))) == PER_KERNEL

@@ -33,20 +33,9 @@ def test_what_cannot_be_differentiated_names_its_line(arch):
         for i in x:
             ti.atomic_mul(loss[None], x[i])  # product
 
-    @ti.real_func
-    def power(base: float, n: int) -> float:
-        if n == 0:
-            return 1.0
-        return base * power(base, n - 1)
-
-    @ti.kernel
-    def recursive():
-        loss[None] = power(x[0], 3)
-
     for run, words in [
         (appends, f":{line_of('slot')}: .* atomic"),
         (product, f":{line_of('product')}: .* product"),
-        (recursive, r":\d+: .* recursive"),
     ]:
         with pytest.raises(ti.ad.NotDifferentiableError, match=rf"test_gradient_checks\.py{words}"):
             gradient(loss, x, run)

@@ -173,7 +173,7 @@ def test_a_sweep_in_place_shares_its_arithmetic_and_keeps_its_order(arch, shape,
             around = [i + 1, i, i + 1], [j, j + 1, j + 2]
             expected[i + 1, j + 1] = 1 + share[around] @ expected[around]
     np.testing.assert_allclose(heights.to_numpy(), expected[1:, 1:-1], rtol=1e-12)
-    assert "take turns" in relax.inspect().loops[0].reason
+    assert "lane by lane" in relax.inspect().loops[0].reason
 
 
 def test_arrays_with_short_rows_of_each_length_share_one_kernel(arch):

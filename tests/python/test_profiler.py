@@ -21,7 +21,8 @@ def test_each_task_of_each_launch_is_recorded(arch, capsys):
 
     ti.profiler.print_kernel_profiler_info()
     summary = capsys.readouterr().out
-    assert "two_tasks: task 0, serial" in summary and "task 1, loop at line 9" in summary
+    assert "two_tasks: task 0, serial" in summary
+    assert "task 1, loop at test_profiler.py:9" in summary
     ti.profiler.print_kernel_profiler_info("trace")
     assert capsys.readouterr().out.count("two_tasks") == 6
 

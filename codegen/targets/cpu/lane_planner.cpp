@@ -72,7 +72,7 @@ class Planner {
     plan.lanes = lanes;
     plan.distributed = true;
     plan.reason =
-        "its independent arithmetic is vectorised, and the rest runs in order: " + plan.reason;
+        "its independent arithmetic is vectorised, and the rest runs lane by lane: " + plan.reason;
   }
 
   // A private copy belongs to one task, so the loop cannot be compiled as two.

@@ -67,6 +67,8 @@ def _product(axes: list[range]) -> Iterator[tuple[int, ...]]:
     """Unlike itertools.product, this does not first make a list of each axis."""
     if not axes:
         yield ()
+    elif len(axes) == 1:
+        yield from zip(axes[0])
     elif all(axes):
         for first in axes[0]:
             yield from ((first, *rest) for rest in _product(axes[1:]))

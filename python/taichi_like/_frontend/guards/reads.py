@@ -100,7 +100,7 @@ class Reads(Tracker):
 
     def expanded(self, value: Any) -> Any:
         """The value with all its data guarded. If some of that varies, containers are copies."""
-        if type(value) in _SIMPLE:
+        if type(value) in _SIMPLE or self._is_simple_sequence(value):
             return value
         kind = kind_of(value)
         if kind is Kind.TRACED:
@@ -121,6 +121,14 @@ class Reads(Tracker):
                 else self._map_parts(self.expanded, value, kind)
             )
         return self._expanded[id(value)]
+
+    def _is_simple_sequence(self, value: Any) -> bool:
+        """Whether it is a list or a tuple of numbers that the kernel itself has made."""
+        return (
+            (type(value) is list or type(value) is tuple)
+            and id(value) not in self._tracked
+            and _SIMPLE.issuperset(map(type, value))
+        )
 
     def pinned(self, value: Any) -> Any:
         """The value, guarded so that any Python code may use it."""
@@ -149,7 +157,7 @@ class Reads(Tracker):
 
     def operand(self, value: Any) -> Any:
         """Expands data, and pins any other object."""
-        if type(value) in _SIMPLE:
+        if type(value) in _SIMPLE or self._is_simple_sequence(value):
             return value
         kind = kind_of(value)
         expands = kind not in (Kind.INSTANCE, Kind.NAMED, Kind.DICT) or type(value) is dict
@@ -214,7 +222,7 @@ class Reads(Tracker):
             entries = {key: function(self.entry(value, key)) for key in self.keys(value)}
             is_same = all(map(_is_unchanged, entries.values(), dict.values(value)))
             return value if is_same else entries
-        if id(value) not in self._tracked and _SIMPLE.issuperset(map(type, value)):
+        if self._is_simple_sequence(value):
             return value
         parts = [function(item) for item in self.items(value)]
         if all(map(_is_unchanged, parts, value)):

@@ -153,6 +153,9 @@ def unpack(target: Any, value: Any) -> Iterator[tuple[Any, Any]]:
     if type(target) is not ast.Tuple and type(target) is not ast.List:
         yield target, value
         return
+    if type(value) is tuple and len(value) == len(target.elts) and _are_names(target.elts):
+        yield from zip(target.elts, value, strict=True)
+        return
     if any(type(item) is ast.Starred for item in target.elts):
         raise TaichiSyntaxError("a kernel cannot unpack into a starred name")
     is_matrix = isinstance(value, Expr | Matrix)
@@ -165,11 +168,16 @@ def unpack(target: Any, value: Any) -> Iterator[tuple[Any, Any]]:
         yield from unpack(item, part)
 
 
+def _are_names(nodes: list[Any]) -> bool:
+    return {*map(type, nodes)} == {ast.Name}
+
+
 def bind_pattern(frame: Frame, node: Any, value: Any) -> None:
     """Binds each name in a pattern as an alias of its part of the value, without a copy."""
-    if type(node) is not ast.Name:
-        value = frame.translation.reads.operand(value)
-    for target, part in unpack(node, value):
+    if type(node) is ast.Name:
+        frame.bind(node.id, value)
+        return
+    for target, part in unpack(node, frame.translation.reads.operand(value)):
         if type(target) is not ast.Name:
             raise TaichiSyntaxError("only plain names can stand for compile-time values")
         frame.bind(target.id, part)
@@ -212,11 +220,13 @@ def _attribute(frame: Frame, node: ast.Attribute) -> Any:
 
 
 def _subscript(frame: Frame, node: ast.Subscript) -> Any:
-    base, reads = peek(frame, node.value), frame.translation.reads
-    key = evaluate_place(frame, node.slice, ())  # an index is a value, even that of a place
+    base, key = peek(frame, node.value), _index(frame, node.slice)
+    if type(base) is Expr and not frame.translation.ruled_out:
+        return base[key]
+    reads = frame.translation.reads
     if isinstance(base, Indexable):
         element = base._subscript(key, name_of(node.value))
-        if _has_negative_constant(frame, node.slice, key):
+        if type(key) is not Expr and _has_negative_constant(frame, node.slice, key):
             for place in leaves_of(element):
                 if type(place) is Expr:
                     _core.refuse_negative_indices(place)
@@ -238,6 +248,18 @@ def _subscript(frame: Frame, node: ast.Subscript) -> Any:
             "with ti.static(range(...)), or keep the data in a ti.Vector or a field"
         )
     return item_of(frame, base, key)
+
+
+def _index(frame: Frame, node: Any) -> Any:
+    """Evaluates a subscript's key. Most are made of local names and literals, and need no guard."""
+    is_tuple, key = type(node) is ast.Tuple, []
+    for part in node.elts if is_tuple else (node,):
+        kind = type(part)
+        value = frame.names.get(part.id) if kind is ast.Name else kind is ast.Constant and part.value
+        if type(value) is not int and type(value) is not Expr:
+            return evaluate_place(frame, node, ())  # an index is a value, even that of a place
+        key.append(value)
+    return tuple(key) if is_tuple else key[0]
 
 
 def _has_negative_constant(frame: Frame, node: Any, key: Any) -> bool:
@@ -274,6 +296,11 @@ def _slice(frame: Frame, node: ast.Slice) -> slice:
 
 
 def _binary(frame: Frame, node: ast.BinOp) -> Any:
+    if type(node.left) is not ast.BinOp:
+        left, right = peek(frame, node.left), peek(frame, node.right)
+        if type(left) is Expr and type(right) is Expr:
+            return BINARY_OPERATORS[type(node.op)](left, right)
+        return operate(frame, BINARY_OPERATORS[type(node.op)], left, right)
     # Generated code has sums of more terms than Python allows nested calls.
     chain = [node]
     while type(chain[-1].left) is ast.BinOp:

@@ -236,7 +236,9 @@ class Frame:
         """Makes a variable that starts as a copy of the value."""
         # Keeping a number constant lets `x ** n` unroll. Other values get a variable: the compiler
         # removes it more cheaply than we could prove that it never changes.
-        if isinstance(present(value), NUMBERS) and self.source.is_constant(name):
+        if type(value) is Expr:
+            self.bind(name, _core.variable(value))
+        elif isinstance(present(value), NUMBERS) and self.source.is_constant(name):
             self.bind_constant(name, _core.value(value), value)
         else:
             self.bind(name, copy_to_variables(value))
