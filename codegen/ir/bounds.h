@@ -1,4 +1,4 @@
-// What the constant bounds of loops say about integers computed from their indices.
+// Range facts about integers that are computed from the indices of loops with constant bounds.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +8,7 @@
 
 namespace taichi_like::ir {
 
-// The most that an i32 or i64 can be, if it is known to be small and never negative.
+// An upper bound of an i32 or i64, if it is known to lie in [0, kSmallSpan).
 std::optional<std::int64_t> upper_bound(const Module& module, Id value);
 
 // A value of the form high * radix + low, where 0 <= low < radix and nothing wraps.

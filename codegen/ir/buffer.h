@@ -1,4 +1,4 @@
-// What code knows about the memory that it touches: shapes and strides, never addresses.
+// Describes the memory that a kernel accesses: shapes and strides, never addresses.
 #pragma once
 
 #include <cstdint>
@@ -15,8 +15,8 @@ enum class BufferKind : std::uint8_t {
   Field,    // shape and layout are known when compiling
   Array,    // shape, and strides unless it is contiguous, come with each launch
   Scratch,  // values that outlive a task, and the kernel's results
-  Private,  // memory of the worker thread
-  Shared,   // memory of the GPU block, laid out like a field
+  Private,  // local to one worker thread
+  Shared,   // a GPU block's shared memory, laid out like a field
 };
 
 // One term of a field's address: (index[axis] - origin[axis]) / divisor % extent * stride.
@@ -30,8 +30,8 @@ struct Digit {
   bool operator==(const Digit&) const = default;
 };
 
-// Strides count scalars of the buffer's type. Distinct buffers share no scalar, except where both
-// are marked `may_alias`: so a front end adds each field once, however many views it has.
+// Strides count scalars of the buffer's type. Distinct buffers never overlap unless both are marked
+// `may_alias`, so a front end must add each field once, however many views it has.
 struct Buffer {
   BufferKind kind = BufferKind::Field;
   Type type = Type::F32;
@@ -39,9 +39,9 @@ struct Buffer {
   std::uint32_t components = 1;  // scalars in an element, row by row
   std::int64_t component_stride = 1;
   std::string name;          // for messages only
-  bool trusted = false;      // the compiler's own: it needs no range checks, and has no races
-  bool forgiving = false;    // a write out of range is dropped, but is no fault
-  bool lists_cells = false;  // each load gives a sparse loop's cell: its activity, then its index
+  bool trusted = false;      // compiler-generated: needs no range checks, and has no races
+  bool forgiving = false;    // an out-of-range write is dropped without a fault
+  bool lists_cells = false;  // a load returns a sparse loop's cell: its activity, then its index
 
   // Fields.
   std::vector<std::int64_t> shape;
@@ -50,25 +50,25 @@ struct Buffer {
 
   // Arrays.
   std::uint32_t columns = 1;    // of a matrix element
-  Type index_type = Type::I32;  // of its extents; I64 where one may pass 2^31
+  Type index_type = Type::I32;  // type of the extents; I64 if one may exceed 2^31
 
   // Set by the compiler, from the memory of a launch.
-  bool strided = false;         // not contiguous in C order
-  bool large = false;           // needs 64-bit offsets
-  bool padded = true;           // the slack that launch_abi.h promises can be read
-  bool aligned = false;         // starts at a multiple of kAlignedBytes
-  bool may_alias = false;       // overlaps another buffer
-  bool uncopyable = false;      // too large for a private copy in each thread
-  bool flat = false;            // layouts are lowered: accesses give an offset and a displacement
-  std::uint32_t short_row = 0;  // an array's last extent, if the code is for that one alone
+  bool strided = false;             // not contiguous in C order
+  bool large = false;               // needs 64-bit offsets
+  bool padded = true;               // the padding that launch_abi.h promises is readable
+  bool aligned = false;             // starts at a multiple of kAlignedBytes
+  bool may_alias = false;           // overlaps another buffer
+  bool uncopyable = false;          // too large for a private copy in each thread
+  bool flat = false;                // lowered: accesses take an offset and a displacement
+  std::uint32_t short_row = 0;      // an array's last extent, if the code is specialised for it
   std::int64_t scratch_offset = 0;  // bytes
 
-  // A private scatter copy has one cell for each element of its targets, with their components side
-  // by side. It takes their indices until index_private_copies. The buffer after it marks the tiles
-  // written.
+  // For a private scatter copy, the buffers that it accumulates for. It has one cell for each of
+  // their elements, with the components of all targets adjacent, and is indexed like them until
+  // index_private_copies. The next buffer marks the tiles that were written.
   std::vector<std::int64_t> targets;
-  // Axes that the copy leaves out, since a launch uses one index there, such as the time step: for
-  // each, its number, a param or -1, and a constant to add to that.
+  // Axes that the copy omits because a launch uses a single index on them, such as the time step.
+  // Each is a triple: the axis, a param or -1, and a constant to add to that param.
   std::vector<std::int64_t> slice;
   std::vector<std::int64_t>
       reach;  // index offsets, axis by axis, from a marked cell to those written
@@ -82,10 +82,10 @@ Buffer dense_field(Type type, std::vector<std::int64_t> shape, std::uint32_t com
 // An array argument whose elements are `rows` x `columns` scalars.
 Buffer array(Type type, std::uint32_t rank, std::uint32_t rows = 1, std::uint32_t columns = 1);
 
-// Scalars from a field's first to just past its last, gaps included.
+// The number of scalars from a field's first to its last, gaps included.
 std::int64_t span_of(const Buffer& field);
 
-// Whether a field is nothing but aligned groups of four f32, so that a group has no other owner.
+// Whether the buffer consists of aligned groups of four f32, none shared with another buffer.
 bool is_whole_quads(const Buffer& buffer);
 
 // The scalar offset of component 0 of an element; `index` has one entry for each axis.

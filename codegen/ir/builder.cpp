@@ -18,7 +18,7 @@ using codegen::ensure;
 
 namespace {
 
-// Minutes of compiling, and hundreds of times a whole 3-D MPM step.
+// A kernel this large takes minutes to compile. It is hundreds of times a whole 3-D MPM step.
 constexpr Id kMaxInstructions = 2'000'000;
 
 }  // namespace

@@ -16,13 +16,13 @@ class Builder {
  public:
   explicit Builder(Signature signature = {});
 
-  // Hands over the module; every region must be closed.
+  // Returns the module. Every region must be closed.
   Module finish();
   const Module& module() const { return module_; }
   Signature& signature() { return module_.signature; }
   Type type(Id value) const { return module_.type(value); }
 
-  // ---- Locations: each instruction takes the one set last.
+  // ---- Locations: each new instruction gets the location that was set last.
   std::uint32_t add_frame(Frame frame);
   void set_location(Location location) { location_ = location; }
   Location location() const { return location_; }
@@ -48,8 +48,8 @@ class Builder {
   Id entropy();
 
   // ---- Arithmetic. Div and Rem truncate, FloorDiv and Mod round down; an integer divided by zero
-  // gives 0. Shr follows the type's sign, and shift counts are taken modulo 32 or 64. Not is
-  // logical on u1. Round sends halves away from zero. Min and Max prefer a number to a NaN.
+  // is 0. Shr is arithmetic for signed types, and shift counts are taken modulo 32 or 64. Not is
+  // logical on u1. Round rounds ties away from zero. Min and Max prefer a number to a NaN.
   Id unary(Op op, Id value);
   Id binary(Op op, Id left, Id right);
   Id select(Id condition, Id if_true, Id if_false);
@@ -58,84 +58,83 @@ class Builder {
   // Converts the value; to u1 it tests against zero, from a float to an integer it truncates.
   Id cast(Type type, Id value);
   Id bit_cast(Type type, Id value);
-  // Is `value`. Where it has a derivative to pass on, it is `point`, with the derivative of
-  // `change`.
+  // Evaluates to `value`. Where autodiff needs its derivative, it evaluates to `point` instead, and
+  // has the derivative of `change`.
   Id tangent(Id value, Id point, Id change);
   // The value, with no derivative.
   Id detach(Id value) { return tangent(value, value, real(type(value), 0)); }
   // Floats are uniform in [0, 1), integers over their whole range.
   Id random(Type type);
-  // True only if every lane of a CPU vector is live, and has a true condition.
+  // True only if every lane of a CPU vector is live and has a true condition.
   Id every(Id condition);
   // True only if the condition holds in every live lane. The else-part of an `if` on it is cold:
   // CPU lanes run it one at a time.
   Id likely(Id condition);
-  // What GPU threads do together. It has no value where the kind has no result.
+  // A GPU warp or block operation. The returned id is not a value if the kind has no result.
   Id simt(SimtKind kind, Ids operands);
 
-  // ---- Mutable locals of `count` scalars, zero each time their definition runs. An index is any
-  // integer value, constant or not. Iterations of a parallel loop share the locals from outside it.
-  // With `block`, the local belongs before that open Block: it can carry a result out of it.
+  // ---- Mutable locals of `count` scalars, zeroed each time their definition runs. An index is any
+  // integer value, constant or not. Iterations of a parallel loop share the locals defined outside
+  // it. With `block`, the local is hoisted above that open Block, so it can carry a result out.
   Id local(Type type, std::uint32_t count = 1, Id block = kNoId);
   // A local that is never read before it is set, so need not be zeroed.
   Id unset_local(Type type, std::uint32_t count);
   Id get(Id local, Id index);
   void set(Id local, Id index, Id value);
-  // Combines `value` into the local, atomically if it is shared, and gives the old value.
+  // Combines `value` into the local, atomically if it is shared, and returns the old value.
   Id update(Op combine, Id local, Id index, Id value);
 
-  // ---- Memory. Indices and the component have any integer type. One access should cover all the
-  // components that it can: that is what makes wide loads and vector atomics.
+  // ---- Memory. Indices and the component have any integer type. One access should cover as many
+  // components as possible, since wide loads and vector atomics depend on that.
   Values load(BufferId buffer, Ids indices, Id component, std::uint32_t count);
   void store(BufferId buffer, Ids indices, Id component, Ids values);
-  // Gives the old values. `combine` is Add, Mul, Min, Max, And, Or or Xor.
+  // Returns the old values. `combine` is Add, Mul, Min, Max, And, Or or Xor.
   Values atomic(Op combine, BufferId buffer, Ids indices, Id component, Ids values,
                 Strategy strategy = Strategy::Shared);
 
   // ---- Prints, or fails the launch.
   void report(Message message, Ids values);
   void report(std::uint32_t message, Ids values);
-  // Reports a fault unless `holds`, and goes on either way.
+  // Reports a fault unless `holds`. Execution continues either way.
   void check(Id holds, Message message, Ids values = {});
   void check(Id holds, std::uint32_t message, Ids values = {});
-  // Is `value`. Using it is a fault unless `holds`; a select may discard it.
+  // Evaluates to `value`. Using it is a fault unless `holds`, but a select may discard it.
   Id poison(Id holds, Id value, Message message);
   Id poison(Id holds, Id value, std::uint32_t message);
 
   // ---- Control flow. A value or local made in a region is not visible after it.
   Id begin_if(Id condition);
   void begin_else();
-  // Both lists are given at the end, so either may use constants made later. begin_else is
-  // optional.
+  // Both lists are passed here, so either may use constants made later. begin_else is optional.
   Values end_if(Ids then_values = {}, Ids else_values = {});
 
-  // The head runs first and decides; the body sees the head's values. `exits`, one for each carried
-  // value, become the results when the condition is false.
+  // The head runs first and computes the condition; the body sees the head's values. `exits`, one
+  // for each carried value, become the results when the condition is false.
   Id begin_while(Ids inits = {});
   void begin_while_body(Id condition, Ids exits = {});
 
   // `bounds` has a begin and an end for each axis, the last axis fastest, all i32 or all i64.
   Id begin_for(Ids bounds, Ids inits = {});
-  // Only at_top_level(). A `break` out of it, or out of a Block around it, makes it serial.
+  // Requires at_top_level(). A `break` out of the loop, or out of an enclosing Block, makes it
+  // serial.
   Id begin_parallel(Ids bounds, std::uint32_t block_size = 0);
   // Closes any of the three loops.
   Values end_loop(Ids nexts = {});
   // A loop's indices, then its carried values.
   static Id argument(Id loop, std::size_t k) { return Module::argument(loop, k); }
 
-  // A region to break out of, such as an inlined func. One that is never left leaves no trace:
-  // its values stay visible, and loops in it can be parallel. Leaving it makes the rest
-  // conditional.
+  // A region to break out of, such as an inlined func. A Block with no break is elided: its values
+  // stay visible, and loops in it can be parallel. Code that follows a break is conditional.
   Id begin_block();
   void end_block();
-  // Leaves an open loop or Block; goes on with an open loop's next iteration.
+  // `break` out of an open loop or Block, and `continue` in an open loop.
   void break_from(Id region);
   void continue_in(Id loop);
 
-  // A function that is called here, with these arguments, and may call itself. It sees the values
-  // and locals around it. Its parameters are argument(function, k), and its loops are serial.
+  // Defines a function and calls it here with these arguments. It may call itself, and sees the
+  // enclosing values and locals. Its parameters are argument(function, k); its loops are serial.
   Id begin_function(Ids arguments);
-  // Calls an open function again. If the stack is full, the launch fails with `overflow`.
+  // A recursive call of an open function. If the stack is full, the launch fails with `overflow`.
   Values call(Id function, Ids arguments, std::span<const Type> results, Message overflow);
   // A front end may also call a function that has ended, if that is self-contained: see inliner.h.
   Values call(Id function, Ids arguments, std::span<const Type> results, CallTraits traits);
@@ -146,7 +145,7 @@ class Builder {
 
   // Whether code added now runs exactly once in a launch.
   bool at_top_level() const;
-  // Whether code added now lies on the side of an open `if` that its constant test skips.
+  // Whether code added now lies in the untaken branch of an open `if` with a constant condition.
   bool is_unreachable() const;
   // Whether an open region has been the target of a break.
   bool was_left(Id region) const;
@@ -189,7 +188,7 @@ class Builder {
   Location location_;
   std::vector<OpenRegion> open_;
   std::unordered_map<Key, Id, KeyHash> numbered_;
-  std::vector<Key> trail_;  // what open regions have added to numbered_
+  std::vector<Key> trail_;  // undo log: the keys that open regions have added to numbered_
 };
 
 }  // namespace taichi_like::ir

@@ -15,7 +15,7 @@ using codegen::ensure;
 
 namespace {
 
-// Passes recurse into regions, and some take a time that grows with the depth.
+// Passes recurse into regions, and the time of some grows with the depth.
 constexpr std::size_t kMaxDepth = 4000;
 
 }  // namespace
@@ -70,7 +70,7 @@ Values Builder::end_if(Ids then_values, Ids else_values) {
   ensure(then_values.size() == else_values.size(), "both sides of an if yield as many values");
   if (module_[id].imm == 0) begin_else();
 
-  // A choice between values from outside needs no result: a select does it.
+  // If both values are defined outside the `if`, a select replaces the result.
   const auto outside = [&](Id value) { return value < id || is_ambient(module_.op(value)); };
   const auto selects = [&](std::size_t k) {
     return outside(then_values[k]) && outside(else_values[k]);
@@ -130,7 +130,7 @@ Id Builder::begin_for(Ids bounds, Ids inits) { return begin_counted(Op::For, bou
 
 Id Builder::begin_parallel(Ids bounds, std::uint32_t block_size) {
   ensure(at_top_level(), "a parallel loop must be at the top level");
-  // With no axes there is one iteration, and nothing to share out.
+  // A loop with no axes has one iteration, so it is serial.
   return begin_counted(bounds.empty() ? Op::For : Op::Parallel, bounds, {}, block_size);
 }
 

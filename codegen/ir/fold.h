@@ -7,13 +7,13 @@
 
 namespace taichi_like::ir {
 
-// Whether `fold` gives the bits that a kernel would. Approximate functions depend on the machine.
+// Whether `fold` matches a kernel bit for bit. Approximate functions vary between machines.
 bool can_fold(Op op);
 
 // Evaluates a pure, non-ambient opcode whose result has the given type.
 Constant fold(Op op, Type type, std::span<const Constant> operands);
 
-// The value that leaves another unchanged under an atomic's `combine`.
+// The identity element of an atomic's `combine`.
 Constant identity_of(Op combine, Type type);
 
 }  // namespace taichi_like::ir

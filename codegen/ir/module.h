@@ -33,7 +33,7 @@ struct Frame {
   Location caller;  // line 0 for the kernel itself
 };
 
-// What a Report or a Check says: texts[0], value 0, texts[1], ... Text never reaches generated
+// The text of a Report or a Check: texts[0], value 0, texts[1], ... It is not part of generated
 // code.
 struct Message {
   enum class Kind : std::uint8_t {
@@ -52,18 +52,19 @@ struct Message {
 enum class Strategy : std::uint8_t {
   Shared,    // by the hardware
   Register,  // accumulated by each thread, and applied once when its share of the loop ends
-  Private,   // no other thread can see the target, though other lanes can
+  Private,   // no other thread can access the target, but other lanes can
   Block,     // added up in each GPU block's shared memory, and applied once when the block ends
 };
 
-// The message of a Call that is no part of a recursion, and so cannot overflow the stack.
+// The message of a non-recursive Call, which cannot overflow the stack.
 inline constexpr std::uint32_t kNoMessage = ~std::uint32_t{0};
 
-// What a Call is, besides its callee and its operands.
+// The attributes of a Call, other than its callee and operands.
 struct CallTraits {
   std::uint32_t overflow = kNoMessage;  // the failure that it reports if the stack is full
   bool is_pure = false;                 // it has no effects, so it is dead unless a result is used
-  // With no message: calls that are on the stack together differ in this, which bounds the stack.
+  // For non-recursive calls. Calls that are active at the same time have distinct heights, which
+  // bounds the depth of the stack.
   std::uint32_t height = 0;
 };
 
@@ -72,7 +73,7 @@ struct Instruction {
   Type type = Type::Void;
   Op combine = Op::Nop;  // Atomic, Update: Add, Mul, Min, Max, And, Or or Xor
   Strategy strategy = Strategy::Shared;
-  std::uint32_t count = 0;  // results; for a Store or a Local, scalars
+  std::uint32_t count = 0;  // number of results; for a Store or a Local, of scalars
   std::uint32_t first_operand = 0;
   std::uint32_t operand_count = 0;
   std::uint32_t ref = 0;  // a region's last Yield; a marker's owner; a buffer, param or message
@@ -100,9 +101,9 @@ struct Plan {
   int lanes = 1;
   bool ordered = false;      // it may have a loop-carried dependence, so threads take long chunks
   bool serial = false;       // one thread runs all iterations, with or without lanes
-  bool flatten = false;      // its axes become one, so that lanes run across rows
+  bool flatten = false;      // its axes are merged into one, so lanes run across rows
   bool distributed = false;  // only part of its body is vectorised: see analysis/distribution.h
-  std::string reason;        // for the number of lanes
+  std::string reason;        // explains the number of lanes
 
   bool operator==(const Plan&) const = default;
 };
@@ -118,7 +119,7 @@ struct Signature {
   std::vector<Plan> plans;
   bool fast_math = true;
 
-  // How many buffers of its kind come before this one.
+  // The number of earlier buffers of the same kind.
   std::size_t position_in_kind(BufferId id) const;
 };
 
@@ -145,11 +146,12 @@ struct Module {
 
   // A loop's Arguments follow it directly: its indices, then its carried values.
   static Id argument(Id loop, std::size_t k) { return loop + 1 + static_cast<Id>(k); }
-  // Indices of a For or a Parallel, whose operands start with a begin and an end for each.
+  // The number of indices of a For or a Parallel. Its operands start with a begin and an end for
+  // each.
   std::uint32_t rank(Id loop) const;
-  // The initial values that a loop carries.
+  // The initial values of a loop's carried values.
   Ids inits(Id loop) const { return operands(loop).last(instructions[loop].count); }
-  // The block size that the program asked of a Parallel, or 0.
+  // The block size that the program requested for a Parallel, or 0.
   std::uint32_t block_size(Id loop) const {
     return static_cast<std::uint32_t>(instructions[loop].imm);
   }
@@ -169,7 +171,7 @@ struct Module {
   // Whether a Function's own body calls it.
   bool is_recursive(Id function) const;
   bool is_unset(Id local) const { return instructions[local].imm != 0; }
-  // Results follow an access directly, and a region's last Yield.
+  // The k-th Result. Results directly follow an access, or a region's last Yield.
   Id result(Id id, std::size_t k) const;
 
   // An If's then-part, a While's head, or the only region of anything else.
@@ -177,7 +179,7 @@ struct Module {
   // An If's else-part or a While's body.
   Range second_region(Id id) const;
   Range top_level() const { return {0, size()}; }
-  // The Tasks of a module that has been split, and the parallel loop of one, or kNoId.
+  // The Tasks of a module after split_tasks; and a task's parallel loop, or kNoId.
   Values tasks() const;
   Id loop_of(Id task) const;
   const Plan& plan(Id task) const { return signature.plans[instructions[task].imm]; }
@@ -193,10 +195,10 @@ struct Module {
 // "file:line", or the empty string where it is unknown.
 std::string describe(const Signature& signature, Location location);
 
-// The same with the file's name alone, for text that names several lines.
+// Like describe(), but without the directory, for messages that name several lines.
 std::string describe_briefly(const Signature& signature, Location location);
 
-// Appends a scratch buffer of `count` scalars, with no axes, behind all others.
+// Appends a scratch buffer of `count` scalars, with no axes, after all existing ones.
 BufferId add_scratch(Signature& signature, Type type, std::uint32_t count);
 std::int64_t scratch_bytes(const Signature& signature);
 

@@ -14,7 +14,7 @@ enum class Form : std::uint8_t {
   Ambient,  // the same everywhere in a launch, so usable anywhere
   Unary,
   Binary,   // both operands and the result have one type
-  Compare,  // gives u1
+  Compare,  // the result is a u1
   Pure,     // other values without effects
   Region,   // opens one or two regions, each closed by a Yield
   Marker,   // part of another instruction

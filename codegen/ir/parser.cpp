@@ -365,7 +365,7 @@ class Parser {
     }
   }
 
-  // Reads { statements } and gives what they yield.
+  // Parses { statements } and returns the values that they yield.
   Values parse_body() {
     if (++depth_ > kMaxNesting) tokens_.fail("regions are nested too deeply");
     tokens_.expect("{");

@@ -8,7 +8,7 @@
 
 namespace taichi_like::ir {
 
-// Gives a verified module, or throws ParseError.
+// Returns a verified module, or throws ParseError.
 Module parse(std::string_view text);
 
 }  // namespace taichi_like::ir

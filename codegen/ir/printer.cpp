@@ -81,7 +81,8 @@ class Printer {
     for (std::size_t k = 0; k < signature.messages.size(); ++k) print_message(k);
   }
 
-  // A fault's text names fields, and kernels that differ only in such names share their code.
+  // A fault's text is omitted: it names fields, and kernels that differ only in such names should
+  // share their code.
   void print_message(std::size_t k) {
     const Message& message = m_.signature.messages[k];
     const bool has_text = message.kind != Message::Kind::Fault;

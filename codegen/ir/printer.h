@@ -1,5 +1,5 @@
-// IR as text, in the syntax of docs/ir.md. Names and locations are left out, so the text says
-// exactly what decides the machine code.
+// IR as text, in the syntax of docs/ir.md. Names and locations are omitted, so the text holds
+// exactly what determines the machine code.
 #pragma once
 
 #include <string>

@@ -1,11 +1,11 @@
-// A float of the kernel with C++ operators, so that numerical recipes read like their formulas.
+// Wraps an IR float in C++ operators, so that code that builds a formula reads like the formula.
 #pragma once
 
 #include "codegen/ir/builder.h"
 
 namespace taichi_like::ir {
 
-// Both operands of an operator have one type. Comparisons give a u1 for `where`.
+// Both operands of an operator have the same type. Comparisons return a u1 for `where`.
 struct Real {
   Builder* ir = nullptr;
   Id id = kNoId;

@@ -41,7 +41,7 @@ void Rewriter::rewrite_range(Range range) {
 void Rewriter::visit(Id id) {
   if (is_ambient(in.op(id)) || in.op(id) == Op::Nop || is_hoisted(id)) return;
   out.set_location(map_location(in[id].location));
-  // A Block's locals move before it now, since the place where they stand may be folded away.
+  // Emit a Block's hoisted locals first, since the region that defines them may be folded away.
   for (auto [local, end] = hoisted_.equal_range(id); local != end; ++local) rewrite(local->second);
   rewrite(id);
 }

@@ -10,7 +10,7 @@
 
 namespace taichi_like::ir {
 
-// Members that take an Id take one of the input, unless they say otherwise.
+// An Id parameter refers to the input module, unless stated otherwise.
 class Rewriter {
  public:
   explicit Rewriter(const Module& input);
@@ -21,37 +21,37 @@ class Rewriter {
   Module run();
 
  protected:
-  // Writes into a module that is still being built, and so cannot run().
+  // Appends to a module that is still being built. Such a rewriter must not call run().
   Rewriter(const Module& input, Builder& output);
 
   // Called for each instruction that is neither ambient nor a marker.
   virtual void rewrite(Id id) { copy(id); }
   virtual void rewrite_range(Range range);
-  // What a source location, and a message's number, become in the output.
+  // Map a source location, and a message's number, to the output.
   virtual Location map_location(Location location) { return location; }
   virtual std::uint32_t map_message(std::uint32_t message) { return message; }
-  // Sets the location and calls rewrite(), if the instruction is one that it takes.
+  // Sets the location and calls rewrite(). Skips ambient values, Nops and hoisted locals.
   void visit(Id id);
-  // Writes the instruction as it is, rewriting its regions.
+  // Copies the instruction to the output, rewriting its regions.
   void copy(Id id);
-  // The same for an access, but to another buffer or with another strategy.
+  // Copies an access, with another buffer or strategy.
   void copy_access(Id id, BufferId buffer, Strategy strategy);
 
-  // The same for a Call, which also passes the output values `extra`, and gets as many back.
+  // Copies a Call, appending the output values `extra` to its arguments and as many results.
   Values copy_call(Id id, Ids extra = {});
   // The types of a Call's results.
   std::vector<Type> result_types(Id call) const;
 
-  // The output value that stands for an input value.
+  // The output value that an input value is bound to.
   Id map(Id id);
   Values map(Ids ids);
   void bind(Id id, Id output) { mapped_[id] = output; }
-  // The same, giving the earlier binding, or kNoId.
+  // Like bind(), but returns the previous binding, or kNoId.
   Id rebind(Id id, Id output) { return std::exchange(mapped_[id], output); }
   void bind_results(Id id, Ids outputs);
-  // Binds a loop to the output loop, and its first `count` arguments to that one's.
+  // Binds a loop, and its first `count` arguments, to the output loop and its arguments.
   void bind_arguments(Id loop, Id output, std::size_t count);
-  // Rewrites a region and gives what it yields.
+  // Rewrites a region and returns the values that it yields.
   Values rewrite_region(Range region);
 
  private:
@@ -70,7 +70,7 @@ class Rewriter {
   Id copy_pure(Id id);
 
   std::vector<Id> mapped_;
-  std::multimap<Id, Id> hoisted_;  // locals, by the Block that they belong before
+  std::multimap<Id, Id> hoisted_;  // locals, by the Block that they are hoisted above
 };
 
 }  // namespace taichi_like::ir

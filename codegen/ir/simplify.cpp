@@ -23,7 +23,7 @@ Id recombined(const Module& m, Id product, Id remainder) {
   return matches ? whole : kNoId;
 }
 
-// Takes apart an index that was put together from a block's number and a place in the block.
+// Simplifies FloorDiv and Mod of an index of the form block * radix + position.
 Id divide_digits(Builder& b, Op op, Id x, Id y) {
   const Module& m = b.module();
   const std::int64_t divisor = m.integer(y).value_or(0);
@@ -88,7 +88,7 @@ Id simplify_integer(Builder& b, Op op, Id x, Id y) {
   }
 }
 
-// A product is quicker than a quotient, and equal to it when the divisor is a power of two.
+// Multiplying by the reciprocal is faster, and exact when the divisor is a power of two.
 Id divide_by_constant(Builder& b, Id x, Constant divisor) {
   int exponent = 0;
   const bool exact = std::fabs(std::frexp(divisor.as_float(), &exponent)) == 0.5;
@@ -98,7 +98,7 @@ Id divide_by_constant(Builder& b, Id x, Constant divisor) {
   return b.binary(Op::Mul, x, b.real(divisor.type, 1 / divisor.as_float()));
 }
 
-// These keep every bit, so a result never depends on whether an operand is a constant.
+// These identities are bit-exact, so a result never depends on whether an operand is a constant.
 Id simplify_float(Builder& b, Op op, Id x, Id y) {
   const Module& m = b.module();
   switch (op) {

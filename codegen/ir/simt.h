@@ -1,4 +1,4 @@
-// What the threads of a GPU warp or block do together: the kinds of the Simt instruction.
+// The kinds of Simt instruction: operations of a GPU warp or block.
 #pragma once
 
 #include <array>
@@ -31,7 +31,7 @@ enum class SimtKind : std::uint8_t {
   ShuffleXor,
 };
 
-// Operands and results are i32. A warp's operations take a mask of its lanes first.
+// Operands and results are i32. The first operand of a warp operation is a lane mask.
 struct SimtInfo {
   std::string_view name;
   std::uint32_t operands;

@@ -1,4 +1,4 @@
-// Words of the IR's text that the printer and the parser share.
+// Keywords of the IR's text, shared by the printer and the parser.
 #pragma once
 
 #include <array>
@@ -14,7 +14,7 @@ inline constexpr std::array<std::string_view, 4> kStrategies{"shared", "register
                                                              "block"};
 inline constexpr std::array<std::string_view, 3> kMessageKinds{"print", "failure", "fault"};
 
-// A word that is written when the member differs from its default.
+// A keyword that is printed when the member differs from its default.
 template <class Owner>
 struct Flag {
   std::string_view word;

@@ -25,7 +25,7 @@ constexpr int byte_size(Type type) { return (bit_width(type) + 7) / 8; }
 std::string_view name(Type type);
 std::optional<Type> type_named(std::string_view text);
 
-// A typed value. `bits` is its form in memory, zero-extended: also its argument word.
+// A typed value. `bits` is its zero-extended bit pattern, which also serves as its argument word.
 struct Constant {
   Type type = Type::Void;
   std::uint64_t bits = 0;
@@ -34,7 +34,7 @@ struct Constant {
   static Constant of_int(Type type, std::int64_t value);
   // Rounds to a float type; truncates towards zero and saturates for an integer type.
   static Constant of_float(Type type, double value);
-  // Keeps the bits of `word` that the type has.
+  // Truncates `word` to the width of the type.
   static Constant of_bits(Type type, std::uint64_t word);
 
   // An integer's value, sign-extended if its type is signed.

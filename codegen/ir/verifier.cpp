@@ -171,7 +171,7 @@ class ScopeChecker {
     check_operands(range.end);
   }
 
-  // A local that belongs before a Block outlives the regions inside that Block.
+  // A local that is hoisted above a Block outlives the regions inside that Block.
   void hide(Id begin, Id end) {
     for (Id id = begin; id < end; ++id) {
       const bool hoisted = m_.op(id) == Op::Local && !m_.operands(id).empty();

@@ -1,4 +1,4 @@
-// The rules of well-formed IR. A breach throws codegen::InternalError.
+// Checks that IR is well-formed. A violation throws codegen::InternalError.
 #pragma once
 
 #include "codegen/ir/module.h"

@@ -1,5 +1,5 @@
-// The passes. Each reads one module and writes another, and is one file, whose head says what it
-// does and why. driver/pass_table.cpp has their order, and what each may assume.
+// The passes. Each reads one module and writes another, and is one file, whose header comment says
+// what it does and why. driver/pass_table.cpp has their order, and what each may assume.
 #pragma once
 
 #include <cstdint>
@@ -22,12 +22,12 @@ struct ArrayTraits {
   bool may_alias = false;
   bool uncopyable = false;
   std::uint8_t short_row = 0;  // the last extent, as in (n, 3), if it is too short for a vector
-  std::int16_t same_as = -1;   // an earlier array that is exactly this one
+  std::int16_t same_as = -1;   // an earlier argument that is the same array, or -1
 
   bool operator==(const ArrayTraits&) const = default;
 };
 
-// How the threads of a launch may share out their additions.
+// The threading constraints that decide how atomics are lowered.
 struct Threading {
   bool single_thread = false;
   bool fixed_order = false;            // float additions must happen in the same order in each run
@@ -47,7 +47,7 @@ ir::Module check_poison(const ir::Module& module);
 ir::Module select_cheap_ifs(const ir::Module& module);
 ir::Module privatise_temporaries(const ir::Module& module);
 ir::Module find_reductions(const ir::Module& module);
-// A front end runs this one itself, last of all: nothing else takes calls of ended functions.
+// A front end runs this itself, as its last step: no other pass accepts calls of ended functions.
 ir::Module expand_calls(ir::Module module);
 
 // ---- loops/
@@ -59,7 +59,8 @@ ir::Module fuse_loops(const ir::Module& module, const Costs& costs);
 ir::Module order_canonically(const ir::Module& module);
 ir::Module split_tasks(const ir::Module& module, const Costs& costs);
 ir::Module forward_memory(const ir::Module& module);
-// The same, but it reloads an element after `x[i] = f(x[i])`: an adjoint finds only the new value.
+// Like forward_memory, but reloads an element after `x[i] = f(x[i])`, since an adjoint finds only
+// the new value in memory.
 ir::Module forward_memory_but_updates(const ir::Module& module);
 ir::Module order_iterations(const ir::Module& module, Assumptions& assumptions);
 ir::Module order_axes(const ir::Module& module);

@@ -1,7 +1,8 @@
-// A hardware atomic costs more than a loop's whole arithmetic, and most are not needed. The first
-// rule that fits decides: one thread, or an element that one iteration owns, gives a plain update;
-// one address for the whole loop gives a register; a small table of sums gives a copy in each
-// thread block, on a target that has blocks.
+// Chooses a strategy for each atomic. A hardware atomic costs more than a loop's whole arithmetic,
+// and most are not needed. The first rule that fits decides:
+// - serial code, or an element that one iteration owns: a plain update;
+// - a loop-invariant address: a register;
+// - a small table of sums, on a target with thread blocks: a copy in each block.
 #include <algorithm>
 #include <set>
 
@@ -60,8 +61,8 @@ class ClassifyAtomics : public Rewriter {
     }
   }
 
-  // Writes that never meet, such as those to two time steps, are judged apart. True if all are
-  // owned.
+  // Disjoint groups of writes, such as those to two time steps, are judged separately. Returns
+  // whether all are owned.
   bool note_owned(Ids writes) {
     bool all = true;
     for (const Values& group : footprint_->disjoint_groups(writes)) {
@@ -90,9 +91,9 @@ class ClassifyAtomics : public Rewriter {
         !std::ranges::all_of(access.indices, invariant)) {
       return false;
     }
-    // Threads apply their registers in any order.
+    // Threads flush their registers in no fixed order.
     if (threading_.fixed_order && is_float(in.type(id)) && in[id].combine == Op::Add) return false;
-    // Nothing in the loop may notice that the update comes late.
+    // The update is deferred, so nothing in the loop may observe the target.
     return std::ranges::all_of(footprint_->accesses().at(access.buffer), [&](Id other) {
       return (in[other].combine == in[id].combine && !uses_.any_result_used(other)) ||
              footprint_->are_disjoint(id, other);
@@ -116,9 +117,9 @@ class ClassifyAtomics : public Rewriter {
   const Target& target_;
   const Threading& threading_;
   bool is_serial_ = false;
-  bool cooperative_ = false;            // the barrier of a late update would meet the loop's own
+  bool cooperative_ = false;  // a deferred update's barrier would clash with the loop's own
   std::optional<Footprint> footprint_;  // inside a parallel loop
-  std::set<Id> owned_;                  // writes
+  std::set<Id> owned_;                  // writes to elements that only one iteration writes
   std::vector<bool> in_block_;          // by buffer
 };
 

@@ -1,7 +1,7 @@
-// Sends a loop's scattered additions to a copy of their target in each thread, which the runtime
-// adds up afterwards. Fields hit at the same indices (momentum and mass) share one copy, so that a
-// grid node takes one short vector addition. Of a history such as grid[step, i, j], only the slice
-// of one launch is copied.
+// Redirects a loop's scattered additions to a private copy of their target in each thread; the
+// runtime merges the copies afterwards. Fields updated at the same indices (momentum and mass)
+// share one copy, so that a grid node takes one short vector addition. For a history such as
+// grid[step, i, j], only the slice that the launch uses is copied.
 #include <algorithm>
 #include <bit>
 #include <map>
@@ -45,7 +45,7 @@ class PrivatiseScatters : public Rewriter {
     std::uint32_t components = 0;
     std::set<Values> indices;  // of the input's accesses
     BufferId cells = 0;
-    // Additions to one cell wait here until another cell is hit.
+    // Consecutive additions to one cell are combined here, until another cell is updated.
     Values pending_cell;
     Values pending;
     Location pending_location;
@@ -70,7 +70,8 @@ class PrivatiseScatters : public Rewriter {
     flush_all();
   }
 
-  // The axes on which all these accesses have one index that the host knows. One axis always stays.
+  // The axes on which all these accesses use the same host-known index, as in Buffer::slice. At
+  // least one axis is never sliced.
   Offsets slice_of(Ids accesses) const {
     const std::size_t rank = in.access(accesses.front()).indices.size();
     Offsets slice;
@@ -198,7 +199,7 @@ class PrivatiseScatters : public Rewriter {
     const auto is_set = [](Id value) { return value != kNoId; };
     std::size_t begin = std::ranges::find_if(sums, is_set) - sums.begin();
     std::size_t end = sums.rend() - std::find_if(sums.rbegin(), sums.rend(), is_set);
-    // Adding a zero is cheaper than an update of an odd size.
+    // Pad with zeros: that is cheaper than an update of an odd size.
     const std::size_t step =
         end - begin == 1 ? 1 : std::min<std::size_t>(sums.size(), kVectorComponents);
     begin = begin / step * step;

@@ -1,5 +1,5 @@
-// Threads reach a shared float sum in no set order. So where that order must be fixed, and private
-// copies could not take the sum, its loop runs on one thread: with its lanes, and plain updates.
+// Threads add to a shared float sum in no fixed order. In deterministic mode, a loop with such a
+// sum that got no private copy therefore runs on one thread, with SIMD lanes and plain updates.
 #include "codegen/analysis/values.h"
 #include "codegen/ir/rewriter.h"
 #include "codegen/passes/passes.h"

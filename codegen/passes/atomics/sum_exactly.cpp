@@ -17,7 +17,7 @@ using namespace ir;
 
 constexpr std::int64_t kLimbBits = 32;
 constexpr std::int64_t kLimbMask = (std::int64_t{1} << kLimbBits) - 1;
-constexpr std::int64_t kMaxFieldLimbs = 2048;  // these fit a GPU block's table of sums
+constexpr std::int64_t kMaxFieldLimbs = 2048;  // so that they fit a GPU block's table of sums
 
 // A finite number is significand * 2^(max(exponent, 1) + lift - bias).
 struct Format {
@@ -27,7 +27,7 @@ struct Format {
   std::int64_t top_exponent;
   std::int64_t lift;  // makes the bias even
   std::int64_t bias;
-  std::int64_t pieces;  // limbs that one significand may reach
+  std::int64_t pieces;  // the most limbs that one significand spans
 
   // The last limb counts +inf in its lower half and -inf in its upper. A NaN counts as both.
   std::int64_t last_limb() const { return ((top_exponent - 1 + lift) / kLimbBits) + pieces; }
@@ -160,7 +160,7 @@ class SumExactly : public Rewriter {
     const Id last = number(format.last_limb());
     const Id loop = out.begin_for(Values{number(0), last}, Values{real(0)});
     const Id k = Builder::argument(loop, 0);
-    // The limb's weight is applied in two halves, since the lowest is not a normal f64.
+    // Scale in two steps, since the weight of the lowest limb is not a normal f64.
     const Id power = with(Op::Add, with(Op::Mul, k, kLimbBits / 2), 1023 - (format.bias / 2));
     const Id half = out.bit_cast(Type::F64, with(Op::Shl, power, 52));
     const Id part =

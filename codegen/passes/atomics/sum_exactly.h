@@ -9,14 +9,14 @@
 
 namespace taichi_like::codegen {
 
-// The i64s that hold one scalar's sum.
+// The number of i64 limbs that hold one scalar's sum.
 std::int64_t limbs_for(ir::Type type);
 
 // Whether a parallel loop's sums into a buffer are to be exact.
 using SumFilter = std::function<bool(ir::Id loop, const ir::Buffer& target)>;
 
-// Takes a normalised module. It appends a buffer of limbs for each target, and lists them by their
-// targets in `accumulators`: a field if that is small, else an array. Neither needs any contents.
+// Takes a normalised module. Appends a buffer of limbs for each target, and maps the target to it
+// in `accumulators`. A small one is a field, a large one an array. Neither needs to be initialised.
 ir::Module sum_exactly(const ir::Module& module, const SumFilter& is_wanted,
                        std::map<ir::BufferId, ir::BufferId>& accumulators);
 

@@ -1,5 +1,5 @@
-// Replaces each poison by checks. A value that is sure to be used is checked where it is made.
-// Any other carries its condition through arithmetic, to wherever it is used:
+// Replaces each poison by checks. A value that is always used is checked at its definition. For any
+// other, the condition propagates through arithmetic and is checked at the uses:
 //
 //   %q = poison #0, %ok, %quotient             %r = select %c, %quotient, 0
 //   %r = select %c, %q, 0               =>     check #0, (select %c, %ok, true)
@@ -25,7 +25,7 @@ bool may_discard(const Module& m, Id id, std::size_t operand) {
   return m.type(id) == Type::U1 && (m.op(id) == Op::And || m.op(id) == Op::Or);
 }
 
-// Whether each value has a use that no select and no further `if` can skip.
+// For each value, whether it has a use that no select and no nested `if` can skip.
 std::vector<bool> find_sure_uses(const Module& m) {
   std::vector<int> depths(m.size());
   int depth = 0;
@@ -52,7 +52,7 @@ class CheckPoison : public Rewriter {
   explicit CheckPoison(const Module& module) : Rewriter(module), is_sure_(find_sure_uses(module)) {}
 
  private:
-  using Conditions = std::map<Id, Id>;  // what must hold in the output, by the input's poison
+  using Conditions = std::map<Id, Id>;  // for each input poison, the output condition to check
 
   void rewrite_range(Range range) override {
     const std::size_t outer = trail_.size();
@@ -98,7 +98,7 @@ class CheckPoison : public Rewriter {
     if (!may_discard(in, id, operand)) return out.boolean(false);
     const bool is_select = in.op(id) == Op::Select;
     const Id decider = in.operand(id, is_select ? 0 : 1 - operand);
-    // Of two poisoned terms, only the first may excuse the other.
+    // If both operands are poisoned, only the first may short-circuit the other.
     if (!is_select && operand == 0 && carried_.contains(decider)) return out.boolean(false);
     const bool when_true = is_select ? operand == 2 : in.op(id) == Op::Or;
     return when_true ? map(decider) : out.unary(Op::Not, map(decider));
@@ -120,7 +120,7 @@ class CheckPoison : public Rewriter {
 
   std::vector<bool> is_sure_;
   std::map<Id, Conditions> carried_;  // by input value
-  std::set<Id> checked_;              // the output's conditions, in the open regions
+  std::set<Id> checked_;              // output conditions already checked in the open regions
   Values trail_;
 };
 

@@ -101,8 +101,7 @@ class DropDeadCode : public Rewriter {
     return slots;
   }
 
-  // The chosen slots of `values`, with zero where the slot's consumer, counted from `first`, is
-  // dead.
+  // Maps the chosen slots of `values`. Slot k becomes zero if its consumer, `first + k`, is dead.
   Values pick(Ids values, const Slots& slots, Id first) {
     Values picked;
     for (const std::size_t k : slots) {
@@ -137,7 +136,8 @@ class DropDeadCode : public Rewriter {
     Slots slots = live_slots(id);
     const std::size_t rank = in.rank(id);
     const Id carried = Module::argument(id, rank);
-    // The adjoint of a sum is carried round unchanged, which would hide that it is invariant.
+    // Drop values that are carried unchanged, like the adjoint of a sum, to expose their
+    // invariance.
     std::erase_if(slots, [&](std::size_t k) {
       if (in.op(id) != Op::For || in.operand(in[id].ref, k) != carried + k) return false;
       bind(carried + k, map(in.inits(id)[k]));

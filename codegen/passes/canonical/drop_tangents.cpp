@@ -1,4 +1,4 @@
-// A `tangent` speaks only to automatic differentiation. Everywhere else it is its first operand.
+// Replaces each `tangent` by its first operand. The other operands matter only to autodiff.
 #include "codegen/ir/rewriter.h"
 #include "codegen/passes/passes.h"
 

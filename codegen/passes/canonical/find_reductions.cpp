@@ -1,5 +1,5 @@
-// Turns a reduction that is spelled out as a load and a store into an atomic, so that iterations do
-// not overwrite each other's part:
+// Turns a reduction that is written as a load and a store into an atomic, so that iterations do not
+// overwrite each other's contributions:
 //
 //   %s = load @0[]
 //   %t = add %s, %x         =>     atomic add @0[], %x
@@ -46,7 +46,8 @@ class FindReductions : public Rewriter {
     }
   }
 
-  // The builder keeps max(-inf, x), since x might be NaN. An atomic skips a NaN anyway.
+  // Folds the identity away. The builder keeps max(-inf, x), since x might be NaN, but an atomic
+  // ignores a NaN anyway.
   void rewrite_pure(Id id) {
     const Ids operands = in.operands(id);
     if (in.op(id) == Op::Fma && identities_.contains(operands[2]))

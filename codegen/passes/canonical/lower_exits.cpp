@@ -23,7 +23,7 @@ class LowerExits : public Rewriter {
 
   static bool is_exit(Op op) { return op == Op::Break || op == Op::Continue; }
 
-  // Gives the exits that leave `range`, and records them for each region in it.
+  // Returns the exits that leave `range`, and records them for each region in it.
   Exits collect(Range range) {
     Exits leaving;
     for (Id id = range.begin; id < range.end; id = in.next(id)) {
@@ -54,7 +54,7 @@ class LowerExits : public Rewriter {
     return out.unary(Op::Not, any);
   }
 
-  // Whatever follows a region that may have exited runs only if it has not.
+  // Code after a region that may exit is guarded by that region's exit flags.
   void rewrite_range(Range range) override {
     const bool is_last_region = range.end < in.size() && in[in[range.end].ref].ref == range.end;
     if (is_last_region) declare_if_used({in[range.end].ref, Op::Continue});
@@ -125,7 +125,7 @@ class LowerExits : public Rewriter {
       out.end_loop();
       return;
     }
-    // This head must not run again after an exit, so it moves into the body.
+    // The head has effects and must not run again after an exit, so it moves into the body.
     if (stops.emplace(id, Op::Break).second) flags_[{id, Op::Break}] = out.local(Type::U1);
     out.begin_while();
     out.begin_while_body(none_raised(stops));
@@ -138,7 +138,7 @@ class LowerExits : public Rewriter {
   }
 
   std::unordered_map<Id, Exits> escaping_;
-  std::map<Exit, Id> flags_;  // a local of the output for each exit in use
+  std::map<Exit, Id> flags_;  // the output's flag local for each exit in use
 };
 
 }  // namespace

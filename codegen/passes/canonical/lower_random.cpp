@@ -20,7 +20,7 @@ class LowerRandom : public Rewriter {
   }
 
  private:
-  // 64 bits that no other iteration of the launch has, and a count of its draws.
+  // A 64-bit key that is unique to an iteration of the launch, and a counter of its draws.
   struct Stream {
     Id low;
     Id high;
@@ -87,8 +87,8 @@ class LowerRandom : public Rewriter {
     return number;
   }
 
-  // Blocks come in the order of their activation, which varies, so a cell's index stands in for
-  // the number of its iteration.
+  // Sparse blocks are listed in activation order, which varies between runs. So hash the cell's
+  // index instead of the iteration number.
   Id cell_number(Id listing) {
     constexpr std::uint64_t kOddMultiplier = 0x9e3779b97f4a7c15;
     Id number = out.integer(Type::U64, 0);

@@ -1,6 +1,6 @@
-// Gives each iteration its own copy of a shared place that it sets before it reads it, such as a
-// variable declared ahead of the loop by habit. The loop then stays parallel. The place gets the
-// copy's last value; if every iteration sets it, only that of the last iteration.
+// Privatises a shared location that each iteration writes before it reads it, such as a temporary
+// declared ahead of the loop. The loop then stays parallel. The private copy's final value is
+// stored back; if every iteration writes the location, only the last iteration stores it.
 #include <algorithm>
 #include <map>
 
@@ -19,7 +19,8 @@ class PrivatiseTemporaries : public Rewriter {
  public:
   explicit PrivatiseTemporaries(const Module& module) : Rewriter(module) {
     for (Id loop = 0; loop < in.size(); loop = in.next(loop)) {
-      // Threads that work together may pass values to each other, and a failure leaves at once.
+      // Cooperating threads may communicate through memory, and a failure would skip the final
+      // store.
       if (in.op(loop) != Op::Parallel || is_cooperative(in, loop) || may_fail(in, loop)) continue;
       const Sharing sharing(in, loop);
       for (const std::vector<Scalar>& cell : sharing.written_cells()) study(loop, sharing, cell);
@@ -116,9 +117,9 @@ class PrivatiseTemporaries : public Rewriter {
 
   struct Ending {
     Scalar first;
-    Id loop;  // if only its last iteration stores
+    Id loop;  // kNoId unless only its last iteration stores
   };
-  std::map<Scalar, Scalar> firsts_;  // the store that starts each scalar's copy
+  std::map<Scalar, Scalar> firsts_;  // the store that initialises each scalar's private copy
   std::multimap<Id, Ending> ends_;   // by the Yield of that store's region
   std::map<Scalar, Id> locals_;
 };

@@ -55,7 +55,7 @@ class PromoteLocals : public Rewriter {
     return out.binary(Op::Eq, out.cast(Type::I32, index), out.integer(Type::I32, k));
   }
 
-  // The cell that a constant index within range names.
+  // The accessed cell, if the index is a constant within range.
   std::optional<std::size_t> known_cell(Id access) const {
     const Id local = in.operand(access, 0);
     const auto index = in.integer(in.operand(access, 1));
@@ -91,7 +91,7 @@ class PromoteLocals : public Rewriter {
     }
   }
 
-  // The cells from outside that the regions of `owner` may write.
+  // The cells defined outside `owner` that its regions may write.
   Cells assigned_in(Id owner) const {
     Cells cells;
     for (Id id = owner; id < in[owner].ref; ++id) {
@@ -117,7 +117,7 @@ class PromoteLocals : public Rewriter {
     return values;
   }
 
-  // Takes the cells' values from the end of `values`, and gives the rest.
+  // Assigns the trailing `values` to the cells, and returns the rest.
   Ids assign(const Cells& cells, Ids values) {
     const std::size_t own = values.size() - cells.size();
     for (std::size_t k = 0; k < cells.size(); ++k) current_[cells[k]] = values[own + k];
@@ -138,7 +138,7 @@ class PromoteLocals : public Rewriter {
     bind_results(id, assign(cells, results));
   }
 
-  // Binds a region's own arguments, and the cells to those that follow them.
+  // Binds a region's first `own` arguments, and binds the cells to the remaining ones.
   void bind_carried(Id id, Id output, std::size_t own, const Cells& cells) {
     bind_arguments(id, output, own);
     for (std::size_t k = 0; k < cells.size(); ++k)
@@ -162,7 +162,7 @@ class PromoteLocals : public Rewriter {
     bind_results(id, assign(cells, results));
   }
 
-  // The outer cells that a function writes go in and out of every call of it.
+  // The outer cells that a function writes become extra arguments and results of every call.
   void rewrite_function(Id id) {
     const Cells& cells = threaded_[id] = assigned_in(id);
     const Id function = out.begin_function(with_cells(map(in.operands(id)), cells));

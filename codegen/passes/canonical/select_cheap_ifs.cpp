@@ -1,5 +1,5 @@
-// Replaces an if whose sides are a few pure operations by selects. Most are the `and` and `or` of a
-// condition, which later stages understand far better as plain logic.
+// Replaces an `if` whose branches are a few pure operations by selects. Most come from a
+// short-circuit `and` or `or`, which later stages analyse far better as plain logic.
 #include "codegen/analysis/values.h"
 #include "codegen/ir/rewriter.h"
 #include "codegen/passes/passes.h"

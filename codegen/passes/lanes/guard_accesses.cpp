@@ -56,7 +56,7 @@ class GuardAccesses : public Rewriter {
     open == nullptr ? void(write_access(id)) : guard(id, *open);
   }
 
-  // SIMD lanes run a cold side one at a time, and so cannot use the vector of partial sums.
+  // SIMD lanes run the cold path one at a time, so it cannot use the vector of partial sums.
   Values write_access(Id id) {
     const bool is_alone = is_cold_ && has_simd_lanes_ && in[id].strategy == Strategy::Register;
     copy_access(id, in[id].ref, is_alone ? Strategy::Shared : in[id].strategy);
@@ -88,7 +88,7 @@ class GuardAccesses : public Rewriter {
       trail_.push_back(inside);
   }
 
-  // Reads an element that exists, and throws its value away.
+  // Replaces an out-of-range index by a valid one, and discards the loaded value.
   void load_without_branch(Id id, Values indices, Ids tests, Id inside) {
     const Access access = in.access(id);
     for (std::uint32_t axis = 0; axis < indices.size(); ++axis) {
@@ -111,7 +111,7 @@ class GuardAccesses : public Rewriter {
       const bool is_value = in.next(id) == id + 1;
       for (Id value = is_value ? id : in.result(id, 0); value < in.next(id); ++value) {
         if (last_use_[value] < range.end || is_ambient(in.op(value))) continue;
-        // As a result of the `if`, an index would lose its stride.
+        // Hoist it: as a result of the `if`, an index would lose its known lane stride.
         if (checks_.is_known_before(value, range.begin)) {
           compute_early(value, range.begin);
         } else {
@@ -139,7 +139,7 @@ class GuardAccesses : public Rewriter {
     for (std::size_t k = 0; k < early.size(); ++k) bind(early[k], before[k]);
   }
 
-  // Those of a range that are computed ahead of it, for the code after it.
+  // The values of a range that are live after it and can be computed before it.
   Values values_known_before(Range range) const {
     Values found;
     for (Id id = range.begin; id < range.end; id = in.next(id)) {
@@ -149,7 +149,8 @@ class GuardAccesses : public Rewriter {
     return found;
   }
 
-  // A settled comparison may rest on tests that do not enclose this place.
+  // Hoists a value to `place`. It uses copy(), because a comparison that rewrite() folds may have
+  // been proved from tests that do not enclose `place`.
   Id compute_early(Id value, Id place) {
     const auto is_later = [&](Id id) { return id >= place && !is_ambient(in.op(id)); };
     for (const Id id : with_operands(in, value, is_later)) {
@@ -190,7 +191,7 @@ class GuardAccesses : public Rewriter {
   Values last_use_;
   std::vector<const FastPath*> open_paths_;
   bool is_cold_ = false;
-  std::set<Id> checked_;  // the output's conditions, in the open regions
+  std::set<Id> checked_;  // output conditions already checked in the open regions
   Values trail_;
 };
 

@@ -21,7 +21,8 @@ class GuardLanes : public Rewriter {
     write_version(id, found->second, false);
   }
 
-  // The loop with lanes keeps its bounds, since later passes gain from constant ones.
+  // The vectorised version tests the guard in its body and keeps its bounds, since later passes
+  // benefit from constant ones.
   void write_version(Id task, const LaneGuard& guard, bool has_lanes) {
     const Id loop = in.loop_of(task);
     out.set_location(in[task].location);
@@ -45,7 +46,7 @@ class GuardLanes : public Rewriter {
     for (const Id id : steps_to(in, loop, indices)) visit(id);
     Id all = out.boolean(true);
     for (const auto& [a, b] : pairs) {
-      // Layouts may cut an index to 32 bits.
+      // Compare as i32, since lower_layouts may truncate an index to 32 bits.
       const Id first = out.cast(Type::I32, map(a));
       all = out.binary(Op::And, all, out.binary(Op::Ne, first, out.cast(Type::I32, map(b))));
     }

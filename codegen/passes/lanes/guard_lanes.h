@@ -7,7 +7,7 @@
 
 namespace taichi_like::codegen {
 
-// Makes two tasks of each guarded one, of which a launch runs one. The keys are tasks.
+// Versions each task in `guards`: a launch runs either the vectorised version or the fallback.
 ir::Module guard_lanes(const ir::Module& module, const std::map<ir::Id, LaneGuard>& guards);
 
 }  // namespace taichi_like::codegen

@@ -1,5 +1,5 @@
-// Loads an iteration's own element once, where inner loops or many ifs would each load it (and,
-// in SIMD code, transpose it). The load stays under any condition that they all share.
+// Loads an iteration's own element once, where inner loops or many ifs would each load it (and, in
+// SIMD code, transpose it). The load stays inside any `if` that encloses all the original loads.
 #include <algorithm>
 #include <iterator>
 #include <map>
@@ -16,7 +16,7 @@ namespace {
 using namespace ir;
 
 constexpr std::uint32_t kMaxScalars = 16;
-// A few ifs may all be rare, as at a grid's edges, and the field is then hardly read.
+// A few ifs may all be rarely taken, as at a grid's edges, and hoisting would then add traffic.
 constexpr std::size_t kManyLoads = 4;
 
 class HoistLoads : public Rewriter {
@@ -52,7 +52,8 @@ class HoistLoads : public Rewriter {
     }
   }
 
-  // The instruction with the first load, in the innermost region that holds all and is no loop's.
+  // The insertion point: the instruction that contains the first load, in the innermost region that
+  // encloses all the loads and is not inside an inner loop.
   Id first_holder(Range range, Ids loads) {
     const Id holder = *std::prev(std::ranges::upper_bound(members_of(range), loads.front()));
     if (in.op(holder) != Op::If) return holder;
@@ -62,7 +63,7 @@ class HoistLoads : public Rewriter {
     return holder;
   }
 
-  // Kept, since a walk for each load of an unrolled loop would be quadratic.
+  // Cached, since a walk for each load of an unrolled loop would be quadratic.
   const Values& members_of(Range range) {
     Values& members = members_[range.begin];
     if (members.empty()) {
@@ -82,7 +83,7 @@ class HoistLoads : public Rewriter {
   }
 
   std::map<Id, Values> members_;       // of each region, by its start
-  std::multimap<Id, Values> hoisted_;  // equal loads, by the instruction that they go before
+  std::multimap<Id, Values> hoisted_;  // identical loads, by their insertion point
   std::vector<bool> is_replaced_ = std::vector<bool>(in.size());
 };
 

@@ -1,5 +1,5 @@
 // Keeps an iteration's own element in a local while inner loops update it, as in `force[i] += ...`.
-// In memory, each round would transpose a vector field's element out and back again.
+// Otherwise each inner iteration would load, transpose and store a vector field's element.
 #include <algorithm>
 #include <map>
 
@@ -20,7 +20,7 @@ class HoldElements : public Rewriter {
  public:
   explicit HoldElements(const Module& module) : Rewriter(module) {
     for (Id loop = 0; loop < in.size(); ++loop) {
-      // A failure leaves at once, and must leave its stores behind.
+      // A failure exits at once, and earlier stores must have reached memory by then.
       if (in.op(loop) != Op::Parallel || may_fail(in, loop) || is_cooperative(in, loop)) continue;
       const Footprint footprint(in, loop);
       for (const auto& [buffer, accesses] : footprint.accesses()) {

@@ -1,7 +1,7 @@
-// Turns the indices of a private scatter copy into the number of a cell, and marks that cell's tile
-// so that the runtime knows where to look. Only the first cell of a stencil is marked: the runtime
-// looks as far from it as the others reach. A loop that walks along a row marks its tiles before it
-// starts, so that LLVM can vectorise it.
+// Linearises the indices of a private scatter copy, and marks the cell's tile as dirty so that the
+// runtime merges it. Only the first cell of a stencil is marked: Buffer::reach tells the runtime
+// the offsets of the others. A loop that walks along a row marks its tiles before it starts, so
+// that LLVM can vectorise it.
 #include <algorithm>
 #include <array>
 #include <map>
@@ -93,7 +93,7 @@ class IndexPrivateCopies : public Rewriter {
     if (is_new) mark_tile(cells, tile_of(cell));
   }
 
-  // Every round updates the cell beside the last round's, so the two ends tell the tiles.
+  // Consecutive iterations update adjacent cells, so the first and the last bound the dirty tiles.
   void mark_row(Id loop, Id atomic) {
     const Access access = in.access(atomic);
     const Id index = Module::argument(loop, 0);

@@ -1,5 +1,5 @@
-// Has the target choose how many iterations of each parallel loop run side by side in lanes. What
-// earlier passes have decided about a loop's order stays in force.
+// Asks the target for each parallel loop's number of lanes. The ordering constraints from earlier
+// passes are kept.
 #include <map>
 
 #include "codegen/analysis/values.h"

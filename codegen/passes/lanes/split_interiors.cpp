@@ -1,5 +1,5 @@
 // Gives a SIMD loop a second body for vectors that lie away from the edges of its range. There,
-// boundary tests are constants, and a clamped or wrapped index moves with the lanes, so that a
+// boundary tests are constants, and a clamped or wrapped index has a constant stride, so that a
 // gather becomes a plain load.
 #include <algorithm>
 #include <limits>
@@ -34,7 +34,7 @@ class SplitInteriors : public Rewriter {
           (row && *row <= 2 * std::int64_t{plan.lanes}))
         continue;
       Interior interior(in, loop);
-      // Across short rows, every vector would meet an edge of the last axis.
+      // In a flattened loop with short rows, every vector would touch an edge of the last axis.
       if (plan.flatten && interior.depends_on_row_ends()) continue;
       const Id most = std::max(costs.max_interior_size_for_tests,
                                costs.max_interior_size_per_test * settled_ifs(loop, interior));
@@ -92,7 +92,8 @@ class SplitInteriors : public Rewriter {
     out.end_loop();
   }
 
-  // Each may assume the conditions before it, since all of them must hold.
+  // Emits the operands of the conditions. Each may assume the earlier conditions, since all must
+  // hold.
   void compute_conditions_operands(Id loop) {
     std::vector<bool> needed(in[loop].ref - loop);
     const auto need = [&](Id id) {
@@ -115,7 +116,7 @@ class SplitInteriors : public Rewriter {
     }
   }
 
-  // The constant bounds of one output value come to two tests at most.
+  // The conjunction of all conditions. Constant bounds on one value merge into at most two tests.
   Id all_conditions(Id whole) {
     Id all = out.boolean(true);
     const auto require = [&](Op order, Id low, Id high) {
@@ -145,7 +146,7 @@ class SplitInteriors : public Rewriter {
     return all;
   }
 
-  // To the roots for which root + offset meets the condition without overflowing.
+  // Narrows `span` to the roots for which root + offset meets the condition without overflow.
   static void narrow(Span& span, const Interior::Condition& condition, std::int64_t limit,
                      std::int64_t offset) {
     Span sum;

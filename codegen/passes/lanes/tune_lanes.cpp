@@ -1,5 +1,5 @@
-// Widens or narrows loops for the autotuner. plan_lanes has shown that a loop with lanes may have
-// any number of them up to its limit; a loop that it left at one lane stays there.
+// Applies the autotuner's lane counts. plan_lanes has shown that a vectorised loop is safe at any
+// width up to its limit. A scalar loop stays scalar.
 #include <algorithm>
 
 #include "codegen/passes/passes.h"

@@ -1,5 +1,5 @@
-// Makes an inner loop another axis of the parallel one around it, where that is all of its work and
-// no round depends on another. `for i: for j:` then runs as `ndrange` does, with lanes along a row.
+// Makes an inner loop another axis of the enclosing parallel loop, if it is all of the work and has
+// no loop-carried dependence. `for i: for j:` then runs like `ndrange`, with lanes along a row.
 #include <algorithm>
 #include <map>
 #include <optional>
@@ -72,7 +72,7 @@ Id sole_inner_loop(const Module& m, Id loop, const Costs& costs) {
   return std::ranges::all_of(m.operands(inner), is_invariant) ? inner : kNoId;
 }
 
-// The writes that need no atomic.
+// Counts the writes that need no atomic.
 std::size_t owned_writes(const Module& m, Id loop) {
   const Footprint footprint(m, loop);
   std::size_t count = 0;
@@ -85,14 +85,15 @@ std::size_t owned_writes(const Module& m, Id loop) {
   return count;
 }
 
-// An axis of unknown length may be very short, which only a walk along memory repays.
+// An axis of unknown length may be very short, so collapsing pays only if it improves locality.
 bool gains(const Module& m, Id loop) {
   const std::size_t last = m.rank(loop) - 1;
   const std::vector<std::int64_t> jumps = jumps_by_axis(m, loop);
   return constant_extent(m, loop, last) || jumps[last] < jumps[last - 1];
 }
 
-// Whether rounds are independent is plain only in the collapsed loop, so each is tried.
+// The dependence test needs the collapsed loop, so collapse all candidates and keep those that
+// pass.
 std::optional<Module> collapse_once(const Module& m, const Costs& costs) {
   Nests nests;
   for (Id id = 0; id < m.size(); id = m.next(id)) {

@@ -1,7 +1,6 @@
-// Reuses an element that was just loaded or stored, and joins accesses to its components. LLVM
-// cannot do this for us, since in SIMD code an access has become a transposition by the time it
-// looks. It makes no guess about aliasing: any write to a buffer forgets all else that is known of
-// it.
+// Forwards loads and stores to later loads, and merges accesses to one element's components. LLVM
+// cannot do this, since in SIMD code it sees only transpositions. There is no alias analysis: any
+// write to a buffer invalidates all other known elements of that buffer.
 #include <algorithm>
 #include <map>
 #include <optional>
@@ -55,7 +54,7 @@ class ForwardMemory : public Rewriter {
     if (op == Op::Load && is_tracked(id)) return rewrite_load(id);
     if (op == Op::Store && is_tracked(id)) return rewrite_store(id);
     flush();
-    // A loop's later iterations see its writes from the start.
+    // A loop's writes reach the start of its later iterations, so invalidate them up front.
     for (Id at = id; at <= (repeats(op) ? in[id].ref : id); ++at) forget_effect_of(at);
     copy(id);
   }
@@ -70,14 +69,14 @@ class ForwardMemory : public Rewriter {
 
   void forget_effect_of(Id id) {
     if (in.op(id) == Op::Store || in.op(id) == Op::Atomic) written_at_[in[id].ref] = ++time_;
-    // An atomic whose result is used may be a lock, behind which other threads' writes appear.
+    // An atomic whose result is used may acquire a lock, which makes other threads' writes visible.
     const bool may_lock = in.op(id) == Op::Atomic && uses_.any_result_used(id);
     if (may_lock || in.op(id) == Op::Call || in.op(id) == Op::Simt) {
       std::ranges::fill(written_at_, ++time_);
     }
   }
 
-  // What is still known of an element here.
+  // The components of an element that are still available here.
   Values recall(const Element& element) const {
     const auto found = known_.find(element);
     const bool valid = found != known_.end() && is_open_[found->second.region] &&
@@ -92,7 +91,7 @@ class ForwardMemory : public Rewriter {
     const Ids wanted = Ids(components).subspan(*in.integer(access.component), access.count);
     if (std::ranges::count(wanted, kNoId) != 0) {
       flush();
-      // The whole element: the components that stay unused are dropped later.
+      // Load the whole element. Unused components are dropped later.
       const Values loaded = out.load(access.buffer, element.second, out.integer(Type::I32, 0),
                                      static_cast<std::uint32_t>(components.size()));
       for (std::size_t k = 0; k < loaded.size(); ++k) {
@@ -122,7 +121,7 @@ class ForwardMemory : public Rewriter {
     known_[element] = {std::move(components), time_, region_};
   }
 
-  // Whether any of the values is computed from one of `old` that was read from memory.
+  // Whether any of `values` depends on a loaded value in `old`.
   bool depend_on_loaded(Ids values, Ids old) const {
     const Module& m = out.module();
     std::set<Id> dependents;

@@ -1,5 +1,5 @@
-// Joins neighbouring parallel loops over the same range where each iteration of the second needs
-// only the same iteration of the first. That saves a launch and a pass over memory.
+// Fuses adjacent parallel loops over the same range, if each iteration of the second depends only
+// on the same iteration of the first. That saves a launch and a pass over memory.
 #include <algorithm>
 #include <map>
 #include <optional>
@@ -27,7 +27,8 @@ using Element = std::vector<Term>;
 
 // How a loop uses one buffer.
 struct Use {
-  std::optional<Element> own;  // the only element that an iteration touches, and no other does
+  // Set if each iteration accesses one element, distinct from the others'.
+  std::optional<Element> own;
   bool reads = false;
   bool writes = false;
 };
@@ -47,7 +48,8 @@ std::optional<Element> own_element(const Module& m, Id loop, Id access) {
   return element;
 }
 
-// Nothing if the loop must stand alone: its order shows, or it would cost a partner its lanes.
+// Returns nothing if the loop must not be fused: its order is observable, or it would keep the
+// other loop from being vectorised.
 std::optional<Usage> usage_of(const Module& m, const Uses& uses, Id loop) {
   if (is_cooperative(m, loop)) return std::nullopt;
   Usage usage;
@@ -84,7 +86,7 @@ class FuseLoops : public Rewriter {
   bool has_work() const { return !fused_.empty(); }
 
  private:
-  // Whether serial code between the loops can run before the open group.
+  // Whether serial code between the loops can be hoisted above the open group.
   bool can_go_first(Id id) const {
     if (in.op(id) != Op::Load) return is_pure(in.op(id)) || in.op(id) == Op::Nop;
     const auto use = usage_.find(in[id].ref);

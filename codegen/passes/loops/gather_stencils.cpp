@@ -1,6 +1,6 @@
-// Turns additions at constant distances from a loop's indices, such as a stencil's adjoint makes,
-// into a loop of their own over the target. There each element computes what its neighbours would
-// have sent, so it needs no atomic and no private copy:
+// Turns a scatter at constant offsets from a loop's indices, as in a stencil's adjoint, into a
+// separate gather loop over the target. Each element recomputes its neighbours' contributions, so
+// it needs no atomic and no private copy:
 //
 //   parallel (%i = 1 to 9) {              parallel (%p = 0 to 10) {
 //     g[i - 1] += f(i)             =>       g[p] += (f(p + 1) if 1 <= p + 1 < 9) +
@@ -8,8 +8,7 @@
 //     the rest                            }
 //   }                                     parallel (%i = 1 to 9) { the rest }
 //
-// An axis may also wrap round. The new loop runs first, since the rest may overwrite what f and h
-// read.
+// An axis may be periodic. The new loop runs first, since the rest may overwrite what f and h read.
 #include <algorithm>
 #include <limits>
 #include <map>
@@ -41,10 +40,10 @@ struct Step {
   bool wraps;
 };
 
-// The additions at one distance.
+// The additions at one offset of the stencil.
 struct Point {
   Values atomics;
-  std::set<Id> slice;  // what they follow from inside the loop, with the ifs around all that
+  std::set<Id> slice;  // their backward slice within the loop, with its enclosing ifs
 };
 
 struct Stencil {
@@ -87,7 +86,7 @@ class StencilFinder {
   }
 
  private:
-  // Each axis of the loop must index one of the target, and the other indices must stay put.
+  // Each axis of the loop must index an axis of the target. The other indices must be invariant.
   std::optional<Stencil> shape_of(Ids atomics) const {
     const Access first = m_.access(atomics.front());
     const Buffer& target = m_.buffer(first.buffer);
@@ -115,7 +114,7 @@ class StencilFinder {
     return stencil;
   }
 
-  // An index that is the loop's plus a constant, perhaps modulo the length of the loop's axis.
+  // Matches the loop's index plus a constant, optionally modulo the length of the axis.
   std::optional<Step> step_along(std::uint32_t axis, Id index) const {
     const Id end = m_.operand(loop_, (2 * axis) + 1);
     const bool wraps = m_.op(index) == Op::Mod && m_.operand(index, 1) == end &&
@@ -155,7 +154,7 @@ class StencilFinder {
     return true;
   }
 
-  // The new loop must be little longer than the old.
+  // The new loop's range must not be much larger than the old one's.
   bool is_compact(const Stencil& stencil) const {
     for (std::size_t axis = 0; axis < stencil.places.size(); ++axis) {
       const std::int64_t spread = stencil.highest[axis] - stencil.lowest[axis];
@@ -165,7 +164,7 @@ class StencilFinder {
     return stencil.points.size() <= kMaxPoints;
   }
 
-  // A fault would have to name the line of the addition that strayed.
+  // A fault must name the line of the out-of-range addition, which a gather cannot do.
   bool cannot_fault(const Stencil& stencil) const {
     const Access access = m_.access(stencil.first);
     const Buffer& target = m_.buffer(access.buffer);
@@ -193,7 +192,7 @@ class StencilFinder {
     return m_.op(common) == Op::If && first < middle && middle < second;
   }
 
-  // Whether a load finds what its element held before the loop.
+  // Whether a load reads the value that its element had before the loop.
   bool precedes_writes(Id load) const {
     const Values writes = footprint_.writes(footprint_.accesses().at(m_[load].ref));
     return std::ranges::all_of(writes, [&](Id write) {
@@ -203,7 +202,7 @@ class StencilFinder {
     });
   }
 
-  // Gives the slice's cost, or nothing if it cannot run ahead of the loop.
+  // Builds the point's slice. Returns its cost, or nothing if it cannot run before the loop.
   std::optional<double> add_slice(Point& point) const {
     Values pending;
     const auto need = [&](Ids ids) { pending.insert(pending.end(), ids.begin(), ids.end()); };
@@ -294,7 +293,7 @@ class GatherStencils : public Rewriter {
     }
   }
 
-  // An `if` of the slice also yields values that are not in it.
+  // An `if` in the slice may also yield values outside the slice. Bind those to zero.
   void rewrite_range(Range range) override {
     Rewriter::rewrite_range(range);
     if (point_ == nullptr) return;
@@ -305,7 +304,7 @@ class GatherStencils : public Rewriter {
     }
   }
 
-  // The elements that the stencil can reach, as far as they exist.
+  // The bounds of the elements that the stencil can reach, clamped to the target's shape.
   Values reach_of(Ids bounds, const Stencil& stencil) {
     const BufferId target = in[stencil.first].ref;
     Values reach;
@@ -377,7 +376,7 @@ class GatherStencils : public Rewriter {
   std::map<Id, std::vector<Stencil>> stencils_;  // by loop
   std::set<Id> gathered_;                        // atomics
   Id loop_ = kNoId;
-  const Point* point_ = nullptr;  // while its slice is written
+  const Point* point_ = nullptr;  // set while its slice is emitted
   Id sums_ = kNoId;               // the output's local for one element
 };
 

@@ -1,5 +1,5 @@
-// Moves to the end of a parallel loop the axis along which its accesses are neighbours in memory,
-// since lanes and GPU threads run along the last one. Code from Fortran often has them reversed.
+// Interchanges the axes of a parallel loop so that the last one runs along memory, since lanes and
+// GPU threads follow the last axis. Code ported from Fortran often has the axes reversed.
 #include <algorithm>
 #include <map>
 #include <vector>

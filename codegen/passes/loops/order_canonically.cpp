@@ -1,6 +1,6 @@
-// Gives pure values, loads, commutative operands and fields an order that depends only on what uses
-// them. C++ leaves open the order in which operands are evaluated, so one kernel can reach us in
-// many. Only the hash takes this pass: the author's order needs fewer registers.
+// Puts pure values, loads, commutative operands and fields in an order that depends only on their
+// uses. C++ leaves the evaluation order of operands unspecified, so one kernel can arrive in many
+// orders. The result is used only for hashing, since the source order needs fewer registers.
 #include <algorithm>
 #include <numeric>
 
@@ -36,14 +36,14 @@ class OrderCanonically : public Rewriter {
   bool is_movable(Id id) const {
     return is_read(id) || (is_pure(in.op(id)) && !is_ambient(in.op(id)));
   }
-  // An instruction whose place the program fixes.
+  // An anchor is an instruction that cannot be reordered.
   bool is_anchor(Id id) const {
     const Op op = in.op(id);
     return op == Op::Yield || (!is_pure(op) && !is_read(id) && info(op).form != Form::Marker);
   }
   Id definition(Id value) const { return in.op(value) == Op::Result ? in[value].ref : value; }
 
-  // A value's role is a hash of every way from it to an anchor.
+  // A value's role is a hash of all its def-use paths to anchors.
   void find_roles() {
     std::uint64_t anchors = 0;
     for (Id id = in.size(); id-- > 0;) {
@@ -59,7 +59,7 @@ class OrderCanonically : public Rewriter {
     }
   }
 
-  // Equal roles mean that the two are used alike everywhere, and then the author's order stands.
+  // Operands with equal roles are used alike everywhere, and keep their source order.
   Values ordered_operands(Id id) const {
     Values operands(in.operands(id).begin(), in.operands(id).end());
     if (is_commutative(in.op(id)) && role_[operands[0]] > role_[operands[1]]) {
@@ -68,7 +68,7 @@ class OrderCanonically : public Rewriter {
     return operands;
   }
 
-  // Numbers what an anchor needs, depth first, and then the anchor.
+  // Ranks an anchor's transitive operands in post-order, and then the anchor.
   void rank_from(Id anchor) {
     for (Values path{anchor}; !path.empty();) {
       const Values operands = ordered_operands(path.back());
@@ -85,7 +85,7 @@ class OrderCanonically : public Rewriter {
     }
   }
 
-  // Fields trade places among themselves, into the order of their first access.
+  // Renumbers the fields in order of first access. Other buffers keep their ids.
   void number_fields() {
     const auto is_field = [&](BufferId id) { return in.buffer(id).kind == BufferKind::Field; };
     buffer_.resize(in.signature.buffers.size());
@@ -116,7 +116,8 @@ class OrderCanonically : public Rewriter {
     release(waiting, kNoId);
   }
 
-  // Writes what is needed up to the rank `limit`, and every read, which must not pass an anchor.
+  // Emits the values needed up to rank `limit`, and all reads, since those must not cross an
+  // anchor.
   void release(Values& waiting, Id limit) {
     for (auto id = waiting.rbegin(); id != waiting.rend(); ++id) {
       if (!is_due_[*id] && !is_read(*id) && rank_[*id] > limit) continue;

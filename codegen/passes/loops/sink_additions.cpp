@@ -1,7 +1,7 @@
-// Sums what the rounds of an inner loop add to one element of a gradient, and adds that once, after
-// the loop or after its last unrolled round. It is the adjoint of hoisting a load. Only forgiving
-// buffers take part: the addition happens even if no round got to it, at an index that may be out
-// of range.
+// Accumulates an inner loop's additions to one element of a gradient, and adds the sum once, after
+// the loop or after its last unrolled iteration. This is the adjoint of hoisting a load. It applies
+// only to forgiving buffers, because the addition happens even if no iteration reached it, at an
+// index that may be out of range.
 #include <algorithm>
 #include <map>
 #include <utility>
@@ -46,7 +46,7 @@ class SinkAdditions : public Rewriter {
     return key;
   }
 
-  // The additions that nothing in the loop can notice, except those that get a register anyway.
+  // The additions that nothing in the loop observes, except those that get a register anyway.
   std::vector<bool> find_candidates(Id parallel) const {
     const Footprint footprint(in, parallel);
     const auto is_invariant = [&](Id value) { return footprint.is_invariant(value); };
@@ -65,7 +65,7 @@ class SinkAdditions : public Rewriter {
 
   void study(Id parallel) {
     const std::vector<bool> candidates = find_candidates(parallel);
-    // The last instruction, other than arithmetic, that each value follows from.
+    // For each value, the latest impure instruction that it depends on.
     Values sources(candidates.size());
     const auto source_of = [&](Ids values) {
       Id last = 0;
@@ -142,9 +142,9 @@ class SinkAdditions : public Rewriter {
   }
 
   Uses uses_;
-  std::map<Id, Values> sunk_;       // atomics, by the loop that they leave
+  std::map<Id, Values> sunk_;       // atomics, by the loop that they sink out of
   std::map<Id, Id> sums_;           // the output's locals, by atomic
-  std::map<Id, Id> successors_;     // the next atomic at the same place
+  std::map<Id, Id> successors_;     // the next atomic at the same address
   std::map<Id, Values> handed_on_;  // the output's sums so far, by the next atomic
 };
 

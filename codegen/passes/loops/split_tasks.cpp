@@ -1,6 +1,6 @@
-// Cuts a kernel at its parallel loops into tasks, each launched on its own. A value that a later
-// task needs is computed or loaded again there if that is cheap and gives the same value, so that a
-// preamble seldom needs a launch. Other values go through scratch memory.
+// Splits a kernel at its parallel loops into tasks, which are launched separately. A value that a
+// later task needs is rematerialised there if that is cheap and safe, so that a preamble seldom
+// needs its own launch. Other values are spilled to scratch memory.
 #include <algorithm>
 #include <map>
 #include <set>
@@ -49,7 +49,7 @@ class SplitTasks : public Rewriter {
     }
   }
 
-  // The earlier values that a piece uses, and those needed to compute them again.
+  // The earlier values that a piece uses, and those needed to rematerialise them.
   std::set<Id> imports(Range piece) const {
     std::set<Id> found;
     for (Id id = piece.begin; id < piece.end; ++id) {

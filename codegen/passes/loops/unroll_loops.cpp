@@ -93,7 +93,7 @@ class UnrollLoops : public Rewriter {
     return rewrite_region(in.first_region(loop));
   }
 
-  // Writes a loop over [begin, end) whose iteration k runs `step` of the input's, from k * step.
+  // Emits a loop over [begin, end) whose iteration k runs `step` input iterations, from k * step.
   Values partly_unrolled(Id loop, Id begin, Id end, std::int64_t step, Values carried) {
     const Type type = out.type(begin);
     const Id rolled = out.begin_for(std::array{begin, end}, carried);

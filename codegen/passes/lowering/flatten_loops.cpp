@@ -1,5 +1,5 @@
-// Gives a parallel loop one axis where its plan asks for that: on the GPU, whose threads have one
-// number, and on the CPU where rows are too short to fill the lanes.
+// Merges a parallel loop's axes into one if its plan asks for that: on the GPU, where the grid is
+// one-dimensional, and on the CPU when rows are too short to fill the lanes.
 #include <array>
 
 #include "codegen/analysis/values.h"
@@ -45,7 +45,7 @@ class FlattenLoops : public Rewriter {
     out.end_loop();
   }
 
-  // Replaces `rest` by its quotient, and gives the remainder.
+  // Divides `rest` by `extent` in place, and returns the remainder.
   Id split(Id& rest, Id extent) {
     const Id whole = rest;
     rest = out.binary(Op::Div, whole, extent);

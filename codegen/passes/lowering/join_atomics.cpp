@@ -11,7 +11,7 @@ namespace {
 
 using namespace ir;
 
-constexpr std::size_t kMaxRun = 16;  // the values wait in registers
+constexpr std::size_t kMaxRun = 16;  // bounds register pressure
 
 class JoinAtomics : public Rewriter {
  public:
@@ -35,7 +35,7 @@ class JoinAtomics : public Rewriter {
         !uses_.any_result_used(id) && is_whole_quads(in.buffer(at.ref))) {
       return extend(in.access(id));
     }
-    // Another atomic might publish the sums, so nothing with an effect is overtaken.
+    // Another atomic might publish the sums, so an addition never moves past an effect.
     if (!is_pure(at.op) && at.op != Op::Check && (at.op != Op::Load || runs_.contains(at.ref)))
       flush_all();
     copy(id);

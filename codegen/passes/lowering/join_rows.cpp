@@ -15,7 +15,7 @@ namespace {
 
 using namespace ir;
 
-constexpr std::int64_t kMaxRun = 16;  // the values wait in registers
+constexpr std::int64_t kMaxRun = 16;  // bounds register pressure
 constexpr std::int64_t kMaxDenseStride = 4;
 
 class JoinRows : public Rewriter {

@@ -33,7 +33,7 @@ class LowerLayouts : public Rewriter {
   Id scaled(Id value, std::int64_t factor) { return out.binary(Op::Mul, value, number(factor)); }
   Id whole(Id index) { return out.cast(type_, map(index)); }
 
-  // Gives the index less its constant part, which goes into the displacement.
+  // Returns the index without its constant part, which is added to the displacement.
   Id root_of(Id index, std::int64_t stride, Address& address) {
     const Shifted split = peel(in, index);
     address.displacement += static_cast<std::uint64_t>(split.offset) * stride;
@@ -52,7 +52,7 @@ class LowerLayouts : public Rewriter {
     return is_top ? value : out.binary(Op::Mod, value, number(digit.extent));
   }
 
-  // Horner's form, in which the builder can see through a flattened loop's indices.
+  // Uses Horner's form, so that the builder can cancel a flattened loop's index arithmetic.
   Address field_address(const Buffer& field, Ids indices) {
     std::vector<Digit> digits = field.digits;
     std::ranges::stable_sort(digits, std::greater(), &Digit::stride);
@@ -126,7 +126,7 @@ class LowerLayouts : public Rewriter {
     auto distance = static_cast<std::int64_t>(address.displacement);
     const bool small = -kSmallSpan < distance && distance < kSmallSpan;
     if (!small && type_ == Type::I32) {
-      // The offset alone might not survive its extension to 64 bits.
+      // Add in 32 bits: the offset alone may have wrapped, and would then extend wrongly to 64.
       address.offset = out.binary(Op::Add, address.offset, number(std::exchange(distance, 0)));
     }
     const Id displacement = out.integer(small ? Type::I32 : type_, distance);
