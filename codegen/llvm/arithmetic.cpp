@@ -34,7 +34,8 @@ Value* truncated_quotient(Emission& e, Type type, Value* x, Value* divisor, bool
   Value* dividend = widen(x);
   Value* quotient = nullptr;
   if (Value* shared = llvm::getSplatValue(divisor)) {
-    // Half a step away from zero, the dividend is further from any multiple than rounding reaches.
+    // Bias the dividend by 0.5 away from zero, so that the reciprocal's rounding error cannot move
+    // the quotient across an integer.
     Value* half = float_like(dividend, 0.5);
     if (sign) half = b.CreateCopySign(half, dividend);
     Value* real =
@@ -56,7 +57,7 @@ Value* divide(Emission& e, Op op, Type type, Value* x, Value* y,
     return wants_quotient ? b.CreateAShr(x, std::countr_zero(static_cast<std::uint64_t>(*known)))
                           : b.CreateAnd(x, *known - 1);
   }
-  // Dividing by 0, or the lowest integer by -1, would trap: even in a dead lane.
+  // Dividing by 0, or the lowest integer by -1, would trap, even in a dead lane.
   Value* zero = integer_like(x, 0);
   Value* shared = y->getType()->isVectorTy() ? llvm::getSplatValue(y) : nullptr;
   Value* tested = shared != nullptr ? shared : y;
@@ -160,7 +161,7 @@ Value* convert(Emission& e, Type from, Type to, Value* x) {
     return is_signed(from) ? b.CreateSIToFP(x, type) : b.CreateUIToFP(x, type);
   }
   if (is_float(to)) return b.CreateFPCast(x, type);
-  // Narrow types wrap, by way of i32. A value out of range is arbitrary but must not be poison.
+  // Narrow types convert through i32 and wrap. An out-of-range result is arbitrary, but not poison.
   if (bit_width(to) < 32) return b.CreateTrunc(convert(e, from, Type::I32, x), type);
   return b.CreateFreeze(is_signed(to) ? b.CreateFPToSI(x, type) : b.CreateFPToUI(x, type));
 }
@@ -199,7 +200,7 @@ Value* compute(Emission& e, Id id, ValueList operands) {
   if (is_library_call(op)) return call_math_library(e, op, input, operands);
   if (is_float(input)) return float_operation(e, op, input, x, y);
   if (op == Op::Div || op == Op::Rem || op == Op::FloorDiv || op == Op::Mod) {
-    // Without a sign, a division by a constant is much shorter.
+    // Unsigned division by a constant needs fewer instructions.
     const bool is_natural = e.m.integer(last) > 0 && upper_bound(e.m, e.m.operand(id, 0));
     const Type as = !is_natural ? input : input == Type::I32 ? Type::U32 : Type::U64;
     return divide(e, op, as, x, y, e.m.integer(last));
@@ -237,7 +238,7 @@ Value* call_math_function(llvm::IRBuilder<>& b, const std::string& symbol,
   call->setDoesNotAccessMemory();
   call->setDoesNotThrow();
   call->addFnAttr(llvm::Attribute::WillReturn);
-  // LLVM would compute constants with a function of its own, which rounds differently.
+  // Otherwise LLVM folds constant calls with its own implementation, which rounds differently.
   call->addFnAttr(llvm::Attribute::NoBuiltin);
   return call;
 }

@@ -1,4 +1,4 @@
-// Pure opcodes as LLVM instructions, on scalars and on vectors alike.
+// Emits pure opcodes as LLVM instructions, for both scalars and vectors.
 #pragma once
 
 #include <string>
@@ -10,14 +10,14 @@ namespace taichi_like::codegen {
 // Emits a pure instruction, and defines its value.
 void emit_pure(Emission& e, ir::Id id);
 
-// Applies an atomic's `combine` to values as they lie in memory.
+// Applies an atomic's `combine` to values in their memory representation.
 Value* emit_combine(Emission& e, ir::Op combine, ir::Type type, Value* left, Value* right);
 
 // A constant with the type of another value.
 Value* float_like(Value* like, double value);
 
 // ---- For the targets' math libraries.
-// What an unused lane passes: an arbitrary value could send the whole vector down a slow path.
+// The operand of an inactive lane. An arbitrary value could send the whole vector down a slow path.
 inline constexpr double kHarmlessOperand = 0.5;
 // The C library's name for an opcode, such as "sinf".
 std::string c_name_of(ir::Op op, ir::Type type);

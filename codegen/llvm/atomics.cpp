@@ -79,7 +79,7 @@ void Atomics::accumulate(Id id, const Place& place) {
   }
 }
 
-// Emits again, at the insertion point, a loop-invariant value that is defined inside the loop.
+// Rematerialises, at the insertion point, a loop-invariant value that is defined inside the loop.
 void Atomics::emit_invariant(Id value) {
   const auto is_inside = [&](Id id) { return e_.m.contains(e_.task.loop, id); };
   for (const Id id : with_operands(e_.m, value, is_inside)) {
@@ -94,7 +94,7 @@ void Atomics::flush_reductions() {
     Value* total =
         across_lanes(id, b.CreateLoad(reduction.partial->getAllocatedType(), reduction.partial));
     total = e_.hooks.reduce_across_threads(e_, id, total);
-    // If no iteration got to the update, its address need not be valid.
+    // If no iteration reached the update, its address may be invalid.
     when(b, b.CreateICmpNE(as_integer(b, total), as_integer(b, identity(id))), [&] {
       emit_invariant(e_.m.operand(id, 0));
       update(id, reduction.place.address(), total);
@@ -136,7 +136,7 @@ Value* Atomics::update(Id id, Value* address, Value* value) const {
   return e_.tag(b.CreateAtomicRMW(operation, address, value, {}, ordering(e_), scope(e_)), at.ref);
 }
 
-// All lanes hit one row. Combining neighbours sums every column at once, with no vector half used.
+// All lanes update the same row. Pairwise steps reduce all columns at once, in full vectors.
 void Atomics::update_one_row(Id id, const Place& place) const {
   ValueList columns = place.operands(false);
   for (Value*& column : columns)
@@ -150,7 +150,7 @@ void Atomics::update_one_row(Id id, const Place& place) const {
   place.store_row(address, combine(id, place.load_row(address, place.count()), row));
 }
 
-// Lanes may hit the same row, so each adds its own in turn. A dead lane adds nothing to a live row.
+// Lanes may alias, so each updates its row in turn. A dead lane applies the identity to a live row.
 void Atomics::update_rows(Id id, const Place& place) const {
   ValueList columns = place.operands(false);
   for (Value*& column : columns)
@@ -177,7 +177,7 @@ ValueList Atomics::update_lane_by_lane(Id id, const Place& place) const {
   });
 }
 
-// Gives the old values, if anything uses them.
+// Returns the old values, if they are used.
 ValueList Atomics::apply(Id id, const Place& place) {
   const bool blind = !e_.unit.uses.any_result_used(id);
   const bool is_private = e_.m[id].strategy == Strategy::Private;

@@ -1,4 +1,4 @@
-// Atomic updates by each of their strategies.
+// Emits atomic updates, according to their strategies.
 #pragma once
 
 #include <map>
@@ -9,21 +9,21 @@
 
 namespace taichi_like::codegen {
 
-// The identity of an atomic's operation, and the operation itself, on values as they lie in memory.
+// An atomic's identity element and operation, on values in their memory representation.
 Value* identity_for(Emission& e, ir::Id atomic);
 Value* combine_for(Emission& e, ir::Id atomic, Value* left, Value* right);
-// A scalar's bits.
+// Bit-casts a scalar to an integer of the same width.
 Value* as_integer(llvm::IRBuilder<>& b, Value* value);
 
 class Atomics {
  public:
   explicit Atomics(Emission& e) : e_(e) {}
 
-  // Takes every strategy but Block, which a target that chooses it must intercept.
+  // Handles every strategy except Block. A target that uses Block must intercept it.
   void emit(ir::Id id);
-  // Updates one scalar by the atomic's operation and strategy, and gives its old value.
+  // Updates one scalar with the atomic's operation and strategy, and returns the old value.
   Value* update(ir::Id id, Value* address, Value* value) const;
-  // Applies what the thread has accumulated in registers. Every thread must get here.
+  // Writes the thread's register accumulators to memory. Every thread must reach this point.
   void flush_reductions();
 
  private:

@@ -13,7 +13,7 @@ using namespace ir;
 namespace {
 
 constexpr int kFrameAlignment = 8;
-constexpr int kLabelBytes = 4;  // the last of a frame
+constexpr int kLabelBytes = 4;  // the return label, at the end of a frame
 
 bool is_scalar_value(const Module& m, Id id) {
   return m.type(id) != Type::Void && !is_ambient(m.op(id)) && !is_access(m.op(id)) &&
@@ -28,8 +28,8 @@ std::uint64_t bytes_of(const Module& m, Id saved) {
   return std::uint64_t{m.op(saved) == Op::Local ? m[saved].count : 1} * byte_size(m.type(saved));
 }
 
-// What the callee defines before the call, and may use after it. Only a recursion runs the code
-// around the call again, and so overwrites its locals.
+// The callee's values that are live across the call. Its locals are included only for a recursive
+// call, since no other call re-enters the surrounding code and overwrites them.
 Values live_across(const Module& m, Id call) {
   const Id function = m.callee(call);
   std::set<Id> live;
@@ -42,7 +42,7 @@ Values live_across(const Module& m, Id call) {
   };
   for (Id id = call + 1; id <= m[function].ref; ++id) {
     add_uses(id, call);
-    // The other side of an `if` around the call does not follow it.
+    // Skip the other branch of an enclosing `if`, which does not run after the call.
     if (m.op(id) == Op::Yield && m[id].ref < call && m.op(m[id].ref) == Op::If)
       id = m[m[id].ref].ref;
   }
@@ -72,8 +72,8 @@ Calls::Frame Calls::frame_of(Id site) const {
   return frame;
 }
 
-// Only a recursion tests for room. Other calls need the largest frame of each height at most, both
-// below a recursion and on top of it. So does each first call of a function.
+// Only recursive calls check for overflow. The others need at most the largest frame of each
+// height, both below a recursion and on top of it. Each function's first call needs a frame too.
 void Calls::allocate_stack(Id first_function) {
   const Module& m = e_.m;
   std::map<std::uint32_t, std::uint64_t> largest;  // by height
@@ -95,7 +95,7 @@ void Calls::allocate_stack(Id first_function) {
   used_ = e_.allocate(b.getInt32Ty(), b.getInt32(0));
 }
 
-// Pushes a frame, jumps to the function, and goes on where it returns to.
+// Pushes a frame, jumps to the function, and continues emitting at the return point.
 void Calls::call(Id site, Id callee, Ids arguments) {
   llvm::IRBuilder<>& b = e_.b;
   const Module& m = e_.m;

@@ -1,5 +1,5 @@
-// Functions and their calls, as jumps with a stack of our own. A real call could overflow the
-// machine's stack, which ends the process on the CPU and the whole context on the GPU.
+// Emits functions and calls as jumps, with an explicit stack. A native call could overflow the
+// machine's stack, which kills the process on the CPU and the whole context on the GPU.
 #pragma once
 
 #include <map>
@@ -21,7 +21,7 @@ class Calls {
  private:
   struct Function {
     llvm::BasicBlock* entry;
-    llvm::SwitchInst* returns;  // to the caller whose label tops the stack
+    llvm::SwitchInst* returns;  // jumps to the return label on top of the stack
     llvm::SmallVector<llvm::AllocaInst*> results;
   };
 
@@ -29,7 +29,7 @@ class Calls {
   struct Frame {
     ir::Values saved;  // scalars, and locals in memory
     std::vector<std::uint64_t> offsets;
-    std::uint64_t bytes = 0;  // with the return label
+    std::uint64_t bytes = 0;  // including the return label
   };
 
   Frame frame_of(ir::Id site) const;
@@ -41,7 +41,7 @@ class Calls {
   std::map<ir::Id, Function> functions_;
   llvm::AllocaInst* stack_ = nullptr;
   llvm::AllocaInst* used_ = nullptr;  // bytes
-  std::uint64_t limit_ = 0;           // beyond which a recursion fails
+  std::uint64_t limit_ = 0;           // the stack usage in bytes at which a recursion fails
 };
 
 }  // namespace taichi_like::codegen

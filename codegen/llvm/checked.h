@@ -1,4 +1,4 @@
-// LLVM's errors as exceptions.
+// Converts LLVM's errors to exceptions.
 #pragma once
 
 #include <llvm/Support/Error.h>

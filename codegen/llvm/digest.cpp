@@ -1,3 +1,5 @@
+// Implements codegen/digest.h with LLVM's BLAKE3.
+
 #include "codegen/digest.h"
 
 #include <llvm/ADT/StringExtras.h>

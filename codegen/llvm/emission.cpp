@@ -175,7 +175,7 @@ bool Emission::outgrows_cache(BufferId id) const {
     return false;
   }
   for (Id at = task.loop; at < m[task.loop].ref; ++at) {
-    // An atomic might tell another thread to look at what was stored.
+    // An atomic might publish the stores to another thread, and non-temporal stores are unordered.
     if ((m.op(at) == Op::Load && m[at].ref == id) ||
         (m.op(at) == Op::Atomic && unit.uses.any_result_used(at)))
       return false;
@@ -183,7 +183,7 @@ bool Emission::outgrows_cache(BufferId id) const {
   return true;
 }
 
-// Each buffer is a type of its own to LLVM's type-based alias analysis.
+// Gives each buffer its own type in LLVM's type-based alias analysis.
 void Emission::annotate(llvm::Instruction& access, BufferId buffer) {
   const bool may_alias = m.buffer(buffer).may_alias;
   llvm::MDBuilder metadata(b.getContext());

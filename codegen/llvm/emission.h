@@ -1,4 +1,4 @@
-// The state that the parts of the emitter share while they write one task.
+// The state that the parts of the emitter share while they emit one task.
 #pragma once
 
 #include <map>
@@ -15,7 +15,7 @@
 
 namespace taichi_like::codegen {
 
-// What all the tasks that go into one LLVM module share.
+// The state shared by all tasks of one LLVM module.
 struct Unit {
   const ir::Module& m;
   const LaunchPlan& plan;
@@ -26,15 +26,15 @@ struct Unit {
 
 class Emission {
  public:
-  // `function` is empty, and takes the argument block first.
+  // `function` must be empty, with the argument block as its first parameter.
   Emission(const Unit& unit, const TaskLaunch& task, llvm::Function* function, TaskHooks& hooks);
-  // For scalar code that one lane of `whole` runs, at its insertion point. It sees the values that
-  // `whole` has defined so far.
+  // Emits scalar code for one lane of `parent`, at its insertion point. That code can use the
+  // values that `parent` has defined so far.
   Emission(Emission& whole, Value* lane);
 
   // Extracts that lane's scalar from a vectorised value.
   Value* extract_lane(Value* value, ir::Type type);
-  // Spills a value, so that single lanes can read it even where its definition does not dominate.
+  // Spills a value, so that per-lane code can read it even where its definition does not dominate.
   void pass_on(ir::Id id);
   // The distance in scalars between two entries of one lane's local.
   int local_spacing() const { return (whole_ != nullptr ? whole_->lanes : lanes).width(); }
@@ -43,13 +43,13 @@ class Emission {
   Value* scalar(ir::Id id);
   // Any value as a vector.
   Value* vector(ir::Id id);
-  // A scalar if `like` is uniform, and else a vector.
+  // The value `id`, as a scalar if `like` is uniform and as a vector otherwise.
   Value* shaped_like(ir::Id like, ir::Id id) {
     return variance.is_uniform(like) ? scalar(id) : vector(id);
   }
-  // Each value in the shape of its consumer; those follow one another from `first_consumer`.
+  // Shapes value k like its consumer, which is `first_consumer + k`.
   ValueList shaped_for(ir::Ids values, ir::Id first_consumer);
-  // Sets the scalar of a uniform value, or the vector of another.
+  // Sets the scalar of a uniform value, or the vector of a varying one.
   void define(ir::Id id, Value* value);
   void define_first_lane(ir::Id id, Value* value) { scalars_[id] = value; }
   void define_results(ir::Id id, const ValueList& values);
@@ -57,17 +57,17 @@ class Emission {
   // The constant distances between lanes, within each group of `length` lanes.
   const Patterns& patterns(int length);
 
-  // Demotes a value to a stack slot, which this gives, so that calls can save and restore it.
+  // Demotes a value to a stack slot, so that calls can save and restore it. Returns the slot.
   llvm::AllocaInst* variable(ir::Id id);
 
-  // Things that are set up once, at the function's entry.
+  // These emit into the function's entry block, so their results dominate all uses.
   llvm::IRBuilder<> at_entry() const;
   Value* word(std::uint32_t index, llvm::Type* type);
   Value* pointer_word(std::uint32_t index);
   Value* base(ir::BufferId id);
   llvm::AllocaInst* allocate(llvm::Type* type, Value* initial = nullptr);
 
-  // Whether the task only writes a field, and so much of it that no cache would keep it.
+  // Whether the task writes a field without reading it, and writes more than a cache can hold.
   bool outgrows_cache(ir::BufferId id) const;
 
   // Tells LLVM which buffer an access belongs to, and so what it cannot alias.
@@ -86,13 +86,13 @@ class Emission {
   llvm::IRBuilder<> b;
   const Lanes lanes;
   const Variance variance;
-  // The live lanes; null for all. Memory is touched only while at least one lane is live.
+  // The live lanes; null means all. Memory is accessed only while at least one lane is live.
   Value* mask = nullptr;
-  // The number of lane 0's iteration, on a target that sorts its messages by that.
+  // Lane 0's iteration number, for targets that sort messages by iteration.
   Value* position = nullptr;
   // Whether some store is non-temporal, so that other threads see it only after a fence.
   bool has_nontemporal_stores = false;
-  // Where a thread goes when it has finished or failed.
+  // The exit block, for a thread that has finished or failed.
   llvm::BasicBlock* const finish;
 
  private:
@@ -102,7 +102,7 @@ class Emission {
   llvm::Function* function_;
   Emission* whole_ = nullptr;
   Value* lane_ = nullptr;
-  llvm::Instruction* lane_entry_ = nullptr;  // the lane's parts are taken before this
+  llvm::Instruction* lane_entry_ = nullptr;  // the insertion point for extracts of this lane
   std::vector<Value*> scalars_;
   std::vector<Value*> vectors_;
   std::map<ir::Id, llvm::AllocaInst*> variables_;

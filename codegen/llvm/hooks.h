@@ -1,5 +1,5 @@
-// What a target adds to the shared emitter while one task is written. An object lasts for one
-// task. Its members take the Emission, since a task has another for code that a single lane runs.
+// The target-specific parts of the emitter. An object lives for one task. Its methods take the
+// Emission as a parameter, since a task's per-lane scalar code has a separate one.
 #pragma once
 
 #include <llvm/Support/AtomicOrdering.h>
@@ -25,24 +25,24 @@ struct MemoryModel {
 class TaskHooks {
  public:
   virtual MemoryModel memory_model() const { return {}; }
-  // The first scalar of a Private or Shared buffer.
+  // The base address of a Private or Shared buffer.
   virtual Value* base_of(Emission& e, ir::BufferId buffer) = 0;
 
-  // Sees each instruction with an effect first. True if it has emitted that itself.
+  // Called before each impure instruction is emitted. Returns true if the hook has emitted it.
   virtual bool intercept(Emission& e, Atomics& atomics, ir::Id id) = 0;
 
-  // ---- Arithmetic, on scalars or vectors. Each must give the same bits at every width.
-  // An opcode of the math library, on f32 or f64.
+  // ---- Arithmetic, on scalars or vectors. Results must be bit-identical at every width.
+  // Emits a math-library opcode, on f32 or f64.
   virtual Value* call_math(Emission& e, ir::Op op, ir::Type type, const ValueList& operands) = 0;
-  // On f32 with fast math. A quotient or root that is exact must come out exact.
+  // For f32 with fast math. A quotient or root that is representable must be computed exactly.
   virtual Value* fast_quotient(Emission& e, Value* x, Value* y);
   virtual Value* fast_sqrt(Emission& e, Value* x);
   virtual Value* fast_rsqrt(Emission& e, Value* x) = 0;
-  // Sees the integer that a float was bit-cast to.
+  // Lets the target adjust the integer result of a bit cast from a float.
   virtual Value* adapt_float_bits(Emission& /*e*/, Value* bits) { return bits; }
 
   // ---- Atomics.
-  // May emit one whose results are unused as a vector atomic. True if it has.
+  // May emit an atomic whose results are unused as a vector atomic. Returns true if it did.
   virtual bool add_as_vectors(Emission& /*e*/, ir::Id /*atomic*/, const Place& /*place*/) {
     return false;
   }
@@ -54,7 +54,7 @@ class TaskHooks {
   // ---- The host.
   // Sends one lane's message, whose values are 64-bit words.
   virtual void post(Emission& e, std::uint32_t message, ValueList words, Value* lane) = 0;
-  // For the end of each iteration of a loop, and the start of each call of a function.
+  // Called at the end of each loop iteration, and on each entry to a function.
   virtual void poll(Emission& /*e*/, ir::Id /*region*/) {}
   virtual void after_loop(Emission& /*e*/, ir::Id /*loop*/) {}
 

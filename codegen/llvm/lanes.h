@@ -14,8 +14,8 @@ using ValueList = llvm::SmallVector<Value*, 16>;
 
 class Lanes {
  public:
-  // Without mask registers, a vector of truth values is kept as integers with all bits alike:
-  // LLVM would otherwise pack and unpack it at the edge of every basic block.
+  // Without mask registers, a boolean vector is kept as integers that are 0 or -1. LLVM would
+  // otherwise pack and unpack it at the boundary of every basic block.
   Lanes(llvm::IRBuilder<>& builder, int width, bool mask_registers)
       : b_(builder), width_(width), mask_registers_(mask_registers) {}
 
@@ -23,7 +23,7 @@ class Lanes {
   bool has_mask_registers() const { return mask_registers_; }
 
   llvm::Type* scalar_type(ir::Type type) const;
-  // The same, but a u1 takes a byte.
+  // Like scalar_type(), but a u1 takes a byte.
   llvm::Type* memory_type(ir::Type type) const;
   llvm::Type* vector_of(llvm::Type* scalar) const;
   llvm::Constant* constant(ir::Constant value) const;
@@ -32,14 +32,14 @@ class Lanes {
   // 0, 1, 2, ... in an integer type.
   Value* iota(llvm::Type* type) const;
 
-  // A truth value, scalar or not, as i1 bits, and back.
+  // Converts a boolean scalar or vector to i1, and back.
   Value* to_bits(Value* truth) const;
   Value* from_bits(Value* bits) const;
-  // A value as it lies in memory, and back.
+  // Converts a value to its memory representation, and back.
   Value* to_memory(ir::Type type, Value* value) const;
   Value* from_memory(ir::Type type, Value* stored) const;
 
-  // A null mask stands for all lanes.
+  // In the functions below, a null mask means all lanes.
   Value* all_lanes() const { return splat(b_.getTrue()); }
   Value* both(Value* mask, Value* truth) const;
   Value* choose(Value* mask, Value* live, Value* dead) const;
@@ -64,18 +64,18 @@ ValueList zeros_like(const ValueList& values);
 using Producer = llvm::function_ref<ValueList()>;
 
 llvm::BasicBlock* new_block(llvm::IRBuilder<>& b, const char* name);
-// Runs one of two sides, and gives what that side produced.
+// Emits an if-else, and returns phis of the values that the two branches produce.
 ValueList branch(llvm::IRBuilder<>& b, Value* condition, Producer if_true, Producer if_false);
 void when(llvm::IRBuilder<>& b, Value* condition, llvm::function_ref<void()> body);
-// The same for a body that seldom runs, which LLVM then keeps out of the way.
+// Like when(), but marks the body as cold.
 void when_rarely(llvm::IRBuilder<>& b, Value* condition, llvm::function_ref<void()> body);
-// Tells LLVM which way a block's last branch nearly always goes.
+// Tells LLVM the likely outcome of a block's terminating branch.
 void expect(llvm::BasicBlock* block, bool condition);
-// Runs `body` for the number of each bit of `live`, which has at least one, from the lowest. It
-// gives the next values of those that are carried.
+// Emits a loop over the set bits of `live`, lowest first; `live` must not be zero. `body` takes the
+// lane's number and the carried values, and returns their next values.
 ValueList each_lane(llvm::IRBuilder<>& b, Value* live, const ValueList& carried,
                     llvm::function_ref<ValueList(Value*, const ValueList&)> body);
-// Runs `body` for begin, begin + step, ... below end; the counter must not overflow.
+// Emits a loop over begin, begin + step, ... below end. The counter must not overflow.
 void count(llvm::IRBuilder<>& b, Value* begin, Value* end, Value* step,
            llvm::function_ref<void(Value*)> body);
 

@@ -20,7 +20,7 @@
 namespace taichi_like::codegen {
 namespace {
 
-// Left to itself, LLVM prints an error and ends the process.
+// By default, LLVM prints an error and exits the process.
 void throw_errors(const llvm::DiagnosticInfo* diagnostic, void* /*unused*/) {
   if (diagnostic->getSeverity() != llvm::DS_Error) return;
   std::string text = "LLVM: ";
@@ -36,7 +36,8 @@ void configure_llvm() {
       "taichi_like",
       // Schedulers are quadratic in a block's length, and out-of-order cores gain nothing.
       "-enable-misched=false", "-disable-post-ra",
-      // It can move a large frame's probing loop, which overwrites r11, to where r11 is live.
+      // Shrink-wrapping can move a large frame's probing loop, which clobbers r11, to where r11 is
+      // live.
       "-enable-shrink-wrap=false"};
   llvm::cl::ParseCommandLineOptions(options.size(), options.data());
   // Unwinding through LLVM leaks some memory, which is better than ending the user's process.
@@ -71,8 +72,8 @@ std::string emit_code(llvm::TargetMachine& machine, llvm::Module& module, bool a
 
 }  // namespace
 
-// A TargetMachine for this thread alone. It never waits for the lock, whose holder may have been
-// left behind by a fork.
+// Exclusive use of a TargetMachine from the pool. It never blocks on the lock, because after a fork
+// the holder may no longer exist.
 class LlvmTarget::Borrowed {
  public:
   explicit Borrowed(const LlvmTarget& target) : target_(target) {
@@ -84,7 +85,7 @@ class LlvmTarget::Borrowed {
     }
     const LlvmMachine& named = target.machine_;
     llvm::TargetOptions options;
-    options.AllowFPOpFusion = llvm::FPOpFusion::Strict;  // the IR says what is fused
+    options.AllowFPOpFusion = llvm::FPOpFusion::Strict;  // only the IR's fma is fused
     machine_.reset(target.back_end_->createTargetMachine(
         llvm::Triple(named.triple), named.processor, named.features, options, llvm::Reloc::PIC_,
         llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));

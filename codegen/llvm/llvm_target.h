@@ -1,4 +1,4 @@
-// A target whose code LLVM generates, from what the shared emitter writes.
+// The base of targets that run the shared emitter and generate code with LLVM.
 #pragma once
 
 #include <memory>
@@ -22,11 +22,11 @@ struct Unit;
 
 // A machine as LLVM names it.
 struct LlvmMachine {
-  void (*register_back_end)();  // LLVM's own, for this triple
+  void (*register_back_end)();  // initialises LLVM's back end for this triple
   std::string triple;
   std::string processor;  // such as "znver3" or "sm_90"
   std::string features;
-  std::string passes;       // LLVM's, that run on every module
+  std::string passes;       // the LLVM pipeline that runs on every module
   bool loads_text = false;  // its loader takes assembly, not an object file
 };
 
@@ -39,21 +39,21 @@ class LlvmTarget : public Target {
   Listing list(const ir::Module& module, const LaunchPlan& plan) const final;
 
  protected:
-  // `variant` is whatever else decides the code.
+  // `variant` names anything else that affects the code. It becomes part of the target's identity.
   LlvmTarget(LlvmMachine machine, const std::string& variant, const Capabilities& capabilities,
              const Costs& costs);
 
-  // The steps that make a module, in order. First a function for each task.
+  // The hooks below run in this order to make a module. This one emits a task's function.
   virtual void emit_task(const Unit& unit, std::size_t index) const = 0;
-  // Whether a very long function may be cut into pieces, and what each piece then needs.
+  // Whether a very long function may be outlined into pieces, and a fix-up for each piece.
   virtual bool can_outline(llvm::Function& /*function*/) const { return true; }
   virtual void adapt_piece(llvm::Function& /*piece*/) const {}
-  // Links in the library code that the module calls. Gives the passes that must then run first,
+  // Links in the library code that the module calls. Returns the passes that must then run first,
   // each followed by a comma.
   virtual std::string link_library(llvm::Module& /*module*/, bool /*fast_math*/) const {
     return "";
   }
-  // After LLVM's passes.
+  // Runs after LLVM's passes.
   virtual void finish(llvm::Module& /*module*/) const {}
 
  private:
@@ -65,7 +65,7 @@ class LlvmTarget : public Target {
 
   LlvmMachine machine_;
   const llvm::Target* back_end_;
-  // A TargetMachine is slow to make and serves one thread at a time, so idle ones are kept.
+  // A pool of idle TargetMachines, which are slow to create and not thread-safe.
   mutable std::mutex idle_mutex_;
   mutable std::vector<std::unique_ptr<llvm::TargetMachine>> idle_;
 };

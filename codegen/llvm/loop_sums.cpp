@@ -66,7 +66,8 @@ void relax(const Chain& chain) {
     auto* step = llvm::cast<Instruction>(value);
     if (llvm::isa<llvm::BinaryOperator>(step)) {
       step->setFastMathFlags(flags);
-      // A product fuses only with an addition that allows it too, so only with this one.
+      // Contraction needs the flag on both instructions, so the product can fuse only with this
+      // sum.
       for (llvm::Value* term : step->operands()) {
         auto* product = llvm::dyn_cast<Instruction>(term);
         if (product != nullptr && product->getOpcode() == Instruction::FMul)
@@ -74,7 +75,7 @@ void relax(const Chain& chain) {
       }
     }
     if (!is_fma(step)) continue;
-    // The vectoriser does not know fma as a reduction, nor fmuladd under a select.
+    // The vectoriser does not recognise fma as a reduction, nor fmuladd under a select.
     llvm::IRBuilder<> b(step);
     b.setFastMathFlags(flags);
     llvm::Value* x = step->getOperand(0);

@@ -5,8 +5,8 @@
 
 namespace taichi_like::codegen {
 
-// Gives LLVM's vectoriser that freedom, on the accumulating instructions of innermost loops alone.
-// A value that the loop also stores, tests or feeds into other arithmetic is not a reduction.
+// Lets LLVM's vectoriser reassociate the accumulating instructions of innermost loops, and no
+// others. A value that the loop also stores, tests or uses in other arithmetic is not a reduction.
 struct RelaxReductions : llvm::PassInfoMixin<RelaxReductions> {
   static llvm::PreservedAnalyses run(llvm::Function& function,
                                      llvm::FunctionAnalysisManager& analyses);

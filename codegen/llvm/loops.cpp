@@ -1,5 +1,6 @@
-// A divergent loop runs while any lane is live. Carried values are not blended, which keeps that
-// off the critical path: each lane's results are set aside instead, for the last time as it leaves.
+// A divergent loop runs while any lane is live. Carried values are not blended, which keeps blends
+// off the critical path. Instead, each iteration copies the live lanes' results to separate
+// vectors, so a lane keeps the values that it had when it exited.
 #include "codegen/llvm/loops.h"
 
 #include <algorithm>
@@ -86,7 +87,7 @@ class LoopEmitter {
     phi->addIncoming(value, b_.GetInsertBlock());
   }
 
-  // Whether result k is a uniform counter. Each lane then counts its own rounds, with no blend.
+  // Whether result k is a uniform counter. Each lane then counts its own iterations, with no blend.
   bool counts_iterations(std::size_t k) const {
     const Id carried = first_carried_ + k;
     const Shifted following = peel(m_, m_.operand(m_[loop_].ref, k));
@@ -115,8 +116,9 @@ class LoopEmitter {
     live_parts_.assign(live_.begin(), live_.end());
   }
 
-  // Two vectors each keep a mask register. Joining and splitting those would take the ports that
-  // arithmetic needs, in every round.
+  // Splits the mask of a loop that is two vectors wide, so that each half has its own mask
+  // register. Joining and splitting those in every iteration would compete with arithmetic for
+  // ports.
   ValueList parts_of(Value* truth) const {
     const int width = e_.lanes.width();
     const auto is_wide = [&](Id id) { return m_.type(id) == Type::F64; };
@@ -127,7 +129,7 @@ class LoopEmitter {
     return {slice(b_, truth, 0, width / 2), slice(b_, truth, width / 2, width / 2)};
   }
 
-  // In each block anew, where LLVM can see through it.
+  // Repeated in each basic block, so that LLVM can fold the join into its uses.
   void join_live_parts() {
     if (diverges_) e_.mask = concatenate(b_, live_parts_);
   }
@@ -158,7 +160,8 @@ class LoopEmitter {
     return results;
   }
 
-  // Narrows the mask by a condition's varying terms, and gives what the uniform ones say.
+  // Narrows the mask by a condition's varying terms, and returns the conjunction of its uniform
+  // ones.
   Value* narrow(Id condition) {
     if (e_.variance.is_uniform(condition)) return e_.scalar(condition);
     Value* uniform = b_.getTrue();
@@ -172,7 +175,7 @@ class LoopEmitter {
     return uniform;
   }
 
-  // Whether the body runs again, under the mask that this leaves.
+  // Updates the mask, and returns whether the body runs again.
   Value* decide() {
     Value* uniform = b_.getTrue();
     if (counted_) {
@@ -203,7 +206,7 @@ class LoopEmitter {
     }
     for (llvm::PHINode* counter : counters_) {
       Value* one = llvm::ConstantInt::get(counter->getType(), 1);
-      // After a recursive call, a scalar index comes from its variable.
+      // A scalar index is reloaded from its stack slot, since the body may make a recursive call.
       Value* now =
           counter->getType()->isVectorTy() ? counter : e_.scalar(Module::argument(loop_, 0));
       next(counter, b_.CreateAdd(now, one, "", /*HasNUW=*/false, /*HasNSW=*/!diverges_));
@@ -226,8 +229,8 @@ class LoopEmitter {
   std::vector<llvm::PHINode*> carried_;
   std::vector<llvm::PHINode*> counters_;  // a For's index, as a vector or a scalar or both
   std::vector<llvm::PHINode*> kept_;      // the results so far, if it diverges
-  std::vector<llvm::PHINode*> live_;      // the mask as a round starts, if it diverges
-  ValueList live_parts_;                  // the same, as the round narrows it
+  std::vector<llvm::PHINode*> live_;      // the mask at the start of an iteration, if it diverges
+  ValueList live_parts_;                  // the current mask, narrowed during the iteration
 };
 
 }  // namespace

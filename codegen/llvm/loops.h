@@ -5,7 +5,7 @@
 
 namespace taichi_like::codegen {
 
-// What one round of a loop hands to the next.
+// The state that one iteration of a loop passes to the next.
 struct LoopState {
   ValueList carried;
   Value* index = nullptr;  // of a For
@@ -13,7 +13,7 @@ struct LoopState {
 
 // Emits a For or a While, and defines its results.
 void emit_loop(Emission& e, RegionEmitter& regions, ir::Id loop);
-// The same, starting at the head of some later round.
+// Like emit_loop(), but starts at the head of a later iteration, from `state`.
 void resume_loop(Emission& e, RegionEmitter& regions, ir::Id loop, const LoopState& state);
 
 }  // namespace taichi_like::codegen

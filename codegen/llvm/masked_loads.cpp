@@ -23,7 +23,7 @@ std::vector<llvm::Instruction*> calls_of(llvm::Function& function, llvm::Intrins
 
 llvm::PreservedAnalyses CombineKeepingLoads::run(llvm::Function& function,
                                                  llvm::FunctionAnalysisManager& analyses) {
-  // The fold needs a load with one use, so each load gets a second for as long as the pass runs.
+  // The fold needs a load with one use, so give each load a fake second use while the pass runs.
   for (llvm::Instruction* load : calls_of(function, llvm::Intrinsic::masked_load)) {
     llvm::IRBuilder<> b(load->getNextNode());
     b.CreateIntrinsic(b.getVoidTy(), llvm::Intrinsic::fake_use, {load});

@@ -31,8 +31,8 @@ std::int64_t known_multiple(const Module& m, Id value, int depth = 4) {
   return std::gcd(op == Op::Add ? std::gcd(a, b) : a * b, kAlignedBytes);
 }
 
-// Whether an offset is a product with a constant, and does not wrap. The layout's own factor cannot
-// make a valid index wrap, but one of the user's, as in a hash, can.
+// Whether an offset is a product with a constant that cannot overflow. The layout's own stride
+// cannot make a valid index overflow, but a user's factor, as in a hash, can.
 bool is_exact_product(const Module& m, Id offset, const Buffer& buffer) {
   if (m.op(offset) != Op::Mul || !m.constant(m.operand(offset, 1))) return false;
   const std::int64_t element = buffer.digits.empty()
@@ -91,7 +91,7 @@ Value* Place::address() const {
   const Module& m = e_->m;
   llvm::IRBuilder<>& b = e_->b;
   if (!is_exact_product(m, offset_, m.buffer(buffer_))) return address_at(e_->scalar(offset_));
-  // Scaled in 64 bits, a loop's index becomes a pointer that steps.
+  // Multiply in 64 bits, so that LLVM can strength-reduce a loop's index to a pointer increment.
   const auto wide = [&](int k) {
     return b.CreateSExt(e_->scalar(m.operand(offset_, k)), b.getInt64Ty());
   };
@@ -147,10 +147,10 @@ ValueList Place::operands(bool as_scalars) const {
   return values;
 }
 
-// Whether the lanes' scalars lie close enough together to move in whole vectors.
+// Whether the stride between lanes is small enough for contiguous vector accesses.
 bool Place::is_dense() const { return stride_ >= count_ && stride_ <= kRow; }
 
-// Whether a dense span can be read whole: some lane is live, and the others are near it.
+// Whether a dense load needs no mask: some lane is live, and the padding covers the others.
 bool Place::ignores_mask() const {
   const Buffer& buffer = e_->m.buffer(buffer_);
   const std::size_t bytes = e_->lanes.width() * stride_.value_or(1) * byte_size(buffer.type);
@@ -162,7 +162,7 @@ bool Place::masks_cheaply() const {
   return e_->lanes.has_mask_registers() || type_->getScalarSizeInBits() >= 32;
 }
 
-// The mask over a dense span: each lane's own bit on its scalars, and nothing on the gaps.
+// Expands the mask over a dense span. Each lane's bit covers its scalars, and the gaps are off.
 Value* Place::widened_mask() const {
   const int width = e_->lanes.width();
   const auto stride = static_cast<int>(stride_.value_or(1));
@@ -197,7 +197,7 @@ ValueList Place::load_dense(Value* mask) const {
   const int width = e_->lanes.width();
   const auto stride = static_cast<int>(stride_.value_or(1));
   llvm::Type* type = llvm::FixedVectorType::get(type_, width * stride);
-  // The gap behind the last lane may lie past the end of the buffer.
+  // The gap after the last lane may lie past the end of the buffer.
   const bool whole = mask == nullptr && (stride == count_ || e_->m.buffer(buffer_).padded);
   if (whole && stride == 3 && !e_->lanes.has_mask_registers() &&
       type_->getScalarSizeInBits() == 32) {
@@ -254,7 +254,7 @@ ValueList Place::load_scattered() const {
       e_->b, e_->lanes.all(e_->mask), [&] { return windows->load(); }, [&] { return load_rows(); });
 }
 
-// Lanes that are not SIMD each make a predicated scalar access. With no values to store, it loads.
+// For targets without SIMD: a predicated scalar access for each lane. Loads if `stored` is empty.
 ValueList Place::access_each_lane(const ValueList& stored) const {
   llvm::IRBuilder<>& b = e_->b;
   const ValueList zeros(stored.empty() ? count_ : 0, llvm::Constant::getNullValue(type_));
@@ -330,7 +330,7 @@ void Place::store_dense(const ValueList& values, Value* mask) const {
           buffer_);
 }
 
-// Lanes store in order, so that the last iteration wins. Dead ones store to the stack.
+// Lanes store in order, so that the last iteration wins. Dead lanes store to a dummy stack slot.
 void Place::store_rows(const ValueList& values) const {
   llvm::IRBuilder<>& b = e_->b;
   Value* const mask = e_->mask;
@@ -393,7 +393,8 @@ void emit_store(Emission& e, Id id) {
   }
 }
 
-// Entry k of lane l lies at k * width + l. Indices are clamped, so dead lanes can go along.
+// Entry k of lane l is at k * width + l. Indices are clamped, so dead lanes access valid memory
+// too.
 void emit_local(Emission& e, Id id) {
   llvm::IRBuilder<>& b = e.b;
   const Lanes& lanes = e.lanes;

@@ -1,12 +1,12 @@
-// Loads and stores: of one scalar, of consecutive lanes, or of a row for each lane.
+// Emits loads and stores: uniform, contiguous across lanes, or with a separate row for each lane.
 #pragma once
 
 #include "codegen/llvm/emission.h"
 
 namespace taichi_like::codegen {
 
-// Consecutive scalars of a flat buffer, at an offset that may differ between lanes.
-// Values go in and out as they lie in memory.
+// A run of consecutive scalars in a flat buffer, at an offset that may vary between lanes. All
+// values are passed in their memory representation.
 class Place {
  public:
   // The places of an access: one, or one for each component if those are not adjacent.
@@ -14,7 +14,7 @@ class Place {
 
   ir::BufferId buffer() const { return buffer_; }
   ir::Id offset() const { return offset_; }
-  // Which of the access' components it covers.
+  // The range of the access' components that it covers.
   int first() const { return first_; }
   int count() const { return count_; }
   Place part(int first, int count) const;
@@ -22,26 +22,26 @@ class Place {
   bool is_uniform() const { return stride_ == 0; }
   // Whether no two lanes share a scalar.
   bool lanes_are_apart() const { return stride_ && std::abs(*stride_) >= count_; }
-  // The bytes that a uniform address is known to be a multiple of.
+  // The known alignment of a uniform address.
   llvm::Align alignment() const;
 
-  // The address in the first lane, where the offset has a constant stride.
+  // The address in lane 0. The offset must have a constant stride.
   Value* address() const;
-  // The address in a lane that is known at run time.
+  // The address in one lane, whose number may be a run-time value.
   Value* address_in(Value* lane) const;
-  // The address in each lane; one that is dead under `mask` gets a valid one.
+  // The address in each lane. Lanes that are dead under `mask` get some valid address.
   ValueList lane_addresses(Value* mask) const;
 
   Value* displaced(Value* address, std::int64_t scalars) const;
 
-  // Scalars from a uniform place, else vectors.
+  // Returns scalars if the place is uniform, and vectors otherwise.
   ValueList load() const;
   void store_scalars(const ValueList& values) const;
   void store_vectors(const ValueList& values) const;
 
   Value* load_row(Value* address, int length) const;
   void store_row(Value* address, Value* row) const;
-  // The access' own values, as scalars or as vectors.
+  // The values that the access writes, as scalars or as vectors.
   ValueList operands(bool as_scalars) const;
 
  private:
@@ -74,7 +74,7 @@ class Place {
 
 void emit_load(Emission& e, ir::Id id);
 void emit_store(Emission& e, ir::Id id);
-// A Local that lives in memory, or a Get or Set of one.
+// Emits a Local that lives in memory, or a Get or Set of one.
 void emit_local(Emission& e, ir::Id id);
 
 }  // namespace taichi_like::codegen

@@ -9,7 +9,7 @@
 namespace taichi_like::codegen {
 namespace {
 
-// GVN also carries an element from one round to the next, as in a running sum.
+// GVN also forwards an element from one iteration to the next, as in a running sum.
 constexpr const char* kBeforeVectoriser = "combine,gvn,loop-mssa(licm),loop(indvars)";
 constexpr const char* kVectoriserPasses =
     "loop-vectorize,loop-load-elim,combine,simplifycfg,loop-mssa(licm),adce";

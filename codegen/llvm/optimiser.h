@@ -11,7 +11,7 @@ namespace taichi_like::codegen {
 // Marks a scalar function whose inner loops LLVM should try to vectorise.
 inline constexpr const char* kVectorLoopsAttribute = "vector-loops";
 
-// Runs a pipeline, in which `combine` stands for InstCombine, and then the vectoriser. With
+// Runs a pipeline, in which `combine` means CombineKeepingLoads, and then the loop vectoriser. With
 // `fast_math`, the loops that LLVM vectorises may reorder their reductions.
 void optimise(llvm::Module& module, llvm::TargetMachine& machine, const std::string& pipeline,
               bool fast_math);

@@ -1,4 +1,4 @@
-// A piece is a block with all that it dominates, which has one way in whatever the control flow.
+// A piece is a subtree of the dominator tree, so it has a single entry for any control flow.
 #include "codegen/llvm/outliner.h"
 
 #include <llvm/ADT/DenseMap.h>
@@ -21,7 +21,7 @@
 namespace taichi_like::codegen {
 namespace {
 
-// In LLVM's instructions. Values cross a cut through memory, so ordinary kernels are left whole.
+// In LLVM instructions. Values cross a cut through memory, so ordinary kernels are not outlined.
 constexpr std::size_t kLongFunction = 10'000;
 constexpr std::size_t kPiece = 2'500;
 constexpr std::size_t kLongBlock = 500;
@@ -43,7 +43,8 @@ void split_long_blocks(llvm::Function& function) {
   for (llvm::Instruction* cut : llvm::reverse(cuts)) cut->getParent()->splitBasicBlock(cut);
 }
 
-// The GPU's assembler is superlinear in a kernel's loops, cut or not, and unrolling adds to them.
+// The GPU's assembler is superlinear in a kernel's loops, even after outlining, and unrolling adds
+// more.
 void keep_loops_rolled(llvm::Function& function) {
   const llvm::DominatorTree tree(function);
   const llvm::LoopInfo loops(tree);
@@ -74,10 +75,10 @@ class Cuts {
     }
   }
 
-  // The first block of each piece, with a piece ahead of the one that calls it.
+  // The entry block of each piece, callees before their callers.
   llvm::ArrayRef<llvm::BasicBlock*> starts() const { return starts_.getArrayRef(); }
 
-  // Null in what stays of the function.
+  // The entry of the piece that holds `block`, or null if it stays in the original function.
   llvm::BasicBlock* start_of(const llvm::BasicBlock* block) const {
     return pieces_.lookup(block).start;
   }
@@ -90,7 +91,7 @@ class Cuts {
  private:
   struct Piece {
     llvm::BasicBlock* start = nullptr;
-    int depth = 0;  // in calls
+    int depth = 0;  // call depth
   };
 
   std::size_t length(const llvm::BasicBlock* block) {
@@ -99,7 +100,7 @@ class Cuts {
     return entry->second;
   }
 
-  // A cut in a short loop would cost a call in each round.
+  // A cut in a short loop would cost a call in each iteration.
   bool is_short(const llvm::Loop* loop) {
     if (loop == nullptr) return false;
     std::size_t total = 0;
@@ -114,8 +115,8 @@ class Cuts {
   llvm::DenseMap<const llvm::BasicBlock*, std::size_t> lengths_;
 };
 
-// Moves to the stack the values that are live across a whole piece. As arguments they would pass
-// through every piece on their way, which is quadratic in time and in stack.
+// Spills the values that are live across a whole piece. As arguments they would pass through every
+// piece in between, which is quadratic in time and in stack space.
 void demote_far_values(llvm::Function& function) {
   split_long_blocks(function);
   const Cuts cuts(function);
@@ -124,15 +125,15 @@ void demote_far_values(llvm::Function& function) {
   });
 }
 
-// LLVM visits every use of a piece's input, wherever it is. So each piece uses a copy of its own,
-// which the optimiser drops.
+// LLVM's extractor visits every use of a piece's input, even in other pieces. So each piece gets
+// its own no-op copy, which the optimiser removes.
 void copy_inputs(llvm::Function& function, const Cuts& cuts) {
   std::vector<llvm::Use*> crossings;
   for (llvm::Instruction& user : llvm::instructions(function)) {
     if (llvm::isa<llvm::PHINode>(user)) continue;
     for (llvm::Use& use : user.operands()) {
       const auto* made = llvm::dyn_cast<llvm::Instruction>(use);
-      // There is no cast of an aggregate.
+      // An aggregate cannot be bit-cast.
       if (made != nullptr && made->getType()->isSingleValueType() &&
           cuts.start_of(made->getParent()) != cuts.start_of(user.getParent()))
         crossings.push_back(&use);

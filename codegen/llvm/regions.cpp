@@ -79,7 +79,7 @@ void RegionEmitter::emit_likely(Id id) {
   e_.define(id, e_.b.CreateNot(e_.lanes.any(failing)));
 }
 
-// SIMD lanes run a cold side one at a time: scalar code is far shorter, and quicker to compile.
+// SIMD lanes run a cold branch one at a time: scalar code is far shorter, and quicker to compile.
 ValueList RegionEmitter::emit_cold_side(Id id, Range side, const ValueList& like) {
   if (e_.lanes.width() == 1 || !e_.capabilities.simd_lanes) return emit_side(id, side);
   return run_lanes_alone(e_, zeros_like(like), [&](Emission& /*alone*/, RegionEmitter& regions) {
@@ -87,7 +87,7 @@ ValueList RegionEmitter::emit_cold_side(Id id, Range side, const ValueList& like
   });
 }
 
-// Tells LLVM to keep the hot values in registers around a side that prints or fails.
+// Marks a branch that prints or fails as cold, so that LLVM keeps the hot values in registers.
 void RegionEmitter::expect_no_report(llvm::BasicBlock* test, Range side, bool taken_if) const {
   for (Id id = side.begin; id < side.end; id = e_.m.next(id)) {
     const Op op = e_.m.op(id);

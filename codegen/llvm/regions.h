@@ -1,4 +1,4 @@
-// The one emitter of a task's code, for any width: statements, and control flow under masks.
+// Emits a task's statements and masked control flow, at any vector width.
 #pragma once
 
 #include "codegen/llvm/atomics.h"
@@ -12,10 +12,11 @@ class RegionEmitter {
   explicit RegionEmitter(Emission& e) : e_(e), atomics_(e), calls_(e) {}
 
   void emit(ir::Range range);
-  // The same, but `choose` gets each instruction at any depth, with a function that emits it.
+  // Like emit(), but passes each instruction, at any depth, to `choose`, which may emit it or skip
+  // it.
   using Chooser = llvm::function_ref<void(ir::Id, llvm::function_ref<void()>)>;
   void emit_chosen(ir::Range range, Chooser choose);
-  // Ends the thread's work, and leaves the builder where it should return.
+  // Emits the thread's epilogue, and leaves the builder where the return belongs.
   void finish();
 
  private:

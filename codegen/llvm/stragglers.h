@@ -1,19 +1,20 @@
-// The last few lanes of a divergent CPU loop go on one at a time, as scalar code. A whole vector's
-// gathers or divisions for one live lane would take several times as long.
+// Finishes the last few live lanes of a divergent CPU loop one at a time, as scalar code. Vector
+// gathers or divisions for a single live lane would take several times as long.
 #pragma once
 
 #include "codegen/llvm/loops.h"
 
 namespace taichi_like::codegen {
 
-// With how many live lanes, at most, the loop is quicker as scalar code; 0 if it never is.
+// The largest number of live lanes for which scalar code is faster, or 0 if it never is.
 int most_stragglers(const Emission& e, ir::Id loop);
 
-// Runs the rest of the loop for each lane of the mask, and puts its results into `results`.
+// Runs the rest of the loop for each live lane, and returns `results` with those lanes replaced.
 ValueList finish_stragglers(Emission& e, ir::Id loop, const LoopState& state,
                             const ValueList& results);
 
-// Runs scalar code for each live lane in turn, and puts what it gives into that lane of `kept`.
+// Runs scalar code for each live lane in turn, and returns `kept` with those lanes replaced by the
+// code's results.
 ValueList run_lanes_alone(Emission& e, const ValueList& kept,
                           llvm::function_ref<ValueList(Emission&, RegionEmitter&)> body);
 

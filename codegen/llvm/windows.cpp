@@ -41,7 +41,7 @@ std::optional<Windows> Windows::over(Emission& e, const Place& place) {
     Pattern pattern = e.patterns(length).of(place.offset());
     if (pattern.empty()) continue;
     Windows windows(e, place, std::move(pattern));
-    // A gather takes about this much for each lane; so do rows, for each four components.
+    // The approximate cost of a gather, or of a row load for each lane and each four components.
     const int by_lane = place.count() == 1 ? length : 2 * length * ((place.count() + 3) / 4);
     return windows.cost() < by_lane ? std::optional(std::move(windows)) : std::nullopt;
   }
@@ -60,7 +60,7 @@ int Windows::cost() const {
   return place_->count() * (static_cast<int>(windows.size()) + permutes);
 }
 
-// Windows whose scalars sit in different slots are blended first, and then share one permutation.
+// Windows whose scalars are in different slots are blended first, and then share one permutation.
 Value* Windows::column(Value* first, int component) const {
   llvm::IRBuilder<>& b = e_->b;
   std::map<std::int64_t, std::vector<int>> lanes_in;
@@ -70,7 +70,7 @@ Value* Windows::column(Value* first, int component) const {
 
   Value* result = nullptr;
   Value* group = nullptr;
-  Sources slots(length_, -1);  // in the group, of each lane that it serves
+  Sources slots(length_, -1);  // each lane's slot in `group`, or -1
   const auto flush = [&] {
     result = blend(b, result, std::exchange(group, nullptr), slots);
     std::ranges::fill(slots, -1);

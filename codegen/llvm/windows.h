@@ -1,5 +1,5 @@
-// Loads lanes that lie at known distances from each other as a few whole vectors and shuffles,
-// which is several times quicker than a gather.
+// Replaces a gather whose lanes are at known relative offsets by a few contiguous vector loads
+// ("windows") and shuffles, which is several times quicker.
 #pragma once
 
 #include <optional>
@@ -10,10 +10,10 @@ namespace taichi_like::codegen {
 
 class Windows {
  public:
-  // Nothing if the place has no pattern, or one that a gather serves as well.
+  // Returns nothing if the offsets have no known pattern, or if a gather is as cheap.
   static std::optional<Windows> over(Emission& e, const Place& place);
 
-  // Each component's vector. All lanes must be live.
+  // Returns a vector for each component. All lanes must be live.
   ValueList load() const;
 
  private:
@@ -27,9 +27,9 @@ class Windows {
 
   Emission* e_;
   const Place* place_;
-  Pattern pattern_;  // of each run of lanes
+  Pattern pattern_;  // relative offsets within each run of lanes
   std::int64_t lowest_;
-  int length_;  // of a window, and of a run
+  int length_;  // scalars in a window, and lanes in a run
 };
 
 }  // namespace taichi_like::codegen

@@ -1,4 +1,4 @@
-// A target's answer to how the iterations of a parallel loop are to run side by side.
+// A target's decision on how to vectorise a parallel loop.
 #pragma once
 
 #include <optional>
@@ -8,7 +8,7 @@
 
 namespace taichi_like::codegen {
 
-// Lanes are safe only in the launches in which the two indices of each pair differ.
+// Vectorising is safe only for launches in which the two indices of each pair differ.
 struct LaneGuard {
   std::set<IndexPair> pairs;
   ir::Plan otherwise;  // for the other launches

@@ -11,7 +11,7 @@ using namespace ir;
 
 namespace {
 
-// A print under an `if` may never run, so it must not cost a wait.
+// A print under an `if` may never run, so it does not force the host to wait.
 bool needs_prompt_report(const Module& m, Id task) {
   for (Id id = task; id < m[task].ref; ++id) {
     if (m.op(id) == Op::Report) return true;
@@ -24,7 +24,7 @@ bool needs_prompt_report(const Module& m, Id task) {
   });
 }
 
-// It has the kernel's name, where that is plain, for profilers to show.
+// The symbol includes the kernel's name, reduced to ASCII identifier characters, for profilers.
 std::string task_symbol(const Signature& signature, std::size_t task) {
   constexpr std::string_view kPlain =
       "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";

@@ -1,5 +1,5 @@
-// What the emitter and a launch agree on for a lowered module: where each argument lies, and how
-// each task is to be started.
+// The contract between a lowered module's code and its launches: where each argument is, and how
+// each task is started.
 #pragma once
 
 #include <cstdint>
@@ -15,8 +15,8 @@
 
 namespace taichi_like::codegen {
 
-// A buffer's words are its address, then an array's extents, then a strided array's strides.
-// A Private buffer's address counts from the worker's memory; a Scratch buffer has no words.
+// A buffer's words are its address, then an array's extents, then a strided array's strides. A
+// Private buffer's address is an offset into the worker's memory; a Scratch buffer has no words.
 class ArgumentLayout {
  public:
   explicit ArgumentLayout(const ir::Signature& signature);
@@ -37,7 +37,7 @@ struct TripCount {
   HostValue begin;
   HostValue end;
 
-  // Nothing if the host cannot compute the bounds.
+  // Returns nothing if the host cannot compute the bounds.
   static std::optional<TripCount> of(const ir::Module& module, ir::Id loop,
                                      const ArgumentLayout& layout, std::size_t axis = 0);
   std::int64_t evaluate(std::span<const abi::Word> arguments) const;
@@ -48,7 +48,7 @@ struct TaskLaunch {
   ir::Id loop = ir::kNoId;  // none in a serial task
   // The host must see its messages before the next task starts: it may fail, or it always prints.
   bool reports = false;
-  std::vector<ir::BufferId> stored_scalars;  // the fields of no axes that it stores to
+  std::vector<ir::BufferId> stored_scalars;  // the 0-D fields that it stores to
 
   // On a thread pool, whose unit of work is one vector of iterations.
   std::int64_t grain = 1;                    // the fewest units worth sending to another thread
@@ -56,14 +56,14 @@ struct TaskLaunch {
   std::vector<ir::BufferId> private_copies;  // the cell buffers that it scatters into
 
   // On a grid of thread blocks.
-  std::uint32_t block_size = 1;  // also the iterations between a thread's lanes
+  std::uint32_t block_size = 1;  // also the stride, in iterations, between a thread's lanes
   std::int64_t block_iterations = 1;
   std::optional<TripCount> trips;
   bool reduces = false;         // each block ends by combining its threads' partial results
   bool strides = false;         // it is a grid-stride loop, so any grid will do
   bool any_block = false;       // the code works in smaller blocks too, so a launch may choose
   bool spreads_thinly = false;  // a short loop gains from blocks of a single warp
-  int waves = 1;                // how many times a striding loop's grid fills the device
+  int waves = 1;                // a grid-stride loop's grid, in multiples of what fills the device
 };
 
 struct LaunchPlan {

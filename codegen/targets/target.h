@@ -1,5 +1,5 @@
-// The machine that code is made for. Shared code asks a target what it can do and what things
-// cost, and calls its hooks; it never asks which target it is. Each subfolder is one target, and
+// The machine that code is generated for. Shared code reads a target's capabilities and costs, and
+// calls its hooks; it never asks which target it is. Each subfolder is one target, and
 // docs/architecture.md lists what a new one needs.
 #pragma once
 
@@ -39,7 +39,7 @@ struct TaskRange {
   std::size_t end = 0;
 };
 
-// What a person reads to see what became of a kernel.
+// The generated code of a kernel, as text for inspection.
 struct Listing {
   std::string llvm_ir;  // optimised
   std::string assembly;
@@ -63,18 +63,18 @@ class Target {
   // Fills in how the parallel loop of a lowered task is to be launched.
   virtual void plan_launch(const ir::Module& module, const ArgumentLayout& layout,
                            const LoopTuning& tuning, TaskLaunch& launch) const = 0;
-  // Throws CompileError for what a lowered module asks and this machine cannot do.
+  // Throws CompileError if a lowered module needs something that this machine lacks.
   virtual void check_limits(const ir::Module& /*module*/, const LaunchPlan& /*plan*/) const {}
 
   // ---- Autotuning.
-  // What the autotuner tries. The first changes nothing.
+  // The candidates that the autotuner tries. The first is the default.
   virtual std::span<const LoopTuning> tuning_candidates() const = 0;
   // Names the choice that a candidate has made for a loop, such as "blocks of 64".
   virtual std::string describe_tuning(const LoopTuning& tuning, const TaskLaunch& launch,
                                       int lanes) const = 0;
 
   // ---- Code.
-  // One loadable object, with a symbol for each of these tasks.
+  // Returns one loadable object, with a symbol for each of these tasks.
   virtual std::string generate(const ir::Module& module, const LaunchPlan& plan,
                                TaskRange tasks) const = 0;
   virtual Listing list(const ir::Module& module, const LaunchPlan& plan) const = 0;

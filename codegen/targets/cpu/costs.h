@@ -1,5 +1,5 @@
-// The thresholds that all CPU families share. A cost counts additions, as in ir/op.h, and a size
-// counts IR instructions.
+// The thresholds that all CPU families share. Costs are measured in additions, as in ir/op.h, and
+// sizes in IR instructions.
 #pragma once
 
 #include <array>
@@ -20,38 +20,38 @@ inline constexpr auto kTuningCandidates = std::to_array<LoopTuning>(
     {{}, {.lanes_shift = 1}, {.lanes_shift = -1}, {.grain_shift = 3}, {.grain_shift = -2}});
 
 // ---- Choosing lanes.
-// Each lane has its own copy of a local on the stack. These bound one local, and all together.
+// Each lane has its own copy of a local on the stack. These limit one local, and their total.
 inline constexpr std::uint32_t kMaxLocalScalars = 1024;
 inline constexpr std::int64_t kMaxLocalBytes = 128 << 10;
 // Loop distribution must save this fraction of the work, to repay spilling the values between
 // parts.
 inline constexpr double kMinDistributionSaving = 0.25;
-// Each access that lanes make one by one needs this much vectorised work to make up for it.
+// Each scalarised access needs this much vectorised work to make up for it.
 inline constexpr int kVectorWorkPerScatter = 2;
-// An inner loop's work counts at most this many times against that: one of unknown length, as over
-// a sparse matrix's row, may be very short.
+// In that comparison, an inner loop counts as at most this many iterations. One of unknown length,
+// as over a sparse matrix's row, may be very short.
 inline constexpr std::int64_t kMaxCountedTrips = 8;
-// Vectorising inner loops instead of the parallel one: their likely length where it is unknown, and
-// how much slower the rest of the body becomes as scalar code.
+// For deciding whether to vectorise inner loops instead of the parallel one: their assumed length
+// if it is unknown, and how much slower the rest of the body is as scalar code.
 inline constexpr std::int64_t kLikelyRowLength = 32;
 inline constexpr double kScalarPenalty = 3;
-// An inner loop within these bounds waits on its own results, so a second vector is nearly free.
+// An inner loop within these limits is latency-bound, so a second vector is nearly free.
 inline constexpr std::uint32_t kMaxLatencyBoundValues = 5;
 inline constexpr double kMaxLatencyBoundCost = 24;
 inline constexpr std::uint32_t kMaxTwoVectorSize = 200;  // a longer body would spill registers
 
 // ---- Threads.
-// About two microseconds of work, which is what waking another thread must be worth.
+// The least work that is worth waking another thread for: about two microseconds.
 inline constexpr double kChunkCost = 16000;
 inline constexpr std::int64_t kChunksBetweenPolls = 16;
 // Taichi runs this many iterations in order, and small in-place sweeps have come to rely on it.
 inline constexpr std::int64_t kOrderedIterations = 512;
 
 // ---- Emission.
-// A shorter body is emitted twice, for full vectors and for the last of a row. A longer one would
-// take too long to compile, and spends little of its time on masks.
+// A shorter body is emitted twice: unmasked for full vectors, and masked for a row's tail. A longer
+// one would take too long to compile, and spends little of its time on masks.
 inline constexpr std::uint32_t kMaxDuplicatedSize = 200;
-// Serial code polls for Ctrl-C after this many iterations, but not in a leaf loop of so few.
+// Serial code polls for Ctrl-C at the first interval. A leaf loop within the second never polls.
 inline constexpr std::int64_t kIterationsBetweenPolls = 1 << 16;
 inline constexpr std::int64_t kMaxUnpolledTrips = 1 << 10;
 
@@ -61,7 +61,7 @@ inline constexpr std::int64_t kPrefetchDistanceBytes = 2048;
 inline constexpr std::int64_t kMaxPrefetchedLines = 16;  // for one vector
 // A smaller field is probably in the cache.
 inline constexpr std::int64_t kCachedBytes = 2 << 20;
-// The same where a vector spans one line: prefetching cached data then slows a loop by a third.
+// The threshold if a vector spans one line, where prefetching cached data slows a loop by a third.
 inline constexpr std::int64_t kSurelyUncachedBytes = 32 << 20;
 
 }  // namespace taichi_like::codegen::cpu

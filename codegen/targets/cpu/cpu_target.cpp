@@ -28,7 +28,7 @@ LlvmMachine with_passes(LlvmMachine machine) {
   return machine;
 }
 
-// How many vectors hold kOrderedIterations. The last one of each row may be nearly empty.
+// The number of vectors that cover kOrderedIterations. The tail of each row may be nearly empty.
 std::int64_t ordered_vectors(const Module& m, const Plan& plan, Id loop) {
   if (m.rank(loop) == 1) return kOrderedIterations / plan.lanes;
   const std::int64_t row = std::clamp<std::int64_t>(

@@ -5,10 +5,10 @@
 
 namespace taichi_like::codegen::cpu {
 
-// What a family says about one of its CPUs.
+// A CPU family's description of one processor.
 struct Description {
   LlvmMachine machine;  // without passes
-  std::string variant;  // whatever else decides the code
+  std::string variant;  // anything else that affects the code
   int vector_bytes = 0;
   bool has_mask_registers = false;
   Costs costs;

@@ -28,13 +28,14 @@ llvm::Function* declare(const Unit& unit, std::size_t index) {
           {types.getPtrTy(), types.getInt64Ty(), types.getInt64Ty(), types.getPtrTy()}, false));
   function->addFnAttr("probe-stack", "inline-asm");
   function->addFnAttr("reciprocal-estimates", "none");
-  // Without one, LLVM cannot align its spills, and a vector that straddles two pages is very slow.
+  // Without a frame pointer, LLVM cannot align its spills, and one that straddles two pages is very
+  // slow.
   function->addFnAttr("frame-pointer", "all");
   return function;
 }
 
-// Runs a range of the parallel loop's units. A unit is a vector of iterations; they are counted
-// row by row; the last of a row may be partly filled.
+// Runs a range of the parallel loop's units. A unit is one vector of iterations. Units are numbered
+// row by row, and the last of a row may be a partial vector.
 class CpuLoop {
  public:
   CpuLoop(Emission& e, RegionEmitter& regions) : e_(e), b_(e.b), regions_(regions) {
@@ -80,7 +81,7 @@ class CpuLoop {
     const int width = e_.lanes.width();
     if (width == 1 || (row && *row % width == 0)) return run_vectors(begin, end, false);
     const bool is_split =
-        has_op(e_.m, loop, Op::Every);  // full vectors have their own copy already
+        has_op(e_.m, loop, Op::Every);  // split_interiors has already copied the body
     if (is_split || hot_length(e_.m, loop) > kMaxDuplicatedSize || (row && *row < width)) {
       return run_vectors(begin, end, true);
     }

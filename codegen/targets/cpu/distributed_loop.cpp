@@ -8,7 +8,7 @@ using namespace ir;
 
 namespace {
 
-// The instruction itself, or its results.
+// The values that an instruction defines: itself, or its Results.
 Range values_of(const Module& m, Id id) {
   return is_pure(m.op(id)) || m.op(id) == Op::Every ? Range{id, id + 1}
                                                     : Range{m.result(id, 0), m.next(id)};
@@ -21,7 +21,7 @@ void emit_vectorised_part(Emission& e, RegionEmitter& regions, const LoopDistrib
     for (Id value = values.begin; value < values.end; ++value) {
       if (parts.is_passed_on(value)) e.pass_on(value);
       if (!parts.is_dependent(id)) continue;
-      // An `if` may yield it beside vectorised values.
+      // A placeholder, since an `if` may yield this value together with vectorised ones.
       Value* zero = e.lanes.constant({e.m.type(value), 0});
       e.define(value, e.variance.is_uniform(value) ? zero : e.lanes.splat(zero));
     }

@@ -1,4 +1,4 @@
-// The CPU that this process runs on. The folder of the family that it is built for defines this.
+// The host CPU. The folder of the CPU family that the library is built for defines these functions.
 #pragma once
 
 #include <cstdint>
@@ -13,7 +13,7 @@ enum class Simd : std::uint8_t { Best, Avx512, Avx2, Off };
 // Throws CompileError if the CPU lacks the instructions asked for.
 std::unique_ptr<Target> host_target(Simd simd = Simd::Best);
 
-// Whether the CPU has a fused multiply-add. Without the instruction, one is a slow call.
+// Whether the CPU has a fused multiply-add instruction. Without it, fma is a slow library call.
 bool host_has_fma();
 
 }  // namespace taichi_like::codegen::cpu

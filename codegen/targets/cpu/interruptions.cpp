@@ -11,8 +11,8 @@ using namespace ir;
 
 namespace {
 
-// A leaf loop that is short, or bounded by the size of memory. A call in it would stop LLVM from
-// vectorising it.
+// Whether this is a leaf loop that is short, or bounded by the size of memory. Such a loop does not
+// poll, since the call would stop LLVM from vectorising it.
 bool is_unpolled(const Emission& e, Id loop) {
   const Module& m = e.m;
   return m.op(loop) == Op::For && !has_op(m, loop, Op::For) && !has_op(m, loop, Op::While) &&

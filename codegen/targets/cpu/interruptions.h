@@ -8,12 +8,12 @@ namespace taichi_like::codegen::cpu {
 
 class Interruptions {
  public:
-  // Starts the budget, if the task is of that kind.
+  // Allocates the budget, if the task runs on one thread.
   explicit Interruptions(Emission& e);
 
-  // For the end of each iteration of a loop, and for each call of a function.
+  // Called at the end of each loop iteration, and on each entry to a function.
   void poll(Emission& e, ir::Id region) const;
-  // For the end of a whole loop: one that does not poll still counts towards the next poll.
+  // Called after a loop. If the loop does not poll, its iterations still count against the budget.
   void count_iterations(Emission& e, ir::Id loop) const;
 
  private:

@@ -10,13 +10,13 @@
 
 namespace taichi_like::codegen::cpu {
 
-// glibc's, which generated code calls where it is installed.
+// glibc's vector math library, which generated code calls if it is installed.
 inline constexpr const char* kVectorMathLibrary = "libmvec.so.1";
 
-// For one thread at a time.
+// Not thread-safe.
 class Jit {
  public:
-  // The tasks can run while `library` lives, which must end before the Jit does.
+  // The tasks are valid while `library` lives. It must be released before the Jit is destroyed.
   struct Loaded {
     std::vector<abi::CpuTask> tasks;
     std::shared_ptr<void> library;

@@ -1,6 +1,5 @@
-// Chooses how many iterations of a parallel loop run side by side in SIMD lanes, and records why.
-// Lanes advance in lockstep, so they are used only where that gives the result of running the
-// iterations in order.
+// Chooses the SIMD width of a parallel loop, and records why. Lanes advance in lockstep, so a loop
+// is vectorised only if that has the same result as running its iterations in order.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -75,7 +74,7 @@ class Planner {
         "its independent arithmetic is vectorised, and the rest runs lane by lane: " + plan.reason;
   }
 
-  // A private copy belongs to one task, so the loop cannot be compiled as two.
+  // A private copy belongs to one task, so a loop that has one cannot be versioned.
   bool has_private_copy() const {
     return std::ranges::any_of(footprint_.accesses(), [&](const auto& entry) {
       return m_.buffer(entry.first).kind == BufferKind::Private;
@@ -117,9 +116,9 @@ class Planner {
   struct Census {
     int narrow = 0;      // varying values of up to 32 bits
     int wide = 0;        // varying f64 values
-    int vectorised = 0;  // cost of the work that lanes share
+    int vectorised = 0;  // cost of the vectorised work
     int far = 0;         // accesses whose lanes are in different rows
-    int by_lane = 0;     // accesses that each lane makes on its own
+    int by_lane = 0;     // scalarised accesses
 
     int usual_bytes() const { return wide > narrow ? 8 : 4; }
   };
@@ -164,7 +163,7 @@ class Planner {
     return census;
   }
 
-  // Tested with the inner loops of known length alone, and then with all.
+  // Tested twice: with only the inner loops of known length, and then with all of them.
   bool mostly_scatters(Census census) const {
     const auto add_loops = [&](bool of_known_length) {
       for (Id id = loop_ + 1; id < m_[loop_].ref; ++id) {
@@ -185,7 +184,7 @@ class Planner {
     return suits_loop_passes(m_, loop_) && excess_of_walks(m_.first_region(loop_)) > 0;
   }
 
-  // The cost of those loops, less that of the rest, which would lose its lanes.
+  // The cost of those loops, minus the penalised cost of the rest, which would become scalar.
   double excess_of_walks(Range range) const {
     double excess = 0;
     for (Id id = range.begin; id < range.end; id = m_.next(id)) {
@@ -204,7 +203,7 @@ class Planner {
     return excess;
   }
 
-  // A short inner loop on few values waits on its own results, so a second vector is nearly free.
+  // A short inner loop that carries few values is latency-bound, so a second vector is nearly free.
   bool is_latency_bound() const {
     for (Id id = loop_ + 1; id < m_[loop_].ref; ++id) {
       if (!is_loop(m_.op(id)) || m_[id].count > kMaxLatencyBoundValues) continue;
@@ -230,7 +229,7 @@ class Planner {
     }
     const int native = vector_bytes_ / census.usual_bytes();
     const std::int64_t row = constant_extent(m_, loop_, m_.rank(loop_) - 1).value_or(1 << 20);
-    // Twice as many rows would compete for the same sets of the cache.
+    // If lanes access different rows, twice as many would conflict in the cache's sets.
     const bool two_vectors =
         census.far == 0 && is_latency_bound() && row >= 8 * std::int64_t{native};
     plan.lanes = two_vectors ? 2 * native : native;

@@ -9,7 +9,7 @@ namespace {
 
 using namespace ir;
 
-// A kept fault is its message's number plus one, its position, and its values.
+// A stored fault holds its message's number plus one, its iteration number, and its values.
 constexpr int kFaultHeader = 2;
 
 Value* position_of(Emission& e, Value* lane) {

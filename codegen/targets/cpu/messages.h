@@ -11,7 +11,7 @@ class Messages {
   explicit Messages(Emission& e);
 
   void post(Emission& e, std::uint32_t message, ValueList words, Value* lane) const;
-  // For the end of the task.
+  // Called at the end of the task.
   void post_kept_fault(Emission& e) const;
 
  private:

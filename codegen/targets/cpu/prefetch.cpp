@@ -11,7 +11,7 @@ using namespace ir;
 
 namespace {
 
-// Half a line counts as one.
+// The cache lines that one vector of the access spans, rounded to nearest.
 std::int64_t lines_per_vector(const Emission& e, Id access) {
   const std::int64_t stride = e.variance.stride(e.m.operand(access, 0)).value_or(0);
   return ((stride * byte_size(e.m.type(access)) * e.lanes.width()) + (kCacheLineBytes / 2)) /
@@ -38,7 +38,7 @@ Prefetcher::Prefetcher(Emission& e) : e_(e) {
     Id& leader = leaders_.try_emplace(m[id].ref, id).first->second;
     if (m.integer(m.operand(id, 1)) > m.integer(m.operand(leader, 1))) leader = id;
   }
-  // A non-temporal store must not find its line in the cache.
+  // Non-temporal stores are slower if their line is cached, so their buffers are not prefetched.
   std::erase_if(leaders_, [&](const auto& entry) { return e.outgrows_cache(entry.first); });
 }
 

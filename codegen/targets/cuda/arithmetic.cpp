@@ -54,7 +54,7 @@ Value* emit_quotient(llvm::IRBuilder<>& b, Value* x, Value* y) {
   Value* reciprocal = reciprocal_of(b, y);
   Value* first = unflushed_product(b, x, reciprocal);
   Value* residual = residual_of(b, first, y, x);
-  // This fails for zeros, infinities and NaN, where the product is already right.
+  // The test is false for zeros, infinities and NaN, where the product is already right.
   Value* is_ordinary = b.CreateFCmpOLT(magnitude(b, residual), magnitude(b, x));
   return b.CreateSelect(is_ordinary, unflushed_fma(b, residual, reciprocal, first), first);
 }
@@ -64,7 +64,7 @@ Value* emit_sqrt(llvm::IRBuilder<>& b, Value* x) {
   Value* first = b.CreateIntrinsic(intrinsic::nvvm_mul_rn_ftz_f, {}, {x, estimate});
   Value* residual = residual_of(b, first, first, x);
   Value* root = b.CreateFMA(residual, b.CreateFMul(estimate, float_like(x, 0.5)), first);
-  // Zero and infinity have made NaN, and their approximate roots are exact.
+  // For zero and infinity `first` is NaN, but the approximate root is exact.
   return b.CreateSelect(b.CreateFCmpORD(first, first), root,
                         b.CreateIntrinsic(intrinsic::nvvm_sqrt_approx_ftz_f, {}, {x}));
 }

@@ -14,9 +14,9 @@ class BlockTables {
   // Declares and zeroes the copies that the task needs. It must precede the task's code.
   void clear();
   void add(ir::Id atomic);
-  // The same for one lane, with this offset and these scalars.
+  // Adds one lane's values at this offset.
   void add(ir::Id atomic, Value* offset, const ValueList& values);
-  // Adds the copies to their tables. The whole block must get here.
+  // Adds the copies to their tables. Every thread of the block must reach this point.
   void flush();
 
  private:

@@ -1,4 +1,4 @@
-// The thresholds for NVIDIA's GPUs. A cost counts additions, as in ir/op.h, and a size counts IR
+// The thresholds for NVIDIA's GPUs. Costs are measured in additions, as in ir/op.h, and sizes in IR
 // instructions.
 #pragma once
 
@@ -17,7 +17,7 @@ inline constexpr Costs kCosts{
                          .factor = 4,
                          .long_factor = 16,
                          .few_threads = 1 << 14},
-    .max_block_table_bytes = 16 << 10,  // so that shared memory limits no GPU's occupancy much
+    .max_block_table_bytes = 16 << 10,  // so that it barely limits occupancy on any GPU
     .max_tuned_lanes = 8,
     .checks_pairs_in_inner_loops = true,
 };
@@ -42,10 +42,10 @@ inline constexpr std::int64_t kMinLightIterations =
 
 // ---- Blocks.
 inline constexpr std::uint32_t kUsualBlockSize = 256;
-// A long body needs many registers, which small blocks share out better.
+// A long body needs many registers, and smaller blocks then give better occupancy.
 inline constexpr std::uint32_t kLongBodySize = 300;
 inline constexpr std::uint32_t kLongBodyBlockSize = 128;
-// Taichi's default, which a loop can observe once its threads work together.
+// Taichi's default. A cooperative loop can observe its block size.
 inline constexpr std::uint32_t kCooperativeBlockSize = 128;
 
 // ---- Stores through shared memory.

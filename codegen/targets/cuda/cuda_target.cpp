@@ -26,7 +26,7 @@ using namespace ir;
 
 struct Generation {
   int sm;
-  int oldest_ptx;  // that can describe it
+  int oldest_ptx;  // the first PTX version that supports it
 };
 
 // The targets that LLVM 22 knows. Code for one runs on every later device.
@@ -131,8 +131,8 @@ class CudaTarget final : public LlvmTarget {
     cuda::emit_task(unit, index);
   }
 
-  // LLVM gives an argument that is a vector of i1 too little room in PTX. Only light loops have
-  // one.
+  // LLVM allocates too little space for a PTX argument that is a vector of i1. Only light loops,
+  // which have several lanes, contain such vectors.
   bool can_outline(llvm::Function& function) const override {
     return llvm::none_of(llvm::instructions(function), [](const llvm::Instruction& at) {
       return at.getType()->isVectorTy() && at.getType()->isIntOrIntVectorTy(1);

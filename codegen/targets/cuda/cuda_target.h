@@ -13,13 +13,14 @@ struct Isa {
   int ptx = 0;  // 84 is PTX ISA 8.4
 };
 
-// The highest that the device, its driver and LLVM all allow. Throws CompileError if none is.
+// The newest ISA that the device, its driver and LLVM all support. Throws CompileError if there is
+// none.
 Isa choose_isa(int compute_capability, int driver_ptx);
 
-// `stack_bytes` is each thread's room for recursion.
+// `stack_bytes` is each thread's stack size for recursion.
 std::unique_ptr<Target> make_target(Isa isa, int stack_bytes);
 
-// Whether this PTX has a task so long that it was cut into a chain of functions.
+// Whether this PTX has a task so long that it was outlined into a chain of functions.
 bool is_in_pieces(std::string_view ptx);
 
 }  // namespace taichi_like::codegen::cuda

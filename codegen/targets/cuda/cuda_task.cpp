@@ -43,7 +43,7 @@ llvm::Function* declare(const Unit& unit, std::size_t index) {
   function->addParamAttr(
       0, llvm::Attribute::getWithAlignment(context, llvm::Align(sizeof(abi::Word))));
   function->addFnAttr("nvvm.maxntid", std::to_string(task.block_size));
-  // Without it, NVIDIA's assembler saves registers by making loads wait for each other.
+  // Without this, NVIDIA's assembler serialises loads to save registers.
   function->addFnAttr("nvvm.minctasm", "1");
   // LLVM would flush f16 as well, and so lose all numbers below 6e-5.
   if (unit.m.signature.fast_math && !has_f16(unit.m, task.task))

@@ -17,7 +17,7 @@ void post_to_log(Emission& e, std::uint32_t message, ValueList words) {
     return b.CreateAtomicRMW(llvm::AtomicRMWInst::Add, member(counter), b.getInt64(amount), {},
                              llvm::AtomicOrdering::Monotonic);
   };
-  // A write to the host is slow, so only the first record of each kind rings the doorbell.
+  // A write to host memory is slow, so only the first record of each kind sets the doorbell flag.
   const auto ring = [&] {
     write_words(b, address(offsetof(abi::MessageLog, doorbell)), {b.getInt64(1)});
   };

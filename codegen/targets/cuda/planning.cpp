@@ -18,8 +18,7 @@ using abi::kWarpSize;
 
 constexpr std::uint32_t kMaxBlockSize = 1024;
 
-// Whether its inner loops only load from addresses that all threads share, as an all-pairs sum
-// does.
+// Whether the inner loops access memory only by uniform loads, as in an all-pairs sum.
 bool only_broadcasts(const Module& m, Id loop) {
   const Variance variance(m, loop);
   bool reads = false;
@@ -83,7 +82,8 @@ Plan plan_threads(const Module& m, Id loop) {
                info(op).form == Form::Marker || op == Op::If || op == Op::Load || op == Op::Store ||
                op == Op::Check || op == Op::Report || m[id].strategy == Strategy::Register ||
                m[id].strategy == Strategy::Block;
-    // In lanes these become sm_90's packed s16x2 instructions, with which an H100 gave a wrong sum.
+    // When vectorised, these become sm_90's packed s16x2 instructions, which gave a wrong sum on an
+    // H100.
     is_light &= !(info(op).form == Form::Binary && is_integer(m.type(id)) &&
                   m.type(id) != Type::U1 && bit_width(m.type(id)) < 32);
   }

@@ -5,10 +5,10 @@
 
 namespace taichi_like::codegen::cuda {
 
-// How many iterations each thread interleaves.
+// Chooses how many iterations each thread interleaves.
 ir::Plan plan_threads(const ir::Module& module, ir::Id loop);
 
-// The block size, and how a launch sizes its grid. Throws CompileError for a block that is too
+// Chooses the block size, and how a launch sizes its grid. Throws CompileError if the block is too
 // large.
 void plan_blocks(const ir::Module& module, const ArgumentLayout& layout, const LoopTuning& tuning,
                  TaskLaunch& launch);

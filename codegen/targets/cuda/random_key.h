@@ -1,4 +1,4 @@
-// A launch in a CUDA graph has fixed arguments, so it finds its random key on the device.
+// A launch in a CUDA graph has fixed arguments, so it derives its random key from a device counter.
 #pragma once
 
 #include "codegen/llvm/emission.h"

@@ -13,9 +13,10 @@ class Reductions {
  public:
   explicit Reductions(Emission& e);
 
-  // Emits any atomic. One whose address a whole warp is likely to share is summed there first.
+  // Emits any atomic. If its address is likely to be warp-uniform, the warp sums the values first.
   void emit(ir::Id atomic, Atomics& atomics, BlockTables& tables) const;
-  // The block's first thread gets the total, and all others the identity. All must get here.
+  // Returns the total in the block's first thread, and the identity in the others. Every thread of
+  // the block must reach this point.
   Value* across_block(ir::Id atomic, Value* value);
 
  private:
@@ -23,8 +24,8 @@ class Reductions {
 
   Emission& e_;
   std::set<ir::Id> warp_sums_;  // atomics
-  // Two shared arrays serve any number of reductions in turn: a barrier lies between the reads of
-  // one and its next writes.
+  // Successive reductions alternate between two shared arrays, so that a barrier always separates
+  // the reads of one array from its next writes.
   std::array<Value*, 2> warp_totals_{};
 };
 

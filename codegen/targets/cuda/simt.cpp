@@ -1,5 +1,5 @@
-// Threads past the end of a loop's range end at once, and the hardware then leaves them out of
-// barriers and masks. So no barrier here is of the "aligned" form, which needs whole warps.
+// Threads past the end of a loop's range exit at once, and the hardware then leaves them out of
+// barriers and masks. So no barrier here has the "aligned" form, which needs whole warps.
 #include "codegen/targets/cuda/simt.h"
 
 #include "codegen/analysis/cooperation.h"
@@ -13,7 +13,7 @@ namespace {
 using namespace ir;
 namespace intrinsic = llvm::Intrinsic;
 
-// Gives an i32 or an i1, where the kind has a result.
+// Returns an i32 or an i1, if the kind has a result.
 Value* operation(llvm::IRBuilder<>& b, SimtKind kind, const ValueList& x) {
   const auto call = [&](intrinsic::ID which, llvm::ArrayRef<Value*> operands = {}) {
     return b.CreateIntrinsic(which, {}, operands);
@@ -73,7 +73,7 @@ void wait_for_live_threads(llvm::IRBuilder<>& b) {
   b.CreateIntrinsic(intrinsic::nvvm_barrier_cta_sync_all, {}, {b.getInt32(0)});
 }
 
-// The memory is sized at the launch, since only such memory can pass 48 KiB.
+// Uses dynamic shared memory, since static shared memory is limited to 48 KiB.
 Value* shared_array_base(Emission& e, BufferId buffer) {
   constexpr const char* kName = "shared_arrays";
   llvm::Constant* memory = e.unit.module.getNamedGlobal(kName);

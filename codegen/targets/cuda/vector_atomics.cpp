@@ -22,7 +22,7 @@ void add_vector(llvm::IRBuilder<>& b, Value* address, llvm::ArrayRef<Value*> val
                operands);
 }
 
-// Slides the values to their places in the quads that they touch, and adds -0 to the rest of those.
+// Shifts the values into the aligned groups of four that they overlap, and pads those with -0.
 void add_unaligned_run(llvm::IRBuilder<>& b, Value* address, ValueList values) {
   const auto count = static_cast<int>(values.size());
   Value* nothing = llvm::ConstantFP::getNegativeZero(b.getFloatTy());

@@ -14,7 +14,7 @@ using namespace ir;
 WarpStores::WarpStores(Emission& e) : e_(e) {
   if (e.task.loop == kNoId || e.lanes.width() != 1) return;
   const Module& m = e.m;
-  if (is_cooperative(m, e.task.loop)) return;  // all shared memory is the loop's own
+  if (is_cooperative(m, e.task.loop)) return;  // its shared memory is reserved for the user
   const Variance across_threads(m, e.task.loop);
   for (Id id = e.task.loop; id < m[e.task.loop].ref; ++id) {
     if (m.op(id) != Op::Store || bit_width(m.type(id)) < 32) continue;
@@ -44,8 +44,7 @@ void WarpStores::emit(Id store) {
   Value* lane = b.CreateURem(thread, b.getInt32(kWarpSize));
   Value* own = b.CreateMul(lane, b.getInt32(place.count()));
 
-  // Threads that are here together need not be in the same round of a loop, so their offsets are
-  // compared.
+  // Converged threads may be in different iterations of a loop, so compare their offsets.
   Value* whole_warp = b.getInt32(~0U);
   Value* present = b.CreateIntrinsic(intrinsic::nvvm_activemask, {});
   Value* start = b.CreateSub(b.CreateTrunc(e_.scalar(place.offset()), b.getInt32Ty()), own);

@@ -1,5 +1,5 @@
-// Stores a warp's neighbouring vector or matrix elements as whole rows of memory, by way of shared
-// memory. Entry by entry, each store would send part of every 32-byte sector to the L2 cache.
+// Coalesces a warp's stores of adjacent vector or matrix elements, by staging them in shared
+// memory. Otherwise each component's store would send part of every 32-byte sector to the L2 cache.
 #pragma once
 
 #include <set>

@@ -1,4 +1,4 @@
-// Finds the atomic additions that a GPU warp should sum by shuffles, so that one thread makes them.
+// Finds the atomic additions that a GPU warp should sum by shuffles, so that only one thread adds.
 #pragma once
 
 #include <set>

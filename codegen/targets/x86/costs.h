@@ -9,10 +9,11 @@ namespace taichi_like::codegen::x86 {
 inline Costs costs_of(const Cpu& processor) {
   Costs costs = cpu::kCosts;
   if (processor.processor.starts_with("znver")) {
-    // AMD's gather is slower than single loads whose addresses cost nothing.
+    // AMD's gather is slower than scalar loads at a constant stride.
     costs.gathers_strided_lanes = false;
   } else {
-    // No cache keeps so much. A Xeon gains; on a Zen 5, a stencil takes twice as long this way.
+    // Larger than any cache. A Xeon gains from non-temporal stores, but on a Zen 5 they double a
+    // stencil's time.
     costs.min_nontemporal_bytes = 128 << 20;
   }
   return costs;

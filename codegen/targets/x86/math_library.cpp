@@ -19,7 +19,7 @@ bool in_vector_library(const std::string& symbol) {
   return library != nullptr && dlsym(library, symbol.c_str()) != nullptr;
 }
 
-// Calls a function of vectors of `length` on scalars, or on vectors of any length.
+// Calls a function that takes vectors of `length`, given scalars or vectors of any length.
 Value* call_on_vectors(llvm::IRBuilder<>& b, const std::string& symbol, int length,
                        ValueList operands) {
   if (operands.front()->getType()->isVectorTy()) {
@@ -34,7 +34,7 @@ Value* call_on_vectors(llvm::IRBuilder<>& b, const std::string& symbol, int leng
   return b.CreateExtractElement(call_math_function(b, symbol, operands), std::uint64_t{0});
 }
 
-// The same for a function of AVX-512 registers, from code that is compiled without them.
+// Like call_on_vectors(), for an AVX-512 function called from code compiled without AVX-512.
 Value* call_through_adapter(Emission& e, const Cpu& cpu, const std::string& symbol, int length,
                             const ValueList& operands) {
   const auto adapted = [&](const ValueList& piece) {
@@ -56,7 +56,8 @@ Value* call_through_adapter(Emission& e, const Cpu& cpu, const std::string& symb
   return in_pieces(e.b, operands, length / 2, adapted);
 }
 
-// The vector library's sine can round to just above 1, where acos would give NaN. NaN stays.
+// Clamps to [-1, 1], keeping NaN. The vector library's sine can round to just above 1, where acos
+// would return NaN.
 Value* at_most_one(llvm::IRBuilder<>& b, Value* x) {
   Value* high = llvm::ConstantFP::get(x->getType(), 1);
   Value* low = llvm::ConstantFP::get(x->getType(), -1);

@@ -6,8 +6,8 @@
 
 namespace taichi_like::codegen::x86 {
 
-// Computes a library opcode on scalars or on vectors, with the same bits for both. Gives null, and
-// emits nothing, without fast math or if the library lacks the function.
+// Emits a library opcode on scalars or vectors, with bit-identical results for both. Returns null,
+// and emits nothing, without fast math or if the library lacks the function.
 Value* call_vector_library(Emission& e, const Cpu& cpu, ir::Op op, ir::Type type,
                            const ValueList& operands);
 

@@ -75,7 +75,7 @@ Value* hardware_estimate(llvm::IRBuilder<>& b, const Cpu& cpu, Value* x) {
 
 }  // namespace
 
-// The Newton step would make NaN of 0 and of infinity, whose estimates are already exact.
+// A plain Newton step would return NaN for 0 and infinity, whose estimates are already exact.
 Value* emit_rsqrt(Emission& e, const Cpu& cpu, Value* x) {
   llvm::IRBuilder<>& b = e.b;
   Value* estimate = call_estimate(e, x);

@@ -9,7 +9,8 @@ namespace taichi_like::codegen::x86 {
 // Powers of four give exact results.
 Value* emit_rsqrt(Emission& e, const Cpu& cpu, Value* x);
 
-// Until this runs, the estimates are calls, which LLVM's vectoriser can widen.
+// Lowers the estimates to instructions. Until then they are calls, which LLVM's vectoriser can
+// widen.
 void expand_estimates(llvm::Module& module, const Cpu& cpu);
 
 }  // namespace taichi_like::codegen::x86

@@ -94,7 +94,7 @@ Cpu host_cpu(Simd simd) {
   Cpu cpu{.processor = llvm::sys::getHostCPUName().str(), .has_avx512 = avx512};
   if (simd != Simd::Off) cpu.vector_bytes = avx512 && simd != Simd::Avx2 ? 64 : avx2 ? 32 : 0;
 
-  // Sorted, this is the same text on every run, with what is off after what is on.
+  // Sorting makes the text reproducible, and puts disabled features after enabled ones.
   std::set<std::string> features;
   for (const auto& feature : host) {
     const llvm::StringRef name = feature.getKey();

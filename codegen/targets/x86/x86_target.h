@@ -12,7 +12,7 @@ struct Cpu {
   std::string processor;  // as LLVM names it, such as "znver3"
   std::string features;   // that LLVM may use
   int vector_bytes = 0;   // 64 with AVX-512, 32 with AVX2, 0 for scalar code
-  // Even if `features` leave it out. Code of every width must then round as the widest does.
+  // True even if `features` disable AVX-512. Code of every width must then round like the widest.
   bool has_avx512 = false;
 
   bool may_use(const char* feature) const {
@@ -20,7 +20,7 @@ struct Cpu {
   }
 };
 
-// This machine's. Throws CompileError if it lacks the instructions asked for.
+// Describes the host. Throws CompileError if it lacks the requested instructions.
 Cpu host_cpu(cpu::Simd simd);
 
 std::unique_ptr<Target> make_target(const Cpu& cpu);
