@@ -1,4 +1,4 @@
-// Boxes of a grid's elements, by indices that count from zero.
+// Rectangular regions of a grid, in zero-based indices.
 #pragma once
 
 #include <algorithm>

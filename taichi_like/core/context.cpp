@@ -89,7 +89,7 @@ void Context::track_spare(const std::shared_ptr<SpareMemory>& holder) {
 
 void Context::release_spare() {
   if (executor_) executor_->release_spare();
-  // A holder moves into less memory, and a shortage on the way must not come back to the list.
+  // Shrinking a holder allocates. Take the list, so that a shortage meanwhile cannot re-enter it.
   const auto holders = std::exchange(spare_, {});
   const auto put_back = [&] { spare_.insert(spare_.end(), holders.begin(), holders.end()); };
   try {
@@ -105,7 +105,7 @@ void Context::release_spare() {
 
 void Context::make_room() {
   if (callbacks_.collect_garbage) callbacks_.collect_garbage();
-  // The caller may hold a lock that a launching thread waits for.
+  // Do not block: the caller may hold a lock that a launching thread is waiting for.
   if (const std::unique_lock lock(launch_mutex_, std::try_to_lock); lock && is_open())
     release_spare();
 }
@@ -135,7 +135,8 @@ void Context::synchronize() {
 
 void Context::deliver_reports() {
   if (cuda_ == nullptr) return;
-  // The caller may hold the GIL. A thread that is launching delivers them itself.
+  // Do not block, since the caller may hold the GIL. A launching thread delivers the reports
+  // itself.
   std::unique_lock lock(launch_mutex_, std::try_to_lock);
   if (!lock || !executor_) return;
   Transcript transcript;

@@ -25,38 +25,39 @@ class Executor;
 class Field;
 struct Transcript;
 
-// How a context reaches its host program. An empty member means stdout, stderr, and nothing.
+// How a context calls its host program. The defaults are to write to stdout, to write to stderr,
+// and to do nothing.
 struct Callbacks {
   std::function<void(std::string_view)> write_output;
   std::function<void(std::string_view)> warn;
   std::function<void()> collect_garbage;
 };
 
-// Keeps more memory than its contents need.
+// An object that holds more memory than its contents need, and can release it on request.
 class SpareMemory {
  public:
-  // Gives back what it can. Needs the launch mutex.
+  // Releases what it can. Needs the launch mutex.
   virtual void release_spare() = 0;
 
  protected:
   ~SpareMemory() = default;
 };
 
-// Held by shared_ptr by everything made in it.
+// Every object created in a context holds a shared_ptr to it.
 class Context : public std::enable_shared_from_this<Context> {
  public:
-  // Opens the device, or the CPU in its place. Throws SettingError or ArchUnavailableError.
+  // Opens the device, or falls back to the CPU. Throws SettingError or ArchUnavailableError.
   explicit Context(const Settings& settings = {}, Callbacks callbacks = {},
                    const Options& options = {});
   ~Context();
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
 
-  // The settings in force, with the arch that really runs.
+  // The effective settings, with the arch that is actually in use.
   const Settings& settings() const { return settings_; }
   // Sets fast_math, debug, check_out_of_bound, print_ir or kernel_profiler for new kernels.
   void set_switch(bool Settings::* option, bool value);
-  // Why the arch that was asked for is not the one that runs; empty if it is.
+  // Why the requested arch is not in use; empty if it is.
   const std::string& fallback_reason() const { return fallback_reason_; }
 
   runtime::Device& device() const { return *device_; }
@@ -68,19 +69,19 @@ class Context : public std::enable_shared_from_this<Context> {
   // Held for the whole of a launch, but not while it compiles. Its holder may need the GIL for a
   // callback, so a Python thread must release the GIL before it blocks here (try_lock first).
   runtime::ForkSafeMutex& launch_mutex() { return launch_mutex_; }
-  // A hash of the seed, plus the launches so far that drew random numbers. Each forked child that
-  // inherits the context draws a sequence of its own. Both need the launch mutex.
+  // A hash of the seed, plus the number of launches so far that drew random numbers. Each forked
+  // child that inherits the context gets its own sequence. Both functions need the launch mutex.
   std::uint64_t random_counter() const {
     return random_counter_ + (runtime::fork_identity() - first_process_);
   }
   void count_random_launches(std::uint64_t launches) { random_counter_ += launches; }
-  // Goes on from a value that random_counter() gave.
+  // Restores a value that random_counter() returned.
   void set_random_counter(std::uint64_t counter) { random_counter_ += counter - random_counter(); }
   // Device memory of at least `bytes`, with arbitrary contents. A larger request moves it.
   // Needs the launch mutex.
   runtime::Address scratch(std::size_t bytes);
 
-  // What compiles and runs kernels; null until the first one needs it. Needs the launch mutex.
+  // Compiles and runs kernels. Null until the first kernel needs it. Needs the launch mutex.
   std::shared_ptr<Executor>& executor() { return executor_; }
 
   // The gradients, and the duals, of its fields. Needs the launch mutex.
@@ -88,36 +89,37 @@ class Context : public std::enable_shared_from_this<Context> {
 
   // The open tapes and forward modes, of all threads. Needs the launch mutex.
   std::vector<std::shared_ptr<Differentiator>>& differentiators() { return differentiators_; }
-  // Whether one of them takes launches.
+  // Whether any of them is intercepting launches.
   bool is_differentiating() const { return is_differentiating_.load(std::memory_order_relaxed); }
   void set_differentiating(bool is_on) { is_differentiating_ = is_on; }
 
   // What kernel_profiler has recorded. Needs the launch mutex.
   Profile& profile() { return profile_; }
 
-  // Has it asked for its spare memory when memory is short. Needs the launch mutex.
+  // Registers a holder, which is asked to release memory when that is short. Needs the launch
+  // mutex.
   void track_spare(const std::shared_ptr<SpareMemory>& holder);
-  // The device's figures, with what the executor keeps counted as cached.
+  // The device's statistics. The executor's spare memory counts as cached.
   MemoryStats memory_stats();
-  // Gives all cached and spare memory back to the system.
+  // Returns all cached and spare memory to the system.
   void empty_cache();
 
-  // Waits for all launches, then does as deliver_reports.
+  // Waits for all launches, then calls deliver_reports().
   void synchronize();
-  // Shows what GPU launches have printed since, and throws KernelFailure for their first fault.
-  // For after each wait that gives the program a result.
+  // Writes the pending output of GPU launches, and throws KernelFailure for their first fault. Call
+  // it after every wait that returns a result to the program.
   void deliver_reports();
-  // For the end of a program: waits, and shows a fault as a warning.
+  // For program exit: waits for all launches, and reports a fault as a warning.
   void deliver_last_reports() noexcept;
 
-  // Shows what a kernel printed, as it is.
+  // Writes a kernel's printed output, unchanged.
   void write_output(std::string_view text) const;
-  // Shows the output, and throws KernelFailure for the failure.
+  // Writes the transcript's output, and throws KernelFailure if it has a failure.
   void deliver(const Transcript& transcript) const;
-  // Shows one line of warning, given without a newline.
+  // Writes a one-line warning. `message` has no trailing newline.
   void warn(std::string_view message) const;
 
-  // Waits for a launch under way, then gives back threads and cached memory.
+  // Waits for any running launch, then releases the threads and cached memory.
   void close() noexcept;
   bool is_open() const { return open_.load(std::memory_order_relaxed); }
   // Throws ContextClosedError after close().

@@ -18,7 +18,7 @@ namespace {
 
 // More than any address space, and far from overflowing 64 bits.
 constexpr double kMostBytes = 0x1p56;
-// Below this, one thread fills a field sooner than a kernel could be compiled or shared out.
+// Below this size, one thread fills a field faster than a kernel could be compiled or dispatched.
 constexpr std::size_t kMostBytesFilledDirectly = std::size_t{1} << 18;
 
 bool is_packed(const ir::Buffer& layout) {
@@ -34,7 +34,7 @@ bool is_packed(const ir::Buffer& layout) {
   return true;
 }
 
-// One core cannot fill the memory's pipe, and each tape begins by clearing all gradients.
+// Runs in parallel: one core cannot saturate memory bandwidth, and each tape clears all gradients.
 void fill_zero(Context& context, runtime::Address first, std::size_t bytes) {
   constexpr std::int64_t kBytesPerThread = 1 << 20;
   if (!context.cpu() || bytes < 4 * kBytesPerThread)

@@ -18,7 +18,7 @@
 
 namespace taichi_like::detail {
 
-// The host asks for an element that a field does not have.
+// Thrown when the host accesses a field with an out-of-range index.
 class ElementIndexError : public std::out_of_range {
  public:
   using std::out_of_range::out_of_range;
@@ -32,21 +32,22 @@ void require_addressable(const std::vector<std::int64_t>& shape, double bytes);
 std::size_t checked_bytes(const ir::Buffer& layout);
 // A layout in C order, with the entries of each element side by side.
 ir::Buffer packed_layout(ir::Type type, std::vector<std::int64_t> shape, Shape element);
-// A layout whose axes lie in `order`, the slowest first. With `entries_apart`, each entry of the
-// elements has a block of its own (structure of arrays).
+// A layout with its axes in `order`, the slowest first. With `entries_apart`, each entry of the
+// elements is stored in a separate block (structure of arrays).
 ir::Buffer ordered_layout(ir::Type type, std::vector<std::int64_t> shape, Shape element,
                           const std::vector<std::uint32_t>& order, bool entries_apart);
 
-// "Packed" data is in C order with each element's entries side by side, whatever the layout.
-// A sparse field is filled only where it is active, and reads as zero elsewhere. A copy into it
-// first activates the cells where the source is not zero or, if that is sparse too, is active.
-// Every operation throws ContextClosedError once the context is closed. A capture records
-// fill and copy_from, and refuses what involves the host's memory.
+// "Packed" data is in C order with each element's entries side by side, whatever the layout. A
+// sparse field is filled only where it is active, and reads as zero elsewhere. A copy into it first
+// activates the cells where the source is non-zero or, for a sparse source, active. Every operation
+// throws ContextClosedError once the context is closed. A capture records fill and copy_from, and
+// rejects any operation on host memory.
 class Field {
  public:
   // Allocates zeroed memory. `origin` is the user's "file:line".
   Field(std::shared_ptr<Context> context, ir::Buffer layout, Shape element, std::string origin);
-  // Lies in memory that other fields share, each with scalars of its own.
+  // Uses existing memory, which it may share with other fields as long as their scalars are
+  // disjoint.
   Field(std::shared_ptr<Context> context, ir::Buffer layout, Shape element, FieldBinding binding);
 
   const std::shared_ptr<Context>& context() const { return context_; }
@@ -54,7 +55,7 @@ class Field {
   Shape element() const { return element_; }
   const FieldBinding& binding() const { return binding_; }
   bool is_sparse() const { return binding_.tree != nullptr; }
-  // Of the first scalar.
+  // The address of the first scalar.
   runtime::Address address() const { return binding_.memory->address() + binding_.byte_offset; }
   // The size of the packed data.
   std::size_t packed_bytes() const { return packed_bytes_; }
@@ -63,7 +64,8 @@ class Field {
   }
   void require_live() const;
 
-  // A word for each entry from `first` on. Throws ElementIndexError for a bad index.
+  // Access one element, with a word for each entry from `first` on. They throw ElementIndexError
+  // for a bad index.
   void read(const std::vector<std::int64_t>& index, std::uint32_t first,
             std::span<abi::Word> entries) const;
   void write(const std::vector<std::int64_t>& index, std::uint32_t first,
@@ -74,11 +76,11 @@ class Field {
   void copy_from_host(const void* source);
   // `source` has the same type, shape and element.
   void copy_from(Field& source);
-  // Only activates what copy_from would, and gives lists the lengths of the source's. That may have
-  // any type and element.
+  // Activates the cells that copy_from would, and copies the lengths of lists, but no data.
+  // `source` may have any type and element shape.
   void activate_for(const Field& source);
 
-  // Boxes of one extent, whose corners count from zero. Their data is packed, box after box.
+  // Boxes of equal extents, with zero-based corners. Their data is packed, box after box.
   struct Boxes {
     std::span<const std::int64_t> corners;  // an index for each box
     std::vector<std::int64_t> extents;
@@ -88,19 +90,20 @@ class Field {
   // In a sparse field, this activates the boxes.
   void copy_boxes_from_host(const Boxes& boxes, const void* source);
 
-  // Between one box of a dense field and packed data in the device's memory. A capture records it.
+  // Copy between one box of a dense field and packed data in device memory. A capture records
+  // these.
   void copy_box_to(BoxView box, runtime::Address target);
   void copy_box_from(BoxView box, runtime::Address source);
-  // Where the box starts, if it is one run of memory.
+  // The box's address, if it is contiguous in memory.
   std::optional<runtime::Address> run_of(BoxView box) const;
-  // A box around it that is such a run, if that is not much larger; else the box itself.
+  // A contiguous box around `box`, if that is at most twice as large; otherwise `box` itself.
   Box widened(BoxView box) const;
 
   enum class Copy : std::uint8_t { kAll, kActivity, kActiveCells };
   // A kernel that copies from `source`.
   std::shared_ptr<Kernel> copier(const Field& source, Copy what) const;
 
-  // Gives every element these entries.
+  // Sets every element to these entries.
   void fill(std::span<const abi::Word> entries);
 
   // The field as an array argument. Its layout must be packed.

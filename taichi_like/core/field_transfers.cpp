@@ -1,4 +1,4 @@
-// Moves a field's data where no plain copy will do: by small kernels, built on first use.
+// Field copies that need more than a memcpy. They use small kernels, built on first use.
 #include <algorithm>
 #include <cstring>
 #include <functional>
@@ -16,7 +16,7 @@
 namespace taichi_like::detail {
 namespace {
 
-// Hundreds of copies of this many take no longer than compiling one kernel for them.
+// At this size, hundreds of direct copies take no longer than compiling one kernel.
 constexpr std::size_t kMostScalarsMovedDirectly = 1 << 13;
 // A wider element is moved in a loop, since each unrolled entry takes most of a millisecond to
 // compile.
@@ -53,7 +53,8 @@ void move_directly(const ir::Buffer& layout, std::byte* field, std::byte* packed
   }
 }
 
-// Calls `move` with what picks the part of a place to be moved: all of it, or one entry in a loop.
+// Calls `move` with a function that selects the part of a place to copy: the whole element, or, for
+// a wide element, one entry in each iteration of a loop.
 template <class Move>
 void move_entries(KernelBuilder& kernel, Shape element, const Move& move) {
   if (element.size() <= kMostUnrolledEntries) return move(std::identity{});
@@ -73,7 +74,7 @@ void copy_element(KernelBuilder& kernel, const Place& to, const Place& from) {
                [&](const auto& part) { store(kernel, part(to), load(kernel, part(from))); });
 }
 
-// By their bits, so that -0 counts.
+// Tests the bits, so that -0 counts as non-zero.
 Value any_nonzero(KernelBuilder& kernel, Value value) {
   if (ir::is_float(value.type)) {
     const int width = ir::bit_width(value.type);
@@ -108,7 +109,7 @@ void activate_like(KernelBuilder& kernel, const SparseNode& node, const SparseNo
   end_loop(kernel);
 }
 
-// One core cannot fill the memory's pipe.
+// Runs in parallel on the CPU, since one core cannot saturate memory bandwidth.
 void copy_on_device(Context& context, runtime::Address target, runtime::Address source,
                     std::size_t bytes) {
   constexpr std::int64_t kBytesPerThread = 128 << 10;

@@ -3,7 +3,7 @@
 namespace taichi_like::detail {
 namespace {
 
-// Asking may wait for the interpreter's lock, so a short loop never does.
+// The check may wait for the GIL, so a short loop never runs it.
 constexpr std::chrono::milliseconds kInterval{200};
 
 std::atomic<InterruptionCheck> the_check = nullptr;

@@ -1,4 +1,4 @@
-// Lets Ctrl-C stop a long kernel on the CPU. Signals belong to the process, and so does this.
+// Lets Ctrl-C stop a long kernel on the CPU. The check is global to the process, as signals are.
 #pragma once
 
 #include <atomic>
@@ -7,7 +7,7 @@
 
 namespace taichi_like::detail {
 
-// The loop stopped part of the way, and no later task of its kernel ran.
+// Thrown when a loop was stopped part-way. No later task of its kernel has run.
 class Interrupted : public std::exception {
  public:
   const char* what() const noexcept override { return "the kernel was interrupted"; }
@@ -17,13 +17,13 @@ class Interrupted : public std::exception {
 using InterruptionCheck = bool (*)() noexcept;
 void set_interruption_check(InterruptionCheck check);
 
-// Follows one loop.
+// Polls for Ctrl-C during one loop.
 class InterruptionWatch {
  public:
   void start() { last_ = std::chrono::steady_clock::now(); }
-  // From the launching thread, between pieces of its work. It asks a few times a second.
+  // Called on the launching thread, between pieces of work. Runs the check a few times a second.
   void poll();
-  // From any thread.
+  // Safe from any thread.
   bool has_fired() const { return fired_.load(std::memory_order_relaxed); }
 
  private:

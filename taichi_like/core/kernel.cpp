@@ -62,11 +62,11 @@ struct Kernel::State {
   Rounding rounding;
   ExtremumTargets extremum_targets;
   std::vector<ArrayParameter> parameters;
-  bool draws = false;                  // random numbers
+  bool draws = false;                  // it draws random numbers
   std::optional<SparseMemory> sparse;  // its columns follow the kernel's own arrays
-  std::optional<ExactSums> exact;      // and its accumulators follow those
+  std::optional<ExactSums> exact;      // its accumulators follow the sparse columns
 
-  // The module and the fields as they were given, if either of those two has rewritten them.
+  // The constructor's module and fields, if `sparse` or `exact` has rewritten them.
   struct Original {
     ir::Module module;
     std::vector<FieldBinding> fields;
@@ -83,7 +83,7 @@ struct Kernel::State {
     if (!is_sparse && !has_exact_sums) return;
     if (settings.deterministic) warn_of_races(*context, module, fields);
     original = {module, fields};
-    // Indices are checked now, while they are still the user's.
+    // Insert bounds checks now, before the user's indices are lowered.
     module =
         codegen::canonicalise(std::move(module), settings.debug || settings.check_out_of_bound);
     const auto first_sparse = static_cast<ir::BufferId>(module.signature.buffers.size());
@@ -124,8 +124,8 @@ struct Kernel::State {
     }
   }
 
-  // Hidden arrays may move while the lock is released, so it compiles for them before their launch
-  // begins. Only a pool that has outgrown its code makes that launch compile, under the lock.
+  // Compiles before the launch begins, since hidden arrays may move while the lock is released. The
+  // launch itself then compiles, under the lock, only if a pool has outgrown its code.
   void compile_first(std::span<const abi::Word> params, std::span<const ArrayView> arrays) const {
     if (!specialisations->empty()) return;
     codegen::CompileOptions options = options_for(params, with_hidden(arrays).views);
@@ -133,7 +133,7 @@ struct Kernel::State {
   }
 
   // Runs tasks from `first_task` on: all of them, unless a pool may have to grow in between.
-  // Gives the task to go on with, or nothing at the end.
+  // Returns the task to resume at, or nothing if the launch is over.
   std::optional<std::size_t> run(Specialisation& code, std::span<const abi::Word> params,
                                  std::span<const ArrayView> arrays, abi::Word random_key,
                                  std::size_t first_task, Transcript& transcript) {
@@ -153,7 +153,7 @@ struct Kernel::State {
     }
     executor.run(launch);
     transcript.append(launch.transcript);
-    if (launch.is_trial) code.tuner()->add_launch(executor, launch);  // it may end `variant`
+    if (launch.is_trial) code.tuner()->add_launch(executor, launch);  // this may destroy `variant`
     if (!sparse || launch.end_task == 0 || transcript.stopped) return std::nullopt;
     if (sparse->grow_if_short(variant, launch.end_task - 1)) return launch.end_task - 1;
     return launch.end_task < variant.plan.tasks.size() ? std::optional(launch.end_task)

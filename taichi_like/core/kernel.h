@@ -31,14 +31,14 @@ struct FieldDerivatives;
 class SparseTree;
 struct Variant;
 
-// The most axes of a field or an array, those of its elements apart.
+// The maximum rank of a field or an array, not counting the axes of its elements.
 inline constexpr std::size_t kMaxRank = 12;
 
 // Where the first scalar of a field lies. The kernel keeps the memory alive.
 struct FieldBinding {
   std::shared_ptr<runtime::Allocation> memory;
   std::size_t byte_offset = 0;
-  std::shared_ptr<FieldDerivatives> derivatives;  // which may be attached after the kernel is built
+  std::shared_ptr<FieldDerivatives> derivatives;  // may be attached after the kernel is built
   // A buffer of a sparse layout has no memory of its own: `memory` then holds the tree's counters.
   std::shared_ptr<SparseTree> tree;
   std::uint32_t node = 0;
@@ -54,7 +54,7 @@ struct ArrayView {
   std::array<std::int64_t, kMaxRank> strides;  // in scalars; may be negative or zero
   std::int64_t row_stride = 0;                 // within a vector or matrix element
   std::int64_t column_stride = 0;              // within a matrix element
-  const Field* owner = nullptr;                // of an ndarray
+  const Field* owner = nullptr;                // set for an ndarray
 
   // For a tape or forward mode.
   const ArrayView* gradient = nullptr;
@@ -82,19 +82,19 @@ struct Inspection {
   std::string hash;  // see codegen::ir_hash
 };
 
-// A launch with everything filled in but its random key and its scratch memory.
+// A launch with every argument filled in except its random key and its scratch memory.
 struct PreparedLaunch {
   const Variant* variant = nullptr;
   std::vector<abi::Word> arguments;
-  bool draws = false;     // random numbers
+  bool draws = false;     // it draws random numbers
   bool is_final = false;  // the autotuner will not replace the variant
 };
 
-// kRepeatable gives a value the same bits in every kernel that computes it: it takes no fast math,
+// With kRepeatable, a value has the same bits in every kernel that computes it: fast math is off,
 // and a parallel loop's sums into variables are exact.
 enum class Rounding : std::uint8_t { kAsSettings, kRepeatable };
 
-// What takes an atomic minimum or maximum of floats, by position among the fields or the arrays.
+// The targets of float atomic minima and maxima, by position among the fields or the arrays.
 struct ExtremumTargets {
   std::vector<std::size_t> fields;
   std::vector<std::size_t> arrays;
@@ -112,35 +112,35 @@ class Kernel : public std::enable_shared_from_this<Kernel> {
   Kernel& operator=(const Kernel&) = delete;
 
   // Takes a word for each param and a view for each Array buffer, in order, and fills a word for
-  // each result. Safe from any thread, and needs no interpreter lock. On CUDA it waits only for
-  // results, host arrays and sure prints, so it may throw an earlier launch's fault. While this
-  // thread is capturing, it only records the launch.
+  // each result. Safe from any thread, and does not need the GIL. On CUDA it waits only for
+  // results, host arrays and unconditional prints, so it may throw an earlier launch's fault. While
+  // this thread is capturing, it only records the launch.
   void launch(std::span<const abi::Word> params, std::span<const ArrayView> arrays,
               std::span<abi::Word> results);
-  // The same, but no tape or forward mode takes it. With an `earlier_key`, it draws what the launch
-  // that had this key drew.
+  // Like launch(), but bypasses tapes and forward mode. With an `earlier_key`, it draws the same
+  // random numbers as the launch that had this key.
   void run(std::span<const abi::Word> params, std::span<const ArrayView> arrays,
            std::span<abi::Word> results, std::optional<abi::Word> earlier_key = {});
 
   DerivedKernels& derived();
 
-  // Compiles for such a launch, and runs nothing. Other threads go on launching meanwhile, unless
-  // the caller holds the launch mutex.
+  // Compiles for these arguments without running. Other threads can launch meanwhile, unless the
+  // caller holds the launch mutex.
   void compile(std::span<const abi::Word> params, std::span<const ArrayView> arrays);
-  // The same, and fills in the arguments. Needs the launch mutex.
+  // Like compile(), and also fills in the argument block. Needs the launch mutex.
   PreparedLaunch prepare(std::span<const abi::Word> params, std::span<const ArrayView> arrays);
 
-  // Shows what a launch with these arrays would run.
+  // Describes the code that a launch with these arrays would run.
   Inspection inspect(std::span<const ArrayView> arrays) const;
 
-  // Whether it needs memory that lies elsewhere at each launch: sparse pools, or exact sums.
+  // Whether it uses memory whose address can change between launches: sparse pools, or exact sums.
   bool has_moving_memory() const;
   // Whether the kernel may write its k-th array.
   bool writes_array(std::size_t k) const;
   // Whether one of its fields lies in this memory.
   bool uses(const runtime::Allocation& memory) const;
   const ExtremumTargets& extremum_targets() const;
-  // What it was made from.
+  // The constructor's arguments.
   const ir::Module& module() const;
   const std::vector<FieldBinding>& fields() const;
   Rounding rounding() const;

@@ -25,8 +25,8 @@ constexpr std::int64_t kMostQueuedGraphs = 16;
 
 thread_local std::weak_ptr<Recording> begun_by_this_thread;
 
-// An array in the program's own memory, as a launch found it. Nothing runs during a capture, so
-// whatever changes it is the host's work.
+// A host array, with its checksum at the time of a captured launch. No kernel runs during a
+// capture, so any change comes from the host.
 struct HostArray {
   ir::Buffer buffer;
   ArrayView view;
@@ -38,7 +38,7 @@ struct HostArray {
     return checksum_from(0, static_cast<const char*>(view.data), 0);
   }
 
-  // It skips what lies between the scalars, which may be another array's.
+  // Skips the gaps between scalars, which may belong to another array.
   std::uint64_t checksum_from(std::uint32_t axis, const char* first, std::uint64_t sum) const {
     const std::int64_t size = ir::byte_size(buffer.type);
     const auto add = [&](const char* bytes, std::int64_t count) {
@@ -62,13 +62,13 @@ struct HostArray {
 }  // namespace
 
 struct Recording::Contents {
-  std::map<std::pair<runtime::Address, runtime::Address>, HostArray> host_arrays;  // by their bytes
+  std::map<std::pair<runtime::Address, runtime::Address>, HostArray> host_arrays;  // by byte range
   std::vector<StoredLaunch> launches;
   std::vector<std::shared_ptr<void>> memory;
   bool may_be_graph = false;
   std::optional<GraphReplay> graph;
 
-  // Runs at least one of `rounds`, and says how many.
+  // Runs the launches between one and `repeats` times, and returns how many.
   std::int64_t run(Context& context, std::int64_t rounds) {
     // A tape must see each launch.
     if (context.cuda() != nullptr && !context.is_differentiating()) {
@@ -120,7 +120,7 @@ Recording::Recording(std::shared_ptr<Context> context, std::string origin)
     : context_(std::move(context)),
       origin_(std::move(origin)),
       contents_(std::make_shared<Contents>()) {
-  // Both wait for each task.
+  // Debug mode and the profiler wait for each task, which a graph cannot do.
   contents_->may_be_graph = !context_->settings().debug && !context_->settings().kernel_profiler;
 }
 

@@ -1,4 +1,4 @@
-// A capture: launches that are written down instead of run, and run later as often as wanted.
+// A capture: launches that are recorded instead of run, and can be replayed any number of times.
 #pragma once
 
 #include <atomic>
@@ -16,11 +16,11 @@ namespace taichi_like::detail {
 // Safe from any thread. Its members may wait for the launch mutex, and throw CaptureError.
 class Recording {
  public:
-  // From now until end(), it takes this thread's launches. `origin` is the user's "file:line".
+  // Records this thread's launches until end(). `origin` is the user's "file:line".
   static std::shared_ptr<Recording> begin(std::shared_ptr<Context> context, std::string origin);
-  // The one that takes this thread's launches, or null.
+  // The recording that this thread is capturing into, or null.
   static std::shared_ptr<Recording> current();
-  // Throws if this thread is capturing, which `action` cannot be part of.
+  // Throws if this thread is capturing. `action` names the operation that cannot be captured.
   static void forbid(std::string_view action, std::string_view remedy);
 
   Recording(std::shared_ptr<Context> context, std::string origin);
@@ -28,18 +28,18 @@ class Recording {
   Recording(const Recording&) = delete;
   Recording& operator=(const Recording&) = delete;
 
-  // Keeps the kernel and its ndarrays alive. Other arrays are the caller's to keep.
+  // Keeps the kernel and its ndarrays alive. The caller must keep other arrays alive.
   void add(std::shared_ptr<Kernel> kernel, std::span<const abi::Word> params,
            std::span<const ArrayView> arrays);
   // Keeps memory alive that its launches use.
   void keep(std::shared_ptr<void> memory);
-  // Throws if the host has changed an array since a launch took it: a replay would miss that.
+  // Throws if the host has changed an array since a launch was given it: a replay would miss that.
   void end();
 
-  // Runs everything `rounds` times. Between rounds, now and then, it calls `poll`, which may throw.
+  // Runs all launches `repeats` times. Periodically calls `poll` between repeats; it may throw.
   void replay(std::int64_t rounds, const std::function<void()>& poll = {});
 
-  // Lets go of all that it holds; `reason` completes "cannot be used, because".
+  // Releases everything that it holds. `reason` completes "cannot be used, because".
   void discard(std::string reason);
   // Whether a recorded kernel has a field in this memory.
   bool uses(const runtime::Allocation& memory) const;
@@ -54,7 +54,8 @@ class Recording {
   const std::shared_ptr<Context> context_;
   const std::string origin_;
   std::atomic<bool> is_capturing_ = true;
-  // Under the launch mutex. A replay shares the contents, so that a discard cannot pull them away.
+  // Guarded by the launch mutex. A replay shares ownership, so that discard() cannot free them
+  // under it.
   std::shared_ptr<Contents> contents_;
   std::string why_discarded_;
 };

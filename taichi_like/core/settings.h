@@ -15,8 +15,8 @@ enum class CpuSimd : std::uint8_t { kAuto, kAvx512, kAvx2, kOff };
 // The width of literals and of `float` and `int` in kernels.
 enum class Width : std::uint8_t { k32 = 32, k64 = 64 };
 
-// A member left at its default takes the value of its TI_ variable, such as TI_FAST_MATH.
-// TI_ARCH alone overrides the program.
+// A member left at its default takes the value of its TI_ environment variable, such as
+// TI_FAST_MATH. Only TI_ARCH overrides a value that the program sets.
 struct Settings {
   Arch arch = Arch::kCpu;
   bool enable_fallback = true;  // use the CPU if `arch` cannot run here
@@ -41,11 +41,11 @@ struct Settings {
   int device_id = 0;
   int cuda_stack_limit = 4096;  // bytes for recursive calls, in each GPU thread
   PoolKind memory_pool = PoolKind::kAuto;
-  std::optional<double> device_memory_fraction;  // a cap, as a part of the device's total
+  std::optional<double> device_memory_fraction;  // a cap, as a fraction of the device's total
   std::optional<double> device_memory_gb;        // a cap, in units of 2^30 bytes
 
   int num_compile_threads = 0;  // for the tasks of one kernel; 0 takes all that the process may use
-  bool print_pass_times = false;  // of each step of each compile
+  bool print_pass_times = false;  // time each step of each compile
   std::string print_ir_after;     // the name of a pass or a stage, or "all"
 };
 

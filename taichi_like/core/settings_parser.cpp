@@ -21,7 +21,7 @@
 namespace taichi_like::detail {
 namespace {
 
-// Taichi's options that tune its own compiler, or features that we lack, and its former ones.
+// Taichi's options that tune its own compiler, control features that we lack, or are obsolete.
 constexpr auto kIgnoredOptions = std::to_array<std::string_view>({
     "_test_mode",
     "ad_stack_size",
@@ -121,7 +121,7 @@ struct Entry {
   std::int64_t integer() const { return require(parse_integer(normalized(text)), "an integer"); }
   double number() const { return require(parse_number(normalized(text)), "a number such as 0.5"); }
 
-  // No shell has seen a path from a program or a file of variables, so its ~ is still there.
+  // Expands a leading ~, since no shell has seen a path that comes from a program or an env file.
   std::string path() const {
     if (!text.starts_with('~')) return text;
     const std::size_t end = std::min(text.find('/'), text.size());
@@ -234,7 +234,7 @@ class Sources {
   std::vector<std::string_view> known_;
 };
 
-// Takes the first arch of the list that we have.
+// Takes the first supported arch of the list.
 void read_arch(const Entry& entry, ResolvedSettings& resolved) {
   std::optional<Arch> first;
   for (std::size_t begin = 0, end = 0; end != std::string::npos; begin = end + 1) {
@@ -274,7 +274,7 @@ void read_pool(Sources& sources, Settings& settings) {
   settings.memory_pool = implied;
 }
 
-// A C++ program sets members directly, so they get the checks that text gets.
+// A C++ program sets members directly, so validate them in the same way as text options.
 void check_members(const Settings& settings) {
   const auto entry = [](const char* name, auto value) {
     return Entry{name, fmt::to_string(value)};

@@ -1,4 +1,4 @@
-// Reads values as people type them. Each parser gives nothing for text that it cannot read.
+// Lenient parsers for values that users type. Each returns nothing for text that it cannot parse.
 #pragma once
 
 #include <cstdint>

@@ -10,7 +10,7 @@
 
 namespace taichi_like::detail {
 
-// It keeps the kernel and its ndarrays alive. Other arrays are the caller's to keep.
+// It keeps the kernel and its ndarrays alive. The caller must keep other arrays alive.
 struct StoredLaunch {
   StoredLaunch() = default;
   StoredLaunch(std::shared_ptr<Kernel> launched, std::span<const abi::Word> words,

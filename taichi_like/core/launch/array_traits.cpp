@@ -43,7 +43,8 @@ bool overlaps_itself(const ir::Buffer& buffer, const ArrayView& view) {
   return false;
 }
 
-// Whether two arrays lie on one lattice without touching, as two columns of a matrix do.
+// Whether two arrays interleave with a common period and never overlap, like two columns of a
+// matrix.
 bool interleave(const ir::Buffer& a, const ArrayView& x, const ir::Buffer& b, const ArrayView& y) {
   std::int64_t period = 0;
   for (const auto& axis : long_axes(a, x))
@@ -92,7 +93,7 @@ codegen::ArrayTraits traits_alone(const ir::Buffer& buffer, const ArrayView& vie
   return traits;
 }
 
-// An array of a launch. Its members have no initialisers, so that making room for it costs nothing.
+// The byte range of one array argument. It has no initialisers, so LaunchStorage of it is free.
 struct Extent {
   runtime::Address begin;
   runtime::Address end;
@@ -100,7 +101,7 @@ struct Extent {
   bool written;
 };
 
-// Classifies arrays whose ranges of bytes overlap, directly or through each other.
+// Classifies a group of arrays whose byte ranges overlap, directly or transitively.
 template <class Classify>
 void classify_cluster(std::span<Extent> cluster, std::span<const ArrayParameter> parameters,
                       std::span<const ArrayView> views, std::span<codegen::ArrayTraits> traits,
@@ -110,7 +111,7 @@ void classify_cluster(std::span<Extent> cluster, std::span<const ArrayParameter>
                 views[b.index]);
   };
   std::ranges::sort(cluster, {}, &Extent::index);
-  // A repeated array is written if any of its appearances is.
+  // An array that is passed several times is written if any of those parameters is.
   std::vector<Extent*> firsts;
   for (Extent& array : cluster) {
     Extent* first = &*std::ranges::find_if(cluster, [&](const Extent& other) {

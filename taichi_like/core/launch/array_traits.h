@@ -1,4 +1,4 @@
-// Looks at the arrays of a launch to choose the variant of a kernel that may run on them.
+// Classifies the arrays of a launch, to choose the variant of a kernel that may run on them.
 #pragma once
 
 #include <span>
@@ -28,8 +28,8 @@ ByteRange range_of(const ir::Buffer& buffer, const ArrayView& view);
 // The distance in scalars from an element's first component to its k-th.
 std::int64_t component_offset(const ir::Buffer& buffer, const ArrayView& view, std::uint32_t k);
 
-// Fills `traits`, leaving out what makes no difference to the code, so that variants stay few.
-// Only arrays whose ranges of bytes overlap are compared with each other.
+// Fills `traits`. Traits that would not affect the code keep their defaults, to limit the number of
+// variants. Only arrays whose byte ranges overlap are compared with each other.
 void classify_arrays(std::span<const ArrayParameter> parameters, std::span<const ArrayView> views,
                      const codegen::Target& target, const codegen::Threading& threading,
                      std::span<codegen::ArrayTraits> traits);

@@ -31,7 +31,7 @@ std::vector<bool> changed_tasks(const Variant& usual, const codegen::Artifact& c
   return changes;
 }
 
-// 1 where the bounds are in the device's memory.
+// An axis counts as 1 if the host cannot compute its bounds.
 double iterations_of(const Launch& launch, ir::Id loop) {
   const Variant& variant = launch.variant;
   double iterations = 1;
@@ -95,7 +95,7 @@ void Autotuner::compile_candidate() {
                                    return changes != none;
                                  });
   } catch (const codegen::CompileError&) {
-    changes = none;  // it passes a limit that the default keeps, and is dropped
+    changes = none;  // it exceeds a limit that the default respects, so drop it
   } catch (const OutOfMemoryError&) {
     changes = none;
   }

@@ -1,5 +1,5 @@
-// Times a few variants of a kernel on the program's own launches, and ends with the fastest.
-// All but the constructor needs the launch mutex.
+// Times a few variants of a kernel on the program's own launches, and keeps the fastest. Every
+// method except the constructor needs the launch mutex.
 #pragma once
 
 #include <functional>
@@ -17,18 +17,18 @@ class Autotuner {
  public:
   using Compile = std::function<std::unique_ptr<Variant>(codegen::Tuning, const CodeFilter&)>;
 
-  // Compiles the winners that the disk cache remembers, or else the default.
+  // Compiles the winners that are stored in the disk cache, or else the default.
   Autotuner(Executor& executor, Compile compile);
 
   bool is_settled() const { return !trials_; }
   // The variant for the next launch, ready to run.
   const Variant& next(Executor& executor);
-  // Notes a launch of next() that was timed.
+  // Records a timed launch of next().
   void add_launch(Executor& executor, const Launch& launch);
 
   // The winners' variant, or the default while there are none.
   const Variant& chosen() const { return *variants_.front(); }
-  // What became of one of its loops, for people.
+  // Describes the tuning of one task's loop, for `inspect`.
   std::string describe(const codegen::Target& target, std::size_t task) const;
 
  private:
@@ -39,7 +39,7 @@ class Autotuner {
   Compile compile_;
   std::span<const codegen::LoopTuning> candidates_;
   std::string cache_key_;
-  std::vector<std::unique_ptr<Variant>> variants_;  // of each candidate; at the end, of the winners
+  std::vector<std::unique_ptr<Variant>> variants_;  // by candidate; once settled, only the winner
   std::optional<Trials> trials_;
   std::vector<std::size_t> winners_;
 };

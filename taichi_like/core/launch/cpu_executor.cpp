@@ -17,7 +17,7 @@ namespace {
 using codegen::cpu::Simd;
 using runtime::ScatterCopy;
 
-// For a fixed order of additions, a scatter is cut into this many shares at most, each with a copy.
+// In deterministic mode, a scatter is split into at most this many shares, each with its own copy.
 constexpr int kFixedShares = 16;
 
 struct CpuCode final : Code {
@@ -37,7 +37,7 @@ Simd simd_of(CpuSimd setting) {
 
 codegen::Threading threading_of(const Context& context) {
   if (context.settings().deterministic) {
-    // A loop's width follows from its atomics, and its rounding from its width, so nothing here may
+    // A loop's width depends on its atomics, and its rounding on its width, so nothing here may
     // depend on the number of threads.
     constexpr std::int64_t kPrivateBytes = 32 << 20;
     return {.fixed_order = true, .max_private_bytes = kPrivateBytes};
@@ -48,7 +48,8 @@ codegen::Threading threading_of(const Context& context) {
               static_cast<std::int64_t>(context.device().info().cap_bytes / 4 / threads)};
 }
 
-// Adds a target's components to a copy, which takes its shape.
+// Appends a column to the copy for each component of a target, and gives the copy the target's
+// shape.
 void add_columns(ScatterCopy& copy, const Launch& launch, ir::BufferId id) {
   const Variant& variant = launch.variant;
   const ir::Buffer& target = variant.module.buffer(id);
@@ -70,7 +71,7 @@ void add_columns(ScatterCopy& copy, const Launch& launch, ir::BufferId id) {
   }
 }
 
-// Moves the columns to the one index that this launch uses on an axis, and drops that axis.
+// Offsets the columns to the single index that this launch uses on an axis, and drops that axis.
 void leave_out(ScatterCopy& copy, const Launch& launch, const ir::Buffer& cells,
                std::size_t entry) {
   const ir::Signature& signature = launch.variant.module.signature;
@@ -82,7 +83,7 @@ void leave_out(ScatterCopy& copy, const Launch& launch, const ir::Buffer& cells,
     index += ir::Constant::of_bits(signature.params[param], word).as_int();
   }
   const std::vector<std::int64_t>& origin = signature.buffers[cells.targets.front()].origin;
-  // An index out of range is one that the loop does not use after all.
+  // Clamping is safe: if the index is out of range, the loop adds nothing to the copy.
   index = std::max<std::int64_t>(
       std::min(index - (origin.empty() ? 0 : origin[axis]), copy.shape[axis] - 1), 0);
   for (ScatterCopy::Column& column : copy.columns) {
@@ -118,7 +119,7 @@ class CpuExecutor final : public Executor {
                  threading_of(context)),
         threads_(context.cpu()->threads()),
         scatter_(threads_, threading().fixed_order ? kFixedShares : threads_.size()) {}
-  ~CpuExecutor() override { loaded_.clear(); }  // while the JIT is still there
+  ~CpuExecutor() override { loaded_.clear(); }  // unload before the JIT is destroyed
 
   std::size_t spare_bytes() const override { return scatter_.resident_bytes(); }
   void release_spare() override { scatter_.release(); }
@@ -131,7 +132,8 @@ class CpuExecutor final : public Executor {
     const auto& code = static_cast<const CpuCode&>(*launch.variant.code).loaded;
     const runtime::FlushDenormals flush;
     run_tasks(launch, [&](std::size_t k) {
-      // This runs a serial task, and only measures a parallel one.
+      // With an empty range, a serial task runs, and a parallel one only returns its number of
+      // units.
       const std::int64_t units = code.tasks[k](launch.arguments.data(), 0, 0, nullptr);
       if (units > 0) run_loop(launch, launch.variant.plan.tasks[k], code.tasks[k], units);
       sink.flush(launch.transcript);
@@ -143,9 +145,9 @@ class CpuExecutor final : public Executor {
     abi::CpuTask code;
     const abi::Word* arguments;
     runtime::PrivateScatter* scatter;
-    std::int64_t piece = 0;  // the units between two looks at the watch; 0 for no looks
+    std::int64_t piece = 0;  // units between two checks for Ctrl-C; 0 for never
     std::int64_t units = 0;
-    std::int64_t share = 0;  // units, where the shares are fixed
+    std::int64_t share = 0;  // units in each share, in deterministic mode
     InterruptionWatch watch;
 
     static void run(void* state, std::int64_t begin, std::int64_t end, int worker) {
@@ -160,7 +162,7 @@ class CpuExecutor final : public Executor {
       }
     }
 
-    // The other workers cannot ask for Ctrl-C themselves.
+    // Polls while the launching thread waits, since the other workers cannot check for Ctrl-C.
     static void wait(void* state) {
       Job& job = *static_cast<Job*>(state);
       if (job.piece != 0 && !job.watch.has_fired()) job.watch.poll();
@@ -179,10 +181,11 @@ class CpuExecutor final : public Executor {
   void run_loop(Launch& launch, const codegen::TaskLaunch& task, abi::CpuTask code,
                 std::int64_t units) {
     Job job{code, launch.arguments.data(), task.private_copies.empty() ? nullptr : &scatter_};
-    // On the CPU, a loop's block size is the most threads that may share it.
+    // On the CPU, a loop's block size limits its number of threads.
     const std::int64_t most = launch.variant.module.block_size(task.loop);
     const std::int64_t grain = std::max(task.grain, most == 0 ? 1 : (units + most - 1) / most);
-    // By count and not by time, so that one thread's sums round alike in every run.
+    // Pieces are sized by count, not by time, so that a thread's sums round the same way in every
+    // run.
     constexpr std::int64_t kMostPieces = 1024;
     if (launch.is_interruptible && units > task.shortest_piece) {
       job.piece = std::max(units / kMostPieces, task.shortest_piece);

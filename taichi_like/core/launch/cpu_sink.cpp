@@ -5,7 +5,7 @@
 
 namespace taichi_like::detail {
 
-// Generated code cannot unwind, so prints that find no memory are lost.
+// Generated code cannot unwind, so prints are dropped if memory runs out.
 void CpuSink::receive(abi::MessageSink* self, std::uint32_t message, const abi::Word* values,
                       std::int64_t position) noexcept {
   CpuSink& sink = *static_cast<CpuSink*>(self);

@@ -1,4 +1,4 @@
-// Takes what one launch's CPU code says, and puts it in the order of the iterations.
+// Receives the messages of one launch's CPU code, and sorts them by iteration.
 #pragma once
 
 #include <cstdint>
@@ -20,13 +20,13 @@ class CpuSink : public abi::MessageSink {
         signature_(signature),
         is_interruptible_(is_interruptible) {}
 
-  // After each task. Throws Interrupted if the task gave up.
+  // Call after each task. Throws Interrupted if Ctrl-C stopped the task.
   void flush(Transcript& transcript) {
     if (!prints_.empty() || failure_ || watch_.has_fired()) flush_slowly(transcript);
   }
 
  private:
-  using Said = std::pair<std::int64_t, std::string>;  // with its position
+  using Said = std::pair<std::int64_t, std::string>;  // a message's iteration number and text
 
   static void receive(abi::MessageSink* self, std::uint32_t message, const abi::Word* values,
                       std::int64_t position) noexcept;

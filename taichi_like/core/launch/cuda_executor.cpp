@@ -21,7 +21,7 @@ struct CudaCode final : Code {
   struct Task {
     runtime::CudaFunction function;
     std::uint32_t block;
-    std::int64_t resident_blocks;  // that the whole GPU holds at once
+    std::int64_t resident_blocks;  // blocks that the whole GPU holds at once
   };
 
   std::vector<std::unique_ptr<runtime::CudaModule>> modules;  // one for each group of tasks
@@ -120,7 +120,7 @@ class CudaExecutor final : public Executor {
 
   double time(const std::function<void()>& run_task) override { return timer_.time(run_task); }
 
-  // The driver compiles the PTX now, which takes about as long as making it.
+  // The driver compiles the PTX here, which takes about as long as generating it.
   std::unique_ptr<Code> load(const codegen::Artifact& artifact) override {
     auto code = std::make_unique<CudaCode>();
     code->multiprocessors = device_.info().multiprocessors;

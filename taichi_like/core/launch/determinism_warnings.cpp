@@ -41,8 +41,8 @@ class Warnings {
   std::set<std::string> shown_;
 };
 
-// A sparse loop takes the blocks of a pool in the order of their activation. All that a serial
-// loop carries along follows that order.
+// A sparse loop visits a pool's blocks in activation order, which varies between runs. Any state
+// that a serial loop carries depends on that order.
 void warn_of_sparse_orders(const Context& context, const ir::Module& m,
                            std::span<const FieldBinding> fields) {
   std::set<ir::BufferId> listings;

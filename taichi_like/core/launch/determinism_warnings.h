@@ -1,4 +1,4 @@
-// Names the lines for which `deterministic` cannot keep its promise.
+// Warns about the source lines that stay nondeterministic even with `deterministic` set.
 #pragma once
 
 #include <span>
@@ -8,11 +8,11 @@
 
 namespace taichi_like::detail {
 
-// Warns of each line, in a front end's module, whose outcome still depends on the threads' order.
+// Warns about each line of a front end's module whose result still depends on thread order.
 void warn_of_races(const Context& context, const ir::Module& module,
                    std::span<const FieldBinding> fields);
 
-// Warns of each float sum that ExactSums must leave as it is. Takes the module that it will get.
+// Warns about each float sum that ExactSums cannot make exact. Takes the same module as ExactSums.
 void warn_of_inexact_sums(const Context& context, const ir::Module& module);
 
 }  // namespace taichi_like::detail

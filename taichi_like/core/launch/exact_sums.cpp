@@ -10,7 +10,7 @@
 namespace taichi_like::detail {
 namespace {
 
-// For each instruction, whether its operands come from the buffers from `first` on.
+// For each instruction, whether it depends on a load from a buffer numbered `first` or higher.
 std::vector<bool> depends_on_buffers(const ir::Module& m, ir::BufferId first) {
   std::vector<bool> depends(m.size());
   for (ir::Id id = 0; id < m.size(); ++id) {
@@ -28,8 +28,8 @@ ExactSums::ExactSums(Context& context, ir::Module& module, std::vector<FieldBind
     : context_(context) {
   const bool is_deterministic = context.settings().deterministic;
   std::map<ir::BufferId, ir::BufferId> accumulators;
-  // A fixed order is far cheaper, and CPU threads can keep one in their private copies. But a lone
-  // scalar has none, and a loop over a sparse layout follows the order of activation.
+  // A fixed order is far cheaper than an exact sum, and CPU threads get one from their private
+  // copies. But a 0-D target has no private copy, and a sparse loop runs in activation order.
   const std::vector<bool> is_sparse = depends_on_buffers(module, first_sparse);
   const auto is_wanted = [&](ir::Id loop, const ir::Buffer& target) {
     if (!is_deterministic) return target.kind == ir::BufferKind::Scratch;

@@ -1,4 +1,4 @@
-// Makes a kernel's float sums the same in any order, and owns the memory that this takes.
+// Makes a kernel's float sums independent of their order, and allocates their accumulators.
 #pragma once
 
 #include <map>
@@ -16,21 +16,22 @@ class ExactSums {
  public:
   using Memory = std::vector<std::shared_ptr<runtime::Allocation>>;
 
-  // Rewrites a normalised module, and adds the fields that this takes. Its buffers from
-  // `first_sparse` on are those that stand for its sparse layouts. Without `deterministic`, only
-  // sums into variables are rewritten.
+  // Rewrites a normalised module, and appends the fields that it then needs. The buffers from
+  // `first_sparse` on are those of the lowered sparse layouts. Without `deterministic`, only sums
+  // into variables are rewritten.
   ExactSums(Context& context, ir::Module& module, std::vector<FieldBinding>& fields,
             ir::BufferId first_sparse);
 
   std::size_t array_count() const { return large_targets_.size(); }
-  // Appends the accumulators of one launch to its arrays. They last as long as the result.
+  // Appends the accumulators of one launch to its arrays. The result owns their memory.
   [[nodiscard]] Memory append_arrays(std::vector<ArrayView>& arrays) const;
-  // Throws if an array that is added to late can be seen through another.
+  // Throws if a target array aliases another argument, since its additions are deferred.
   void require_apart(std::span<const codegen::ArrayTraits> arrays) const;
 
  private:
   Context& context_;
-  std::vector<ir::BufferId> large_targets_;  // whose accumulators are arrays, in their order
+  // Targets whose accumulators are arrays, in array order.
+  std::vector<ir::BufferId> large_targets_;
   ir::Signature signature_;
 };
 

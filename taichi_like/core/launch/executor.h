@@ -23,8 +23,8 @@ struct Variant : codegen::Artifact {
   std::vector<ir::BufferId> arrays;  // the buffer of each array argument
   std::vector<abi::Word> arguments;  // with the fields' addresses filled in
   std::size_t scratch_bytes = 0;
-  const Code* code = nullptr;                     // owned by the executor; null if none was wanted
-  std::shared_ptr<const void> lease;              // keeps that loaded
+  const Code* code = nullptr;         // owned by the executor; null if a CodeFilter declined it
+  std::shared_ptr<const void> lease;  // keeps `code` loaded
   std::shared_ptr<const ir::Signature> messages;  // for a GPU's log, which may outlive this
   bool is_installed = false;
 };
@@ -43,7 +43,7 @@ struct Launch {
   std::vector<double> task_seconds;
 };
 
-// Says whether a kernel that has been lowered is to get machine code too.
+// Decides whether to generate machine code for a lowered kernel.
 using CodeFilter = std::function<bool(const codegen::Artifact&)>;
 
 class Executor {
@@ -59,7 +59,7 @@ class Executor {
   const codegen::Threading& threading() const { return threading_; }
   // Null if the cache is off.
   codegen::DiskCache* disk() { return disk_ ? &*disk_ : nullptr; }
-  // Where the cache keeps the autotuner's winners for this code on this device.
+  // The cache key of the autotuner's winners for this code on this device.
   std::string tuning_key(const codegen::Artifact& artifact) const;
   // Compiles and loads. Kernels with the same lowered IR share their code, whatever their fields.
   std::unique_ptr<Variant> compile(const ir::Module& module, std::span<const FieldBinding> fields,
@@ -67,13 +67,13 @@ class Executor {
                                    const CodeFilter& wants_code);
 
   // ---- Running. All of this needs the launch mutex.
-  // Makes a compiled variant ready for its first launch, if it is not yet.
+  // Prepares a compiled variant for its first launch. Later calls do nothing.
   void install(Variant& variant);
   // Runs the tasks in order, up to the first that fails.
   virtual void run(Launch& launch) = 0;
-  // Adds what has arrived from launches that were not waited for. After a wait, that is all.
+  // Appends the messages that have arrived from asynchronous launches. After a wait, all have.
   virtual void collect(Transcript& /*transcript*/) {}
-  // Whether there may ever be anything to collect.
+  // Whether collect() can ever find anything.
   virtual bool has_log() const { return false; }
   // Memory outside the device's pool that it keeps between launches.
   virtual std::size_t spare_bytes() const { return 0; }
@@ -86,12 +86,13 @@ class Executor {
   virtual std::unique_ptr<Code> load(const codegen::Artifact& artifact) = 0;
   // Runs jobs on the threads that a compile may use.
   void run_jobs(std::size_t count, const std::function<void(std::size_t)>& job) const;
-  // Fills in the words through which its code reports, where they are the same in each launch.
+  // Fills in the argument words that the code uses to report messages, if they are
+  // launch-invariant.
   virtual void connect(Variant& /*variant*/) {}
-  // Calls `run_task`, waits for it, and gives the seconds that it took.
+  // Calls `run_task`, waits for it, and returns the seconds that it took.
   virtual double time(const std::function<void()>& run_task) = 0;
 
-  // Calls run_task(k) for each task up to the first that fails, timed if anyone wants that.
+  // Calls run_task(k) for each task up to the first that fails. Times it for trials and profiling.
   template <class RunTask>
   void run_tasks(Launch& launch, RunTask run_task) {
     for (std::size_t k = launch.first_task; k < launch.end_task && !launch.transcript.stopped;

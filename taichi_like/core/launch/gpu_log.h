@@ -1,4 +1,4 @@
-// Collects the prints and faults of GPU launches that nobody waits for. It needs the launch mutex.
+// Collects the prints and faults of asynchronous GPU launches. It needs the launch mutex.
 #pragma once
 
 #include <map>
@@ -15,12 +15,13 @@ class GpuLog {
   explicit GpuLog(runtime::CudaDevice& device);
 
   runtime::Address address() const { return header_->address(); }
-  // Gives the word by which launches name these messages. It stays good while the caller holds
-  // them, and then until its last launch has been read.
+  // Registers a kernel's messages, and returns the word that identifies them in the log. It stays
+  // valid while the caller holds `messages`, and then until its last launch's records have been
+  // read.
   abi::Word add_reporter(std::shared_ptr<const ir::Signature> messages, bool prints);
 
-  // Adds all that has been said, if anything has arrived. Else it costs one load, and no wait.
-  // False if some prints were lost for lack of room.
+  // Appends all logged messages to the transcript. If there are none, it costs one load and no
+  // wait. Returns false if some prints were lost because the log was full.
   bool collect(Transcript& transcript);
 
  private:
@@ -32,7 +33,7 @@ class GpuLog {
   std::shared_ptr<runtime::Allocation> prints_;
   std::map<abi::Word, std::shared_ptr<const ir::Signature>> reporters_;
   abi::Word last_reporter_ = 0;
-  std::size_t next_sweep_ = 64;  // reporters
+  std::size_t next_sweep_ = 64;  // the number of reporters that triggers a sweep
 };
 
 }  // namespace taichi_like::detail

@@ -7,7 +7,7 @@
 namespace taichi_like::detail {
 namespace {
 
-// Starting a graph costs as much as several small kernels, so a short round is repeated within one.
+// Launching a graph costs as much as several small kernels, so one graph repeats a short sequence.
 constexpr std::int64_t kMostRepeatedNodes = 512;
 
 // Adds its second argument to the word at the address in its first.

@@ -1,4 +1,4 @@
-// Runs rounds of fixed launches as CUDA graphs. Everything here needs the launch mutex.
+// Repeats a fixed sequence of launches as CUDA graphs. Everything here needs the launch mutex.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +18,7 @@ class GraphReplay {
   // The kernels must outlive this, and must not print or check anything.
   GraphReplay(Context& context, std::span<const PreparedLaunch> round);
 
-  // Queues at least one of `rounds`, and says how many.
+  // Queues between one and `repeats` runs of the sequence, and returns how many.
   std::int64_t queue(std::int64_t rounds);
 
  private:
@@ -29,16 +29,16 @@ class GraphReplay {
   runtime::CudaDevice& device_;
   std::vector<runtime::GraphNode> round_;
   std::vector<std::string> kernel_names_;
-  std::shared_ptr<runtime::Allocation> scratch_;  // the context's own may move
+  std::shared_ptr<runtime::Allocation> scratch_;  // separate, since the context's may move
 
-  // Only for a round that draws random numbers.
-  std::uint64_t draws_ = 0;  // the launches in a round that do
+  // Used only if the sequence draws random numbers.
+  std::uint64_t draws_ = 0;  // how many of its launches do
   std::shared_ptr<runtime::Allocation> counter_;
-  abi::Word counter_value_ = 0;  // once all that is queued has run
+  abi::Word counter_value_ = 0;  // its value after all queued work has run
   std::unique_ptr<runtime::CudaModule> counter_code_;
   runtime::CudaFunction add_to_counter_;
 
-  std::map<std::int64_t, std::unique_ptr<runtime::CudaGraph>> graphs_;  // by their rounds
+  std::map<std::int64_t, std::unique_ptr<runtime::CudaGraph>> graphs_;  // by repeat count
 };
 
 }  // namespace taichi_like::detail

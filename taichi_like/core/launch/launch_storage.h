@@ -1,4 +1,4 @@
-// Room for one launch's values: on the stack unless there are unusually many.
+// A small-buffer array for one launch's values: on the stack unless there are unusually many.
 #pragma once
 
 #include <array>

@@ -7,7 +7,8 @@
 namespace taichi_like::detail {
 namespace {
 
-// Programs define the same kernels again and again, in a function or for each new object.
+// Recently leased code stays loaded, since programs often redefine the same kernels, in a function
+// or for each new object.
 constexpr std::uint64_t kRecentLeases = 128;
 
 }  // namespace
@@ -40,7 +41,7 @@ void LoadedCode::unload_unused() {
   std::erase_if(entries_, [&](const auto& item) {
     return item.second.token.expired() && leases_ - item.second.last_lease > kRecentLeases;
   });
-  // By a share of the entries, so that sweeps cost each load a constant time.
+  // The interval grows with the number of entries, so sweeps take amortised constant time.
   next_sweep_ = entries_.size() + std::max<std::size_t>(entries_.size() / 4, kRecentLeases / 4);
 }
 

@@ -10,13 +10,13 @@
 
 namespace taichi_like::detail {
 
-// Of a type that only its executor knows.
+// Opaque: each executor derives its own type.
 struct Code {
   virtual ~Code() = default;
 };
 
-// A kernel may die on any thread, and after its context has closed. So it holds only a lease, and
-// code without one is unloaded when later code is added.
+// A kernel may be destroyed on any thread, even after its context has closed. So it holds only a
+// lease, and unleased code is unloaded later, when other code is added.
 class LoadedCode {
  public:
   struct Lease {
@@ -24,9 +24,9 @@ class LoadedCode {
     std::shared_ptr<const void> token;
   };
 
-  // A lease with no code, if none with this id is here.
+  // The lease's `code` is null if this id is not loaded.
   Lease find(const std::string& id);
-  // If another thread has added code with this id meanwhile, that is the one that stays.
+  // If another thread has added code with this id meanwhile, keeps that code and drops this one.
   Lease add(const std::string& id, std::unique_ptr<Code> code);
   void clear();
 
@@ -43,7 +43,7 @@ class LoadedCode {
   runtime::ForkSafeMutex mutex_;
   std::unordered_map<std::string, Entry> entries_;
   std::uint64_t leases_ = 0;
-  std::size_t next_sweep_ = 0;  // entries
+  std::size_t next_sweep_ = 0;  // the number of entries that triggers a sweep
 };
 
 }  // namespace taichi_like::detail

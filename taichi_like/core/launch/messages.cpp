@@ -23,7 +23,7 @@ std::string format_value(ir::Constant value, std::string format) {
     if (format.back() == 'd' || format.back() == 'i') format.back() = 'u';
     return is_real ? format_value(value, "") : fmt::sprintf(format, value.bits);
   } catch (const fmt::format_error&) {
-    return format_value(value, "");  // the value matters more than its shape
+    return format_value(value, "");  // fall back to the default format
   }
 }
 

@@ -8,11 +8,11 @@
 
 namespace taichi_like::detail {
 
-// `values` has a word for each value of the message with that number. A failure or a fault ends
-// with its place in the source.
+// Formats message `number`, with a word in `values` for each of its values. The text of a failure
+// or a fault ends with its source location.
 std::string text_of(const ir::Signature& signature, std::uint32_t number, const abi::Word* values);
 
-// What some tasks have said.
+// The printed output and the first error of some tasks.
 struct Transcript {
   std::string output;
   std::string failure;   // the first failure or fault

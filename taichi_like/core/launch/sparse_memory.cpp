@@ -42,7 +42,7 @@ std::vector<ArrayView> SparseMemory::with_columns(std::span<const ArrayView> arr
   return all;
 }
 
-// Asking costs a wait for the GPU.
+// Filters out the pools that need no check, since a check waits for the GPU.
 bool SparseMemory::may_run_short(const sparse::Pool& pool) const {
   return needs_.deactivates || !trees_.at(pool.tree)->is_complete(pool.node);
 }
@@ -86,7 +86,7 @@ void SparseMemory::note_early_end() const {
   for (const auto& [layout, tree] : trees_) tree->note_dead_blocks();
 }
 
-// Every tree's flags are taken, so that none is blamed on a later launch.
+// Clears every tree's failure flags before throwing, so that none is blamed on a later launch.
 void SparseMemory::require_no_failure() const {
   std::exception_ptr failure;
   for (const auto& [layout, tree] : trees_) {

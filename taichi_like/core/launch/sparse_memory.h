@@ -1,4 +1,5 @@
-// What a kernel on sparse layouts needs around its tasks: the columns as they lie now, and room.
+// Manages a kernel's sparse layouts around its tasks: passes their columns' current addresses, and
+// grows their pools.
 #pragma once
 
 #include <map>
@@ -11,7 +12,7 @@
 
 namespace taichi_like::detail {
 
-// All but the constructor needs the launch mutex.
+// Every method except the constructor needs the launch mutex.
 class SparseMemory {
  public:
   // While it lives, a shortage of memory does not shrink the kernel's pools.
@@ -30,25 +31,26 @@ class SparseMemory {
     const SparseMemory& memory_;
   };
 
-  // Lowers a normalised module's sparse accesses, and adds the fields that this takes.
+  // Lowers a normalised module's sparse accesses, and appends the fields that it then needs.
   SparseMemory(ir::Module& module, std::vector<FieldBinding>& fields);
 
   bool frees_blocks() const { return needs_.deactivates; }
   std::size_t column_count() const { return needs_.columns.size(); }
-  // For messages: ", which writes `x`", by the names in its source; or nothing.
+  // For error messages: ", which writes `x`", with the names from the kernel's source; or empty.
   const std::string& written_fields() const { return written_fields_; }
   // The kernel's own arrays, and then the columns. Valid until a pool grows.
   std::vector<ArrayView> with_columns(std::span<const ArrayView> arrays) const;
 
-  // Makes room for the activations that cannot be repeated.
+  // Reserves blocks for the activations that cannot be retried.
   void reserve() const;
-  // Just past the next task that only activates and may run short, or past the last.
+  // One past the next activation-only task that may run out of blocks, or else one past the last
+  // task.
   std::size_t end_of_run(const Variant& variant, std::size_t first_task) const;
-  // Whether this task ran short, and so must run again now that its pools are larger.
+  // Grows the pools that this task exhausted. Returns true if it did, and the task must run again.
   bool grow_if_short(const Variant& variant, std::size_t task) const;
-  // For a launch that has not run all its tasks.
+  // Call when a launch ends before its last task.
   void note_early_end() const;
-  // Throws OutOfMemoryError if any other code ran short.
+  // Throws OutOfMemoryError if a task that cannot be retried ran out of blocks.
   void require_no_failure() const;
 
  private:

@@ -23,7 +23,7 @@ StagedArrays::StagedArrays(runtime::Device& device, Launch& launch) : device_(de
     for (; last != arrays.end() && last->range.intersects(joined); ++last) {
       joined.end = std::max(joined.end, last->range.end);
     }
-    // The code was chosen for the host address' alignment, so the copy keeps it.
+    // The code was specialised for the host address' alignment, so the copy preserves it.
     const std::size_t skew = joined.begin % runtime::kAllocationAlignment;
     const std::size_t bytes = joined.end - joined.begin;
     memory_.push_back(device.allocate_uninitialized(

@@ -12,7 +12,7 @@ class StagedArrays {
  public:
   // Copies the host arrays in, and points the launch's arguments at the copies.
   StagedArrays(runtime::Device& device, Launch& launch);
-  // Waits for the launch, if it writes any of them.
+  // Copies the written arrays back. If there are any, this waits for the launch.
   void copy_back() const;
 
  private:

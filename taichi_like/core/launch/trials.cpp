@@ -6,10 +6,10 @@
 namespace taichi_like::detail {
 namespace {
 
-constexpr int kWarmUpLaunches = 3;  // a kernel that runs only a few times pays for no compile
+constexpr int kWarmUpLaunches = 3;  // so a rarely run kernel pays for no extra compile
 constexpr int kMostWatchedLaunches = 16;
 constexpr double kShortestWorthTuning = 20e-6;
-constexpr std::size_t kFewestSamples = 3;  // whose median ignores one cold or disturbed launch
+constexpr std::size_t kFewestSamples = 3;  // so the median ignores one cold or disturbed launch
 constexpr std::size_t kWantedSamples = 5;
 constexpr double kClearWin = 0.97;
 
@@ -83,7 +83,8 @@ void Trials::advance() {
   if (!finished_) deal_round();
 }
 
-// Shuffled, so that a program whose sizes come in a cycle shows each size to each candidate.
+// Shuffles the order, so that each candidate sees each size even if the program's sizes are
+// periodic.
 void Trials::deal_round() {
   for (std::size_t k = 0; k < candidates_.size(); ++k) {
     if (!candidates_[k].dropped) turns_.push_back(k);
@@ -109,8 +110,8 @@ bool Trials::has_enough_samples() const {
   return true;
 }
 
-// Against the default, on the mix of sizes that the default saw. A size at which the two cannot be
-// compared counts as a draw.
+// The candidate's time relative to the default's, weighted by the sizes that the default saw. A
+// size with too few samples to compare counts as a tie.
 double Trials::relative_time(const Candidate& candidate, std::size_t task) const {
   double usual_total = 0;
   double own_total = 0;

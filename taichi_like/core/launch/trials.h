@@ -1,5 +1,5 @@
 // The autotuner's decisions: which candidate runs next, when to stop, and which won for each task.
-// It reads no clock and compiles nothing; its caller reports what launches and compiles took.
+// It reads no clock and compiles nothing; its caller reports the times of launches and compiles.
 #pragma once
 
 #include <cstddef>
@@ -28,10 +28,10 @@ class Trials {
   // The candidate for the next launch.
   std::size_t next() const { return turns_.empty() ? 0 : turns_.back(); }
 
-  // Notes that next() was compiled. `changes` says which tasks differ from the default's; if none
-  // does, the candidate is dropped, and next() is another.
+  // Records that next() was compiled. `changes` says which tasks differ from the default's. If none
+  // does, the candidate is dropped and next() advances.
   void add_compile(double seconds, const std::vector<bool>& changes);
-  // Notes a launch of next(), with a sample for each task.
+  // Records a launch of next(), with a sample for each task.
   void add_launch(std::span<const TaskSample> samples);
 
   // The best candidate for each task.
@@ -40,7 +40,7 @@ class Trials {
   bool has_compared() const;
 
  private:
-  // One task's samples under one candidate, by the power of two of their iterations.
+  // One task's samples under one candidate, bucketed by log2 of their iteration count.
   using Samples = std::map<int, std::vector<TaskSample>>;
 
   struct Candidate {
@@ -56,7 +56,7 @@ class Trials {
   double relative_time(const Candidate& candidate, std::size_t task) const;
 
   std::vector<Candidate> candidates_;
-  std::vector<std::size_t> turns_;  // what is left of this round, from the back
+  std::vector<std::size_t> turns_;  // the candidates left in this round, next one last
   std::minstd_rand shuffler_;
   int launches_ = 0;
   bool is_worthwhile_ = false;
