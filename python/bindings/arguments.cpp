@@ -27,7 +27,7 @@ void add(Key& key, Tag tag, std::uint64_t word) {
   key.add() = word;
 }
 
-// Stops a container that holds itself.
+// Stops infinite recursion on a container that holds itself.
 class RecursionGuard {
  public:
   RecursionGuard() {
@@ -40,7 +40,7 @@ class RecursionGuard {
 
 // NumPy's -0 equals its 0, but a kernel can tell them apart.
 bool is_negative_numpy_float(PyObject* argument) {
-  if (!PyObject_CheckBuffer(argument)) return false;  // which spares most values the import
+  if (!PyObject_CheckBuffer(argument)) return false;  // avoids importing NumPy for most values
   PYBIND11_CONSTINIT static py::gil_safe_call_once_and_store<py::object> floating;
   floating.call_once_and_store_result([] { return py::module_::import("numpy").attr("floating"); });
   return py::isinstance(argument, floating.get_stored()) &&
@@ -84,14 +84,14 @@ bool is_plain_number(PyObject* object, Type type) {
   return PyLong_Check(object) || (PyFloat_Check(object) && ir::is_float(type));
 }
 
-// The items of a list or a tuple of this size; nothing for any other object.
+// The items of a list or a tuple of this size. Empty for any other object.
 std::span<PyObject*> items_of(PyObject* object, std::uint32_t size) {
   const bool is_sequence = PyList_CheckExact(object) || PyTuple_CheckExact(object);
   if (!is_sequence || PySequence_Fast_GET_SIZE(object) != size) return {};
   return {PySequence_Fast_ITEMS(object), size};
 }
 
-// The entries of a Matrix or a NumPy array as lists; any other object as it is.
+// Converts a Matrix or a small NumPy array to nested lists. Returns any other object unchanged.
 py::object as_lists(PyObject* argument) {
   auto object = py::reinterpret_borrow<py::object>(argument);
   if (PyList_Check(argument) || PyTuple_Check(argument)) return object;
@@ -151,7 +151,8 @@ void add_template(Key& key, PyObject* argument, py::handle numbering, Identities
     }
     return;
   }
-  // The numbering keeps its values, so it takes no container: that could hold a field.
+  // The numbering keeps its values alive, so it must not hold a container, which could hold a
+  // field.
   const bool is_value = !PyType_SUPPORTS_WEAKREFS(Py_TYPE(argument)) && !PyObject_IS_GC(argument);
   if (is_value && add_by_value(key, argument, numbering)) return;
   if (!identities) return add(key, Tag::kIdentity, reinterpret_cast<std::uintptr_t>(argument));

@@ -1,4 +1,5 @@
-// The arguments of a kernel call: what selects a specialisation, and the views of its arrays.
+// Converts the arguments of a kernel call into a specialisation's key, scalar words and array
+// views.
 #pragma once
 
 #include <pybind11/pybind11.h>
@@ -44,21 +45,21 @@ class ShortList {
 // Equal keys can share a specialisation.
 using Key = ShortList<std::uint64_t, 32>;
 
-// The objects whose addresses a key holds. The key means nothing once one of them has died.
+// The objects whose addresses a key holds. The key is invalid once any of them is destroyed.
 using Identities = std::vector<pybind11::object>;
 
 using Words = ShortList<abi::Word, 32>;
 
-// Adds a number, or the entries of a vector or a matrix. False, with nothing added, unless the
-// argument plainly has this shape and fits this type.
+// The fast path that appends a number, or the entries of a vector or a matrix. Returns false, and
+// appends nothing, unless the argument holds plain numbers that have this shape and fit this type.
 bool add_numbers(Words& words, PyObject* argument, ir::Type type, detail::Shape shape);
 
-// Adds a template argument: numbers, strings and containers by value, other objects by identity.
-// `numbering` is a dict that numbers the hashable values seen so far. With `identities`, those
-// objects go there, and the key gets only their types.
+// Appends a template argument to the key: numbers, strings and containers by value, other objects
+// by identity. `numbering` is a dict that interns the hashable values seen so far. If `identities`
+// is not null, the identity-keyed objects are appended to it, and the key gets only their types.
 void add_template(Key& key, PyObject* argument, pybind11::handle numbering, Identities* identities);
 
-// What a specialisation knows of an array.
+// The properties of an array argument that select a specialisation.
 struct ArrayKind {
   ir::Type type;
   std::uint32_t rank;
@@ -77,16 +78,16 @@ struct StridedMemory {
   std::span<const std::int64_t> strides;  // in bytes
 };
 
-// Describes host memory whose last `element_rank` axes form its elements. Gives null, or the name
-// of what is wrong with it, which taichi_like._frontend.parameters.Array explains.
+// Describes host memory whose last `element_rank` axes form its elements. Returns null, or an error
+// code, which taichi_like._frontend.parameters.Array turns into a message.
 const char* describe_memory(const StridedMemory& memory, std::uint32_t element_rank,
                             detail::ArrayView& view, ArrayKind& kind);
 
-// False if the argument is no ndarray.
+// Returns false if the argument is not an ndarray.
 bool describe_ndarray(PyObject* argument, detail::ArrayView& view, ArrayKind& kind);
 
 bool is_numpy_array(PyObject* argument);
-// As describe_memory.
+// Returns null or an error code, like describe_memory().
 const char* describe_numpy_array(PyObject* argument, std::uint32_t element_rank,
                                  detail::ArrayView& view, ArrayKind& kind, bool& is_read_only);
 

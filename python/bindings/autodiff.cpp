@@ -16,7 +16,7 @@ using detail::Derivative;
 
 thread_local PyObject* observer = nullptr;  // owned
 
-// For the core, which calls it with or without the GIL.
+// Wraps a Python callable, so that the core can call it with or without the GIL.
 std::function<void()> as_callback(const py::object& function) {
   if (function.is_none()) return {};
   return [kept = keep_from_any_thread(function)] {

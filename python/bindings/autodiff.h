@@ -1,4 +1,4 @@
-// What `ti.ad` needs of the core.
+// The bindings behind `ti.ad`.
 #pragma once
 
 #include <pybind11/pybind11.h>
@@ -7,10 +7,10 @@
 
 namespace taichi_like::python {
 
-// What this thread's kernel calls go to instead, as `observer(kernel, args)`; null if nothing.
+// The callable that intercepts this thread's kernel calls, as `observer(kernel, args)`, or null.
 pybind11::handle launch_observer();
 
-// A handle that may die on any thread.
+// An owning reference that may be released on any thread.
 std::shared_ptr<void> keep_from_any_thread(pybind11::object object);
 
 void bind_autodiff(pybind11::module_& module);

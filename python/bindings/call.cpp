@@ -116,14 +116,14 @@ class Call {
  private:
   using Unlocked = py::gil_scoped_release;
 
-  // What goes with each view.
+  // The metadata of each entry of views_.
   struct Array {
     std::size_t parameter;
     ArrayKind kind;
     bool is_read_only;
   };
 
-  // Adds the view of an array for the k-th parameter: its argument, or that one's gradient.
+  // Adds the view of an array for the k-th parameter: the argument, or its gradient.
   const Array& add_view(std::size_t k, PyObject* object) {
     detail::ArrayView& view = views_.add();
     // The list's memory is not initialised.
@@ -181,7 +181,7 @@ class Call {
     }
   }
 
-  // A torch tensor may be given its gradient after the launch.
+  // A torch tensor always counts, since it may get its gradient after the launch.
   bool may_have_gradient(std::size_t array) {
     const AttributeNames& names = attribute_names();
     const std::size_t k = arrays_.span()[array].parameter;
@@ -201,9 +201,9 @@ class Call {
     return kernel.derived().primal(in_array, is_launched);
   }
 
-  // Gives the views what a tape or forward mode must know, and has those keep the arrays alive.
+  // Fills in the views' members for a tape or forward mode, and makes those keep the arrays alive.
   void describe_for_tape(const detail::Kernel& kernel, bool is_adjoint) {
-    // An array's gradient that the kernel names itself would change under its adjoint.
+    // If the kernel itself uses an array's `.grad`, its adjoint would modify that input.
     const auto& used = specialisation_->gradients_used;
     std::vector<std::pair<std::size_t, std::size_t>> gradients;
     std::vector<py::object> owners;
@@ -286,7 +286,8 @@ class Call {
     made->guards = Guards(built.attr("guards"));
     made->pack_results = built.attr("pack_results");
     made->gradients_used = built.attr("gradients_used").cast<std::vector<std::size_t>>();
-    // This launch takes the values that the translation saw, even if a thread has changed them.
+    // This launch uses the values that the translation saw, even if another thread has changed
+    // them.
     const auto& types = made->kernel->signature().params;
     const py::list hidden = built.attr("hidden");
     for (std::size_t k = 0; k < hidden.size(); ++k) {

@@ -13,7 +13,7 @@ namespace taichi_like::python {
 // Positional arguments. As in a vectorcall, the values of any keywords follow the span's end.
 using Arguments = std::span<PyObject* const>;
 
-// The numbers are those of taichi_like._frontend.parameters.Passing.
+// Must match the numbers of taichi_like._frontend.parameters.Passing.
 enum class Passing : std::uint8_t { kScalar, kCompound, kTemplate, kArray, kStruct };
 
 struct Parameter {
@@ -29,20 +29,21 @@ struct Callee {
   Specialisations specialisations;
 };
 
-// A kernel with the Python values that it read at one moment, for launches after they have changed.
+// A specialisation with a snapshot of the Python values that it read, so that it can be launched
+// after they have changed.
 struct Version {
   std::shared_ptr<Specialisation> specialisation;
   std::vector<abi::Word> hidden;
   std::vector<ArrayKind> arrays;
 };
 
-// What a launch runs in the kernel's place, if anything.
+// Overrides what a launch runs: a saved Version, the adjoint, or both.
 struct Substitute {
   const Version* version = nullptr;
   bool is_adjoint = false;
 };
 
-// Calls a method of the definition. Its exceptions are for the user, and show no frame of ours.
+// Calls a method of the Python definition. Errors meant for the user lose our traceback frames.
 template <typename... Values>
 pybind11::object ask(const Callee& callee, const char* method, Values&&... values) {
   try {
@@ -56,13 +57,13 @@ pybind11::object ask(const Callee& callee, const char* method, Values&&... value
   throw pybind11::error_already_set();
 }
 
-// One argument for each parameter.
+// Resolves keywords and defaults, and returns a tuple with one argument for each parameter.
 pybind11::object bind_arguments(const Callee& callee, Arguments arguments, PyObject* keywords);
 
-// Runs the kernel, and gives its results.
+// Runs the kernel, and returns its results.
 pybind11::object launch(Callee& callee, Arguments arguments, PyObject* keywords,
                         Substitute substitute = {});
-// Gives the report on what such a launch would run.
+// Returns a report on the code that such a launch would run.
 pybind11::object inspect_launch(Callee& callee, Arguments arguments, PyObject* keywords,
                                 Substitute substitute = {});
 // The Version that a launch would run now.

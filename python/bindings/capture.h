@@ -8,7 +8,7 @@ namespace taichi_like::python {
 // Binds detail::Recording.
 void bind_capture(pybind11::module_& module);
 
-// Has this thread's capture, if there is one, keep a NumPy array alive.
+// If this thread is capturing, makes the capture keep a NumPy array alive.
 void keep_if_capturing(PyObject* array);
 
 }  // namespace taichi_like::python

@@ -18,7 +18,7 @@ abi::Word to_word(py::handle number, ir::Type type) {
   }
   if (ir::is_integer(type) && PyIndex_Check(object)) {
     if (PyObject* index = PyNumber_Index(object)) return to_word(checked(index), type);
-    PyErr_Clear();  // every NumPy array has __index__, though only some can answer
+    PyErr_Clear();  // every NumPy array has __index__, but it raises for most
   }
   const double value = PyFloat_AsDouble(object);
   if (value == -1 && PyErr_Occurred()) throw py::error_already_set();

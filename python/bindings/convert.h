@@ -1,4 +1,4 @@
-// Python's numbers, shapes and text, to and from ours, and help with its C API.
+// Conversions of Python's numbers, shapes and text, and helpers for its C API.
 #pragma once
 
 #include <pybind11/pybind11.h>
@@ -13,13 +13,13 @@ namespace taichi_like::python {
 
 // Converts any Python or NumPy number. Integers wrap; a float is truncated for an integer type.
 abi::Word to_word(pybind11::handle number, ir::Type type);
-// The same, or nothing if an integer type cannot hold the whole part, or a finite number would
-// become infinite. Any number is a truth value.
+// Like to_word(), but returns nothing if an integer type cannot hold the integer part, or a finite
+// number would become infinite. Any number fits a u1.
 std::optional<abi::Word> fitting_word(pybind11::handle number, ir::Type type);
-// An int or a float.
+// Returns a Python int or float.
 pybind11::object from_word(abi::Word word, ir::Type type);
 
-// A kernel's output and a file's name can hold bytes that are not UTF-8, which are replaced.
+// Decodes UTF-8, replacing invalid bytes, which a kernel's output or a file's name may contain.
 pybind11::str decode(std::string_view text);
 
 // A shape from a tuple of up to two extents, and back.
@@ -28,7 +28,7 @@ pybind11::tuple from_shape(detail::Shape shape);
 
 using WithoutGil = pybind11::call_guard<pybind11::gil_scoped_release>;
 
-// Runs the body of a raw CPython slot: gives its object, or null with the exception set.
+// Runs the body of a raw CPython slot. Returns its object, or null with the exception set.
 template <typename Body>
 PyObject* guarded(Body&& body) noexcept {
   try {
@@ -51,7 +51,7 @@ inline pybind11::object checked(PyObject* result) {
 
 namespace pybind11::detail {
 
-// A type travels as the number of its enumerator.
+// An ir::Type is passed as the number of its enumerator.
 template <>
 struct type_caster<taichi_like::ir::Type> {
   using Type = taichi_like::ir::Type;

@@ -36,7 +36,7 @@ struct Tensor {
 };
 static_assert(sizeof(Tensor) == 48);
 
-// What a capsule holds for a consumer that names no version.
+// What a capsule holds for a consumer that does not request a version.
 struct OldExport {
   static constexpr const char* kName = "dltensor";
 
@@ -58,7 +58,7 @@ struct Export {
   Tensor tensor;
 };
 
-// A type's `__dlpack_c_exchange_api__`. Its functions give 0, or set a Python exception.
+// A type's `__dlpack_c_exchange_api__`. Its functions return 0, or set a Python exception.
 struct Exchange {
   static constexpr const char* kName = "dlpack_exchange_api";
 

@@ -18,7 +18,7 @@ void set_error(const char* class_name, std::string_view text) {
   py::set_error(py::module_::import("taichi_like._base.errors").attr(class_name), decode(text));
 }
 
-// pybind11 tries the latest registration first, so bases come before what derives from them.
+// pybind11 tries the latest registration first, so base classes are registered before derived ones.
 void bind_runtime_errors(py::module_& module) {
   const auto bind = [&]<typename Exception>(const char* name, py::handle bases, const char* doc) {
     py::object type = py::register_local_exception<Exception>(module, name, bases);

@@ -26,7 +26,8 @@ using ir::Type;
 
 // Enough for a matrix in a list; it also stops a list that holds itself.
 constexpr int kDeepestNesting = 4;
-// Of a slice: it leaves any vector, and an index cannot overflow by it.
+// A slice's step is clamped to this, which exceeds any vector's length but cannot overflow an
+// index.
 constexpr std::int64_t kLongestStep = std::int64_t{1} << 32;
 
 struct Expr {
@@ -85,7 +86,7 @@ Value integer_literal(KernelBuilder& kernel, py::handle number, Type type) {
   return Value::scalar(type, kernel.ir().constant({type, word}));
 }
 
-// `literal` makes the constant for a Python int or float, given how deep in sequences it lies.
+// `literal` makes the constant for a Python int or float, given its nesting depth in sequences.
 template <typename Literal>
 Value convert(py::handle object, const Literal& literal, int depth = 0) {
   KernelBuilder& kernel = current_builder();
@@ -132,7 +133,7 @@ Value default_literal(KernelBuilder& kernel, py::handle number, int depth) {
   return value;
 }
 
-// An integer past 64 bits becomes the nearest that fits, which is as far out of any range.
+// Clamps an integer to 64 bits. A clamped value is still out of range for any index.
 std::int64_t saturated(py::handle integer) {
   const Py_ssize_t value = PyNumber_AsSsize_t(integer.ptr(), nullptr);
   if (value == -1 && PyErr_Occurred()) throw py::error_already_set();
@@ -405,7 +406,7 @@ void bind_expr(py::module_& module) {
                    Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots.data()};
   py::object type = checked(PyType_FromSpec(&spec));
   expr_type = reinterpret_cast<PyTypeObject*>(type.inc_ref().ptr());
-  type.attr("__array_ufunc__") = py::none();  // so that a NumPy scalar leaves `a * expr` to us
+  type.attr("__array_ufunc__") = py::none();  // so that a NumPy scalar defers `a * expr` to us
   module.attr("Expr") = type;
 }
 

@@ -1,4 +1,5 @@
-// `Expr`, a run-time value or place in Python: a raw CPython type, as each operator meets it.
+// `Expr`, a run-time value or place in Python. It is a raw CPython type for speed, since the
+// translator applies every operator to it.
 #pragma once
 
 #include <pybind11/pybind11.h>
@@ -11,26 +12,29 @@
 
 namespace taichi_like::python {
 
-// Makes `next` the kernel that this thread builds; null ends the building.
+// Sets the kernel that this thread is building. Null ends the build.
 void set_current_builder(std::unique_ptr<detail::KernelBuilder> next);
 bool is_building();
 // Throws unless this thread is building a kernel.
 detail::KernelBuilder& current_builder();
 
-// Loads a place, and makes constants of numbers, and vectors and matrices of sequences.
+// Converts any operand: loads a place, makes a constant of a number, and makes a vector or a matrix
+// of a sequence.
 detail::Value to_value(pybind11::handle object);
-// The same, but a Python integer is an i32 if it fits and an i64 otherwise.
+// Like to_value(), but a Python integer is an i32 if it fits and an i64 otherwise.
 detail::Value to_index(pybind11::handle object);
-// The same, but Python numbers go straight to `type`, without rounding to a default type first.
+// Like to_value(), but Python numbers go straight to `type`, without rounding to a default type
+// first.
 detail::Value to_exact_value(pybind11::handle object, ir::Type type);
-// One of those conversions, of each item of an iterable.
+// Applies one of those conversions to each item of an iterable.
 std::vector<detail::Value> each(pybind11::handle objects,
                                 detail::Value (*conversion)(pybind11::handle));
 bool is_place(pybind11::handle object);
 // Throws unless the object can be assigned to.
 const detail::Place& to_place(pybind11::handle object);
 
-// A run-time value that nothing fuses with; a place, or any other object, as it is.
+// Forces a run-time value to be rounded, so that it is not fused into an fma. Returns a place, or
+// any other object, unchanged.
 pybind11::object rounded(pybind11::handle object);
 
 pybind11::object wrap(detail::Value value);

@@ -19,7 +19,7 @@ using runtime::CudaStream;
 
 constexpr std::size_t kMostAxes = detail::kMaxRank + 2;
 
-// torch.Tensor's quick interface, once a tensor has come the slow way. Guarded by the GIL.
+// torch.Tensor's C interface, set once a tensor has taken the slow path. Guarded by the GIL.
 PyTypeObject* tensor_type = nullptr;
 const dlpack::Exchange* tensor_exchange = nullptr;
 
@@ -36,7 +36,7 @@ bool is_on_gpu(const dlpack::Tensor& tensor) {
   return tensor.device_kind == DeviceKind::kCuda || tensor.device_kind == DeviceKind::kManaged;
 }
 
-// The capsule keeps its name, so it releases the export when it dies.
+// Does not rename the capsule, so the capsule still releases the export when it is destroyed.
 Borrowed read_capsule(py::handle capsule) {
   if (PyCapsule_IsValid(capsule.ptr(), dlpack::OldExport::kName)) {
     void* held = PyCapsule_GetPointer(capsule.ptr(), dlpack::OldExport::kName);
@@ -45,7 +45,7 @@ Borrowed read_capsule(py::handle capsule) {
   if (PyCapsule_IsValid(capsule.ptr(), dlpack::Export::kName)) {
     const auto& held =
         *static_cast<dlpack::Export*>(PyCapsule_GetPointer(capsule.ptr(), dlpack::Export::kName));
-    // What a kernel wrote to a copy would be lost.
+    // A copy counts as read-only, since writes to it would be lost.
     constexpr std::uint64_t kUnwritable = dlpack::Export::kReadOnly | dlpack::Export::kCopied;
     if (held.major == 1) return {held.tensor, std::nullopt, (held.flags & kUnwritable) != 0};
   }
@@ -70,9 +70,10 @@ CudaStream* own_stream(const detail::Context& context, int device) {
   return is_ours ? context.cuda()->stream().get() : nullptr;
 }
 
-// A stream for copies from and to a GPU that runs no kernel of ours. Needs the GIL.
+// A stream for copies from and to a GPU that does not run our kernels. Needs the GIL.
 CudaStream& copying_stream(int device) {
-  static auto* streams = new std::map<int, std::shared_ptr<CudaStream>>;  // outlives the driver
+  // Leaked, to outlive the driver.
+  static auto* streams = new std::map<int, std::shared_ptr<CudaStream>>;
   std::shared_ptr<CudaStream>& stream = (*streams)[device];
   if (!stream) stream = runtime::probe_gpu(device).stream;
   return *stream;

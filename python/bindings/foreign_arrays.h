@@ -1,4 +1,4 @@
-// The arrays of other libraries that one kernel call takes, through DLPack.
+// Passes other libraries' arrays to one kernel call, through DLPack.
 #pragma once
 
 #include <pybind11/pybind11.h>
@@ -19,15 +19,16 @@ class CudaStream;
 
 namespace taichi_like::python {
 
-// An array as its library describes it. The shape and strides last until Python code next runs.
+// An array as its library describes it. The shape and strides are valid until Python code next
+// runs.
 struct Borrowed {
   dlpack::Tensor tensor;
-  std::optional<void*> stream;  // where the library queues its work on a GPU, if that is known
+  std::optional<void*> stream;  // the library's GPU stream, if known
   bool is_read_only = false;
 };
 
-// The quick way to a torch tensor, which runs no Python code. Nothing for any other object, and
-// for a tensor that needs a closer look.
+// The fast path for a torch tensor, which runs no Python code. Returns nothing for any other
+// object, and for a tensor that needs the slow path's checks.
 std::optional<Borrowed> borrow_tensor(PyObject* argument);
 
 class ForeignArrays {
@@ -35,7 +36,8 @@ class ForeignArrays {
   // Opens a taichi_like._interop.arguments.Loan, and keeps it until the call ends.
   Borrowed open(const pybind11::tuple& loan);
 
-  // Describes the launch's array of this index. Gives null, or why it cannot be used.
+  // Describes the launch's array at this index. Returns null or an error code, like
+  // describe_memory().
   const char* describe(const Borrowed& array, std::uint32_t element_rank, std::size_t index,
                        detail::ArrayView& view, ArrayKind& kind);
 
@@ -58,7 +60,7 @@ class ForeignArrays {
     int device;
     std::optional<void*> stream;
     detail::ByteRange range;
-    std::byte* copy = nullptr;  // of the range, on the host
+    std::byte* copy = nullptr;  // a host copy of the range
   };
 
   void fetch(const detail::Kernel& kernel, std::span<detail::ArrayView> views);

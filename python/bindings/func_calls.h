@@ -1,4 +1,4 @@
-// What the translator needs to call a func: real functions, and replays of inlined ones.
+// Bindings for calls of funcs: real funcs, and replays of inlined ones.
 #pragma once
 
 #include <pybind11/pybind11.h>

@@ -32,11 +32,11 @@ void forget_error() {
     position = next - 1;
     return wanted;
   }
-  position = -1;  // the dict is long, or holds an equal key that is another object
+  position = -1;  // the dict is long, or its key is equal but not identical
   return wanted;
 }
 
-// A borrowed value, or null. Looking first where the key last was spares the hashing.
+// Returns a borrowed value, or null. It tries the key's last position first, to avoid hashing.
 [[gnu::always_inline]] inline PyObject* entry_of(PyObject* dict, PyObject* key,
                                                  Py_ssize_t& position) {
   PyObject* found = nullptr;
@@ -87,7 +87,7 @@ bool is_like_array(PyObject* value, PyObject* expected, bool compares_contents) 
   return packed && std::memcmp(packed.data(), wanted.data(), wanted.nbytes()) == 0;
 }
 
-// sys.setprofile could not put back a profiler that is written in C, as cProfile is.
+// Uses the C API, since sys.setprofile cannot restore a profiler written in C, such as cProfile.
 py::object call_with_profiler(const py::object& profiler, const py::object& call) {
   const PyThreadState& thread = *PyThreadState_Get();
   const Py_tracefunc outer = thread.c_profilefunc;
@@ -103,7 +103,7 @@ py::object call_with_profiler(const py::object& profiler, const py::object& call
 
 }  // namespace
 
-// They own their objects, since a call may change what an earlier step read.
+// Registers own their objects, since a call may change what an earlier step read.
 class Guards::Registers {
  public:
   explicit Registers(std::size_t count) {
@@ -116,7 +116,7 @@ class Guards::Registers {
   Registers& operator=(const Registers&) = delete;
 
   PyObject* operator[](std::uint32_t k) const { return objects_[k]; }
-  // False for null.
+  // Steals the reference. Returns false if it is null.
   bool take(PyObject* object) {
     if (object != nullptr) objects_[size_++] = object;
     return object != nullptr;
@@ -182,7 +182,7 @@ std::vector<py::object> Guards::weak_references() const {
   return references;
 }
 
-// Gives a new reference, or null.
+// Returns a new reference, or null.
 [[gnu::always_inline]] inline PyObject* Guards::read(const Step& step,
                                                      std::span<PyObject* const> arguments,
                                                      const Registers& registers) {
@@ -248,7 +248,8 @@ bool Guards::hold(std::span<PyObject* const> arguments, Words& hidden) const {
   Registers registers(register_count_);
   const Step* const end = steps_.data() + steps_.size();
   for (const Step* step = steps_.data(); step != end; ++step) {
-    // Most guards are a dict's entry that is still the very object, or a float to pass on.
+    // Most guards check that a dict's entry is still the same object, or pass a float as an
+    // argument.
     if (step->shortcut != Shortcut::kNone) {
       PyObject* value = entry_of(registers[step->input], step->operand, step->number);
       if (step->shortcut == Shortcut::kSameObject && value == step[1].operand &&
@@ -298,7 +299,7 @@ py::dict Guards::compare(std::span<PyObject* const> arguments,
 
 void bind_guards(py::module_& module) {
   module.def("call_with_profiler", call_with_profiler);
-  // A parameter is valid in every region, unlike the Expr that one use makes of it.
+  // Returns a position, since a parameter is valid in every region but an Expr for it is not.
   module.def("add_hidden_parameter", [](ir::Type type) {
     current_builder().ir().add_param(type);
     return current_builder().ir().signature().params.size() - 1;

@@ -1,4 +1,4 @@
-// What a translation read from Python, as a program that each launch runs again.
+// Checks at each launch that the Python values that a translation read are unchanged.
 #pragma once
 
 #include <pybind11/pybind11.h>
@@ -11,8 +11,8 @@
 
 namespace taichi_like::python {
 
-// A straight line of reads, checks and hidden arguments. Each read fills the next register.
-// It keeps no object alive that allows a weak reference. Needs the GIL.
+// A straight-line program of reads, checks and hidden arguments. Each read fills the next register.
+// It holds an object weakly whenever that is possible. Needs the GIL.
 class Guards {
  public:
   Guards() = default;
@@ -20,17 +20,18 @@ class Guards {
   explicit Guards(pybind11::handle steps);
 
   bool empty() const { return steps_.empty(); }
-  // The weak references without whose objects the guards can never hold again.
+  // The weak references that it holds. Once any of them is dead, the guards can never pass again.
   std::vector<pybind11::object> weak_references() const;
 
-  // Whether all is as the translation found it. If so, it adds the hidden arguments.
+  // Whether every guard passes. If so, appends the hidden arguments.
   bool hold(std::span<PyObject* const> arguments, Words& hidden) const;
-  // For each name in the source, whether it still has its value. `hidden` is of an earlier `hold`.
+  // Maps each name in the source to whether its value is unchanged. `hidden` is from an earlier
+  // hold().
   pybind11::dict compare(std::span<PyObject* const> arguments,
                          std::span<const abi::Word> hidden) const;
 
  private:
-  // The numbers are those of taichi_like._frontend.guards.steps.Op, which explains each.
+  // Must match the numbers of taichi_like._frontend.guards.steps.Op, which explains each.
   enum class Op : std::uint8_t {
     kArgument,
     kConstant,
@@ -53,16 +54,16 @@ class Guards {
     kParameter,
   };
 
-  // For a kEntry and the checks that follow it.
+  // A fast path that fuses a kEntry with the checks that follow it.
   enum class Shortcut : std::uint8_t { kNone, kSameObject, kFloat };
 
   struct Step {
     Op op;
     Shortcut shortcut = Shortcut::kNone;
     std::uint32_t input = 0;
-    PyObject* operand = nullptr;  // lives as long as `kept`, or as what that refers to weakly
+    PyObject* operand = nullptr;  // valid while `kept`, or its weak referent, is alive
     bool is_weak = false;
-    mutable Py_ssize_t number = 0;  // a position or a type; for kEntry, where the key last was
+    mutable Py_ssize_t number = 0;  // a position or a type; for kEntry, the key's last slot
     pybind11::object kept;
     std::vector<std::uint32_t> others;  // the inputs after the first
     pybind11::object name;
@@ -81,7 +82,7 @@ class Guards {
   std::size_t register_count_ = 0;
 };
 
-// Adds what the translator needs to make guards and hidden arguments.
+// Binds what the translator needs to make guards and hidden arguments.
 void bind_guards(pybind11::module_& module);
 
 }  // namespace taichi_like::python

@@ -29,7 +29,7 @@ using ir::Type;
 
 ir::Builder& current_ir() { return current_builder().ir(); }
 
-// The function, with the current kernel as its first argument.
+// Binds the function's first argument to the current kernel.
 template <typename Result, typename... Arguments>
 auto in_kernel(Result (*function)(KernelBuilder&, Arguments...)) {
   return [function](Arguments... arguments) { return function(current_builder(), arguments...); };

@@ -24,7 +24,7 @@ struct Launcher {
   Callee* callee;
 };
 
-// The Python values of a Version, without the kernel and the memory that it holds.
+// The Python values of a Version. It does not keep the kernel or its memory alive.
 struct Watch {
   Guards guards;
   std::vector<abi::Word> hidden;
@@ -49,7 +49,8 @@ py::object call_outside_torch_compile(const py::object& action) {
   return caller.get_stored()(action);
 }
 
-// Like `guarded`. The translator, the guards and the export of a tensor must run as plain Python.
+// Like guarded(), but outside torch.compile's tracing. The translator, the guards and the export of
+// a tensor must run as plain Python.
 template <class Action>
 PyObject* untraced(const Action& action) {
   return guarded([&]() -> py::object {
@@ -141,7 +142,8 @@ void destroy(PyObject* self) {
   Py_DECREF(type);
 }
 
-// `object.kernel(...)` skips this, and passes the object as the first argument.
+// The descriptor's __get__. A direct `object.kernel(...)` skips it, and passes the object as the
+// first argument.
 PyObject* bind_to(PyObject* self, PyObject* owner, PyObject* /*type*/) {
   if (!owner || owner == Py_None) return Py_NewRef(self);
   return guarded(

@@ -47,7 +47,7 @@ Rows read_rows(ActiveCells& cells, std::int64_t first_slot, py::ssize_t count) {
   return rows;
 }
 
-// A field that has its place, and gets its memory when this is first called.
+// A field that has been placed in a layout. Its memory is allocated on the first call.
 struct Placement {
   std::function<std::shared_ptr<detail::Field>()> allocate;
 };

@@ -1,4 +1,4 @@
-// What a CUDA-aware MPI needs of us: memory that it can share, and a current context.
+// Support for CUDA-aware MPI: device memory that it can share, and a current CUDA context.
 #pragma once
 
 #include <pybind11/pybind11.h>

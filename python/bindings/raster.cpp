@@ -38,7 +38,7 @@ class Rows {
   py::ssize_t step_;
 };
 
-// The pixels whose centres lie in [low, high]; none if either is NaN.
+// The pixels whose centres lie in [low, high]. Empty if either bound is NaN.
 struct Span {
   Span(float low, float high, py::ssize_t size) {
     if (!(low <= high)) return;
@@ -119,7 +119,7 @@ void discs(Pixels pixels, const Floats& centres, const Floats& radii, const Floa
   const Rows radius(radii, count, 1);
   const Rows paint(colours, count, 3);
   for (py::ssize_t k = 0; k < count; ++k) {
-    // Particles come in no order, so each would wait for its pixels.
+    // Particles are unordered, so without a prefetch each would miss the cache.
     if (constexpr py::ssize_t kAhead = 8; k + kAhead < count)
       canvas.prefetch_around(points[k + kAhead]);
     const float r = *radius[k];
@@ -210,7 +210,7 @@ void triangles(Pixels pixels, const Floats& corners, const Floats& colours) {
   }
 }
 
-// The canvas as a screen wants it: rows from the top, of 8-bit RGB.
+// Converts the canvas to screen order: rows of 8-bit RGB, from the top.
 py::array_t<std::uint8_t> to_rows(Pixels pixels) {
   constexpr py::ssize_t kStrip = 16;  // columns at a time, to stay in the cache
   const Canvas canvas(pixels);

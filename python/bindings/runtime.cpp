@@ -16,7 +16,8 @@ namespace py = pybind11;
 using namespace py::literals;
 using detail::Context;
 
-// These hold no Python object, so a context can die on any thread, even after the interpreter.
+// They hold no Python object, so a context can be destroyed on any thread, even after the
+// interpreter.
 detail::Callbacks python_callbacks() {
   return {.write_output =
               [](std::string_view text) {
@@ -37,7 +38,8 @@ detail::Callbacks python_callbacks() {
               }};
 }
 
-// Runs no handler. A program with a handler of its own gets its signal when the kernel has ended.
+// Consumes a pending SIGINT without running a handler. If the program has its own handler, the
+// signal stays pending until the kernel ends.
 bool take_keyboard_interrupt() noexcept {
   try {
     const py::gil_scoped_acquire gil;

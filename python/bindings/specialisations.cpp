@@ -13,9 +13,9 @@ namespace py = pybind11;
 
 // Far more than a ring of buffers needs. Beyond it, the least recently used is dropped.
 constexpr std::size_t kMostUnderOneKey = 128;
-// At least so many are kept, and at most twice as many.
+// Eviction keeps this many keys with values, and runs before there are twice as many.
 constexpr std::size_t kMostKeysWithValues = 1024;
-// These outlive their template arguments, for equal objects to share.
+// This many recent specialisations outlive their template arguments, for equal objects to share.
 constexpr std::size_t kMostShared = 8;
 
 // Never destroyed: launchers can die after static destructors have run.
@@ -43,8 +43,8 @@ std::shared_ptr<Specialisation> Specialisations::Holder::use(Arguments arguments
   return found;
 }
 
-// Guards can run Python code, which can change the table. The usual case touches nothing after
-// them, and so need not keep the entry alive.
+// Guards can run Python code, which can change the table. The fast path touches nothing after
+// running them, so it need not keep the entry alive.
 std::shared_ptr<Specialisation> Specialisations::find(KeyWords key, Arguments arguments,
                                                       Words& hidden) const {
   auto place = table_->find(key);
@@ -117,8 +117,8 @@ void Specialisations::enter(KeyWords key, const NewCall& call, std::shared_ptr<H
     const py::cpp_function forget([words, weak = std::weak_ptr(table_)](py::handle /*reference*/) {
       if (const auto live = weak.lock()) const auto dropped = live->extract(words);
     });
-    // An object that cannot be watched is not kept either. Another may then come at its address,
-    // and the guards decide, as they do for any object that shares a translation.
+    // An object that allows no weak reference is not kept alive. Another may reuse its address, and
+    // then the guards decide, as they do for any object that shares a translation.
     for (const py::object& object : call.identities) {
       if (PyType_SUPPORTS_WEAKREFS(Py_TYPE(object.ptr()))) {
         entry->watches.push_back(py::weakref(object, forget));
@@ -154,7 +154,7 @@ void Specialisations::drop_old_keys() {
   for (const auto& [use, place] : std::span(by_use).subspan(kMostKeysWithValues)) {
     dropped.push_back(table_->extract(place));
   }
-  // A value that comes again gets a new number, and so a new key.
+  // A value that is seen again gets a new number, and so a new key.
   if (numbering_.size() >= 2 * kMostKeysWithValues) numbering_.clear();
 }
 

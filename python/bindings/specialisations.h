@@ -1,4 +1,4 @@
-// The kernels that one @ti.kernel has become, each for the arguments and Python values it suits.
+// The cache of one @ti.kernel's specialisations, looked up by arguments and checked by guards.
 #pragma once
 
 #include <pybind11/pybind11.h>
@@ -21,14 +21,14 @@ struct Specialisation {
   std::shared_ptr<detail::Context> context;
   Guards guards;
   pybind11::object pack_results;            // None where there is at most one scalar
-  std::vector<std::size_t> gradients_used;  // the array parameters whose .grad the body names
+  std::vector<std::size_t> gradients_used;  // the array parameters whose .grad the body uses
 };
 
-// What describes a call that its own key has not found.
+// Describes a call whose key found no specialisation.
 struct NewCall {
   Key key_by_type;  // with each object's type in place of its address
   Identities identities;
-  bool has_values = false;  // whose number, unlike that of live objects, has no bound
+  bool has_values = false;  // keyed partly by value, so such keys are unbounded in number
 };
 
 // Guarded by the GIL.
@@ -45,38 +45,40 @@ class Specialisations {
   // For add_template.
   pybind11::handle numbering() const { return numbering_; }
 
-  // One under this key whose guards hold, or null. It adds that one's hidden arguments.
+  // A specialisation with this key whose guards pass, or null. Appends its hidden arguments.
   std::shared_ptr<Specialisation> find(KeyWords key, Arguments arguments, Words& hidden) const;
-  // The same among the latest that were made for other objects. It then serves this key too.
+  // Like find(), among the latest specialisations made for other objects of the same types. A match
+  // is also entered under this key.
   std::shared_ptr<Specialisation> share(KeyWords key, NewCall& call, Arguments arguments,
                                         Words& hidden);
-  // Keeps `made` until an object that it depends on dies, or too many others have its key.
+  // Keeps `made` until an object that it depends on dies, or it is evicted by others with its key.
   void add(KeyWords key, NewCall& call, std::shared_ptr<Specialisation> made);
 
-  // These two act on every kernel's. The second lets go of a destroyed field's memory.
+  // These two act on all kernels. The second drops the users of a destroyed field, to free its
+  // memory.
   static void forget_all();
   static void forget_users(const detail::Field& field);
 
  private:
-  // Several keys may share it. It is emptied when an object that its guards name dies.
+  // Several keys may share a holder. It is emptied when an object that its guards refer to dies.
   struct Holder {
     std::shared_ptr<Specialisation> held;
     std::vector<std::uint64_t> key_by_type;
     std::vector<pybind11::object> watches;
     std::uint64_t last_use = 0;
 
-    // Null unless it suits the call. The guards may end the holder's life.
+    // Returns null unless the guards pass. Running them may destroy this holder.
     std::shared_ptr<Specialisation> use(Arguments arguments, Words& hidden);
   };
   struct Candidate {
     std::shared_ptr<Holder> holder;
-    std::size_t successor = 0;  // what followed it last time: buffers take turns in one order
+    std::size_t successor = 0;  // the one used next last time: buffers rotate in a fixed order
   };
   struct Entry {
     std::vector<Candidate> candidates;
     std::size_t latest = 0;
     bool has_values = false;
-    std::vector<pybind11::object> watches;  // weak references to the key's objects, if they allow
+    std::vector<pybind11::object> watches;  // weak references to the key's objects, where possible
   };
   struct KeyOrder {
     using is_transparent = void;
@@ -84,7 +86,7 @@ class Specialisations {
       return std::ranges::lexicographical_compare(a, b);
     }
   };
-  // Dropping a specialisation can run Python code, so each is taken out first.
+  // Destroying a specialisation can run Python code, so each is removed from the table first.
   using Table = std::map<std::vector<std::uint64_t>, std::shared_ptr<Entry>, KeyOrder>;
 
   void enter(KeyWords key, const NewCall& call, std::shared_ptr<Holder> holder);
@@ -92,7 +94,7 @@ class Specialisations {
 
   std::shared_ptr<Table> table_ = std::make_shared<Table>();
   std::deque<std::shared_ptr<Holder>> newest_;
-  std::size_t new_keys_ = 0;  // with values, since the old ones were last dropped
+  std::size_t new_keys_ = 0;  // keys with values added since the last eviction
   pybind11::dict numbering_;
 };
 

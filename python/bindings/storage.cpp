@@ -76,7 +76,7 @@ Field::Boxes boxes_of(const Field& field, const Corners& corners, const Index& e
   return {{corners.data(), static_cast<std::size_t>(corners.size())}, extents, corners.shape(0)};
 }
 
-// A GPU, a launch or a tape makes the caller wait, so other Python threads may run meanwhile.
+// Releases the GIL if the access may block: on a GPU, a sparse field's launch, or a tape.
 template <typename Access>
 void access_element(const Field& field, Access&& access) {
   const detail::Context& context = *field.context();

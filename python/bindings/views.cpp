@@ -24,7 +24,7 @@ using Extents = std::vector<std::int64_t>;
 
 bool anything_was_lent = false;  // guarded by the GIL
 
-// While it lives, our work is ordered with another library's stream. May die on any thread.
+// While it lives, our work is ordered with another library's stream. Any thread may destroy it.
 class StreamLink {
  public:
   // `owner` keeps the stream from being destroyed.
@@ -49,7 +49,7 @@ class StreamLink {
   PyObject* owner_ = nullptr;
 };
 
-// The stride of each axis, in scalars, those of the elements last. Nothing for a blocked layout.
+// The stride of each axis in scalars, with the element's axes last. Nothing for a blocked layout.
 std::optional<Extents> strides_of(const Field& field) {
   const ir::Buffer& layout = field.layout();
   Extents strides(layout.rank, 1);
@@ -65,7 +65,7 @@ std::optional<Extents> strides_of(const Field& field) {
   return strides;
 }
 
-// Gives the address of the first scalar.
+// Notes that the field's memory is lent, and returns the address of its first scalar.
 runtime::Address lend(const Field& field) {
   field.require_live();
   anything_was_lent = true;
@@ -75,7 +75,7 @@ runtime::Address lend(const Field& field) {
   return field.address();
 }
 
-// While this lives, a tape knows that the field may change without its seeing that.
+// While the result lives, a tape assumes that the field may change without notice.
 std::shared_ptr<void> mark_lent(const Field& field) {
   const py::gil_scoped_release release;
   const std::scoped_lock lock(field.context()->launch_mutex());
@@ -84,7 +84,7 @@ std::shared_ptr<void> mark_lent(const Field& field) {
   return mark;
 }
 
-// All that a consumer keeps. It holds no Python object, so it may die on any thread.
+// The state behind one DLPack export. It holds no Python object, so any thread may destroy it.
 template <typename Export>
 struct Loan {
   Export exported{};
@@ -115,7 +115,8 @@ py::capsule make_capsule(const Field& field, runtime::Address address, const Ext
     exported.flags = is_copy ? Export::kCopied : 0;
   }
   exported.release = [](Export* self) { delete static_cast<Loan<Export>*>(self->owner); };
-  // A consumer renames the capsule, and releases the loan itself.
+  // A consumer renames the capsule and releases the loan itself. Release only an unused capsule
+  // here.
   py::capsule capsule(&exported, Export::kName, [](PyObject* self) {
     if (!PyCapsule_IsValid(self, Export::kName)) return;
     auto* unused = static_cast<Export*>(PyCapsule_GetPointer(self, Export::kName));

@@ -17,8 +17,8 @@ struct Overlap {
   std::string field;
 };
 
-// An array that is a view of one of the kernel's own fields, where the kernel writes either.
-// The compiler takes the two for separate memory, so such a launch must be refused.
+// Finds an array that is a view of one of the kernel's own fields, where the kernel writes either.
+// The compiler assumes that the two do not alias, so such a launch must be refused.
 std::optional<Overlap> find_view_of_own_field(const detail::Kernel& kernel,
                                               std::span<const detail::ArrayView> arrays);
 
