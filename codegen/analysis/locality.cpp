@@ -11,7 +11,7 @@ using namespace ir;
 
 namespace {
 
-constexpr int kInnerRounds = 8;
+constexpr int kInnerIterations = 8;
 
 }  // namespace
 
@@ -63,7 +63,7 @@ std::vector<std::int64_t> jumps_by_axis(const Module& m, Id loop) {
     for (std::uint32_t k = 0; k < access.indices.size(); ++k) {
       if (is_far_axis(m.buffer(access.buffer), k)) far |= axes_of(access.indices[k]);
     }
-    const int weight = (op == Op::Load ? 1 : 2) * (id < inner_end ? kInnerRounds : 1);
+    const int weight = (op == Op::Load ? 1 : 2) * (id < inner_end ? kInnerIterations : 1);
     for (std::size_t axis = 0; axis < jumps.size(); ++axis)
       jumps[axis] += ((far >> axis) & 1) != 0 ? weight : 0;
   }

@@ -58,7 +58,7 @@ bool has_vector_instruction(const Module& m, Id id) {
 
 // Whether a load may read what an earlier iteration stored, as in b[i, j] = f(b[i, j - 1]) or in a
 // sum that is kept in memory.
-bool reads_an_earlier_round(const Module& m, Id loop, Id load) {
+bool reads_an_earlier_iteration(const Module& m, Id loop, Id load) {
   const Ids read = m.access(load).indices;
   for (Id id = loop + 1; id < m[loop].ref; ++id) {
     if (m.op(id) != Op::Store || m[id].ref != m[load].ref) continue;
@@ -114,7 +114,8 @@ bool is_row_walk(const Module& m, Id loop) {
   const std::vector<bool> written = written_buffers(m, loop);
   for (Id id = loop + 1; id < m[loop].ref; ++id) {
     const Op op = m.op(id);
-    if (op == Op::Load && written[m[id].ref] && reads_an_earlier_round(m, loop, id)) return false;
+    if (op == Op::Load && written[m[id].ref] && reads_an_earlier_iteration(m, loop, id))
+      return false;
     if (op == Op::Atomic && updates_along_row(m, loop, along, id)) continue;
     const bool is_plain = op == Op::Load || op == Op::Store
                               ? stays_or_walks(m, along, id)

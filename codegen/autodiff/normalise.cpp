@@ -116,9 +116,9 @@ class FixIndices : public Rewriter {
   void unroll(Id loop) {
     const Id begin = map(in.operand(loop, 0));
     Values carried = map(in.inits(loop));
-    for (std::int64_t round = 0; round < constant_trips(in, loop); ++round) {
+    for (std::int64_t iteration = 0; iteration < constant_trips(in, loop); ++iteration) {
       bind(Module::argument(loop, 0),
-           out.binary(Op::Add, begin, out.integer(out.type(begin), round)));
+           out.binary(Op::Add, begin, out.integer(out.type(begin), iteration)));
       for (std::size_t k = 0; k < carried.size(); ++k)
         bind(Module::argument(loop, k + 1), carried[k]);
       carried = rewrite_region(in.first_region(loop));

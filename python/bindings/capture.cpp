@@ -29,7 +29,9 @@ void bind_capture(py::module_& module) {
       .def("end", &Recording::end, WithoutGil())
       .def(
           "replay",
-          [](Recording& self, std::int64_t rounds) { self.replay(rounds, raise_pending_signals); },
+          [](Recording& self, std::int64_t repeats) {
+            self.replay(repeats, raise_pending_signals);
+          },
           WithoutGil())
       .def("discard", &Recording::discard, WithoutGil())
       .def(

@@ -69,31 +69,31 @@ struct Recording::Contents {
   std::optional<GraphReplay> graph;
 
   // Runs the launches between one and `repeats` times, and returns how many.
-  std::int64_t run(Context& context, std::int64_t rounds) {
+  std::int64_t run(Context& context, std::int64_t repeats) {
     // A tape must see each launch.
     if (context.cuda() != nullptr && !context.is_differentiating()) {
       const std::scoped_lock lock(context.launch_mutex());
       context.require_open();
       if (may_be_graph && !graph) try_to_make_graph(context);
-      if (graph) return graph->queue(rounds);
+      if (graph) return graph->queue(repeats);
     }
     for (const StoredLaunch& launch : launches)
       launch.kernel->launch(launch.params, launch.arrays, {});
-    return launches.empty() ? rounds : 1;
+    return launches.empty() ? repeats : 1;
   }
 
   void try_to_make_graph(Context& context) {
-    std::vector<PreparedLaunch> round;
+    std::vector<PreparedLaunch> sequence;
     for (const StoredLaunch& launch : launches) {
-      round.push_back(launch.kernel->prepare(launch.params, launch.arrays));
+      sequence.push_back(launch.kernel->prepare(launch.params, launch.arrays));
       // The host must see a print or a failed check before the next task starts.
-      const auto& tasks = round.back().variant->plan.tasks;
+      const auto& tasks = sequence.back().variant->plan.tasks;
       if (std::ranges::any_of(tasks, &codegen::TaskLaunch::reports)) may_be_graph = false;
       // A graph holds fixed addresses.
       if (launch.kernel->has_moving_memory()) may_be_graph = false;
-      if (!may_be_graph || !round.back().is_final) return;
+      if (!may_be_graph || !sequence.back().is_final) return;
     }
-    graph.emplace(context, round);
+    graph.emplace(context, sequence);
   }
 };
 
@@ -204,22 +204,22 @@ void Recording::end() {
   }
 }
 
-void Recording::replay(std::int64_t rounds, const std::function<void()>& poll) {
+void Recording::replay(std::int64_t repeats, const std::function<void()>& poll) {
   forbid("a replay", "launch the kernels themselves, or replay after the capture has ended");
   if (is_capturing_) {
     throw CaptureError(fmt::format(
         "the capture that began at {} has not ended: replay it after its block", origin_));
   }
-  if (rounds < 0) {
+  if (repeats < 0) {
     throw std::invalid_argument(
-        fmt::format("a capture is replayed 0 or more times, not {} times", rounds));
+        fmt::format("a capture is replayed 0 or more times, not {} times", repeats));
   }
   std::shared_ptr<Contents> held = contents();
   auto last_poll = std::chrono::steady_clock::now();
-  for (std::int64_t runs = 0; rounds > 0; ++runs) {
+  for (std::int64_t runs = 0; repeats > 0; ++runs) {
     if (runs != 0 && runs % kMostQueuedGraphs == 0) context_->synchronize();
-    rounds -= held->run(*context_, rounds);
-    if (rounds == 0 || std::chrono::steady_clock::now() - last_poll < kPollInterval) continue;
+    repeats -= held->run(*context_, repeats);
+    if (repeats == 0 || std::chrono::steady_clock::now() - last_poll < kPollInterval) continue;
     if (poll) poll();
     held = contents();
     last_poll = std::chrono::steady_clock::now();

@@ -37,7 +37,7 @@ class Recording {
   void end();
 
   // Runs all launches `repeats` times. Periodically calls `poll` between repeats; it may throw.
-  void replay(std::int64_t rounds, const std::function<void()>& poll = {});
+  void replay(std::int64_t repeats, const std::function<void()>& poll = {});
 
   // Releases everything that it holds. `reason` completes "cannot be used, because".
   void discard(std::string reason);

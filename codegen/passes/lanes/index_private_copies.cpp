@@ -101,8 +101,8 @@ class IndexPrivateCopies : public Rewriter {
     std::erase(steps, index);
     if (!std::ranges::all_of(steps, [&](Id step) { return is_pure(in.op(step)); })) return;
     walking_.insert(atomic);
-    const auto tile_in_round = [&](Id round) {
-      bind(index, round);
+    const auto tile_in_iteration = [&](Id iteration) {
+      bind(index, iteration);
       for (const Id step : steps) copy(step);
       const Cell cell = cell_of(access);
       reach(access.buffer, Offsets(cell.offsets.size()));
@@ -110,8 +110,9 @@ class IndexPrivateCopies : public Rewriter {
     };
     const Values bounds = map(in.operands(loop).first(2));
     out.begin_if(out.binary(Op::Lt, bounds[0], bounds[1]));
-    const Id first = tile_in_round(bounds[0]);
-    const Id last = tile_in_round(out.binary(Op::Sub, bounds[1], out.integer(in.type(index), 1)));
+    const Id first = tile_in_iteration(bounds[0]);
+    const Id last =
+        tile_in_iteration(out.binary(Op::Sub, bounds[1], out.integer(in.type(index), 1)));
     if (constant_trips(in, loop).value_or(kUnknownTrips) <= 1 << abi::kScatterTileShift) {
       mark_tile(access.buffer, first);
       mark_tile(access.buffer, last);

@@ -16,18 +16,18 @@ namespace taichi_like::detail {
 class GraphReplay {
  public:
   // The kernels must outlive this, and must not print or check anything.
-  GraphReplay(Context& context, std::span<const PreparedLaunch> round);
+  GraphReplay(Context& context, std::span<const PreparedLaunch> sequence);
 
   // Queues between one and `repeats` runs of the sequence, and returns how many.
-  std::int64_t queue(std::int64_t rounds);
+  std::int64_t queue(std::int64_t repeats);
 
  private:
-  const runtime::CudaGraph& graph_of(std::int64_t rounds);
+  const runtime::CudaGraph& graph_of(std::int64_t repeats);
   runtime::GraphNode counter_step(abi::Word amount) const;
 
   Context& context_;
   runtime::CudaDevice& device_;
-  std::vector<runtime::GraphNode> round_;
+  std::vector<runtime::GraphNode> sequence_;
   std::vector<std::string> kernel_names_;
   std::shared_ptr<runtime::Allocation> scratch_;  // separate, since the context's may move
 
