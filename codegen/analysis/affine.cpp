@@ -65,7 +65,8 @@ Linear Affine::offset_of(Linear form) const {
 
 bool Affine::is_fixed(const Linear& form) const {
   return std::ranges::all_of(form.terms, [&](const auto& term) {
-    return sharing_.axes_of(term.first) == 0 && sharing_.footprint().is_steady(term.first);
+    return sharing_.axes_of(term.first) == 0 &&
+           sharing_.footprint().is_fixed_per_iteration(term.first);
   });
 }
 

@@ -32,8 +32,8 @@ std::vector<Contention> find_contention(const Module& m, const Uses& uses, Id lo
     if (m[id].combine != Op::Add) return std::nullopt;
     const auto is_apart = [&](Id other) { return footprint.are_disjoint(id, other); };
     return target.kind != BufferKind::Shared && std::ranges::all_of(watchers, is_apart)
-               ? Kind::BlindSum
-               : Kind::WatchedSum;
+               ? Kind::UnobservedSum
+               : Kind::ObservedSum;
   };
 
   std::vector<Contention> found;

@@ -11,9 +11,9 @@ namespace taichi_like::codegen {
 
 struct Contention {
   enum class Kind : std::uint8_t {
-    BlindSum,    // a float addition that nothing in the loop observes, so it can be deferred
-    WatchedSum,  // a float addition whose target the loop may also read or overwrite
-    Product,     // a float multiplication
+    UnobservedSum,  // a float addition that nothing in the loop observes, so it can be deferred
+    ObservedSum,    // a float addition whose target the loop may also read or overwrite
+    Product,        // a float multiplication
     Claim,       // reads a float and zeroes it, as an adjoint does to give one iteration a gradient
     UsedResult,  // any other use of the old value
   };

@@ -134,12 +134,15 @@ class Finder {
     const bool is_read_shared = (shared & sharing_.shared_along(read.id)) != 0;
     // An index that changes within an iteration belongs to an inner loop, and may hit any element.
     const auto meet = [&](Id written, Id index) {
-      return are_same_value(m_, written, index) || !footprint_.is_steady(written) ||
-             (is_read_shared && !footprint_.is_steady(index));
+      return are_same_value(m_, written, index) || !footprint_.is_fixed_per_iteration(written) ||
+             (is_read_shared && !footprint_.is_fixed_per_iteration(index));
     };
     const Ids indices = m_.access(write.id).indices;
-    const auto is_steady = [&](Id index) { return footprint_.is_steady(index); };
-    return shared != 0 && (is_read_shared || !std::ranges::all_of(indices, is_steady)) &&
+    const auto is_fixed_per_iteration = [&](Id index) {
+      return footprint_.is_fixed_per_iteration(index);
+    };
+    return shared != 0 &&
+           (is_read_shared || !std::ranges::all_of(indices, is_fixed_per_iteration)) &&
            std::ranges::equal(indices, m_.access(read.id).indices, meet);
   }
 

@@ -42,7 +42,8 @@ Footprint::Trend Footprint::infer(Id id) const {
   if (at.op == Op::Result && m_.op(at.ref) == Op::Load) {
     const BufferId buffer = m_[at.ref].ref;
     const bool constant = !written_[buffer] && !m_.buffer(buffer).may_alias;
-    return {constant ? std::max(Kind::Steady, worst_of(m_.operands(at.ref))) : Kind::Changing};
+    return {constant ? std::max(Kind::FixedPerIteration, worst_of(m_.operands(at.ref)))
+                     : Kind::Changing};
   }
   if (!is_pure(at.op)) return {Kind::Changing};
   const Kind worst = worst_of(m_.operands(id));
@@ -54,7 +55,7 @@ Footprint::Trend Footprint::infer_linear(Id id) const {
   const Ids operands = m_.operands(id);
   const Trend a = trend(operands.front());
   const Trend b = trend(operands.back());
-  if (!is_integer(m_.type(id)) || bit_width(m_.type(id)) < 32) return {Kind::Steady};
+  if (!is_integer(m_.type(id)) || bit_width(m_.type(id)) < 32) return {Kind::FixedPerIteration};
   const Op op = m_.op(id);
   const std::int64_t factor = m_.integer(operands.back()).value_or(0);
   if (op == Op::Cast && bit_width(m_.type(id)) >= bit_width(m_.type(operands.front()))) return a;
@@ -67,14 +68,15 @@ Footprint::Trend Footprint::infer_linear(Id id) const {
       std::abs(a.scale * factor) <= kMaxScale) {
     return {Kind::Linear, a.axis, a.scale * factor};
   }
-  return {Kind::Steady};
+  return {Kind::FixedPerIteration};
 }
 
 // Whether a value determines the induction variable of one axis.
-bool Footprint::tells(Id value, std::uint32_t loop_axis) const {
+bool Footprint::determines_index(Id value, std::uint32_t loop_axis) const {
   if (trend(value).kind == Kind::Linear) return trend(value).axis == loop_axis;
   const auto digits = as_two_digits(m_, value);
-  return digits && (tells(digits->high, loop_axis) || tells(digits->low, loop_axis));
+  return digits &&
+         (determines_index(digits->high, loop_axis) || determines_index(digits->low, loop_axis));
 }
 
 // Whether iterations that differ on `loop_axis` always differ in their index on `buffer_axis`.
@@ -83,7 +85,7 @@ bool Footprint::separates(Ids accesses, std::size_t buffer_axis, std::uint32_t l
   const Shifted first = index(accesses.front());
   if (first.root == kNoId) return false;
   const Trend root = trend(first.root);
-  if (!tells(first.root, loop_axis)) return false;
+  if (!determines_index(first.root, loop_axis)) return false;
   std::int64_t lowest = first.offset;
   std::int64_t highest = first.offset;
   for (const Id access : accesses) {

@@ -22,7 +22,7 @@ class Footprint {
   // Whether a value is loop-invariant, and can be computed before the loop without loads.
   bool is_invariant(ir::Id id) const { return trend(id).kind == Kind::Invariant; }
   // Whether a value stays the same during one iteration, even across its inner loops and stores.
-  bool is_steady(ir::Id id) const { return trend(id).kind != Kind::Changing; }
+  bool is_fixed_per_iteration(ir::Id id) const { return trend(id).kind != Kind::Changing; }
 
   // Whether each element that these accesses to one buffer reach belongs to a single iteration.
   bool is_owned(ir::Ids accesses) const;
@@ -34,7 +34,7 @@ class Footprint {
   std::vector<ir::Values> disjoint_groups(ir::Ids accesses) const;
 
  private:
-  enum class Kind : std::uint8_t { Invariant, Linear, Steady, Changing };
+  enum class Kind : std::uint8_t { Invariant, Linear, FixedPerIteration, Changing };
   // How a value varies. Linear means scale * one axis' induction variable + an invariant.
   struct Trend {
     Kind kind = Kind::Invariant;
@@ -46,7 +46,7 @@ class Footprint {
   Trend infer(ir::Id id) const;
   Trend infer_linear(ir::Id id) const;
   Kind worst_of(ir::Ids ids) const;
-  bool tells(ir::Id value, std::uint32_t loop_axis) const;
+  bool determines_index(ir::Id value, std::uint32_t loop_axis) const;
   bool separates(ir::Ids accesses, std::size_t buffer_axis, std::uint32_t loop_axis) const;
 
   const ir::Module& m_;

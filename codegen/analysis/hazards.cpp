@@ -30,8 +30,8 @@ Hazards::Hazards(const Module& module, Id loop, const Footprint& footprint,
   }
   const auto is_known = [&](Id id) { return is_known_beforehand(id); };
   for (Id id = loop + 1; id < m_[loop].ref; ++id) {
-    // A loaded value is steady only if the loop does not write its buffer.
-    const bool is_entry = m_.op(id) == Op::Result && footprint_.is_steady(id) &&
+    // A loaded value is fixed in an iteration only if the loop does not write its buffer.
+    const bool is_entry = m_.op(id) == Op::Result && footprint_.is_fixed_per_iteration(id) &&
                           loads_a_fixed_place(m_, loop, m_[id].ref);
     known_beforehand_.push_back(
         is_entry || (is_pure(m_.op(id)) && std::ranges::all_of(m_.operands(id), is_known)));
@@ -106,7 +106,7 @@ Values Hazards::distinct(Ids accesses) const {
 // 2 for the `(i + j) % 2 == colour` of a red-black sweep.
 std::int64_t Hazards::spacing_under(Id condition) const {
   if (const auto known = spacings_.find(condition); known != spacings_.end()) return known->second;
-  if (m_.op(condition) != Op::Eq || !footprint_.is_steady(condition)) return 1;
+  if (m_.op(condition) != Op::Eq || !footprint_.is_fixed_per_iteration(condition)) return 1;
   Id residue = m_.operand(condition, 0);
   Id colour = m_.operand(condition, 1);
   if (variance_.is_uniform(residue)) std::swap(residue, colour);
@@ -139,7 +139,8 @@ Hazards::Meeting Hazards::lanes_meet(Id a, Id b) const {
   for (std::size_t axis = 0; axis < m_.access(a).indices.size(); ++axis) {
     const Shifted i = peel(m_, m_.access(a).indices[axis]);
     const Shifted j = peel(m_, m_.access(b).indices[axis]);
-    const bool comparable = i.root == j.root && (i.root == kNoId || footprint_.is_steady(i.root));
+    const bool comparable =
+        i.root == j.root && (i.root == kNoId || footprint_.is_fixed_per_iteration(i.root));
     const auto stride = i.root == kNoId ? 0 : variance_.stride(i.root);
     if (!comparable || !stride) {
       meeting = Meeting::Maybe;
@@ -154,7 +155,7 @@ Hazards::Meeting Hazards::lanes_meet(Id a, Id b) const {
   return meeting;
 }
 
-bool hides_its_order(const Module& m, Id loop, const Uses& uses) {
+bool is_order_independent(const Module& m, Id loop, const Uses& uses) {
   if (has_op(m, loop, Op::Report) || is_cooperative(m, loop)) return false;
   const Footprint footprint(m, loop);
   for (const auto& [buffer, accesses] : footprint.accesses()) {

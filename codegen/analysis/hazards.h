@@ -57,6 +57,6 @@ class Hazards {
 
 // Whether the order of the iterations is unobservable, apart from rounding. Taichi runs small loops
 // in order, and programs rely on that, so a loop whose order is observable must keep it.
-bool hides_its_order(const ir::Module& module, ir::Id loop, const Uses& uses);
+bool is_order_independent(const ir::Module& module, ir::Id loop, const Uses& uses);
 
 }  // namespace taichi_like::codegen

@@ -139,7 +139,7 @@ bool Activity::has_write(Range range) const {
   return false;
 }
 
-bool Activity::matters(Id id) const {
+bool Activity::needs_adjoint(Id id) const {
   return has_write({id, m_.next(id)}) || !slots(m_.result(id, 0), m_[id].count).empty();
 }
 

@@ -17,7 +17,7 @@ class Activity {
   // Whether an instruction writes a buffer that has a derivative.
   bool writes_derivative(ir::Id id) const;
   // Whether a region or a Call makes such a write, or has an active result.
-  bool matters(ir::Id id) const;
+  bool needs_adjoint(ir::Id id) const;
   // Which of the `count` consecutive values from `first` are active, as offsets from `first`.
   std::vector<std::size_t> slots(ir::Id first, std::size_t count) const;
   // The positions of a Function's active parameters, and of its active results.

@@ -10,7 +10,7 @@
 #include "codegen/autodiff/activity.h"
 #include "codegen/ir/rewriter.h"
 #include "codegen/passes/passes.h"
-#include "codegen/sparse/survey.h"
+#include "codegen/sparse/loop_usage.h"
 
 namespace taichi_like::codegen {
 namespace {
@@ -74,9 +74,9 @@ class EffectFinder {
     const sparse::Use* use = sparse_use(write);
     const Id loop = order_.outermost_loop(write);
     if (use == nullptr || use->role != sparse::Role::kData || loop == kNoId) return use != nullptr;
-    const sparse::Survey& survey = surveys_.try_emplace(loop, m_, uses_, loop).first->second;
-    if (!survey.is_at_own_cell(write)) return true;
-    const sparse::Use& visited = uses_.at(m_[survey.listing()].ref);
+    const sparse::LoopUsage& usage = loop_usages_.try_emplace(loop, m_, uses_, loop).first->second;
+    if (!usage.is_at_own_cell(write)) return true;
+    const sparse::Use& visited = uses_.at(m_[usage.listing()].ref);
     return visited.tree != use->tree || visited.node != (*use->tree)[use->node].parent;
   }
 
@@ -174,7 +174,7 @@ class EffectFinder {
   AccessOrder order_;
   IndexRanges::Builder ranges_;
   std::set<Site> repeated_;
-  std::map<Id, sparse::Survey> surveys_;
+  std::map<Id, sparse::LoopUsage> loop_usages_;
   std::map<std::vector<int>, std::size_t> numbers_;
   std::vector<Use> reads_;
   std::map<std::pair<const void*, int>, std::vector<Use>> writes_;

@@ -26,7 +26,7 @@ BufferPairs pairs_of(const Excerpt& excerpt) {
 
 void require_no_recursion(const Module& m, const Activity& active) {
   for (Id id = 0; id < m.size(); ++id) {
-    if (m.op(id) != Op::Function || !active.matters(id)) continue;
+    if (m.op(id) != Op::Function || !active.needs_adjoint(id)) continue;
     refuse_derivative(
         m.signature, m[id].location,
         "a func's derivative flows through a recursive function. Write it as a loop.");
@@ -121,7 +121,7 @@ class Backward : public Splice {
     for (Id id = range.begin; id < range.end; id = in.next(id)) ids.push_back(id);
     for (auto id = ids.rbegin(); id != ids.rend(); ++id) {
       out.set_location(in[*id].location);
-      if (in.op(*id) == Op::If && active.matters(*id)) reverse_if(*id);
+      if (in.op(*id) == Op::If && active.needs_adjoint(*id)) reverse_if(*id);
       if (is_pure(in.op(*id)) && adjoints_[*id] != kNoId) reverse_pure(*id);
     }
   }
@@ -284,7 +284,7 @@ Values append_jacobian(Builder& kernel, const Excerpt& excerpt, Ids inputs) {
   require_no_recursion(m, active);
   bool goes_backward = m.buffer(excerpt.outputs).components == 1 && inputs.size() > 1;
   for (Id id = 0; id < m.size(); ++id) {
-    if (is_loop(m.op(id)) && active.matters(id)) goes_backward = false;
+    if (is_loop(m.op(id)) && active.needs_adjoint(id)) goes_backward = false;
   }
   return goes_backward ? Backward(kernel, excerpt, active, inputs).gradient()
                        : Forward(kernel, excerpt, active, inputs).jacobian();

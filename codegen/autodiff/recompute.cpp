@@ -142,7 +142,7 @@ void Recompute::rewrite_call(Id id) {
 void Recompute::record(Range range) {
   for (Id id = range.begin; id < range.end; id = in.next(id)) {
     const Op op = in.op(id);
-    if ((op == Op::For || op == Op::While) && active.matters(id)) {
+    if ((op == Op::For || op == Op::While) && active.needs_adjoint(id)) {
       out.set_location(in[id].location);
       tapes_.erase(id);
       op == Op::For ? record_for(id) : record_while(id);

@@ -84,7 +84,7 @@ class ReverseMode : public Recompute {
       }
       return op == Op::Load ? reverse_load(id) : reverse_write(id);
     }
-    if ((!is_region(op) && op != Op::Call) || !active.matters(id)) return;
+    if ((!is_region(op) && op != Op::Call) || !active.needs_adjoint(id)) return;
     if (op == Op::Function) return reverse_function(id);
     if (op == Op::Call) return reverse_call(id);
     if (op == Op::If) return reverse_if(id);

@@ -14,8 +14,8 @@
 #include "codegen/ir/rewriter.h"
 #include "codegen/passes/passes.h"
 #include "codegen/sparse/blocks.h"
+#include "codegen/sparse/loop_usage.h"
 #include "codegen/sparse/stencils.h"
-#include "codegen/sparse/survey.h"
 #include "codegen/sparse/walker.h"
 
 namespace taichi_like::codegen::sparse {
@@ -76,7 +76,7 @@ class LowerSparse : public Rewriter {
       only_activate(id);
     } else if (is_access(op) && uses_.contains(in[id].ref)) {
       rewrite_access(id, uses_.at(in[id].ref));
-    } else if (op == Op::Atomic && survey_ && survey_->owns_writes(in[id].ref)) {
+    } else if (op == Op::Atomic && usage_ && usage_->owns_writes(in[id].ref)) {
       write(id, in[id].ref, map(in.access(id).indices), map(in.access(id).component));
     } else {
       copy(id);
@@ -86,30 +86,30 @@ class LowerSparse : public Rewriter {
   // A loop must visit the cells that were active when it began, so snapshot them if it changes
   // that.
   void freeze_listing(Id loop) {
-    const Survey survey(in, uses_, loop);
-    if (!survey.changes_listing()) return;
-    frozen_listing_ = survey.listing();
+    const LoopUsage usage(in, uses_, loop);
+    if (!usage.changes_listing()) return;
+    frozen_listing_ = usage.listing();
     const Use& visited = uses_.at(in[frozen_listing_].ref);
     walkers_.at(visited.tree).freeze(visited.node);
   }
 
   void rewrite_loop(Id loop) {
-    const Survey& survey = survey_.emplace(in, uses_, loop);
+    const LoopUsage& usage = usage_.emplace(in, uses_, loop);
     activations_.clear();
     for (Id id = loop; id < in[loop].ref; ++id) {
       if (is_activation(in, uses_, id) && may_need_blocks(id)) activations_.push_back(id);
     }
-    if (!activations_.empty() && survey.can_activate_first(activations_)) {
+    if (!activations_.empty() && usage.can_activate_first(activations_)) {
       phase_ = Phase::kActivating;
       copy(loop);
       phase_ = Phase::kActivated;
     }
-    if (!survey.deactivates() && (activations_.empty() || phase_ == Phase::kActivated))
+    if (!usage.deactivates() && (activations_.empty() || phase_ == Phase::kActivated))
       stencils_.emplace(in, uses_, loop);
     copy(loop);
     stencils_.reset();
     phase_ = Phase::kTogether;
-    survey_.reset();
+    usage_.reset();
   }
 
   // The node whose cell an access indexes.
@@ -121,9 +121,9 @@ class LowerSparse : public Rewriter {
 
   // The nodes on an access's path whose cell is already known, because the loop is visiting it.
   std::vector<NodeId> shared_levels(Id id) const {
-    if (!survey_ || survey_->deactivates() || !survey_->is_at_own_cell(id)) return {};
+    if (!usage_ || usage_->deactivates() || !usage_->is_at_own_cell(id)) return {};
     const Use& use = uses_.at(in[id].ref);
-    const Use& visited = uses_.at(in[survey_->listing()].ref);
+    const Use& visited = uses_.at(in[usage_->listing()].ref);
     const NodeId node = node_of(use);
     if (use.tree != visited.tree || use.tree->extents(node) != use.tree->extents(visited.node))
       return {};
@@ -155,8 +155,8 @@ class LowerSparse : public Rewriter {
   }
 
   bool is_surely_inside(Id id) const {
-    if (!survey_ || !survey_->is_at_own_cell(id)) return false;
-    const Use& visited = uses_.at(in[survey_->listing()].ref);
+    if (!usage_ || !usage_->is_at_own_cell(id)) return false;
+    const Use& visited = uses_.at(in[usage_->listing()].ref);
     return in.buffer(in[id].ref).shape == visited.tree->shape(visited.node);
   }
 
@@ -193,7 +193,7 @@ class LowerSparse : public Rewriter {
     if (in.op(id) == Op::Atomic)
       bind_results(id, Values(in[id].count, out.integer(in.type(id), 0)));
     if (std::ranges::binary_search(activations_, id) &&
-        !survey_->is_between_others(id, activations_)) {
+        !usage_->is_between_others(id, activations_)) {
       take_blocks(id, target_of(id));
     }
   }
@@ -201,7 +201,7 @@ class LowerSparse : public Rewriter {
   void write(Id id, BufferId buffer, Ids indices, Id component) {
     Values values = map(in.access(id).values);
     if (in.op(id) == Op::Store) return out.store(buffer, indices, component, values);
-    if (!survey_ || !survey_->owns_writes(in[id].ref)) {
+    if (!usage_ || !usage_->owns_writes(in[id].ref)) {
       return bind_results(id, out.atomic(in[id].combine, buffer, indices, component, values));
     }
     const Values old = out.load(buffer, indices, component, in[id].count);
@@ -247,7 +247,7 @@ class LowerSparse : public Rewriter {
     Id is_active = kNoId;
     Target found =
         walkers_.at(use.tree).list(use.node, place[0], place[1], id == frozen_listing_, is_active);
-    if (survey_ && survey_->listing() == id) visited_ = std::move(found.known);
+    if (usage_ && usage_->listing() == id) visited_ = std::move(found.known);
     found.index.insert(found.index.begin(), out.cast(Type::I32, is_active));
     bind_results(id,
                  Ids(found.index).subspan(in.integer(access.component).value_or(0), access.count));
@@ -300,7 +300,7 @@ class LowerSparse : public Rewriter {
   Phase phase_ = Phase::kTogether;
   double runs_ = 1;  // an upper bound on how often the current instruction executes
   Memo taken_;
-  std::optional<Survey> survey_;      // set inside a parallel loop
+  std::optional<LoopUsage> usage_;    // set inside a parallel loop
   std::optional<Stencils> stencils_;  // set inside a parallel loop that changes no pointer table
   Values activations_;
   Cells visited_;

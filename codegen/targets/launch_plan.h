@@ -59,11 +59,11 @@ struct TaskLaunch {
   std::uint32_t block_size = 1;  // also the stride, in iterations, between a thread's lanes
   std::int64_t block_iterations = 1;
   std::optional<TripCount> trips;
-  bool reduces = false;         // each block ends by combining its threads' partial results
-  bool strides = false;         // it is a grid-stride loop, so any grid will do
-  bool any_block = false;       // the code works in smaller blocks too, so a launch may choose
-  bool spreads_thinly = false;  // a short loop gains from blocks of a single warp
-  int waves = 1;                // a grid-stride loop's grid, in multiples of what fills the device
+  bool reduces = false;              // each block ends by combining its threads' partial results
+  bool strides = false;              // it is a grid-stride loop, so any grid will do
+  bool any_block = false;            // the code works in smaller blocks too, so a launch may choose
+  bool prefers_warp_blocks = false;  // a short loop gains from blocks of a single warp
+  int waves = 1;  // a grid-stride loop's grid, in multiples of what fills the device
 };
 
 struct LaunchPlan {

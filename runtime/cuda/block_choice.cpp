@@ -25,8 +25,8 @@ std::uint32_t block_for_occupancy(std::uint32_t largest,
 }
 
 std::uint32_t block_for_spread(std::uint32_t block, std::int64_t iterations, int multiprocessors,
-                               bool thinly) {
-  const std::uint32_t least = thinly ? kWarpSize : 4 * kWarpSize;
+                               bool down_to_one_warp) {
+  const std::uint32_t least = down_to_one_warp ? kWarpSize : 4 * kWarpSize;
   while (block > least && iterations < std::int64_t{block} * multiprocessors) block /= 2;
   return block;
 }

@@ -11,9 +11,9 @@ namespace taichi_like::runtime {
 std::uint32_t block_for_occupancy(std::uint32_t largest,
                                   const std::function<int(std::uint32_t)>& resident_blocks);
 
-// Halves `block` until there is a block for every multiprocessor. It stops at one warp if `thinly`,
-// and otherwise at four, one for each of a multiprocessor's schedulers.
+// Halves `block` until there is a block for every multiprocessor. It stops at one warp if
+// `down_to_one_warp`, and otherwise at four, one for each of a multiprocessor's schedulers.
 std::uint32_t block_for_spread(std::uint32_t block, std::int64_t iterations, int multiprocessors,
-                               bool thinly);
+                               bool down_to_one_warp);
 
 }  // namespace taichi_like::runtime

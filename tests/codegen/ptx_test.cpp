@@ -39,7 +39,7 @@ std::string ptx_of(const Module& source, const std::unique_ptr<Target>& target) 
   return fmt::to_string(fmt::join(compile(source, *target).objects, ""));
 }
 
-bool spreads_thinly(const char* index) {
+bool prefers_warp_blocks(const char* index) {
   const Artifact lowered = lower(parse(fmt::format(R"(
 @0 = field f32 shape(600)
 @1 = field f32 shape(64)
@@ -55,12 +55,12 @@ parallel (%i = 0 to 64) {{
 )",
                                                    index)),
                                  *gpu());
-  return lowered.plan.tasks.front().spreads_thinly;
+  return lowered.plan.tasks.front().prefers_warp_blocks;
 }
 
 TEST(CudaLaunch, ThreadsThatAllReadTheSameStayTogether) {
-  EXPECT_FALSE(spreads_thinly("%j"));
-  EXPECT_TRUE(spreads_thinly("%k"));
+  EXPECT_FALSE(prefers_warp_blocks("%j"));
+  EXPECT_TRUE(prefers_warp_blocks("%k"));
 }
 
 // Each kind of atomic on one type: as a reduction, a scatter, and with its result used.

@@ -50,7 +50,7 @@ class SumExactly : public Rewriter {
     if (in.op(id) != Op::Parallel) return copy(id);
     std::set<BufferId> targets;
     for (const auto& [atomic, kind] : find_contention(in, uses_, id)) {
-      if (kind != Contention::Kind::BlindSum || !is_wanted_(id, in.buffer(in[atomic].ref)))
+      if (kind != Contention::Kind::UnobservedSum || !is_wanted_(id, in.buffer(in[atomic].ref)))
         continue;
       sums_.insert(atomic);
       targets.insert(in[atomic].ref);

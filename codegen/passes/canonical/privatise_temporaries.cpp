@@ -33,11 +33,13 @@ class PrivatiseTemporaries : public Rewriter {
   void study(Id loop, const Sharing& sharing, const std::vector<Scalar>& cell) {
     const Scalar first = cell.front();
     const auto is_same = [&](Scalar other) { return sharing.are_same_cell(first, other); };
-    const auto is_steady = [&](Id value) { return sharing.footprint().is_steady(value); };
+    const auto is_fixed_per_iteration = [&](Id value) {
+      return sharing.footprint().is_fixed_per_iteration(value);
+    };
     const Access store = in.access(first.access);
     if (in.op(first.access) != Op::Store || sharing.shared_along(first.access) == 0 ||
-        !std::ranges::all_of(store.indices, is_steady) || !is_steady(store.component) ||
-        !std::ranges::all_of(cell, is_same)) {
+        !std::ranges::all_of(store.indices, is_fixed_per_iteration) ||
+        !is_fixed_per_iteration(store.component) || !std::ranges::all_of(cell, is_same)) {
       return;
     }
     Id end = first.access;

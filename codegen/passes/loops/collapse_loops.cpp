@@ -105,7 +105,8 @@ std::optional<Module> collapse_once(const Module& m, const Costs& costs) {
   Module trial = pass.run();
   const Uses uses(trial);
   for (const auto& [before, after] : pass.collapsed()) {
-    const bool is_sound = trial.op(after) == Op::Parallel && hides_its_order(trial, after, uses);
+    const bool is_sound =
+        trial.op(after) == Op::Parallel && is_order_independent(trial, after, uses);
     if (!is_sound || owned_writes(trial, after) < owned_writes(m, before) || !gains(trial, after))
       nests.erase(before);
   }

@@ -23,7 +23,7 @@ class OrderAxes : public Rewriter {
       const Id loop = in.loop_of(task);
       if (loop == kNoId || in.rank(loop) < 2) continue;
       const std::size_t axis = best_axis(loop);
-      if (axis + 1 != in.rank(loop) && hides_its_order(in, loop, uses)) moved_[loop] = axis;
+      if (axis + 1 != in.rank(loop) && is_order_independent(in, loop, uses)) moved_[loop] = axis;
     }
   }
 

@@ -64,7 +64,7 @@ void plan_blocks(const Module& m, const ArgumentLayout& layout, const LoopTuning
       m.type(m.operand(launch.loop, 0)) == Type::I64 || launch.block_size < 4;
   launch.strides = launch.reduces || !launch.trips || may_outgrow_grid;
   launch.any_block = wanted == 0 && !launch.reduces && m.plan(launch.task).lanes == 1;
-  launch.spreads_thinly = launch.any_block && !only_broadcasts(m, launch.loop);
+  launch.prefers_warp_blocks = launch.any_block && !only_broadcasts(m, launch.loop);
   if (launch.reduces || !launch.trips) launch.waves = tuning.waves;
 }
 

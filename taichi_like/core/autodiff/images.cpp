@@ -23,7 +23,7 @@ constexpr std::size_t kSearchedImages = 16;
 
 }  // namespace
 
-runtime::Address Stash::take_new(std::size_t bytes) {
+runtime::Address ImagePool::take_new(std::size_t bytes) {
   if (bytes > kLargestInChunk) {
     // Free the idle larger blocks: a growing sparse layout would leave one behind for each size.
     for (auto size = free_.upper_bound(kLargestInChunk);
@@ -44,7 +44,7 @@ runtime::Address Stash::take_new(std::size_t bytes) {
   return chunks_.back()->address() + std::exchange(chunk_used_, chunk_used_ + bytes);
 }
 
-std::shared_ptr<const Stash::Block> Stash::take(std::size_t bytes) {
+std::shared_ptr<const ImagePool::Block> ImagePool::take(std::size_t bytes) {
   bytes = runtime::round_up(std::max<std::size_t>(bytes, 1),
                             std::max<std::size_t>(std::bit_floor(bytes) / 8, 16));
   std::vector<runtime::Address>& ready = free_[bytes];
@@ -52,23 +52,23 @@ std::shared_ptr<const Stash::Block> Stash::take(std::size_t bytes) {
   const Block block{ready.back(), bytes};
   ready.pop_back();
   in_use_ += bytes;
-  return {new Block(block), [stash = shared_from_this()](const Block* ended) {
-            stash->free_[ended->bytes].push_back(ended->address);
-            stash->in_use_ -= ended->bytes;
+  return {new Block(block), [pool = shared_from_this()](const Block* ended) {
+            pool->free_[ended->bytes].push_back(ended->address);
+            pool->in_use_ -= ended->bytes;
             delete ended;
           }};
 }
 
-Image::Image(Stash& stash, Variable& unit, Box box) : unit_(&unit), box_(std::move(box)) {
+Image::Image(ImagePool& pool, Variable& unit, Box box) : unit_(&unit), box_(std::move(box)) {
   if (unit.tree) {
     Recording::forbid("a tape whose kernels overwrite or activate sparse cells that it has read",
                       "run this step outside the capture");
     extent_ = unit.tree->extent();
-    block_ = stash.take(extent_.bytes);
+    block_ = pool.take(extent_.bytes);
     unit.tree->save(extent_, block_->address);
     return;
   }
-  block_ = stash.take(elements_in(box_) * unit.field->element_bytes());
+  block_ = pool.take(elements_in(box_) * unit.field->element_bytes());
   unit.field->copy_box_to(box_, block_->address);
 }
 

@@ -14,16 +14,16 @@ namespace taichi_like::detail {
 
 // A free-list allocator for images. A tape keeps reusing a few sizes, and faulting in a fresh page
 // costs more than filling it.
-class Stash : public std::enable_shared_from_this<Stash> {
+class ImagePool : public std::enable_shared_from_this<ImagePool> {
  public:
   struct Block {
     runtime::Address address = 0;
     std::size_t bytes = 0;
   };
 
-  Stash(Context& context, std::string origin) : context_(context), origin_(std::move(origin)) {}
+  ImagePool(Context& context, std::string origin) : context_(context), origin_(std::move(origin)) {}
 
-  // The block returns to the stash with its last handle. Throws OutOfMemoryError.
+  // The block returns to the pool with its last handle. Throws OutOfMemoryError.
   std::shared_ptr<const Block> take(std::size_t bytes);
   std::size_t bytes_in_use() const { return in_use_; }
 
@@ -42,7 +42,7 @@ class Stash : public std::enable_shared_from_this<Stash> {
 // A snapshot of a box of a dense field, or of a whole sparse layout.
 class Image {
  public:
-  Image(Stash& stash, Variable& unit, Box box);
+  Image(ImagePool& pool, Variable& unit, Box box);
 
   void restore() const;
   Variable& unit() const { return *unit_; }
@@ -55,7 +55,7 @@ class Image {
   Variable* unit_;
   Box box_;
   SparseTree::Extent extent_;
-  std::shared_ptr<const Stash::Block> block_;
+  std::shared_ptr<const ImagePool::Block> block_;
 };
 
 // The earliest image of each box that a sequence of steps overwrites. Restoring it undoes them all.

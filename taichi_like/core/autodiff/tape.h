@@ -128,7 +128,7 @@ class Tape final : public Differentiator {
   void reverse_all();
 
   const Options options_;
-  std::shared_ptr<Stash> stash_;
+  std::shared_ptr<ImagePool> image_pool_;
   std::size_t free_bytes_ = 0;   // free memory when the first image was taken
   std::size_t state_bytes_ = 0;  // the sum of each overwritten variable's largest image
   std::deque<Step> steps_;

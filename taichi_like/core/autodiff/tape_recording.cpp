@@ -95,8 +95,8 @@ class Tape::Boxes {
 Tape::Tape(std::shared_ptr<Context> context, std::string origin, Options options)
     : Differentiator(std::move(context), Derivative::kGradient, std::move(origin)),
       options_(options),
-      stash_(std::make_shared<Stash>(*context_,
-                                     "the values that the tape of " + origin_ + " keeps")) {}
+      image_pool_(std::make_shared<ImagePool>(
+          *context_, "the values that the tape of " + origin_ + " keeps")) {}
 
 std::shared_ptr<Tape> Tape::begin(std::shared_ptr<Context> context, std::string origin,
                                   Options options) {
@@ -105,7 +105,7 @@ std::shared_ptr<Tape> Tape::begin(std::shared_ptr<Context> context, std::string 
   try {
     const Unobserved unobserved;
     if (options.clears_gradients) clear_derivatives(*tape->context_, Derivative::kGradient);
-    if (const auto recording = Recording::current()) recording->keep(tape->stash_);
+    if (const auto recording = Recording::current()) recording->keep(tape->image_pool_);
   } catch (...) {
     tape->close();
     throw;
@@ -125,7 +125,7 @@ void Tape::close() {
   uses_.clear();
   last_inputs_.clear();
   replaced_boxes_.clear();
-  stash_.reset();
+  image_pool_.reset();
   log_.reset();
   poll_ = nullptr;
   Differentiator::close();
@@ -151,10 +151,10 @@ Image Tape::take_image(Variable& unit, const Box& box) {
       free_bytes_ =
           std::min({free_bytes_, runtime::free_host_bytes(), runtime::free_address_bytes()});
   }
-  Image image(*stash_, unit, box);
+  Image image(*image_pool_, unit, box);
   if (image.bytes() > unit.largest_image)
     state_bytes_ += image.bytes() - std::exchange(unit.largest_image, image.bytes());
-  statistics_.peak_bytes = std::max(statistics_.peak_bytes, stash_->bytes_in_use());
+  statistics_.peak_bytes = std::max(statistics_.peak_bytes, image_pool_->bytes_in_use());
   return image;
 }
 
@@ -217,7 +217,7 @@ void Tape::keep_input(Step& step, Variable& variable, BoxView box) {
   const Box wide = variable.field->widened(box);
   auto last = last_inputs_.find(&variable);
   if (last == last_inputs_.end() || last->second.box() != wide || !last->second.is_current())
-    last = last_inputs_.insert_or_assign(&variable, Image(*stash_, variable, wide)).first;
+    last = last_inputs_.insert_or_assign(&variable, Image(*image_pool_, variable, wide)).first;
   step.inputs.push_back(last->second);
   note_change(variable, wide);
 }
@@ -299,7 +299,7 @@ void Tape::save_overwrites(Step& step) {
 
 void Tape::save_outputs(Step& step) {
   for (const Overwrite& overwrite : step.overwrites)
-    step.outputs.emplace_back(*stash_, *overwrite.unit, overwrite.box);
+    step.outputs.emplace_back(*image_pool_, *overwrite.unit, overwrite.box);
 }
 
 // Snapshots the foreign arrays that the backward pass needs, since it must not touch the originals.

@@ -312,7 +312,8 @@ void Tape::reverse_from(const Checkpoint& start, std::size_t first, std::size_t 
                             : elements_in(overwrite.box) * unit.field->element_bytes();
       }
     }
-    const std::size_t room = budget() - std::min(budget(), stash_->bytes_in_use() - fixed_bytes_);
+    const std::size_t room =
+        budget() - std::min(budget(), image_pool_->bytes_in_use() - fixed_bytes_);
     const std::size_t state = std::max<std::size_t>(std::min(start.bytes(), state_bytes_), 1);
     const std::size_t slots =
         std::max(room / state, kFewestCheckpoints - std::min(depth_, kFewestCheckpoints - 1));
@@ -368,11 +369,11 @@ void Tape::run_backwards(const std::function<void()>& poll) {
   std::vector<Image> last_values;
   for (Variable& variable : variables_) {
     for (const Box& box : variable.changed_backwards)
-      last_values.emplace_back(*stash_, variable, box);
+      last_values.emplace_back(*image_pool_, variable, box);
     if (variable.tree && !variable.read_again.empty()) variable.is_rewound = true;
   }
   // Outputs, inputs and last values cannot be recomputed, so they are outside the budget.
-  fixed_bytes_ = stash_->bytes_in_use() - undo_bytes_;
+  fixed_bytes_ = image_pool_->bytes_in_use() - undo_bytes_;
   for (const Segment& segment : segments_) fixed_bytes_ -= segment.checkpoint.bytes();
   for (Variable& variable : variables_) {
     // Create hidden gradients now, for adjoints that the user's backward functions launch.

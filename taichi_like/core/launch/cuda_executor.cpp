@@ -43,7 +43,7 @@ LaunchShape shape_of(const Variant& variant, std::size_t k, std::span<const abi:
   if (!task.trips) return {static_cast<std::uint32_t>(filling), block};
   const std::int64_t trips = task.trips->evaluate(arguments);
   if (task.any_block)
-    block = runtime::block_for_spread(block, trips, code.multiprocessors, task.spreads_thinly);
+    block = runtime::block_for_spread(block, trips, code.multiprocessors, task.prefers_warp_blocks);
   const std::int64_t each = task.any_block ? block : task.block_iterations;
   const std::int64_t blocks = trips == 0 ? 0 : ((trips - 1) / each) + 1;
   // Each block ends a reduction with an atomic, so fewer blocks are better there.

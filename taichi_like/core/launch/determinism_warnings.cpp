@@ -85,7 +85,7 @@ void warn_of_races(const Context& context, const ir::Module& module,
 
 void warn_of_inexact_sums(const Context& context, const ir::Module& module) {
   Warnings(context, module)
-      .add_each(Kind::WatchedSum,
+      .add_each(Kind::ObservedSum,
                 "it adds floats to a shared array, or to memory that its loop also reads or sets; "
                 "add into a field of its own");
 }

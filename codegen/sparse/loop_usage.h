@@ -12,9 +12,9 @@ bool is_deactivation(const ir::Module& module, const Uses& uses, ir::Id id);
 // Whether an instruction is a write that would activate an inactive cell.
 bool is_activation(const ir::Module& module, const Uses& uses, ir::Id id);
 
-class Survey {
+class LoopUsage {
  public:
-  Survey(const ir::Module& module, const Uses& uses, ir::Id loop);
+  LoopUsage(const ir::Module& module, const Uses& uses, ir::Id loop);
 
   // In a loop over a layout, the kListing load that gives each iteration its cell. Otherwise kNoId.
   ir::Id listing() const { return listing_; }

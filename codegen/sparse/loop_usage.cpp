@@ -1,4 +1,4 @@
-#include "codegen/sparse/survey.h"
+#include "codegen/sparse/loop_usage.h"
 
 #include <algorithm>
 #include <utility>
@@ -24,7 +24,7 @@ bool is_activation(const Module& m, const Uses& uses, Id id) {
   return writes && uses.contains(m[id].ref) && !is_deactivation(m, uses, id);
 }
 
-Survey::Survey(const Module& module, const Uses& uses, Id loop)
+LoopUsage::LoopUsage(const Module& module, const Uses& uses, Id loop)
     : m_(module),
       uses_(uses),
       loop_(loop),
@@ -48,9 +48,9 @@ Survey::Survey(const Module& module, const Uses& uses, Id loop)
   }
 }
 
-Id Survey::region_of(Id id) const { return regions_[id - loop_]; }
+Id LoopUsage::region_of(Id id) const { return regions_[id - loop_]; }
 
-bool Survey::is_at_own_cell(Id access) const {
+bool LoopUsage::is_at_own_cell(Id access) const {
   if (listing_ == kNoId) return false;
   const Ids indices = m_.access(access).indices;
   const std::vector<std::int64_t>& origin = m_.buffer(m_[access].ref).origin;
@@ -66,14 +66,14 @@ bool Survey::is_at_own_cell(Id access) const {
   return true;
 }
 
-bool Survey::owns_writes(BufferId buffer) const {
+bool LoopUsage::owns_writes(BufferId buffer) const {
   const Values writes = footprint_.writes(footprint_.accesses().at(buffer));
   // An array might alias another argument.
   return m_.buffer(buffer).kind == BufferKind::Field &&
          std::ranges::all_of(writes, [&](Id id) { return is_at_own_cell(id); });
 }
 
-bool Survey::is_early(Id load) const {
+bool LoopUsage::is_early(Id load) const {
   const BufferId buffer = m_[load].ref;
   if (m_.buffer(buffer).kind == BufferKind::Array && writes_array_) return false;
   if (const auto use = uses_.find(buffer); use != uses_.end() && use->second.role != Role::kData) {
@@ -91,7 +91,7 @@ bool Survey::is_early(Id load) const {
          (footprint_.is_owned(accesses) || std::ranges::all_of(accesses, is_own));
 }
 
-bool Survey::changes_listing(Id access) const {
+bool LoopUsage::changes_listing(Id access) const {
   if (m_.op(access) == Op::Load || !uses_.contains(m_[access].ref)) return false;
   const Use& visited = uses_.at(m_[listing_].ref);
   const Use& written = uses_.at(m_[access].ref);
@@ -107,13 +107,13 @@ bool Survey::changes_listing(Id access) const {
   });
 }
 
-bool Survey::changes_listing() const {
+bool LoopUsage::changes_listing() const {
   return listing_ != kNoId && std::ranges::any_of(footprint_.accesses(), [&](const auto& entry) {
            return std::ranges::any_of(entry.second, [&](Id id) { return changes_listing(id); });
          });
 }
 
-bool Survey::can_activate_first(Ids activations) const {
+bool LoopUsage::can_activate_first(Ids activations) const {
   if (deactivates_ || has_op(m_, loop_, Op::Function) || is_cooperative(m_, loop_) ||
       may_fail(m_, loop_))
     return false;
@@ -129,7 +129,7 @@ bool Survey::can_activate_first(Ids activations) const {
   return std::ranges::all_of(activations, [&](Id id) { return prepass.covers(id); });
 }
 
-bool Survey::is_between_others(Id activation, Ids activations) const {
+bool LoopUsage::is_between_others(Id activation, Ids activations) const {
   const Use& use = uses_.at(m_[activation].ref);
   if (use.role != Role::kData || use.tree->is_list((*use.tree)[use.node].parent)) return false;
   const Ids own = m_.access(activation).indices;
