@@ -71,18 +71,18 @@ void LoopDistribution::need(Id value) {
   if (!m_.contains(loop_, value) || is_sequential(value) || op == Op::Argument) return;
   const bool is_index =
       is_pure(op) && is_integer(m_.type(value)) && (variance_.stride(value) || op == Op::Mul);
-  set(value, is_index ? kSequential : kPassedOn);
+  set(value, is_index ? kSequential : kSpilled);
 }
 
 double LoopDistribution::saving() const {
-  constexpr double kPassingCost = 2;
+  constexpr double kSpillCost = 2;
   double whole = 0;
   double saved = 0;
   for (Id id = loop_ + 1; id < m_[loop_].ref; ++id) {
     const double cost = info(m_.op(id)).cost;
     whole += cost;
     if (is_pure(m_.op(id)) && !is_sequential(id) && !variance_.stride(id)) saved += cost;
-    if (is_passed_on(id)) saved -= kPassingCost;
+    if (is_spilled(id)) saved -= kSpillCost;
   }
   return saved / std::max(whole, 1.0);
 }

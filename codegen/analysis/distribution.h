@@ -23,12 +23,12 @@ class LoopDistribution {
   // Whether it is in the scalar part. An `if` with an independent condition can be in both.
   bool is_sequential(ir::Id id) const { return has(id, kSequential); }
   // Whether the scalar part reads this value from the vectorised part.
-  bool is_passed_on(ir::Id id) const { return has(id, kPassedOn); }
+  bool is_spilled(ir::Id id) const { return has(id, kSpilled); }
   // The fraction of the scalar loop's cost that distribution saves.
   double saving() const;
 
  private:
-  enum Flag : std::uint8_t { kDependent = 1, kSequential = 2, kPassedOn = 4 };
+  enum Flag : std::uint8_t { kDependent = 1, kSequential = 2, kSpilled = 4 };
 
   bool has(ir::Id id, Flag flag) const {
     return m_.contains(loop_, id) && (flags_[id - loop_] & flag) != 0;

@@ -201,8 +201,8 @@ Value* compute(Emission& e, Id id, ValueList operands) {
   if (is_float(input)) return float_operation(e, op, input, x, y);
   if (op == Op::Div || op == Op::Rem || op == Op::FloorDiv || op == Op::Mod) {
     // Unsigned division by a constant needs fewer instructions.
-    const bool is_natural = e.m.integer(last) > 0 && upper_bound(e.m, e.m.operand(id, 0));
-    const Type as = !is_natural ? input : input == Type::I32 ? Type::U32 : Type::U64;
+    const bool is_non_negative = e.m.integer(last) > 0 && upper_bound(e.m, e.m.operand(id, 0));
+    const Type as = !is_non_negative ? input : input == Type::I32 ? Type::U32 : Type::U64;
     return divide(e, op, as, x, y, e.m.integer(last));
   }
   return integer_operation(e, op, input, x, y);
@@ -247,9 +247,9 @@ void emit_pure(Emission& e, Id id) {
   const auto operands_as = [&](bool scalars) {
     ValueList values;
     for (const Id operand : e.m.operands(id)) {
-      const bool steers =
+      const bool is_uniform_condition =
           e.m.op(id) == Op::Select && values.empty() && e.variance.is_uniform(operand);
-      values.push_back(scalars || steers ? e.scalar(operand) : e.vector(operand));
+      values.push_back(scalars || is_uniform_condition ? e.scalar(operand) : e.vector(operand));
     }
     return values;
   };

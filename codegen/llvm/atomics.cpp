@@ -179,10 +179,10 @@ ValueList Atomics::update_lane_by_lane(Id id, const Place& place) const {
 
 // Returns the old values, if they are used.
 ValueList Atomics::apply(Id id, const Place& place) {
-  const bool blind = !e_.unit.uses.any_result_used(id);
+  const bool is_unused = !e_.unit.uses.any_result_used(id);
   const bool is_private = e_.m[id].strategy == Strategy::Private;
-  if (blind && e_.hooks.add_as_vectors(e_, id, place)) return {};
-  const bool adds_rows = blind && is_private && e_.lanes.width() > 1 && place.count() >= kRow;
+  if (is_unused && e_.hooks.add_as_vectors(e_, id, place)) return {};
+  const bool adds_rows = is_unused && is_private && e_.lanes.width() > 1 && place.count() >= kRow;
   if (adds_rows && place.is_uniform()) {
     for (int first = 0, length = 0; first < place.count(); first += length) {
       length = static_cast<int>(std::bit_floor(static_cast<unsigned>(place.count() - first)));
@@ -190,7 +190,7 @@ ValueList Atomics::apply(Id id, const Place& place) {
     }
     return {};
   }
-  if (e_.lanes.width() == 1 || (blind && place.is_uniform())) {
+  if (e_.lanes.width() == 1 || (is_unused && place.is_uniform())) {
     ValueList values = place.operands(false);
     for (int k = 0; k < place.count(); ++k) {
       Value* total =
@@ -199,14 +199,14 @@ ValueList Atomics::apply(Id id, const Place& place) {
     }
     return values;
   }
-  if (is_private && place.lanes_are_apart() && !(adds_rows && place.count() > kRow)) {
+  if (is_private && place.lanes_are_disjoint() && !(adds_rows && place.count() > kRow)) {
     const ValueList olds = place.load();
     ValueList values = place.operands(false);
     for (std::size_t k = 0; k < values.size(); ++k) values[k] = combine(id, olds[k], values[k]);
     place.store_vectors(values);
     return olds;
   }
-  if (!is_private || !blind) return update_lane_by_lane(id, place);
+  if (!is_private || !is_unused) return update_lane_by_lane(id, place);
   for (int first = 0; first < place.count(); first += kRow) {
     update_rows(id, place.part(first, std::min(kRow, place.count() - first)));
   }

@@ -39,25 +39,25 @@ Emission::Emission(const Unit& unit, const TaskLaunch& task, llvm::Function* fun
       vectors_(m.size()),
       written_(written_buffers(m, task.task)) {}
 
-Emission::Emission(Emission& whole, Value* lane)
-    : unit(whole.unit),
-      m(whole.m),
-      task(whole.task),
-      capabilities(whole.capabilities),
-      costs(whole.costs),
-      hooks(whole.hooks),
-      b(new_block(whole.b, "alone")),
-      lanes(b, 1, whole.lanes.has_mask_registers()),
+Emission::Emission(Emission& parent, Value* lane)
+    : unit(parent.unit),
+      m(parent.m),
+      task(parent.task),
+      capabilities(parent.capabilities),
+      costs(parent.costs),
+      hooks(parent.hooks),
+      b(new_block(parent.b, "alone")),
+      lanes(b, 1, parent.lanes.has_mask_registers()),
       variance(m, kNoId),
-      position(b.CreateAdd(whole.position, b.CreateZExt(lane, b.getInt64Ty()))),
-      finish(whole.finish),
-      function_(whole.function_),
-      whole_(&whole),
+      position(b.CreateAdd(parent.position, b.CreateZExt(lane, b.getInt64Ty()))),
+      finish(parent.finish),
+      function_(parent.function_),
+      parent_(&parent),
       lane_(lane),
-      lane_entry_(whole.b.CreateBr(b.GetInsertBlock())),
+      lane_entry_(parent.b.CreateBr(b.GetInsertBlock())),
       scalars_(m.size()),
-      bases_(whole.bases_),
-      written_(whole.written_) {}
+      bases_(parent.bases_),
+      written_(parent.written_) {}
 
 Value* Emission::extract_lane(Value* value, Type type) {
   if (!value->getType()->isVectorTy()) return value;
@@ -66,27 +66,27 @@ Value* Emission::extract_lane(Value* value, Type type) {
   return type == Type::U1 ? entry.CreateIsNotNull(part) : part;
 }
 
-void Emission::pass_on(Id id) {
+void Emission::spill(Id id) {
   Value* value = lanes.to_memory(m.type(id), shaped_like(id, id));
-  b.CreateStore(value, passed_on_[id] = allocate(value->getType()));
+  b.CreateStore(value, spilled_[id] = allocate(value->getType()));
 }
 
 Value* Emission::inherit(Id id) {
   const Type type = m.type(id);
-  if (const auto found = whole_->passed_on_.find(id); found != whole_->passed_on_.end()) {
+  if (const auto found = parent_->spilled_.find(id); found != parent_->spilled_.end()) {
     llvm::Type* stored = lanes.memory_type(type);
     Value* address = found->second;
-    if (!whole_->variance.is_uniform(id)) address = b.CreateInBoundsGEP(stored, address, lane_);
+    if (!parent_->variance.is_uniform(id)) address = b.CreateInBoundsGEP(stored, address, lane_);
     return lanes.from_memory(type, b.CreateLoad(stored, address));
   }
   llvm::IRBuilder<> entry(lane_entry_);
   Value*& part = scalars_[id];
   if (m.op(id) == Op::Local)
-    return part = entry.CreateInBoundsGEP(lanes.memory_type(type), whole_->scalar(id), lane_);
-  if (m.op(id) == Op::Argument && m[id].ref == task.loop && !whole_->variance.is_uniform(id))
-    return part = entry.CreateAdd(whole_->scalar(id),
+    return part = entry.CreateInBoundsGEP(lanes.memory_type(type), parent_->scalar(id), lane_);
+  if (m.op(id) == Op::Argument && m[id].ref == task.loop && !parent_->variance.is_uniform(id))
+    return part = entry.CreateAdd(parent_->scalar(id),
                                   entry.CreateZExt(lane_, lanes.scalar_type(type)));
-  return part = extract_lane(whole_->shaped_like(id, id), type);
+  return part = extract_lane(parent_->shaped_like(id, id), type);
 }
 
 Value* Emission::scalar(Id id) {
@@ -94,7 +94,7 @@ Value* Emission::scalar(Id id) {
     return b.CreateLoad(found->second->getAllocatedType(), found->second);
   }
   if (scalars_[id] != nullptr) return scalars_[id];
-  if (whole_ != nullptr) return inherit(id);
+  if (parent_ != nullptr) return inherit(id);
   ensure(is_ambient(m.op(id)), "a value is used before it is emitted");
   if (const auto constant = m.constant(id)) return scalars_[id] = lanes.constant(*constant);
   Value* stored = word(unit.plan.layout.word_of(m, id), lanes.memory_type(m.type(id)));

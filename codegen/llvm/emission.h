@@ -30,14 +30,14 @@ class Emission {
   Emission(const Unit& unit, const TaskLaunch& task, llvm::Function* function, TaskHooks& hooks);
   // Emits scalar code for one lane of `parent`, at its insertion point. That code can use the
   // values that `parent` has defined so far.
-  Emission(Emission& whole, Value* lane);
+  Emission(Emission& parent, Value* lane);
 
   // Extracts that lane's scalar from a vectorised value.
   Value* extract_lane(Value* value, ir::Type type);
   // Spills a value, so that per-lane code can read it even where its definition does not dominate.
-  void pass_on(ir::Id id);
+  void spill(ir::Id id);
   // The distance in scalars between two entries of one lane's local.
-  int local_spacing() const { return (whole_ != nullptr ? whole_->lanes : lanes).width(); }
+  int local_spacing() const { return (parent_ != nullptr ? parent_->lanes : lanes).width(); }
 
   // A uniform value, or lane 0 (live or not) of a value with a constant stride between lanes.
   Value* scalar(ir::Id id);
@@ -100,13 +100,13 @@ class Emission {
   void annotate(llvm::Instruction& access, ir::BufferId buffer);
 
   llvm::Function* function_;
-  Emission* whole_ = nullptr;
+  Emission* parent_ = nullptr;
   Value* lane_ = nullptr;
   llvm::Instruction* lane_entry_ = nullptr;  // the insertion point for extracts of this lane
   std::vector<Value*> scalars_;
   std::vector<Value*> vectors_;
   std::map<ir::Id, llvm::AllocaInst*> variables_;
-  std::map<ir::Id, llvm::AllocaInst*> passed_on_;
+  std::map<ir::Id, llvm::AllocaInst*> spilled_;
   std::map<ir::BufferId, Value*> bases_;
   std::map<int, Patterns> patterns_;
   std::vector<bool> written_;  // by buffer

@@ -42,12 +42,12 @@ class LoopEmitter {
     define_arguments();
     join_live_parts();
     if (!counted_) regions_.emit(m_.first_region(loop_));
-    ValueList results = set_results_aside();
-    Value* goes_on = decide();
+    ValueList results = blend_results();
+    Value* continues = decide();
     llvm::BasicBlock* body = new_block(b_, "body");
     llvm::BasicBlock* after = new_block(b_, "left");
     llvm::BasicBlock* decided = b_.GetInsertBlock();
-    b_.CreateCondBr(goes_on, body, after);
+    b_.CreateCondBr(continues, body, after);
 
     b_.SetInsertPoint(body);
     join_live_parts();
@@ -152,7 +152,7 @@ class LoopEmitter {
     if (counters_.size() == 2) e_.define_first_lane(Module::argument(loop_, 0), counters_.back());
   }
 
-  ValueList set_results_aside() {
+  ValueList blend_results() {
     ValueList results = e_.shaped_for(leaving_, m_.result(loop_, 0));
     for (std::size_t k = 0; k < kept_.size(); ++k) {
       results[k] = counts_iterations(k) ? kept_[k] : e_.lanes.choose(e_.mask, results[k], kept_[k]);

@@ -21,7 +21,7 @@ class Place {
 
   bool is_uniform() const { return stride_ == 0; }
   // Whether no two lanes share a scalar.
-  bool lanes_are_apart() const { return stride_ && std::abs(*stride_) >= count_; }
+  bool lanes_are_disjoint() const { return stride_ && std::abs(*stride_) >= count_; }
   // The known alignment of a uniform address.
   llvm::Align alignment() const;
 

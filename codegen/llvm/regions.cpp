@@ -82,9 +82,10 @@ void RegionEmitter::emit_likely(Id id) {
 // SIMD lanes run a cold branch one at a time: scalar code is far shorter, and quicker to compile.
 ValueList RegionEmitter::emit_cold_side(Id id, Range side, const ValueList& like) {
   if (e_.lanes.width() == 1 || !e_.capabilities.simd_lanes) return emit_side(id, side);
-  return run_lanes_alone(e_, zeros_like(like), [&](Emission& /*alone*/, RegionEmitter& regions) {
-    return regions.emit_side(id, side);
-  });
+  return run_per_lane(e_, zeros_like(like),
+                      [&](Emission& /*lane_emission*/, RegionEmitter& regions) {
+                        return regions.emit_side(id, side);
+                      });
 }
 
 // Marks a branch that prints or fails as cold, so that LLVM keeps the hot values in registers.

@@ -12,7 +12,7 @@ using namespace ir;
 namespace {
 
 // The cost of an instruction as a vector, in multiples of its scalar cost.
-double lanes_worth(const Emission& e, Id id) {
+double vector_cost_factor(const Emission& e, Id id) {
   const Op op = e.m.op(id);
   const double width = e.lanes.width();
   const double registers = std::max(1.0, width * 4 / e.capabilities.vector_bytes);
@@ -36,20 +36,20 @@ int most_stragglers(const Emission& e, Id loop) {
     // state.
     if (is_library_call(op) || op == Op::Atomic || op == Op::Local || op == Op::Every) return 0;
     scalar += info(op).cost;
-    vector += info(op).cost * lanes_worth(e, id);
+    vector += info(op).cost * vector_cost_factor(e, id);
   }
   const int most = std::min(static_cast<int>(vector / std::max(scalar, 1.0)), e.lanes.width() / 4);
   return most > std::max(1, e.lanes.width() * 4 / e.capabilities.vector_bytes) ? most : 0;
 }
 
-ValueList run_lanes_alone(Emission& e, const ValueList& kept,
-                          llvm::function_ref<ValueList(Emission&, RegionEmitter&)> body) {
+ValueList run_per_lane(Emission& e, const ValueList& kept,
+                       llvm::function_ref<ValueList(Emission&, RegionEmitter&)> body) {
   llvm::IRBuilder<>& b = e.b;
   return each_lane(b, e.lanes.packed(e.mask), kept, [&](Value* lane, ValueList results) {
-    Emission alone(e, lane);
-    RegionEmitter regions(alone);
-    const ValueList own = body(alone, regions);
-    b.SetInsertPoint(alone.b.GetInsertBlock());
+    Emission lane_emission(e, lane);
+    RegionEmitter regions(lane_emission);
+    const ValueList own = body(lane_emission, regions);
+    b.SetInsertPoint(lane_emission.b.GetInsertBlock());
     Value* is_own = b.CreateICmpEQ(e.lanes.iota(b.getInt32Ty()), e.lanes.splat(lane));
     for (std::size_t k = 0; k < results.size(); ++k) {
       results[k] = results[k]->getType()->isVectorTy()
@@ -62,17 +62,17 @@ ValueList run_lanes_alone(Emission& e, const ValueList& kept,
 
 ValueList finish_stragglers(Emission& e, Id loop, const LoopState& state,
                             const ValueList& results) {
-  return run_lanes_alone(e, results, [&](Emission& alone, RegionEmitter& regions) {
+  return run_per_lane(e, results, [&](Emission& lane_emission, RegionEmitter& regions) {
     LoopState start;
     for (Value* value : state.carried) {
       const Id argument = Module::argument(loop, e.m.rank(loop) + start.carried.size());
-      start.carried.push_back(alone.extract_lane(value, e.m.type(argument)));
+      start.carried.push_back(lane_emission.extract_lane(value, e.m.type(argument)));
     }
-    if (state.index != nullptr) start.index = alone.extract_lane(state.index, Type::I32);
-    resume_loop(alone, regions, loop, start);
+    if (state.index != nullptr) start.index = lane_emission.extract_lane(state.index, Type::I32);
+    resume_loop(lane_emission, regions, loop, start);
     ValueList own;
     for (std::size_t k = 0; k < results.size(); ++k)
-      own.push_back(alone.scalar(e.m.result(loop, k)));
+      own.push_back(lane_emission.scalar(e.m.result(loop, k)));
     return own;
   });
 }

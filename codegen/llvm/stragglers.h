@@ -15,7 +15,7 @@ ValueList finish_stragglers(Emission& e, ir::Id loop, const LoopState& state,
 
 // Runs scalar code for each live lane in turn, and returns `kept` with those lanes replaced by the
 // code's results.
-ValueList run_lanes_alone(Emission& e, const ValueList& kept,
-                          llvm::function_ref<ValueList(Emission&, RegionEmitter&)> body);
+ValueList run_per_lane(Emission& e, const ValueList& kept,
+                       llvm::function_ref<ValueList(Emission&, RegionEmitter&)> body);
 
 }  // namespace taichi_like::codegen

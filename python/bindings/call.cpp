@@ -219,7 +219,7 @@ class Call {
       if (views_.span()[k].owner != nullptr) continue;
       views_.span()[k].version = ask(callee_, "version_of_array", argument).cast<std::uint64_t>();
       owners.push_back(py::reinterpret_borrow<py::object>(argument));
-      if ((has_gradient || kernel.writes_array(k)) && foreign_.lies_elsewhere(kernel, k))
+      if ((has_gradient || kernel.writes_array(k)) && foreign_.is_on_other_gpu(kernel, k))
         ask(callee_, "refuse_other_device", parameter);
     }
     for (const auto& [own, gradient] : gradients)

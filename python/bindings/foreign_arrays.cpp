@@ -143,7 +143,7 @@ const char* ForeignArrays::describe(const Borrowed& array, std::uint32_t element
   return nullptr;
 }
 
-bool ForeignArrays::lies_elsewhere(const detail::Kernel& kernel, std::size_t index) const {
+bool ForeignArrays::is_on_other_gpu(const detail::Kernel& kernel, std::size_t index) const {
   const auto found = std::ranges::find(on_gpus_, index, &OnGpu::index);
   return found != on_gpus_.end() && own_stream(kernel.context(), found->device) == nullptr;
 }

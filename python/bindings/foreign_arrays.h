@@ -42,7 +42,7 @@ class ForeignArrays {
                        detail::ArrayView& view, ArrayKind& kind);
 
   // Whether the array of this index lies on a GPU that does not run the kernel.
-  bool lies_elsewhere(const detail::Kernel& kernel, std::size_t index) const;
+  bool is_on_other_gpu(const detail::Kernel& kernel, std::size_t index) const;
 
   // Orders the launch after the libraries' work, and copies in what lies on another device.
   // Both need the GIL, and release it while they wait.

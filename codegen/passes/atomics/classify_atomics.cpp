@@ -76,12 +76,12 @@ class ClassifyAtomics : public Rewriter {
   bool is_table_of_sums(Id loop, Ids accesses) const {
     const Buffer& table = in.buffer(in[accesses.front()].ref);
     const std::int64_t enough = target_.costs().min_updates_per_table_entry * span_of(table);
-    const auto adds_blindly = [&](Id id) {
+    const auto only_adds = [&](Id id) {
       return in[id].combine == Op::Add && !uses_.any_result_used(id);
     };
     return table.kind == BufferKind::Field && !table.may_alias && bit_width(table.type) >= 32 &&
            constant_trips(in, loop).value_or(enough) >= enough &&
-           std::ranges::all_of(accesses, adds_blindly);
+           std::ranges::all_of(accesses, only_adds);
   }
 
   bool is_reduction(Id id) const {

@@ -105,12 +105,12 @@ class PrivatiseScatters : public Rewriter {
         !fits(target, slice_of(accesses), target.components)) {
       return false;
     }
-    const auto adds_blindly = [&](Id id) {
+    const auto only_adds = [&](Id id) {
       return in[id].combine == Op::Add && !uses_.any_result_used(id) &&
              in.constant(in.access(id).component);
     };
     const auto is_shared = [&](Id id) { return in[id].strategy != Strategy::Register; };
-    return std::ranges::all_of(accesses, adds_blindly) && std::ranges::any_of(accesses, is_shared);
+    return std::ranges::all_of(accesses, only_adds) && std::ranges::any_of(accesses, is_shared);
   }
 
   Values indices_of(Id access) const {

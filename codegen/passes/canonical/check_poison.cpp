@@ -26,7 +26,7 @@ bool may_discard(const Module& m, Id id, std::size_t operand) {
 }
 
 // For each value, whether it has a use that no select and no nested `if` can skip.
-std::vector<bool> find_sure_uses(const Module& m) {
+std::vector<bool> find_unconditional_uses(const Module& m) {
   std::vector<int> depths(m.size());
   int depth = 0;
   for (Id id = 0; id < m.size(); ++id) {
@@ -35,21 +35,22 @@ std::vector<bool> find_sure_uses(const Module& m) {
     if (m.op(id) == Op::Yield && m.op(m[id].ref) == Op::If && m[m[id].ref].ref == id) --depth;
   }
   std::vector<int> shallowest(m.size(), std::numeric_limits<int>::max());
-  std::vector<bool> is_sure(m.size());
+  std::vector<bool> is_always_used(m.size());
   for (Id id = m.size(); id-- > 0;) {
-    is_sure[id] = shallowest[id] <= depths[id];
+    is_always_used[id] = shallowest[id] <= depths[id];
     const int use = is_pure(m.op(id)) || m.op(id) == Op::Poison ? shallowest[id] : depths[id];
     for (std::size_t k = 0; k < m[id].operand_count; ++k) {
       int& known = shallowest[m.operand(id, k)];
       if (!may_discard(m, id, k)) known = std::min(known, use);
     }
   }
-  return is_sure;
+  return is_always_used;
 }
 
 class CheckPoison : public Rewriter {
  public:
-  explicit CheckPoison(const Module& module) : Rewriter(module), is_sure_(find_sure_uses(module)) {}
+  explicit CheckPoison(const Module& module)
+      : Rewriter(module), is_always_used_(find_unconditional_uses(module)) {}
 
  private:
   using Conditions = std::map<Id, Id>;  // for each input poison, the output condition to check
@@ -73,7 +74,7 @@ class CheckPoison : public Rewriter {
     Conditions conditions = inherited_by(id);
     if (in.op(id) == Op::Poison) {
       const Id holds = map(in.operand(id, 0));
-      is_sure_[id] ? check(id, holds) : void(conditions[id] = holds);
+      is_always_used_[id] ? check(id, holds) : void(conditions[id] = holds);
     }
     for (; conditions.size() > kMaxCarried; conditions.erase(conditions.begin()))
       check(conditions.begin()->first, conditions.begin()->second);
@@ -118,7 +119,7 @@ class CheckPoison : public Rewriter {
     out.check(holds, in[poison].ref);
   }
 
-  std::vector<bool> is_sure_;
+  std::vector<bool> is_always_used_;
   std::map<Id, Conditions> carried_;  // by input value
   std::set<Id> checked_;              // output conditions already checked in the open regions
   Values trail_;

@@ -105,7 +105,7 @@ class LowerExits : public Rewriter {
     out.end_loop({&next, 1});
   }
 
-  bool is_harmless(Range range) const {
+  bool has_no_effects(Range range) const {
     for (Id id = range.begin; id < range.end; ++id) {
       const Op op = in.op(id);
       if (!is_pure(op) && op != Op::Get && op != Op::If && info(op).form != Form::Marker) {
@@ -117,7 +117,7 @@ class LowerExits : public Rewriter {
 
   void rewrite_while(Id id, Exits stops) {
     const Range head = in.first_region(id);
-    if (is_harmless(head)) {
+    if (has_no_effects(head)) {
       out.begin_while();
       const Id condition = rewrite_region(head).front();
       out.begin_while_body(out.binary(Op::And, condition, none_raised(stops)));

@@ -44,12 +44,13 @@ class PrivatiseTemporaries : public Rewriter {
     }
     Id end = first.access;
     while (in.op(end) != Op::Yield) end = in.next(end);
-    const bool is_sure =
+    const bool is_always_written =
         end == in[loop].ref && sharing.shared_along(first.access) == sharing.long_axes();
     const auto reads = [&](Scalar scalar) { return in.op(scalar.access) != Op::Store; };
-    if (cell.back().access > end || (!is_sure && std::ranges::none_of(cell, reads))) return;
+    if (cell.back().access > end || (!is_always_written && std::ranges::none_of(cell, reads)))
+      return;
     for (const Scalar scalar : cell) firsts_[scalar] = first;
-    ends_.emplace(end, Ending{first, is_sure ? loop : kNoId});
+    ends_.emplace(end, Ending{first, is_always_written ? loop : kNoId});
   }
 
   void rewrite_range(Range range) override {

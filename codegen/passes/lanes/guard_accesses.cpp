@@ -58,8 +58,8 @@ class GuardAccesses : public Rewriter {
 
   // SIMD lanes run the cold path one at a time, so it cannot use the vector of partial sums.
   Values write_access(Id id) {
-    const bool is_alone = is_cold_ && has_simd_lanes_ && in[id].strategy == Strategy::Register;
-    copy_access(id, in[id].ref, is_alone ? Strategy::Shared : in[id].strategy);
+    const bool is_scalarised = is_cold_ && has_simd_lanes_ && in[id].strategy == Strategy::Register;
+    copy_access(id, in[id].ref, is_scalarised ? Strategy::Shared : in[id].strategy);
     Values results;
     for (Id result = id + 1; result < in.next(id); ++result) results.push_back(map(result));
     return results;

@@ -44,7 +44,7 @@ class HoistLoads : public Rewriter {
       }
     }
     for (const auto& [form, loads] : alike) {
-      const Id before = first_holder(in.first_region(loop), loads);
+      const Id before = insertion_point(in.first_region(loop), loads);
       const bool are_many = loads.size() >= kManyLoads && in[loads.front()].count > 1;
       if (!are_many && !is_loop(in.op(before))) continue;
       hoisted_.emplace(before, loads);
@@ -54,11 +54,12 @@ class HoistLoads : public Rewriter {
 
   // The insertion point: the instruction that contains the first load, in the innermost region that
   // encloses all the loads and is not inside an inner loop.
-  Id first_holder(Range range, Ids loads) {
+  Id insertion_point(Range range, Ids loads) {
     const Id holder = *std::prev(std::ranges::upper_bound(members_of(range), loads.front()));
     if (in.op(holder) != Op::If) return holder;
     for (const Range side : {in.first_region(holder), in.second_region(holder)}) {
-      if (side.begin <= loads.front() && loads.back() < side.end) return first_holder(side, loads);
+      if (side.begin <= loads.front() && loads.back() < side.end)
+        return insertion_point(side, loads);
     }
     return holder;
   }

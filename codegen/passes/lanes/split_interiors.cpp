@@ -75,11 +75,11 @@ class SplitInteriors : public Rewriter {
   }
 
   void split(Id loop, const Interior& interior) {
-    const Id whole = out.begin_parallel(map(in.operands(loop)), in.block_size(loop));
-    bind_arguments(loop, whole, in.rank(loop));
+    const Id new_loop = out.begin_parallel(map(in.operands(loop)), in.block_size(loop));
+    bind_arguments(loop, new_loop, in.rank(loop));
     assumed_ = &interior;
     compute_conditions_operands(loop);
-    const Id inside = all_conditions(whole);
+    const Id inside = all_conditions(new_loop);
     const bool has_edges = inside != out.boolean(true);
     if (has_edges) out.begin_if(out.every(inside));
     rewrite_range(in.first_region(loop));
@@ -117,7 +117,7 @@ class SplitInteriors : public Rewriter {
   }
 
   // The conjunction of all conditions. Constant bounds on one value merge into at most two tests.
-  Id all_conditions(Id whole) {
+  Id all_conditions(Id new_loop) {
     Id all = out.boolean(true);
     const auto require = [&](Op order, Id low, Id high) {
       all = out.binary(Op::And, all, out.binary(order, low, high));
@@ -139,7 +139,7 @@ class SplitInteriors : public Rewriter {
     }
     for (const auto& [root, span] : spans) {
       if (span.lowest > span.highest) return out.boolean(false);
-      const Span known = known_span(whole, root);
+      const Span known = known_span(new_loop, root);
       if (span.lowest > known.lowest) require(Op::Le, number(span.lowest), root);
       if (span.highest < known.highest) require(Op::Le, root, number(span.highest));
     }
@@ -156,11 +156,11 @@ class SplitInteriors : public Rewriter {
             std::min(span.highest, sum.highest - offset)};
   }
 
-  Span known_span(Id whole, Id value) const {
+  Span known_span(Id new_loop, Id value) const {
     const Module& m = out.module();
     Span span;
-    if (m.op(value) != Op::Argument || m[value].ref != whole) return span;
-    const Ids bounds = m.operands(whole).subspan(std::size_t{2} * (value - whole - 1));
+    if (m.op(value) != Op::Argument || m[value].ref != new_loop) return span;
+    const Ids bounds = m.operands(new_loop).subspan(std::size_t{2} * (value - new_loop - 1));
     return {m.integer(bounds[0]).value_or(span.lowest),
             m.integer(bounds[1]).value_or(span.highest) - 1};
   }

@@ -86,7 +86,7 @@ std::size_t owned_writes(const Module& m, Id loop) {
 }
 
 // An axis of unknown length may be very short, so collapsing pays only if it improves locality.
-bool gains(const Module& m, Id loop) {
+bool is_profitable(const Module& m, Id loop) {
   const std::size_t last = m.rank(loop) - 1;
   const std::vector<std::int64_t> jumps = jumps_by_axis(m, loop);
   return constant_extent(m, loop, last) || jumps[last] < jumps[last - 1];
@@ -107,7 +107,8 @@ std::optional<Module> collapse_once(const Module& m, const Costs& costs) {
   for (const auto& [before, after] : pass.collapsed()) {
     const bool is_sound =
         trial.op(after) == Op::Parallel && is_order_independent(trial, after, uses);
-    if (!is_sound || owned_writes(trial, after) < owned_writes(m, before) || !gains(trial, after))
+    if (!is_sound || owned_writes(trial, after) < owned_writes(m, before) ||
+        !is_profitable(trial, after))
       nests.erase(before);
   }
   if (nests.empty()) return std::nullopt;

@@ -64,10 +64,10 @@ std::optional<Usage> usage_of(const Module& m, const Uses& uses, Id loop) {
     use.reads |= op == Op::Load || (op == Op::Atomic && uses.any_result_used(id));
     use.writes |= op != Op::Load;
   }
-  const auto is_tangled = [](const auto& entry) {
+  const auto may_carry_dependence = [](const auto& entry) {
     return entry.second.reads && entry.second.writes && !entry.second.own;
   };
-  return std::ranges::any_of(usage, is_tangled) ? std::nullopt : std::optional(usage);
+  return std::ranges::any_of(usage, may_carry_dependence) ? std::nullopt : std::optional(usage);
 }
 
 class FuseLoops : public Rewriter {

@@ -320,10 +320,10 @@ class GatherStencils : public Rewriter {
     return reach;
   }
 
-  void add_point(Ids bounds, Id whole, const Stencil& stencil, const Offsets& offsets) {
+  void add_point(Ids bounds, Id new_loop, const Stencil& stencil, const Offsets& offsets) {
     Id exists = out.boolean(true);
     for (std::size_t axis = 0; axis < offsets.size(); ++axis) {
-      const Id index = shifted(Module::argument(whole, axis), -offsets[axis]);
+      const Id index = shifted(Module::argument(new_loop, axis), -offsets[axis]);
       const bool wraps = stencil.wraps[axis] && offsets[axis] != 0;
       bind(Module::argument(loop_, axis),
            wraps ? out.binary(Op::Mod, index, bounds[(2 * axis) + 1]) : index);
@@ -344,12 +344,12 @@ class GatherStencils : public Rewriter {
     const Values bounds = map(in.operands(loop));
     loop_ = loop;
     out.set_location(in[loop].location);
-    const Id whole = out.begin_parallel(reach_of(bounds, stencil), in.block_size(loop));
+    const Id new_loop = out.begin_parallel(reach_of(bounds, stencil), in.block_size(loop));
     sums_ = out.local(target.type, target.components);
     std::int64_t first = target.components;
     std::int64_t end = 0;
     for (const auto& [offsets, point] : stencil.points) {
-      add_point(bounds, whole, stencil, offsets);
+      add_point(bounds, new_loop, stencil, offsets);
       for (const Id atomic : point.atomics) {
         const std::int64_t component = in.integer(in.access(atomic).component).value_or(0);
         first = std::min(first, component);
@@ -358,7 +358,7 @@ class GatherStencils : public Rewriter {
     }
     Values indices(target.rank, kNoId);
     for (std::size_t axis = 0; axis < stencil.places.size(); ++axis)
-      indices[stencil.places[axis]] = Module::argument(whole, axis);
+      indices[stencil.places[axis]] = Module::argument(new_loop, axis);
     for (std::size_t place = 0; place < indices.size(); ++place) {
       if (indices[place] != kNoId) continue;
       for (const Id step : steps_to(in, loop, access.indices.subspan(place, 1))) visit(step);

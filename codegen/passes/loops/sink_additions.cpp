@@ -95,22 +95,22 @@ class SinkAdditions : public Rewriter {
 
   void rewrite(Id id) override {
     if (const auto loop = sunk_.find(id); loop != sunk_.end()) return sink(id, loop->second);
-    if (successors_.contains(id) || handed_on_.contains(id)) return hand_on(id);
+    if (successors_.contains(id) || partial_sums_.contains(id)) return merge_into_next(id);
     const auto sum = sums_.find(id);
     if (sum == sums_.end()) return copy(id);
     for (std::uint32_t k = 0; k < in[id].count; ++k)
       out.update(Op::Add, sum->second, number(k), map(in.access(id).values[k]));
   }
 
-  void hand_on(Id atomic) {
+  void merge_into_next(Id atomic) {
     const Access access = in.access(atomic);
     Values values = map(access.values);
-    if (const auto earlier = handed_on_.extract(atomic)) {
+    if (const auto earlier = partial_sums_.extract(atomic)) {
       for (std::size_t k = 0; k < values.size(); ++k)
         values[k] = out.binary(Op::Add, earlier.mapped()[k], values[k]);
     }
     if (const auto next = successors_.find(atomic); next != successors_.end()) {
-      handed_on_[next->second] = std::move(values);
+      partial_sums_[next->second] = std::move(values);
       return;
     }
     const Values indices = map(access.indices);
@@ -142,10 +142,10 @@ class SinkAdditions : public Rewriter {
   }
 
   Uses uses_;
-  std::map<Id, Values> sunk_;       // atomics, by the loop that they sink out of
-  std::map<Id, Id> sums_;           // the output's locals, by atomic
-  std::map<Id, Id> successors_;     // the next atomic at the same address
-  std::map<Id, Values> handed_on_;  // the output's sums so far, by the next atomic
+  std::map<Id, Values> sunk_;          // atomics, by the loop that they sink out of
+  std::map<Id, Id> sums_;              // the output's locals, by atomic
+  std::map<Id, Id> successors_;        // the next atomic at the same address
+  std::map<Id, Values> partial_sums_;  // the output's sums so far, by the next atomic
 };
 
 }  // namespace

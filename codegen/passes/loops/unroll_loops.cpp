@@ -52,7 +52,7 @@ class UnrollLoops : public Rewriter {
     }
     const std::int64_t trips = constant_trips(in, id).value_or(costs_.max_unrolled_trips + 1);
     if (!first.loops && trips <= costs_.max_unrolled_trips &&
-        trips * first.size <= costs_.max_unrolled_size && selects_by_index(id)) {
+        trips * first.size <= costs_.max_unrolled_size && uses_index(id)) {
       ways_[id] = Way::Whole;
       return {trips * first.size};
     }
@@ -66,7 +66,7 @@ class UnrollLoops : public Rewriter {
   }
 
   // Unrolling gains nothing if the body does not use the induction variable.
-  bool selects_by_index(Id loop) const {
+  bool uses_index(Id loop) const {
     for (Id id = loop + 1; id < in[loop].ref; ++id) {
       for (const Id operand : in.operands(id)) {
         if (operand == Module::argument(loop, 0)) return true;

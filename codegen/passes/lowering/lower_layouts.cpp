@@ -31,13 +31,13 @@ class LowerLayouts : public Rewriter {
 
   Id number(std::int64_t value) { return out.integer(type_, value); }
   Id scaled(Id value, std::int64_t factor) { return out.binary(Op::Mul, value, number(factor)); }
-  Id whole(Id index) { return out.cast(type_, map(index)); }
+  Id as_offset(Id index) { return out.cast(type_, map(index)); }
 
   // Returns the index without its constant part, which is added to the displacement.
   Id root_of(Id index, std::int64_t stride, Address& address) {
     const Shifted split = peel(in, index);
     address.displacement += static_cast<std::uint64_t>(split.offset) * stride;
-    return split.root == kNoId ? number(0) : whole(split.root);
+    return split.root == kNoId ? number(0) : as_offset(split.root);
   }
 
   Id digit_value(const Buffer& field, const Digit& digit, Id index, Address& address) {
@@ -47,7 +47,7 @@ class LowerLayouts : public Rewriter {
       address.displacement -= static_cast<std::uint64_t>(origin) * digit.stride;
       return root_of(index, digit.stride, address);
     }
-    const Id position = out.binary(Op::Sub, whole(index), number(origin));
+    const Id position = out.binary(Op::Sub, as_offset(index), number(origin));
     const Id value = out.binary(Op::FloorDiv, position, number(digit.divisor));
     return is_top ? value : out.binary(Op::Mod, value, number(digit.extent));
   }
@@ -83,7 +83,7 @@ class LowerLayouts : public Rewriter {
       const Id index = access.indices[axis];
       const bool last = axis + 1 == access.indices.size();
       address.offset = out.binary(Op::Add, address.offset,
-                                  last ? root_of(index, components, address) : whole(index));
+                                  last ? root_of(index, components, address) : as_offset(index));
     }
     address.offset = scaled(address.offset, components);
     return address;
@@ -92,8 +92,8 @@ class LowerLayouts : public Rewriter {
   Id strided_offset(const Access& access, std::uint32_t k) {
     const Buffer& array = in.buffer(access.buffer);
     Values positions;
-    for (const Id index : access.indices) positions.push_back(whole(index));
-    const Id component = out.binary(Op::Add, whole(access.component), number(k));
+    for (const Id index : access.indices) positions.push_back(as_offset(index));
+    const Id component = out.binary(Op::Add, as_offset(access.component), number(k));
     positions.push_back(out.binary(Op::Div, component, number(array.columns)));
     positions.push_back(out.binary(Op::Rem, component, number(array.columns)));
     Id offset = number(0);

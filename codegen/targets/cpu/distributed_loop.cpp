@@ -19,7 +19,7 @@ void emit_vectorised_part(Emission& e, RegionEmitter& regions, const LoopDistrib
     if (!parts.is_dependent(id)) emit();
     const Range values = values_of(e.m, id);
     for (Id value = values.begin; value < values.end; ++value) {
-      if (parts.is_passed_on(value)) e.pass_on(value);
+      if (parts.is_spilled(value)) e.spill(value);
       if (!parts.is_dependent(id)) continue;
       // A placeholder, since an `if` may yield this value together with vectorised ones.
       Value* zero = e.lanes.constant({e.m.type(value), 0});
@@ -36,12 +36,12 @@ void emit_distributed(Emission& e, RegionEmitter& regions) {
   llvm::IRBuilder<>& b = e.b;
   Value* live = b.CreateUnaryIntrinsic(llvm::Intrinsic::ctpop, e.lanes.packed(e.mask));
   count(b, b.getInt32(0), live, b.getInt32(1), [&](Value* lane) {
-    Emission alone(e, lane);
-    RegionEmitter(alone).emit_chosen(e.m.first_region(e.task.loop),
-                                     [&](Id id, llvm::function_ref<void()> emit) {
-                                       if (parts.is_sequential(id)) emit();
-                                     });
-    b.SetInsertPoint(alone.b.GetInsertBlock());
+    Emission lane_emission(e, lane);
+    RegionEmitter(lane_emission)
+        .emit_chosen(e.m.first_region(e.task.loop), [&](Id id, llvm::function_ref<void()> emit) {
+          if (parts.is_sequential(id)) emit();
+        });
+    b.SetInsertPoint(lane_emission.b.GetInsertBlock());
   });
 }
 

@@ -17,7 +17,7 @@ constexpr int kWarpBits = std::countr_zero(unsigned{abi::kWarpSize});
 
 // Whether this divides the induction variable by at least a warp's size, as the outer indices of a
 // flattened loop do.
-bool is_slow_quotient(const Module& m, Id loop, Id id) {
+bool is_warp_uniform_quotient(const Module& m, Id loop, Id id) {
   const Op op = m.op(id);
   if ((op != Op::Div && op != Op::FloorDiv && op != Op::Shr) ||
       m.operand(id, 0) != Module::argument(loop, 0)) {
@@ -39,7 +39,7 @@ std::set<Id> find_warp_sums(const Module& m, Id loop, const Uses& uses) {
     if (is_access(at.op)) accesses[at.ref].push_back(id);
     if (is_pure(at.op) || at.op == Op::Load) {
       same[id - loop] =
-          is_slow_quotient(m, loop, id) || std::ranges::all_of(m.operands(id), is_same);
+          is_warp_uniform_quotient(m, loop, id) || std::ranges::all_of(m.operands(id), is_same);
     } else if (at.op == Op::Result) {
       same[id - loop] = is_same(at.ref);
     } else if (at.op == Op::Argument && m.op(at.ref) == Op::For) {

@@ -32,8 +32,8 @@ bool CpuSink::look_for_interruption(abi::MessageSink* self) noexcept {
 
 void CpuSink::flush_slowly(Transcript& transcript) {
   if (watch_.has_fired()) throw Interrupted();
-  std::ranges::stable_sort(prints_, {}, &Said::first);
-  for (const Said& said : prints_) transcript.output += said.second;
+  std::ranges::stable_sort(prints_, {}, &PositionedText::first);
+  for (const PositionedText& print : prints_) transcript.output += print.second;
   transcript.append({.failure = failure_ ? failure_->second : "", .stopped = stopped_});
   prints_.clear();
   failure_.reset();

@@ -26,7 +26,8 @@ class CpuSink : public abi::MessageSink {
   }
 
  private:
-  using Said = std::pair<std::int64_t, std::string>;  // a message's iteration number and text
+  using PositionedText =
+      std::pair<std::int64_t, std::string>;  // a message's iteration number and text
 
   static void receive(abi::MessageSink* self, std::uint32_t message, const abi::Word* values,
                       std::int64_t position) noexcept;
@@ -38,8 +39,8 @@ class CpuSink : public abi::MessageSink {
   bool is_watching_ = false;
   InterruptionWatch watch_;
   std::mutex mutex_;
-  std::vector<Said> prints_;
-  std::optional<Said> failure_;
+  std::vector<PositionedText> prints_;
+  std::optional<PositionedText> failure_;
   bool stopped_ = false;
 };
 

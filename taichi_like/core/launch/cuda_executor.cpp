@@ -102,15 +102,15 @@ class CudaExecutor final : public Executor {
  private:
   void connect(Variant& variant) override {
     const ir::Signature& signature = variant.module.signature;
-    bool speaks = false;
+    bool has_messages = false;
     bool prints = false;
     for (const ir::Instruction& at : variant.module.instructions) {
       if (at.op != ir::Op::Report && at.op != ir::Op::Check && at.op != ir::Op::Call) continue;
       if (at.ref == ir::kNoMessage) continue;
-      speaks = true;
+      has_messages = true;
       prints |= signature.messages[at.ref].kind == ir::Message::Kind::Print;
     }
-    if (!speaks) return;
+    if (!has_messages) return;
     if (!log_) log_.emplace(device_);
     variant.messages = std::make_shared<const ir::Signature>(ir::Signature{
         .name = signature.name, .messages = signature.messages, .frames = signature.frames});
