@@ -65,7 +65,7 @@ void LoopDistribution::mark_needed() {
   }
 }
 
-// An index is cheaper to recompute than to pass on, and the emitter must see an address' product.
+// An index is cheaper to recompute than to spill, and the emitter must see an address' product.
 void LoopDistribution::need(Id value) {
   const Op op = m_.op(value);
   if (!m_.contains(loop_, value) || is_sequential(value) || op == Op::Argument) return;
