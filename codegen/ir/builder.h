@@ -115,8 +115,7 @@ class Builder {
 
   // `bounds` has a begin and an end for each axis, the last axis fastest, all i32 or all i64.
   Id begin_for(Ids bounds, Ids inits = {});
-  // Requires at_top_level(). A `break` out of the loop, or out of an enclosing Block, makes it
-  // serial.
+  // Requires at_top_level(). A `break` out of the loop, or of an enclosing Block, makes it serial.
   Id begin_parallel(Ids bounds, std::uint32_t block_size = 0);
   // Closes any of the three loops.
   Values end_loop(Ids nexts = {});

@@ -33,8 +33,7 @@ struct Frame {
   Location caller;  // line 0 for the kernel itself
 };
 
-// The text of a Report or a Check: texts[0], value 0, texts[1], ... It is not part of generated
-// code.
+// The text of a Report or a Check: texts[0], value 0, texts[1], ... Generated code never holds it.
 struct Message {
   enum class Kind : std::uint8_t {
     Print,
@@ -146,8 +145,7 @@ struct Module {
 
   // A loop's Arguments follow it directly: its indices, then its carried values.
   static Id argument(Id loop, std::size_t k) { return loop + 1 + static_cast<Id>(k); }
-  // The number of indices of a For or a Parallel. Its operands start with a begin and an end for
-  // each.
+  // The rank of a For or a Parallel. Its operands start with a begin and an end for each.
   std::uint32_t rank(Id loop) const;
   // The initial values of a loop's carried values.
   Ids inits(Id loop) const { return operands(loop).last(instructions[loop].count); }

@@ -42,8 +42,7 @@ std::vector<llvm::Instruction*> find_all(llvm::Function& function,
   return found;
 }
 
-// Merges the variables into one alloca. Each use computes its own address, to keep live ranges
-// short.
+// Merges variables into one alloca. Each use computes its own address, to keep live ranges short.
 void join_variables(llvm::Function& function, const std::vector<llvm::AllocaInst*>& variables) {
   const llvm::DataLayout& layout = function.getDataLayout();
   llvm::IRBuilder<> b(&function.getEntryBlock().front());

@@ -36,8 +36,7 @@ void configure_llvm() {
       "taichi_like",
       // Schedulers are quadratic in a block's length, and out-of-order cores gain nothing.
       "-enable-misched=false", "-disable-post-ra",
-      // Shrink-wrapping can move a large frame's probing loop, which clobbers r11, to where r11 is
-      // live.
+      // This pass can move a large frame's probing loop, which clobbers r11, to where r11 is live.
       "-enable-shrink-wrap=false"};
   llvm::cl::ParseCommandLineOptions(options.size(), options.data());
   // Unwinding through LLVM leaks some memory, which is better than ending the user's process.

@@ -66,8 +66,7 @@ void relax(const Chain& chain) {
     auto* step = llvm::cast<Instruction>(value);
     if (llvm::isa<llvm::BinaryOperator>(step)) {
       step->setFastMathFlags(flags);
-      // Contraction needs the flag on both instructions, so the product can fuse only with this
-      // sum.
+      // Contraction needs the flag on both instructions, so the product fuses only with this sum.
       for (llvm::Value* term : step->operands()) {
         auto* product = llvm::dyn_cast<Instruction>(term);
         if (product != nullptr && product->getOpcode() == Instruction::FMul)

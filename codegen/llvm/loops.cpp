@@ -160,8 +160,7 @@ class LoopEmitter {
     return results;
   }
 
-  // Narrows the mask by a condition's varying terms, and returns the conjunction of its uniform
-  // ones.
+  // Narrows the mask by a condition's varying terms. Returns the conjunction of its uniform ones.
   Value* narrow(Id condition) {
     if (e_.variance.is_uniform(condition)) return e_.scalar(condition);
     Value* uniform = b_.getTrue();

@@ -393,8 +393,7 @@ void emit_store(Emission& e, Id id) {
   }
 }
 
-// Entry k of lane l is at k * width + l. Indices are clamped, so dead lanes access valid memory
-// too.
+// Entry k of lane l is at k * width + l. Indices are clamped, so dead lanes stay in range too.
 void emit_local(Emission& e, Id id) {
   llvm::IRBuilder<>& b = e.b;
   const Lanes& lanes = e.lanes;

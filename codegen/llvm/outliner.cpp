@@ -43,8 +43,7 @@ void split_long_blocks(llvm::Function& function) {
   for (llvm::Instruction* cut : llvm::reverse(cuts)) cut->getParent()->splitBasicBlock(cut);
 }
 
-// The GPU's assembler is superlinear in a kernel's loops, even after outlining, and unrolling adds
-// more.
+// The GPU's assembler is superlinear in a kernel's loops, outlined or not, and unrolling adds more.
 void keep_loops_rolled(llvm::Function& function) {
   const llvm::DominatorTree tree(function);
   const llvm::LoopInfo loops(tree);

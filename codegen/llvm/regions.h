@@ -12,8 +12,7 @@ class RegionEmitter {
   explicit RegionEmitter(Emission& e) : e_(e), atomics_(e), calls_(e) {}
 
   void emit(ir::Range range);
-  // Like emit(), but passes each instruction, at any depth, to `choose`, which may emit it or skip
-  // it.
+  // Like emit(), but passes each instruction, at any depth, to `choose`, which emits or skips it.
   using Chooser = llvm::function_ref<void(ir::Id, llvm::function_ref<void()>)>;
   void emit_chosen(ir::Range range, Chooser choose);
   // Emits the thread's epilogue, and leaves the builder where the return belongs.

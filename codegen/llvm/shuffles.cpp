@@ -10,8 +10,7 @@ namespace {
 
 constexpr int kQuad = 4;
 
-// Shuffles within each group of four entries. In `pattern`, 0 to 3 select from `x`, and 4 to 7 from
-// `y`.
+// Shuffles within groups of four. In `pattern`, 0 to 3 select from `x`, and 4 to 7 from `y`.
 Value* mix(llvm::IRBuilder<>& b, Value* x, Value* y, std::array<int, kQuad> pattern) {
   const int length = length_of(x);
   llvm::SmallVector<int, 32> mask;

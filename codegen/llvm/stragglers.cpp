@@ -32,8 +32,7 @@ int most_stragglers(const Emission& e, Id loop) {
   double vector = 0;
   for (Id id = loop + 1; id < m[loop].ref; ++id) {
     const Op op = m.op(id);
-    // A library call costs as much for one lane as for all. The other opcodes keep per-vector
-    // state.
+    // A library call costs as much for one lane as for all. The others keep per-vector state.
     if (is_library_call(op) || op == Op::Atomic || op == Op::Local || op == Op::Every) return 0;
     scalar += info(op).cost;
     vector += info(op).cost * vector_cost_factor(e, id);

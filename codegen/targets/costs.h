@@ -27,11 +27,9 @@ struct Costs {
   std::uint32_t max_fused_size = 600;
   // Collapsing a nest repeats the code ahead of the inner loop in each of its iterations.
   double max_collapsed_preamble_cost = 100;
-  // A task rematerialises an earlier task's value up to this cost. Dearer ones are spilled to
-  // scratch.
+  // A task rematerialises an earlier task's value up to this cost. Costlier ones are spilled.
   int max_recomputed_cost = 128;
-  // The cost of scattering one scalar. A stencil is gathered only if recomputing its terms costs
-  // less.
+  // The cost of scattering one scalar. A stencil is gathered if recomputing its terms costs less.
   double scatter_cost = 32;
 
   // ---- Atomics.
@@ -60,8 +58,7 @@ struct Costs {
   double max_speculated_cost = 24;
   // The longest divergent loop that gets a scalar copy for its last live lanes; 0 for none.
   std::uint32_t max_straggler_loop_size = 0;
-  // A loop that writes this much of a field, and does not read it, uses non-temporal stores; 0 for
-  // never.
+  // A loop that writes this much of a field it never reads uses non-temporal stores; 0 for never.
   std::int64_t min_nontemporal_bytes = 0;
   // Whether a gather beats single loads even when the lanes have a constant stride.
   bool gathers_strided_lanes = true;

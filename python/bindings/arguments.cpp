@@ -151,8 +151,7 @@ void add_template(Key& key, PyObject* argument, py::handle numbering, Identities
     }
     return;
   }
-  // The numbering keeps its values alive, so it must not hold a container, which could hold a
-  // field.
+  // The numbering keeps its values alive, so it never takes a container, which could hold a field.
   const bool is_value = !PyType_SUPPORTS_WEAKREFS(Py_TYPE(argument)) && !PyObject_IS_GC(argument);
   if (is_value && add_by_value(key, argument, numbering)) return;
   if (!identities) return add(key, Tag::kIdentity, reinterpret_cast<std::uintptr_t>(argument));

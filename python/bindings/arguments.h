@@ -1,5 +1,4 @@
-// Converts the arguments of a kernel call into a specialisation's key, scalar words and array
-// views.
+// Converts a kernel call's arguments into a specialisation's key, scalar words and array views.
 #pragma once
 
 #include <pybind11/pybind11.h>

@@ -286,8 +286,7 @@ class Call {
     made->guards = Guards(built.attr("guards"));
     made->pack_results = built.attr("pack_results");
     made->gradients_used = built.attr("gradients_used").cast<std::vector<std::size_t>>();
-    // This launch uses the values that the translation saw, even if another thread has changed
-    // them.
+    // This launch uses the values the translation saw, even if another thread has changed them.
     const auto& types = made->kernel->signature().params;
     const py::list hidden = built.attr("hidden");
     for (std::size_t k = 0; k < hidden.size(); ++k) {

@@ -26,8 +26,7 @@ using ir::Type;
 
 // Enough for a matrix in a list; it also stops a list that holds itself.
 constexpr int kDeepestNesting = 4;
-// A slice's step is clamped to this, which exceeds any vector's length but cannot overflow an
-// index.
+// A slice's step is clamped to this. It exceeds any vector's length but cannot overflow an index.
 constexpr std::int64_t kLongestStep = std::int64_t{1} << 32;
 
 struct Expr {

@@ -23,8 +23,7 @@ detail::KernelBuilder& current_builder();
 detail::Value to_value(pybind11::handle object);
 // Like to_value(), but a Python integer is an i32 if it fits and an i64 otherwise.
 detail::Value to_index(pybind11::handle object);
-// Like to_value(), but Python numbers go straight to `type`, without rounding to a default type
-// first.
+// Like to_value(), but Python numbers go straight to `type`, without first rounding to a default.
 detail::Value to_exact_value(pybind11::handle object, ir::Type type);
 // Applies one of those conversions to each item of an iterable.
 std::vector<detail::Value> each(pybind11::handle objects,

@@ -19,8 +19,7 @@ class CudaStream;
 
 namespace taichi_like::python {
 
-// An array as its library describes it. The shape and strides are valid until Python code next
-// runs.
+// An array as its library describes it. The shape and strides last until Python code next runs.
 struct Borrowed {
   dlpack::Tensor tensor;
   std::optional<void*> stream;  // the library's GPU stream, if known

@@ -248,8 +248,7 @@ bool Guards::hold(std::span<PyObject* const> arguments, Words& hidden) const {
   Registers registers(register_count_);
   const Step* const end = steps_.data() + steps_.size();
   for (const Step* step = steps_.data(); step != end; ++step) {
-    // Most guards check that a dict's entry is still the same object, or pass a float as an
-    // argument.
+    // Most guards check that a dict's entry is the same object, or pass a float as an argument.
     if (step->shortcut != Shortcut::kNone) {
       PyObject* value = entry_of(registers[step->input], step->operand, step->number);
       if (step->shortcut == Shortcut::kSameObject && value == step[1].operand &&

@@ -25,8 +25,7 @@ class Guards {
 
   // Whether every guard passes. If so, appends the hidden arguments.
   bool hold(std::span<PyObject* const> arguments, Words& hidden) const;
-  // Maps each name in the source to whether its value is unchanged. `hidden` is from an earlier
-  // hold().
+  // Maps each name in the source to whether its value is unchanged. `hidden` is from hold().
   pybind11::dict compare(std::span<PyObject* const> arguments,
                          std::span<const abi::Word> hidden) const;
 

@@ -16,8 +16,7 @@ namespace py = pybind11;
 using namespace py::literals;
 using detail::Context;
 
-// They hold no Python object, so a context can be destroyed on any thread, even after the
-// interpreter.
+// They hold no Python object, so a context can die on any thread, even after the interpreter.
 detail::Callbacks python_callbacks() {
   return {.write_output =
               [](std::string_view text) {

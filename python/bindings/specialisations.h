@@ -54,8 +54,7 @@ class Specialisations {
   // Keeps `made` until an object that it depends on dies, or it is evicted by others with its key.
   void add(KeyWords key, NewCall& call, std::shared_ptr<Specialisation> made);
 
-  // These two act on all kernels. The second drops the users of a destroyed field, to free its
-  // memory.
+  // Both act on all kernels. The second drops the users of a destroyed field, to free its memory.
   static void forget_all();
   static void forget_users(const detail::Field& field);
 

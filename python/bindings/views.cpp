@@ -115,8 +115,7 @@ py::capsule make_capsule(const Field& field, runtime::Address address, const Ext
     exported.flags = is_copy ? Export::kCopied : 0;
   }
   exported.release = [](Export* self) { delete static_cast<Loan<Export>*>(self->owner); };
-  // A consumer renames the capsule and releases the loan itself. Release only an unused capsule
-  // here.
+  // A consumer renames the capsule and releases the loan itself. Release only an unused capsule.
   py::capsule capsule(&exported, Export::kName, [](PyObject* self) {
     if (!PyCapsule_IsValid(self, Export::kName)) return;
     auto* unused = static_cast<Export*>(PyCapsule_GetPointer(self, Export::kName));

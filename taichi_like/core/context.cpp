@@ -135,8 +135,7 @@ void Context::synchronize() {
 
 void Context::deliver_reports() {
   if (cuda_ == nullptr) return;
-  // Do not block, since the caller may hold the GIL. A launching thread delivers the reports
-  // itself.
+  // Do not block: the caller may hold the GIL. A launching thread delivers the reports itself.
   std::unique_lock lock(launch_mutex_, std::try_to_lock);
   if (!lock || !executor_) return;
   Transcript transcript;

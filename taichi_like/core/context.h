@@ -96,8 +96,7 @@ class Context : public std::enable_shared_from_this<Context> {
   // What kernel_profiler has recorded. Needs the launch mutex.
   Profile& profile() { return profile_; }
 
-  // Registers a holder, which is asked to release memory when that is short. Needs the launch
-  // mutex.
+  // Registers a holder, to be asked to release memory when that is short. Needs the launch mutex.
   void track_spare(const std::shared_ptr<SpareMemory>& holder);
   // The device's statistics. The executor's spare memory counts as cached.
   MemoryStats memory_stats();

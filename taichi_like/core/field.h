@@ -46,8 +46,7 @@ class Field {
  public:
   // Allocates zeroed memory. `origin` is the user's "file:line".
   Field(std::shared_ptr<Context> context, ir::Buffer layout, Shape element, std::string origin);
-  // Uses existing memory, which it may share with other fields as long as their scalars are
-  // disjoint.
+  // Uses existing memory, which it may share with other fields if their scalars are disjoint.
   Field(std::shared_ptr<Context> context, ir::Buffer layout, Shape element, FieldBinding binding);
 
   const std::shared_ptr<Context>& context() const { return context_; }
@@ -90,8 +89,7 @@ class Field {
   // In a sparse field, this activates the boxes.
   void copy_boxes_from_host(const Boxes& boxes, const void* source);
 
-  // Copy between one box of a dense field and packed data in device memory. A capture records
-  // these.
+  // Copy between a box of a dense field and packed data in device memory. A capture records these.
   void copy_box_to(BoxView box, runtime::Address target);
   void copy_box_from(BoxView box, runtime::Address source);
   // The box's address, if it is contiguous in memory.

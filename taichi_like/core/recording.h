@@ -54,8 +54,7 @@ class Recording {
   const std::shared_ptr<Context> context_;
   const std::string origin_;
   std::atomic<bool> is_capturing_ = true;
-  // Guarded by the launch mutex. A replay shares ownership, so that discard() cannot free them
-  // under it.
+  // Guarded by the launch mutex. A replay shares ownership, so it is safe from discard().
   std::shared_ptr<Contents> contents_;
   std::string why_discarded_;
 };

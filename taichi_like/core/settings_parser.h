@@ -19,8 +19,7 @@ struct ResolvedSettings {
   bool cpu_was_listed = false;  // the CPU is then a choice, not a fallback
 };
 
-// Throws SettingError for a bad value and UnknownSettingError for a bad name. The message quotes
-// it.
+// Throws SettingError for a bad value and UnknownSettingError for a bad name. The message has it.
 ResolvedSettings resolve_settings(const Settings& settings, const Options& options);
 
 // Whether this is one of Taichi's options that are accepted but have no effect.

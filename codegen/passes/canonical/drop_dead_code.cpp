@@ -136,8 +136,7 @@ class DropDeadCode : public Rewriter {
     Slots slots = live_slots(id);
     const std::size_t rank = in.rank(id);
     const Id carried = Module::argument(id, rank);
-    // Drop values that are carried unchanged, like the adjoint of a sum, to expose their
-    // invariance.
+    // Drop values carried unchanged, like the adjoint of a sum, to expose their invariance.
     std::erase_if(slots, [&](std::size_t k) {
       if (in.op(id) != Op::For || in.operand(in[id].ref, k) != carried + k) return false;
       bind(carried + k, map(in.inits(id)[k]));

@@ -19,8 +19,7 @@ class PrivatiseTemporaries : public Rewriter {
  public:
   explicit PrivatiseTemporaries(const Module& module) : Rewriter(module) {
     for (Id loop = 0; loop < in.size(); loop = in.next(loop)) {
-      // Cooperating threads may communicate through memory, and a failure would skip the final
-      // store.
+      // Cooperating threads may communicate through memory. A failure would skip the final store.
       if (in.op(loop) != Op::Parallel || is_cooperative(in, loop) || may_fail(in, loop)) continue;
       const Sharing sharing(in, loop);
       for (const std::vector<Scalar>& cell : sharing.written_cells()) study(loop, sharing, cell);

@@ -92,8 +92,7 @@ class SplitInteriors : public Rewriter {
     out.end_loop();
   }
 
-  // Emits the operands of the conditions. Each may assume the earlier conditions, since all must
-  // hold.
+  // Emits the conditions' operands. Each may assume the earlier conditions, since all must hold.
   void compute_conditions_operands(Id loop) {
     std::vector<bool> needed(in[loop].ref - loop);
     const auto need = [&](Id id) {

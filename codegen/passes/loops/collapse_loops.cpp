@@ -92,8 +92,7 @@ bool is_profitable(const Module& m, Id loop) {
   return constant_extent(m, loop, last) || jumps[last] < jumps[last - 1];
 }
 
-// The dependence test needs the collapsed loop, so collapse all candidates and keep those that
-// pass.
+// The dependence test needs the collapsed loop, so collapse candidates and keep those that pass.
 std::optional<Module> collapse_once(const Module& m, const Costs& costs) {
   Nests nests;
   for (Id id = 0; id < m.size(); id = m.next(id)) {

@@ -116,8 +116,7 @@ class OrderCanonically : public Rewriter {
     release(waiting, kNoId);
   }
 
-  // Emits the values needed up to rank `limit`, and all reads, since those must not cross an
-  // anchor.
+  // Emits the values needed up to rank `limit`, and all reads, which must not cross an anchor.
   void release(Values& waiting, Id limit) {
     for (auto id = waiting.rbegin(); id != waiting.rend(); ++id) {
       if (!is_due_[*id] && !is_read(*id) && rank_[*id] > limit) continue;

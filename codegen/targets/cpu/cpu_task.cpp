@@ -28,8 +28,7 @@ llvm::Function* declare(const Unit& unit, std::size_t index) {
           {types.getPtrTy(), types.getInt64Ty(), types.getInt64Ty(), types.getPtrTy()}, false));
   function->addFnAttr("probe-stack", "inline-asm");
   function->addFnAttr("reciprocal-estimates", "none");
-  // Without a frame pointer, LLVM cannot align its spills, and one that straddles two pages is very
-  // slow.
+  // Without a frame pointer, LLVM cannot align spills. One that straddles two pages is very slow.
   function->addFnAttr("frame-pointer", "all");
   return function;
 }

@@ -13,8 +13,7 @@ struct Isa {
   int ptx = 0;  // 84 is PTX ISA 8.4
 };
 
-// The newest ISA that the device, its driver and LLVM all support. Throws CompileError if there is
-// none.
+// The newest ISA that the device, its driver and LLVM all support. Throws CompileError if none.
 Isa choose_isa(int compute_capability, int driver_ptx);
 
 // `stack_bytes` is each thread's stack size for recursion.

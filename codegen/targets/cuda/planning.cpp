@@ -82,8 +82,7 @@ Plan plan_threads(const Module& m, Id loop) {
                info(op).form == Form::Marker || op == Op::If || op == Op::Load || op == Op::Store ||
                op == Op::Check || op == Op::Report || m[id].strategy == Strategy::Register ||
                m[id].strategy == Strategy::Block;
-    // When vectorised, these become sm_90's packed s16x2 instructions, which gave a wrong sum on an
-    // H100.
+    // Vectorised, these become sm_90's packed s16x2 operations, which gave a wrong sum on an H100.
     is_light &= !(info(op).form == Form::Binary && is_integer(m.type(id)) &&
                   m.type(id) != Type::U1 && bit_width(m.type(id)) < 32);
   }

@@ -69,8 +69,7 @@ void Reductions::emit(Id atomic, Atomics& atomics, BlockTables& tables) const {
   };
   if (!warp_sums_.contains(atomic)) return void(each_thread());
 
-  // Threads need not run in lockstep, so test that the whole warp is active and has the same
-  // offset.
+  // Threads need not run in lockstep, so test that the whole warp is active and has one offset.
   llvm::IRBuilder<>& b = e_.b;
   const Access access = e_.m.access(atomic);
   Value* offset = e_.scalar(access.indices.front());

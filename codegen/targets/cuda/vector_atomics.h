@@ -1,5 +1,4 @@
-// From sm_90 on, one atomic can add two or four aligned floats. LLVM does not select that
-// instruction.
+// From sm_90 on, one atomic can add two or four aligned floats. LLVM does not select it.
 #pragma once
 
 #include "codegen/llvm/memory.h"

@@ -43,7 +43,7 @@ bool overlaps_itself(const ir::Buffer& buffer, const ArrayView& view) {
   return false;
 }
 
-// Whether two arrays interleave with a common period and never overlap, like two columns of a
+// Whether two arrays interleave with a common period and are disjoint, like two columns of a
 // matrix.
 bool interleave(const ir::Buffer& a, const ArrayView& x, const ir::Buffer& b, const ArrayView& y) {
   std::int64_t period = 0;

@@ -48,8 +48,7 @@ codegen::Threading threading_of(const Context& context) {
               static_cast<std::int64_t>(context.device().info().cap_bytes / 4 / threads)};
 }
 
-// Appends a column to the copy for each component of a target, and gives the copy the target's
-// shape.
+// Appends a column to the copy for each component of a target, and takes the target's shape.
 void add_columns(ScatterCopy& copy, const Launch& launch, ir::BufferId id) {
   const Variant& variant = launch.variant;
   const ir::Buffer& target = variant.module.buffer(id);
@@ -132,8 +131,7 @@ class CpuExecutor final : public Executor {
     const auto& code = static_cast<const CpuCode&>(*launch.variant.code).loaded;
     const runtime::FlushDenormals flush;
     run_tasks(launch, [&](std::size_t k) {
-      // With an empty range, a serial task runs, and a parallel one only returns its number of
-      // units.
+      // With an empty range, a serial task runs, and a parallel one only counts its units.
       const std::int64_t units = code.tasks[k](launch.arguments.data(), 0, 0, nullptr);
       if (units > 0) run_loop(launch, launch.variant.plan.tasks[k], code.tasks[k], units);
       sink.flush(launch.transcript);
@@ -184,8 +182,7 @@ class CpuExecutor final : public Executor {
     // On the CPU, a loop's block size limits its number of threads.
     const std::int64_t most = launch.variant.module.block_size(task.loop);
     const std::int64_t grain = std::max(task.grain, most == 0 ? 1 : (units + most - 1) / most);
-    // Pieces are sized by count, not by time, so that a thread's sums round the same way in every
-    // run.
+    // Pieces are sized by count, not by time, so that a thread's sums round alike in every run.
     constexpr std::int64_t kMostPieces = 1024;
     if (launch.is_interruptible && units > task.shortest_piece) {
       job.piece = std::max(units / kMostPieces, task.shortest_piece);

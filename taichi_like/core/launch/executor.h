@@ -86,8 +86,8 @@ class Executor {
   virtual std::unique_ptr<Code> load(const codegen::Artifact& artifact) = 0;
   // Runs jobs on the threads that a compile may use.
   void run_jobs(std::size_t count, const std::function<void(std::size_t)>& job) const;
-  // Fills in the argument words that the code uses to report messages, if they are
-  // launch-invariant.
+  // Fills in the argument words through which the code reports messages, if they are launch-
+  // invariant.
   virtual void connect(Variant& /*variant*/) {}
   // Calls `run_task`, waits for it, and returns the seconds that it took.
   virtual double time(const std::function<void()>& run_task) = 0;

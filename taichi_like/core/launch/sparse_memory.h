@@ -43,8 +43,7 @@ class SparseMemory {
 
   // Reserves blocks for the activations that cannot be retried.
   void reserve() const;
-  // One past the next activation-only task that may run out of blocks, or else one past the last
-  // task.
+  // One past the next activation-only task that may run out of blocks, or else past the last task.
   std::size_t end_of_run(const Variant& variant, std::size_t first_task) const;
   // Grows the pools that this task exhausted. Returns true if it did, and the task must run again.
   bool grow_if_short(const Variant& variant, std::size_t task) const;

@@ -83,8 +83,7 @@ void Trials::advance() {
   if (!finished_) deal_round();
 }
 
-// Shuffles the order, so that each candidate sees each size even if the program's sizes are
-// periodic.
+// Shuffled, so that each candidate sees each size even if the program's sizes are periodic.
 void Trials::deal_round() {
   for (std::size_t k = 0; k < candidates_.size(); ++k) {
     if (!candidates_[k].dropped) turns_.push_back(k);
