@@ -51,14 +51,22 @@ class Encoder {
   static std::string encode(const T&... values) {
     Encoder encoder;
     (encoder.put(values), ...);
+    encoder.bytes_.resize(encoder.size_);
     return std::move(encoder.bytes_);
   }
 
  private:
+  // Inlined, unlike std::string::append: a module is tens of thousands of small members.
+  void append(const void* source, std::size_t count) {
+    if (size_ + count > bytes_.size()) bytes_.resize(2 * (size_ + count));
+    if (count > 0) std::memcpy(bytes_.data() + size_, source, count);
+    size_ += count;
+  }
+
   template <class T>
   void put(const T& value) {
     if constexpr (!std::is_class_v<T>) {
-      bytes_.append(reinterpret_cast<const char*>(&value), sizeof value);
+      append(&value, sizeof value);
     } else if constexpr (requires { typename T::mapped_type; }) {
       put(std::vector<std::pair<typename T::key_type, typename T::mapped_type>>(value.begin(),
                                                                                 value.end()));
@@ -70,8 +78,7 @@ class Encoder {
       if constexpr (std::is_class_v<typename T::value_type>) {
         for (const auto& element : value) put(element);
       } else {
-        bytes_.append(reinterpret_cast<const char*>(value.data()),
-                      value.size() * sizeof *value.data());
+        append(value.data(), value.size() * sizeof *value.data());
       }
     } else {
       std::apply([&](const auto&... member) { (put(member), ...); },
@@ -80,6 +87,7 @@ class Encoder {
   }
 
   std::string bytes_;
+  std::size_t size_ = 0;
 };
 
 class Decoder {

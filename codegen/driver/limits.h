@@ -7,7 +7,7 @@
 
 namespace taichi_like::codegen {
 
-// Throws CompileError, naming the limit and the way round it.
+// Throws CompileError, naming the limit and the remedy.
 void check_limits(const ir::Module& module, const LaunchPlan& plan, const Target& target);
 
 }  // namespace taichi_like::codegen

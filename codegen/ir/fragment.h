@@ -15,7 +15,7 @@ class Fragment {
   static std::optional<Fragment> cut(const Module& module, Range range, Ids inputs, Ids outputs,
                                      Location origin);
 
-  // Writes them for a call at the builder's location, and gives the outputs.
+  // Writes them for a call at the builder's location, and returns the outputs.
   Values replay(Builder& kernel, Ids inputs) const;
 
  private:

@@ -27,7 +27,7 @@ class Inliner : public Rewriter {
 
   // Inlines a later call, and copies anything else.
   void rewrite(Id id) override;
-  // Writes a self-contained Function's body for a call at `site`, and gives its results.
+  // Writes a self-contained Function's body for a call at `site`, and returns its results.
   Values inline_function(Id function, Ids arguments, Location site);
 
   // Between these two, code that was translated for a call at `origin` gets frames and messages of
@@ -35,7 +35,7 @@ class Inliner : public Rewriter {
   void begin_relocation(Location origin, Location site);
   void end_relocation() { relocations_.pop_back(); }
 
-  // Where an instruction of the input stands in the output.
+  // The copy in the output of an instruction of the input.
   Location location_of(Id id) { return map_location(in[id].location); }
   // The later calls that are being inlined, the outermost first.
   const Values& open_calls() const { return open_calls_; }

@@ -10,7 +10,7 @@
 #include "python/bindings/language.h"
 #include "python/bindings/launcher.h"
 #include "python/bindings/layouts.h"
-#include "python/bindings/messages.h"
+#include "python/bindings/mpi_buffers.h"
 #include "python/bindings/raster.h"
 #include "python/bindings/runtime.h"
 #include "python/bindings/storage.h"
@@ -23,7 +23,7 @@ PYBIND11_MODULE(_core, module) {
   taichi_like::python::bind_storage(module);
   taichi_like::python::bind_views(module);
   taichi_like::python::bind_foreign_arrays(module);
-  taichi_like::python::bind_messages(module);
+  taichi_like::python::bind_mpi_buffers(module);
   taichi_like::python::bind_language(module);
   taichi_like::python::bind_func_calls(module);
   taichi_like::python::bind_layouts(module);

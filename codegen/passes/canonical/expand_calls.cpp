@@ -10,12 +10,14 @@
 //                                               }
 //
 // So every callee still lies inside the loop that calls it, and later passes need to know only
-// about a function that calls itself.
+// about a function that calls itself. An index that the dependence test needs never passes through
+// its parameters or results, so a loop's order does not depend on what is inlined.
 #include <algorithm>
 #include <map>
 #include <set>
 #include <utility>
 
+#include "codegen/analysis/index_flow.h"
 #include "codegen/ir/inliner.h"
 #include "codegen/passes/passes.h"
 
@@ -127,7 +129,7 @@ class Slots {
     return all;
   }
 
-  // From a value for every slot, those that stand for the values `like`.
+  // Given a value for every slot, selects the slots that carry values typed as in `like`.
   Values pick(const Module& m, Ids like, Ids all) {
     Values picked;
     for (const std::size_t at : positions(m, like)) picked.push_back(all[at]);
@@ -146,9 +148,13 @@ class ExpandCalls : public Inliner {
       : Inliner(module),
         graph_(graph),
         may_share_(graph.summarise(module.top_level()).size > kMaxInlinedKernel),
-        last_use_(module.size()) {
+        last_use_(module.size()),
+        is_index_(index_slice(module)),
+        invariants_(module) {
     for (Id id = 0; id < in.size(); ++id) {
       for (const Id operand : in.operands(id)) last_use_[operand] = id;
+      if (in.op(id) == Op::Result && is_index_[id])
+        returns_index_.insert(graph.callee_at(in[id].ref));
     }
   }
 
@@ -157,7 +163,8 @@ class ExpandCalls : public Inliner {
   struct Dispatcher {
     Range run;
     Values callees;
-    Values exports;       // the values of the run that later code uses
+    std::map<Id, Values> fixed;  // by callee: each parameter's one value in the output, or kNoId
+    Values exports;              // the values of the run that later code uses
     std::set<Id> locals;  // those of its locals that later code uses, which are declared before it
     Slots parameters;
     Slots results;
@@ -182,10 +189,38 @@ class ExpandCalls : public Inliner {
   Range run_from(Id first, Id limit) const {
     Range run{first, first};
     if (!makes_calls(first)) return run;
+    Id last_index_use = first;
     for (Id id = first; id < limit && is_movable(id); id = in.next(id)) {
-      if (makes_calls(id)) run.end = in.next(id);
+      for (Id part = id; part < in.next(id); ++part) {
+        const bool assigns = in.op(part) == Op::Set || in.op(part) == Op::Update;
+        const Id value = assigns ? in.operand(part, 0) : part;
+        if (!is_index_[value] || is_ambient(in.op(value))) continue;
+        if (value < first || last_use_[value] >= limit) return run;
+        last_index_use = std::max(last_index_use, last_use_[value]);
+      }
+      if (makes_calls(id) && last_index_use < in.next(id)) run.end = in.next(id);
     }
     return run;
+  }
+
+  // Whether a call that is not inlined would hide an index from the dependence test.
+  bool hides_index(Id callee, Ids fixed) const {
+    if (in.is_recursive(callee)) return false;  // inlining would not help
+    for (std::size_t k = 0; k < fixed.size(); ++k) {
+      if (fixed[k] == kNoId && is_index_[Module::argument(callee, k)]) return true;
+    }
+    return returns_index_.contains(callee);
+  }
+
+  void rewrite_run(Range run) {
+    if (graph_.summarise(run).size <= kMaxInlinedRun) return Inliner::rewrite_range(run);
+    Dispatcher dispatcher{run, graph_.worth_sharing(run), invariants_.in(run)};
+    std::erase_if(dispatcher.callees, [&](Id id) { return hides_index(id, dispatcher.fixed[id]); });
+    if (dispatcher.callees.empty()) return Inliner::rewrite_range(run);
+    for (const Id callee : dispatcher.callees) {
+      for (Id& value : dispatcher.fixed[callee]) value = value == kNoId ? kNoId : map(value);
+    }
+    write_dispatcher(dispatcher);
   }
 
   void rewrite_range(Range range) override {
@@ -198,9 +233,7 @@ class ExpandCalls : public Inliner {
         continue;
       }
       may_share_ = false;
-      Values callees =
-          graph_.summarise(run).size > kMaxInlinedRun ? graph_.worth_sharing(run) : Values{};
-      callees.empty() ? Inliner::rewrite_range(run) : write_dispatcher(run, std::move(callees));
+      rewrite_run(run);
       may_share_ = true;
       id = run.end;
     }
@@ -239,8 +272,7 @@ class ExpandCalls : public Inliner {
     }
   }
 
-  void write_dispatcher(Range run, Values callees) {
-    Dispatcher dispatcher{run, std::move(callees)};
+  void write_dispatcher(Dispatcher& dispatcher) {
     find_exports(dispatcher);
     dispatcher.results.make_room(in, dispatcher.exports);
     for (const Id callee : dispatcher.callees) {
@@ -248,7 +280,7 @@ class ExpandCalls : public Inliner {
       dispatcher.results.make_room(in, in.operands(in[callee].ref));
     }
     dispatcher_ = &dispatcher;
-    out.set_location(location_of(run.begin));
+    out.set_location(location_of(dispatcher.run.begin));
     dispatcher.function = out.begin_function(with_case(0, {}));
     const Values all = out.end_function(write_cases(0, std::ssize(dispatcher.callees) + 1));
     const Values exported = dispatcher.results.pick(in, dispatcher.exports, all);
@@ -277,6 +309,10 @@ class ExpandCalls : public Inliner {
     Values arguments;
     for (const std::size_t at : dispatcher_->parameters.positions(in, in.operands(callee)))
       arguments.push_back(Module::argument(dispatcher_->function, at + 1));
+    const Values& fixed = dispatcher_->fixed[callee];
+    for (std::size_t k = 0; k < fixed.size(); ++k) {
+      if (fixed[k] != kNoId) arguments[k] = fixed[k];
+    }
     // It has many callers, so its tracebacks name none.
     return inline_function(callee, arguments, Location{});
   }
@@ -284,6 +320,9 @@ class ExpandCalls : public Inliner {
   const CallGraph& graph_;
   bool may_share_;
   Values last_use_;
+  std::vector<bool> is_index_;
+  std::set<Id> returns_index_;
+  InvariantArguments invariants_;
   Dispatcher* dispatcher_ = nullptr;
 };
 

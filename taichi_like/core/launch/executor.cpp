@@ -40,17 +40,16 @@ Executor::Executor(Context& context, std::unique_ptr<codegen::Target> target,
     : context_(context),
       target_(std::move(target)),
       threading_(threading),
-      compile_threads_(context.settings().num_compile_threads),
       trace_{[&context](std::string_view text) { context.write_output(text); },
              context.settings().print_pass_times, context.settings().print_ir_after} {
-  if (compile_threads_ == 0) compile_threads_ = runtime::usable_cpus();
   if (const Settings& settings = context.settings(); settings.offline_cache) {
     disk_.emplace(settings.offline_cache_file_path, settings.offline_cache_max_size_of_files);
   }
 }
 
 void Executor::run_jobs(std::size_t count, const std::function<void(std::size_t)>& job) const {
-  runtime::fan_out(count, compile_threads_, job);
+  const int threads = count > 1 ? context_.settings().num_compile_threads : 1;
+  runtime::fan_out(count, threads > 0 ? threads : runtime::usable_cpus(), job);
 }
 
 std::string Executor::tuning_key(const codegen::Artifact& artifact) const {

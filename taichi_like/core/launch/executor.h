@@ -113,7 +113,6 @@ class Executor {
 
   std::unique_ptr<codegen::Target> target_;
   codegen::Threading threading_;
-  int compile_threads_;
   codegen::Trace trace_;
   std::optional<codegen::DiskCache> disk_;
 };

@@ -55,7 +55,7 @@ class Specialisations {
   bool empty() const { return compiled_.empty(); }
   // The one that suits these arguments, or null. With no params, any of them is taken to suit.
   Specialisation* find(std::span<const abi::Word> params, std::span<const ArrayView> arrays) const;
-  // What to compile if that gives null.
+  // What to compile if the lookup returns null.
   codegen::CompileOptions options_for(std::span<const abi::Word> params,
                                       std::span<const ArrayView> arrays) const;
 

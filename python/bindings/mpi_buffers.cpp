@@ -1,4 +1,4 @@
-#include "python/bindings/messages.h"
+#include "python/bindings/mpi_buffers.h"
 
 #include <memory>
 
@@ -36,7 +36,7 @@ runtime::CudaDevice& copier(const PlainBuffer& buffer, const Field& array) {
 
 }  // namespace
 
-void bind_messages(py::module_& module) {
+void bind_mpi_buffers(py::module_& module) {
   py::class_<PlainBuffer>(module, "PlainBuffer")
       .def(py::init(&buffer_like))
       .def_property_readonly("address", &PlainBuffer::address)

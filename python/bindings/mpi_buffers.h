@@ -5,6 +5,6 @@
 
 namespace taichi_like::python {
 
-void bind_messages(pybind11::module_& module);
+void bind_mpi_buffers(pybind11::module_& module);
 
 }  // namespace taichi_like::python
