@@ -61,14 +61,22 @@ def main() -> None:
     if options.measure:
         return print(measure(options.measure[0], arch, Path(options.measure[1])))
 
-    one, several = map(min, zip(*[(cold(arch, 1), cold(arch, cores)) for _ in repeats], strict=True))
-    print(f"30 large loops: {one:.2f} s on one core, {several:.2f} s on {cores}: {one / several:.2f}x")
+    one, several = map(
+        min, zip(*[(cold(arch, 1), cold(arch, cores)) for _ in repeats], strict=True)
+    )
+    print(
+        f"30 large loops: {one:.2f} s on one core, {several:.2f} s on {cores}: {one / several:.2f}x"
+    )
 
     builds = [None, options.against] if options.against else [None]
     with tempfile.TemporaryDirectory() as cache:
-        rows = [[in_new_process("mpm", arch, cache, cores, b) for b in builds] for _ in [0, *repeats]]
+        rows = [
+            [in_new_process("mpm", arch, cache, cores, b) for b in builds] for _ in [0, *repeats]
+        ]
     ours, *other = map(min, zip(*rows[1:], strict=True))
-    ratio = f", {ours / other[0]:.2f} of the other build's {1000 * other[0]:.1f} ms" if other else ""
+    ratio = (
+        f", {ours / other[0]:.2f} of the other build's {1000 * other[0]:.1f} ms" if other else ""
+    )
     print(f"MPM step, warm: {1000 * ours:.1f} ms{ratio}")
 
 

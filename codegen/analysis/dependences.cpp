@@ -54,6 +54,9 @@ class Finder {
     std::vector<Affine::Test> tests;
   };
 
+  // Pairs of a write and a read: [1] where the read sees an earlier iteration, [0] a later one.
+  using BySide = std::array<std::vector<std::pair<const Site*, const Site*>>, 2>;
+
   std::vector<Site> distinct(Ids accesses) const {
     std::vector<Site> sites;
     std::set<Values> seen;
@@ -72,7 +75,8 @@ class Finder {
   }
 
   std::optional<std::string> study(const std::vector<Site>& sites) {
-    std::array<std::vector<std::pair<const Site*, const Site*>>, 2> by_side;
+    BySide loads;
+    BySide atomics;
     std::size_t pairs = 0;
     for (const Site& write : sites) {
       if (m_.op(write.id) == Op::Load) continue;
@@ -82,9 +86,17 @@ class Finder {
         if (footprint_.are_disjoint(write.id, read.id)) continue;
         if (share_a_place(write, read)) return describe(write, read, "other iterations");
         if (passes_over(write, read)) return describe(write, read, "one of the iterations");
+        BySide& by_side = m_.op(read.id) == Op::Load ? loads : atomics;
         if (const int side = side_of(write, read)) by_side[side > 0].emplace_back(&write, &read);
       }
     }
+    // Only loads make a relaxation. A carry, as in `x[i + 1] += x[i] // 10; x[i] %= 10`, is none.
+    if (!loads[0].empty() && !loads[1].empty()) return std::nullopt;
+    if (auto description = one_sided(loads)) return description;
+    return one_sided(atomics);
+  }
+
+  std::optional<std::string> one_sided(const BySide& by_side) {
     if (by_side[0].empty() == by_side[1].empty()) return std::nullopt;
     for (const auto& [write, read] : by_side[by_side[0].empty()]) {
       if (!are_apart(*write, *read))

@@ -6,7 +6,7 @@
 #include <array>
 
 #include "codegen/analysis/values.h"
-#include "codegen/autodiff/normalise.h"
+#include "codegen/autodiff/resolve_races.h"
 #include "codegen/ir/rewriter.h"
 
 namespace taichi_like::codegen {
@@ -166,8 +166,9 @@ class LogLoads : public Rewriter {
 
 }  // namespace
 
-LoadLog::LoadLog(const Module& module, const std::vector<bool>& is_logged) {
-  const Module normal = normalise_for_derivatives(module);
+LoadLog::LoadLog(const Module& module, const std::vector<bool>& is_logged,
+                 const std::vector<bool>& has_gradient) {
+  const Module normal = normalise_for_adjoint(module, has_gradient);
   for (BufferId id = 0; id < is_logged.size(); ++id) {
     if (is_logged[id] && bit_width(normal.buffer(id).type) == 64) entry_type = Type::U64;
   }

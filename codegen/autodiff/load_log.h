@@ -15,7 +15,8 @@ namespace taichi_like::codegen {
 struct LoadLog {
   // `is_logged` is indexed by buffer. The log is an array of unsigned integers, appended to the
   // module's buffers.
-  LoadLog(const ir::Module& module, const std::vector<bool>& is_logged);
+  LoadLog(const ir::Module& module, const std::vector<bool>& is_logged,
+          const std::vector<bool>& has_gradient);
 
   // The writer stores in this entry how many entries it needed, capped at kMostEntries. It drops
   // the entries that do not fit in the log.

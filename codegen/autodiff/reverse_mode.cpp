@@ -9,6 +9,7 @@
 #include "codegen/autodiff/normalise.h"
 #include "codegen/autodiff/overwrites.h"
 #include "codegen/autodiff/recompute.h"
+#include "codegen/autodiff/resolve_races.h"
 #include "codegen/autodiff/rules.h"
 #include "codegen/passes/passes.h"
 
@@ -368,21 +369,6 @@ class ReverseMode : public Recompute {
   std::optional<Footprint> footprint_;  // set inside a parallel loop
 };
 
-// Makes loads from buffers without a gradient constant, so that store-to-load forwarding cannot
-// carry a derivative through them.
-Module detach_constants(const Module& module, const BufferPairs& gradients) {
-  std::set<BufferId> constants;
-  for (const Instruction& at : module.instructions) {
-    if (at.op == Op::Store && module.buffer(at.ref).kind != BufferKind::Scratch &&
-        gradients[at.ref] == kNoBuffer)
-      constants.insert(at.ref);
-  }
-  std::vector<StoppedLoads> stops;
-  stops.reserve(constants.size());
-  for (const BufferId buffer : constants) stops.push_back({buffer, module.top_level()});
-  return stops.empty() ? module : stop_gradients(module, stops);
-}
-
 }  // namespace
 
 bool is_float_extremum(const Module& module, const Instruction& at) {
@@ -404,9 +390,11 @@ Module reverse_mode(const Module& module, BufferPairs gradients, const AdjointOp
     empty.signature.results.clear();
     return empty;
   }
+  std::vector<bool> has_gradient(module.signature.buffers.size());
+  for (BufferId id = 0; id < gradients.size(); ++id) has_gradient[id] = gradients[id] != kNoBuffer;
   // Merging the loads of one element also merges the additions to its gradient.
-  Module primal = drop_dead_code(
-      forward_memory_but_updates(normalise_for_derivatives(detach_constants(module, gradients))));
+  Module primal =
+      drop_dead_code(forward_memory_but_updates(normalise_for_adjoint(module, has_gradient)));
   std::vector<BufferId> cleared = add_scratch_derivatives(primal, gradients);
   // The adjoint recomputes the extrema in scratch buffers itself, and must round consistently too.
   for (const BufferId target : extremum_targets(primal)) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 
 #include "codegen/ir/module.h"
@@ -46,7 +47,9 @@ ir::Module drop_dead_code(const ir::Module& module);
 ir::Module check_poison(const ir::Module& module);
 ir::Module select_cheap_ifs(const ir::Module& module);
 ir::Module privatise_temporaries(const ir::Module& module);
-ir::Module find_reductions(const ir::Module& module);
+// Without a filter, every reduction becomes an atomic.
+using ReductionFilter = std::function<bool(const ir::Module&, ir::BufferId, ir::Op combine)>;
+ir::Module find_reductions(const ir::Module& module, const ReductionFilter& accepts = {});
 // A front end runs this itself, as its last step: no other pass accepts calls of ended functions.
 ir::Module expand_calls(ir::Module module);
 

@@ -223,8 +223,8 @@ Loop begin_elements(KernelBuilder& kernel, const Grid& grid, LoopOptions options
   ir::Builder& ir = kernel.ir();
   if (!ir.at_top_level()) {
     syntax_error(
-        "a loop over a field or an array cannot stand inside a run-time branch or loop: move it to "
-        "the top of the kernel, or loop over ti.ndrange(*x.shape)");
+        "a loop over a field or an array cannot stand inside a run-time branch or loop, or in a "
+        "real func: move it to the top of the kernel, or loop over ti.ndrange(*x.shape)");
   }
   const ir::Buffer& buffer = ir.module().buffer(grid.buffer);
   if (const FieldBinding* field = kernel.binding_of(grid.buffer); field != nullptr && field->tree) {

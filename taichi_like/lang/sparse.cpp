@@ -72,7 +72,8 @@ Loop begin_active_cells(KernelBuilder& kernel, const SparseNode& node,
   ir::Builder& ir = kernel.ir();
   if (!ir.at_top_level()) {
     syntax_error(
-        "a loop over active cells cannot stand inside a run-time branch or loop: move it to the "
+        "a loop over active cells cannot stand inside a run-time branch or loop, or in a real "
+        "func: move it to the "
         "top of the kernel");
   }
   const Value zero = kernel.integer(Type::I32, 0);

@@ -212,6 +212,18 @@ def test_a_recursion_in_an_update_in_place_has_the_true_gradient(arch):
     assert x.grad.to_numpy().tolist() == [1, 2 * 2, 3 * 9, 4 * 64]
 
 
+def test_template_arguments_that_only_compare_equal_are_told_apart(arch):
+    @ti.real_func
+    def angle(x: float, y: ti.template()) -> float:
+        return ti.atan2(y, x)
+
+    @ti.kernel
+    def run(x: float) -> ti.math.vec2:
+        return angle(x, 0.0), angle(x, -0.0)
+
+    assert run(-1).to_list() == pytest.approx([math.pi, -math.pi])
+
+
 def test_each_call_of_a_recursion_has_its_own_table(arch):
     @ti.real_func
     def weigh(n: int) -> int:

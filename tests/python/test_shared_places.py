@@ -261,6 +261,22 @@ def test_an_element_that_all_iterations_read_and_one_writes(arch, numbers, place
     assert in_order(subtract, place) == [True]
 
 
+def test_a_carry_runs_in_order(arch):
+    digits = ti.field(int, N + 1)
+    digits.fill(9)
+    digits[0], digits[N] = 10, 0
+
+    @ti.kernel
+    def carry():
+        for i in range(N):
+            digits[i + 1] += digits[i] // 10
+            digits[i] %= 10
+
+    carry()
+    assert digits.to_numpy().tolist() == [0] * N + [1]
+    assert in_order(carry) == [True]
+
+
 def test_loops_that_only_look_like_recurrences_stay_parallel(arch):
     x, u, side = ti.field(float, 4096), ti.field(float, (64, 64)), ti.field(int, ())
 

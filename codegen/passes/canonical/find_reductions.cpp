@@ -19,11 +19,14 @@ using namespace ir;
 
 class FindReductions : public Rewriter {
  public:
-  explicit FindReductions(const Module& module) : Rewriter(module) {
+  FindReductions(const Module& module, const ReductionFilter& accepts) : Rewriter(module) {
     const Uses uses(in);
     for (Id id = 0; id < in.size(); id = in.next(id)) {
       if (in.op(id) == Op::Parallel) combines_.merge(find_spelled_reductions(in, id, uses));
     }
+    std::erase_if(combines_, [&](const auto& found) {
+      return accepts && !accepts(in, in[found.first.access].ref, found.second);
+    });
   }
 
   bool has_work() const { return !combines_.empty(); }
@@ -80,8 +83,8 @@ class FindReductions : public Rewriter {
 
 }  // namespace
 
-Module find_reductions(const Module& module) {
-  FindReductions pass(module);
+Module find_reductions(const Module& module, const ReductionFilter& accepts) {
+  FindReductions pass(module, accepts);
   return pass.has_work() ? drop_dead_code(pass.run()) : module;
 }
 

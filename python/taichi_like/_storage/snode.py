@@ -9,7 +9,12 @@ from typing import Any, NoReturn
 from taichi_like import _core
 from taichi_like._base.errors import LayoutError, ShapeError, TaichiTypeError, unsupported
 from taichi_like._base.runtime import current_context
-from taichi_like._base.scope import printable, require_kernel_scope, require_python_scope, user_location
+from taichi_like._base.scope import (
+    printable,
+    require_kernel_scope,
+    require_python_scope,
+    user_location,
+)
 from taichi_like._storage.dense import as_extents
 from taichi_like._values.matrix import traced_matrix
 
@@ -212,14 +217,20 @@ class SNode:
         if len(sizes) == 1:
             sizes *= len(numbers)
         if len(sizes) != len(numbers) or len(set(numbers)) != len(numbers):
-            raise ShapeError(f"{kind} needs a size for each distinct axis, not {sizes} for {axes}")
+            raise ShapeError(
+                f"{kind} needs a size for each distinct axis, not {sizes} for {len(axes)} axes"
+            )
         if any(size <= 0 for size in sizes):
             raise ShapeError(f"every extent must be positive, but the shape is {sizes}")
         # A dense layout needs no context until a field is placed in it.
         context = current_context() if not self._native() and kind != "dense" else None
         with _layout_errors():
             node = self._node.add(
-                kind, dict(zip(numbers, sizes, strict=True)), chunk, context, printable(user_location())
+                kind,
+                dict(zip(numbers, sizes, strict=True)),
+                chunk,
+                context,
+                printable(user_location()),
             )
         child = SNode(self, kind, node)
         child._axes, child._sizes, child._chunk, child._sparse = (
@@ -274,7 +285,13 @@ class SNode:
         """Gives a field an element in each cell, and returns the function that allocates it."""
         with _layout_errors():
             return self._node.place(
-                dtype, element, offset, printable(name), context, printable(user_location()), is_apart
+                dtype,
+                element,
+                offset,
+                printable(name),
+                context,
+                printable(user_location()),
+                is_apart,
             )
 
     def _fields_below(self) -> list[Any]:

@@ -120,7 +120,7 @@ Derived DerivedKernels::make(const Recipe& recipe,
   ir::Module module = source_for(recipe);
   if (!is_logged.empty()) {
     module = codegen::without_effects(module, written_gradients());
-    codegen::LoadLog log(module, is_logged);
+    codegen::LoadLog log(module, is_logged, recipe.is_paired);
     made = {nullptr, bind(std::move(log.writer), kernel_.fields()), log.entry_type, log.length};
   }
   codegen::BufferPairs pairs(bindings_.size(), codegen::kNoBuffer);
@@ -143,7 +143,7 @@ Derived DerivedKernels::make(const Recipe& recipe,
     pairs[id] = append_like(module, id, partners[id]->layout(), recipe.kind);
     fields.push_back(partner);
   }
-  if (!is_logged.empty()) module = codegen::LoadLog(module, is_logged).reader;
+  if (!is_logged.empty()) module = codegen::LoadLog(module, is_logged, recipe.is_paired).reader;
   pairs.resize(module.signature.buffers.size(), codegen::kNoBuffer);
   const bool is_by_hand = recipe.kind == Derivative::kGradient && !recipe.is_taped;
   codegen::AdjointOptions options;

@@ -255,7 +255,9 @@ def _index(frame: Frame, node: Any) -> Any:
     is_tuple, key = type(node) is ast.Tuple, []
     for part in node.elts if is_tuple else (node,):
         kind = type(part)
-        value = frame.names.get(part.id) if kind is ast.Name else kind is ast.Constant and part.value
+        value = (
+            frame.names.get(part.id) if kind is ast.Name else kind is ast.Constant and part.value
+        )
         if type(value) is not int and type(value) is not Expr:
             return evaluate_place(frame, node, ())  # an index is a value, even that of a place
         key.append(value)

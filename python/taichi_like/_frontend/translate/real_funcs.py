@@ -149,7 +149,7 @@ def _is_same(first: Any, second: Any) -> bool:
         return list(first) == list(second) and _is_same([*first.values()], [*second.values()])
     if isinstance(first, list | tuple):
         return len(first) == len(second) and all(map(_is_same, first, second))
-    return isinstance(first, (str, *NUMBERS)) and bool(first == second)
+    return isinstance(first, (str, *NUMBERS)) and repr(first) == repr(second)  # as 0.0 == -0.0
 
 
 def _converted(title: str, annotation: Any, argument: Any) -> Any:
