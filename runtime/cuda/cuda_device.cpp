@@ -15,6 +15,7 @@ CudaModule::CudaModule(std::shared_ptr<CudaStream> stream, const std::string& pt
                        Assembly assembly)
     : stream_(std::move(stream)),
       handle_(assembly == Assembly::kFunctionsApart ? link_module(*stream_, ptx) : nullptr) {
+  if (assembly == Assembly::kConcurrent) load_as_library(ptx);
   if (handle_ != nullptr) return;
   std::array<char, 4096> log{};
   std::array options{cuda::JitOption::kErrorLog, cuda::JitOption::kErrorLogBytes};
@@ -28,10 +29,32 @@ CudaModule::CudaModule(std::shared_ptr<CudaStream> stream, const std::string& pt
   }
 }
 
+// The driver compiles one module at a time, but any number of libraries. On a failure the caller
+// loads a module, and so gets the compiler's log.
+void CudaModule::load_as_library(const std::string& ptx) {
+  const cuda::Driver& driver = stream_->driver();
+  void* library = nullptr;
+  if (!driver.has_libraries ||
+      stream_->attempt(driver.library_load, &library, ptx.c_str(), nullptr, nullptr, 0, nullptr,
+                       nullptr, 0) != cuda::kSuccess) {
+    return;
+  }
+  if (stream_->attempt(driver.library_module, &handle_, library) == cuda::kSuccess) {
+    library_ = library;
+  } else {
+    handle_ = nullptr;
+    stream_->attempt(driver.library_unload, library);
+  }
+}
+
 CudaModule::~CudaModule() {
   // Queued launches may still need the code.
   stream_->attempt(stream_->driver().stream_synchronize, stream_->handle());
-  stream_->attempt(stream_->driver().module_unload, handle_);
+  if (library_ != nullptr) {
+    stream_->attempt(stream_->driver().library_unload, library_);
+  } else {
+    stream_->attempt(stream_->driver().module_unload, handle_);
+  }
 }
 
 CudaFunction CudaModule::function(const std::string& name, std::uint32_t shared_bytes) const {

@@ -21,8 +21,8 @@ struct CudaFunction {
 };
 
 // How the driver compiles a module. Compiling it whole takes superlinear time, but makes calls
-// between its functions cheaper.
-enum class Assembly : std::uint8_t { kWhole, kFunctionsApart };
+// between its functions cheaper. kConcurrent is like kWhole, but lets other threads compile too.
+enum class Assembly : std::uint8_t { kWhole, kConcurrent, kFunctionsApart };
 
 // Loaded GPU code. It may outlive its device, and may be destroyed on any thread.
 class CudaModule {
@@ -41,8 +41,11 @@ class CudaModule {
   int max_active_blocks(CudaFunction function, int block) const;
 
  private:
+  void load_as_library(const std::string& ptx);
+
   std::shared_ptr<CudaStream> stream_;
   void* handle_ = nullptr;
+  void* library_ = nullptr;  // owns handle_, if it is set
 };
 
 // Works in the primary context, on a stream of its own that orders with the legacy default stream.

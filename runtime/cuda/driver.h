@@ -80,6 +80,7 @@ struct Driver {
   // Whether the driver has every function of each optional group.
   bool has_pools = false;
   bool has_linker = false;
+  bool has_libraries = false;
 
   Function<unsigned> init{"cuInit"};
   Function<int*> driver_version{"cuDriverGetVersion"};
@@ -149,6 +150,12 @@ struct Driver {
       link_add{"cuLinkAddData_v2"};
   Function<Handle, void**, std::size_t*> link_complete{"cuLinkComplete"};
   Function<Handle> link_destroy{"cuLinkDestroy"};
+
+  // Optional: CUDA 12.0 and newer. library_load takes the code, then JIT and library options.
+  Function<Handle*, const void*, JitOption*, void**, unsigned, int*, void**, unsigned> library_load{
+      "cuLibraryLoadData"};
+  Function<Handle*, Handle> library_module{"cuLibraryGetModule"};
+  Function<Handle> library_unload{"cuLibraryUnload"};
 
   // Optional: CUDA 11.2 and newer.
   Function<Handle*, const PoolProperties*> pool_create{"cuMemPoolCreate"};

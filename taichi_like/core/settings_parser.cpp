@@ -276,7 +276,7 @@ void read_pool(Sources& sources, Settings& settings) {
 
 // A C++ program sets members directly, so validate them in the same way as text options.
 void check_members(const Settings& settings) {
-  const auto entry = [](const char* name, auto value) {
+  const auto entry = [](const char* name, const auto& value) {
     return Entry{name, fmt::to_string(value)};
   };
   entry("cpu_max_num_threads", settings.cpu_max_num_threads).count();

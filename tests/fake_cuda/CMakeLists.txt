@@ -13,7 +13,8 @@ function(add_fake_driver target folder)
                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/fake_cuda/${folder})
 endfunction()
 
-add_fake_driver(fake_cuda current library/link_calls.cpp library/pool_calls.cpp)
+add_fake_driver(fake_cuda current library/library_calls.cpp library/link_calls.cpp
+                library/pool_calls.cpp)
 add_fake_driver(fake_cuda_without_pools without_pools)
 
 add_library(fake_nvml SHARED library/nvml.cpp)

@@ -108,6 +108,17 @@ TEST_F(FaultTest, AModuleThatDoesNotLinkIsCompiledWhole) {
   EXPECT_EQ(gpu.count_calls("cuLinkComplete"), 2U);
 }
 
+TEST_F(FaultTest, ALibraryThatDoesNotLoadBecomesAModule) {
+  const auto context = open();
+  for (const char* symbol : {"", "cuLibraryLoadData", "cuLibraryGetModule"}) {
+    gpu.failing = {{symbol, 218}};
+    const auto module = context->cuda()->load_module(kEmptyPtx, runtime::Assembly::kConcurrent);
+    launch(*context, *module, "long");
+    EXPECT_EQ(gpu.modules.size(), 1U);
+  }
+  EXPECT_EQ(gpu.count_calls("cuLibraryUnload"), 2U);
+}
+
 TEST_F(FaultTest, DestructorsSurviveTheDriversShutdown) {
   const auto context = open();
   const auto module = context->cuda()->load_module(kEmptyPtx);

@@ -1,4 +1,4 @@
-"""The C++ layers of docs/architecture.md: includes point downward, and targets keep to themselves."""
+"""The C++ layers of docs/architecture.md: includes point down, and targets stay apart."""
 
 import re
 from pathlib import Path
@@ -32,7 +32,7 @@ LAYERS = {
 PART_OF = {
     "codegen/targets/costs.h": "codegen/targets/target.h",
     "codegen/targets/tuning.h": "codegen/targets/target.h",
-    "taichi_like/lang/": "taichi_like/core/",  # which builds kernels of its own, for fills and copies
+    "taichi_like/lang/": "taichi_like/core/",  # which builds kernels for fills and copies
 }
 MACHINES = ("codegen/targets/cpu/", "codegen/targets/x86/", "codegen/targets/cuda/")
 # All that the rest of the project sees of a particular target.

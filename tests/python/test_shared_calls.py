@@ -1,4 +1,4 @@
-"""A real func is translated once, and compiled once if inlining it would make a kernel very long."""
+"""A real func is translated once, and compiled once if inlining would make a kernel too long."""
 
 import math
 import re
@@ -97,7 +97,8 @@ def test_references_and_random_numbers_pass_through_shared_funcs(arch, chain):
         "(count: ti.ref(int), total: ti.ref(float))",
         "count += 1\n    total += ti.random()",
         "f(count, total)\n    f(count, total)",
-        "@ti.kernel\ndef run() -> ti.math.vec2:\n    n, s = 0, 0.0\n    f(n, s)\n    return n, s / n",
+        "@ti.kernel\ndef run() -> ti.math.vec2:\n    n, s = 0, 0.0\n"
+        "    f(n, s)\n    return n, s / n",
     )["run"]
     count, mean = run()
     assert count == 2**DEPTH and mean == pytest.approx(0.5, abs=0.03)
@@ -117,7 +118,8 @@ def test_shared_funcs_are_differentiated_as_calls(arch, chain, mode):
     x, scale, loss = (ti.field(ti.f64, n, needs_grad=True, needs_dual=True) for n in (2, (), ()))
     x.from_numpy(np.array([0.25, -1]))
     scale[None] = 1.5
-    leaf = "s = a\n    for _ in range(ti.i32(scale[None]) + 1):\n        s = ti.sin(scale[None] * s)\n    return s"
+    leaf = "s = a\n    for _ in range(ti.i32(scale[None]) + 1):\n"
+    leaf += "        s = ti.sin(scale[None] * s)\n    return s"
     run = chain("(a: ti.f64) -> ti.f64", leaf, AVERAGE, DIFFERENTIATED, x=x, scale=scale, loss=loss)
     run = run["run"]
 

@@ -330,7 +330,8 @@ class ExpandCalls : public Inliner {
 
 Module expand_calls(Module module) {
   const CallGraph graph(module);
-  return graph.empty() ? module : ExpandCalls(module, graph).run();
+  if (!graph.empty()) module = ExpandCalls(module, graph).run();
+  return module;
 }
 
 }  // namespace taichi_like::codegen

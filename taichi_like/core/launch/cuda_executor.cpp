@@ -126,11 +126,12 @@ class CudaExecutor final : public Executor {
     code->multiprocessors = device_.info().multiprocessors;
     code->modules.resize(artifact.groups.size());
     code->tasks.resize(artifact.plan.tasks.size());
+    const auto usual =
+        artifact.groups.size() > 1 ? runtime::Assembly::kConcurrent : runtime::Assembly::kWhole;
     run_jobs(artifact.groups.size(), [&](std::size_t group) {
       const std::string& ptx = artifact.objects[group];
-      code->modules[group] = device_.load_module(ptx, codegen::cuda::is_in_pieces(ptx)
-                                                          ? runtime::Assembly::kFunctionsApart
-                                                          : runtime::Assembly::kWhole);
+      code->modules[group] = device_.load_module(
+          ptx, codegen::cuda::is_in_pieces(ptx) ? runtime::Assembly::kFunctionsApart : usual);
       for (std::size_t k = artifact.groups[group].begin; k < artifact.groups[group].end; ++k)
         code->tasks[k] = find_task(artifact, k, *code->modules[group]);
     });

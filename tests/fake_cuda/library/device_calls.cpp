@@ -37,6 +37,31 @@ void destroy_context() {
 
 }  // namespace
 
+int fake_cuda::load_module(void** module, const void* image, unsigned count, const int* options,
+                           void** values) {
+  const auto refuse = [&](const char* reason) {
+    if (count == 2 && options[0] == 5 && options[1] == 6) {
+      std::snprintf(static_cast<char*>(values[0]), reinterpret_cast<std::size_t>(values[1]), "%s",
+                    reason);
+    }
+    return 218;
+  };
+  const std::string_view text = static_cast<const char*>(image);
+  const std::size_t at = text.find(".version ");
+  if (at == std::string_view::npos) return refuse("line 1: missing .version");
+  if ((text[at + 9] - '0') * 10 + (text[at + 11] - '0') > newest_ptx()) return 222;
+  Module loaded;
+  try {
+    if (gpu().emulates || text.find(".entry probe(") != std::string_view::npos) {
+      loaded.code = std::make_shared<ptx::Program>(ptx::parse(text));
+    }
+  } catch (const ptx::Fault& fault) {
+    return refuse(fault.what());
+  }
+  gpu().modules[*module = new_handle()] = loaded;
+  return 0;
+}
+
 extern "C" {
 #pragma GCC visibility push(default)
 
@@ -176,31 +201,13 @@ int cuModuleLoadDataEx(void** module, const void* image, unsigned count, const i
                        void** values) {
   const Call call(__func__, Needs::kContext);
   if (call.result()) return call.result();
-  const auto refuse = [&](const char* reason) {
-    if (count == 2 && options[0] == 5 && options[1] == 6) {
-      std::snprintf(static_cast<char*>(values[0]), reinterpret_cast<std::size_t>(values[1]), "%s",
-                    reason);
-    }
-    return 218;
-  };
-  const std::string_view text = static_cast<const char*>(image);
-  const std::size_t at = text.find(".version ");
-  if (at == std::string_view::npos) return refuse("line 1: missing .version");
-  if ((text[at + 9] - '0') * 10 + (text[at + 11] - '0') > newest_ptx()) return 222;
-  Module loaded;
-  try {
-    if (gpu().emulates || text.find(".entry probe(") != std::string_view::npos) {
-      loaded.code = std::make_shared<ptx::Program>(ptx::parse(text));
-    }
-  } catch (const ptx::Fault& fault) {
-    return refuse(fault.what());
-  }
-  gpu().modules[*module = new_handle()] = loaded;
-  return 0;
+  return load_module(module, image, count, options, values);
 }
 
 int cuModuleUnload(void* module) {
   const Call call(__func__, Needs::kContext);
+  if (gpu().modules.contains(module) && gpu().modules[module].is_library)
+    return call.misuse("a library's module", 800);
   return gpu().modules.erase(module) ? call.result() : call.misuse("no such module", 400);
 }
 

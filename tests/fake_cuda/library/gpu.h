@@ -50,6 +50,7 @@ struct Function {
 struct Module {
   std::shared_ptr<ptx::Program> code;
   std::map<std::string, Function> functions;
+  bool is_library = false;
 };
 
 struct KernelLaunch {
@@ -151,6 +152,10 @@ class Call {
   std::string symbol_;
   int result_;
 };
+
+// Parses PTX, with the JIT options of cuModuleLoadDataEx. Returns the driver's result.
+int load_module(void** module, const void* image, unsigned count, const int* options,
+                void** values);
 
 // A handle that is unlike any other.
 void* new_handle();

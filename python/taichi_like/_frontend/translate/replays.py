@@ -74,7 +74,7 @@ def _key_of(frame: Frame, variables: list[Expr]) -> Hashable | None:
         return None
     is_tracked = translation.reads.is_tracked
 
-    def describe(value: Any) -> Hashable:
+    def describe(value: Any) -> object:
         kind = type(value)
         if kind is Expr:
             variables.append(value)
