@@ -6,6 +6,7 @@ with a warm cache; `--against` names the `python` folder of another build to com
 """
 
 import argparse
+import gc
 import os
 import subprocess
 import sys
@@ -25,6 +26,7 @@ def measure(what: str, arch: str, cache: Path) -> float:
     else:
         workload = WORKLOADS["mpm_step"]
         run = mpm.mpm_step(workload.small, workload.inputs(workload.small)).run
+    gc.collect()  # or the call may pay for collecting what the imports have left
     start = time.perf_counter()
     run()
     language.sync()

@@ -54,6 +54,12 @@ bool guards(const Module& /*m*/, const PassContext& context) {
   return !context.options.check_bounds;
 }
 
+bool has_exits_or_loops(const Module& m, const PassContext& /*context*/) {
+  return has_any<Op::Block, Op::Break, Op::Continue, Op::For>(m);
+}
+bool plans_flat_loops(const Module& m, const PassContext& /*context*/) {
+  return std::ranges::any_of(m.signature.plans, &Plan::flatten);
+}
 bool has_private_copies(const Module& m, const PassContext& /*context*/) {
   return std::ranges::count(m.signature.buffers, BufferKind::Private, &Buffer::kind) != 0;
 }
@@ -111,12 +117,12 @@ std::vector<Stage> make_table() {
       {PASS(drop_tangents),                  has<Op::Tangent>},
       {PASS(check_bounds),                   with<&CompileOptions::check_bounds>},
       {PASS(lower_random),                   has<Op::Random>},
-      {PASS(lower_exits)},
+      {PASS(lower_exits),                    has_exits_or_loops},
       {PASS(share_locals)},
       {PASS(promote_locals)},
       {PASS(drop_dead_code)},
       {PASS(check_poison),                   has<Op::Poison>},
-      {PASS(select_cheap_ifs)},
+      {PASS(select_cheap_ifs),               has<Op::If>},
       {PASS(privatise_temporaries)},
       {PASS(find_reductions)}}},
 
@@ -162,7 +168,7 @@ std::vector<Stage> make_table() {
     {"lowering",
      "each access has one offset and a constant displacement, as the emitter needs",
      is_flat,
-     {{PASS(flatten_loops)},
+     {{PASS(flatten_loops), plans_flat_loops},
       {PASS(lower_layouts)},
       {PASS(drop_dead_code)},
       {PASS(join_atomics),  both<can<&Capabilities::vector_atomics>, has<Op::Atomic>>},

@@ -30,7 +30,7 @@ void throw_errors(const llvm::DiagnosticInfo* diagnostic, void* /*unused*/) {
   internal_error(text);
 }
 
-void configure_llvm() {
+void set_options() {
   // These options are global, but this copy of LLVM is ours alone.
   const std::array options{
       "taichi_like",
@@ -39,17 +39,20 @@ void configure_llvm() {
       // This pass can move a large frame's probing loop, which clobbers r11, to where r11 is live.
       "-enable-shrink-wrap=false"};
   llvm::cl::ParseCommandLineOptions(options.size(), options.data());
-  // Unwinding through LLVM leaks some memory, which is better than ending the user's process.
+}
+
+// Unwinding through LLVM leaks some memory, which is better than ending the user's process.
+void throw_fatal_errors() {
   llvm::install_fatal_error_handler(
       [](void*, const char* reason, bool) { internal_error(fmt::format("LLVM: {}", reason)); });
 }
 
-// LLVM's registry of back ends is global, and has no lock of its own.
+// LLVM's registry of back ends is global, and has no lock of its own. A warm start never needs it.
 const llvm::Target* find_back_end(const LlvmMachine& machine) {
   static std::mutex mutex;
   static std::once_flag configured;
   const std::scoped_lock lock(mutex);
-  std::call_once(configured, configure_llvm);
+  std::call_once(configured, set_options);
   machine.register_back_end();
   std::string error;
   const llvm::Target* found =
@@ -85,9 +88,11 @@ class LlvmTarget::Borrowed {
     const LlvmMachine& named = target.machine_;
     llvm::TargetOptions options;
     options.AllowFPOpFusion = llvm::FPOpFusion::Strict;  // only the IR's fma is fused
-    machine_.reset(target.back_end_->createTargetMachine(
-        llvm::Triple(named.triple), named.processor, named.features, options, llvm::Reloc::PIC_,
-        llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
+    machine_.reset(find_back_end(target.machine_)
+                       ->createTargetMachine(llvm::Triple(named.triple), named.processor,
+                                             named.features, options, llvm::Reloc::PIC_,
+                                             llvm::CodeModel::Small,
+                                             llvm::CodeGenOptLevel::Default));
   }
 
   ~Borrowed() {
@@ -109,8 +114,10 @@ LlvmTarget::LlvmTarget(LlvmMachine machine, const std::string& variant,
     : Target(fmt::format("{} {} {} {} {} {}", machine.triple, machine.processor, machine.features,
                          capabilities.vector_bytes, capabilities.stack_bytes, variant),
              capabilities, costs),
-      machine_(std::move(machine)),
-      back_end_(find_back_end(machine_)) {}
+      machine_(std::move(machine)) {
+  static std::once_flag installed;
+  std::call_once(installed, throw_fatal_errors);
+}
 
 LlvmTarget::~LlvmTarget() = default;
 

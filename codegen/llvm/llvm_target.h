@@ -64,7 +64,6 @@ class LlvmTarget : public Target {
                                           TaskRange tasks) const;
 
   LlvmMachine machine_;
-  const llvm::Target* back_end_;
   // A pool of idle TargetMachines, which are slow to create and not thread-safe.
   mutable std::mutex idle_mutex_;
   mutable std::vector<std::unique_ptr<llvm::TargetMachine>> idle_;

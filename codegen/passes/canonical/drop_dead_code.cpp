@@ -80,6 +80,18 @@ class DropDeadCode : public Rewriter {
  public:
   explicit DropDeadCode(const Module& module) : Rewriter(module), live_(module) {}
 
+  // Rewriting costs several times as much as this test. Serial loops and ifs may simplify too.
+  bool has_work() const {
+    for (Id id = 0; id < in.size(); ++id) {
+      const Op op = in.op(id);
+      if (op == Op::For || (op == Op::If && in.constant(in.operand(id, 0)))) return true;
+      const bool stays = is_ambient(op) || op == Op::Yield ||
+                         (op == Op::Argument && in.op(in[id].ref) == Op::Parallel);
+      if (!stays && !live_(id)) return true;
+    }
+    return false;
+  }
+
  private:
   using Slots = std::vector<std::size_t>;
 
@@ -180,6 +192,9 @@ class DropDeadCode : public Rewriter {
 
 }  // namespace
 
-Module drop_dead_code(const Module& module) { return DropDeadCode(module).run(); }
+Module drop_dead_code(const Module& module) {
+  DropDeadCode pass(module);
+  return pass.has_work() ? pass.run() : module;
+}
 
 }  // namespace taichi_like::codegen

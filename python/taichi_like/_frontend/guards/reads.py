@@ -100,7 +100,7 @@ class Reads(Tracker):
 
     def expanded(self, value: Any) -> Any:
         """The value with all its data guarded. If some of that varies, containers are copies."""
-        if type(value) in _SIMPLE or self._is_simple_sequence(value):
+        if type(value) in _SIMPLE or self.is_simple_sequence(value):
             return value
         kind = kind_of(value)
         if kind is Kind.TRACED:
@@ -122,7 +122,7 @@ class Reads(Tracker):
             )
         return self._expanded[id(value)]
 
-    def _is_simple_sequence(self, value: Any) -> bool:
+    def is_simple_sequence(self, value: Any) -> bool:
         """Whether it is a list or a tuple of numbers that the kernel itself has made."""
         return (
             (type(value) is list or type(value) is tuple)
@@ -157,7 +157,7 @@ class Reads(Tracker):
 
     def operand(self, value: Any) -> Any:
         """Expands data, and pins any other object."""
-        if type(value) in _SIMPLE or self._is_simple_sequence(value):
+        if type(value) in _SIMPLE or self.is_simple_sequence(value):
             return value
         kind = kind_of(value)
         expands = kind not in (Kind.INSTANCE, Kind.NAMED, Kind.DICT) or type(value) is dict
@@ -222,7 +222,7 @@ class Reads(Tracker):
             entries = {key: function(self.entry(value, key)) for key in self.keys(value)}
             is_same = all(map(_is_unchanged, entries.values(), dict.values(value)))
             return value if is_same else entries
-        if self._is_simple_sequence(value):
+        if self.is_simple_sequence(value):
             return value
         parts = [function(item) for item in self.items(value)]
         if all(map(_is_unchanged, parts, value)):

@@ -298,7 +298,7 @@ def _slice(frame: Frame, node: ast.Slice) -> slice:
 
 
 def _binary(frame: Frame, node: ast.BinOp) -> Any:
-    if type(node.left) is not ast.BinOp:
+    if type(node.left) is not ast.BinOp or type(node.left.left) is not ast.BinOp:
         left, right = peek(frame, node.left), peek(frame, node.right)
         if type(left) is Expr and type(right) is Expr:
             return BINARY_OPERATORS[type(node.op)](left, right)

@@ -292,7 +292,10 @@ def _is_python_code(value: Any) -> bool:
 
 
 def _call_ours(reads: Reads, callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    if _SIMPLE.issuperset(map(type, args)) and not kwargs:
+    if not kwargs and (
+        _SIMPLE.issuperset(map(type, args))
+        or (len(args) == 1 and reads.is_simple_sequence(args[0]))
+    ):
         return callee(*args)
     module = module_of(callee).partition(".")[2]
     needs_values = callee is loop_config or callee is ops.static_print
