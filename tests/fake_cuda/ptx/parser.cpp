@@ -200,6 +200,7 @@ class Parser {
   void read_label(Name name) {
     labels_[name] = out_.code.size();
     if (!in_.accept(".branchtargets")) return;
+    tables_[name].clear();  // each function numbers its tables from zero
     do tables_[name].push_back(in_.take());
     while (in_.accept(","));
     in_.expect(";");
