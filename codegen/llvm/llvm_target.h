@@ -12,7 +12,6 @@ namespace llvm {
 class Function;
 class LLVMContext;
 class Module;
-class Target;
 class TargetMachine;
 }  // namespace llvm
 
