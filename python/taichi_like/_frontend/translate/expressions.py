@@ -254,10 +254,11 @@ def _index(frame: Frame, node: Any) -> Any:
     """Evaluates a subscript's key. Most are made of local names and literals, and need no guard."""
     is_tuple, key = type(node) is ast.Tuple, []
     for part in node.elts if is_tuple else (node,):
-        kind = type(part)
-        value = (
-            frame.names.get(part.id) if kind is ast.Name else kind is ast.Constant and part.value
-        )
+        value = None
+        if type(part) is ast.Name:
+            value = frame.names.get(part.id)
+        elif type(part) is ast.Constant:
+            value = part.value
         if type(value) is not int and type(value) is not Expr:
             return evaluate_place(frame, node, ())  # an index is a value, even that of a place
         key.append(value)
