@@ -83,3 +83,8 @@ def test_pickled_values_open_before_the_package_is_imported(arch, path):
 @pytest.mark.parametrize("path", sorted(FORMATS.glob("enums_*.npz")), ids=lambda path: path.stem)
 def test_a_checkpoint_finds_our_enumerations(arch, path):
     assert ti.load(path, {"enums": None})["enums"] == plain_values()["enums"]
+
+
+def test_a_stored_reference_to_a_math_function_loads():
+    assert pickle.loads(b"ctaichi_like._ops\ntanh\n.") is ti.tanh
+    assert pickle.loads(b"ctaichi_like._ops\nsign\n.") is ti.math.sign

@@ -10,8 +10,16 @@ from importlib.util import module_from_spec
 
 from taichi_like._base import arch, extension
 from taichi_like._storage import field, snode
-from taichi_like._values import dtypes, matrix, matrix_types, struct
+from taichi_like._values import dtypes, matrix, matrix_types, ops, struct
 
+# A pickled object may hold one of these, as in `self.activation = ti.tanh`.
+_FUNCTIONS = """
+    abs acos asin assume_in_range atan2 atomic_add atomic_and atomic_max atomic_min atomic_mul
+    atomic_or atomic_sub atomic_xor bit_cast bit_shr block_local cache_read_only cast ceil clz
+    cos eig exp floor frexp isinf isnan log max min one polar_decompose popcnt pow randn
+    random raw_div raw_mod round rsqrt select sign sin solve sqrt static static_assert
+    static_print svd sym_eig tan tanh zero
+"""
 _STORED_NAMES = {
     "_arch": (arch, "Arch"),
     "_compound": (matrix_types, "MatrixType VectorType"),
@@ -19,6 +27,7 @@ _STORED_NAMES = {
     "_extension": (extension, "Extension"),
     "_field": (field, "Layout"),
     "_matrix": (matrix, "Matrix Vector from_array"),
+    "_ops": (ops, _FUNCTIONS),
     "_snode": (snode, "Axis"),
     "_struct": (struct, "Struct make_struct"),
 }
