@@ -5,6 +5,8 @@
 #include <set>
 #include <utility>
 
+#include "codegen/ir/atomics.h"
+
 namespace taichi_like::codegen {
 
 using namespace ir;
@@ -31,6 +33,8 @@ bool may_be_written_between(const Module& m, Id first, Id second) {
 Uses::Uses(const Module& module) : module_(module), used_(module.size()) {
   for (Id id = 0; id < module.size(); ++id) {
     for (const Id operand : module.operands(id)) used_[operand] = true;
+    // A swap cannot be merged or deferred, just like an atomic whose old value is wanted.
+    if (is_swap(module[id])) used_[module.result(id, 0)] = true;
   }
 }
 

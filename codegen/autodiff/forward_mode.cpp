@@ -8,6 +8,7 @@
 #include "codegen/autodiff/checkpoints.h"
 #include "codegen/autodiff/normalise.h"
 #include "codegen/autodiff/rules.h"
+#include "codegen/ir/atomics.h"
 #include "codegen/ir/rewriter.h"
 #include "codegen/passes/passes.h"
 
@@ -77,6 +78,7 @@ class ForwardMode : public Rewriter {
       if (in.op(id) == Op::Store) copy_access(id, dual, in[id].strategy);
       return;
     }
+    if (is_swap(in[id])) refuse_swap(in, id);
     const Values indices = map(access.indices);
     const Id component = map(access.component);
     Values changes;

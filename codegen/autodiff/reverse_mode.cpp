@@ -11,6 +11,7 @@
 #include "codegen/autodiff/recompute.h"
 #include "codegen/autodiff/resolve_races.h"
 #include "codegen/autodiff/rules.h"
+#include "codegen/ir/atomics.h"
 #include "codegen/passes/passes.h"
 
 namespace taichi_like::codegen {
@@ -126,6 +127,7 @@ class ReverseMode : public Recompute {
     const Access access = in.access(id);
     const Op combine = in[id].combine;
     const bool is_atomic = in.op(id) == Op::Atomic;
+    if (is_swap(in[id])) refuse_swap(in, id);
     if (is_atomic && (combine == Op::Mul || !active.slots(id + 1, access.count).empty())) {
       refuse_derivative(in.signature, in[id].location,
                         combine == Op::Mul

@@ -244,7 +244,7 @@ void Builder::store(BufferId buffer, Ids indices, Id component, Ids values) {
 
 Values Builder::atomic(Op combine, BufferId buffer, Ids indices, Id component, Ids values,
                        Strategy strategy) {
-  const auto count = static_cast<std::uint32_t>(values.size());
+  const auto count = static_cast<std::uint32_t>(combine == Op::Select ? 1 : values.size());
   return append_results(append_access(
       {.op = Op::Atomic, .combine = combine, .strategy = strategy, .count = count, .ref = buffer},
       indices, component, values));

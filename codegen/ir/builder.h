@@ -88,7 +88,7 @@ class Builder {
   // components as possible, since wide loads and vector atomics depend on that.
   Values load(BufferId buffer, Ids indices, Id component, std::uint32_t count);
   void store(BufferId buffer, Ids indices, Id component, Ids values);
-  // Returns the old values. `combine` is Add, Mul, Min, Max, And, Or or Xor.
+  // Returns the old values. codegen/ir/atomics.h says what `combine` and `values` are.
   Values atomic(Op combine, BufferId buffer, Ids indices, Id component, Ids values,
                 Strategy strategy = Strategy::Shared);
 

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "codegen/ir/atomics.h"
+
 namespace taichi_like::ir {
 
 std::size_t Signature::position_in_kind(BufferId id) const {
@@ -23,7 +25,7 @@ std::optional<std::int64_t> Module::integer(Id id) const {
 Access Module::access(Id id) const {
   const Instruction& access = instructions[id];
   const Ids all = operands(id);
-  const std::size_t values = access.op == Op::Load ? 0 : access.count;
+  const std::size_t values = access.op == Op::Load ? 0 : is_swap(access) ? 2 : access.count;
   const std::size_t indices = all.size() - values - 1;
   return {access.ref, all.first(indices), all[indices], all.last(values), access.count};
 }

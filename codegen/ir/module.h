@@ -70,7 +70,7 @@ struct CallTraits {
 struct Instruction {
   Op op = Op::Nop;
   Type type = Type::Void;
-  Op combine = Op::Nop;  // Atomic, Update: Add, Mul, Min, Max, And, Or or Xor
+  Op combine = Op::Nop;  // Atomic, Update: see codegen/ir/atomics.h
   Strategy strategy = Strategy::Shared;
   std::uint32_t count = 0;  // number of results; for a Store or a Local, of scalars
   std::uint32_t first_operand = 0;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "codegen/errors.h"
+#include "codegen/ir/atomics.h"
 #include "codegen/ir/simt.h"
 
 namespace taichi_like::ir {
@@ -44,8 +45,8 @@ void verify_access(const Module& m, Id id) {
   require(at.ref < m.signature.buffers.size(), at.op, "needs a declared buffer");
   const Buffer& buffer = m.buffer(at.ref);
   const std::size_t indices = buffer.flat ? 1 : buffer.rank;
-  require(at.operand_count == indices + 1 + (at.op == Op::Load ? 0 : at.count), at.op,
-          "needs one index for each axis");
+  const std::size_t values = at.op == Op::Load ? 0 : is_swap(at) ? 2 : at.count;
+  require(at.operand_count == indices + 1 + values, at.op, "needs one index for each axis");
   const Access access = m.access(id);
   require(all_integers(m, m.operands(id).first(indices + 1)), at.op, "needs integer indices");
   require(at.type == buffer.type && all_of_type(m, access.values, buffer.type), at.op,
@@ -53,7 +54,7 @@ void verify_access(const Module& m, Id id) {
   require(at.count >= 1 && (buffer.flat || at.count <= buffer.components), at.op,
           "must stay within an element");
   require(!buffer.flat || m.integer(access.component), at.op, "needs a constant displacement");
-  if (at.op == Op::Atomic) verify_combine(at);
+  if (at.op == Op::Atomic && !is_swap(at)) verify_combine(at);
 }
 
 void verify_local_access(const Module& m, Id id) {

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "codegen/analysis/operands.h"
+#include "codegen/ir/atomics.h"
 #include "codegen/ir/fold.h"
 #include "codegen/llvm/arithmetic.h"
 #include "codegen/llvm/shuffles.h"
@@ -102,7 +103,31 @@ void Atomics::flush_reductions() {
   }
 }
 
-Value* Atomics::compare_and_swap(Id id, Value* address, Value* value) const {
+Value* Atomics::swap(Id id, Value* address, Value* desired, Value* expected) const {
+  llvm::IRBuilder<>& b = e_.b;
+  Value* outcome =
+      e_.tag(b.CreateAtomicCmpXchg(address, as_integer(b, expected), as_integer(b, desired), {},
+                                   ordering(e_), llvm::AtomicOrdering::Monotonic, scope(e_)),
+             e_.m[id].ref);
+  return b.CreateBitCast(b.CreateExtractValue(outcome, 0), desired->getType());
+}
+
+Value* Atomics::swap_in_each_lane(Id id, const Place& place) const {
+  llvm::IRBuilder<>& b = e_.b;
+  const Ids given = e_.m.access(id).values;
+  Value* desired = e_.lanes.to_memory(e_.m.type(id), e_.vector(given[0]));
+  Value* expected = e_.lanes.to_memory(e_.m.type(id), e_.vector(given[1]));
+  if (e_.lanes.width() == 1) return swap(id, place.address(), desired, expected);
+  const auto swap_one = [&](Value* lane, ValueList olds) {
+    Value* old = swap(id, place.address_in(lane), b.CreateExtractElement(desired, lane),
+                      b.CreateExtractElement(expected, lane));
+    olds[0] = b.CreateInsertElement(olds[0], old, lane);
+    return olds;
+  };
+  return each_lane(b, e_.lanes.packed(e_.mask), zeros_like({desired}), swap_one).front();
+}
+
+Value* Atomics::update_by_swaps(Id id, Value* address, Value* value) const {
   llvm::IRBuilder<>& b = e_.b;
   llvm::Type* bits = b.getIntNTy(value->getType()->getScalarSizeInBits());
   Value* guess = b.CreateLoad(bits, address, /*isVolatile=*/true);
@@ -132,7 +157,7 @@ Value* Atomics::update(Id id, Value* address, Value* value) const {
     return old;
   }
   const Rmw::BinOp operation = hardware_operation(at.combine, at.type);
-  if (operation == Rmw::BAD_BINOP) return compare_and_swap(id, address, value);
+  if (operation == Rmw::BAD_BINOP) return update_by_swaps(id, address, value);
   return e_.tag(b.CreateAtomicRMW(operation, address, value, {}, ordering(e_), scope(e_)), at.ref);
 }
 
@@ -179,6 +204,7 @@ ValueList Atomics::update_lane_by_lane(Id id, const Place& place) const {
 
 // Returns the old values, if they are used.
 ValueList Atomics::apply(Id id, const Place& place) {
+  if (is_swap(e_.m[id])) return {swap_in_each_lane(id, place)};
   const bool is_unused = !e_.unit.uses.any_result_used(id);
   const bool is_private = e_.m[id].strategy == Strategy::Private;
   if (is_unused && e_.hooks.add_as_vectors(e_, id, place)) return {};

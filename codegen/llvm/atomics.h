@@ -44,7 +44,9 @@ class Atomics {
 
   void accumulate(ir::Id id, const Place& place);
   ValueList apply(ir::Id id, const Place& place);
-  Value* compare_and_swap(ir::Id id, Value* address, Value* value) const;
+  Value* update_by_swaps(ir::Id id, Value* address, Value* value) const;
+  Value* swap(ir::Id id, Value* address, Value* desired, Value* expected) const;
+  Value* swap_in_each_lane(ir::Id id, const Place& place) const;
   void update_one_row(ir::Id id, const Place& place) const;
   void update_rows(ir::Id id, const Place& place) const;
   ValueList update_lane_by_lane(ir::Id id, const Place& place) const;

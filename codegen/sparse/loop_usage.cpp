@@ -1,4 +1,5 @@
 #include "codegen/sparse/loop_usage.h"
+#include "codegen/ir/atomics.h"
 
 #include <algorithm>
 #include <utility>
@@ -148,6 +149,16 @@ bool LoopUsage::is_between_others(Id activation, Ids activations) const {
       highest = std::max(highest, there.offset);
     }
     if (lowest < here.offset && here.offset < highest && highest - lowest <= sides[axis])
+      return true;
+  }
+  return false;
+}
+
+bool LoopUsage::retries_atomic(Id access) const {
+  if (deactivates_ || !is_swap(m_[access])) return false;
+  for (Id id = loop_ + 1; id < access; ++id) {
+    if (m_.op(id) == Op::Atomic && m_[id].ref == m_[access].ref && access < region_of(id) &&
+        std::ranges::equal(m_.access(id).indices, m_.access(access).indices))
       return true;
   }
   return false;

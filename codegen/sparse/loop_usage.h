@@ -31,6 +31,8 @@ class LoopUsage {
   // Whether the pre-pass can skip an activation, because the stencil points on both sides of it
   // allocate every block that it could need.
   bool is_between_others(ir::Id activation, ir::Ids activations) const;
+  // Whether it is a compare-and-swap whose element an earlier atomic has surely activated.
+  bool retries_atomic(ir::Id access) const;
 
  private:
   bool changes_listing(ir::Id access) const;

@@ -11,6 +11,7 @@
 #include "codegen/analysis/assumptions.h"
 #include "codegen/analysis/index_tests.h"
 #include "codegen/analysis/values.h"
+#include "codegen/ir/atomics.h"
 #include "codegen/ir/rewriter.h"
 #include "codegen/passes/passes.h"
 #include "codegen/sparse/blocks.h"
@@ -132,7 +133,10 @@ class LowerSparse : public Rewriter {
     return levels;
   }
 
+  bool is_retry(Id id) const { return usage_ && usage_->retries_atomic(id); }
+
   bool may_need_blocks(Id id) const {
+    if (is_retry(id)) return false;
     const Use& use = uses_.at(in[id].ref);
     Target target{node_of(use)};
     for (const NodeId level : shared_levels(id)) target.known[level] = kNoId;
@@ -173,7 +177,7 @@ class LowerSparse : public Rewriter {
     const NodeId pool = (*tree)[target.node].pool;
     if (pool == kRoot || target.known.contains(pool)) return kNoId;
     const std::vector<NodeId> pointers = walker.pointers_to_take(target);
-    if (phase_ == Phase::kActivated || pointers.empty()) {
+    if (phase_ == Phase::kActivated || pointers.empty() || is_retry(id)) {
       return walker.columns().apply(Op::Max, find_block(id, target), kDiscardBlock);
     }
     const auto [memo, is_new] =
@@ -190,8 +194,12 @@ class LowerSparse : public Rewriter {
   }
 
   void only_activate(Id id) {
-    if (in.op(id) == Op::Atomic)
+    // A swap succeeds here, so that a loop which retries it ends.
+    if (is_swap(in[id])) {
+      bind(in.result(id, 0), map(in.access(id).values.back()));
+    } else if (in.op(id) == Op::Atomic) {
       bind_results(id, Values(in[id].count, out.integer(in.type(id), 0)));
+    }
     if (std::ranges::binary_search(activations_, id) &&
         !usage_->is_between_others(id, activations_)) {
       take_blocks(id, target_of(id));
@@ -199,15 +207,13 @@ class LowerSparse : public Rewriter {
   }
 
   void write(Id id, BufferId buffer, Ids indices, Id component) {
-    Values values = map(in.access(id).values);
+    const Values values = map(in.access(id).values);
     if (in.op(id) == Op::Store) return out.store(buffer, indices, component, values);
     if (!usage_ || !usage_->owns_writes(in[id].ref)) {
       return bind_results(id, out.atomic(in[id].combine, buffer, indices, component, values));
     }
     const Values old = out.load(buffer, indices, component, in[id].count);
-    for (std::size_t k = 0; k < old.size(); ++k)
-      values[k] = out.binary(in[id].combine, old[k], values[k]);
-    out.store(buffer, indices, component, values);
+    out.store(buffer, indices, component, combined(out, in[id].combine, old, values));
     bind_results(id, old);
   }
 

@@ -9,6 +9,7 @@
 #include "codegen/analysis/cooperation.h"
 #include "codegen/analysis/footprint.h"
 #include "codegen/analysis/values.h"
+#include "codegen/ir/atomics.h"
 #include "codegen/ir/rewriter.h"
 #include "codegen/passes/passes.h"
 
@@ -87,7 +88,7 @@ class ClassifyAtomics : public Rewriter {
   bool is_reduction(Id id) const {
     const Access access = in.access(id);
     const auto invariant = [&](Id value) { return footprint_->is_invariant(value); };
-    if (in.buffer(access.buffer).may_alias || !invariant(access.component) ||
+    if (is_swap(in[id]) || in.buffer(access.buffer).may_alias || !invariant(access.component) ||
         !std::ranges::all_of(access.indices, invariant)) {
       return false;
     }
@@ -105,11 +106,8 @@ class ClassifyAtomics : public Rewriter {
     const Values indices = map(access.indices);
     const Id component = map(access.component);
     const Values old = out.load(access.buffer, indices, component, access.count);
-    Values updated;
-    for (std::size_t k = 0; k < old.size(); ++k) {
-      updated.push_back(out.binary(in[id].combine, old[k], map(access.values[k])));
-    }
-    out.store(access.buffer, indices, component, updated);
+    out.store(access.buffer, indices, component,
+              combined(out, in[id].combine, old, map(access.values)));
     bind_results(id, old);
   }
 

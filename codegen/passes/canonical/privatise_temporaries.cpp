@@ -6,6 +6,7 @@
 
 #include "codegen/analysis/cooperation.h"
 #include "codegen/analysis/sharing.h"
+#include "codegen/ir/atomics.h"
 #include "codegen/ir/rewriter.h"
 #include "codegen/passes/passes.h"
 
@@ -31,7 +32,9 @@ class PrivatiseTemporaries : public Rewriter {
  private:
   void study(Id loop, const Sharing& sharing, const std::vector<Scalar>& cell) {
     const Scalar first = cell.front();
-    const auto is_same = [&](Scalar other) { return sharing.are_same_cell(first, other); };
+    const auto is_same = [&](Scalar other) {
+      return sharing.are_same_cell(first, other) && !is_swap(in[other.access]);
+    };
     const auto is_fixed_per_iteration = [&](Id value) {
       return sharing.footprint().is_fixed_per_iteration(value);
     };

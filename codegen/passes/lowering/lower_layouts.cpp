@@ -132,8 +132,8 @@ class LowerLayouts : public Rewriter {
     const Id displacement = out.integer(small ? Type::I32 : type_, distance);
     const Instruction& at = in[id];
     const Ids offset(&address.offset, 1);
-    const Values values =
-        at.op == Op::Load ? Values{} : map(in.access(id).values.subspan(first, count));
+    const Ids all = in.access(id).values;
+    const Values values = map(count == at.count || all.empty() ? all : all.subspan(first, count));
     if (at.op == Op::Store) return out.store(at.ref, offset, displacement, values);
     const Values results = at.op == Op::Load ? out.load(at.ref, offset, displacement, count)
                                              : out.atomic(at.combine, at.ref, offset, displacement,
