@@ -44,6 +44,7 @@ struct DeviceInfo {
   bool memory_pools = false;
   bool integrated = false;
   bool host_page_tables = false;
+  int max_shared_bytes_on_request = 0;  // what a loop's shared arrays may take
 };
 
 // A context's use of memory.

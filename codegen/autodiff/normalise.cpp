@@ -203,6 +203,11 @@ std::vector<BufferId> add_scratch_derivatives(Module& module, BufferPairs& deriv
   return added;
 }
 
+void refuse_swap(const Module& module, Id swap) {
+  refuse_derivative(module.signature, module[swap].location,
+                    "an atomic exchange or swap has no derivative. Use a plain assignment.");
+}
+
 void refuse_derivative(const Signature& signature, Location location, std::string_view cause) {
   const std::string place = describe(signature, location);
   throw NotDifferentiable(fmt::format("{}{}kernel `{}` cannot be differentiated: {}", place,

@@ -20,5 +20,6 @@ std::vector<ir::BufferId> add_scratch_derivatives(ir::Module& module, BufferPair
 // Throws NotDifferentiable. `cause` must end with the remedy.
 [[noreturn]] void refuse_derivative(const ir::Signature& signature, ir::Location location,
                                     std::string_view cause);
+[[noreturn]] void refuse_swap(const ir::Module& module, ir::Id swap);
 
 }  // namespace taichi_like::codegen

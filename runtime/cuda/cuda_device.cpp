@@ -101,13 +101,16 @@ std::unique_ptr<CudaModule> CudaDevice::load_module(const std::string& ptx, Asse
 }
 
 void CudaDevice::launch(CudaFunction function, std::uint32_t grid, std::uint32_t block,
-                        std::span<const abi::Word> arguments, std::string_view kernel_name) {
+                        std::span<const abi::Word> arguments, std::string_view kernel_name,
+                        const SideStream* side) {
   if (grid == 0) return;
   try {
-    stream_->launch(function.handle, grid, block, arguments, kernel_name, function.shared_bytes);
+    stream_->launch(function.handle, grid, block, arguments, kernel_name, function.shared_bytes,
+                    side);
   } catch (const OutOfMemoryError&) {  // the driver needs room for the threads' local memory
     empty_cache();
-    stream_->launch(function.handle, grid, block, arguments, kernel_name, function.shared_bytes);
+    stream_->launch(function.handle, grid, block, arguments, kernel_name, function.shared_bytes,
+                    side);
   }
   if (synchronous_launches_) synchronize();
 }

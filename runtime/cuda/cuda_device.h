@@ -13,6 +13,7 @@
 namespace taichi_like::runtime {
 
 class CudaStream;
+class SideStream;
 
 // An entry point, valid while its module lives.
 struct CudaFunction {
@@ -64,7 +65,8 @@ class CudaDevice final : public Device {
   // Queues `function`, whose only parameter is `arguments` by value. Allocates nothing.
   // `kernel_name` is for fault reports.
   void launch(CudaFunction function, std::uint32_t grid, std::uint32_t block,
-              std::span<const abi::Word> arguments, std::string_view kernel_name);
+              std::span<const abi::Word> arguments, std::string_view kernel_name,
+              const SideStream* side = nullptr);
 
   // Whether each launch is waited for.
   void set_synchronous_launches(bool waits) { synchronous_launches_ = waits; }

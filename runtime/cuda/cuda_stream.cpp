@@ -41,6 +41,7 @@ CudaStream::CudaStream(cuda::Driver driver, int device)
 CudaStream::~CudaStream() {
   if (forked()) return;
   others_.close();
+  sides_.close();
   attempt(driver_.stream_destroy, stream_);
   driver_.context_release.address(device_);
 }
@@ -52,24 +53,37 @@ void CudaStream::check(const char* symbol, cuda::Result result) const {
   cuda::throw_failure(symbol, result);
 }
 
+cuda::Result CudaStream::order(cuda::Handle& event, cuda::Handle first,
+                               cuda::Handle second) noexcept {
+  cuda::Result result = cuda::kSuccess;
+  if (event == nullptr) result = attempt(driver_.event_create, &event, cuda::kUntimedEvent);
+  if (result == cuda::kSuccess) result = attempt(driver_.event_record, event, first);
+  if (result == cuda::kSuccess) result = attempt(driver_.stream_wait, second, event, 0);
+  return result;
+}
+
 void CudaStream::launch(cuda::Handle function, std::uint32_t grid, std::uint32_t block,
                         std::span<const abi::Word> arguments, std::string_view kernel_name,
-                        std::uint32_t shared_bytes) {
+                        std::uint32_t shared_bytes, const SideStream* side) {
   void* parameter = const_cast<abi::Word*>(arguments.data());
-  others_.in_order([&] {
+  const auto launch_in = [&](cuda::Handle stream) {
     const cuda::Result result = attempt(driver_.launch, function, grid, 1, 1, block, 1, 1,
-                                        shared_bytes, stream_, &parameter, nullptr);
+                                        shared_bytes, stream, &parameter, nullptr);
     if (result != cuda::kSuccess) {
       check(fmt::format("{} of '{}' in blocks of {}", driver_.launch.symbol, kernel_name, block)
                 .c_str(),
             result);
     }
     history_.record(kernel_name);
+  };
+  others_.in_order([&] {
+    if (side == nullptr || forked()) return launch_in(handle());
+    sides_.fork(stream_, side->handle(), [&] { launch_in(side->handle()); });
   });
 }
 
 void CudaStream::launch_graph(cuda::Handle graph, std::span<const std::string> kernel_names) {
-  queue(driver_.graph_launch, graph, stream_);
+  queue(driver_.graph_launch, graph, handle());
   for (const std::string& name : kernel_names) history_.record(name);
 }
 
@@ -77,7 +91,7 @@ void CudaStream::synchronize() {
   // First, as a parent's thread may have held the history's lock.
   if (forked()) throw_forked_child();
   const std::uint64_t launches = history_.count();
-  call(driver_.stream_synchronize, stream_);
+  call(driver_.stream_synchronize, handle());
   history_.mark_finished(launches);
 }
 

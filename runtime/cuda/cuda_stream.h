@@ -11,6 +11,7 @@
 #include "runtime/cuda/driver.h"
 #include "runtime/cuda/launch_history.h"
 #include "runtime/cuda/other_streams.h"
+#include "runtime/cuda/side_streams.h"
 #include "runtime/launch_abi.h"
 
 namespace taichi_like::runtime {
@@ -45,7 +46,13 @@ class CudaStream {
 
   const cuda::Driver& driver() const { return driver_; }
   int device() const { return device_; }
-  cuda::Handle handle() const { return stream_; }
+  cuda::Handle context() const { return context_; }
+  // The stream, once it has been told to wait for the side streams.
+  cuda::Handle handle() noexcept {
+    sides_.join(stream_);
+    return stream_;
+  }
+  BusySides& sides() { return sides_; }
   OtherStreams& others() { return others_; }
   // Whether this process is a forked child of the one that made the stream.
   bool forked() const;
@@ -77,10 +84,13 @@ class CudaStream {
 
   // Throws DeviceLostError, OutOfMemoryError or DeviceError unless `result` is success.
   void check(const char* symbol, cuda::Result result) const;
+  // Makes the later work of `second` wait for what `first` has queued. Creates `event` if it is
+  // null. A stream waits for the event's state at the time of the call, so one event can be reused.
+  cuda::Result order(cuda::Handle& event, cuda::Handle first, cuda::Handle second) noexcept;
   // Queues a function whose one parameter is `arguments`, and remembers it for fault reports.
   void launch(cuda::Handle function, std::uint32_t grid, std::uint32_t block,
               std::span<const abi::Word> arguments, std::string_view kernel_name,
-              std::uint32_t shared_bytes = 0);
+              std::uint32_t shared_bytes = 0, const SideStream* side = nullptr);
   // Queues an executable graph, and remembers its kernels.
   void launch_graph(cuda::Handle graph, std::span<const std::string> kernel_names);
   // Waits for all queued work.
@@ -98,6 +108,7 @@ class CudaStream {
   std::atomic<cuda::Result> fault_ = cuda::kSuccess;
   LaunchHistory history_;
   OtherStreams others_{*this};
+  BusySides sides_{*this};
 };
 
 }  // namespace taichi_like::runtime

@@ -56,6 +56,7 @@ Driver::Driver() {
           event_elapsed, context_synchronize, stream_wait, allocate_host, host_address, free_host);
   has_linker = find(link_create) && find(link_add) && find(link_complete) && find(link_destroy);
   has_libraries = find(library_load) && find(library_module) && find(library_unload);
+  has_conditions = find(condition_create) && find(graph_add_loop);
   has_pools = find(pool_create) && find(pool_destroy) && find(pool_trim) && find(pool_attribute) &&
               find(pool_allocate) && find(pool_free);
 }

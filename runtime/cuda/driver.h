@@ -64,6 +64,19 @@ struct KernelNode {
 };
 static_assert(sizeof(KernelNode) == 56);
 
+// CUgraphNodeParams, for a conditional node that is a while loop.
+struct LoopNode {
+  int node_type = 13;  // conditional
+  std::array<int, 3> reserved{};
+  std::uint64_t condition = 0;
+  int condition_type = 1;  // while
+  unsigned body_count = 1;
+  Handle* bodies = nullptr;  // set by the driver
+  Handle context = nullptr;
+  std::array<std::uint64_t, 26> unused{};
+};
+static_assert(sizeof(LoopNode) == 256);
+
 // One exported function. An optional one has no address on drivers that predate it.
 template <typename... Parameters>
 struct Function {
@@ -81,6 +94,7 @@ struct Driver {
   bool has_pools = false;
   bool has_linker = false;
   bool has_libraries = false;
+  bool has_conditions = false;
 
   Function<unsigned> init{"cuInit"};
   Function<int*> driver_version{"cuDriverGetVersion"};
@@ -156,6 +170,11 @@ struct Driver {
       "cuLibraryLoadData"};
   Function<Handle*, Handle> library_module{"cuLibraryGetModule"};
   Function<Handle> library_unload{"cuLibraryUnload"};
+
+  // Optional: CUDA 12.3 and newer. condition_create takes a graph, a context, a default and flags.
+  Function<std::uint64_t*, Handle, Handle, unsigned, unsigned> condition_create{
+      "cuGraphConditionalHandleCreate"};
+  Function<Handle*, Handle, const Handle*, std::size_t, LoopNode*> graph_add_loop{"cuGraphAddNode"};
 
   // Optional: CUDA 11.2 and newer.
   Function<Handle*, const PoolProperties*> pool_create{"cuMemPoolCreate"};

@@ -65,14 +65,8 @@ std::unique_lock<std::mutex> OtherStreams::lock() {
   return std::unique_lock(mutex_);
 }
 
-// A stream waits for the event's state at the time of the call, so one event can be reused.
 cuda::Result OtherStreams::order(cuda::Handle first, cuda::Handle second) noexcept {
-  const cuda::Driver& driver = ours_.driver();
-  cuda::Result result = cuda::kSuccess;
-  if (event_ == nullptr) result = ours_.attempt(driver.event_create, &event_, cuda::kUntimedEvent);
-  if (result == cuda::kSuccess) result = ours_.attempt(driver.event_record, event_, first);
-  if (result == cuda::kSuccess) result = ours_.attempt(driver.stream_wait, second, event_, 0);
-  return result;
+  return ours_.order(event_, first, second);
 }
 
 void OtherStreams::order_links(bool ours_first) {

@@ -87,6 +87,7 @@ void read_properties(const cuda::Driver& driver, int device, DeviceInfo& info) {
   info.max_threads_per_multiprocessor = number(Attribute::kMaxThreadsPerMultiprocessor);
   info.max_threads_per_block = number(Attribute::kMaxThreadsPerBlock);
   info.max_shared_bytes_per_block = number(Attribute::kMaxSharedBytesPerBlock);
+  info.max_shared_bytes_on_request = number(Attribute::kMaxSharedBytesOnRequest);
   info.unified_addressing = number(Attribute::kUnifiedAddressing) != 0;
   info.managed_memory = number(Attribute::kManagedMemory) != 0;
   info.concurrent_managed_access = number(Attribute::kConcurrentManagedAccess) != 0;

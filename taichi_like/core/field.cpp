@@ -11,6 +11,7 @@
 #include "codegen/errors.h"
 #include "taichi_like/core/autodiff/differentiator.h"
 #include "taichi_like/core/context.h"
+#include "taichi_like/core/layout/packed_words.h"
 #include "taichi_like/core/recording.h"
 
 namespace taichi_like::detail {
@@ -55,6 +56,19 @@ void forbid_captured_read() {
 void forbid_captured_write() {
   Recording::forbid("writing a field or an ndarray from the host",
                     "write it before the replay, or with fill, copy_from or a kernel");
+}
+
+// Offers a write to the open differentiators. For a quantised field, they follow its words.
+bool take_write(const HostWrite& write, const std::function<void()>& perform) {
+  if (!write.field.is_quantised()) return Differentiator::take_write(write, perform);
+  const auto offer = [&](const std::function<void()>& action) {
+    bool is_taken = false;
+    for (const auto& [words, member] : write.field.binding().packing->entries)
+      is_taken |= Differentiator::take_write({words->field()}, action);
+    return is_taken;
+  };
+  // Each field of words must be saved before any is written.
+  return offer([] {}) && offer(perform);
 }
 
 }  // namespace
@@ -125,10 +139,10 @@ Field::Field(std::shared_ptr<Context> context, ir::Buffer layout, Shape element,
       binding_(std::move(binding)) {
   context_->require_open();
   if (!binding_.derivatives) binding_.derivatives = std::make_shared<FieldDerivatives>();
-  const std::size_t end = is_sparse() ? 0 : binding_.byte_offset + checked_bytes(layout_);
+  const std::size_t end = is_indirect() ? 0 : binding_.byte_offset + checked_bytes(layout_);
   codegen::ensure(!binding_.memory || end <= binding_.memory->size(),
                   "a field outgrows its memory");
-  is_packed_ = !is_sparse() && is_packed(layout_);
+  is_packed_ = !is_indirect() && is_packed(layout_);
   packed_bytes_ = std::size_t{layout_.components} * ir::byte_size(layout_.type);
   for (const std::int64_t extent : layout_.shape) packed_bytes_ *= extent;
 }
@@ -163,7 +177,7 @@ runtime::Address Field::address_of(const std::vector<std::int64_t>& index, std::
   return address() + offset * ir::byte_size(layout_.type);
 }
 
-std::vector<abi::Word> Field::read_sparse(const std::vector<std::int64_t>& index) const {
+std::vector<abi::Word> Field::read_by_kernel(const std::vector<std::int64_t>& index) const {
   std::vector<abi::Word> entries(layout_.components);
   kernel_for(Transfer::kRead)->run(std::vector<abi::Word>(index.begin(), index.end()), {}, entries);
   return entries;
@@ -172,9 +186,9 @@ std::vector<abi::Word> Field::read_sparse(const std::vector<std::int64_t>& index
 void Field::read(const std::vector<std::int64_t>& index, std::uint32_t first,
                  std::span<abi::Word> entries) const {
   forbid_captured_read();
-  if (is_sparse()) {
+  if (is_indirect()) {
     check_element(index, first, entries.size());
-    std::copy_n(read_sparse(index).begin() + first, entries.size(), entries.begin());
+    std::copy_n(read_by_kernel(index).begin() + first, entries.size(), entries.begin());
     return;
   }
   const runtime::Address start = address_of(index, first, entries.size());
@@ -198,13 +212,12 @@ void Field::write(const std::vector<std::int64_t>& index, std::uint32_t first,
   forbid_captured_write();
   check_element(index, first, entries.size());
   if (Differentiator::may_take(*context_) &&
-      Differentiator::take_write({*this, index, first, entries},
-                                 [&] { write(index, first, entries); }))
+      take_write({*this, index, first, entries}, [&] { write(index, first, entries); }))
     return;
-  if (is_sparse()) {
+  if (is_indirect()) {
     const bool is_whole = entries.size() == layout_.components;
     std::vector<abi::Word> params =
-        is_whole ? std::vector<abi::Word>(entries.size()) : read_sparse(index);
+        is_whole ? std::vector<abi::Word>(entries.size()) : read_by_kernel(index);
     std::ranges::copy(entries, params.begin() + first);
     params.insert(params.begin(), index.begin(), index.end());
     return kernel_for(Transfer::kWrite)->run(params, {}, {});
@@ -229,7 +242,7 @@ void Field::copy_to_host(void* target) {
 void Field::copy_from_host(const void* source) {
   forbid_captured_write();
   require_live();
-  if (Differentiator::take_write({*this}, [&] { copy_from_host(source); })) return;
+  if (take_write({*this}, [&] { copy_from_host(source); })) return;
   if (!is_packed_) return transfer(Transfer::kUnpack, const_cast<void*>(source), true);
   context_->device().copy_from_host(address(), source, packed_bytes_);
 }
@@ -241,8 +254,8 @@ void Field::copy_from(Field& source) {
                       source.layout_.shape == layout_.shape && source.element_ == element_,
                   "copy_from needs two fields of one kind");
   if (&source == this) return;
-  if (Differentiator::take_copy(*this, source)) return;
-  if (Recording::current() || is_sparse() || source.is_sparse())
+  if (!is_quantised() && !source.is_quantised() && Differentiator::take_copy(*this, source)) return;
+  if (Recording::current() || is_indirect() || source.is_indirect())
     return copier(source, Copy::kAll)->launch({}, {}, {});
   if (is_packed_ && source.is_packed_) {
     return context_->device().copy(address(), source.address(), packed_bytes_);
@@ -271,7 +284,7 @@ void Field::copy_boxes_to_host(const Boxes& boxes, void* target) {
 void Field::copy_boxes_from_host(const Boxes& boxes, const void* source) {
   forbid_captured_write();
   require_live();
-  if (Differentiator::take_write({*this}, [&] { copy_boxes_from_host(boxes, source); })) return;
+  if (take_write({*this}, [&] { copy_boxes_from_host(boxes, source); })) return;
   transfer_boxes(Transfer::kUnpackBoxes, boxes, const_cast<void*>(source));
 }
 
@@ -304,12 +317,16 @@ void Field::describe_packed(ArrayView& array) const {
 
 void Field::view(ArrayView& array) const {
   require_live();
-  codegen::ensure(is_packed_, "only a packed field can be an array argument");
+  codegen::ensure(
+      !is_sparse() && layout_.digits.size() == layout_.rank && layout_.component_stride == 1,
+      "only a plain layout can be an array argument");
   array.data = runtime::host_pointer(address());
   array.on_host = context_->cpu() != nullptr;
   array.padded = true;
   array.owner = this;
   describe_packed(array);
+  if (is_packed_) return;
+  for (const ir::Digit& digit : layout_.digits) array.strides[digit.axis] = digit.stride;
 }
 
 }  // namespace taichi_like::detail

@@ -54,6 +54,9 @@ class Field {
   Shape element() const { return element_; }
   const FieldBinding& binding() const { return binding_; }
   bool is_sparse() const { return binding_.tree != nullptr; }
+  bool is_quantised() const { return binding_.packing != nullptr; }
+  // Whether its elements have no addresses, so that only kernels can reach them.
+  bool is_indirect() const { return is_sparse() || is_quantised(); }
   // The address of the first scalar.
   runtime::Address address() const { return binding_.memory->address() + binding_.byte_offset; }
   // The size of the packed data.
@@ -125,7 +128,7 @@ class Field {
                               std::size_t count) const;
   void check_element(const std::vector<std::int64_t>& index, std::uint32_t first,
                      std::size_t count) const;
-  std::vector<abi::Word> read_sparse(const std::vector<std::int64_t>& index) const;
+  std::vector<abi::Word> read_by_kernel(const std::vector<std::int64_t>& index) const;
   std::shared_ptr<Kernel> kernel_for(Transfer kind) const;
   std::shared_ptr<Kernel> build_access(Transfer kind) const;
   void describe_packed(ArrayView& array) const;

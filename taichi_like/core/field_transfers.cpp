@@ -148,7 +148,7 @@ void Field::fill_by_kernel(std::span<const abi::Word> entries) {
 
 void Field::transfer(Transfer kind, void* data, bool on_host) {
   const bool is_small = packed_bytes_ <= kMostScalarsMovedDirectly * ir::byte_size(layout_.type);
-  if (is_small && !is_sparse() && context_->cpu() != nullptr) {
+  if (is_small && !is_indirect() && context_->cpu() != nullptr) {
     return move_directly(layout_, runtime::host_pointer(address()), static_cast<std::byte*>(data),
                          kind == Transfer::kPack);
   }

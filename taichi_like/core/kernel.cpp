@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "codegen/autodiff/autodiff.h"
+#include "codegen/autodiff/normalise.h"
 #include "codegen/driver/pass_table.h"
 #include "codegen/errors.h"
 #include "codegen/ir/printer.h"
@@ -16,8 +17,11 @@
 #include "taichi_like/core/launch/exact_sums.h"
 #include "taichi_like/core/launch/executor.h"
 #include "taichi_like/core/launch/launch_storage.h"
+#include "taichi_like/core/launch/quantised_fields.h"
+#include "taichi_like/core/launch/schedule.h"
 #include "taichi_like/core/launch/sparse_memory.h"
 #include "taichi_like/core/launch/specialisations.h"
+#include "taichi_like/core/launch/stream.h"
 #include "taichi_like/core/recording.h"
 
 namespace taichi_like::detail {
@@ -61,12 +65,13 @@ struct Kernel::State {
   std::vector<FieldBinding> fields;
   Rounding rounding;
   ExtremumTargets extremum_targets;
+  std::vector<QuantisedTarget> quantised_targets;
   std::vector<ArrayParameter> parameters;
   bool draws = false;                  // it draws random numbers
   std::optional<SparseMemory> sparse;  // its columns follow the kernel's own arrays
   std::optional<ExactSums> exact;      // its accumulators follow the sparse columns
 
-  // The constructor's module and fields, if `sparse` or `exact` has rewritten them.
+  // The constructor's module and fields, if they have been rewritten.
   struct Original {
     ir::Module module;
     std::vector<FieldBinding> fields;
@@ -74,6 +79,17 @@ struct Kernel::State {
   std::optional<Original> original;
   std::unique_ptr<DerivedKernels> derived;
   std::unique_ptr<Specialisations> specialisations;
+  std::unique_ptr<Schedule> schedule;
+
+  void lower_quantised_fields() {
+    if (std::ranges::all_of(fields, [](const FieldBinding& field) { return !field.packing; }))
+      return;
+    const bool checks_bounds = context->settings().debug || context->settings().check_out_of_bound;
+    const QuantisedFields quantised(module, fields);
+    quantised_targets = quantised.targets();
+    original = {quantised.lower_as_written(module, checks_bounds), fields};
+    module = quantised.lower(std::move(module), checks_bounds);
+  }
 
   void add_hidden_memory() {
     const Settings& settings = context->settings();
@@ -82,7 +98,7 @@ struct Kernel::State {
     const bool has_exact_sums = settings.deterministic || rounding == Rounding::kRepeatable;
     if (!is_sparse && !has_exact_sums) return;
     if (settings.deterministic) warn_of_races(*context, module, fields);
-    original = {module, fields};
+    if (!original) original = {module, fields};
     // Insert bounds checks now, before the user's indices are lowered.
     module =
         codegen::canonicalise(std::move(module), settings.debug || settings.check_out_of_bound);
@@ -132,11 +148,16 @@ struct Kernel::State {
     specialisations->add(std::move(options), true);
   }
 
+  runtime::Address scratch(std::size_t bytes, Stream* stream) const {
+    return stream != nullptr ? stream->scratch(bytes) : context->scratch(bytes);
+  }
+
   // Runs tasks from `first_task` on: all of them, unless a pool may have to grow in between.
   // Returns the task to resume at, or nothing if the launch is over.
   std::optional<std::size_t> run(Specialisation& code, std::span<const abi::Word> params,
                                  std::span<const ArrayView> arrays, abi::Word random_key,
-                                 std::size_t first_task, Transcript& transcript) {
+                                 std::size_t first_task, Transcript& transcript,
+                                 Stream* stream = nullptr) {
     Executor& executor = *Executor::of(*context);
     const Variant& variant = code.next(executor);
     LaunchStorage<abi::Word, 128> storage(variant.arguments.size());
@@ -144,9 +165,10 @@ struct Kernel::State {
     fill_arguments(variant, params, arrays, words);
     words[abi::kRandomKeyWord] = random_key;
     if (variant.scratch_bytes != 0)
-      words[abi::kScratchWord] = context->scratch(variant.scratch_bytes);
+      words[abi::kScratchWord] = scratch(variant.scratch_bytes, stream);
 
     Launch launch{variant, words, parameters, arrays, code.is_tuning(), first_task};
+    if (stream != nullptr) launch.side = stream->side();
     if (sparse) {
       launch.end_task = sparse->end_of_run(variant, first_task);
       launch.is_interruptible = !sparse->frees_blocks();  // a pool must not be left half sorted
@@ -194,7 +216,8 @@ Kernel::Kernel(std::shared_ptr<Context> context, ir::Module module,
           State{std::move(context), std::move(module), std::move(fields), rounding})) {
   ir::Module& m = state_->module;
   if (rounding == Rounding::kRepeatable) m.signature.fast_math = false;
-  state_->extremum_targets = find_extremum_targets(m);
+  state_->lower_quantised_fields();
+  state_->extremum_targets = find_extremum_targets(this->module());
   state_->add_hidden_memory();
   std::vector<bool> written(m.signature.buffers.size());
   for (const ir::Instruction& at : m.instructions) {
@@ -211,21 +234,33 @@ Kernel::Kernel(std::shared_ptr<Context> context, ir::Module module,
   }
   state_->specialisations = std::make_unique<Specialisations>(
       Specialisations::Source{*state_->context, m, state_->fields, state_->parameters,
-                              state_->hidden_arrays(), state_->original.has_value()});
+                              state_->hidden_arrays(), state_->sparse || state_->exact});
 }
 
 Kernel::~Kernel() = default;
 
+void Kernel::set_schedule(std::unique_ptr<Schedule> schedule) {
+  // Such a kernel has no adjoint of its own, for which an extremum would need a variant.
+  if (schedule->has_loops()) state_->extremum_targets = {};
+  state_->schedule = std::move(schedule);
+}
+
+bool Kernel::has_schedule() const { return state_->schedule != nullptr; }
+
 void Kernel::launch(std::span<const abi::Word> params, std::span<const ArrayView> arrays,
-                    std::span<abi::Word> results) {
-  if (state_->context->is_differentiating() &&
+                    std::span<abi::Word> results, Stream* stream) {
+  // A tape follows each segment as a launch of its own.
+  if (state_->schedule && !Recording::current())
+    return state_->schedule->launch(params, arrays, results);
+  if (state_->context->is_differentiating() && !state_->schedule &&
       Differentiator::take_launch(*this, params, arrays, results))
     return;
-  run(params, arrays, results);
+  run(params, arrays, results, {}, stream);
 }
 
 void Kernel::run(std::span<const abi::Word> params, std::span<const ArrayView> arrays,
-                 std::span<abi::Word> results, std::optional<abi::Word> earlier_key) {
+                 std::span<abi::Word> results, std::optional<abi::Word> earlier_key,
+                 Stream* stream) {
   const ir::Signature& signature = state_->module.signature;
   codegen::ensure(params.size() == signature.params.size() &&
                       arrays.size() + state_->hidden_arrays() == state_->parameters.size() &&
@@ -236,6 +271,8 @@ void Kernel::run(std::span<const abi::Word> params, std::span<const ArrayView> a
   Context& context = *state_->context;
   std::unique_lock lock(context.launch_mutex());
   context.require_open();
+  // Two launches could not share such memory at once.
+  if (has_moving_memory()) stream = nullptr;
   if (has_moving_memory()) state_->compile_first(params, arrays);
   Specialisation* code = has_moving_memory() ? nullptr : &state_->specialise(params, arrays, true);
   abi::Word random_key = earlier_key.value_or(0);
@@ -245,14 +282,14 @@ void Kernel::run(std::span<const abi::Word> params, std::span<const ArrayView> a
   }
   Transcript transcript;
   if (code != nullptr) {
-    state_->run(*code, params, arrays, random_key, 0, transcript);
+    state_->run(*code, params, arrays, random_key, 0, transcript, stream);
   } else if (state_->sparse) {
     state_->run_sparse(*state_->sparse, params, arrays, random_key, transcript);
   } else {
     state_->run_with_hidden(params, arrays, random_key, 0, transcript);
   }
   if (!results.empty()) {
-    context.device().copy_to_host(results.data(), context.scratch(results.size_bytes()),
+    context.device().copy_to_host(results.data(), state_->scratch(results.size_bytes(), stream),
                                   results.size_bytes());
     for (std::size_t k = 0; k < results.size(); ++k) {
       results[k] = ir::Constant::of_bits(signature.results[k], results[k]).bits;
@@ -264,6 +301,7 @@ void Kernel::run(std::span<const abi::Word> params, std::span<const ArrayView> a
 }
 
 void Kernel::compile(std::span<const abi::Word> params, std::span<const ArrayView> arrays) {
+  if (state_->schedule) return state_->schedule->compile(params, arrays);
   const std::scoped_lock lock(state_->context->launch_mutex());
   state_->context->require_open();
   has_moving_memory() ? state_->compile_first(params, arrays)
@@ -283,6 +321,7 @@ PreparedLaunch Kernel::prepare(std::span<const abi::Word> params,
 }
 
 Inspection Kernel::inspect(std::span<const ArrayView> arrays) const {
+  if (state_->schedule) return state_->schedule->inspect(arrays);
   Context& context = *state_->context;
   const std::scoped_lock lock(context.launch_mutex());
   context.require_open();
@@ -313,6 +352,13 @@ Inspection Kernel::inspect(std::span<const ArrayView> arrays) const {
 }
 
 DerivedKernels& Kernel::derived() {
+  if (state_->schedule && state_->schedule->has_loops()) {
+    const auto& all = module().instructions;
+    const auto first = std::ranges::find_if(all, [](const auto& at) { return at.location.line; });
+    codegen::refuse_derivative(signature(), first->location,
+                               "only a Tape knows how often its do_while loop has run. Launch it "
+                               "under ti.ad.Tape.");
+  }
   const std::scoped_lock lock(state_->context->launch_mutex());
   if (!state_->derived) state_->derived = std::make_unique<DerivedKernels>(*this);
   return *state_->derived;
@@ -328,6 +374,10 @@ bool Kernel::uses(const runtime::Allocation& memory) const {
 }
 
 const ExtremumTargets& Kernel::extremum_targets() const { return state_->extremum_targets; }
+
+const std::vector<QuantisedTarget>& Kernel::quantised_targets() const {
+  return state_->quantised_targets;
+}
 
 const ir::Module& Kernel::module() const {
   return state_->original ? state_->original->module : state_->module;

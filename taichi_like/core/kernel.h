@@ -28,7 +28,10 @@ class Context;
 class DerivedKernels;
 class Field;
 struct FieldDerivatives;
+class Schedule;
+struct Packing;
 class SparseTree;
+class Stream;
 struct Variant;
 
 // The maximum rank of a field or an array, not counting the axes of its elements.
@@ -43,6 +46,8 @@ struct FieldBinding {
   std::shared_ptr<SparseTree> tree;
   std::uint32_t node = 0;
   codegen::sparse::Role role{};
+  // Nor has a quantised field, whose entries lie in the words of other fields.
+  std::shared_ptr<const Packing> packing;
 };
 
 // An array argument of one launch. The caller has checked its type, rank and element shape.
@@ -102,6 +107,12 @@ struct ExtremumTargets {
   bool empty() const { return fields.empty() && arrays.empty(); }
 };
 
+// A quantised field of real numbers that a kernel writes. No derivative can pass through it.
+struct QuantisedTarget {
+  std::string name;
+  std::shared_ptr<FieldDerivatives> derivatives;
+};
+
 class Kernel : public std::enable_shared_from_this<Kernel> {
  public:
   // `fields` has an entry for each Field buffer of the module, in order.
@@ -111,16 +122,22 @@ class Kernel : public std::enable_shared_from_this<Kernel> {
   Kernel(const Kernel&) = delete;
   Kernel& operator=(const Kernel&) = delete;
 
+  // Makes launches run the schedule's segments in place of the module. Call it before the first.
+  void set_schedule(std::unique_ptr<Schedule> schedule);
+  bool has_schedule() const;
+
   // Takes a word for each param and a view for each Array buffer, in order, and fills a word for
   // each result. Safe from any thread, and does not need the GIL. On CUDA it waits only for
   // results, host arrays and unconditional prints, so it may throw an earlier launch's fault. While
-  // this thread is capturing, it only records the launch.
+  // this thread is capturing, it only records the launch. On a `stream`, it may overlap with the
+  // launches of other streams.
   void launch(std::span<const abi::Word> params, std::span<const ArrayView> arrays,
-              std::span<abi::Word> results);
+              std::span<abi::Word> results, Stream* stream = nullptr);
   // Like launch(), but bypasses tapes and forward mode. With an `earlier_key`, it draws the same
   // random numbers as the launch that had this key.
   void run(std::span<const abi::Word> params, std::span<const ArrayView> arrays,
-           std::span<abi::Word> results, std::optional<abi::Word> earlier_key = {});
+           std::span<abi::Word> results, std::optional<abi::Word> earlier_key = {},
+           Stream* stream = nullptr);
 
   DerivedKernels& derived();
 
@@ -140,7 +157,8 @@ class Kernel : public std::enable_shared_from_this<Kernel> {
   // Whether one of its fields lies in this memory.
   bool uses(const runtime::Allocation& memory) const;
   const ExtremumTargets& extremum_targets() const;
-  // The constructor's arguments.
+  const std::vector<QuantisedTarget>& quantised_targets() const;
+  // The constructor's arguments, with words in place of quantised fields.
   const ir::Module& module() const;
   const std::vector<FieldBinding>& fields() const;
   Rounding rounding() const;

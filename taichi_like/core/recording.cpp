@@ -85,12 +85,10 @@ struct Recording::Contents {
   void try_to_make_graph(Context& context) {
     std::vector<PreparedLaunch> sequence;
     for (const StoredLaunch& launch : launches) {
+      may_be_graph = !launch.kernel->has_schedule();
+      if (!may_be_graph) return;
       sequence.push_back(launch.kernel->prepare(launch.params, launch.arrays));
-      // The host must see a print or a failed check before the next task starts.
-      const auto& tasks = sequence.back().variant->plan.tasks;
-      if (std::ranges::any_of(tasks, &codegen::TaskLaunch::reports)) may_be_graph = false;
-      // A graph holds fixed addresses.
-      if (launch.kernel->has_moving_memory()) may_be_graph = false;
+      may_be_graph = fits_in_graph(*launch.kernel, sequence.back());
       if (!may_be_graph || !sequence.back().is_final) return;
     }
     graph.emplace(context, sequence);

@@ -99,13 +99,30 @@ void KernelBuilder::leave_scope() {
   open_scopes_.pop_back();
 }
 
+void KernelBuilder::mark(Mark kind, ir::Id repeats) {
+  // A CPU gives all its threads to each loop in turn.
+  if (kind != Mark::kLoop && kind != Mark::kLoopEnd && context_->cuda() == nullptr) return;
+  if (!flag_) {
+    flag_ = std::make_shared<Field>(context_, ir::dense_field(ir::Type::I32, {}), Shape{},
+                                    "the loops of " + ir_.signature().name);
+  }
+  const ir::Id zero = ir_.integer(ir::Type::I32, 0);
+  // 1 means "repeat" and 2 "stop", since a store of 0 only marks the place.
+  const ir::Id value = repeats == ir::kNoId ? zero
+                                            : ir_.select(repeats, ir_.integer(ir::Type::I32, 1),
+                                                         ir_.integer(ir::Type::I32, 2));
+  ir_.store(use_field(flag_, "flag").buffer, {}, zero, {&value, 1});
+  marks_.push_back(kind);
+}
+
 // A field's buffer is added once however often it is used, but a shared array's is new each time.
 std::size_t KernelBuilder::count_side_effects() const {
   const std::size_t other_buffers = ir_.module().signature.buffers.size() - bindings_.size();
-  return other_buffers + stops_.size() + variable_types_.widenings();
+  return other_buffers + stops_.size() + marks_.size() + variable_types_.widenings();
 }
 
 std::shared_ptr<Kernel> KernelBuilder::finish() {
+  const ir::BufferId marker = flag_ ? buffers_.at(flag_) : 0;
   buffers_.clear();
   ir::Module module = ir_.finish();
   std::vector<codegen::StoppedLoads> stopped;
@@ -113,7 +130,11 @@ std::shared_ptr<Kernel> KernelBuilder::finish() {
   for (const auto& [buffer, scope] : stops_) stopped.push_back({buffer, scopes_[scope]});
   if (!stopped.empty()) module = codegen::stop_gradients(module, stopped);
   module = codegen::expand_calls(std::move(module));
-  return std::make_shared<Kernel>(context_, std::move(module), std::move(bindings_));
+  std::unique_ptr<Schedule> schedule;
+  if (flag_) schedule = std::make_unique<Schedule>(module, bindings_, marks_, marker, flag_);
+  auto kernel = std::make_shared<Kernel>(context_, std::move(module), std::move(bindings_));
+  if (schedule) kernel->set_schedule(std::move(schedule));
+  return kernel;
 }
 
 }  // namespace taichi_like::detail

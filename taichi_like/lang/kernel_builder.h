@@ -11,6 +11,7 @@
 #include "codegen/ir/builder.h"
 #include "taichi_like/core/field.h"
 #include "taichi_like/core/kernel.h"
+#include "taichi_like/core/launch/schedule.h"
 #include "taichi_like/lang/known_values.h"
 #include "taichi_like/lang/value.h"
 #include "taichi_like/lang/variable_types.h"
@@ -52,6 +53,8 @@ class KernelBuilder {
 
   // A value's constant, if it follows from constants. Always empty inside a branch or a loop.
   std::optional<ir::Constant> known(ir::Id value) {
+    // Once top-level code may repeat, a variable's last assignment no longer tells its value.
+    if (!marks_.empty() && ir_.at_top_level()) return ir_.module().constant(value);
     return ir_.at_top_level() ? known_values_.of(ir_.module(), value) : std::nullopt;
   }
 
@@ -92,6 +95,9 @@ class KernelBuilder {
   // Stops derivatives through all of the current scope's loads of this buffer, earlier ones too.
   void stop_gradient(ir::BufferId buffer) { stops_.emplace_back(buffer, open_scopes_.back()); }
 
+  // Ends a segment of the kernel, at the top level. `repeats` is the u1 for the end of a loop.
+  void mark(Mark kind, ir::Id repeats = ir::kNoId);
+
   // Returns the finished kernel. The builder must not be used afterwards.
   std::shared_ptr<Kernel> finish();
 
@@ -114,6 +120,8 @@ class KernelBuilder {
   std::unordered_map<ir::Id, std::int64_t> index_origins_;
   std::unordered_map<std::shared_ptr<Field>, ir::BufferId> buffers_;
   std::vector<FieldBinding> bindings_;
+  std::vector<Mark> marks_;
+  std::shared_ptr<Field> flag_;  // which each mark stores to
   std::vector<Warning> warnings_;
   std::string quoted_source_;
   std::vector<std::uint32_t> open_regions_{0};

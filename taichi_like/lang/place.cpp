@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "codegen/ir/atomics.h"
 #include "taichi_like/lang/errors.h"
 #include "taichi_like/lang/func_derivatives.h"
 #include "taichi_like/lang/fusing.h"
@@ -216,6 +217,8 @@ Value address_of(KernelBuilder& kernel, const Place& place, const Field& field) 
   ir::Builder& ir = kernel.ir();
   if (field.is_sparse())
     type_error("a sparse field's elements have no lasting address: its memory moves as it grows");
+  if (field.is_quantised())
+    type_error("a quantised field's elements have no address: they are parts of words");
   const ir::Buffer& layout = field.layout();
   const auto number = [&](std::int64_t value) { return ir.integer(Type::I64, value); };
   Id address = number(static_cast<std::int64_t>(field.address()));
@@ -282,6 +285,49 @@ Value atomic(KernelBuilder& kernel, Binary op, const Place& place, const Value& 
   return {place.type, place.shape, write_if_inside(ir, place, [&] {
             return is_fused ? add_fused(kernel, place, value).ids
                             : update(kernel, combine, place, operand);
+          })};
+}
+
+Value compare_and_swap(KernelBuilder& kernel, const Place& place, const Value& expected,
+                       const Value& desired) {
+  ir::Builder& ir = kernel.ir();
+  kernel.variable_types().note_assignment(place.local, desired);
+  const Value stored = conform(kernel, place, desired);
+  const Value wanted = conform(kernel, place, expected);
+  const auto swap_entry = [&](std::uint32_t k) {
+    const Id entry = component(ir, place, k);
+    const std::array values{stored.ids[k], wanted.ids[k]};
+    if (place.local == ir::kNoId)
+      return ir.atomic(Op::Select, place.buffer, place.indices, entry, values).front();
+    // A loop that shares this variable then has a dependence, and so runs in order.
+    const Id old = ir.get(place.local, entry);
+    ir.set(place.local, entry, ir::combined(ir, Op::Select, {&old, 1}, values).front());
+    return old;
+  };
+  return {place.type, place.shape, write_if_inside(ir, place, [&] {
+            return generate(place.type, place.shape, swap_entry).ids;
+          })};
+}
+
+Value exchange(KernelBuilder& kernel, const Place& place, const Value& value) {
+  ir::Builder& ir = kernel.ir();
+  if (place.local != ir::kNoId) {
+    Value old = load(kernel, place);
+    store(kernel, place, value);
+    return old;
+  }
+  const Value stored = conform(kernel, place, value);
+  // Each failed swap reveals the value to expect next, so no plain load races with other threads.
+  const auto exchange_entry = [&](std::uint32_t k) {
+    const Id zero = ir.integer(place.type, 0);
+    const Id guess = ir::Builder::argument(ir.begin_while({&zero, 1}), 0);
+    const ir::Values old = ir.atomic(Op::Select, place.buffer, place.indices,
+                                     component(ir, place, k), std::array{stored.ids[k], guess});
+    ir.begin_while_body(ir.unary(Op::Not, ir::have_same_bits(ir, old.front(), guess)), old);
+    return ir.end_loop(old).front();
+  };
+  return {place.type, place.shape, write_if_inside(ir, place, [&] {
+            return generate(place.type, place.shape, exchange_entry).ids;
           })};
 }
 

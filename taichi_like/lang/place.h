@@ -53,4 +53,10 @@ void store(KernelBuilder& kernel, const Place& place, const Value& value);
 // min max.
 Value atomic(KernelBuilder& kernel, Binary op, const Place& place, const Value& value);
 
+// Atomically stores each entry of `desired` where the place has the bits of `expected`. Both of
+// these return the old entries.
+Value compare_and_swap(KernelBuilder& kernel, const Place& place, const Value& expected,
+                       const Value& desired);
+Value exchange(KernelBuilder& kernel, const Place& place, const Value& value);
+
 }  // namespace taichi_like::detail

@@ -51,7 +51,8 @@ ir::Id source_of(const ir::Module& m, ir::Id value) {
 }  // namespace
 
 SparseNode node_of(const FieldBinding& field) {
-  return {field.tree, field.tree->layout()[field.node].parent};
+  // A quantised field has no place of its own, so it names the node itself.
+  return {field.tree, field.packing ? field.node : field.tree->layout()[field.node].parent};
 }
 
 SparseNode holder_of(const SparseNode& lists) {

@@ -52,7 +52,8 @@ TEST_F(FaultTest, NamesTheKernelsOfAGraph) {
   const auto context = open();
   const auto module = context->cuda()->load_module(kEmptyPtx);
   const runtime::GraphNode node{.function = module->function("bad"), .arguments = {0}};
-  runtime::CudaGraph(context->cuda()->stream(), {&node, 1}).launch(std::vector<std::string>{"bad"});
+  runtime::CudaGraph(context->cuda()->stream(), {.nodes = {node}})
+      .launch(std::vector<std::string>{"bad"});
   EXPECT_THAT(thrown<DeviceLostError>([&] { context->device().synchronize(); }),
               HasSubstr("'bad'"));
 }
@@ -184,7 +185,7 @@ class EachCallFailsTest : public FakeGpuTest {
       launch(*context, *module, "step");
       const auto& stream = context->cuda()->stream();
       const runtime::GraphNode node{.function = module->function("step"), .arguments = {0}};
-      const runtime::CudaGraph graph(stream, std::vector{node, node});
+      const runtime::CudaGraph graph(stream, {.nodes = {node, node}});
       EXPECT_DOUBLE_EQ(runtime::CudaTimer(stream).time([&] { graph.launch({}); }), 1e-3);
       stream->others().lend(second->address());
       stream->others().follow(runtime::host_pointer(2));  // this thread's default stream

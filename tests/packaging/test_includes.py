@@ -19,13 +19,14 @@ LAYERS = {
     "codegen/targets/": ["codegen/analysis/"],  # the plans that a target fills in
     "codegen/passes/": ["codegen/targets/"],
     "codegen/sparse/": ["codegen/passes/"],
+    "codegen/quant/": ["codegen/passes/"],
     "codegen/autodiff/": ["codegen/sparse/"],
     "codegen/driver/": ["codegen/passes/"],
     "codegen/llvm/": ["codegen/targets/"],
     "codegen/targets/cpu/": ["codegen/llvm/"],
     "codegen/targets/x86/": ["codegen/targets/cpu/"],
     "codegen/targets/cuda/": ["codegen/llvm/"],
-    "taichi_like/core/": ["codegen/autodiff/", "codegen/driver/", "runtime/"],
+    "taichi_like/core/": ["codegen/autodiff/", "codegen/driver/", "codegen/quant/", "runtime/"],
     "taichi_like/": ["taichi_like/core/"],  # the C++ API
     "python/": ["taichi_like/core/"],
 }

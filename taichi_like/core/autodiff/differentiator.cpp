@@ -293,6 +293,15 @@ std::vector<bool> Differentiator::follow_flow(const Call& call) {
   std::vector<bool> all(count);
   for (ir::BufferId id = 0; id < count; ++id)
     all[id] = ir::is_float(call.kernel.signature().buffers[id].type) && has_any(id);
+  if (treatment_ != Treatment::kDifferentiated || std::ranges::count(all, true) == 0) return all;
+  for (const QuantisedTarget& target : call.kernel.quantised_targets()) {
+    if ((*target.derivatives)[kind_].is_refused) continue;
+    refuse(fmt::format(
+        "{} uses values that have a derivative, and writes the quantised field `{}`, which cannot "
+        "pass one on: use a float field, or make this one with {}=False",
+        title_of(call.kernel), target.name,
+        kind_ == Derivative::kGradient ? "needs_grad" : "needs_dual"));
+  }
   return all;
 }
 

@@ -235,8 +235,7 @@ const std::shared_ptr<Field>& Differentiator::hidden_derivative(Variable& variab
 
 ArrayView Differentiator::view_in(const Field& field, const ArrayView& view) {
   ArrayView moved = view;
-  moved.data = runtime::host_pointer(field.address());
-  moved.owner = &field;
+  field.view(moved);
   return moved;
 }
 

@@ -83,7 +83,7 @@ class CudaExecutor final : public Executor {
       const auto [grid, block] = shape_of(variant, k, launch.arguments);
       if (grid == 0) return;
       device_.launch(code.tasks[k].function, grid, block, launch.arguments,
-                     variant.module.signature.name);
+                     variant.module.signature.name, launch.side);
       if (!variant.plan.tasks[k].reports) return;
       device_.synchronize();
       collect(launch.transcript);
@@ -161,6 +161,12 @@ class CudaExecutor final : public Executor {
 
 std::shared_ptr<Executor> make_cuda_executor(Context& context) {
   return std::make_shared<CudaExecutor>(context);
+}
+
+bool fits_in_graph(const Kernel& kernel, const PreparedLaunch& launch) {
+  // The host must see a print or a failed check before the next task, and addresses are fixed.
+  return std::ranges::none_of(launch.variant->plan.tasks, &codegen::TaskLaunch::reports) &&
+         !kernel.has_moving_memory();
 }
 
 void append_graph_nodes(const Variant& variant, std::span<const abi::Word> arguments,

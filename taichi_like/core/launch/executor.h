@@ -41,6 +41,7 @@ struct Launch {
   bool is_interruptible = true;
   Transcript transcript;
   std::vector<double> task_seconds;
+  runtime::SideStream* side = nullptr;  // queues it there, on a GPU
 };
 
 // Decides whether to generate machine code for a lowered kernel.
@@ -120,6 +121,8 @@ class Executor {
 std::shared_ptr<Executor> make_cpu_executor(Context& context);
 std::shared_ptr<Executor> make_cuda_executor(Context& context);
 
+// Whether a graph can hold the launch, once the autotuner has finished with it.
+bool fits_in_graph(const Kernel& kernel, const PreparedLaunch& launch);
 // Adds the launches that the CUDA executor would make for these arguments.
 void append_graph_nodes(const Variant& variant, std::span<const abi::Word> arguments,
                         std::vector<runtime::GraphNode>& nodes);

@@ -64,7 +64,8 @@ const runtime::CudaGraph& GraphReplay::graph_of(std::int64_t repeats) {
     }
   }
   if (counter_) nodes.push_back(counter_step(repeats * draws_));
-  graph = std::make_unique<runtime::CudaGraph>(device_.stream(), nodes);
+  graph = std::make_unique<runtime::CudaGraph>(device_.stream(),
+                                               runtime::GraphPart{.nodes = std::move(nodes)});
   return *graph;
 }
 
