@@ -71,13 +71,14 @@ Type type_of(char kind, py::ssize_t bytes) {
   return Type::Void;
 }
 
-ArrayKind kind_of(Type type, std::uint32_t rank, detail::Shape element,
-                  const detail::ArrayView& view) {
-  bool is_large = false;
-  for (std::uint32_t axis = 0; axis < rank; ++axis) {
-    is_large |= !std::in_range<std::int32_t>(view.shape[axis]);
-  }
-  return {type, rank, element, is_large};
+ArrayKind kind_of(Type type, detail::Shape element, std::span<const std::int64_t> shape) {
+  const bool is_large = std::ranges::any_of(
+      shape, [](std::int64_t extent) { return !std::in_range<std::int32_t>(extent); });
+  return {type, static_cast<std::uint32_t>(shape.size()), element, is_large};
+}
+
+ArrayKind kind_of(const detail::Field& field) {
+  return kind_of(field.layout().type, field.element(), field.layout().shape);
 }
 
 bool is_plain_number(PyObject* object, Type type) {
@@ -193,7 +194,7 @@ const char* describe_memory(const StridedMemory& memory, std::uint32_t element_r
     const std::int64_t length = axis < element_rank ? memory.shape[rank + axis] : 1;
     return static_cast<std::uint32_t>(std::min<std::int64_t>(length, UINT32_MAX));
   };
-  kind = kind_of(type, rank, {element_rank, extent(0), extent(1)}, view);
+  kind = kind_of(type, {element_rank, extent(0), extent(1)}, shape.first(rank));
   return nullptr;
 }
 
@@ -201,8 +202,13 @@ bool describe_ndarray(PyObject* argument, detail::ArrayView& view, ArrayKind& ki
   const detail::Field* field = storage_of_ndarray(argument);
   if (field == nullptr) return false;
   field->view(view);
-  kind = kind_of(field->layout().type, field->layout().rank, field->element(), view);
+  kind = kind_of(*field);
   return true;
+}
+
+bool is_ndarray_of(PyObject* argument, const ArrayKind& kind) {
+  const detail::Field* field = storage_of_ndarray(argument);
+  return field != nullptr && kind_of(*field) == kind;
 }
 
 bool is_numpy_array(PyObject* argument) { return py::isinstance<py::array>(argument); }

@@ -49,6 +49,12 @@ using Identities = std::vector<pybind11::object>;
 
 using Words = ShortList<abi::Word, 32>;
 
+// The arguments that a launch takes from what its guards read.
+struct Hidden {
+  Words words;
+  std::vector<pybind11::object> arrays;
+};
+
 // The fast path that appends a number, or the entries of a vector or a matrix. Returns false, and
 // appends nothing, unless the argument holds plain numbers that have this shape and fit this type.
 bool add_numbers(Words& words, PyObject* argument, ir::Type type, detail::Shape shape);
@@ -84,6 +90,9 @@ const char* describe_memory(const StridedMemory& memory, std::uint32_t element_r
 
 // Returns false if the argument is not an ndarray.
 bool describe_ndarray(PyObject* argument, detail::ArrayView& view, ArrayKind& kind);
+
+// Whether the argument is an ndarray of this kind.
+bool is_ndarray_of(PyObject* argument, const ArrayKind& kind);
 
 bool is_numpy_array(PyObject* argument);
 // Returns null or an error code, like describe_memory().

@@ -11,6 +11,7 @@ struct AttributeNames {
   PyObject* grad = PyUnicode_InternFromString("grad");
   PyObject* is_leaf = PyUnicode_InternFromString("is_leaf");
   PyObject* is_neg = PyUnicode_InternFromString("is_neg");
+  PyObject* qd_stream = PyUnicode_InternFromString("qd_stream");
   PyObject* requires_grad = PyUnicode_InternFromString("requires_grad");
   PyObject* tolist = PyUnicode_InternFromString("tolist");
 };

@@ -10,6 +10,7 @@
 #include "python/bindings/views.h"
 #include "taichi_like/core/autodiff/differentiator.h"
 #include "taichi_like/core/context.h"
+#include "taichi_like/core/launch/stream.h"
 #include "taichi_like/core/recording.h"
 #include "taichi_like/lang/errors.h"
 
@@ -17,12 +18,6 @@ namespace taichi_like::python {
 namespace {
 
 namespace py = pybind11;
-
-py::tuple to_tuple(Arguments arguments) {
-  py::tuple tuple(arguments.size());
-  for (std::size_t k = 0; k < arguments.size(); ++k) tuple[k] = py::handle(arguments[k]);
-  return tuple;
-}
 
 // One call's arguments, converted.
 class Call {
@@ -42,8 +37,12 @@ class Call {
       if (!specialisation_) specialisation_ = specialise(key);
     }
     own_arrays_ = arrays_.size();
-    for (const std::size_t k : specialisation_->gradients_used) {
-      if (!add_gradient(k)) ask(callee_, "refuse_gradient", k);
+    for (const auto [k, is_gradient] : specialisation_->later_arrays) {
+      if (!is_gradient) {
+        add_view(k, argument(k));
+      } else if (!add_gradient(k)) {
+        tell(k, "refuse_gradient");
+      }
     }
   }
 
@@ -53,8 +52,10 @@ class Call {
     const ir::Signature& signature = kernel.signature();
     Words words;
     for (std::size_t k = 0; k < parameters_.size(); ++k) add_words(k, signature, words);
-    for (const abi::Word word : hidden_.span()) words.add() = word;
+    for (const abi::Word word : hidden_.words.span()) words.add() = word;
     check_writes(kernel);
+    detail::Stream* stream = substitute.stream;
+    if (stream != nullptr) stream->context().require_open();
     ShortList<abi::Word, 16> results;
     while (results.size() < signature.results.size()) results.add() = 0;
     const std::size_t launched = views_.size();
@@ -63,14 +64,14 @@ class Call {
     foreign_.before_launch(kernel, views_.span());
     try {
       const Unlocked unlocked;
-      kernel.launch(words.span(), views_.span().first(launched), results.span());
+      kernel.launch(words.span(), views_.span().first(launched), results.span(), stream);
     } catch (const detail::KernelFailure&) {
       foreign_.after_launch(kernel);
       throw;
     }
     foreign_.after_launch(kernel);
     if (!specialisation_->guards.empty() && detail::Recording::current()) {
-      ask(callee_, "note_captured", version(), to_tuple(arguments_));
+      ask_definition("note_captured", version(), to_tuple(arguments_));
     }
     if (substitute.is_adjoint) return py::none();
     const auto result = [&](std::size_t k) {
@@ -95,12 +96,14 @@ class Call {
     for (const auto& loop : inspection.loops) {
       loops.append(py::make_tuple(loop.location, loop.lanes, loop.reason));
     }
-    return ask(callee_, "report", inspection.ir, inspection.llvm_ir, inspection.assembly, loops,
-               inspection.hash);
+    return ask_definition("report", inspection.ir, inspection.llvm_ir, inspection.assembly, loops,
+                          inspection.hash);
   }
 
   py::object version() {
-    Version made{specialisation_, {hidden_.span().begin(), hidden_.span().end()}, {}};
+    Version made{specialisation_,
+                 {hidden_.words.span().begin(), hidden_.words.span().end()},
+                 hidden_.arrays};
     for (const Array& array : arrays_.span().first(own_arrays_)) made.arrays.push_back(array.kind);
     return py::cast(std::move(made));
   }
@@ -108,7 +111,9 @@ class Call {
   py::set written() {
     py::set positions;
     for (std::size_t k = 0; k < arrays_.size(); ++k) {
-      if (specialisation_->kernel->writes_array(k)) positions.add(arrays_.span()[k].parameter);
+      const std::size_t position = arrays_.span()[k].parameter;
+      if (position < parameters_.size() && specialisation_->kernel->writes_array(k))
+        positions.add(position);
     }
     return positions;
   }
@@ -121,10 +126,31 @@ class Call {
     std::size_t parameter;
     ArrayKind kind;
     bool is_read_only;
+    bool is_gradient;
   };
 
+  // The hidden arrays count as further parameters.
+  const Parameter& parameter(std::size_t k) const {
+    return k < parameters_.size() ? parameters_[k]
+                                  : specialisation_->hidden_arrays[k - parameters_.size()];
+  }
+  PyObject* argument(std::size_t k) const {
+    return k < parameters_.size() ? arguments_[k] : hidden_.arrays[k - parameters_.size()].ptr();
+  }
+  Passing passing(std::size_t k) const { return parameters_[k].passing_of(arguments_[k]); }
+
+  // Calls a method of the k-th parameter's Python object.
+  template <typename... Values>
+  py::object tell(std::size_t k, const char* method, Values&&... values) const {
+    return ask(parameter(k).described, method, std::forward<Values>(values)...);
+  }
+  template <typename... Values>
+  py::object ask_definition(const char* method, Values&&... values) const {
+    return ask(callee_.definition, method, std::forward<Values>(values)...);
+  }
+
   // Adds the view of an array for the k-th parameter: the argument, or its gradient.
-  const Array& add_view(std::size_t k, PyObject* object) {
+  const Array& add_view(std::size_t k, PyObject* object, bool is_gradient = false) {
     detail::ArrayView& view = views_.add();
     // The list's memory is not initialised.
     view.gradient = nullptr;
@@ -133,39 +159,50 @@ class Call {
     Array& array = arrays_.add();
     array.parameter = k;
     array.is_read_only = false;
+    array.is_gradient = is_gradient;
     if (describe_ndarray(object, view, array.kind)) return array;
-    const std::uint32_t element_rank = parameters_[k].shape.rank;
+    const std::uint32_t element_rank = parameter(k).shape.rank;
     const char* fault = nullptr;
     if (is_numpy_array(object)) {
       fault = describe_numpy_array(object, element_rank, view, array.kind, array.is_read_only);
     } else {
       std::optional<Borrowed> other = borrow_tensor(object);
-      if (!other) other = foreign_.open(ask(callee_, "borrow_array", k, py::handle(object)));
+      if (!other) other = foreign_.open(tell(k, "borrow", py::handle(object)));
       array.is_read_only = other->is_read_only;
       fault = foreign_.describe(*other, element_rank, views_.size() - 1, view, array.kind);
     }
-    if (fault) ask(callee_, "refuse_array", k, py::handle(object), fault);
+    if (fault) tell(k, "refuse", py::handle(object), fault);
     return array;
   }
 
   // Adds the view of an array argument's `.grad`, if it has one.
   bool add_gradient(std::size_t k) {
-    const py::handle argument = arguments_[k];
-    const py::object gradient = storage_of_ndarray(argument.ptr())
-                                    ? py::getattr(argument, attribute_names().grad, py::none())
-                                    : ask(callee_, "gradient_of_array", argument);
+    const py::handle given = argument(k);
+    const py::object gradient = storage_of_ndarray(given.ptr())
+                                    ? py::getattr(given, attribute_names().grad, py::none())
+                                    : ask_definition("gradient_of_array", given);
     if (gradient.is_none()) return false;
     gradients_.push_back(gradient);
-    const Array added = add_view(k, gradient.ptr());
+    const Array added = add_view(k, gradient.ptr(), true);
     const auto primal = std::ranges::find(arrays_.span(), k, &Array::parameter);
     const auto shape = [&](std::size_t index) {
       return std::span(views_.span()[index].shape).first(added.kind.rank);
     };
     if (added.is_read_only || added.kind != primal->kind ||
         !std::ranges::equal(shape(primal - arrays_.span().begin()), shape(views_.size() - 1))) {
-      ask(callee_, "refuse_gradient", k);
+      tell(k, "refuse_gradient");
     }
     return true;
+  }
+
+  // Whether the gradient that was added last is also one of the first `count` views, as when the
+  // body uses the array's `.grad`. An adjoint would then change its own input.
+  bool is_gradient_used(std::size_t count) {
+    const void* data = views_.span().back().data;
+    for (std::size_t k = own_arrays_; k < count; ++k) {
+      if (views_.span()[k].data == data) return true;
+    }
+    return false;
   }
 
   void check_writes(const detail::Kernel& kernel) {
@@ -173,11 +210,11 @@ class Call {
     for (std::size_t k = 0; k < arrays_.size(); ++k) {
       const Array& array = arrays_.span()[k];
       if (array.is_read_only && kernel.writes_array(k)) {
-        ask(callee_, "refuse_read_only", array.parameter);
+        tell(array.parameter, "refuse_read_only");
       }
     }
     if (const auto overlap = find_view_of_own_field(kernel, views_.span())) {
-      ask(callee_, "refuse_view", arrays_.span()[overlap->array].parameter, overlap->field);
+      tell(arrays_.span()[overlap->array].parameter, "refuse_view", overlap->field);
     }
   }
 
@@ -185,10 +222,10 @@ class Call {
   bool may_have_gradient(std::size_t array) {
     const AttributeNames& names = attribute_names();
     const std::size_t k = arrays_.span()[array].parameter;
-    const py::handle argument = arguments_[k];
-    if (!parameters_[k].takes_gradient) return false;
-    return py::hasattr(argument, names.requires_grad) ||
-           (py::hasattr(argument, names.grad) && !py::getattr(argument, names.grad).is_none());
+    const py::handle given = argument(k);
+    if (!parameter(k).takes_gradient) return false;
+    return py::hasattr(given, names.requires_grad) ||
+           (py::hasattr(given, names.grad) && !py::getattr(given, names.grad).is_none());
   }
 
   detail::Kernel& primal(bool is_launched) {
@@ -203,24 +240,24 @@ class Call {
 
   // Fills in the views' members for a tape or forward mode, and makes those keep the arrays alive.
   void describe_for_tape(const detail::Kernel& kernel, bool is_adjoint) {
-    // If the kernel itself uses an array's `.grad`, its adjoint would modify that input.
-    const auto& used = specialisation_->gradients_used;
     std::vector<std::pair<std::size_t, std::size_t>> gradients;
     std::vector<py::object> owners;
-    for (std::size_t k = 0; k < own_arrays_; ++k) {
-      const std::size_t parameter = arrays_.span()[k].parameter;
-      const py::handle argument = arguments_[parameter];
-      views_.span()[k].is_constant = !parameters_[parameter].takes_gradient;
-      const bool has_gradient =
-          !is_adjoint && parameters_[parameter].takes_gradient && add_gradient(parameter);
+    const std::size_t launched = views_.size();
+    for (std::size_t k = 0; k < launched; ++k) {
+      if (arrays_.span()[k].is_gradient) continue;
+      const std::size_t position = arrays_.span()[k].parameter;
+      const py::handle given = argument(position);
+      const bool takes_gradient = parameter(position).takes_gradient;
+      views_.span()[k].is_constant = !takes_gradient;
+      const bool has_gradient = !is_adjoint && takes_gradient && add_gradient(position);
       if (has_gradient) gradients.emplace_back(k, views_.size() - 1);
-      if (has_gradient && std::ranges::count(used, parameter) != 0)
-        ask(callee_, "check_second_order", parameter);
+      if (has_gradient && is_gradient_used(launched))
+        ask_definition("check_second_order", parameter(position).described);
       if (views_.span()[k].owner != nullptr) continue;
-      views_.span()[k].version = ask(callee_, "version_of_array", argument).cast<std::uint64_t>();
-      owners.push_back(py::reinterpret_borrow<py::object>(argument));
+      views_.span()[k].version = ask_definition("version_of_array", given).cast<std::uint64_t>();
+      owners.push_back(py::reinterpret_borrow<py::object>(given));
       if ((has_gradient || kernel.writes_array(k)) && foreign_.is_on_other_gpu(kernel, k))
-        ask(callee_, "refuse_other_device", parameter);
+        tell(position, "refuse_other_device");
     }
     for (const auto& [own, gradient] : gradients)
       views_.span()[own].gradient = &views_.span()[gradient];
@@ -234,11 +271,13 @@ class Call {
   std::shared_ptr<detail::Kernel> derive(bool is_adjoint) {
     if (!is_adjoint) return nullptr;
     std::vector<bool> has_gradient;
-    const auto& used = specialisation_->gradients_used;
-    if (!used.empty()) ask(callee_, "refuse_second_order", used.front());
-    for (std::size_t k = 0; k < parameters_.size(); ++k) {
-      if (parameters_[k].passing != Passing::kArray) continue;
-      has_gradient.push_back(parameters_[k].takes_gradient && add_gradient(k));
+    const std::size_t launched = arrays_.size();
+    for (std::size_t k = 0; k < launched; ++k) {
+      const Array array = arrays_.span()[k];
+      const Parameter& described = parameter(array.parameter);
+      has_gradient.push_back(described.takes_gradient && add_gradient(array.parameter));
+      if (array.is_gradient || (has_gradient.back() && is_gradient_used(launched)))
+        ask_definition("refuse_second_order", described.described);
     }
     const Unlocked unlocked;
     return specialisation_->kernel->derived().adjoint(has_gradient);
@@ -251,9 +290,11 @@ class Call {
 
   void describe(Key& key) {
     for (std::size_t k = 0; k < parameters_.size(); ++k) {
-      if (parameters_[k].passing == Passing::kTemplate) {
+      const Passing how = passing(k);
+      if (parameters_[k].templates) key.add() = static_cast<std::uint64_t>(how);
+      if (how == Passing::kTemplate) {
         add_template(key, arguments_[k], callee_.specialisations.numbering(), nullptr);
-      } else if (parameters_[k].passing == Passing::kArray) {
+      } else if (how == Passing::kArray) {
         add_array(key, add_view(k, arguments_[k]).kind);
       }
     }
@@ -261,17 +302,19 @@ class Call {
 
   void adopt(const Version& version) {
     if (!std::ranges::equal(version.arrays, arrays_.span(), {}, {}, &Array::kind)) {
-      ask(callee_, "refuse_reshaped");
+      ask_definition("refuse_reshaped");
     }
     specialisation_ = version.specialisation;
-    for (const abi::Word word : version.hidden) hidden_.add() = word;
+    for (const abi::Word word : version.hidden) hidden_.words.add() = word;
+    hidden_.arrays = version.hidden_arrays;
   }
 
   std::shared_ptr<Specialisation> specialise(Key& key) {
     Specialisations& known = callee_.specialisations;
     NewCall call;
     for (std::size_t k = 0; k < parameters_.size(); ++k) {
-      if (parameters_[k].passing != Passing::kTemplate) continue;
+      if (parameters_[k].templates) call.key_by_type.add() = static_cast<std::uint64_t>(passing(k));
+      if (passing(k) != Passing::kTemplate) continue;
       add_template(call.key_by_type, arguments_[k], known.numbering(), &call.identities);
       call.has_values |= call.identities.empty() || call.identities.back().ptr() != arguments_[k] ||
                          !PyType_SUPPORTS_WEAKREFS(Py_TYPE(arguments_[k]));
@@ -279,18 +322,26 @@ class Call {
     for (const Array& array : arrays_.span()) add_array(call.key_by_type, array.kind);
     if (auto shared = known.share(key.span(), call, arguments_, hidden_)) return shared;
 
-    const py::object built = ask(callee_, "specialise", to_tuple(arguments_));
+    const py::object built = ask_definition("specialise", to_tuple(arguments_));
     auto made = std::make_shared<Specialisation>();
     made->kernel = built.attr("kernel").cast<std::shared_ptr<detail::Kernel>>();
     made->context = built.attr("context").cast<std::shared_ptr<detail::Context>>();
     made->guards = Guards(built.attr("guards"));
     made->pack_results = built.attr("pack_results");
-    made->gradients_used = built.attr("gradients_used").cast<std::vector<std::size_t>>();
+    for (const py::handle later : built.attr("later_arrays")) {
+      const auto [position, is_gradient] = later.cast<std::pair<std::size_t, bool>>();
+      made->later_arrays.push_back({position, is_gradient});
+    }
     // This launch uses the values the translation saw, even if another thread has changed them.
     const auto& types = made->kernel->signature().params;
     const py::list hidden = built.attr("hidden");
     for (std::size_t k = 0; k < hidden.size(); ++k) {
-      hidden_.add() = to_word(hidden[k], types[types.size() - hidden.size() + k]);
+      hidden_.words.add() = to_word(hidden[k], types[types.size() - hidden.size() + k]);
+    }
+    for (const py::handle pair : built.attr("hidden_arrays")) {
+      const auto [described, array] = pair.cast<std::pair<py::object, py::object>>();
+      made->hidden_arrays.emplace_back(described);
+      hidden_.arrays.push_back(array);
     }
     known.add(key.span(), call, made);
     return made;
@@ -304,7 +355,7 @@ class Call {
         add_numbers(words, arguments_[k], signature.params.at(words.size()), parameter.shape)) {
       return;
     }
-    for (const py::handle number : ask(callee_, "flatten", k, py::handle(arguments_[k]))) {
+    for (const py::handle number : tell(k, "flatten", py::handle(arguments_[k]))) {
       const abi::Word word = to_word(number, signature.params.at(words.size()));
       words.add() = word;
     }
@@ -317,22 +368,32 @@ class Call {
   std::vector<py::object> gradients_;
   ShortList<detail::ArrayView, 8> views_;
   ShortList<Array, 8> arrays_;
-  std::size_t own_arrays_ = 0;  // gradients follow them
-  Words hidden_;
+  std::size_t own_arrays_ = 0;  // those of the parameters, which come first
+  Hidden hidden_;
   ForeignArrays foreign_;
   std::shared_ptr<Specialisation> specialisation_;
 };
 
 }  // namespace
 
-py::object bind_arguments(const Callee& callee, Arguments arguments, PyObject* keywords) {
-  if (!keywords && arguments.size() == callee.parameters.size()) return to_tuple(arguments);
+py::tuple to_tuple(Arguments arguments) {
+  py::tuple tuple(arguments.size());
+  for (std::size_t k = 0; k < arguments.size(); ++k) tuple[k] = py::handle(arguments[k]);
+  return tuple;
+}
+
+py::dict to_dict(Arguments arguments, PyObject* keywords) {
   const py::tuple names = keywords ? py::reinterpret_borrow<py::tuple>(keywords) : py::tuple();
   py::dict named;
   for (std::size_t k = 0; k < names.size(); ++k) {
     named[names[k]] = py::handle(arguments.data()[arguments.size() + k]);
   }
-  return ask(callee, "bind", to_tuple(arguments), named);
+  return named;
+}
+
+py::object bind_arguments(const Callee& callee, Arguments arguments, PyObject* keywords) {
+  if (!keywords && arguments.size() == callee.parameters.size()) return to_tuple(arguments);
+  return ask(callee.definition, "bind", to_tuple(arguments), to_dict(arguments, keywords));
 }
 
 py::object launch(Callee& callee, Arguments arguments, PyObject* keywords, Substitute substitute) {

@@ -13,15 +13,6 @@ namespace taichi_like::python {
 // Positional arguments. As in a vectorcall, the values of any keywords follow the span's end.
 using Arguments = std::span<PyObject* const>;
 
-// Must match the numbers of taichi_like._frontend.parameters.Passing.
-enum class Passing : std::uint8_t { kScalar, kCompound, kTemplate, kArray, kStruct };
-
-struct Parameter {
-  Passing passing;
-  detail::Shape shape;  // of a matrix; for an array, only the rank of its elements counts
-  bool takes_gradient;  // of an array
-};
-
 // What a Launcher calls.
 struct Callee {
   pybind11::object definition;
@@ -34,20 +25,22 @@ struct Callee {
 struct Version {
   std::shared_ptr<Specialisation> specialisation;
   std::vector<abi::Word> hidden;
-  std::vector<ArrayKind> arrays;
+  std::vector<pybind11::object> hidden_arrays;
+  std::vector<ArrayKind> arrays;  // of the parameters
 };
 
-// Overrides what a launch runs: a saved Version, the adjoint, or both.
+// Overrides what a launch runs: a saved Version, the adjoint, or both. It may name a stream.
 struct Substitute {
   const Version* version = nullptr;
   bool is_adjoint = false;
+  detail::Stream* stream = nullptr;
 };
 
-// Calls a method of the Python definition. Errors meant for the user lose our traceback frames.
+// Calls a method of one of our Python objects. Errors meant for the user lose our traceback frames.
 template <typename... Values>
-pybind11::object ask(const Callee& callee, const char* method, Values&&... values) {
+pybind11::object ask(pybind11::handle owner, const char* method, Values&&... values) {
   try {
-    return callee.definition.attr(method)(std::forward<Values>(values)...);
+    return owner.attr(method)(std::forward<Values>(values)...);
   } catch (pybind11::error_already_set& error) {
     if (!error.matches(pybind11::module_::import("taichi_like._base.errors").attr("USER_ERRORS")))
       throw;
@@ -56,6 +49,10 @@ pybind11::object ask(const Callee& callee, const char* method, Values&&... value
   }
   throw pybind11::error_already_set();
 }
+
+pybind11::tuple to_tuple(Arguments arguments);
+// The keyword arguments that follow these. `keywords` may be null.
+pybind11::dict to_dict(Arguments arguments, PyObject* keywords);
 
 // Resolves keywords and defaults, and returns a tuple with one argument for each parameter.
 pybind11::object bind_arguments(const Callee& callee, Arguments arguments, PyObject* keywords);

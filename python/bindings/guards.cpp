@@ -146,6 +146,13 @@ Guards::Guards(py::handle steps) {
       step.number = operand.cast<Py_ssize_t>();
     } else if (step.op == Op::kEqual) {
       step.number = py::isinstance(operand, py::module_::import("numpy").attr("inexact"));
+    } else if (step.op == Op::kArray) {
+      step.number = operand.is_none() ? -1 : std::ssize(kinds_);
+      if (!operand.is_none()) {
+        const auto [type, rank, element, is_large] =
+            operand.cast<std::tuple<ir::Type, std::uint32_t, detail::Shape, bool>>();
+        kinds_.push_back({type, rank, element, is_large});
+      }
     }
     register_count_ += step.is_read();
   }
@@ -218,7 +225,7 @@ std::vector<py::object> Guards::weak_references() const {
 }
 
 [[gnu::always_inline]] inline bool Guards::check(const Step& step, const Registers& registers,
-                                                 Words& hidden) {
+                                                 Hidden& hidden) const {
   PyObject* value = registers[step.input];
   switch (step.op) {
     case Op::kAbsent:
@@ -235,16 +242,19 @@ std::vector<py::object> Guards::weak_references() const {
       return is_like_array(value, step.operand, false);
     case Op::kContents:
       return is_like_array(value, step.operand, true);
+    case Op::kArray:
+      hidden.arrays.push_back(py::reinterpret_borrow<py::object>(value));
+      return step.number < 0 || is_ndarray_of(value, kinds_[step.number]);
     default: {
       if (!PyNumber_Check(value)) return false;
       const auto word = fitting_word(value, static_cast<ir::Type>(step.number));
-      if (word) hidden.add() = *word;
+      if (word) hidden.words.add() = *word;
       return word.has_value();
     }
   }
 }
 
-bool Guards::hold(std::span<PyObject* const> arguments, Words& hidden) const {
+bool Guards::hold(std::span<PyObject* const> arguments, Hidden& hidden) const {
   Registers registers(register_count_);
   const Step* const end = steps_.data() + steps_.size();
   for (const Step* step = steps_.data(); step != end; ++step) {
@@ -259,7 +269,7 @@ bool Guards::hold(std::span<PyObject* const> arguments, Words& hidden) const {
       }
       if (step->shortcut == Shortcut::kFloat && value != nullptr && PyFloat_CheckExact(value)) {
         registers.take(Py_NewRef(value));
-        hidden.add() = std::bit_cast<abi::Word>(PyFloat_AS_DOUBLE(value));
+        hidden.words.add() = std::bit_cast<abi::Word>(PyFloat_AS_DOUBLE(value));
         step += 2;
         continue;
       }
@@ -270,25 +280,29 @@ bool Guards::hold(std::span<PyObject* const> arguments, Words& hidden) const {
       continue;
     }
     forget_error();
-    hidden.clear();
+    hidden.words.clear();
+    hidden.arrays.clear();
     return false;
   }
   return true;
 }
 
-py::dict Guards::compare(std::span<PyObject* const> arguments,
-                         std::span<const abi::Word> hidden) const {
+py::dict Guards::compare(std::span<PyObject* const> arguments, std::span<const abi::Word> words,
+                         std::span<const py::object> arrays) const {
   py::dict verdicts;
   Registers registers(register_count_);
-  std::size_t parameters = 0;
+  auto next_word = words.begin();
+  auto next_array = arrays.begin();
   for (const Step& step : steps_) {
-    Words word;
+    Hidden now;
     bool holds = step.is_read() ? registers.take(read(step, arguments, registers))
-                                : check(step, registers, word);
+                                : check(step, registers, now);
     forget_error();
     if (step.op == Op::kParameter) {
-      const abi::Word earlier = hidden[parameters++];
-      holds = holds && word.span().front() == earlier;
+      const abi::Word earlier = *next_word++;
+      holds = holds && now.words.span().front() == earlier;
+    } else if (step.op == Op::kArray) {
+      holds = now.arrays.front().is((*next_array++)());
     }
     if (!holds || (!step.is_read() && !verdicts.contains(step.name))) verdicts[step.name] = holds;
     if (!holds && step.is_read()) break;

@@ -24,10 +24,11 @@ class Guards {
   std::vector<pybind11::object> weak_references() const;
 
   // Whether every guard passes. If so, appends the hidden arguments.
-  bool hold(std::span<PyObject* const> arguments, Words& hidden) const;
-  // Maps each name in the source to whether its value is unchanged. `hidden` is from hold().
-  pybind11::dict compare(std::span<PyObject* const> arguments,
-                         std::span<const abi::Word> hidden) const;
+  bool hold(std::span<PyObject* const> arguments, Hidden& hidden) const;
+  // Maps each name in the source to whether its value is unchanged. `words` and the weak
+  // references in `arrays` are what hold() gave.
+  pybind11::dict compare(std::span<PyObject* const> arguments, std::span<const abi::Word> words,
+                         std::span<const pybind11::object> arrays) const;
 
  private:
   // Must match the numbers of taichi_like._frontend.guards.steps.Op, which explains each.
@@ -51,6 +52,7 @@ class Guards {
     kForm,
     kContents,
     kParameter,
+    kArray,
   };
 
   // A fast path that fuses a kEntry with the checks that follow it.
@@ -62,7 +64,7 @@ class Guards {
     std::uint32_t input = 0;
     PyObject* operand = nullptr;  // valid while `kept`, or its weak referent, is alive
     bool is_weak = false;
-    mutable Py_ssize_t number = 0;  // a position or a type; for kEntry, the key's last slot
+    mutable Py_ssize_t number = 0;  // a position, a type or a kind; for kEntry, the key's last slot
     pybind11::object kept;
     std::vector<std::uint32_t> others;  // the inputs after the first
     pybind11::object name;
@@ -75,9 +77,10 @@ class Guards {
   void find_shortcuts();
   static PyObject* read(const Step& step, std::span<PyObject* const> arguments,
                         const Registers& registers);
-  static bool check(const Step& step, const Registers& registers, Words& hidden);
+  bool check(const Step& step, const Registers& registers, Hidden& hidden) const;
 
   std::vector<Step> steps_;
+  std::vector<ArrayKind> kinds_;  // of the hidden ndarrays
   std::size_t register_count_ = 0;
 };
 

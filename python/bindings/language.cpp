@@ -130,6 +130,12 @@ void bind_places(py::module_& module) {
   module.def("store", [](py::handle place, const Value& value) {
     store(current_builder(), to_place(place), value);
   });
+  module.def("compare_and_swap", [](py::handle place, const Value& expected, const Value& desired) {
+    return compare_and_swap(current_builder(), to_place(place), expected, desired);
+  });
+  module.def("exchange", [](py::handle place, const Value& value) {
+    return exchange(current_builder(), to_place(place), value);
+  });
   module.def("atomic_operator", [](std::string_view name) {
     return py::cpp_function(
         [op = detail::binary_named(name).value()](py::handle place, const Value& value) {
@@ -243,6 +249,15 @@ void bind_control(py::module_& module) {
   module.def("begin_block", [] { return current_ir().begin_block(); });
   module.def("leave_block", [](ir::Id block) { current_ir().break_from(block); });
   module.def("end_block", [] { current_ir().end_block(); });
+  module.def("begin_repeat", [] { current_builder().mark(detail::Mark::kLoop); });
+  module.def("end_repeat", [](const Value& condition) {
+    const Value again = cast(current_builder(), condition, Type::U1);
+    current_builder().mark(detail::Mark::kLoopEnd, again.ids.front());
+  });
+  module.def("begin_section", [] { current_builder().mark(detail::Mark::kSection); });
+  module.def("end_section", [] { current_builder().mark(detail::Mark::kSectionEnd); });
+  module.def("join_sections", [] { current_builder().mark(detail::Mark::kJoin); });
+  module.def("at_top_level", [] { return current_ir().at_top_level(); });
   module.def("print", [](py::handle parts) { detail::print(current_builder(), to_text(parts)); });
   module.def("fail", [](py::handle parts) { detail::fail(current_builder(), to_text(parts)); });
 }

@@ -7,9 +7,11 @@
 #include <memory>
 
 #include "codegen/errors.h"
+#include "python/bindings/attribute_names.h"
 #include "python/bindings/autodiff.h"
 #include "python/bindings/call.h"
 #include "python/bindings/expr.h"
+#include "taichi_like/core/launch/stream.h"
 
 namespace taichi_like::python {
 namespace {
@@ -28,6 +30,7 @@ struct Launcher {
 struct Watch {
   Guards guards;
   std::vector<abi::Word> hidden;
+  std::vector<py::object> arrays;  // weak references
 };
 
 Launcher& as_launcher(PyObject* object) { return *reinterpret_cast<Launcher*>(object); }
@@ -59,13 +62,41 @@ PyObject* untraced(const Action& action) {
   });
 }
 
+// Called with a launcher and its arguments before each forward launch. Owned; guarded by the GIL.
+PyObject* launch_hook = nullptr;
+
+py::object launch_forward(PyObject* self, Arguments positional, PyObject* keywords,
+                          detail::Stream* stream) {
+  Callee& callee = callee_of(self);
+  const py::handle observer = launch_observer();
+  if ((!observer && launch_hook == nullptr) || is_building())
+    return launch(callee, positional, keywords, {.stream = stream});
+  const py::object bound = bind_arguments(callee, positional, keywords);
+  if (launch_hook != nullptr)
+    py::reinterpret_borrow<py::object>(launch_hook)(py::handle(self), bound);
+  if (observer) return observer(py::handle(self), bound);
+  return launch(callee, {PySequence_Fast_ITEMS(bound.ptr()), callee.parameters.size()}, nullptr,
+                {.stream = stream});
+}
+
+// A keyword that is not a parameter may name a stream, which the definition takes out.
 PyObject* call(PyObject* self, PyObject* const* arguments, std::size_t count, PyObject* keywords) {
   const Arguments positional(arguments, PyVectorcall_NARGS(count));
   return untraced([&]() -> py::object {
-    if (const py::handle observer = launch_observer(); observer && !is_building()) {
-      return observer(py::handle(self), bind_arguments(callee_of(self), positional, keywords));
-    }
-    return launch(callee_of(self), positional, keywords);
+    if (keywords == nullptr || PySequence_Contains(keywords, attribute_names().qd_stream) != 1)
+      return launch_forward(self, positional, keywords, nullptr);
+    return ask(callee_of(self).definition, "call_on_stream", to_tuple(positional),
+               to_dict(positional, keywords));
+  });
+}
+
+// (stream, *args, **kwargs)
+PyObject* call_on(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
+                  PyObject* keywords) {
+  return untraced([&] {
+    codegen::ensure(count > 0, "a stream comes first");
+    return launch_forward(self, Arguments(arguments + 1, count - 1), keywords,
+                          py::handle(arguments[0]).cast<detail::Stream*>());
   });
 }
 
@@ -105,17 +136,13 @@ PyObject* version(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
   return untraced([&] { return current_version(callee_of(self), positional, keywords); });
 }
 
-// Launcher(definition, [(passing, shape, takes_gradient), ...])
+// Launcher(definition)
 PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject* /*keywords*/) {
   return guarded([&] {
-    const auto [definition, parameters] = py::cast<std::pair<py::object, py::list>>(arguments);
     auto callee = std::make_unique<Callee>();
-    callee->definition = definition;
-    for (const py::handle parameter : parameters) {
-      const auto [passing, shape, takes_gradient] =
-          parameter.cast<std::tuple<int, detail::Shape, bool>>();
-      callee->parameters.push_back({static_cast<Passing>(passing), shape, takes_gradient});
-    }
+    callee->definition = py::reinterpret_borrow<py::tuple>(arguments)[0];
+    for (const py::handle parameter : callee->definition.attr("parameters"))
+      callee->parameters.emplace_back(parameter);
     py::object self = checked(type->tp_alloc(type, 0));
     Launcher& launcher = as_launcher(self.ptr());
     launcher.vectorcall = call;
@@ -127,6 +154,7 @@ PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject* /*keywords*/
 int traverse(PyObject* self, visitproc visit, void* arg) {
   Py_VISIT(Py_TYPE(self));
   Py_VISIT(callee_of(self).definition.ptr());
+  for (const Parameter& parameter : callee_of(self).parameters) Py_VISIT(parameter.described.ptr());
   Py_VISIT(as_launcher(self).attributes);
   return 0;
 }
@@ -146,12 +174,13 @@ void destroy(PyObject* self) {
 // first argument.
 PyObject* bind_to(PyObject* self, PyObject* owner, PyObject* /*type*/) {
   if (!owner || owner == Py_None) return Py_NewRef(self);
-  return guarded(
-      [&] { return ask(callee_of(self), "bound", py::handle(self), py::handle(owner)); });
+  return guarded([&] {
+    return ask(callee_of(self).definition, "bound", py::handle(self), py::handle(owner));
+  });
 }
 
 PyObject* get_gradient(PyObject* self, void* /*closure*/) {
-  return guarded([&] { return ask(callee_of(self), "gradient", py::handle(self)); });
+  return guarded([&] { return ask(callee_of(self).definition, "gradient", py::handle(self)); });
 }
 
 }  // namespace
@@ -171,6 +200,7 @@ void bind_launcher(py::module_& module) {
           "Compiles the kernel for these arguments, and shows the result without running it."),
       fast_method("_launch_as", call_as<launch>),
       fast_method("_inspect_as", call_as<inspect_launch>),
+      fast_method("_launch_on", call_on),
       fast_method("_written", written),
       fast_method("_version", version),
       PyMethodDef{}};
@@ -189,10 +219,30 @@ void bind_launcher(py::module_& module) {
                    slots.data()};
   module.attr("Launcher") = checked(PyType_FromSpec(&spec));
   py::class_<Watch>(module, "Watch").def("compare", [](const Watch& self, const py::tuple& given) {
-    return self.guards.compare({PySequence_Fast_ITEMS(given.ptr()), given.size()}, self.hidden);
+    return self.guards.compare({PySequence_Fast_ITEMS(given.ptr()), given.size()}, self.hidden,
+                               self.arrays);
   });
-  py::class_<Version>(module, "Version").def("watch", [](const Version& self) {
-    return Watch{self.specialisation->guards, self.hidden};
+  py::class_<Version>(module, "Version")
+      .def_property_readonly("serial",
+                             [](const Version& self) { return self.specialisation->serial; })
+      .def_readonly("hidden_arrays", &Version::hidden_arrays)
+      .def("uses",
+           [](const Version& self, const detail::Field& field) {
+             return std::ranges::any_of(
+                 self.specialisation->kernel->fields(),
+                 [&](const auto& used) { return used.derivatives == field.binding().derivatives; });
+           })
+      .def("watch", [](const Version& self) {
+        Watch watch{self.specialisation->guards, self.hidden};
+        for (const py::object& array : self.hidden_arrays)
+          watch.arrays.push_back(py::weakref(py::handle(array)));
+        return watch;
+      });
+  py::class_<detail::Stream>(module, "Stream")
+      .def(py::init<std::shared_ptr<detail::Context>>())
+      .def("follow", &detail::Stream::follow, WithoutGil());
+  module.def("hook_launches", [](const py::object& next) {
+    Py_XDECREF(std::exchange(launch_hook, next.is_none() ? nullptr : next.inc_ref().ptr()));
   });
   module.def("forget_specialisations", Specialisations::forget_all);
   module.def("forget_users", Specialisations::forget_users);

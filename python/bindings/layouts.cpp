@@ -7,6 +7,7 @@
 #include "taichi_like/core/context.h"
 #include "taichi_like/core/layout/active_cells.h"
 #include "taichi_like/core/layout/layout_node.h"
+#include "taichi_like/core/layout/packed_words.h"
 #include "taichi_like/lang/sparse.h"
 
 namespace taichi_like::python {
@@ -86,10 +87,42 @@ void bind_tree(py::module_& module) {
       .def("release", &LayoutNode::release);
 }
 
+void bind_quantised_fields(py::module_& module) {
+  using detail::PackedWords;
+  using detail::quant::Member;
+  py::class_<Member>(module, "QuantMember")
+      .def(py::init([](const std::string& kind, ir::Type compute, bool is_signed,
+                       std::uint32_t start, std::uint32_t bits, std::uint32_t exponent_start,
+                       std::uint32_t exponent_bits, double scale) {
+        using detail::quant::Kind;
+        const Kind chosen = kind == "int"     ? Kind::kInteger
+                            : kind == "fixed" ? Kind::kFixed
+                                              : Kind::kFloat;
+        return Member{chosen, compute,        is_signed,     start,
+                      bits,   exponent_start, exponent_bits, scale};
+      }));
+  py::class_<PackedWords, std::shared_ptr<PackedWords>>(module, "PackedWords")
+      .def(py::init([](LayoutNode::Pointer cells, ir::Type type, std::vector<Member> members,
+                       std::uint32_t period, Index offset, std::string name,
+                       std::shared_ptr<detail::Context> context, std::string origin) {
+        const py::gil_scoped_release release;
+        return std::make_shared<PackedWords>(
+            std::move(cells), detail::FieldForm{type, {}, std::move(offset), std::move(name)},
+            std::move(members), period, detail::LayoutSite{std::move(context), std::move(origin)});
+      }));
+  module.def(
+      "quantised_field",
+      [](decltype(detail::Packing::entries) entries, detail::Shape element) {
+        return detail::quantised_field({std::move(entries)}, element);
+      },
+      WithoutGil());
+}
+
 }  // namespace
 
 void bind_layouts(py::module_& module) {
   bind_tree(module);
+  bind_quantised_fields(module);
   py::class_<ActiveCells>(module, "ActiveCells")
       .def(py::init<Node>())
       .def("slots", &ActiveCells::slots, WithoutGil())

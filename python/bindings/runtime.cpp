@@ -72,6 +72,7 @@ py::dict to_dict(const DeviceInfo& info) {
   fields["max_threads_per_multiprocessor"] = info.max_threads_per_multiprocessor;
   fields["max_threads_per_block"] = info.max_threads_per_block;
   fields["max_shared_bytes_per_block"] = info.max_shared_bytes_per_block;
+  fields["max_shared_bytes_on_request"] = info.max_shared_bytes_on_request;
   fields["unified_addressing"] = info.unified_addressing;
   fields["managed_memory"] = info.managed_memory;
   fields["concurrent_managed_access"] = info.concurrent_managed_access;
@@ -173,6 +174,8 @@ void bind_context(py::module_& module) {
   expose("fast_math", &Settings::fast_math);
   expose("print_ir", &Settings::print_ir);
   expose("kernel_profiler", &Settings::kernel_profiler);
+  context.def_property_readonly("deterministic",
+                                [](const Context& self) { return self.settings().deterministic; });
   context.def_property_readonly("random_seed",
                                 [](const Context& self) { return self.settings().random_seed; });
 }

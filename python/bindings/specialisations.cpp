@@ -3,6 +3,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "python/bindings/convert.h"
 #include "taichi_like/core/context.h"
 #include "taichi_like/core/field.h"
 
@@ -31,11 +32,19 @@ std::uint64_t next_use() {
 
 }  // namespace
 
+Parameter::Parameter(py::handle parameter)
+    : described(py::reinterpret_borrow<py::object>(parameter)),
+      passing(static_cast<Passing>(parameter.attr("passing").cast<int>())),
+      shape(parameter.attr("shape").cast<detail::Shape>()),
+      takes_gradient(parameter.attr("takes_gradient").cast<bool>()) {
+  if (const py::tuple classes = parameter.attr("templates"); !classes.empty()) templates = classes;
+}
+
 Specialisations::Specialisations() { all_live().insert(this); }
 
 Specialisations::~Specialisations() { all_live().erase(this); }
 
-std::shared_ptr<Specialisation> Specialisations::Holder::use(Arguments arguments, Words& hidden) {
+std::shared_ptr<Specialisation> Specialisations::Holder::use(Arguments arguments, Hidden& hidden) {
   std::shared_ptr<Specialisation> found = held;
   if (!found || !found->context->is_open()) return nullptr;
   last_use = next_use();
@@ -46,7 +55,7 @@ std::shared_ptr<Specialisation> Specialisations::Holder::use(Arguments arguments
 // Guards can run Python code, which can change the table. The fast path touches nothing after
 // running them, so it need not keep the entry alive.
 std::shared_ptr<Specialisation> Specialisations::find(KeyWords key, Arguments arguments,
-                                                      Words& hidden) const {
+                                                      Hidden& hidden) const {
   auto place = table_->find(key);
   if (place == table_->end()) return nullptr;
   Entry& first = *place->second;
@@ -73,7 +82,7 @@ std::shared_ptr<Specialisation> Specialisations::find(KeyWords key, Arguments ar
 }
 
 std::shared_ptr<Specialisation> Specialisations::share(KeyWords key, NewCall& call,
-                                                       Arguments arguments, Words& hidden) {
+                                                       Arguments arguments, Hidden& hidden) {
   for (const std::shared_ptr<Holder>& holder : std::vector(newest_.begin(), newest_.end())) {
     if (!std::ranges::equal(holder->key_by_type, call.key_by_type.span())) continue;
     if (auto found = holder->use(arguments, hidden)) {
@@ -85,6 +94,7 @@ std::shared_ptr<Specialisation> Specialisations::share(KeyWords key, NewCall& ca
 }
 
 void Specialisations::add(KeyWords key, NewCall& call, std::shared_ptr<Specialisation> made) {
+  made->serial = next_use();
   const auto holder = std::make_shared<Holder>();
   const py::cpp_function empty([weak = std::weak_ptr(holder)](py::handle /*reference*/) {
     if (const auto live = weak.lock()) const auto dropped = std::move(live->held);

@@ -16,12 +16,41 @@
 
 namespace taichi_like::python {
 
+// Must match the numbers of taichi_like._frontend.parameters.Passing.
+enum class Passing : std::uint8_t { kScalar, kCompound, kTemplate, kArray, kStruct };
+
+struct Parameter {
+  // From a taichi_like._frontend.parameters.Parameter.
+  explicit Parameter(pybind11::handle parameter);
+
+  // How this argument is passed: an array parameter may also take compile-time values.
+  Passing passing_of(PyObject* argument) const {
+    if (!templates) return passing;
+    return PyObject_IsInstance(argument, templates.ptr()) == 1 ? Passing::kTemplate : passing;
+  }
+
+  pybind11::object described;
+  Passing passing;
+  detail::Shape shape;         // of a matrix; for an array, only the rank of its elements counts
+  bool takes_gradient;         // of an array
+  pybind11::object templates;  // the classes of those compile-time values, or null
+};
+
+// An array of the kernel that follows its array parameters. Positions past the last parameter stand
+// for the hidden arrays.
+struct LaterArray {
+  std::size_t position;
+  bool is_gradient;  // the argument's .grad, which the body uses
+};
+
 struct Specialisation {
   std::shared_ptr<detail::Kernel> kernel;
   std::shared_ptr<detail::Context> context;
   Guards guards;
-  pybind11::object pack_results;            // None where there is at most one scalar
-  std::vector<std::size_t> gradients_used;  // the array parameters whose .grad the body uses
+  pybind11::object pack_results;  // None where there is at most one scalar
+  std::vector<Parameter> hidden_arrays;
+  std::vector<LaterArray> later_arrays;
+  std::uint64_t serial = 0;  // unique in the process
 };
 
 // Describes a call whose key found no specialisation.
@@ -46,11 +75,11 @@ class Specialisations {
   pybind11::handle numbering() const { return numbering_; }
 
   // A specialisation with this key whose guards pass, or null. Appends its hidden arguments.
-  std::shared_ptr<Specialisation> find(KeyWords key, Arguments arguments, Words& hidden) const;
+  std::shared_ptr<Specialisation> find(KeyWords key, Arguments arguments, Hidden& hidden) const;
   // Like find(), among the latest specialisations made for other objects of the same types. A match
   // is also entered under this key.
   std::shared_ptr<Specialisation> share(KeyWords key, NewCall& call, Arguments arguments,
-                                        Words& hidden);
+                                        Hidden& hidden);
   // Keeps `made` until an object that it depends on dies, or it is evicted by others with its key.
   void add(KeyWords key, NewCall& call, std::shared_ptr<Specialisation> made);
 
@@ -67,7 +96,7 @@ class Specialisations {
     std::uint64_t last_use = 0;
 
     // Returns null unless the guards pass. Running them may destroy this holder.
-    std::shared_ptr<Specialisation> use(Arguments arguments, Words& hidden);
+    std::shared_ptr<Specialisation> use(Arguments arguments, Hidden& hidden);
   };
   struct Candidate {
     std::shared_ptr<Holder> holder;

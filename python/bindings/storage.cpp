@@ -76,11 +76,11 @@ Field::Boxes boxes_of(const Field& field, const Corners& corners, const Index& e
   return {{corners.data(), static_cast<std::size_t>(corners.size())}, extents, corners.shape(0)};
 }
 
-// Releases the GIL if the access may block: on a GPU, a sparse field's launch, or a tape.
+// Releases the GIL if the access may block: on a GPU, a launch, or a tape.
 template <typename Access>
 void access_element(const Field& field, Access&& access) {
   const detail::Context& context = *field.context();
-  if (context.cpu() && !field.is_sparse() && !context.is_differentiating()) return access();
+  if (context.cpu() && !field.is_indirect() && !context.is_differentiating()) return access();
   const py::gil_scoped_release release;
   access();
 }

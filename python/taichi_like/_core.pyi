@@ -105,6 +105,36 @@ class LayoutNode:
     def sparse(self) -> SparseNode | None: ...
     def release(self) -> None: ...
 
+class QuantMember:
+    def __init__(
+        self,
+        kind: str,
+        compute: int,
+        is_signed: bool,
+        start: int,
+        bits: int,
+        exponent_start: int,
+        exponent_bits: int,
+        scale: float,
+        /,
+    ) -> None: ...
+
+class PackedWords:
+    def __init__(
+        self,
+        cells: LayoutNode,
+        dtype: int,
+        members: list[QuantMember],
+        period: int,
+        offset: _Shape,
+        name: str,
+        context: Context,
+        origin: str,
+        /,
+    ) -> None: ...
+
+def quantised_field(entries: list[tuple[PackedWords, int]], element: _Shape, /) -> Storage: ...
+
 class SparseNode:
     @property
     def is_live(self) -> bool: ...

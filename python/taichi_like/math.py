@@ -12,6 +12,7 @@ from math import e, inf, nan, pi
 from typing import TYPE_CHECKING, Any
 
 from taichi_like import _core
+from taichi_like._values.bits import ffs, fns
 from taichi_like._values.dtypes import uint as _uint
 from taichi_like._values.matrix import Matrix as _Matrix
 from taichi_like._values.matrix import promoted_with as _promoted_with
@@ -48,9 +49,9 @@ from taichi_like._values.ops import select as _select
 __all__ = [
     "acos", "asin", "atan2", "cconj", "cdiv", "ceil", "cexp", "cinv", "clamp", "clog", "clz",
     "cmul", "cos", "cpow", "cross", "csqrt", "degrees", "determinant", "distance", "dot", "e",
-    "exp", "eye", "floor", "fract", "inf", "inverse", "isinf", "isnan", "ivec2", "ivec3", "ivec4",
-    "length", "log", "log2", "mat2", "mat3", "mat4", "max", "min", "mix", "mod", "nan",
-    "normalize", "pi", "popcnt", "pow", "radians", "reflect", "refract", "rot_by_axis",
+    "exp", "eye", "ffs", "floor", "fns", "fract", "inf", "inverse", "isinf", "isnan", "ivec2",
+    "ivec3", "ivec4", "length", "log", "log2", "mat2", "mat3", "mat4", "max", "min", "mix", "mod",
+    "nan", "normalize", "pi", "popcnt", "pow", "radians", "reflect", "refract", "rot_by_axis",
     "rot_yaw_pitch_roll", "rotation2d", "rotation3d", "round", "scale", "sign", "sin",
     "smoothstep", "sqrt", "step", "tan", "tanh", "translate", "uvec2", "uvec3", "uvec4", "vdir",
     "vec2", "vec3", "vec4",

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from taichi_like import _core
-from taichi_like._base import host_times, runtime
+from taichi_like._base import host_times, loop_names, runtime
 from taichi_like._base.device import memory_stats
 from taichi_like._base.errors import unsupported
 
@@ -60,7 +60,7 @@ def print_kernel_profiler_info(mode: str = "count") -> None:
     if mode == "trace":
         print(f"{'ms':>10}  kernel")
         for kernel, task, seconds in _profiled().profile_trace():
-            print(f"{seconds * 1e3:10.3f}  {kernel}: {task}")
+            print(f"{seconds * 1e3:10.3f}  {kernel}: {loop_names.labelled(kernel, task)}")
         return
     if mode != "count":
         raise ValueError(f"mode must be 'count' or 'trace', not {mode!r}")
@@ -72,7 +72,7 @@ def print_kernel_profiler_info(mode: str = "count") -> None:
         times = tasks[key]
         print(
             f"{totals[key] / whole:6.1%} {totals[key]:10.3f} {times.counter:7} {times.min:9.3f} "
-            f"{times.avg:9.3f} {times.max:9.3f}  {key[0]}: {key[1]}"
+            f"{times.avg:9.3f} {times.max:9.3f}  {key[0]}: {loop_names.labelled(*key)}"
         )
     print(f"{whole:17.3f} ms in all, on {runtime.current_context().arch}")
 

@@ -37,6 +37,7 @@ class DeviceInfo:
     max_threads_per_multiprocessor: int | None = None
     max_threads_per_block: int | None = None
     max_shared_bytes_per_block: int | None = None
+    max_shared_bytes_on_request: int | None = None
     unified_addressing: bool | None = None
     managed_memory: bool | None = None
     concurrent_managed_access: bool | None = None

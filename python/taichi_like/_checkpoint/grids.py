@@ -179,6 +179,10 @@ class GridLoader:
         return count
 
     def run(self) -> None:
+        sparse = [field for layout in self._layouts.values() for field in layout.fields]
+        for grid in [*sparse, *(grid for grid, _ in self._dense)]:
+            if isinstance(grid, Field):
+                grid._clear_shared_exponents()
         for layout in self._layouts.values():
             layout.run()
         for grid, stored in self._dense:

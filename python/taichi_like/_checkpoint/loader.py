@@ -17,7 +17,7 @@ from taichi_like._checkpoint.archive import Node, Reader, Stored
 from taichi_like._checkpoint.grids import GridLoader
 from taichi_like._checkpoint.kinds import GRIDS, Kind
 from taichi_like._checkpoint.saver import encoded_keys, joined
-from taichi_like._storage.tensors import import_torch
+from taichi_like._storage.torch_copies import import_torch
 from taichi_like._values.matrix import from_array
 from taichi_like._values.struct import make_struct
 

@@ -34,7 +34,10 @@ from taichi_like._storage.field import (
 from taichi_like._storage.ndarray import Ndarray, ndarray
 from taichi_like._storage.snode import FieldsBuilder, SNode, axes, root
 from taichi_like._storage.struct_field import StructField
-from taichi_like._values import dtypes
+from taichi_like._storage.words import Words
+from taichi_like._textures.formats import Format
+from taichi_like._textures.texture import Texture
+from taichi_like._values import dtypes, quant
 from taichi_like._values.matrix_types import MatrixType, value_type
 from taichi_like._values.struct import StructType
 
@@ -64,6 +67,12 @@ def _reduce(thing: Any) -> tuple[Any, ...]:
 def _recipe(thing: Any, with_values: bool = True) -> Recipe:
     if isinstance(thing, SNode):
         return _node_recipe(thing)
+    if isinstance(thing, quant.QuantType):
+        return "quantised_type", thing._facts
+    if isinstance(thing, Texture):
+        return "texture", thing.fmt.name, thing.shape, thing._texels._host_copy()
+    if isinstance(thing, Words):
+        return "words", thing.bits, thing.groups, thing.node, thing.offset
     if isinstance(thing, StructType):
         return _struct_type_recipe(thing)
     if isinstance(thing, _SparseLayout):
@@ -74,12 +83,16 @@ def _recipe(thing: Any, with_values: bool = True) -> Recipe:
         return "entry", thing._whole, thing._entry
     if isinstance(thing, Ndarray):
         values = thing._host_copy() if with_values else None
-        return "ndarray", str(thing.dtype), thing._element, thing.shape, values, thing.grad
+        facts = str(thing.dtype), thing._element, thing.shape
+        return "ndarray", *facts, values, thing.grad, *filter(None, [thing.layout])
     if thing._is_derivative and (primal := thing._primal()) is not None:
         return "attribute", primal, "grad" if vars(primal).get("grad") is thing else "dual"
     if thing._snode and (path := cells.sparse_path(thing.snode)):
         thing._storage  # noqa: B018 - reading it raises if the field was destroyed
         return _SparseLayout.of(path[0]).recipe_of(thing)
+    if thing.dtype._is_quantised:
+        values = thing._host_copy() if with_values and thing._snode else None
+        return "quantised_field", _field_facts(thing), dict(thing._packing), values
     places = {
         name: (part.snode._parent, part.snode._offset, part._host_copy() if with_values else None)
         for name, part in _with_derivatives(thing).items()
@@ -93,17 +106,25 @@ def _with_derivatives(field: Field) -> dict[str, Field]:
     return {name: part for name, part in parts.items() if part is not None and part._snode}
 
 
+def _stored_type(dtype: dtypes.DataType) -> Any:
+    return dtype if dtype._is_quantised else str(dtype)
+
+
+def _loaded_type(stored: Any) -> dtypes.DataType:
+    return getattr(dtypes, stored) if isinstance(stored, str) else stored
+
+
 def _field_facts(field: Field) -> tuple[Any, ...]:
     kept = field._element, field._name, field._entries_apart, field._member_path, field._refused
-    return str(field.dtype), *kept
+    return _stored_type(field.dtype), *kept
 
 
 def _unplaced(
-    dtype: str, element: Any, name: str, entries_apart: bool, path: Any, refused: Any
+    dtype: Any, element: Any, name: str, entries_apart: bool, path: Any, refused: Any
 ) -> Field:
     kind = MatrixField if element else ScalarField
     layout = Layout.SOA if entries_apart else Layout.AOS
-    field = kind(getattr(dtypes, dtype), element, name=name, layout=layout)
+    field = kind(_loaded_type(dtype), element, name=name, layout=layout)
     field._member_path, field._refused = path, refused
     return field
 
@@ -118,12 +139,29 @@ def _make_field(facts: tuple[Any, ...], places: dict[str, Any]) -> Field:
     return field
 
 
-def _make_ndarray(dtype: str, element: Any, shape: Any, values: Any, grad: Any) -> Ndarray:
-    array = ndarray(value_type(getattr(dtypes, dtype), element), shape)
+def _make_quantised_field(facts: tuple[Any, ...], packing: dict[int, Any], values: Any) -> Field:
+    field = _unplaced(*facts)
+    for position, (words, member) in packing.items():
+        field._pack(position, words, member)
+    if values is not None:
+        field._copy_from_host(values)
+    return field
+
+
+def _make_ndarray(
+    dtype: str, element: Any, shape: Any, values: Any, grad: Any, layout: Any = None
+) -> Ndarray:
+    array = ndarray(value_type(getattr(dtypes, dtype), element), shape, layout=layout)
     if values is not None:
         array._copy_from_host(values)
     array.grad = grad
     return array
+
+
+def _make_texture(fmt: str, shape: Any, texels: Any) -> Texture:
+    texture = Texture(Format[fmt], shape)
+    texture._texels._copy_from_host(texels)
+    return texture
 
 
 def _node_facts(node: SNode) -> tuple[Any, ...]:
@@ -173,6 +211,18 @@ class _SparseLayout:
         numbers = {part: number for number, part in enumerate(parts)}
         nodes = [(numbers.get(node._parent), *_node_facts(node)) for node in self._nodes]
         fields = []
+        all_words = [*{w: 0 for field in self._fields for w, _ in field._packing.values()}]
+        if any(words.node not in numbers for words in all_words):
+            raise pickle.PicklingError(
+                f"{user_location()}: a quantised field has entries in two sparse layouts: place "
+                "them under one sparse node"
+            )
+        words = [(own.bits, own.groups, numbers[own.node], own.offset) for own in all_words]
+        packings = {
+            numbers[field]: {k: (all_words.index(w), m) for k, (w, m) in field._packing.items()}
+            for field in self._fields
+            if field._packing
+        }
         for field in self._fields:
             primal = field._primal() if field._primal else None
             role = next((n for n in DERIVATIVES if primal and vars(primal).get(n) is field), "")
@@ -182,17 +232,25 @@ class _SparseLayout:
         saver, contents = Saver(), io.BytesIO()
         tree = saver.describe_state(dict(enumerate(parts)))
         archive.write(contents, {"state": tree}, saver.members.all.values())
-        return "sparse_layout", self._nodes[0]._parent, nodes, fields, contents.getvalue()
+        recipe = "sparse_layout", self._nodes[0]._parent, nodes, fields, contents.getvalue()
+        return (*recipe, words, packings) if words else recipe
 
     __reduce__ = _reduce
 
 
-def _make_sparse_layout(above: SNode, nodes: Any, fields: Any, contents: bytes) -> list[Any]:
+def _make_sparse_layout(
+    above: SNode, nodes: Any, fields: Any, contents: bytes, words: Any = (), packings: Any = ()
+) -> list[Any]:
     parts: list[Any] = []
     for parent, *facts in nodes:
         parts.append(_add_node(above if parent is None else parts[parent], *facts))
     parts += [_unplaced(*facts) for _, _, facts, _ in fields]
+    all_words = [Words(bits, groups, parts[node], offset) for bits, groups, node, offset in words]
     for number, (node, offset, _, derived) in enumerate(fields, len(nodes)):
+        if number in packings:
+            for position, (own, member) in packings[number].items():
+                parts[number]._pack(position, all_words[own], member)
+            continue
         if derived:
             parts[number] = getattr(parts[derived[0]], derived[1])
         parts[number]._put(parts[node], offset or None)
@@ -208,11 +266,11 @@ def _struct_type_recipe(kind: StructType) -> Recipe:
     """A type with methods is pickled by name, as a class is. Others are pickled by value."""
     if not kind.methods:
         members = {
-            key: (str(dtypes.as_dtype(own.dtype)), own.get_shape())
+            key: (_stored_type(own.dtype), own.get_shape())
             if isinstance(own, MatrixType)
             else own
             if isinstance(own, StructType)
-            else (str(dtypes.as_dtype(own)), ())
+            else (_stored_type(dtypes.as_dtype(own)), ())
             for key, own in kind.members.items()
         }
         return "struct_type", members, kind.__name__
@@ -228,7 +286,7 @@ def _struct_type_recipe(kind: StructType) -> Recipe:
 
 def _make_struct_type(members: dict[str, Any], name: str) -> StructType:
     kinds = {
-        key: own if isinstance(own, StructType) else value_type(getattr(dtypes, own[0]), own[1])
+        key: own if isinstance(own, StructType) else value_type(_loaded_type(own[0]), own[1])
         for key, own in members.items()
     }
     return StructType(kinds, name=name)
@@ -239,6 +297,10 @@ _MAKERS: dict[str, Any] = {
     "builder": FieldsBuilder,
     "node": _add_node,
     "field": _make_field,
+    "quantised_field": _make_quantised_field,
+    "quantised_type": quant.described,
+    "words": Words,
+    "texture": _make_texture,
     "entry": EntryField,
     "struct_field": StructField,
     "struct_type": _make_struct_type,
@@ -257,7 +319,9 @@ def _deep_copy(grid: Any, memo: dict[int, Any]) -> Any:
     made = _MAKERS[what](*copy.deepcopy(parts, memo))
     if what == "ndarray":
         made.copy_from(grid)
-    for name, part in _with_derivatives(grid).items() if what == "field" else ():
+    for name, part in (
+        _with_derivatives(grid).items() if what in ("field", "quantised_field") else ()
+    ):
         (getattr(made, name) if name else made).copy_from(part)
     return made
 
@@ -284,4 +348,6 @@ copyreg.pickle(BoundKernel, _reduce_bound)
 for _kind in (Dense, SNode, StructType):
     _kind.__reduce__ = _reduce  # type: ignore[method-assign, assignment]
     _kind.__copy__ = _alias  # type: ignore[union-attr]
+for _part in (quant.QuantType, Words, Texture):
+    _part.__reduce__ = _reduce  # type: ignore[method-assign, assignment]
 Dense.__deepcopy__ = _deep_copy  # type: ignore[attr-defined]

@@ -1,10 +1,16 @@
 """The annotations of template, array and reference parameters, and how annotations are resolved."""
 
+import copy
+import dataclasses
+import types
+import typing
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from taichi_like._base.errors import TaichiSyntaxError, TaichiTypeError
 from taichi_like._base.scope import user_frame
+from taichi_like._storage.field import Field
+from taichi_like._storage.tensor import Tensor
 from taichi_like._values.dtypes import DataType, as_dtype, is_dtype
 from taichi_like._values.matrix_types import MatrixType, value_type
 from taichi_like._values.struct import StructType
@@ -53,12 +59,16 @@ class Template(Marker):
         return cls()
 
 
+class Record(Template):
+    """Annotates a parameter that takes any Python dataclass, as the dataclass itself would."""
+
+
 class NdarrayType(Marker):
     """Annotates a parameter that takes an array: an ndarray, or a NumPy, torch, CuPy or JAX array.
 
     The kernel works on the array in place. `ti.types.ndarray[dtype, ndim]` means the same as
     `ti.types.ndarray(dtype, ndim)`, and pyright accepts it. `ti.types.NDArray` is another name for
-    it.
+    it. With `| None`, the array is optional: test it with `if ti.static(x is not None)`.
 
     Args:
         dtype: The type that the elements must have, or None for any. With a vector or matrix type,
@@ -81,6 +91,8 @@ class NdarrayType(Marker):
         normalise(points)
         assert np.allclose(points, [[0.6, 0.8], [0, 1]])
     """
+
+    templates: tuple[type, ...] = ()  # the classes of the compile-time values that it takes too
 
     def __init__(
         self,
@@ -113,6 +125,15 @@ class NdarrayType(Marker):
         dtype, ndim = (None if each is ... else each for each in (*given, None, None)[:2])
         return cls(dtype, ndim)
 
+    def __or__(self, other: Any) -> "NdarrayType":
+        if other is not None:
+            return TensorType() if isinstance(as_marker(other), NdarrayType) else NotImplemented
+        optional = copy.copy(self)
+        optional.templates = (*self.templates, types.NoneType)
+        return optional
+
+    __ror__ = __or__
+
     def _mismatch(self, dtype: DataType | None, rank: int, element: tuple[int, ...]) -> str | None:
         """Why such an array does not suit this annotation, if it does not. None is any dtype."""
         wanted = self.dtype
@@ -126,6 +147,12 @@ class NdarrayType(Marker):
         if self.ndim is not None and self.ndim != rank:
             return f"takes an array with ndim={self.ndim}, not {rank}"
         return None
+
+
+class TensorType(NdarrayType):
+    """What the annotation `ti.Tensor` means."""
+
+    templates = (Field, types.NoneType)
 
 
 def _with_element(dtype: Any, rank: Any, shape: Any) -> Any:
@@ -178,7 +205,23 @@ def resolve(annotation: Any, function: Callable[..., Any], scope: dict[str, Any]
             raise TaichiSyntaxError(
                 f"the annotation '{annotation}' of {function.__name__} cannot be evaluated: {error}"
             ) from None
-    return annotation() if annotation is Template or annotation is NdarrayType else annotation
+    return as_marker(annotation)
+
+
+def as_marker(annotation: Any) -> Any:
+    """The marker that a class, or a union of classes, stands for. Anything else is unchanged."""
+    if typing.get_origin(annotation) in (typing.Union, types.UnionType):
+        kinds = [as_marker(each) for each in annotation.__args__ if each is not types.NoneType]
+        if all(isinstance(kind, NdarrayType) for kind in kinds):
+            return kinds[0] | None if len(kinds) == 1 else TensorType()
+        return Record() if all(type(kind) is Record for kind in kinds) else annotation
+    if not isinstance(annotation, type):
+        return annotation
+    if issubclass(annotation, Template | NdarrayType):
+        return annotation()
+    if issubclass(annotation, Tensor):
+        return TensorType()
+    return Record() if dataclasses.is_dataclass(annotation) else annotation
 
 
 def is_value_type(annotation: Any) -> bool:

@@ -21,12 +21,14 @@ from taichi_like._frontend.capture import watch_launch
 from taichi_like._frontend.func import is_method, plain_function
 from taichi_like._frontend.guards.history import History
 from taichi_like._frontend.guards.steps import Step
-from taichi_like._frontend.parameters import Array, Passing, make_parameter
+from taichi_like._frontend.parameters import Parameter, make_parameter
 from taichi_like._frontend.results import check_result_type, unpack_result
 from taichi_like._frontend.source import Source
+from taichi_like._frontend.streams import native_stream
 from taichi_like._frontend.translate.attempts import translate_with_guards
 from taichi_like._frontend.translate.functions import translate_kernel
-from taichi_like._interop.arguments import Loan, gradient_of, version_of
+from taichi_like._interop.arguments import gradient_of, version_of
+from taichi_like._storage import hooks
 from taichi_like._storage.field import require_derivatives_placed
 from taichi_like._values.dtypes import is_dtype
 
@@ -115,7 +117,8 @@ class _Specialisation(NamedTuple):
     guards: list[Step]
     hidden: list[Any]  # the present values of the arguments that the guards add
     pack_results: Callable[[list[Any]], Any] | None
-    gradients_used: list[int]  # the positions of the arrays whose `.grad` it takes
+    hidden_arrays: list[tuple[Parameter, Any]]  # likewise
+    later_arrays: list[tuple[int, bool]]  # see LaterArray in python/bindings/specialisations.h
 
 
 class _Definition:
@@ -168,6 +171,7 @@ class _Definition:
     def specialise(self, args: tuple[Any, ...]) -> "_Specialisation":
         """Translates the kernel for these arguments, and for the Python values as they are now."""
         context = current_context()
+        hooks.run_due()
         require_derivatives_placed()
         args = tuple(each.examine(arg) for each, arg in zip(self.parameters, args, strict=True))
         translate = functools.partial(
@@ -185,66 +189,46 @@ class _Definition:
             built, translation, guards = translate_with_guards(translate, history)
         result_type = self.result_type
         is_one_number = result_type is None or is_dtype(result_type)
+        names = list(self.signature.parameters)
         return _Specialisation(
             built,
             context,
             guards,
             translation.reads.hidden,
             None if is_one_number else lambda numbers: unpack_result(result_type, iter(numbers)),
-            [list(self.signature.parameters).index(name) for name in translation.gradients_used],
+            translation.hidden_arrays.found,
+            [
+                (
+                    names.index(source) if isinstance(source, str) else len(names) + source,
+                    is_gradient,
+                )
+                for source, is_gradient in translation.later_arrays
+            ],
         )
 
     def note_captured(self, version: _core.Version, args: tuple[Any, ...]) -> None:
         templates = [
             id(arg)
             for each, arg in zip(self.parameters, args, strict=True)
-            if each.passing is Passing.TEMPLATE
+            if each.is_template(arg)
         ]
         watch_launch((id(self), *templates), self.launcher(), version, self.remember(args))
 
-    def flatten(self, position: int, argument: Any) -> list[Any]:
-        return self.parameters[position].flatten(argument)
-
-    def _array(self, position: int) -> Array:
-        parameter = self.parameters[position]
-        assert isinstance(parameter, Array)
-        return parameter
-
-    def borrow_array(self, position: int, argument: Any) -> Loan:
-        return self._array(position).borrow(argument)
+    def call_on_stream(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Makes a call that has the keyword `qd_stream`, which is Quadrants' way to name a stream."""
+        launcher: Any = self.launcher()
+        stream = None if "qd_stream" in self.signature.parameters else kwargs.pop("qd_stream")
+        return launcher._launch_on(native_stream(stream), *args, **kwargs)
 
     def gradient_of_array(self, argument: Any) -> Any:
         return gradient_of(argument)
 
-    def refuse_array(self, position: int, argument: Any, fault: str) -> None:
-        self._array(position).refuse(argument, fault)
-
-    def refuse_view(self, position: int, field: str) -> NoReturn:
-        raise ArrayMismatchError(
-            f"{self.parameters[position].title} is given a view that overlaps the field `{field}`, "
-            "which the kernel uses too, and one of the two is written: pass a copy, or reach that "
-            "memory in one way only"
-        )
-
     def version_of_array(self, argument: Any) -> int:
         return version_of(argument)
 
-    def check_second_order(self, position: int) -> None:
+    def check_second_order(self, parameter: Parameter) -> None:
         if active_observer() is not None and active_observer()._is_reverse:
-            self.refuse_second_order(position)
-
-    def refuse_other_device(self, position: int) -> None:
-        if _core.launch_observer() is not None:
-            raise ArrayMismatchError(
-                f"{self.parameters[position].title} is given an array on a GPU that does not run "
-                "the kernel, and no derivative can follow the copies: move it to that device"
-            )
-
-    def refuse_read_only(self, position: int) -> NoReturn:
-        raise ArrayMismatchError(
-            f"{self.parameters[position].title} is written by the kernel, but its array is "
-            "read-only, or its library lends only a copy of it: pass a writable array"
-        )
+            self.refuse_second_order(parameter)
 
     def refuse_reshaped(self) -> NoReturn:
         raise ArrayMismatchError(
@@ -263,14 +247,11 @@ class _Definition:
     def gradient(self, launcher: Any) -> _Adjoint:
         return _Adjoint(launcher)
 
-    def refuse_gradient(self, position: int) -> None:
-        self._array(position).refuse_gradient()
-
-    def refuse_second_order(self, position: int) -> NoReturn:
+    def refuse_second_order(self, parameter: Parameter) -> NoReturn:
         line = self.function.__code__.co_firstlineno
         raise NotDifferentiableError(
             f"{self.source.file}:{line}: kernel `{self.name}` cannot be "
-            f"differentiated: it uses {self.parameters[position].name}.grad, which its adjoint "
+            f"differentiated: it uses {parameter.name}.grad, which its adjoint "
             "would change. Pass the gradient as an array of its own."
         )
 
@@ -283,8 +264,8 @@ def kernel(fn: Callable[..., Any]) -> _core.Launcher:
     array.
 
     Each parameter needs an annotation: a scalar, vector, matrix or struct type for a value,
-    `ti.types.ndarray` for an array, or `ti.template` for a field or another compile-time object. A
-    result needs an annotation too.
+    `ti.types.ndarray` for an array, `ti.Tensor` for a field or an array, a Python dataclass for a
+    group of those, or `ti.template` for any compile-time object. A result needs an annotation too.
 
     Returns:
         The callable kernel. `kernel.inspect(*args)` compiles it without running it, and returns its
@@ -309,8 +290,7 @@ def kernel(fn: Callable[..., Any]) -> _core.Launcher:
         assert lift(0.5) == 500
     """
     definition = _Definition(plain_function(fn, "ti.kernel"))
-    passing = [(each.passing, each.shape, each.takes_gradient) for each in definition.parameters]
-    launcher = _core.Launcher(definition, passing)
+    launcher = _core.Launcher(definition)
     functools.update_wrapper(launcher, fn)
     launcher._definition = definition
     definition.launcher = weakref.ref(launcher)
@@ -320,8 +300,8 @@ def kernel(fn: Callable[..., Any]) -> _core.Launcher:
 def data_oriented(cls: _Class) -> _Class:
     """Marks a class whose methods include kernels and funcs.
 
-    Their `self` is a compile-time argument, so they can use the fields and numbers that the object
-    holds.
+    Their `self` is a compile-time argument, so they can use the fields, ndarrays and numbers that
+    the object holds.
 
     Example::
 

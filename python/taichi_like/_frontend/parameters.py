@@ -1,9 +1,10 @@
 """A kernel's parameters: how each kind is declared, checked and converted."""
 
 import copy
+import dataclasses
 import enum
 from collections.abc import Mapping, Set, Sized
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -14,16 +15,15 @@ from taichi_like._base.errors import (
     TaichiRuntimeTypeError,
     TaichiSyntaxError,
 )
-from taichi_like._frontend.annotations import NdarrayType, Template
+from taichi_like._frontend.annotations import NdarrayType, Record, Template
 from taichi_like._interop.arguments import Loan, borrow, gradient_of
 from taichi_like._storage.field import Field
-from taichi_like._storage.ndarray import ArrayArgument, Ndarray
+from taichi_like._storage.ndarray import ArrayArgument, ArrayForm, Ndarray
 from taichi_like._values.dtypes import (
     BY_CODE,
     BY_NUMPY,
     INTEGERS,
     NUMBERS,
-    DataType,
     as_dtype,
     is_dtype,
 )
@@ -51,16 +51,21 @@ class Derivative(enum.IntEnum):
 
 
 class Parameter:
-    """One parameter of a kernel."""
+    """One parameter of a kernel. The native launcher reads its attributes, and calls by name."""
 
     passing: Passing
     shape: tuple[int, ...] = ()  # of a matrix; for an array, only its length counts
     takes_gradient = False
+    templates: tuple[type, ...] = ()  # the classes that an array parameter takes as templates
 
     def __init__(self, kernel: str, name: str, annotation: Any) -> None:
         self.name = name
         self.annotation = annotation
         self.title = f"the parameter '{name}' of {kernel}"
+
+    def is_template(self, argument: Any) -> bool:
+        """Whether this argument is a compile-time value."""
+        return self.passing is Passing.TEMPLATE or isinstance(argument, self.templates)
 
     def examine(self, argument: Any) -> Any:
         """Checks an argument before translation starts, and returns what `declare` needs of it."""
@@ -160,8 +165,9 @@ class _Template(Parameter):
     passing = Passing.TEMPLATE
 
     def declare(self, argument: Any) -> Any:
-        if isinstance(argument, Ndarray):
-            self._refuse(argument, "a compile-time value", ": annotate it with ti.types.ndarray()")
+        is_record = argument is None or dataclasses.is_dataclass(type(argument))
+        if type(self.annotation) is Record and not is_record:
+            self._refuse(argument, "a dataclass", ": annotate it with ti.template()")
         return argument
 
     def remember(self, argument: Any) -> Any:
@@ -176,10 +182,17 @@ class _Template(Parameter):
         return argument
 
 
-class _ArrayForm(NamedTuple):
-    dtype: DataType
-    shape: tuple[int, ...]
-    element: tuple[int, ...]
+def form_of(array: Any, element_rank: int) -> ArrayForm:
+    """The form of an array. The last axes of another library's array make up its elements."""
+    if isinstance(array, Ndarray):
+        return ArrayForm.of(array.dtype, array.shape, array.element_shape)
+    if isinstance(array, np.ndarray):
+        dtype, shape = BY_NUMPY[np.dtype(array.dtype.str)], array.shape
+    else:
+        code, shape = _core.read_dlpack(borrow(array).capsule)
+        dtype = BY_CODE[code]
+    rank = len(shape) - element_rank
+    return ArrayForm.of(dtype, shape[:rank], shape[rank:])
 
 
 class Array(Parameter):
@@ -192,28 +205,52 @@ class Array(Parameter):
         self.element_rank = annotation._element_rank
         self.shape = (1,) * self.element_rank
         self.takes_gradient = annotation.needs_grad is not False
+        self.templates = annotation.templates
 
     def examine(self, argument: Any) -> Any:
-        if isinstance(argument, Ndarray):
-            dtype, shape, element = argument.dtype, argument.shape, argument.element_shape
-        else:
-            if isinstance(argument, np.ndarray):
-                dtype, shape = BY_NUMPY[np.dtype(argument.dtype.str)], argument.shape
-            else:
-                code, shape = _core.read_dlpack(self.borrow(argument).capsule)
-                dtype = BY_CODE[code]
-            rank = len(shape) - self.element_rank
-            shape, element = shape[:rank], shape[rank:]
+        if self.is_template(argument):
+            return argument
+        if isinstance(argument, np.ndarray):
+            if np.dtype(argument.dtype.str) not in BY_NUMPY:
+                self.refuse(argument, "dtype" if argument.dtype.isnative else "byte order")
+        elif not isinstance(argument, Ndarray):
+            self.borrow(argument)  # which explains a failure
+        form = form_of(argument, self.element_rank)
         # As in Taichi, a foreign array of vectors or matrices may have any scalar type.
-        checked_dtype = dtype if isinstance(argument, Ndarray) or not element else None
-        if reason := self.annotation._mismatch(checked_dtype, len(shape), element):
+        checked_dtype = form.dtype if isinstance(argument, Ndarray) or not form.element else None
+        if reason := self.annotation._mismatch(checked_dtype, form.rank, form.element):
             raise ArrayMismatchError(f"{self.title} {reason}")
         if self.annotation.needs_grad and gradient_of(argument) is None:
             self.refuse_gradient()
-        return _ArrayForm(dtype, shape, element)
+        return form
 
-    def declare(self, argument: _ArrayForm) -> Any:
-        return ArrayArgument(self.name, *argument, self.annotation.boundary == "clamp")
+    def declare(self, argument: Any) -> Any:
+        if self.is_template(argument):
+            return argument
+        return ArrayArgument(self.name, argument, self.annotation.boundary == "clamp", self.name)
+
+    def refuse_view(self, field: str) -> NoReturn:
+        """Says that the argument overlaps this field."""
+        raise ArrayMismatchError(
+            f"{self.title} is given a view that overlaps the field `{field}`, which the kernel "
+            "uses too, and one of the two is written: pass a copy, or reach that memory in one way "
+            "only"
+        )
+
+    def refuse_other_device(self) -> None:
+        """Raises if a derivative would have to follow the argument to another GPU."""
+        if _core.launch_observer() is not None:
+            raise ArrayMismatchError(
+                f"{self.title} is given an array on a GPU that does not run the kernel, and no "
+                "derivative can follow the copies: move it to that device"
+            )
+
+    def refuse_read_only(self) -> NoReturn:
+        """Says that the argument cannot be written."""
+        raise ArrayMismatchError(
+            f"{self.title} is written by the kernel, but its array is read-only, or its library "
+            "lends only a copy of it: pass a writable array"
+        )
 
     def refuse_gradient(self) -> NoReturn:
         """Says that the argument's `.grad` is needed, and missing or unlike it."""
@@ -267,5 +304,5 @@ def make_parameter(kernel: str, name: str, annotation: Any) -> Parameter:
         return _Struct(kernel, name, annotation)
     raise TaichiSyntaxError(
         f"the parameter '{name}' of {kernel} cannot be annotated with {annotation!r}: use a "
-        "scalar, vector, matrix or struct type, ti.template() or ti.types.ndarray()"
+        "scalar, vector, matrix or struct type, a dataclass, ti.template() or ti.types.ndarray()"
     )

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 from taichi_like._base.errors import TaichiSyntaxError
 from taichi_like._frontend.source_files import find_lines
 
-_BLOCKS = (ast.If, ast.For, ast.While)
+_BLOCKS = (ast.If, ast.For, ast.While, ast.With)
 
 
 class Source:
@@ -133,11 +133,15 @@ class Source:
         return name not in self._assigned and name not in self._lent
 
 
+def _inside(block: Any) -> list[ast.stmt]:
+    return block.body + getattr(block, "orelse", [])
+
+
 def _statements(body: list[Any]) -> Iterator[ast.stmt]:
     for node in body:
         yield node
         if isinstance(node, _BLOCKS):
-            yield from _statements(node.body + node.orelse)
+            yield from _statements(_inside(node))
 
 
 def exits_of(body: list[Any]) -> set[type]:
@@ -145,8 +149,8 @@ def exits_of(body: list[Any]) -> set[type]:
     exits: set[type] = set()
     for node in body:
         if isinstance(node, _BLOCKS):
-            inner = exits_of(node.body + node.orelse)
-            exits |= inner if type(node) is ast.If else inner & {ast.Return}
+            inner = exits_of(_inside(node))
+            exits |= inner if isinstance(node, ast.If | ast.With) else inner & {ast.Return}
         elif isinstance(node, ast.Break | ast.Continue | ast.Return):
             exits.add(type(node))
     return exits

@@ -39,6 +39,8 @@ class View:
     def of(cls, storage: _core.Storage, dtype: DataType, shape: tuple[int, ...]) -> "View":
         """A view of a whole storage. Raises NoViewError unless strides can describe it."""
         _core.context_of(storage)  # raises after ti.reset()
+        if dtype._is_quantised:
+            refuse_view("the field is quantised, so its numbers are parts of words")
         if _core.is_sparse(storage):
             refuse_view("the field is sparse, so its cells come and go")
         strides = _core.strides_of(storage)

@@ -1,4 +1,4 @@
-"""`ti.field`, and the `field` and `ndarray` methods of the value types.
+"""`ti.field` and `ti.tensor`, and the methods of the value types that make storage.
 
 The value types belong to a lower layer that knows nothing of storage. This module adds the methods
 to them, and the package exports the completed classes from here.
@@ -7,11 +7,13 @@ to them, and the package exports the completed classes from here.
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from taichi_like._base.errors import TaichiTypeError
-from taichi_like._storage.field import Layout, MatrixField, ScalarField, node_for
-from taichi_like._storage.ndarray import MatrixNdarray, Ndarray, VectorNdarray, ndarray
+from taichi_like._base.errors import BadValueError, TaichiTypeError
+from taichi_like._storage.dense import as_extents
+from taichi_like._storage.field import Layout, MatrixField, ScalarField, node_for, order_of
+from taichi_like._storage.ndarray import Ndarray, ndarray
 from taichi_like._storage.struct_field import StructField
-from taichi_like._values import matrix, matrix_types, struct
+from taichi_like._storage.tensor import Backend
+from taichi_like._values import matrix, matrix_types, quant, struct
 from taichi_like._values.dtypes import as_dtype
 
 _Class = TypeVar("_Class", bound=type)
@@ -26,6 +28,8 @@ def field(
     needs_grad: bool | None = None,
     needs_dual: bool | None = None,
     layout: Layout = Layout.AOS,
+    *,
+    fill: Any = None,
 ) -> Any:
     """Makes a field: a grid of scalars, vectors, matrices or structs in the device's memory.
 
@@ -43,6 +47,7 @@ def field(
             derivatives. With None, gradients flow through it but cannot be read.
         needs_dual: The same for `.dual` and `ti.ad.FwdMode`.
         layout: `ti.Layout.SOA` stores each entry or member of the elements in an array of its own.
+        fill: The value that every element starts with, in place of zero. It needs a shape.
 
     Returns:
         A `ScalarField`, a `MatrixField` or a `StructField`.
@@ -67,10 +72,52 @@ def field(
     """
     options = shape, order, name, offset, needs_grad, needs_dual, layout
     if isinstance(dtype, matrix_types.MatrixType):
-        return MatrixField(dtype.dtype, dtype.get_shape(), *options)
+        return _filled(MatrixField(dtype.dtype, dtype.get_shape(), *options), fill)
     if isinstance(dtype, struct.StructType):
-        return _struct_field(dtype, *options)
-    return ScalarField(dtype, (), *options)
+        return _filled(_struct_field(dtype, *options), fill)
+    return _filled(ScalarField(dtype, (), *options), fill)
+
+
+def _filled(made: Any, value: Any) -> Any:
+    if value is not None:
+        made.fill(value)
+    return made
+
+
+def tensor(
+    dtype: Any,
+    shape: Any,
+    *,
+    backend: Backend = Backend.NDARRAY,
+    layout: Any = None,
+    needs_grad: bool | None = None,
+    fill: Any = None,
+) -> Any:
+    """Makes an ndarray or a field, so that a program can choose between them in one place.
+
+    Args:
+        dtype: The type of an element. Only a field can hold structs.
+        shape: The number of elements along each axis.
+        backend: `ti.Backend.NDARRAY` or `ti.Backend.FIELD`.
+        layout: The axes from the slowest in memory to the fastest, such as (1, 0) for column-major.
+            Indices keep their order.
+        needs_grad: As for `ti.field`, except that integers just get no gradient.
+        fill: The value that every element starts with, in place of zero.
+
+    Example::
+
+        heights = ti.tensor(float, (2, 3), backend=ti.Backend.FIELD, layout=(1, 0), fill=7)
+        assert heights.shape == (2, 3) and heights[1, 2] == 7
+    """
+    if backend not in tuple(Backend):
+        raise BadValueError(f"backend is ti.Backend.NDARRAY or ti.Backend.FIELD, not {backend!r}")
+    scalar = dtype.dtype if isinstance(dtype, matrix_types.MatrixType) else dtype
+    if needs_grad and not isinstance(scalar, struct.StructType) and not as_dtype(scalar)._is_float:
+        needs_grad = None
+    if backend == Backend.NDARRAY:
+        return ndarray(dtype, shape, needs_grad, layout=layout, fill=fill)
+    order = order_of(layout, len(as_extents(shape)))
+    return field(dtype, shape, order, needs_grad=needs_grad, fill=fill)
 
 
 def _struct_field(
@@ -98,14 +145,20 @@ def _struct_field(
     return made
 
 
-def _one_type(dtype: Any) -> Any:
-    """Taichi also takes a type for each entry, if they are all the same."""
+def _one_type(dtype: Any, count: int) -> Any:
+    """Taichi also takes a type for each entry. They may differ only if all are quantised."""
     if not isinstance(dtype, list | tuple):
         return dtype
-    kinds = {as_dtype(_one_type(part)) for part in dtype}
-    if len(kinds) != 1:
-        raise TaichiTypeError(f"all entries need one type, not {dtype}: use a struct field")
-    return kinds.pop()
+    rows = [row if isinstance(row, list | tuple) else [row] for row in dtype]
+    kinds: list[Any] = [as_dtype(kind) for row in rows for kind in row]
+    if len(set(kinds)) == 1:
+        return kinds[0]
+    if len(kinds) != count or not all(kind._is_quantised for kind in kinds):
+        raise TaichiTypeError(
+            f"all entries need one type, or each its own quantised type, not {dtype}: use a "
+            "struct field"
+        )
+    return quant.described(("mixed", *(kind._facts for kind in kinds)))
 
 
 def _extends(base: type) -> Callable[[_Class], _Class]:
@@ -149,6 +202,7 @@ class Matrix(matrix.Matrix):
         layout: Layout = Layout.AOS,
         *,
         ndim: int | None = 2,
+        fill: Any = None,
     ) -> MatrixField:
         """Makes a field of `n` x `m` matrices with entries of the scalar type `dtype`.
 
@@ -156,14 +210,18 @@ class Matrix(matrix.Matrix):
         `ti.field`.
         """
         element = (n,) if ndim == 1 and m == 1 else (n, m)
-        return MatrixField(
-            _one_type(dtype), element, shape, order, name, offset, needs_grad, needs_dual, layout
-        )
+        options = shape, order, name, offset, needs_grad, needs_dual, layout
+        return _filled(MatrixField(_one_type(dtype, n * m), element, *options), fill)
 
     @classmethod
-    def ndarray(cls, n: int, m: int, dtype: Any, shape: Any) -> MatrixNdarray:
-        """Makes an ndarray of `n` x `m` matrices with entries of the scalar type `dtype`."""
-        return MatrixNdarray(n, m, dtype, shape)
+    def ndarray(cls, n: int, m: int, dtype: Any, shape: Any, *args: Any, **options: Any) -> Any:
+        """Makes an ndarray of `n` x `m` matrices. The other arguments are those of `ti.ndarray`."""
+        return ndarray(matrix_types.matrix(n, m, dtype), shape, *args, **options)
+
+    @classmethod
+    def tensor(cls, n: int, m: int, dtype: Any, shape: Any, **options: Any) -> Any:
+        """Makes a tensor of `n` x `m` matrices. The other arguments are those of `ti.tensor`."""
+        return tensor(matrix_types.matrix(n, m, dtype), shape, **options)
 
 
 @_extends(matrix.Vector)
@@ -182,6 +240,7 @@ class Vector(matrix.Vector, Matrix):
         layout: Layout = Layout.AOS,
         *,
         ndim: int | None = 1,
+        fill: Any = None,
     ) -> MatrixField:
         """Makes a field of vectors with `n` entries of the scalar type `dtype`.
 
@@ -195,14 +254,20 @@ class Vector(matrix.Vector, Matrix):
             assert velocity[0].norm() == 3
             assert velocity.to_numpy().shape == (1000, 3)
         """
-        return Matrix.field(
-            n, 1, dtype, shape, order, name, offset, needs_grad, needs_dual, layout, ndim=ndim
-        )
+        options = shape, order, name, offset, needs_grad, needs_dual, layout
+        return Matrix.field(n, 1, dtype, *options, ndim=ndim, fill=fill)
 
     @classmethod
-    def ndarray(cls, n: int, dtype: Any, shape: Any) -> VectorNdarray:  # type: ignore[override]
-        """Makes an ndarray of vectors with `n` entries of the scalar type `dtype`."""
-        return VectorNdarray(n, dtype, shape)
+    def ndarray(  # type: ignore[override]
+        cls, n: int, dtype: Any, shape: Any, *args: Any, **options: Any
+    ) -> Any:
+        """Makes an ndarray of vectors with `n` entries. The rest is as for `ti.ndarray`."""
+        return ndarray(matrix_types.vector(n, dtype), shape, *args, **options)
+
+    @classmethod
+    def tensor(cls, n: int, dtype: Any, shape: Any, **options: Any) -> Any:  # type: ignore[override]
+        """Makes a tensor of vectors with `n` entries. The rest is as for `ti.tensor`."""
+        return tensor(matrix_types.vector(n, dtype), shape, **options)
 
 
 @_extends(matrix_types.MatrixType)
@@ -220,9 +285,9 @@ class MatrixType(matrix_types.MatrixType):
         """Makes a field with elements of this type. The arguments are those of `ti.field`."""
         return field(self, shape, order, name, offset, needs_grad, needs_dual, layout)
 
-    def ndarray(self, shape: Any) -> Ndarray:
+    def ndarray(self, shape: Any, **options: Any) -> Ndarray:
         """Makes an ndarray of this shape with elements of this type."""
-        return ndarray(self, shape)
+        return ndarray(self, shape, **options)
 
 
 @_extends(struct.StructType)

@@ -22,10 +22,12 @@ from taichi_like._base.runtime import current_context
 from taichi_like._base.scope import require_python_scope, user_location
 from taichi_like._interop.libraries import DeviceKind
 from taichi_like._interop.views import View, device_of, refuse_view
-from taichi_like._storage.tensors import checked_tensor, copy_in, to_tensor
-from taichi_like._values.dtypes import INTEGERS, NUMBERS, DataType, as_numpy_dtype, u1
+from taichi_like._storage import hooks
+from taichi_like._storage.tensor import Tensor
+from taichi_like._storage.torch_copies import checked_tensor, copy_in, to_tensor
+from taichi_like._values.dtypes import BY_CODE, INTEGERS, NUMBERS, DataType, as_numpy_dtype, u1
 from taichi_like._values.fitting import converted, require_fit
-from taichi_like._values.matrix import Matrix, NotAValue, Vector, as_subscript, from_array, widen
+from taichi_like._values.matrix import Matrix, Vector, as_subscript, from_array, widen
 
 
 def as_extents(shape: Any, what: str = "shape") -> tuple[int, ...]:
@@ -61,6 +63,8 @@ def allocate(
     where: tuple[_core.Context, str] | None = None,
 ) -> _core.Storage:
     """Zeroed storage. `where` is a context and a "file:line", by default the current ones."""
+    if dtype._is_quantised:
+        raise TaichiTypeError(f"only a field can hold {dtype}: use ti.field, or a plain type")
     context, origin = where or (current_context(), user_location())
     axes = range(len(shape)) if order is None else order
     return _core.Storage(context, dtype._code, shape, element, offset, axes, entries_apart, origin)
@@ -162,9 +166,10 @@ class _ElementView(Matrix):
         shape = self._owner._element
         positions = np.arange(math.prod(shape)).reshape(shape)[as_subscript(key)]
         numbers = np.broadcast_to(widen(value), positions.shape).ravel().tolist()
-        require_fit(numbers, self._owner.dtype, "an element")
-        parts = _parts_of(value, len(numbers))
-        for position, number, part in zip(positions.ravel().tolist(), numbers, parts, strict=True):
+        changes = list(zip(positions.ravel().tolist(), numbers, strict=True))
+        for position, number in changes:
+            require_fit((number,), self._owner.dtype._entry(position), "an element")
+        for (position, number), part in zip(changes, _parts_of(value, len(numbers)), strict=True):
             _store(self._owner, self._index, position, (number,), part)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -182,12 +187,11 @@ class _VectorView(_ElementView, Vector):
     pass
 
 
-class Dense(NotAValue):
+class Dense(Tensor):
     """A grid of scalars, vectors or matrices in the device's memory."""
 
     dtype: DataType
     shape: tuple[int, ...]
-    _element: tuple[int, ...]
     _storage: _core.Storage
     _was_viewed = False
 
@@ -213,8 +217,9 @@ class Dense(NotAValue):
     def _entries_of(self, value: Any) -> list[Any]:
         """One number for each entry of an element."""
         if isinstance(value, NUMBERS):
-            require_fit((value,), self.dtype, "an element")
-            return [value] * math.prod(self._element)
+            numbers = [value] * math.prod(self._element)
+            require_fit(numbers if self.dtype._is_quantised else (value,), self.dtype, "an element")
+            return numbers
         array = widen(value)
         if array.dtype.kind not in "iuf":
             raise TaichiTypeError(f"an element cannot be given the value {value!r}")
@@ -275,8 +280,9 @@ class Dense(NotAValue):
 
     def _new_packed(self) -> View:
         """Zeroed memory of the same shape on the same device, in C order."""
-        storage = allocate(self.dtype, self.shape, self._element)
-        view = View.of(storage, self.dtype, self.shape + self._element)
+        dtype = BY_CODE[self.dtype._code]
+        storage = allocate(dtype, self.shape, self._element)
+        view = View.of(storage, dtype, self.shape + self._element)
         return dataclasses.replace(view, is_copy=True)
 
     def _packed_copy(self) -> View:
@@ -333,7 +339,8 @@ class Dense(NotAValue):
         """
         if isinstance(arr, Dense):  # as a solver gives under a tape
             return self.copy_from(arr)
-        return self._copy_from_host(self._from_array(arr))
+        values = self._from_array(arr)
+        return hooks.copiers[-1](self, values) if hooks.copiers else self._copy_from_host(values)
 
     def _from_array(self, arr: np.ndarray) -> np.ndarray:
         """The array in this type. Raises if `from_numpy` cannot take it."""
@@ -360,7 +367,11 @@ class Dense(NotAValue):
     def from_torch(self, arr: Any) -> None:
         """Copies a torch tensor in from any device, and converts its type."""
         require_python_scope("from_torch")
-        copy_in(self, checked_tensor(self, arr))
+        (hooks.copiers or [copy_in])[-1](self, checked_tensor(self, arr))
+
+    def to_dlpack(self) -> Any:
+        """Returns a DLPack capsule that shares the memory. Most libraries take the tensor itself."""
+        return self.__dlpack__()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return Dense.to_numpy(self, dtype, copy=copy)
@@ -413,7 +424,7 @@ class Dense(NotAValue):
         type.
         """
         self._require_copy(other)
-        self._copy(other)
+        (hooks.copiers or [Dense._copy])[-1](self, other)
 
     def _require_copy(self, other: "Dense") -> None:
         require_python_scope("copy_from")
@@ -424,7 +435,9 @@ class Dense(NotAValue):
                 f"copy_from needs the shape {self.shape} with elements of shape {self._element}, "
                 f"not {other.shape} with {other._element}"
             )
-        if not np.can_cast(other.dtype._numpy, self.dtype._numpy) and not self._observer():
+        is_narrower = self.dtype._is_quantised and other.dtype is not self.dtype
+        is_narrower |= not np.can_cast(other.dtype._numpy, self.dtype._numpy)
+        if is_narrower and not self._observer():
             self._forbid_converting_in_capture()
             converted(other._host_copy(), self.dtype, "copy_from")
 
@@ -439,7 +452,9 @@ class Dense(NotAValue):
         if observer := self._observer():
             self._activate_for(other)
             observer._copy(self, other)
-        elif other.dtype is self.dtype and self._owns_storage() and other._owns_storage():
+        elif (
+            other.dtype._code == self.dtype._code and self._owns_storage() and other._owns_storage()
+        ):
             self._storage.copy_from(other._storage)
         else:
             self._forbid_converting_in_capture()

@@ -2,8 +2,10 @@
 
 import enum
 import functools
+import math
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -21,10 +23,13 @@ from taichi_like._base.recordings import discard_users
 from taichi_like._base.runtime import current_context
 from taichi_like._base.scope import current, printable, require_kernel_scope, user_location
 from taichi_like._interop.views import View
+from taichi_like._storage import hooks
 from taichi_like._storage.activity import CellList, scalars_of
 from taichi_like._storage.dense import Dense, allocate, as_extents, require_valid_shape
-from taichi_like._storage.snode import Placeable, SNode, axes, root
+from taichi_like._storage.snode import Placeable, SNode, axes, lowest_index, root
+from taichi_like._storage.words import Entry, Words, place_entries
 from taichi_like._values.dtypes import INTEGERS, as_dtype, exact_value
+from taichi_like._values.iteration import axis_order
 from taichi_like._values.matrix_types import value_type
 
 _AXIS_LETTERS = "ijklmnopqrst"
@@ -65,6 +70,16 @@ class Indexable:
         """What `x[key]` means in a kernel."""
         return self._place(key, name)
 
+    def _fill_in_kernel(self, val: Any, dtype: Any) -> None:
+        value = exact_value(val, dtype)
+        loop = _core.begin_elements(self._grid("field"), False, 0, 0)
+        _core.store(self._place(loop.index, "field"), value)
+        _core.end_loop()
+
+    def _extents(self) -> tuple[Any, ...]:
+        """The shape as a kernel knows it: numbers for a field, run-time values for an array."""
+        return self.shape  # type: ignore[attr-defined]
+
     def _as_operand(self) -> NoReturn:
         raise TaichiTypeError(
             "a whole field or array is not a value: index it, as in x[i], or x[None] if it has "
@@ -87,6 +102,8 @@ class Field(Dense, Indexable, Placeable):
     _refused: Sequence[int] = ()  # the derivatives switched off by needs_grad or needs_dual=False
     _primal: "weakref.ref[Field] | None" = None  # of a derivative
     _member_path: tuple[str, ...] = ()  # the names that lead to it in a struct field
+    # The words and the member of each entry of a quantised field, as far as they are placed.
+    _packing: Mapping[int, tuple[Words, int]] = MappingProxyType({})
 
     def __init__(
         self,
@@ -112,15 +129,23 @@ class Field(Dense, Indexable, Placeable):
         if node is None:
             return
         self._put(node, offset)
-        self._storage  # noqa: B018 - reading it allocates
+        self._open_storage()
         if needs_grad:
             self._put_derivative("grad")
         if needs_dual:
             self._put_derivative("dual")
+        if hooks.note_new_field():
+            storage = vars(self).pop("_storage")
+            self._allocate = lambda: storage
 
     def _ask_for_derivatives(self, *wanted: bool | None) -> None:
         self._refused = [kind for kind, k in enumerate(wanted) if k is not None and not k]
         if any(wanted):
+            if self.dtype._is_quantised:
+                raise TaichiRuntimeError(
+                    f"a field of {self.dtype} cannot have derivatives, since rounding to its steps "
+                    "has none: use a float field"
+                )
             if not self.dtype._is_float:
                 raise TaichiRuntimeError(
                     f"a field of {self.dtype} cannot have derivatives: ti.root.lazy_grad() gives "
@@ -139,14 +164,21 @@ class Field(Dense, Indexable, Placeable):
         """Records the field's leaf node, and returns its lowest index."""
         if self._snode is not None:
             raise LayoutError(f"the field made at {self._origin} is already placed")
-        lowest = () if offset is None else as_extents(offset, "offset")
-        if offset is not None and len(lowest) != len(node.shape):
-            raise TaichiSyntaxError(f"the offset {lowest} does not match the shape {node.shape}")
+        lowest = lowest_index(node, offset)
         self._snode = SNode(node, "place", node._node)
         self._snode._offset = lowest
         return lowest
 
     def _put(self, node: SNode, offset: Any, shares_memory: bool = True) -> None:
+        if self.dtype._is_quantised:
+            entries = self._scalar_entries()
+            for part in [[entry] for entry in entries] if self._entries_apart else [entries]:
+                place_entries(part, node, offset)
+            return
+        if node._kind == "quant_array":
+            raise LayoutError(
+                f"a quant array holds only the types in ti.types.quant, not {self.dtype}"
+            )
         lowest = self._take_place(node, offset)
         label = f"`{self._name}`" if self._name else f"made at {self._origin}"
         try:
@@ -172,6 +204,39 @@ class Field(Dense, Indexable, Placeable):
         if primal := self._primal and self._primal():
             primal._attach_derivatives()
 
+    def _scalar_entries(self) -> list[Entry]:
+        return [Entry(self, position) for position in range(math.prod(self._element))]
+
+    def _require_packable(self, position: int, node: SNode, lowest: tuple[int, ...]) -> None:
+        if position in self._packing or self._snode:
+            raise LayoutError(f"the field made at {self._origin} is already placed")
+        for words, _ in self._packing.values():
+            if (words.node.shape, words.offset) != (node.shape, lowest):
+                raise LayoutError(
+                    f"all entries of the field made at {self._origin} need one shape and offset, "
+                    f"not {words.node.shape} at {words.offset} and {node.shape} at {lowest}"
+                )
+
+    def _pack(self, position: int, words: Words, member: int) -> None:
+        """Gives one entry of a quantised field its bits. The last one places the field."""
+        self._packing = {**self._packing, position: (words, member)}
+        if len(self._packing) < math.prod(self._element):
+            return
+        entries = [(own.native, k) for _, (own, k) in sorted(self._packing.items())]
+        first, _ = self._packing[0]
+        self._take_place(first.node, first.offset or None)
+        self._allocate = functools.partial(_core.quantised_field, entries, self._element)
+        first.node._root._fields.add(self)
+        _placed.add(self)
+
+    def _shares_exponent(self) -> bool:
+        return any(words.has_shared_exponent for words, _ in self._packing.values())
+
+    def _clear_shared_exponents(self) -> None:
+        """Call it before replacing several fields, so that no old value coarsens a new one."""
+        if self._shares_exponent():
+            self.fill(0)
+
     def _put_derivative(self, name: str) -> None:
         if not self._is_derivative:
             self._put_beside(name)
@@ -187,11 +252,17 @@ class Field(Dense, Indexable, Placeable):
             _core.forget_users(storage)
             discard_users(storage, self._origin)
         self._allocate = None
+        self._packing = {}
         for node in self.snode._path():
             node._release()
 
     @functools.cached_property
     def _storage(self) -> _core.Storage:  # type: ignore[override]
+        if not _core.is_building():  # a kernel has run them before its translation
+            hooks.run_due()
+        return self._open_storage()
+
+    def _open_storage(self) -> _core.Storage:
         if self.snode and self._allocate is None:
             raise LayoutError(f"the field made at {self._origin} was destroyed with its tree")
         # Of two threads that come here at once, both must get the same storage.
@@ -229,8 +300,10 @@ class Field(Dense, Indexable, Placeable):
         primal = self._primal() if self._primal else None
         is_gradient = primal is not None and vars(primal).get("grad") is self
         if (
-            self._is_derivative and not (is_gradient and name == "dual")
-        ) or not self.dtype._is_float:
+            (self._is_derivative and not (is_gradient and name == "dual"))
+            or not self.dtype._is_float
+            or self.dtype._is_quantised
+        ):
             return None
         twin = object.__new__(type(self))
         kept = ("dtype", "_element", "_context", "_origin", "_entries_apart")
@@ -242,7 +315,7 @@ class Field(Dense, Indexable, Placeable):
 
     @functools.cached_property
     def grad(self) -> Any:
-        """The field that holds its gradients, or None for integers.
+        """The field that holds its gradients, or None for integers and quantised types.
 
         It has memory only after `needs_grad=True`, `lazy_grad()`, or being placed like any field.
         """
@@ -252,6 +325,17 @@ class Field(Dense, Indexable, Placeable):
     def dual(self) -> Any:
         """The field that holds its forward-mode derivatives. It gets memory as `grad` does."""
         return self._derivative("dual")
+
+    def _has_derivative(self, name: str) -> bool:
+        derivative = getattr(self, name)
+        return isinstance(derivative, Field) and derivative._is_placed()
+
+    def _is_placed(self) -> bool:
+        return self._snode is not None
+
+    def _axis_order(self) -> tuple[int, ...]:
+        in_memory = list(self.snode._extents())
+        return tuple(map(sorted(in_memory).index, in_memory))
 
     def _observer(self) -> Any:
         return None if self._is_derivative else super()._observer()
@@ -294,12 +378,7 @@ class Field(Dense, Indexable, Placeable):
 
     def fill(self, val: Any) -> None:
         """Sets every element to `val`, from Python or at the top level of a kernel."""
-        if not _core.is_building():
-            return super().fill(val)
-        value = exact_value(val, self.dtype)
-        loop = _core.begin_elements(self._grid("field"), False, 0, 0)
-        _core.store(self._place(loop.index, "field"), value)
-        return _core.end_loop()
+        return self._fill_in_kernel(val, self.dtype) if _core.is_building() else super().fill(val)
 
     def __str__(self) -> str:
         return repr(self) if _core.is_building() or not self._snode else str(self.to_numpy())
@@ -385,7 +464,8 @@ class EntryField(ScalarField):
     """One entry of every element of a MatrixField."""
 
     def __init__(self, whole: MatrixField, entry: tuple[int, ...]) -> None:
-        self.dtype, self._element = whole.dtype, ()
+        self._position = int(np.ravel_multi_index(entry, whole._element))
+        self.dtype, self._element = whole.dtype._entry(self._position), ()
         self._whole = whole
         self._entry = entry
         self._slice: Any = (..., *entry)
@@ -399,7 +479,12 @@ class EntryField(ScalarField):
         return self._whole.snode
 
     def _put(self, node: SNode, offset: Any, shares_memory: bool = True) -> None:
-        self._whole._put_entry(self._entry, node, offset)
+        if self.dtype._is_quantised:
+            return place_entries(self._scalar_entries(), node, offset)
+        return self._whole._put_entry(self._entry, node, offset)
+
+    def _scalar_entries(self) -> list[Entry]:
+        return [Entry(self._whole, self._position)]
 
     def _derivative(self, name: str) -> Any:
         whole = getattr(self._whole, name)
@@ -444,6 +529,12 @@ class EntryField(ScalarField):
         whole = self._whole._host_copy()
         whole[self._slice] = arr
         return self._whole.from_numpy(whole)
+
+
+def order_of(layout: Any, rank: int) -> str | None:
+    """The `order=` of a field that has this `layout=` of a tensor."""
+    numbers = axis_order(layout, rank, "layout")
+    return None if layout is None else "".join(_AXIS_LETTERS[axis] for axis in numbers)
 
 
 def node_for(shape: Any, order: str | None, offset: Any) -> SNode | None:

@@ -4,10 +4,10 @@ import contextlib
 import itertools
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 from taichi_like import _core
-from taichi_like._base.errors import LayoutError, ShapeError, TaichiTypeError, unsupported
+from taichi_like._base.errors import LayoutError, ShapeError, TaichiSyntaxError, TaichiTypeError
 from taichi_like._base.runtime import current_context
 from taichi_like._base.scope import (
     printable,
@@ -70,7 +70,7 @@ class SNode:
         # As the program gave them, for pickles.
         self._axes: tuple[int, ...] = ()
         self._sizes: tuple[int, ...] = ()
-        self._chunk = 0
+        self._chunk = 0  # a list's least growth, or the bits of a quant array's word
         self._serial = next(_serial_numbers)
         self._root: Any = parent._root if parent else self
         self._offset: tuple[int, ...] = ()  # only a place has one
@@ -208,8 +208,26 @@ class SNode:
             raise ShapeError(f"chunk_size must be one positive integer, not {chunk_size!r}")
         return self._add("dynamic", axis, dimension, chunks[0])
 
+    def quant_array(self, axes: Sequence[Axis], dimensions: Any, max_num_bits: int) -> "SNode":
+        """Adds a last level whose cells share one word of memory, and returns it.
+
+        It holds fields of the types in `ti.types.quant`. Each field, or each entry of its elements,
+        gets a word of `max_num_bits` bits: 8, 16, 32 or 64. The other arguments are those of
+        `dense`.
+
+        Example::
+
+            solid = ti.field(ti.types.quant.int(bits=1, signed=False))
+            ti.root.dense(ti.ij, (64, 2)).quant_array(ti.j, 32, max_num_bits=32).place(solid)
+            solid[10, 40] = 1
+            assert solid.shape == (64, 64) and solid.to_numpy().sum() == 1
+        """
+        return self._add("quant_array", axes, dimensions, word_size(max_num_bits))
+
     def _add(self, kind: str, axes: Sequence[Axis], dimensions: Any, chunk: int = 0) -> "SNode":
         self._require_growable()
+        if self._kind == "quant_array":
+            raise LayoutError("a quant array is the last level of a layout: place fields in it")
         if not isinstance(axes, list | tuple) or not all(type(axis) is Axis for axis in axes):
             raise TaichiTypeError(f"{kind} takes axes such as ti.i or ti.ij first, not {axes!r}")
         numbers = tuple(axis._number for axis in axes)
@@ -223,8 +241,9 @@ class SNode:
         if any(size <= 0 for size in sizes):
             raise ShapeError(f"every extent must be positive, but the shape is {sizes}")
         # A dense layout needs no context until a field is placed in it.
-        context = current_context() if not self._native() and kind != "dense" else None
-        with _layout_errors():
+        is_dense = kind in ("dense", "quant_array")
+        context = current_context() if not self._native() and not is_dense else None
+        with layout_errors():
             node = self._node.add(
                 kind,
                 dict(zip(numbers, sizes, strict=True)),
@@ -283,7 +302,7 @@ class SNode:
         is_apart: bool,
     ) -> Callable[[], _core.Storage]:
         """Gives a field an element in each cell, and returns the function that allocates it."""
-        with _layout_errors():
+        with layout_errors():
             return self._node.place(
                 dtype,
                 element,
@@ -320,16 +339,27 @@ class SNode:
         for native in filter(None, (node._sparse for node in nodes)):
             native.deactivate_all_in_kernel() if _core.is_building() else native.deactivate_all()
 
-    def quant_array(self, axes: Sequence[Axis], dimensions: Any, max_num_bits: int) -> NoReturn:
-        """Raises NotImplementedError: bit-packed layouts are not supported yet."""
-        raise unsupported("quantised types (quant_array)")
-
     def __str__(self) -> str:
         levels = [f"{node._kind} {list(node.shape)}" for node in self._path()][1:]
         return " => ".join(["ti.root", *levels])
 
     def __repr__(self) -> str:
         return f"<ti.SNode of type {self._kind}>" if self._parent else "ti.root"
+
+
+def word_size(max_num_bits: Any) -> int:
+    """Checks the number of bits in a word of quantised numbers."""
+    if max_num_bits not in (8, 16, 32, 64):
+        raise LayoutError(f"max_num_bits must be 8, 16, 32 or 64, not {max_num_bits!r}")
+    return int(max_num_bits)
+
+
+def lowest_index(node: SNode, offset: Any) -> tuple[int, ...]:
+    """Checks the offset of a field that is placed in the node. It is empty if there is none."""
+    lowest = () if offset is None else as_extents(offset, "offset")
+    if offset is not None and len(lowest) != len(node.shape):
+        raise TaichiSyntaxError(f"the offset {lowest} does not match the shape {node.shape}")
+    return lowest
 
 
 def sparse_tops() -> list[SNode]:
@@ -339,7 +369,8 @@ def sparse_tops() -> list[SNode]:
 
 
 @contextlib.contextmanager
-def _layout_errors() -> Iterator[None]:
+def layout_errors() -> Iterator[None]:
+    """Turns the core's refusals of a layout into LayoutError."""
     try:
         yield
     except ValueError as error:

@@ -12,8 +12,14 @@ from taichi_like._base.scope import require_python_scope
 from taichi_like._interop.views import refuse_view
 from taichi_like._storage.field import Field
 from taichi_like._storage.snode import SNode
-from taichi_like._storage.tensors import checked_tensor, copy_in
+from taichi_like._storage.torch_copies import checked_tensor, copy_in
+from taichi_like._storage.words import Entry, place_entries
 from taichi_like._values.struct import Struct, StructType, make_struct, members_of
+
+_LEFT_TO_MEMBERS = {
+    "append", "deactivate", "dual", "element_shape", "grad", "has_dual", "has_grad", "layout",
+    "length", "parent", "to_dlpack",
+}  # fmt: skip
 
 
 class _StructView(Struct):
@@ -56,7 +62,7 @@ class StructField(Field):
         self._first_member: Field = next(iter(fields.values()))
         vars(self).update(keys=list(fields), field_dict=fields, dtype=self._first_member.dtype)
         # A member named like any other attribute of every field is reached with get_member_field.
-        taken = set(dir(Field)) - {"append", "deactivate", "dual", "grad", "length", "parent"}
+        taken = set(dir(Field)) - _LEFT_TO_MEMBERS
         vars(self).update({name: f for name, f in fields.items() if name not in taken})
 
     if TYPE_CHECKING:
@@ -80,9 +86,24 @@ class StructField(Field):
         """The place of its first member."""
         return self._first_member.snode
 
+    def _is_placed(self) -> bool:
+        return self._first_member._is_placed()
+
     def _put(self, node: SNode, offset: Any, shares_memory: bool = True) -> None:
-        for member in self._member_fields.values():
-            member._put(node, offset, shares_memory)
+        leaves = self._leaves().values()
+        packed = [leaf for leaf in leaves if leaf.dtype._is_quantised and shares_memory]
+        for leaf in leaves:
+            if leaf not in packed:
+                leaf._put(node, offset, shares_memory)
+            elif leaf is packed[0]:
+                place_entries([e for own in packed for e in own._scalar_entries()], node, offset)
+
+    def _scalar_entries(self) -> list[Entry]:
+        return [entry for leaf in self._leaves().values() for entry in leaf._scalar_entries()]
+
+    def _clear_shared_exponents(self) -> None:
+        for leaf in self._leaves().values():
+            leaf._clear_shared_exponents()
 
     def _put_derivative(self, name: str) -> None:
         for member in self._member_fields.values():
@@ -123,6 +144,9 @@ class StructField(Field):
         parts = self._parts(value, members_of)
         for leaf, part in parts:
             leaf._entries_of(part)
+        for leaf, _ in parts:
+            if leaf._shares_exponent():  # so that no old value coarsens a new one
+                leaf[key] = 0
         for leaf, part in parts:
             leaf[key] = part
 
@@ -147,6 +171,7 @@ class StructField(Field):
         parts = self._parts(val, _split_filling)
         for leaf, part in () if _core.is_building() else parts:
             leaf._entries_of(part)
+        self._clear_shared_exponents()
         for leaf, part in parts:
             leaf.fill(part)
 
@@ -164,7 +189,9 @@ class StructField(Field):
         """Copies in a tensor for each member, from a dict."""
         require_python_scope("from_torch")
         parts = self._parts(array_dict, functools.partial(_split_arrays, "from_torch"))
-        for leaf, tensor in [(leaf, checked_tensor(leaf, part)) for leaf, part in parts]:
+        tensors = [(leaf, checked_tensor(leaf, part)) for leaf, part in parts]
+        self._clear_shared_exponents()
+        for leaf, tensor in tensors:
             copy_in(leaf, tensor)
 
     def _view(self) -> NoReturn:
@@ -181,7 +208,9 @@ class StructField(Field):
     def from_numpy(self, array_dict: Any) -> None:
         """Copies in an array for each member, from a mapping or a structured array."""
         parts = self._parts(array_dict, functools.partial(_split_arrays, "from_numpy"))
-        for leaf, array in [(leaf, leaf._from_array(part)) for leaf, part in parts]:
+        arrays = [(leaf, leaf._from_array(part)) for leaf, part in parts]
+        self._clear_shared_exponents()
+        for leaf, array in arrays:
             leaf._copy_from_host(array)
 
     def copy_from(self, other: Any) -> None:
@@ -189,6 +218,8 @@ class StructField(Field):
         parts = self._parts(other, _split_field)
         for leaf, part in parts:
             leaf._require_copy(part)
+        if other is not self:
+            self._clear_shared_exponents()
         for leaf, part in parts:
             leaf._copy(part)
 

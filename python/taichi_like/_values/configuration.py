@@ -13,6 +13,7 @@ _SWITCHES = ("debug", "fast_math", "check_out_of_bound", "kernel_profiler", "pri
 # These cannot change, since fields, the device and the random sequence depend on them.
 _FIXED: dict[str, Callable[[], Any]] = {
     "arch": runtime.current_arch,
+    "cpu_max_num_threads": lambda: runtime.current_context().device_info().get("cpu_threads", 1),
     "default_fp": lambda: dtypes.as_dtype(float),
     "default_ip": lambda: dtypes.as_dtype(int),
     "random_seed": lambda: runtime.current_context().random_seed,

@@ -1,11 +1,11 @@
 """The scalar types, such as `ti.f32`, and what `int` and `float` mean in the current context."""
 
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from taichi_like import _core
-from taichi_like._base.errors import TaichiSyntaxError, TaichiTypeError, unsupported
+from taichi_like._base.errors import TaichiSyntaxError, TaichiTypeError
 from taichi_like._base.runtime import context_if_started, current_context
 from taichi_like._values.varying import Varying
 
@@ -19,6 +19,8 @@ class DataType:
     Use it as an annotation or as the `dtype` of a field. In a kernel, `ti.f32(x)` converts a
     scalar.
     """
+
+    _is_quantised = False
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -61,6 +63,10 @@ class DataType:
                 raise TaichiTypeError(f"the integer {number} does not fit in {self}")
         return _core.exact_value(number, self._code)
 
+    def _entry(self, position: int) -> "DataType":
+        """The type of one entry of a vector or a matrix of this type."""
+        return self
+
     def shape(self) -> list[int]:
         """Returns an empty list, since a scalar has no axes."""
         return []
@@ -90,29 +96,16 @@ class uint:
     """Stands for the unsigned type that is as wide as `int`."""
 
 
-class UnbuiltType:
-    """A type of an unsupported feature. It raises only when used, as programs declare many."""
-
-    def __init__(self, feature: str) -> None:
-        self._feature = feature
-
-    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise unsupported(self._feature)
-
-    def __repr__(self) -> str:
-        return self._feature
-
-
 def is_dtype(candidate: Any) -> bool:
     """Whether it is a scalar type: one of ours, or `float`, `int` or `bool`."""
-    return type(candidate) in (DataType, UnbuiltType) or any(
+    return isinstance(candidate, DataType) or any(
         candidate is kind for kind in (float, int, bool, uint)
     )
 
 
 def as_dtype(dtype: Any) -> DataType:
     """Resolves `float`, `int` and `bool` to the types that they mean now."""
-    if type(dtype) is DataType:
+    if isinstance(dtype, DataType):
         return dtype
     if dtype is float:
         return f64 if current_context().default_fp_bits == 64 else f32
@@ -122,8 +115,6 @@ def as_dtype(dtype: Any) -> DataType:
         return u64 if current_context().default_ip_bits == 64 else u32
     if dtype is bool:
         return u1
-    if type(dtype) is UnbuiltType:
-        dtype()
     raise TaichiTypeError(f"expected a scalar type such as ti.f32, float or int, not {dtype!r}")
 
 
@@ -136,7 +127,7 @@ def peek_dtype(dtype: Any) -> DataType:
 
 def as_numpy_dtype(dtype: Any) -> np.dtype:
     """Converts one of our scalar types, or anything that `np.dtype` takes, to a NumPy dtype."""
-    return dtype._numpy if type(dtype) is DataType else np.dtype(dtype)
+    return dtype._numpy if isinstance(dtype, DataType) else np.dtype(dtype)
 
 
 def dtype_of(value: _core.Expr) -> DataType:

@@ -68,6 +68,12 @@ class _Methods:
     def dot(self: Any, other: Any) -> Expr:
         return _core.dot(self, other)
 
+    def frobenius_inner(self: Any, other: Any) -> Expr:
+        return _core.reduce("+", self * other)
+
+    def is_tensor(self: Any) -> bool:
+        return bool(self._shape)
+
     def cross(self: Any, other: Any) -> Expr:
         return _core.cross(self, other)
 

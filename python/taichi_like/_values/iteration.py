@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from taichi_like._base.errors import TaichiSyntaxError, TaichiTypeError
+from taichi_like import _core
+from taichi_like._base.errors import ShapeError, TaichiSyntaxError, TaichiTypeError
 from taichi_like._base.scope import current, is_traced, require_kernel_scope
 from taichi_like._core import Expr, Loop
 from taichi_like._values.dtypes import INTEGERS
@@ -17,15 +18,24 @@ _MOST_THREADS = 1 << 30  # fits the IR; each arch applies its own limit
 
 
 class NdRange:
-    """A box of indices, with the last axis the fastest."""
+    """A box of indices. `bounds` lists its axes from the outermost to the innermost."""
 
-    def __init__(self, axes: tuple[Any, ...]) -> None:
-        self.bounds = [bound for axis in axes for bound in _begin_and_end(axis)]
+    def __init__(self, axes: tuple[Any, ...], order: Any = None) -> None:
+        order = axis_order(order, len(axes), "axes")
+        self.bounds = [bound for axis in order for bound in _begin_and_end(axes[axis])]
+        self._depths = [order.index(axis) for axis in range(len(axes))]
 
     def __iter__(self) -> Iterator[Any]:
         if is_traced(self.bounds):
             raise TaichiTypeError("a static ndrange needs bounds that are known while compiling")
-        return _product(list(map(range, self.bounds[::2], self.bounds[1::2])))
+        nested = _product(list(map(range, self.bounds[::2], self.bounds[1::2])))
+        return (tuple([index[depth] for depth in self._depths]) for index in nested)
+
+    def in_own_order(self, nested: Expr) -> Expr:
+        """Reorders a loop's indices, which follow `bounds`, as the program lists the axes."""
+        if self._depths == sorted(self._depths):
+            return nested
+        return _core.value([nested[depth] for depth in self._depths])
 
     def grouped(self) -> "Grouped":
         """Makes a loop give each index as one vector, as `ti.grouped` does."""
@@ -63,6 +73,20 @@ class LoopNest:
         raise TaichiSyntaxError("only a run-time `for` can loop over this")
 
 
+def axis_order(order: Any, rank: int, name: str) -> tuple[int, ...]:
+    """Checks a permutation of the axes, which the option `name` gives. None is their own order."""
+    if order is None:
+        return tuple(range(rank))
+    if not isinstance(order, tuple | list):
+        raise TaichiTypeError(f"{name} is a tuple of axes, such as (1, 0), not {order!r}")
+    if any(type(axis) is not int for axis in order) or sorted(order) != list(range(rank)):
+        raise ShapeError(
+            f"{name}={order} must be a permutation of {tuple(range(rank))}: name each axis once, "
+            "the slowest first"
+        )
+    return tuple(order)
+
+
 def _product(axes: list[range]) -> Iterator[tuple[int, ...]]:
     """Unlike itertools.product, this does not first make a list of each axis."""
     if not axes:
@@ -89,14 +113,16 @@ def _begin_and_end(axis: Any) -> tuple[Any, ...]:
     return bounds
 
 
-def ndrange(*axes: Any) -> NdRange:
+def ndrange(*extents: Any, axes: Any = None) -> NdRange:
     """Returns all index tuples of a box, so that one `for` loop covers several axes.
 
     Only a kernel's outermost loop is parallel, so this gives more parallel iterations than nested
-    `range` loops do. The last axis varies fastest.
+    `range` loops do.
 
     Args:
-        *axes: For each axis, an end `n` or a pair `(begin, end)`. The end is excluded.
+        *extents: For each axis, an end `n` or a pair `(begin, end)`. The end is excluded.
+        axes: The axes from the slowest to the fastest, such as (1, 0). By default the last varies
+            fastest. The indices keep their order.
 
     Example::
 
@@ -110,7 +136,7 @@ def ndrange(*axes: Any) -> NdRange:
         mark_interior()
         assert grid.to_numpy().sum() == 2 * 3
     """
-    return NdRange(axes)
+    return NdRange(extents, axes)
 
 
 def grouped(x: Any) -> Grouped:
@@ -142,6 +168,7 @@ def loop_config(
     parallelize: int | None = None,
     block_dim_adaptive: bool = True,
     bit_vectorize: bool = False,
+    name: str | None = None,
 ) -> None:
     """Sets how the next `for` loop of a kernel runs.
 
@@ -151,6 +178,7 @@ def loop_config(
         parallelize: The most CPU threads to use. 1 is the same as `serialize`.
         block_dim_adaptive: Accepted for Taichi programs. It has no effect.
         bit_vectorize: Accepted for Taichi programs. It has no effect.
+        name: What the profiler calls the loop.
 
     Raises:
         TaichiSyntaxError: It is called outside a kernel, or a count is negative or not a
@@ -179,6 +207,8 @@ def loop_config(
         translation.next_cpu_threads = _thread_count(parallelize, "parallelize")
     if serialize or parallelize == 1:
         translation.next_loop_is_serial = True
+    if name is not None:
+        translation.next_loop_name = str(name)
     if block_dim is not None:
         translation.next_block_size = _thread_count(block_dim, "block_dim")
 

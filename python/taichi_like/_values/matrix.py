@@ -475,6 +475,11 @@ class Matrix:
         self._require_vectors(other, "dot")
         return (self * Matrix(other)).sum()
 
+    @_traceable
+    def frobenius_inner(self, other: Any) -> Any:
+        """The sum of the products of two matrices' corresponding entries."""
+        return (self * other).sum()
+
     def _require_vectors(self, other: Any, what: str) -> None:
         if self.ndim != 1 or np.ndim(other) != 1:
             raise TaichiTypeError(

@@ -82,16 +82,20 @@ def _extremum(name: str, in_python: Callable[..., Any], doc: str) -> Callable[..
     return _named(apply, name, doc)
 
 
+def _require_target(name: str, x: Any) -> None:
+    require_kernel_scope(f"ti.{name}")
+    if type(x) is not Expr:
+        raise TaichiSyntaxError(
+            f"ti.{name} changes its first operand, which must be a variable or an element of a "
+            f"field or an array, not {x!r}"
+        )
+
+
 def _atomic(name: str, symbol: str, doc: str) -> Callable[[Any, Any], Any]:
     native = _core.atomic_operator(symbol)
 
     def apply(x: Any, y: Any) -> Any:
-        require_kernel_scope(f"ti.{name}")
-        if type(x) is not Expr:
-            raise TaichiSyntaxError(
-                f"ti.{name} changes its first operand, which must be a variable or an element of "
-                f"a field or an array, not {x!r}"
-            )
+        _require_target(name, x)
         return native(x, y)
 
     return _named(apply, name, f"Atomically {doc}, and returns the old value of `x`. Kernels only.")
@@ -127,6 +131,35 @@ def atomic_add(x: Any, y: Any) -> Any:
         assert sorted(evens.to_numpy()[: count[None]]) == [0, 2, 4, 6, 8]
     """
     return _add_atomically(x, y)
+
+
+def atomic_exchange(x: Any, y: Any) -> Any:
+    """Atomically sets `x` to `y`, and returns the old value of `x`. Kernels only."""
+    _require_target("atomic_exchange", x)
+    return _core.exchange(x, y)
+
+
+def atomic_cas(x: Any, expected: Any, desired: Any) -> Any:
+    """Atomically sets `x` to `desired` if it has the bits of `expected`. Kernels only.
+
+    Returns:
+        The old value of `x`. So the swap has happened if that is `expected`.
+
+    Example::
+
+        owner, claims = ti.field(int, shape=()), ti.field(int, shape=())
+
+        @ti.kernel
+        def claim():
+            for i in range(1, 100):
+                if ti.atomic_cas(owner[None], 0, i) == 0:
+                    claims[None] += 1
+
+        claim()
+        assert claims[None] == 1
+    """
+    _require_target("atomic_cas", x)
+    return _core.compare_and_swap(x, expected, desired)
 
 
 def _truncated_quotient(a: np.ndarray, b: np.ndarray) -> Any:

@@ -1,17 +1,13 @@
 """Placeholders for the Taichi features that are not supported. Each raises when it is used."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 from taichi_like._base.errors import unsupported
 from taichi_like._values import configuration
-from taichi_like._values.dtypes import UnbuiltType
 
 _NAMES_BY_FEATURE = {
     "meshes": "Mesh MeshInstance mesh_local mesh_patch_idx",
-    "quantised types": "BitpackedFields",
-    "argument packs": "ArgPack argpack",
-    "graphs and ahead-of-time compilation": "graph aot DeviceCapability",
-    "textures": "Texture Format",
+    "ahead-of-time compilation": "aot DeviceCapability",
 }
 _FEATURES = {name: what for what, names in _NAMES_BY_FEATURE.items() for name in names.split()}
 
@@ -23,11 +19,8 @@ class Unsupported:
         self._name = name
         self._feature = feature
 
-    def __call__(self, *args: Any, **kwargs: Any) -> UnbuiltType:
-        feature = f"{self._feature} ({self._name})"
-        if self._name.startswith("ti.types."):
-            return UnbuiltType(feature)
-        raise unsupported(feature)
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise unsupported(f"{self._feature} ({self._name})")
 
     def __getattr__(self, name: str) -> "Unsupported":
         if name.startswith("_"):

@@ -21,7 +21,7 @@ from taichi_like._frontend.kernel import kernel
 from taichi_like._storage.dense import Dense
 from taichi_like._storage.field import Field
 from taichi_like._storage.ndarray import ndarray
-from taichi_like._values.dtypes import u1
+from taichi_like._values.dtypes import BY_CODE, u1
 from taichi_like._values.iteration import grouped
 from taichi_like._values.matrix import Vector
 from taichi_like._values.matrix_types import value_type
@@ -126,7 +126,8 @@ class Observer:
         )
 
     def _follows(self, grid: Dense) -> bool:
-        return not self._is_suspended and self._native.follows(grid._storage)
+        is_followed = not self._is_suspended and not grid.dtype._is_quantised
+        return is_followed and self._native.follows(grid._storage)
 
     def _read(self, grid: Dense, index: tuple[int, ...], numbers: Any) -> Any:
         """Wraps an element's entries in numbers that record where they were read."""
@@ -226,6 +227,6 @@ class Observer:
         _COPIES[isinstance(target, Field), isinstance(source, Field)](target, source, shift)
 
     def _copy_from_host(self, target: Dense, values: np.ndarray) -> None:
-        source = ndarray(value_type(target.dtype, target._element), target.shape)
+        source = ndarray(value_type(BY_CODE[target.dtype._code], target._element), target.shape)
         source.from_numpy(values)
         self._copy(target, source)

@@ -11,7 +11,7 @@ from taichi_like._base.runtime import current_context
 from taichi_like._frontend.parameters import Array
 from taichi_like._interop.libraries import is_tensor
 from taichi_like._storage.dense import as_extents
-from taichi_like._storage.tensors import import_torch
+from taichi_like._storage.torch_copies import import_torch
 from taichi_like._values.dtypes import as_dtype
 from taichi_like.ad._torch_operators import TracedCall, is_traced
 from taichi_like.ad._wrapped import WrappedKernel

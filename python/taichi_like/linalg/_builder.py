@@ -22,7 +22,7 @@ from taichi_like._frontend.annotations import Marker, NdarrayType
 from taichi_like._frontend.func import func
 from taichi_like._frontend.generic import MOST_ITEMS, GenericKernel, Grid, Static, checked_count
 from taichi_like._frontend.parameters import Array
-from taichi_like._storage.ndarray import ArrayArgument, VectorNdarray
+from taichi_like._storage.ndarray import ArrayArgument, ArrayForm, VectorNdarray
 from taichi_like._values.dtypes import DataType, cast_to, f32, holds_floats, i32, i64, u64
 from taichi_like._values.matrix import Vector
 from taichi_like._values.ops import atomic_add, atomic_min, bit_cast, cast, select
@@ -208,7 +208,9 @@ class _BuilderArgument:
 
     def __init__(self, name: str, dtype: DataType) -> None:
         self.dtype = dtype
-        self._triplets = ArrayArgument(name, _bits_of(dtype), (1,), (3,), False)
+        self._triplets = ArrayArgument(
+            name, ArrayForm(_bits_of(dtype), 1, (3,), False), False, name
+        )
         self._table: EntryTable | None = None
         self._build_number: Any = 0
 

@@ -20,7 +20,7 @@ def is_integral(dtype: Any) -> bool:
 
 def is_signed(dtype: Any) -> bool:
     """Returns whether `dtype` is a signed integer type."""
-    return is_integral(dtype) and str(_as_dtype(dtype)).startswith("i")
+    return is_integral(dtype) and _as_dtype(dtype)._numpy.kind == "i"
 
 
 def is_tensor(dtype: Any) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from taichi_like._core import Expr
+from taichi_like._core import ArrayBase, Expr
 from taichi_like._frontend.guards.steps import Op
 from taichi_like._values.matrix import Matrix, NotAValue
 from taichi_like._values.struct import Struct
@@ -40,6 +40,7 @@ class Kind(enum.IntEnum):
     SEQUENCE = enum.auto()  # all the others by type, and by what is read from them
     DICT = enum.auto()
     ARRAY = enum.auto()  # a NumPy array, a vector or a matrix
+    NDARRAY = enum.auto()  # which each launch passes as a hidden argument
     STRUCT = enum.auto()
     INSTANCE = enum.auto()
 
@@ -89,6 +90,8 @@ def _kind_of_type(own: type) -> Kind:
         return Kind.DICT
     if issubclass(own, type | types.ModuleType):
         return Kind.NAMED
+    if issubclass(own, ArrayBase):
+        return Kind.NDARRAY
     if issubclass(own, NotAValue) or (is_ours(own) and not hasattr(own, "_data_oriented")):
         return Kind.SEALED
     return Kind.STRUCT if issubclass(own, Struct) else Kind.INSTANCE

@@ -203,7 +203,7 @@ class Reach:
             self._waiting.extend((*dict.keys(value), *dict.values(value)))
         elif kind is Kind.SEQUENCE or issubclass(own, set | collections.deque):
             self._waiting.extend(value)
-        if own in (list, tuple, dict) or kind in (Kind.ARRAY, Kind.STRUCT):
+        if own in (list, tuple, dict) or kind in (Kind.ARRAY, Kind.NDARRAY, Kind.STRUCT):
             return
         names = [*links_of(value)]
         if not names:

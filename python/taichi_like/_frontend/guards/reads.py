@@ -155,6 +155,10 @@ class Reads(Tracker):
             varying.pin()
         return value
 
+    def for_kernel(self, value: Any) -> Any:
+        """Pins a value for code that sees an ndarray only as a kernel does, whichever it is."""
+        return value if kind_of(value) is Kind.NDARRAY else self.pinned(value)
+
     def operand(self, value: Any) -> Any:
         """Expands data, and pins any other object."""
         if type(value) in _SIMPLE or self.is_simple_sequence(value):
@@ -300,6 +304,25 @@ class Reads(Tracker):
             self.hidden.append(varying.value)
             self._positions[key] = _core.add_hidden_parameter(dtype._code)
         return _core.parameter_at(self._positions[key])
+
+    def hidden_array(self, array: Any, form: Any, examine: Callable[..., Any] | None) -> None:
+        """Makes each launch pass the array that lies where this one was found.
+
+        It must have this `form`. For another library's array, `examine(array, element_rank)` tells.
+        """
+        known = self._tracked.get(id(array))
+        if known is None or not self.take_freedom():
+            slot = self._guards.add(Op.CONSTANT, (), array, owner=array)
+            if known is not None:
+                self._check_identity(known.slot, array, known.name)
+        else:
+            slot = known.slot
+        name = known.name if known else ""
+        if examine is not None:
+            inputs = self._slot_of(examine), slot, self._slot_of(len(form.element))
+            self._guards.add(Op.EQUAL, (self._guards.add(Op.CALL, inputs),), form, name)
+        native = None if examine else (form.dtype._code, *form[1:])
+        self._guards.add(Op.ARRAY, (slot,), native, name)
 
     def hidden_operand(self, varying: Varying) -> Any:
         """Converts a Varying to a kernel operand: a hidden argument if possible, else its value."""

@@ -27,6 +27,7 @@ class Op(enum.IntEnum):
     FORM = enum.auto()  # a NumPy array's type and shape
     CONTENTS = enum.auto()  # and its bytes
     PARAMETER = enum.auto()  # a number fits a type, and is the next hidden argument
+    ARRAY = enum.auto()  # the next hidden array; an ndarray must also have the given form
 
 
 _KEYED = {Op.ARGUMENT, Op.ENTRY, Op.INHERITED, Op.CLASS_ENTRY, Op.ATTRIBUTE, Op.ITEM, Op.ABSENT}
@@ -85,7 +86,7 @@ class Guards:
         needed: set[int] = set()
         for slot, step in reversed(list(enumerate(self._steps))):
             if slot in self._dropped:
-                if step.op is Op.PARAMETER:
+                if step.op >= Op.PARAMETER:
                     raise LostArgumentError
             elif step.op >= Op.ABSENT or slot in needed:
                 needed.update((slot, *step.inputs))

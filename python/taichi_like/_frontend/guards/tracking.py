@@ -92,6 +92,7 @@ class Tracker:
         self.recent: dict[tuple[int, str], Any] = {}
         self.fixed: dict[str, Any] = {}  # the numbers and arrays that the code is specialised for
         self.has_varying = False
+        self.used_freedom = False  # so a translation that has failed may succeed with less
 
     def finish(self) -> list[Step]:
         """Returns the guard program."""
@@ -106,6 +107,11 @@ class Tracker:
 
     def _forget_shortcuts(self) -> None:
         self.recent = {}
+
+    def take_freedom(self) -> bool:
+        """Whether what could be a hidden argument should be one, and not a constant."""
+        self.used_freedom = True
+        return self._freedom is Freedom.ALL
 
     # Where reads begin.
 
@@ -197,6 +203,14 @@ class Tracker:
         """Guards an attribute that each launch must read with `getattr`."""
         return self._read(owner, Op.ATTRIBUTE, name, value, f"{self.name_of(owner)}.{name}")
 
+    def varying_attribute(self, owner: Any, name: str, value: Any) -> Any:
+        """Reads a number that is expected to change, so that no value of it is compiled in."""
+        if self._freedom is not Freedom.ALL or not self._is_guarded(owner, name):
+            return self.computed(owner, name, value)
+        # Through a call, so that it has a slot apart from any read of the same value as a constant.
+        slot = self._note(owner, name, self._call_slot(getattr, (owner, name), {}))
+        return self._take(slot, value, f"{self.name_of(owner)}.{name}", varies=True)
+
     def item(self, owner: Sequence[Any], index: int) -> Any:
         """Reads and guards one item of a list or a tuple."""
         return self._read(owner, Op.ITEM, index, owner[index], f"{self.name_of(owner)}[{index}]")
@@ -269,7 +283,7 @@ class Tracker:
             self._guards.add(Op.EQUAL, (slot,), value, name)
 
     def _varying(self, slot: int, value: Any, name: str) -> Varying:
-        self.has_varying = True
+        self.has_varying = self.used_freedom = True
         return Varying(self, slot, value, name)
 
     # Calls that each launch makes again.

@@ -42,7 +42,7 @@ def _with_most_freedom(translate: Translate, history: History, types: Types) -> 
         try:
             return (*translate(reads, types), reads.finish())
         except (TaichiCompilationError, LostArgumentError):
-            if not reads.has_varying:
+            if not reads.used_freedom or freedom is Freedom.NONE:
                 raise
         finally:
             reads.close()

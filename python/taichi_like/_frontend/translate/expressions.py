@@ -16,7 +16,9 @@ from typing import Any
 import numpy as np
 
 from taichi_like import _core
+from taichi_like._base.arch import cuda
 from taichi_like._base.errors import TaichiSyntaxError, TaichiTypeError
+from taichi_like._base.runtime import current_arch
 from taichi_like._base.scope import is_traced
 from taichi_like._core import Expr
 from taichi_like._frontend.translate import text
@@ -32,6 +34,7 @@ from taichi_like._frontend.translate.python_code import (
     operate,
 )
 from taichi_like._storage.field import Indexable
+from taichi_like._storage.slabs import Slab, sliced
 from taichi_like._values import ops
 from taichi_like._values.dtypes import INTEGERS, NUMBERS
 from taichi_like._values.matrix import Matrix
@@ -198,6 +201,8 @@ def store(target: Any, value: Any) -> None:
             raise TaichiTypeError(f"this variable holds {len(target)} values, and keeps that size")
         for place, part in zip(target, value, strict=True):
             store(place, part)
+    elif type(value) is Slab:
+        value._load_into(target)
     elif isinstance(target, Struct):
         places = target._members
         for name, part in members_of(value, places).items():
@@ -225,12 +230,16 @@ def _subscript(frame: Frame, node: ast.Subscript) -> Any:
         return base[key]
     reads = frame.translation.reads
     if isinstance(base, Indexable):
+        if type(key) is tuple and slice in map(type, key) and current_arch() is cuda:
+            return sliced(base, key, name_of(node.value))
         element = base._subscript(key, name_of(node.value))
         if type(key) is not Expr and _has_negative_constant(frame, node.slice, key):
             for place in leaves_of(element):
                 if type(place) is Expr:
                     _core.refuse_negative_indices(place)
         return element
+    if type(key) is slice and isinstance(base, Struct) and key == slice(None):
+        return base  # as a tile is loaded: t[:] = ...
     if isinstance(base, Matrix):
         base = reads.expanded(base)
     plain = present(base) if type(base) is Varying else base

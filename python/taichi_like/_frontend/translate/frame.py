@@ -14,6 +14,7 @@ from taichi_like._core import Expr
 from taichi_like._frontend.guards.objects import MISSING, find_outer
 from taichi_like._frontend.guards.reads import Reads
 from taichi_like._frontend.source import Source
+from taichi_like._frontend.translate.hidden_arrays import HiddenArrays
 from taichi_like._frontend.translate.widening import Types
 from taichi_like._values.dtypes import NUMBERS
 from taichi_like._values.iteration import LoopNest
@@ -58,19 +59,26 @@ class Translation:
     """What all frames of one kernel share."""
 
     def __init__(
-        self, context: _core.Context, reads: Reads, call_formula: Callable[..., Any]
+        self, name: str, context: _core.Context, reads: Reads, call_formula: Callable[..., Any]
     ) -> None:
+        self.name = name
         self.reads = reads
         # Calls are evaluated below expressions, but a formula's body is made of expressions.
         self.call_formula = call_formula
         self.debug = context.debug
         self.grids: dict[_core.Storage, _core.Grid] = {}
-        self.gradients_used: list[str] = []  # the array parameters whose .grad is named
+        # The arrays after the parameters' own: each is an ArrayArgument's source, or its gradient.
+        self.later_arrays: list[tuple[str | int, bool]] = []
+        self.hidden_arrays = HiddenArrays(name, reads, self.later_arrays)
+        self.records: dict[int, dict[str, Any]] = {}  # the annotations of dataclasses: members.py
+        self.kept: list[Any] = []  # those objects, so that their ids stay theirs
         self.warnings: list[tuple[str, str, int]] = []  # each with its file and line
         self.wanted_types: Types = {}
         self.frame: Frame | None = None
         self.next_loop_is_serial = False
         self.next_block_size = self.next_cpu_threads = 0
+        self.next_loop_name = ""
+        self.open_sections = 0
         self.known_branches = 0  # nesting depth of `if`s with a constant test
         self.serial_branches = 0  # how many of those keep their range loops serial
         self.ruled_out = 0  # nesting depth of dead operands
@@ -98,12 +106,15 @@ class Translation:
     def release(self) -> None:
         """Drops the template arguments, which must be free to die when the translation ends."""
         self.frame = None
+        self.kept.clear()
         self.real_funcs.clear()
         self.recordings.clear()
 
     def has_loop_options(self) -> bool:
         """Whether `ti.loop_config` has asked anything of the next loop."""
-        return self.next_loop_is_serial or bool(self.next_block_size or self.next_cpu_threads)
+        return self.next_loop_is_serial or bool(
+            self.next_block_size or self.next_cpu_threads or self.next_loop_name
+        )
 
     def take_loop_options(self) -> tuple[bool, int, int]:
         """What `ti.loop_config` has asked of the next loop."""

@@ -7,7 +7,14 @@ from typing import Any
 from taichi_like import _core
 from taichi_like._base.errors import TaichiSyntaxError, TaichiTypeError
 from taichi_like._base.scope import current
-from taichi_like._frontend.annotations import NdarrayType, RefType, Template, is_value_type
+from taichi_like._frontend.annotations import (
+    NdarrayType,
+    Record,
+    RefType,
+    Template,
+    TensorType,
+    is_value_type,
+)
 from taichi_like._frontend.guards.reads import Reads
 from taichi_like._frontend.parameters import Parameter, Passing
 from taichi_like._frontend.source import Source
@@ -20,11 +27,12 @@ from taichi_like._frontend.translate.frame import (
     copy_to_variables,
     leaves_of,
 )
+from taichi_like._frontend.translate.members import follow_annotations
 from taichi_like._frontend.translate.replays import translate_or_replay
 from taichi_like._frontend.translate.returns import EarlyReturns
 from taichi_like._frontend.translate.statements import execute
 from taichi_like._frontend.translate.widening import Types
-from taichi_like._storage.ndarray import ArrayArgument
+from taichi_like._storage.ndarray import ArrayArgument, Ndarray
 from taichi_like._values.dtypes import NUMBERS, cast_to, is_dtype
 from taichi_like._values.expr import add_methods
 from taichi_like._values.matrix_types import MatrixType
@@ -47,7 +55,7 @@ def translate_kernel(
     """Builds the kernel for these arguments, and has `reads` guard what it takes from Python."""
     _core.begin_kernel(context, source.name)
     _core.assume_types(types)
-    translation = current.translation = Translation(context, reads, call_formula)
+    translation = current.translation = Translation(source.name, context, reads, call_formula)
     try:
         _translate_body(Frame(translation, function, source, result_type), parameters, args)
         translation.warnings = list(dict.fromkeys(_core.warnings()))
@@ -66,8 +74,10 @@ def _translate_body(frame: Frame, parameters: Sequence[Parameter], args: Sequenc
     frame.translation.reads.root(frame.function, owner=frame.function)
     for position, (parameter, argument) in enumerate(zip(parameters, args, strict=True)):
         name, value = parameter.name, parameter.declare(argument)
-        if parameter.passing is Passing.TEMPLATE:
+        if parameter.is_template(argument):
             frame.translation.reads.argument(position, value, name)
+        if type(parameter.annotation) is Record:
+            follow_annotations(frame, value)
         if hasattr(type(value), "_guard"):  # a sparse matrix's builder
             value._guard(frame.translation.reads, position, argument)
         if parameter.passing is Passing.STRUCT and not frame.source.is_constant(name):
@@ -120,6 +130,8 @@ def pass_argument(frame: Frame, name: str, annotation: Any, argument: Any) -> No
     if annotation is None:
         frame.declare(name, argument)
     elif isinstance(annotation, Template | RefType):
+        if type(annotation) is Record:
+            follow_annotations(frame, argument)
         argument = _core.rounded(argument)  # no sum in the func fuses with the caller's product
         frame.bind(name, copy_to_variables(argument) if _is_temporary(argument) else argument)
     elif is_dtype(annotation):
@@ -134,13 +146,19 @@ def pass_argument(frame: Frame, name: str, annotation: Any, argument: Any) -> No
             _refuse(frame, name, f"takes {annotation}, not {value!r}", TaichiSyntaxError)
         frame.declare(name, value)
     elif isinstance(annotation, NdarrayType):
-        if not isinstance(argument, ArrayArgument):
-            _refuse(frame, name, f"takes an array parameter of the kernel, not {argument!r}")
-        if reason := annotation._mismatch(argument.dtype, argument._rank, argument.element_shape):
-            _refuse(frame, name, reason)
+        if type(annotation) is not TensorType and not isinstance(argument, annotation.templates):
+            _check_array(frame, name, annotation, argument)
         frame.bind(name, argument)
     else:
         frame.declare(name, argument)
+
+
+def _check_array(frame: Frame, name: str, annotation: NdarrayType, argument: Any) -> None:
+    if not isinstance(argument, ArrayArgument | Ndarray):
+        _refuse(frame, name, f"takes an ndarray or an array parameter, not {argument!r}")
+    rank = len(argument.shape) if isinstance(argument, Ndarray) else argument._rank
+    if reason := annotation._mismatch(argument.dtype, rank, argument.element_shape):
+        _refuse(frame, name, reason)
 
 
 def _is_temporary(argument: Any) -> bool:

@@ -4,11 +4,11 @@ import ast
 from typing import Any
 
 from taichi_like import _core
+from taichi_like._base import loop_names
 from taichi_like._base.errors import TaichiSyntaxError, TaichiTypeError
-from taichi_like._frontend.translate.expressions import calls, evaluate, name_of, peek_all
+from taichi_like._frontend.translate.expressions import calls, name_of, peek, peek_all
 from taichi_like._frontend.translate.frame import Frame
 from taichi_like._storage.field import Indexable
-from taichi_like._storage.ndarray import Ndarray
 from taichi_like._storage.snode import SNode
 from taichi_like._values.dtypes import as_dtype, cast_to, i64
 from taichi_like._values.iteration import Grouped, LoopNest, NdRange
@@ -18,7 +18,11 @@ def begin_for(frame: Frame, node: ast.For) -> _core.Loop | LoopNest:
     """Opens the loop and binds its indices in the current scope."""
     names = _names(node.target)
     # A func in the bounds may hold a loop, which must not take this one's options.
-    options = frame.translation.take_loop_options()
+    translation, file = frame.translation, frame.source.file
+    options = translation.take_loop_options()
+    if label := translation.next_loop_name:
+        loop_names.note(translation.name, file, node.lineno + frame.source.line_shift, label)
+        translation.next_loop_name = ""
     loop, index, source = _begin(frame, node.iter, options)
     is_grouped = isinstance(source, Grouped)
     indices = [index] if is_grouped or not index._shape else list(index)
@@ -56,14 +60,15 @@ def _begin(frame: Frame, node: Any, options: tuple[bool, int, int]) -> tuple[Any
         bounds = (0, args[0], 1) if len(args) == 1 else (*args, 1)[:3]
         loop = _core.begin_range(bounds, *range_options)
         return loop, loop.index, None
-    source = evaluate(frame, node)
+    source = frame.translation.reads.for_kernel(peek(frame, node))
     is_grouped = isinstance(source, Grouped)
     domain = source.source if is_grouped else source
     is_range = isinstance(domain, NdRange | range)
     loop = _begin_over(domain, is_grouped, node, range_options if is_range else options)
+    index = domain.in_own_order(loop.index) if isinstance(domain, NdRange) else loop.index
     # As in Taichi, the separate indices of an ndrange follow default_ip, and no others do.
     is_wide = isinstance(source, NdRange) and as_dtype(int) is i64
-    return loop, cast_to(loop.index, i64) if is_wide else loop.index, source
+    return loop, cast_to(index, i64) if is_wide else index, source
 
 
 def _begin_over(source: Any, is_grouped: bool, node: Any, options: tuple[bool, int, int]) -> Any:
@@ -84,8 +89,6 @@ def _begin_over(source: Any, is_grouped: bool, node: Any, options: tuple[bool, i
         return _core.begin_elements(source._grid(name_of(named)), *options)
     if isinstance(source, range) and not is_grouped:
         return _core.begin_range((source.start, source.stop, source.step), *options)
-    if isinstance(source, Ndarray):
-        raise TaichiTypeError("pass the ndarray through a ti.types.ndarray() parameter")
     raise TaichiTypeError(
         f"a loop runs over a range, an ndrange, a field or an array, not {source!r}: to unroll a "
         "loop over Python values, write ti.static(...) around them"

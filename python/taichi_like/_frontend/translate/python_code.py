@@ -29,12 +29,13 @@ from taichi_like._frontend.guards.objects import (
 from taichi_like._frontend.guards.reach import MUTATORS, RANDOM_GENERATORS, Via
 from taichi_like._frontend.guards.reads import Reads, is_data
 from taichi_like._frontend.guards.tracking import WHOLE, is_plain
-from taichi_like._frontend.translate import effects, text
+from taichi_like._frontend.translate import effects, members, text
 from taichi_like._frontend.translate.formulas import Formula
 from taichi_like._frontend.translate.frame import Frame
 from taichi_like._frontend.translate.intrinsics import REPLACEMENTS
+from taichi_like._storage.tensor import Tensor
 from taichi_like._values import ops
-from taichi_like._values.dtypes import INTEGERS
+from taichi_like._values.dtypes import INTEGERS, is_dtype
 from taichi_like._values.iteration import loop_config
 from taichi_like._values.matrix import Matrix
 from taichi_like._values.varying import Varying, VaryingMethod, holds_varying, present
@@ -90,6 +91,16 @@ _REPORTERS = {
 
 def attribute_of(frame: Frame, owner: Any, name: str) -> Any:
     """`owner.name`."""
+    annotations = frame.translation.records.get(id(owner))
+    annotation = annotations and annotations.get(name)
+    if not annotation:
+        return _cached_attribute(frame, owner, name)
+    if is_dtype(annotation) and not frame.is_static:
+        return members.read_number(frame, owner, name, annotation)
+    return members.as_annotated(frame, _cached_attribute(frame, owner, name), name, annotation)
+
+
+def _cached_attribute(frame: Frame, owner: Any, name: str) -> Any:
     reads, key = frame.translation.reads, (id(owner), name)
     recent = reads.recent
     if key in recent:
@@ -115,6 +126,8 @@ def _attribute_of(frame: Frame, owner: Any, name: str) -> Any:
         value = getattr(owner, name)
         # Copy a tuple such as a field's shape: the program may also track it under another name.
         return tuple(list(value)) if type(value) is tuple else value  # noqa: C414
+    if kind is Kind.NDARRAY:
+        return _attribute_of_ndarray(frame, owner, name)
     if kind is Kind.STRUCT and name not in vars(owner):
         if name in owner._members and reads.is_tracked(owner):
             return reads.entry(reads.stored(owner, "_members"), name)
@@ -130,6 +143,18 @@ def _attribute_of(frame: Frame, owner: Any, name: str) -> Any:
         return call(frame, reads.stored(reads.stored(owner, name), "fget"), [owner], {})
     value = getattr(owner, name)
     return _guarded_attribute(reads, owner, name, value) if reads.is_tracked(owner) else value
+
+
+def _attribute_of_ndarray(frame: Frame, array: Any, name: str) -> Any:
+    if name == "shape" and not frame.is_static:
+        return array._extents()
+    value = getattr(array, name)
+    if type(value) is types.MethodType:
+        return value
+    if name == "element_type":  # a new object at each read
+        frame.translation.hidden_arrays.argument_for(array, "ndarray")
+        return value
+    return frame.translation.reads.computed(array, name, value)
 
 
 def _inherited(frame: Frame, proxy: Any, name: str) -> Any:
@@ -172,7 +197,7 @@ def _guarded_attribute(reads: Reads, owner: Any, name: str, value: Any) -> Any:
 
 def _is_made_anew(value: Any, again: Callable[[], Any]) -> bool:
     """Whether each read returns a new object, so that an identity guard could never hold."""
-    if kind_of(value) not in (Kind.SEALED, Kind.NAMED, Kind.INSTANCE):
+    if kind_of(value) not in (Kind.SEALED, Kind.NAMED, Kind.INSTANCE, Kind.NDARRAY):
         return False
     is_by_value = hasattr(type(value), "tolist") or type(value) is types.MethodType
     return not is_by_value and again() is not value
@@ -184,7 +209,7 @@ def item_of(frame: Frame, owner: Any, key: Any) -> Any:
     if kind is Kind.ARRAY and (isinstance(owner, Matrix) or owner.nbytes <= _MOST_BYTES_COMPARED):
         owner = reads.expanded(owner)
         kind = kind_of(owner)
-    if kind in (Kind.TRACED, Kind.SEALED):
+    if kind in (Kind.TRACED, Kind.SEALED, Kind.NDARRAY):
         return owner[reads.operand(key)]
     if kind is Kind.STRUCT and key in owner._members:
         return reads.entry(reads.stored(owner, "_members"), key)
@@ -300,7 +325,11 @@ def _call_ours(reads: Reads, callee: Any, args: list[Any], kwargs: dict[str, Any
     module = module_of(callee).partition(".")[2]
     needs_values = callee is loop_config or callee is ops.static_print
     if needs_values or module not in _TAKE_VARYING:
-        return callee(*reads.pinned(args), **reads.pinned(kwargs))
+        if callee in (Tensor.has_grad, Tensor.has_dual) and reads.can_repeat(args):
+            return reads.repeat(callee, args, {}, callee(*args), varies=False)
+        return callee(
+            *map(reads.for_kernel, args), **{k: reads.for_kernel(x) for k, x in kwargs.items()}
+        )
     args = [arg if type(arg) is Expr else reads.operand(arg) for arg in args]
     kwargs = {name: reads.operand(arg) for name, arg in kwargs.items()}
     given = [*args, *kwargs.values()]
@@ -398,7 +427,9 @@ def _call_helper(frame: Frame, function: Any, args: list[Any], kwargs: dict[str,
     code = function.__code__ if type(function) is types.FunctionType else None
     formula = reads.formulas.get(code) if code else None
     if formula and formula.body and is_traced(given):
-        reads.has_varying = True  # so that a failure is retried as an ordinary Python call
+        reads.has_varying = reads.used_freedom = (
+            True  # so that a failure is retried as an ordinary Python call
+        )
         return frame.translation.call_formula(frame, formula, function, args, kwargs)
     frame.translation.note_python_effect()
     was_given_varying = holds_varying(given)

@@ -50,7 +50,7 @@ def call_real_func(
         if is_value_type(annotation):
             argument = translation.reads.expanded(argument)
         else:  # a recursion compares it with an earlier call's
-            argument = translation.reads.pinned(argument)
+            argument = translation.reads.for_kernel(argument)
         if isinstance(annotation, RefType):
             references[name] = _checked_reference(title, annotation, argument)
         elif is_value_type(annotation):

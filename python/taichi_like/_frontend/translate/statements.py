@@ -16,7 +16,7 @@ from taichi_like._core import Expr
 from taichi_like._frontend.annotations import is_value_type
 from taichi_like._frontend.results import cast_func_result, conform_result
 from taichi_like._frontend.source import exits_of
-from taichi_like._frontend.translate import text
+from taichi_like._frontend.translate import segments, text
 from taichi_like._frontend.translate.effects import is_consumed
 from taichi_like._frontend.translate.expressions import (
     BINARY_OPERATORS,
@@ -132,7 +132,7 @@ def _assign_annotated(frame: Frame, node: ast.AnnAssign) -> None:
 def _update(frame: Frame, node: ast.AugAssign) -> None:
     target = evaluate_place(frame, node.target)
     value = evaluate_data(frame, node.value)
-    if type(target) is not Expr and hasattr(target, "_accumulate"):  # a sparse matrix's builder
+    if type(target) is not Expr and hasattr(target, "_accumulate"):  # a builder or a tile
         target._accumulate(type(node.op), value)
     elif atomic := _ATOMIC_UPDATES.get(type(node.op)):
         atomic(target, value)
@@ -235,6 +235,8 @@ def _unroll(frame: Frame, node: ast.For) -> Exit | None:
 def _while(frame: Frame, node: ast.While) -> Exit | None:
     if node.orelse:
         raise TaichiSyntaxError("a loop in a kernel cannot have an 'else'")
+    if segments.is_do_while(frame, node.test):
+        return segments.repeat(frame, node, execute)
     mark = frame.open_scope()
     native = _core.begin_while()
     frame.regions.append(frame.region("loop"))
@@ -245,6 +247,10 @@ def _while(frame: Frame, node: ast.While) -> Exit | None:
     frame.close_scope(mark)
     is_endless = isinstance(test, int) and test != 0 and not loop.has_break
     return Exit.RETURN if is_endless and frame.caller is not None else None
+
+
+def _with(frame: Frame, node: ast.With) -> None:
+    segments.enter_block(frame, node, execute)
 
 
 def _break_or_continue(frame: Frame, node: ast.Break | ast.Continue) -> Exit:
@@ -315,6 +321,7 @@ _HANDLERS: dict[type, Callable[[Frame, Any], Exit | None]] = {
     ast.If: _if,
     ast.For: _for,
     ast.While: _while,
+    ast.With: _with,
     ast.Break: _break_or_continue,
     ast.Continue: _break_or_continue,
     ast.Return: _return,

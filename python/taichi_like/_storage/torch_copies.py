@@ -9,7 +9,7 @@ from taichi_like._base.errors import NoViewError, TaichiTypeError
 from taichi_like._interop.libraries import DeviceKind, is_tensor
 from taichi_like._interop.views import View, refuse_view
 from taichi_like._values.dtypes import DataType
-from taichi_like._values.fitting import require_fit
+from taichi_like._values.fitting import converted, require_fit
 
 
 class Grid(Protocol):
@@ -75,7 +75,9 @@ def checked_tensor(grid: Grid, tensor: Any) -> Any:
     grid._require_shape(tuple(tensor.shape), "from_torch")
     tensor = tensor.detach().to_dense().reshape(grid.shape + grid._element)
     own = getattr(torch, grid.dtype._numpy.name, None)
-    if tensor.dtype not in (own, torch.bool):
+    if grid.dtype._is_quantised:
+        converted(tensor.double().numpy(force=True), grid.dtype, "from_torch")
+    elif tensor.dtype not in (own, torch.bool):
         # torch has no minimum for its narrowest floats and its wider unsigned integers.
         has_extremes = tensor.element_size() > 1 and tensor.is_signed()
         numbers = tensor if has_extremes else tensor.double()

@@ -1,0 +1,40 @@
+"""The associative operations of reductions and scans, each with its identity."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from taichi_like import _core
+from taichi_like._values import ops
+from taichi_like._values.dtypes import DataType, as_dtype, exact_value
+
+
+class Monoid(NamedTuple):
+    """An operation on two run-time values, and the number that it leaves any other unchanged by."""
+
+    combine: Callable[[Any, Any], Any]
+    neutral: Callable[[DataType], int | float]
+
+    def identity(self, dtype: Any) -> _core.Expr:
+        """That number, as a run-time value of this type."""
+        return exact_value(self.neutral(as_dtype(dtype)), dtype)
+
+
+def _highest(dtype: DataType) -> int | float:
+    return math.inf if dtype._is_float else int(np.iinfo(dtype._numpy).max)
+
+
+def _lowest(dtype: DataType) -> int | float:
+    return -math.inf if dtype._is_float else int(np.iinfo(dtype._numpy).min)
+
+
+ADD = Monoid(operator.add, lambda dtype: 0)
+MUL = Monoid(operator.mul, lambda dtype: 1)
+MIN = Monoid(ops.min, _highest)
+MAX = Monoid(ops.max, _lowest)
+AND = Monoid(operator.and_, lambda dtype: -1 if _lowest(dtype) < 0 else _highest(dtype))
+OR = Monoid(operator.or_, lambda dtype: 0)
+XOR = Monoid(operator.xor, lambda dtype: 0)
