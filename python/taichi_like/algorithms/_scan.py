@@ -132,7 +132,7 @@ class PrefixSumExecutor:
             self._counts = [chunks_of(self._length, _TILE)]
             while self._counts[-1] > 1:
                 self._counts.append(chunks_of(self._counts[-1], _TILE))
-        elif self._length >= _FEWEST_CPU_ITEMS and cpu_threads() >= _FEWEST_CPU_THREADS:
+        elif is_worth_threads(self._length):
             self._counts = [self._length // _CPU_CHUNK]
         self._totals: dict[DataType, list[Ndarray]] = {}
         self._totals_of(i32)  # now, since a capture cannot allocate
@@ -170,6 +170,11 @@ class PrefixSumExecutor:
             _sum_tiles(values, length, totals[level], tiles)
             self._run_level(totals[level], tiles, totals, level + 1)
         _scan_tiles(values, length, totals[level], tiles)
+
+
+def is_worth_threads(length: int) -> bool:
+    """Whether the CPU scans so many items faster in parallel."""
+    return length >= _FEWEST_CPU_ITEMS and cpu_threads() >= _FEWEST_CPU_THREADS
 
 
 def cpu_threads() -> int:

@@ -36,14 +36,14 @@ from taichi_like.algorithms._scan import (
 )
 from taichi_like.math import popcnt
 from taichi_like.simt import block, warp
+from taichi_like.simt._collectives import peers_of
 
 _CPU_BITS = 11
-_CPU_DIGITS = 1 << _CPU_BITS
-_FEWEST_IN_CPU_CHUNK = 1 << 14
+FEWEST_IN_CPU_CHUNK = 1 << 14
 
 _GPU_BITS = 8  # one digit for each thread of a block
 _ITEMS = 12
-_TILE = THREADS * _ITEMS
+TILE = THREADS * _ITEMS
 _WARPS = THREADS // 32
 
 
@@ -69,36 +69,41 @@ def _digit(key: Any, dtype: Static, shift: Any, bits: Static) -> Any:
     return cast((_in_order(key, dtype) >> shift) & ((1 << bits) - 1), i32)
 
 
-@GenericKernel
-def _count_chunks(keys: Grid, length: int, shift: int, starts: Grid, chunks: int) -> None:
+@func
+def count_chunks(
+    keys: Grid, length: Any, shift: Any, starts: Grid, chunks: Any, bits: Static
+) -> None:
+    """Counts the digits of each CPU thread's chunk. The counts go to `starts`, from entry 1 on."""
     size = (length - 1) // chunks + 1
     for chunk in range(chunks):
-        counts = Vector.zero(i32, _CPU_DIGITS)
+        counts = Vector.zero(i32, 1 << bits)
         for i in range(chunk * size, min((chunk + 1) * size, length)):
-            counts[_digit(keys[i + origin(keys)], keys.dtype, shift, _CPU_BITS)] += 1
-        for digit in range(_CPU_DIGITS):
-            starts[digit * chunks + chunk + 1] = counts[digit]
+            counts[_digit(keys[i + origin(keys)], keys.dtype, shift, bits)] += 1
+        for digit in range(1 << bits):
+            starts[digit * chunks + chunk + 1 + origin(starts)] = counts[digit]
 
 
-@GenericKernel
-def _move_chunks(
+@func
+def move_chunks(
     keys: Grid,
     values: Grid,
     new_keys: Grid,
     new_values: Grid,
-    length: int,
-    shift: int,
+    length: Any,
+    shift: Any,
     starts: Grid,
-    chunks: int,
+    chunks: Any,
+    bits: Static,
 ) -> None:
+    """Moves each chunk's items to the places that the summed `starts` give."""
     size = (length - 1) // chunks + 1
     for chunk in range(chunks):
-        places = Vector.zero(i32, _CPU_DIGITS)
-        for digit in range(_CPU_DIGITS):
-            places[digit] = starts[digit * chunks + chunk]
+        places = Vector.zero(i32, 1 << bits)
+        for digit in range(1 << bits):
+            places[digit] = cast(starts[digit * chunks + chunk + origin(starts)], i32)
         for i in range(chunk * size, min((chunk + 1) * size, length)):
             key = keys[i + origin(keys)]
-            digit = _digit(key, keys.dtype, shift, _CPU_BITS)
+            digit = _digit(key, keys.dtype, shift, bits)
             place = places[digit]
             places[digit] = place + 1
             new_keys[place + origin(new_keys)] = key
@@ -106,62 +111,62 @@ def _move_chunks(
                 new_values[place + origin(new_values)] = values[i + origin(values)]
 
 
-@GenericKernel
-def _count_tiles(keys: Grid, length: int, shift: int, starts: Grid, tiles: int) -> None:
+@func
+def count_tiles(
+    keys: Grid, length: Any, shift: Any, starts: Grid, tiles: Any, bits: Static
+) -> None:
+    """Like `count_chunks`, on a GPU. There is one digit for each thread of a block."""
     loop_config(block_dim=THREADS)
     for t in range(tiles * THREADS):
         tile, thread = t // THREADS, t % THREADS
-        first = tile * _TILE + thread
+        first = tile * TILE + thread
         held = [keys[min(first + k * THREADS, length - 1) + origin(keys)] for k in range(_ITEMS)]
         counts = block.SharedArray(THREADS, i32)
         counts[thread] = 0
         block.sync()
         for k in static(range(_ITEMS)):
             if first + k * THREADS < length:
-                counts[_digit(held[k], keys.dtype, shift, _GPU_BITS)] += 1
+                counts[_digit(held[k], keys.dtype, shift, bits)] += 1
         block.sync()
-        starts[thread * tiles + tile + 1] = counts[thread]
+        starts[thread * tiles + tile + 1 + origin(starts)] = counts[thread]
 
 
 @func
 def _rank_in_warp(digit: Any, seen: Static, thread: Any) -> Any:
     """Counts the warp's items with this digit so far: in earlier calls, and in lower lanes."""
-    peers = cast(-1, i32)
-    for bit in static(range(_GPU_BITS)):
-        is_set = (digit >> bit) & 1
-        voters = cast(warp.ballot(is_set), i32)
-        peers &= select(is_set, voters, ~voters)
+    peers = peers_of(digit, _GPU_BITS)
     lower_lanes = (u32(1) << cast(thread % 32, u32)) - u32(1)
-    ahead = cast(popcnt(cast(peers, u32) & lower_lanes), i32)
+    ahead = cast(popcnt(peers & lower_lanes), i32)
     rank = seen[thread // 32, digit] + ahead
     warp.sync(-1)
     if ahead == 0:
-        seen[thread // 32, digit] = rank + popcnt(peers)
+        seen[thread // 32, digit] = rank + cast(popcnt(peers), i32)
     warp.sync(-1)
     return rank
 
 
-@GenericKernel
-def _move_tiles(
+@func
+def move_tiles(
     keys: Grid,
     values: Grid,
     new_keys: Grid,
     new_values: Grid,
-    length: int,
-    shift: int,
+    length: Any,
+    shift: Any,
     starts: Grid,
-    tiles: int,
+    tiles: Any,
+    bits: Static,
 ) -> None:
     """A tile is sorted in shared memory first, so that equal digits are written side by side."""
     loop_config(block_dim=THREADS)
     for t in range(tiles * THREADS):
         tile, thread = t // THREADS, t % THREADS
-        begin = tile * _TILE
+        begin = tile * TILE
         first = thread // 32 * 32 * _ITEMS + thread % 32
         held = [keys[min(begin + first + 32 * k, length - 1) + origin(keys)] for k in range(_ITEMS)]
         # What lies past the end takes the highest digit, and so stays at the end.
         digits = [
-            _digit(held[k], keys.dtype, shift, _GPU_BITS)
+            _digit(held[k], keys.dtype, shift, bits)
             | select(begin + first + 32 * k < length, 0, THREADS - 1)
             for k in range(_ITEMS)
         ]
@@ -176,14 +181,14 @@ def _move_tiles(
         counts = Vector([seen[w, thread] for w in range(_WARPS)])
         start = sum_of_earlier_threads(counts.sum(), thread, i32)
         distances = block.SharedArray(THREADS, i32)
-        distances[thread] = starts[thread * tiles + tile] - start
+        distances[thread] = cast(starts[thread * tiles + tile + origin(starts)], i32) - start
         for w in static(range(_WARPS)):
             seen[w, thread] = start
             start += counts[w]
         block.sync()
 
-        staged = block.SharedArray(_TILE, keys.dtype)
-        sources = block.SharedArray(_TILE, u16)
+        staged = block.SharedArray(TILE, keys.dtype)
+        sources = block.SharedArray(TILE, u16)
         for k in static(range(_ITEMS)):
             at = seen[thread // 32, digits[k]] + ranks[k]
             staged[at] = held[k]
@@ -193,11 +198,34 @@ def _move_tiles(
         for k in static(range(_ITEMS)):
             at = thread + k * THREADS
             if begin + at < length:
-                place = at + distances[_digit(staged[at], keys.dtype, shift, _GPU_BITS)]
+                place = at + distances[_digit(staged[at], keys.dtype, shift, bits)]
                 new_keys[place + origin(new_keys)] = staged[at]
                 if static(values is not None):
                     source = begin + sources[at] + origin(values)
                     new_values[place + origin(new_values)] = values[source]
+
+
+@GenericKernel
+def _count(
+    count: Static, keys: Grid, length: int, shift: int, starts: Grid, chunks: int, bits: Static
+) -> None:
+    count(keys, length, shift, starts, chunks, bits)
+
+
+@GenericKernel
+def _move(
+    move: Static,
+    keys: Grid,
+    values: Grid,
+    new_keys: Grid,
+    new_values: Grid,
+    length: int,
+    shift: int,
+    starts: Grid,
+    chunks: int,
+    bits: Static,
+) -> None:
+    move(keys, values, new_keys, new_values, length, shift, starts, chunks, bits)
 
 
 def sort_by_low_bits(keys: Any, values: Any, length: int, bits: int) -> None:
@@ -205,11 +233,11 @@ def sort_by_low_bits(keys: Any, values: Any, length: int, bits: int) -> None:
     if length < 2:
         return
     if current_context().arch == "cuda":
-        count, move, step = _count_tiles, _move_tiles, _GPU_BITS
-        chunks = chunks_of(length, _TILE)
+        count, move, step = count_tiles, move_tiles, _GPU_BITS
+        chunks = chunks_of(length, TILE)
     else:
-        count, move, step = _count_chunks, _move_chunks, _CPU_BITS
-        chunks = min(chunks_of(length, _FEWEST_IN_CPU_CHUNK), cpu_threads())
+        count, move, step = count_chunks, move_chunks, _CPU_BITS
+        chunks = min(chunks_of(length, FEWEST_IN_CPU_CHUNK), cpu_threads())
     starts = ndarray(i32, (chunks << step) + 1)
     sums = PrefixSumExecutor(starts.shape[0])
 
@@ -221,9 +249,9 @@ def sort_by_low_bits(keys: Any, values: Any, length: int, bits: int) -> None:
         route.insert(-1, (_spare(keys, length), _spare(values, length)))
     for number in range(passes):
         source, target = route[number : number + 2]
-        count(source[0], length, number * step, starts, chunks)
+        _count(count, source[0], length, number * step, starts, chunks, step)
         sums.run(starts)
-        move(*source, *target, length, number * step, starts, chunks)
+        _move(move, *source, *target, length, number * step, starts, chunks, step)
 
 
 def _spare(like: Any, length: int) -> Any:

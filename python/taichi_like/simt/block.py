@@ -1,69 +1,40 @@
-"""Cooperation within a CUDA block: `block_dim` consecutive iterations of a loop, 128 by default."""
+"""Cooperation within a CUDA block: `block_dim` consecutive iterations of a loop, 128 by default.
 
-import math
+In a reduction or a scan, every thread of the block must make the same call. `block_dim` is the
+loop's block size, a multiple of 32, and `dtype` is the type of the values.
+"""
+
 from typing import Any
 
 from taichi_like import _core
-from taichi_like._base.errors import TaichiTypeError
-from taichi_like._base.scope import is_traced
-from taichi_like._storage.dense import as_extents
-from taichi_like._storage.field import Indexable
-from taichi_like._values.dtypes import as_dtype
-from taichi_like._values.matrix_types import MatrixType
+from taichi_like.simt._collectives import (
+    exclusive_scan,
+    inclusive_scan,
+    radix_rank_match_atomic_or,
+    reduce_all,
+)
+from taichi_like.simt._collectives import of_operation as _of_operation
 from taichi_like.simt._operands import require_cuda, truth
+from taichi_like.simt._shared_array import SharedArray
 
 __all__ = [
-    "SharedArray",
-    "global_thread_idx",
-    "mem_sync",
-    "sync",
-    "sync_all_nonzero",
-    "sync_any_nonzero",
-    "sync_count_nonzero",
-    "thread_idx",
-]
+    "SharedArray", "exclusive_add", "exclusive_max", "exclusive_min", "exclusive_scan",
+    "global_thread_idx", "inclusive_add", "inclusive_max", "inclusive_min", "inclusive_scan",
+    "mem_fence", "mem_sync", "radix_rank_match_atomic_or", "reduce", "reduce_add", "reduce_all",
+    "reduce_all_add", "reduce_all_max", "reduce_all_min", "reduce_max", "reduce_min", "sync",
+    "sync_all_nonzero", "sync_any_nonzero", "sync_count_nonzero", "thread_idx",
+]  # fmt: skip
 
-_MOST_ELEMENTS = 2**20  # more than any GPU holds; the exact limit is checked at the launch
-
-
-class SharedArray(Indexable):
-    """An array in a CUDA block's shared memory, which all threads of the block see.
-
-    Make it inside a parallel loop. Its contents start undefined.
-
-    Args:
-        shape: Its extents, which must be known while compiling.
-        dtype: A scalar, vector or matrix type.
-    """
-
-    def __init__(self, shape: Any, dtype: Any) -> None:
-        require_cuda("ti.simt.block.SharedArray")
-        if is_traced(shape):
-            raise TaichiTypeError(
-                "the shape of a shared array must be known while compiling: use Python constants"
-            )
-        self.shape = as_extents(shape)
-        if min(self.shape, default=1) < 1 or math.prod(self.shape) > _MOST_ELEMENTS:
-            raise TaichiTypeError(
-                f"a shared array cannot have the shape {self.shape}: its extents must be "
-                "positive, and it must fit in one block's memory"
-            )
-        is_matrix = isinstance(dtype, MatrixType)
-        self.dtype = as_dtype(dtype.dtype if is_matrix else dtype)
-        element = dtype.get_shape() if is_matrix else ()
-        self._buffer = _core.shared_array(self.dtype._code, self.shape, element)
-
-    def _grid(self, name: str) -> _core.Grid:
-        return self._buffer
-
-    def __getitem__(self, key: Any) -> Any:
-        return self._place(key, "")
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        _core.store(self[key], value)
-
-    def __iter__(self) -> Any:
-        raise TaichiTypeError("a loop over a shared array cannot be static")
+reduce = reduce_all
+reduce_add = reduce_all_add = _of_operation("reduce_all_add")
+reduce_min = reduce_all_min = _of_operation("reduce_all_min")
+reduce_max = reduce_all_max = _of_operation("reduce_all_max")
+inclusive_add = _of_operation("inclusive_add")
+inclusive_min = _of_operation("inclusive_min")
+inclusive_max = _of_operation("inclusive_max")
+exclusive_add = _of_operation("exclusive_add")
+exclusive_min = _of_operation("exclusive_min")
+exclusive_max = _of_operation("exclusive_max")
 
 
 def sync() -> None:
@@ -94,6 +65,9 @@ def mem_sync() -> None:
     """A memory fence: the block sees this thread's earlier writes before its later ones."""
     require_cuda("ti.simt.block.mem_sync")
     _core.simt("block_fence", ())
+
+
+mem_fence = mem_sync
 
 
 def thread_idx() -> Any:
