@@ -1,1 +1,1 @@
-"""What answers `import taichi`: the import hook, and Taichi's inner module paths."""
+"""What answers `import taichi` and `import quadrants`: the import hook, and their inner paths."""

@@ -1,5 +1,6 @@
-"""The import hook that makes `import taichi` give this package."""
+"""The import hook that makes `import taichi` and `import quadrants` give this package."""
 
+import functools
 import importlib
 import importlib.abc
 import importlib.machinery
@@ -13,6 +14,7 @@ from taichi_like._dialects import inner_paths
 
 _OURS = "taichi_like"
 _THEIRS = "taichi"
+_FORK = "quadrants"
 
 
 class _Alias(importlib.abc.MetaPathFinder, importlib.abc.Loader):
@@ -33,6 +35,32 @@ class _Alias(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     def exec_module(self, module: ModuleType) -> None:
         sys.modules[module.__name__] = importlib.import_module(_our_name(module.__name__))
+
+
+class _ForkAlias(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    """Gives the Quadrants dialect, which is built only when a program imports it."""
+
+    def find_spec(
+        self, fullname: str, path: Any = None, target: Any = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        top, *parts = fullname.split(".")
+        if top != _FORK:
+            return None
+        if parts and not isinstance(_fork_module(parts), ModuleType):
+            raise ModuleNotFoundError(
+                f"taichi_like has no counterpart of {fullname}", name=fullname
+            )
+        return importlib.machinery.ModuleSpec(fullname, self)
+
+    def exec_module(self, module: ModuleType) -> None:
+        sys.modules[module.__name__] = _fork_module(module.__name__.split(".")[1:])
+
+
+def _fork_module(parts: list[str]) -> Any:
+    from taichi_like._dialects.quadrants import package
+
+    top = package.build(sys.modules[_OURS])
+    return functools.reduce(lambda parent, name: getattr(parent, name, None), parts, top)
 
 
 def _find_example(fullname: str, path: Any) -> importlib.machinery.ModuleSpec | None:
@@ -56,17 +84,20 @@ def _our_name(name: str) -> str:
 
 
 def install_as_taichi() -> None:
-    """Makes every later `import taichi` give this package, so that Taichi programs run unchanged.
+    """Makes every later `import taichi` or `import quadrants` give this package.
 
-    It covers submodules too, and lasts for the whole process.
+    Programs for either then run unchanged. It covers submodules too, and lasts for the whole
+    process.
 
     Raises:
-        ImportError: Taichi itself has already been imported.
+        ImportError: Taichi or Quadrants itself has already been imported.
     """
     loaded = sys.modules.get(_THEIRS)
     if loaded is not None and loaded is not sys.modules[_OURS]:
         raise ImportError("Taichi itself is already imported: call install_as_taichi() earlier")
+    if not getattr(sys.modules.get(_FORK), "__name__", _OURS).startswith(_OURS):
+        raise ImportError("Quadrants itself is already imported: call install_as_taichi() earlier")
     if not any(isinstance(finder, _Alias) for finder in sys.meta_path):
-        sys.meta_path.insert(0, _Alias())
+        sys.meta_path[:0] = _Alias(), _ForkAlias()
     sys.modules[_THEIRS] = sys.modules[_OURS]
     inner_paths.install(sys.modules[_OURS])

@@ -76,7 +76,7 @@ def is_arch_supported(arch: Arch) -> bool:
 
 def is_extension_supported(arch: Arch, ext: Extension) -> bool:
     """Whether a feature is supported. Every arch gives the same answer, by fallback."""
-    return ext in (Extension.sparse, Extension.data64, Extension.adstack, Extension.assertion)
+    return ext not in (Extension.mesh, Extension.bls, Extension.extfunc)
 
 
 def get_runtime() -> SimpleNamespace:

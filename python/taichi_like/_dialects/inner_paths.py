@@ -12,6 +12,7 @@ from taichi_like._dialects import inner_names
 
 _ARCHS = "amdgpu arm64 cuda dx11 dx12 gles metal opengl vulkan x64"
 _PROBES = "with_amdgpu with_cuda with_dx11 with_dx12 with_metal with_opengl with_vulkan"
+_SIMT = ("block", "grid", "subgroup", "warp")
 _CORE = f"Arch DataType GGUI_AVAILABLE arch_name host_arch {_ARCHS} {_PROBES}"
 
 # A name comes from `inner_names`, the top, or the module's package. "*" is all of the package's.
@@ -62,6 +63,18 @@ _NAMES_BY_PATH = {
 }
 
 
+def children_of(package: str) -> list[str]:
+    """The names of the modules that `install` makes directly in this package."""
+    return [
+        path.rpartition(".")[2] for path in _NAMES_BY_PATH if path.rpartition(".")[0] == package
+    ]
+
+
+def module_at(path: str) -> ModuleType:
+    """A module that `install` has made. Its package may have another attribute of that name."""
+    return sys.modules[f"taichi.{path}"]
+
+
 @functools.cache
 def install(top: ModuleType) -> None:
     """Makes the modules. Importing looks in `sys.modules` first, so their parents need no files."""
@@ -81,4 +94,4 @@ def install(top: ModuleType) -> None:
     # As in Taichi, `ti.lang.field` ends up as the function.
     vars(lang).update(public, simt=simt)
     sys.modules["taichi.lang.simt"] = simt
-    sys.modules.update({f"taichi.lang.simt.{name}": getattr(simt, name) for name in simt.__all__})
+    sys.modules.update({f"taichi.lang.simt.{name}": getattr(simt, name) for name in _SIMT})
