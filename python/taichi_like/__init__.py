@@ -9,6 +9,7 @@ from taichi_like import (
     ad,
     algorithms,
     experimental,
+    graph,
     lang,
     linalg,
     math,
@@ -58,8 +59,10 @@ from taichi_like._frontend.annotations import RefType as ref
 from taichi_like._frontend.annotations import Template
 from taichi_like._frontend.annotations import Template as template
 from taichi_like._frontend.capture import Capture, capture
+from taichi_like._frontend.dispatch import PerformanceDispatcher, perf_dispatch
 from taichi_like._frontend.func import func, pyfunc, real_func
 from taichi_like._frontend.kernel import data_oriented, kernel
+from taichi_like._frontend.streams import Event, Stream, create_event, create_stream
 from taichi_like._storage.activity import (
     activate,
     append,
@@ -69,7 +72,8 @@ from taichi_like._storage.activity import (
     length,
     no_activate,
 )
-from taichi_like._storage.constructors import Matrix, Struct, Vector, field
+from taichi_like._storage.bitpacked_fields import BitpackedFields
+from taichi_like._storage.constructors import Matrix, Struct, Vector, field, tensor
 from taichi_like._storage.field import Field, Layout, MatrixField, ScalarField, get_addr, stop_grad
 from taichi_like._storage.ndarray import (
     MatrixNdarray,
@@ -101,6 +105,9 @@ from taichi_like._storage.snode import (
     root,
 )
 from taichi_like._storage.struct_field import StructField
+from taichi_like._storage.tensor import Backend, MatrixTensor, Tensor, VectorTensor
+from taichi_like._textures.formats import Format
+from taichi_like._textures.texture import Texture
 from taichi_like._values.iteration import grouped, loop_config, ndrange
 from taichi_like._values.ops import (
     abs,
@@ -110,6 +117,8 @@ from taichi_like._values.ops import (
     atan2,
     atomic_add,
     atomic_and,
+    atomic_cas,
+    atomic_exchange,
     atomic_max,
     atomic_min,
     atomic_mul,
@@ -152,9 +161,11 @@ from taichi_like._values.ops import (
     tanh,
     zero,
 )
+from taichi_like._values.segments import parallel as stream_parallel
 from taichi_like._values.struct import dataclass
 from taichi_like._values.unsupported import missing_attribute as __getattr__
 from taichi_like.lang.exception import *  # noqa: F403
+from taichi_like.simt._tiles import outer
 from taichi_like.simt.block import global_thread_idx
 from taichi_like.types import sparse_matrix_builder
 from taichi_like.types.primitive_types import *  # noqa: F403

@@ -218,21 +218,10 @@ def test_an_endless_recursion_is_named_under_any_recursion_limit(run_program, de
     assert is_pythons or "the limit of 1000 levels" in message
 
 
-def test_the_types_of_unbuilt_features_raise_only_when_used(arch):
-    bit = ti.types.quant.int(1, False)
-    flags = ti.types.struct(alive=bit, sides=ti.types.vector(2, bit))
-    pack = ti.types.argpack(mass=float)
-
-    @ti.kernel
-    def paint(picture: ti.types.rw_texture(num_dimensions=2, fmt=ti.Format.r32f)):
-        pass
-
-    for use, feature in [
-        (lambda: ti.field(bit), "quantised types"),
-        (lambda: flags.field(shape=2), "quantised types"),
-        (lambda: pack(mass=1), "argument packs"),
-        (lambda: paint(None), "textures"),
-        (lambda: paint(1), "textures"),
-    ]:
-        with pytest.raises(NotImplementedError, match=feature):
-            use()
+@pytest.mark.parametrize(
+    ("use", "feature"),
+    [(lambda: ti.Mesh.TriMesh(), "meshes"), (lambda: ti.aot.Module(), "ahead-of-time")],
+)
+def test_an_unbuilt_feature_is_named(use, feature):
+    with pytest.raises(NotImplementedError, match=feature):
+        use()

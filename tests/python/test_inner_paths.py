@@ -71,7 +71,7 @@ def test_the_runtime_tells_whether_and_how_it_was_started(as_taichi):
         assert is_arch_supported(core.Arch.x64) and not is_arch_supported(ti.metal)
         assert is_arch_supported(ti.cuda) == core.with_cuda() and not core.with_metal()
         assert is_extension_supported(ti.cpu, ti.extension.sparse)
-        assert not is_extension_supported(ti.cpu, ti.extension.quant)
+        assert not is_extension_supported(ti.cpu, ti.extension.mesh)
         """
     )
 

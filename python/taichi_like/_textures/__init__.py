@@ -1,0 +1,1 @@
+"""Textures: images in the device's memory that kernels sample with filtering."""
