@@ -58,6 +58,7 @@ from taichi_like._display.gui import GUI
 from taichi_like._frontend.annotations import RefType as ref
 from taichi_like._frontend.annotations import Template
 from taichi_like._frontend.annotations import Template as template
+from taichi_like._frontend.argpacks import ArgPack
 from taichi_like._frontend.capture import Capture, capture
 from taichi_like._frontend.dispatch import PerformanceDispatcher, perf_dispatch
 from taichi_like._frontend.func import func, pyfunc, real_func

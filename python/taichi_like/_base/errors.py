@@ -28,6 +28,10 @@ class TaichiTypeError(TaichiCompilationError, TypeError):
     """An operand has the wrong type or shape."""
 
 
+class MemberTypeError(TaichiTypeError, ValueError):
+    """A struct or an argument pack cannot have a member of this type."""
+
+
 class TaichiRuntimeError(RuntimeError):
     """A kernel cannot be launched, or has failed."""
 

@@ -4,7 +4,8 @@ from typing import Any, NoReturn
 
 from taichi_like._base.errors import ArrayMismatchError, BadValueError
 from taichi_like._frontend.annotations import Marker, NdarrayType
-from taichi_like._frontend.parameters import Array
+from taichi_like._frontend.parameters import Array, form_of
+from taichi_like._frontend.translate.frame import Translation
 from taichi_like._storage.ndarray import ArrayArgument
 from taichi_like._textures.arguments import Accessor, Sampler, TextureArgument
 from taichi_like._textures.formats import Format, encoding_of
@@ -40,6 +41,12 @@ class TextureType(Marker):
 
     def _parameter(self, kernel: str, name: str) -> Array:
         return TextureParameter(kernel, name, self)
+
+    def _member(self, translation: Translation, texture: Any, name: str) -> TextureArgument:
+        """What a kernel sees of a pack's or a dataclass's member with this annotation."""
+        self._parameter(translation.name, name).examine(texture)
+        texels, fmt = (translation.reads.stored(texture, part) for part in ("_texels", "fmt"))
+        return self._argument_type(translation.hidden_arrays.argument_for(texels, name), fmt)
 
 
 class RWTextureType(TextureType):
@@ -82,7 +89,7 @@ class TextureParameter(Array):
 
     def declare(self, argument: Any) -> Any:
         own = argument._texels
-        texels = ArrayArgument(self.name, own.dtype, own.shape, own.element_shape, False)
+        texels = ArrayArgument(self.name, form_of(own, 1), False, None)
         return self.wanted._argument_type(texels, argument.fmt)
 
     def borrow(self, argument: Any) -> NoReturn:

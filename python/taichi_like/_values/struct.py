@@ -11,7 +11,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from taichi_like import _core
-from taichi_like._base.errors import TaichiSyntaxError, TaichiTypeError, UnknownMemberError
+from taichi_like._base.errors import (
+    MemberTypeError,
+    TaichiSyntaxError,
+    TaichiTypeError,
+    UnknownMemberError,
+)
 from taichi_like._base.scope import user_location
 from taichi_like._values.dtypes import NUMBERS, cast_to, is_dtype, peek_dtype
 from taichi_like._values.matrix import Matrix, vector_or_matrix
@@ -200,7 +205,7 @@ class StructType:
         for key, member in members.items():
             is_matrix = isinstance(member, MatrixType) and None not in member.get_shape()
             if not (is_matrix or is_dtype(member) or isinstance(member, StructType)):
-                raise TaichiTypeError(
+                raise MemberTypeError(
                     f"the member '{key}' needs a scalar, vector, matrix or struct type, not "
                     f"{member!r}"
                 )

@@ -17,6 +17,7 @@ from taichi_like._frontend.translate.frame import Frame
 from taichi_like._storage.ndarray import Ndarray
 from taichi_like._values.dtypes import as_dtype, cast_to, exact_value, is_dtype
 from taichi_like._values.matrix_types import MatrixType
+from taichi_like._values.struct import StructType
 from taichi_like._values.varying import Varying
 
 _annotations: "weakref.WeakKeyDictionary[type, dict[str, Any]]" = weakref.WeakKeyDictionary()
@@ -37,7 +38,9 @@ def _annotations_of(cls: type) -> dict[str, Any]:
         _annotations[cls] = {
             name: each
             for name, each in markers.items()
-            if is_dtype(each) or isinstance(each, MatrixType | NdarrayType | Record)
+            if is_dtype(each)
+            or isinstance(each, MatrixType | StructType | NdarrayType | Record)
+            or hasattr(each, "_member")
         }
     return _annotations[cls]
 
@@ -73,6 +76,10 @@ def as_annotated(frame: Frame, value: Any, name: str, annotation: Any) -> Any:
     elif isinstance(annotation, MatrixType) and not frame.is_static:
         data = translation.reads.expanded(value)
         return cast_to(data, annotation.dtype) if annotation._dtype is not None else data
+    elif isinstance(annotation, StructType) and not frame.is_static:
+        return annotation.cast(translation.reads.expanded(value))
+    elif hasattr(type(annotation), "_member"):  # that of a texture
+        return annotation._member(translation, value, name)
     elif isinstance(annotation, NdarrayType) and not isinstance(value, annotation.templates):
         if not isinstance(value, Ndarray) or annotation.boundary == "clamp":
             return translation.hidden_arrays.argument_for(value, name, annotation)
