@@ -40,6 +40,8 @@ QuantisedFields::QuantisedFields(ir::Module& module, std::vector<FieldBinding>& 
       uses_.words[known->second] = {&words->word(), field.is_sparse()};
       buffers.push_back(field.layout());
       buffers.back().name = buffers[id].name;
+      // The field's own index selects its word, and a transfer counts that from zero.
+      if (words->word().axes.empty()) buffers.back().origin = buffers[id].origin;
       fields.push_back(field.binding());
     }
   }
