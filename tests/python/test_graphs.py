@@ -66,7 +66,8 @@ def test_repeated_runs_are_replayed_and_see_every_change(arch, monkeypatch):
     assert len(replays) == 24
 
 
-def test_matrices_textures_and_methods(arch):
+@pytest.mark.parametrize("read_as", [ArgKind.TEXTURE, ArgKind.RWTEXTURE])
+def test_matrices_textures_and_methods(arch, read_as):
     @ti.data_oriented
     class Painter:
         @ti.kernel
@@ -81,7 +82,7 @@ def test_matrices_textures_and_methods(arch):
     written = Arg(ArgKind.RWTEXTURE, "picture", ndim=1, fmt=ti.Format.r32f)
     graph = graph_of(
         (Painter().paint, written, Arg(ArgKind.MATRIX, "m", ti.math.mat2)),
-        (look, Arg(ArgKind.TEXTURE, "picture", ndim=1), VALUES),
+        (look, Arg(read_as, "picture", ndim=1), VALUES),
     )
     m = ti.Matrix([[0.0, 2.0], [0.0, 4.0]])
     given = {"picture": ti.Texture(ti.Format.r32f, (2,)), "values": ti.ndarray(ti.f32, 1), "m": m}
@@ -126,6 +127,12 @@ def test_a_graph_runs_inside_a_capture_and_a_tape(arch):
 def test_an_argument_must_suit_its_parameter(arch, launch, cause):
     with pytest.raises(ti.TaichiCompilationError, match=f"test_graphs.py.*{cause}"):
         graph_of(launch)
+
+
+def test_the_options_of_older_releases(arch):
+    assert Arg(ArgKind.NDARRAY, "grid", ti.f32, field_dim=2).ndim == 2
+    with pytest.raises(ti.TaichiRuntimeError, match="no option element_shape"):
+        Arg(ArgKind.NDARRAY, "grid", ti.f32, 1, element_shape=(2,))
 
 
 def test_one_name_has_one_type(arch):

@@ -26,6 +26,9 @@ class ArgKind(enum.Enum):
     RWTEXTURE = 4
 
 
+_TEXTURES = ArgKind.TEXTURE, ArgKind.RWTEXTURE
+
+
 class Arg:
     """Stands for a value that each run of a graph supplies under `name`.
 
@@ -35,6 +38,8 @@ class Arg:
         dtype: The type of a scalar, of a vector or a matrix, or of an array's elements.
         ndim: The number of axes of an array or a texture.
         fmt: The format of a texture that kernels write.
+        field_dim: An older name for `ndim`.
+        **removed: Refused. Older releases of Taichi took more options.
     """
 
     def __init__(
@@ -45,7 +50,15 @@ class Arg:
         ndim: int = 0,
         *,
         fmt: Format | None = None,
+        field_dim: int | None = None,
+        **removed: Any,
     ) -> None:
+        if removed:
+            raise TaichiRuntimeTypeError(
+                f"Arg has no option {', '.join(removed)}: describe the value with dtype, ndim and "
+                "fmt"
+            )
+        ndim = ndim if field_dim is None else field_dim
         if not isinstance(tag, ArgKind) or not isinstance(name, str):
             raise TaichiRuntimeTypeError(
                 f"Arg takes a ti.graph.ArgKind and then a name, not {tag!r} and {name!r}"
@@ -55,7 +68,7 @@ class Arg:
         self._element: tuple[int, ...] = ()
         self._parameter: Parameter | None = None  # which checks an array or a texture
         title = "the graph"
-        if tag in (ArgKind.TEXTURE, ArgKind.RWTEXTURE):
+        if tag in _TEXTURES:
             wanted = TextureType(ndim) if tag is ArgKind.TEXTURE else RWTextureType(ndim, fmt=fmt)
             self._parameter = wanted._parameter(title, name)
             return
@@ -82,9 +95,8 @@ class Arg:
         """Why a kernel's parameter cannot take this, if it cannot."""
         wanted = parameter.annotation
         if isinstance(parameter, TextureParameter):
-            is_written = isinstance(parameter.wanted, RWTextureType)
-            if self.tag is not (kind := ArgKind.RWTEXTURE if is_written else ArgKind.TEXTURE):
-                return f"takes a {kind.name}, not {self}"
+            if self.tag not in _TEXTURES:
+                return f"takes a texture, not {self}"
             return parameter.wanted._mismatch(self.ndim, self.fmt or parameter.wanted.fmt)
         if isinstance(wanted, NdarrayType):
             if self.tag is not ArgKind.NDARRAY:
