@@ -13,6 +13,7 @@
 
 #include "codegen/analysis/assumptions.h"
 #include "codegen/analysis/index_tests.h"
+#include "codegen/ir/atomics.h"
 #include "codegen/ir/bounds.h"
 #include "codegen/ir/rewriter.h"
 #include "codegen/passes/passes.h"
@@ -80,9 +81,13 @@ class LowerQuant : public Rewriter {
           continue;
         }
         if (std::ranges::count(pending_, entry.words, &PendingStore::words) != 0) flush();
-        results.push_back(in.op(id) == Op::Load
-                              ? read(element, entry)
-                              : update(element, entry, in[id].combine, values[k]));
+        if (in.op(id) == Op::Load) {
+          results.push_back(read(element, entry));
+        } else if (is_swap(in[id])) {
+          results.push_back(swap(element, entry, values[0], values[1]));
+        } else {
+          results.push_back(update(element, entry, in[id].combine, values[k]));
+        }
       }
       return results;
     };
@@ -216,6 +221,20 @@ class LowerQuant : public Rewriter {
         });
       }
       return decode(out, form.members, entry.member, shifted(Op::Shr, entry.words, slot, old));
+    });
+  }
+
+  // Compares what a read would give, so a change to another member does not make it fail.
+  Id swap(const Element& element, const Entry& entry, Id desired, Id expected) {
+    const Word& form = word_of(entry.words);
+    const auto value_in = [&](Id word) { return decode(out, form.members, entry.member, word); };
+    return if_inside(element, [&] {
+      const Slot slot = slot_of(out, element.field, form, element.indices);
+      const Id old = modify(entry.words, slot, [&](Id word) {
+        const Id swapped = encode(out, form.members, {{entry.member, desired}}, word);
+        return out.select(have_same_bits(out, value_in(word), expected), swapped, word);
+      });
+      return value_in(shifted(Op::Shr, entry.words, slot, old));
     });
   }
 

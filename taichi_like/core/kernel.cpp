@@ -66,6 +66,7 @@ struct Kernel::State {
   Rounding rounding;
   ExtremumTargets extremum_targets;
   std::vector<QuantisedTarget> quantised_targets;
+  bool has_quantised_fields = false;
   std::vector<ArrayParameter> parameters;
   bool draws = false;                  // it draws random numbers
   std::optional<SparseMemory> sparse;  // its columns follow the kernel's own arrays
@@ -86,6 +87,7 @@ struct Kernel::State {
       return;
     const bool checks_bounds = context->settings().debug || context->settings().check_out_of_bound;
     const QuantisedFields quantised(module, fields);
+    has_quantised_fields = true;
     quantised_targets = quantised.targets();
     original = {quantised.lower_as_written(module, checks_bounds), fields};
     module = quantised.lower(std::move(module), checks_bounds);
@@ -273,6 +275,8 @@ void Kernel::run(std::span<const abi::Word> params, std::span<const ArrayView> a
   context.require_open();
   // Two launches could not share such memory at once.
   if (has_moving_memory()) stream = nullptr;
+  // Launches that write different fields may still write the same words.
+  if (state_->has_quantised_fields) stream = nullptr;
   if (has_moving_memory()) state_->compile_first(params, arrays);
   Specialisation* code = has_moving_memory() ? nullptr : &state_->specialise(params, arrays, true);
   abi::Word random_key = earlier_key.value_or(0);

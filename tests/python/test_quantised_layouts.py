@@ -72,6 +72,33 @@ def test_parallel_writes_to_neighbours_are_all_kept(placed):
     assert np.array_equal(x.to_numpy().ravel(), (np.arange(256) + 3 * 77) % 256)
 
 
+def test_a_swap_succeeds_once_whatever_the_neighbours_do(placed):
+    owner = placed(quant.int(7))
+
+    @ti.kernel
+    def claim() -> int:
+        claims = 0
+        for k in range(256 * 20):
+            claims += ti.atomic_cas(owner[k // 32 % 8, k % 32], 0, -1 - k // 256) == 0
+        return claims
+
+    assert claim() == 256
+    assert (owner.to_numpy() < 0).all()
+
+
+def test_an_exchange_returns_the_rounded_value_before_it(placed):
+    level = placed(quant.fixed(8, scale=0.5))
+
+    @ti.kernel
+    def replace() -> float:
+        total = 0.0
+        for k in range(256 * 20):
+            total += ti.atomic_exchange(level[k // 32 % 8, k % 32], k // 256 + 0.6)
+        return total
+
+    assert replace() + level.to_numpy().sum() == 256 * sum(k + 0.5 for k in range(20))
+
+
 def test_a_loop_over_the_field_visits_each_element_once(placed):
     x = placed(quant.fixed(8, scale=0.25))
     x.from_numpy(np.ones(SHAPE))
@@ -177,7 +204,8 @@ def test_each_atomic_leaves_the_other_members_alone(arch):
             cell[i].sum += 1.5
 
     hammer()
-    wanted = dict(total=27, low=-9, high=9, mask=-8, flips=5, product=-1, real=202, sum=151.5)
+    wanted = {"total": 27, "low": -9, "high": 9, "mask": -8, "flips": 5, "product": -1}
+    wanted |= {"real": 202, "sum": 151.5}
     assert cell[0].to_dict() == cell[1].to_dict() == wanted
 
 
@@ -269,6 +297,19 @@ def test_entries_in_several_words_take_run_time_indices_and_offsets(arch):
     assert m.get_scalar_field(1, 0).to_numpy().tolist() == [72, 82, 92, 102, 112, 122]
 
 
+@pytest.mark.parametrize("is_array", [False, True])
+@pytest.mark.parametrize("kind", ["dense", "pointer"])
+def test_copies_start_at_the_offset(arch, kind, is_array):
+    x, plain = ti.field(quant.int(8)), ti.field(ti.i32, 16)
+    blocks = getattr(ti.root, kind)(ti.i, 4)
+    (blocks.quant_array(ti.i, 4, 32) if is_array else blocks.dense(ti.i, 4)).place(x, offset=-8)
+    x.from_numpy(np.arange(16, dtype=np.int32))
+    assert (x[-7], x[-1], x[7]) == (1, 7, 15)
+    plain.copy_from(x)
+    assert plain.to_numpy().tolist() == pickle.loads(pickle.dumps(x)).to_numpy().tolist()
+    assert plain.to_numpy().tolist() == list(range(16))
+
+
 def test_writes_activate_and_deactivation_clears(arch):
     flag = ti.field(quant.int(1, signed=False))
     level = ti.field(quant.int(4))
@@ -309,6 +350,34 @@ def test_a_list_holds_quantised_structs(arch):
     found = lists.to_numpy()
     assert sorted(found["owner"][1, :100]) == list(range(1, 200, 2))
     assert found["weight"].sum() == 100
+
+
+def test_streams_and_sections_keep_each_others_members(arch):
+    left, right = ti.field(quant.int(16)), ti.field(quant.int(16))
+    ti.root.dense(ti.i, 20_000).place(left, right)
+
+    @ti.kernel
+    def count(x: ti.template()):
+        for i in x:
+            x[i] += 1
+
+    @ti.kernel
+    def count_both():
+        with ti.graph.parallel_context():
+            with ti.graph.parallel():
+                for i in left:
+                    left[i] += 1
+            with ti.graph.parallel():
+                for i in right:
+                    right[i] += 1
+
+    with ti.create_stream() as first, ti.create_stream() as second:
+        for _ in range(10):
+            first.launch(count, left)
+            second.launch(count, right)
+            count_both()
+    assert (left.to_numpy() == 20).all()
+    assert (right.to_numpy() == 20).all()
 
 
 def test_a_capture_replays_quantised_writes(arch):

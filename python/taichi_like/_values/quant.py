@@ -60,7 +60,7 @@ class MixedQuantType(QuantType):
     def __init__(self, entries: Sequence[QuantType]) -> None:
         if len({entry._is_float for entry in entries}) != 1:
             raise TaichiTypeError(
-                f"the entries must all be integers or all be real, not {entries}: use a struct field"
+                f"the entries must be all integers or all real, not {entries}: use a struct field"
             )
         widest = max(entries, key=lambda entry: (entry._numpy.itemsize, entry._is_signed))
         compute = widest._compute._name

@@ -83,6 +83,10 @@ Schedule::Schedule(const ir::Module& module, std::vector<FieldBinding> fields,
   may_be_graph_ = context->cuda() != nullptr && !settings.debug && !settings.kernel_profiler &&
                   module.signature.results.empty() && !segments_.empty() &&
                   (!has_loops_ || runtime::has_graph_loops(*context->cuda()));
+  // Sections that write different quantised fields may still write the same words.
+  if (std::ranges::count(marks, Mark::kSection) > 1 &&
+      std::ranges::any_of(fields, [](const FieldBinding& field) { return !!field.packing; }))
+    may_be_graph_ = false;
 }
 
 void Schedule::launch(std::span<const abi::Word> params, std::span<const ArrayView> arrays,
