@@ -150,6 +150,36 @@ def test_checkpoints_and_pickles_keep_a_texture(arch, tmp_path):
         assert np.array_equal(sampled(twin, centre), sampled(texture, centre))
 
 
+def test_a_global_texture_asks_to_be_a_parameter(arch):
+    ramp = ti.Texture(Format.r32f, (2,))
+
+    @ti.kernel
+    def look() -> float:
+        return ramp.fetch(0, 0).r
+
+    with pytest.raises(ti.TaichiCompilationError, match="pass it to the kernel"):
+        look()
+
+
+def test_a_tape_follows_the_texels_of_a_float_format(arch):
+    ramp = ti.Texture(Format.r32f, (2,))
+    slope, loss = (ti.field(float, (), needs_grad=True) for _ in range(2))
+
+    @ti.kernel
+    def draw_ramp(target: ti.types.rw_texture(1)):
+        for i in target:
+            target.store(i, ti.math.vec4(slope[None] * (i + 1)))
+
+    @ti.kernel
+    def look(source: ti.types.texture(1)):
+        loss[None] = source.sample_lod(0.5, 0).r
+
+    with ti.ad.Tape(loss):
+        draw_ramp(ramp)
+        look(ramp)
+    assert slope.grad[None] == 1.5
+
+
 def test_a_wrong_texture_or_index_is_refused(arch):
     @ti.kernel
     def dot(target: ti.types.rw_texture(2, fmt=Format.r32f), i: int):

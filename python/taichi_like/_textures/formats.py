@@ -6,8 +6,6 @@ import functools
 import re
 from typing import Any
 
-import numpy as np
-
 from taichi_like import _core
 from taichi_like._base.errors import BadValueError, TaichiTypeError, unsupported
 from taichi_like._values import dtypes, ops
@@ -84,11 +82,16 @@ class Encoding:
             return f32
         return dtypes.i32 if self.stored._numpy.kind == "i" else dtypes.u32
 
+    @property
+    def steps(self) -> int:
+        """The stored integer that stands for 1 in a normalised format."""
+        return (1 << 8 * self.stored._numpy.itemsize) - 1
+
     def decode(self, texel: Any) -> Any:
         """Returns the red, green, blue and alpha. A missing colour is 0, and a missing alpha 1."""
         entries: Any = cast_to(texel, self.colour_type)
         if self.is_normalised:
-            entries = entries / _single(np.iinfo(self.stored._numpy).max)
+            entries = entries / _single(self.steps)
         found = dict(zip(self.channels, entries, strict=True))
         if self.is_srgb:
             found.update({name: _from_srgb(found[name]) for name in "rgb"})
@@ -104,7 +107,7 @@ class Encoding:
             given.update({name: _to_srgb(given[name]) for name in "rgb"})
         texel: Any = _core.concatenate([given[c] for c in self.channels], self.colour_type._code)
         if self.is_normalised:
-            texel = ops.round(texel * _single(np.iinfo(self.stored._numpy).max))
+            texel = ops.round(texel * _single(self.steps))
         return cast_to(texel, self.stored)
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -120,6 +120,11 @@ class Texture(_core.ArrayBase):
         _decode(self._texels, colours, self._encoding)
         return colours
 
+    def __getattr__(self, name: str) -> NoReturn:
+        remedy = ": pass it to the kernel for a ti.types.texture or ti.types.rw_texture parameter"
+        is_for_kernels = name in ("sample_lod", "fetch", "load", "store")
+        raise AttributeError(f"a ti.Texture has no attribute '{name}'{remedy * is_for_kernels}")
+
     def __repr__(self) -> str:
         return f"<ti.Texture of {self.fmt}, shape {self.shape}>"
 
@@ -136,7 +141,7 @@ def _element_for(texels: Any, index: Any, source: Any, lowest: Any) -> tuple[Any
     return tuple(found)
 
 
-def _as_texel(element: Any, encoding: Encoding) -> Any:
+def _as_texel(element: Any, encoding: Encoding | Template) -> Any:
     value = _core.value(element)
     entries = list(value) if value._shape else [value]
     colour = [*entries, *(0, 0, 0, 1)[len(entries) :]][:4]
@@ -144,7 +149,7 @@ def _as_texel(element: Any, encoding: Encoding) -> Any:
         return _core.concatenate(entries[: len(encoding.channels)], encoding.stored._code)
     colours: Any = _core.concatenate(colour, encoding.colour_type._code)
     if encoding.is_normalised and dtype_of(value) is encoding.stored:
-        steps = [np.iinfo(encoding.stored._numpy).max] * len(entries)
+        steps = [encoding.steps] * len(entries)
         colours = colours / _core.value([*steps, 1, 1, 1][:4])
     return encoding.encode(cast_to(colours, encoding.colour_type))
 

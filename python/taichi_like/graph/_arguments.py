@@ -102,6 +102,7 @@ class Arg:
             if self.tag is not ArgKind.NDARRAY:
                 return f"takes an NDARRAY, not {self}"
             return wanted._mismatch(self._scalar, self.ndim, self._element)
+        form: tuple[Any, ...]
         if is_dtype(wanted):
             form = ArgKind.SCALAR, peek_dtype(wanted), ()
         elif isinstance(wanted, MatrixType):
@@ -117,7 +118,7 @@ class Arg:
         )
 
     def _checked(self, value: Any) -> Any:
-        """The value as a kernel takes it. Numbers are copied, so that they can be compared later."""
+        """The value as a kernel takes it. Numbers are copied, for later comparisons."""
         if self._parameter is not None:
             self._parameter.examine(value)
             return value
