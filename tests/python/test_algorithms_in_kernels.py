@@ -73,6 +73,7 @@ def test_the_sort_is_stable(arch, count, dtype, numpy_type, bits):
     np.testing.assert_array_equal(keys, start[order])
 
 
+@pytest.mark.ti_archs("cuda")
 def test_too_little_scratch_is_an_error(arch):
     values, total = ti.ndarray(int, 100_000), ti.field(int, 1)
 

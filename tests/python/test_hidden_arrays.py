@@ -150,7 +150,7 @@ def swarm_of(count, gravity, mass=None, **more):
 
 
 def test_the_numbers_of_a_dataclass_are_run_time_values(arch, translations):
-    for count, gravity in [(3, 1.0), (9, 2.5), (1, 7)]:
+    for count, gravity in [(3, 1.0), (9, 2.5), (1, 7.0)]:
         swarm = swarm_of(count, gravity)
         drift(swarm, 2)
         assert swarm.position.to_numpy().tolist() == [[4, -2 * gravity]] * count
@@ -247,5 +247,5 @@ def test_a_capture_keeps_the_members_that_it_recorded(arch):
     with ti.capture() as step:
         rod.warm()
     rod.heat.fill(10)
-    step()
+    step.replay()
     assert rod.next.to_numpy().tolist() == [13, 14, 15]

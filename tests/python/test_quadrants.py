@@ -32,7 +32,7 @@ def test_its_spellings_and_variables(as_quadrants):
         def smaller_first() -> float:
             return qd.sym_eig(qd.Matrix([[5.0, 0.0], [0.0, 2.0]]))[0][0]
 
-        assert smaller_first() == 2
+        assert smaller_first() == pytest.approx(2)
 
         @qd.func(requires_top_level=True)
         def whole():

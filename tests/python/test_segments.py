@@ -66,20 +66,29 @@ def test_a_do_while_loop_in_a_capture(arch):
         work()
     for count in (3, 1, 5):
         left[None] = count
-        step()
+        step.replay()
     assert (done.to_numpy() == 9).all()
 
 
-def test_the_gradient_of_a_do_while_loop_is_refused_by_name(arch):
-    x, loss, flag = ti.field(float, ()), ti.field(float, (), needs_grad=True), ti.field(int, ())
+def test_a_tape_follows_each_run_of_a_do_while_loop(arch):
+    x, loss = ti.field(float, 3, needs_grad=True, fill=2), ti.field(float, (), needs_grad=True)
 
     @ti.kernel
-    def square():
-        while ti.graph.do_while(flag):
-            loss[None] += x[None] ** 2
+    def power(n: int):
+        factor = x[0]
+        k = 0
+        while ti.graph.do_while(k < n):
+            for i in range(1, 3):
+                x[i] *= factor
+            k += 1
+        for i in range(1, 3):
+            loss[None] += x[i]
 
-    with pytest.raises(Exception, match="do_while"), ti.ad.Tape(loss):
-        square()
+    with ti.ad.Tape(loss):
+        power(3)
+    assert loss[None] == 32 and x.grad.to_numpy().tolist() == [48, 8, 8]
+    with pytest.raises(Exception, match="do_while"):
+        power.grad(3)
 
 
 def test_misplaced_do_while_loops_are_refused(arch):

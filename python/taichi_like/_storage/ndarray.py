@@ -153,12 +153,20 @@ class ArrayForm(NamedTuple):
         return cls(dtype, len(shape), tuple(element), any(extent >= 2**31 for extent in shape))
 
 
+class _ElementShape(tuple[int, ...]):
+    """In a kernel, Taichi's `element_shape` is a method that returns a list."""
+
+    def __call__(self) -> list[int]:
+        return list(self)
+
+
 class ArrayArgument(Indexable):
     """An ndarray or another library's array, as the kernel that takes it sees it."""
 
     def __init__(self, name: str, form: ArrayForm, clamps: bool, source: str | int | None) -> None:
         """`source` is a parameter's name or a hidden array's number, and None for a gradient."""
-        self.dtype, self._rank, self.element_shape, is_large = form
+        self.dtype, self._rank, element, is_large = form
+        self.element_shape = _ElementShape(element)
         self._buffer = _core.add_array(
             self.dtype._code, self._rank, self.element_shape, is_large, clamps, printable(name)
         )

@@ -61,7 +61,7 @@ struct KernelLaunch {
 
 struct Graph {
   std::vector<KernelLaunch> kernels;
-  void* last_node = nullptr;
+  std::vector<void*> nodes;  // one for each kernel
 };
 
 struct Gpu {

@@ -1,4 +1,7 @@
 // Graphs and events. As elsewhere, a call that releases something does so even when it fails.
+#include <algorithm>
+#include <span>
+
 #include "tests/fake_cuda/library/kernels.h"
 
 using namespace fake_cuda;
@@ -35,13 +38,18 @@ int cuGraphAddKernelNode(void** node, void* graph, void* const* before, std::siz
   if (!gpu().graphs.contains(graph)) return call.misuse("no such graph", 400);
   if (call.result()) return call.result();
   Graph& outline = gpu().graphs[graph];
-  if (count > 1 || (count == 1 ? before[0] : nullptr) != outline.last_node) {
-    return call.misuse("the node does not wait for the one before it");
+  // Each node runs as early as it may, so that a missing dependency gives a wrong result.
+  std::ptrdiff_t place = 0;
+  for (void* const earlier : std::span(before, count)) {
+    const auto found = std::ranges::find(outline.nodes, earlier);
+    if (found == outline.nodes.end()) return call.misuse("no such node", 400);
+    place = std::max(place, found - outline.nodes.begin() + 1);
   }
   if (kernel->grid[0] == 0) return call.misuse("an empty grid");
-  outline.kernels.push_back(prepare_launch(*kernel->function, kernel->grid[0], kernel->block[0],
-                                           kernel->shared_bytes, kernel->parameters));
-  *node = outline.last_node = new_handle();
+  outline.kernels.insert(outline.kernels.begin() + place,
+                         prepare_launch(*kernel->function, kernel->grid[0], kernel->block[0],
+                                        kernel->shared_bytes, kernel->parameters));
+  outline.nodes.insert(outline.nodes.begin() + place, *node = new_handle());
   return 0;
 }
 

@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import sys
 from types import ModuleType
 from typing import Any
 
@@ -70,6 +71,7 @@ def _module(name: str, base: ModuleType | None = None, /, **members: Any) -> Mod
     made = ModuleType(f"taichi_like._dialects.quadrants.{name}".rstrip("."))
     public = {key: value for key, value in vars(base).items() if key[0] != "_"} if base else {}
     vars(made).update(public, **members, __path__=[])
+    sys.modules.setdefault(made.__name__, made)  # where a failing `from` import looks for it
     return made
 
 
@@ -115,6 +117,7 @@ def _lang(top: ModuleType, decorators: dict[str, Any], simt: ModuleType) -> Modu
             "lang.kernel", Kernel=kernels.Kernel, _GRAPH_ENABLED=True, _TENSOR_WRAPPER_TYPES=()
         ),
         simt=simt,
+        stream=_module("lang.stream", Event=top.Event, Stream=top.Stream),
         _fast_caching=_module("lang._fast_caching", src_hasher=hasher),
         _perf_dispatch=_module(
             "lang._perf_dispatch", PerformanceDispatcher=top.PerformanceDispatcher
@@ -130,6 +133,7 @@ def _extend_tensors() -> None:
     Tensor._unwrap = lambda self: self  # type: ignore[attr-defined]
     Ndarray.arr = property(lambda self: self._storage)  # type: ignore[attr-defined]
     Ndarray._reset = lambda self: None  # type: ignore[attr-defined]
+    Ndarray._qd_layout = property(lambda self: self.layout)  # type: ignore[attr-defined]
 
 
 @functools.cache
