@@ -26,7 +26,7 @@ taichi_like_ask_llvm(TAICHI_LIKE_LLVM_VERSION --version)
 taichi_like_ask_llvm(TAICHI_LIKE_LLVM_TOOLS --bindir)
 taichi_like_ask_llvm(llvm_headers --includedir)
 taichi_like_ask_llvm(llvm_libraries --link-static --libfiles
-                     orcjit x86codegen x86asmparser nvptx passes linker bitreader irreader)
+                     orcjit x86codegen x86asmparser nvptx passes linker bitreader bitwriter irreader)
 
 find_library(TAICHI_LIKE_ZLIB z)
 find_library(TAICHI_LIKE_ZSTD NAMES libzstd.a zstd)

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <iterator>
 #include <numeric>
 #include <optional>
 #include <utility>
@@ -92,19 +93,28 @@ Artifact lower_through_cache(const ir::Module& module, const Target& target,
   return made;
 }
 
+void run_jobs(const Services& services, std::size_t count,
+              const std::function<void(std::size_t)>& job) {
+  if (services.run_jobs) return services.run_jobs(count, job);
+  for (std::size_t k = 0; k < count; ++k) job(k);
+}
+
 void generate(Artifact& artifact, const Target& target, const Services& services) {
+  std::vector<std::vector<CodeJob>> by_group(artifact.groups.size());
+  run_jobs(services, by_group.size(), [&](std::size_t k) {
+    by_group[k] = target.prepare(artifact.module, artifact.plan, artifact.groups[k]);
+  });
+  std::vector<CodeJob> jobs;
+  for (std::vector<CodeJob>& group : by_group) std::ranges::move(group, std::back_inserter(jobs));
+
   // The longest first, so that no thread is left with a long one at the end.
-  std::vector<std::size_t> order(artifact.groups.size());
+  std::vector<std::size_t> order(jobs.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, std::greater(),
-                    [&](std::size_t k) { return size_of(artifact, artifact.groups[k]); });
-  artifact.objects.resize(order.size());
-  const auto job = [&](std::size_t k) {
-    artifact.objects[order[k]] =
-        target.generate(artifact.module, artifact.plan, artifact.groups[order[k]]);
-  };
-  if (services.run_jobs) return services.run_jobs(order.size(), job);
-  for (std::size_t k = 0; k < order.size(); ++k) job(k);
+  std::ranges::sort(order, std::greater(), [&](std::size_t k) { return jobs[k].size; });
+  artifact.objects.resize(jobs.size());
+  run_jobs(services, jobs.size(), [&](std::size_t k) {
+    artifact.objects[order[k]] = std::exchange(jobs[order[k]].run, {})();
+  });
 }
 
 }  // namespace

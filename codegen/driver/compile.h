@@ -19,7 +19,7 @@ struct Artifact {
   LaunchPlan plan;
   // Equal for kernels that have the same code on one target, whatever their names and lines.
   std::string code_id;
-  // The tasks are compiled in groups, each to one loadable object.
+  // The tasks are compiled in groups, each to one loadable object, or to several that link.
   std::vector<TaskRange> groups;
   std::vector<std::string> objects;  // empty if Services::needs_code said no
 };

@@ -14,6 +14,7 @@
 
 #include "codegen/errors.h"
 #include "codegen/llvm/emission.h"
+#include "codegen/llvm/module_parts.h"
 #include "codegen/llvm/optimiser.h"
 #include "codegen/llvm/outliner.h"
 
@@ -122,13 +123,11 @@ LlvmTarget::LlvmTarget(LlvmMachine machine, const std::string& variant,
 LlvmTarget::~LlvmTarget() = default;
 
 std::unique_ptr<llvm::Module> LlvmTarget::translate(llvm::LLVMContext& context,
-                                                    llvm::TargetMachine& machine,
                                                     const ir::Module& source,
                                                     const LaunchPlan& plan, TaskRange tasks) const {
-  context.setDiagnosticHandlerCallBack(throw_errors);
   auto module = std::make_unique<llvm::Module>("kernel", context);
-  module->setTargetTriple(machine.getTargetTriple());
-  module->setDataLayout(machine.createDataLayout());
+  module->setTargetTriple(llvm::Triple(machine_.triple));
+  module->setDataLayout((*Borrowed(*this)).createDataLayout());
   const Unit unit{source, plan, *this, Uses(source), *module};
   for (std::size_t task = tasks.begin; task < tasks.end; ++task) emit_task(unit, task);
   for (llvm::Function* function : long_functions(*module)) {
@@ -138,25 +137,47 @@ std::unique_ptr<llvm::Module> LlvmTarget::translate(llvm::LLVMContext& context,
   std::string faults;
   llvm::raw_string_ostream stream(faults);
   if (llvm::verifyModule(*module, &stream)) internal_error(faults);
-  const bool fast_math = source.signature.fast_math;
-  optimise(*module, machine, link_library(*module, fast_math) + machine_.passes, fast_math);
-  finish(*module);
   return module;
 }
 
-std::string LlvmTarget::generate(const ir::Module& module, const LaunchPlan& plan,
-                                 TaskRange tasks) const {
+void LlvmTarget::improve(llvm::Module& module, llvm::TargetMachine& machine, bool fast_math) const {
+  module.getContext().setDiagnosticHandlerCallBack(throw_errors);
+  optimise(module, machine, link_library(module, fast_math) + machine_.passes, fast_math);
+  finish(module);
+}
+
+std::string LlvmTarget::make_object(llvm::Module& module, bool fast_math) const {
   const Borrowed machine(*this);
-  llvm::LLVMContext context;
-  context.setDiscardValueNames(true);
-  return emit_code(*machine, *translate(context, *machine, module, plan, tasks),
-                   machine_.loads_text);
+  improve(module, *machine, fast_math);
+  return emit_code(*machine, module, machine_.loads_text);
+}
+
+std::vector<CodeJob> LlvmTarget::prepare(const ir::Module& module, const LaunchPlan& plan,
+                                         TaskRange tasks) const {
+  const auto context = std::make_shared<llvm::LLVMContext>();
+  context->setDiscardValueNames(true);
+  llvm::Module* whole = translate(*context, module, plan, tasks).release();  // the context owns it
+  const bool fast_math = module.signature.fast_math;
+  if (machine_.loads_text || !has_pieces(*whole)) {
+    return {{whole->getInstructionCount(),
+             [this, context, whole, fast_math] { return make_object(*whole, fast_math); }}};
+  }
+  std::vector<CodeJob> jobs;
+  for (const ModulePart& part : split_module(*whole, plan.symbols[tasks.begin])) {
+    jobs.push_back({part.size, [this, part, fast_math] {
+                      llvm::LLVMContext own;
+                      own.setDiscardValueNames(true);
+                      return make_object(*part.load(own), fast_math);
+                    }});
+  }
+  return jobs;
 }
 
 Listing LlvmTarget::list(const ir::Module& module, const LaunchPlan& plan) const {
-  const Borrowed machine(*this);
   llvm::LLVMContext context;
-  const auto translated = translate(context, *machine, module, plan, {0, plan.tasks.size()});
+  const auto translated = translate(context, module, plan, {0, plan.tasks.size()});
+  const Borrowed machine(*this);
+  improve(*translated, *machine, module.signature.fast_math);
   Listing listing;
   llvm::raw_string_ostream(listing.llvm_ir) << *translated;
   listing.assembly = emit_code(*machine, *translated, true);

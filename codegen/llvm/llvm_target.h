@@ -26,15 +26,15 @@ struct LlvmMachine {
   std::string processor;  // such as "znver3" or "sm_90"
   std::string features;
   std::string passes;       // the LLVM pipeline that runs on every module
-  bool loads_text = false;  // its loader takes assembly, not an object file
+  bool loads_text = false;  // its loader takes assembly, and links no object to another
 };
 
 class LlvmTarget : public Target {
  public:
   ~LlvmTarget() override;
 
-  std::string generate(const ir::Module& module, const LaunchPlan& plan,
-                       TaskRange tasks) const final;
+  std::vector<CodeJob> prepare(const ir::Module& module, const LaunchPlan& plan,
+                               TaskRange tasks) const final;
   Listing list(const ir::Module& module, const LaunchPlan& plan) const final;
 
  protected:
@@ -58,9 +58,10 @@ class LlvmTarget : public Target {
  private:
   class Borrowed;
 
-  std::unique_ptr<llvm::Module> translate(llvm::LLVMContext& context, llvm::TargetMachine& machine,
-                                          const ir::Module& source, const LaunchPlan& plan,
-                                          TaskRange tasks) const;
+  std::unique_ptr<llvm::Module> translate(llvm::LLVMContext& context, const ir::Module& source,
+                                          const LaunchPlan& plan, TaskRange tasks) const;
+  void improve(llvm::Module& module, llvm::TargetMachine& machine, bool fast_math) const;
+  std::string make_object(llvm::Module& module, bool fast_math) const;
 
   LlvmMachine machine_;
   // A pool of idle TargetMachines, which are slow to create and not thread-safe.

@@ -4,8 +4,10 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "codegen/ir/module.h"
 #include "codegen/targets/costs.h"
@@ -37,6 +39,12 @@ struct Capabilities {
 struct TaskRange {
   std::size_t begin = 0;
   std::size_t end = 0;
+};
+
+// The slow part of making one loadable object. It runs once, on any thread.
+struct CodeJob {
+  std::size_t size = 0;  // for comparing the jobs of one target
+  std::function<std::string()> run;
 };
 
 // The generated code of a kernel, as text for inspection.
@@ -74,9 +82,10 @@ class Target {
                                       int lanes) const = 0;
 
   // ---- Code.
-  // Returns one loadable object, with a symbol for each of these tasks.
-  virtual std::string generate(const ir::Module& module, const LaunchPlan& plan,
-                               TaskRange tasks) const = 0;
+  // Returns the jobs whose objects have a symbol for each of these tasks. There are several only if
+  // the target's loader links objects to each other.
+  virtual std::vector<CodeJob> prepare(const ir::Module& module, const LaunchPlan& plan,
+                                       TaskRange tasks) const = 0;
   virtual Listing list(const ir::Module& module, const LaunchPlan& plan) const = 0;
 
  protected:

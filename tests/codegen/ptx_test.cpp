@@ -166,6 +166,22 @@ TEST(Ptx, KeepsASmallTableAndAWarpsRowsInSharedMemory) {
               testing::AllOf(HasSubstr("shared.add.f32"), HasSubstr("bar.warp.sync")));
 }
 
+constexpr const char* kSharedArrayAndSine = R"(
+@0 = field f32 shape(128)
+@1 = shared f32 shape(128)
+parallel (%p = 0 to 128) {
+  %x = load @0[%p]
+  %y = sin %x
+  store @1[%p], %y
+  %z = load @1[0]
+  store @0[%p], %z
+}
+)";
+
+TEST(Ptx, KeepsSharedArraysExternalBesideTheMathLibrary) {
+  EXPECT_THAT(ptx_of(parse(kSharedArrayAndSine), gpu(90, 81)), HasSubstr(".extern .shared"));
+}
+
 class Ptxas : public testing::TestWithParam<std::pair<int, int>> {};
 
 TEST_P(Ptxas, AssemblesEveryOperation) {

@@ -43,8 +43,10 @@ bool link_libdevice(llvm::Module& module, bool flush_denormals) {
       continue;
     function.setLinkage(llvm::GlobalValue::InternalLinkage);
   }
-  for (llvm::GlobalVariable& table : module.globals())
-    table.setLinkage(llvm::GlobalValue::InternalLinkage);
+  // Dynamic shared memory is a declaration, and must stay external.
+  for (llvm::GlobalVariable& table : module.globals()) {
+    if (!table.isDeclaration()) table.setLinkage(llvm::GlobalValue::InternalLinkage);
+  }
   return true;
 }
 
