@@ -53,6 +53,17 @@ def test_only_compatible_versions_run(racers):
         solve.register(lambda count: 0)
 
 
+def test_a_variable_forces_a_version(racers, monkeypatch):
+    monkeypatch.setenv("QD_PERFDISPATCH_FORCE", "other:version, solve:slow")
+    solve = racers({"fast": lambda size: 1})
+
+    @solve.register
+    def slow(size):
+        return "slow"
+
+    assert {solve(1) for _ in range(8)} == {"slow"}
+
+
 def test_a_reproducible_run_times_nothing(racers):
     solve = racers({"slow": lambda size: 9, "fast": lambda size: 1})
     ti.init(arch=ti.cpu, deterministic=True)

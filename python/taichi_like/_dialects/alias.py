@@ -1,6 +1,5 @@
 """The import hook that makes `import taichi` and `import quadrants` give this package."""
 
-import functools
 import importlib
 import importlib.abc
 import importlib.machinery
@@ -59,8 +58,10 @@ class _ForkAlias(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 def _fork_module(parts: list[str]) -> Any:
     from taichi_like._dialects.quadrants import package
 
-    top = package.build(sys.modules[_OURS])
-    return functools.reduce(lambda parent, name: getattr(parent, name, None), parts, top)
+    found: Any = package.build(sys.modules[_OURS])
+    for name in parts:
+        found = getattr(found, name, None)
+    return found
 
 
 def _find_example(fullname: str, path: Any) -> importlib.machinery.ModuleSpec | None:

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import inspect
 import logging
+import os
 import time
 import weakref
 from collections.abc import Callable, Hashable
@@ -71,6 +72,9 @@ class PerformanceDispatcher:
             )
         self._implementations[implementation] = is_compatible
         self._contests.clear()
+        name = f"{self._name}:{getattr(implementation, '__name__', '')}"
+        if name in os.getenv("QD_PERFDISPATCH_FORCE", "").replace(" ", "").split(","):
+            self.force(implementation)
         return implementation
 
     def force(self, implementation: Function | None) -> None:

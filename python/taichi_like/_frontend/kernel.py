@@ -21,7 +21,7 @@ from taichi_like._frontend.capture import watch_launch
 from taichi_like._frontend.func import is_method, plain_function
 from taichi_like._frontend.guards.history import History
 from taichi_like._frontend.guards.steps import Step
-from taichi_like._frontend.parameters import Parameter, make_parameter
+from taichi_like._frontend.parameters import Array, Parameter, make_parameter
 from taichi_like._frontend.results import check_result_type, unpack_result
 from taichi_like._frontend.source import Source
 from taichi_like._frontend.streams import native_stream
@@ -117,7 +117,7 @@ class _Specialisation(NamedTuple):
     guards: list[Step]
     hidden: list[Any]  # the present values of the arguments that the guards add
     pack_results: Callable[[list[Any]], Any] | None
-    hidden_arrays: list[tuple[Parameter, Any]]  # likewise
+    hidden_arrays: list[tuple[Array, Any]]  # likewise
     later_arrays: list[tuple[int, bool]]  # see LaterArray in python/bindings/specialisations.h
 
 
@@ -215,7 +215,7 @@ class _Definition:
         watch_launch((id(self), *templates), self.launcher(), version, self.remember(args))
 
     def call_on_stream(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Makes a call that has the keyword `qd_stream`, which is Quadrants' way to name a stream."""
+        """Makes a call with the keyword `qd_stream`, which is Quadrants' way to name a stream."""
         launcher: Any = self.launcher()
         stream = None if "qd_stream" in self.signature.parameters else kwargs.pop("qd_stream")
         return launcher._launch_on(native_stream(stream), *args, **kwargs)

@@ -10,7 +10,7 @@ from taichi_like._base.scope import require_python_scope, user_location
 
 
 class Stream:
-    """A queue of launches that may overlap with those of other streams. `ti.create_stream` makes one.
+    """A queue of launches that may overlap with other streams'. `ti.create_stream` makes one.
 
     A stream starts after all ordinary work so far, and any later ordinary launch, copy or read
     waits for it. So only the order between two streams is up to the program: see `ti.Event`. On the

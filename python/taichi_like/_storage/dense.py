@@ -370,7 +370,7 @@ class Dense(Tensor):
         (hooks.copiers or [copy_in])[-1](self, checked_tensor(self, arr))
 
     def to_dlpack(self) -> Any:
-        """Returns a DLPack capsule that shares the memory. Most libraries take the tensor itself."""
+        """Returns a DLPack capsule that shares the memory. Most libraries need none."""
         return self.__dlpack__()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:

@@ -58,7 +58,8 @@ def sliced(grid: Indexable, key: tuple[Any, ...], name: str) -> Any:
             "a kernel slices a field or an array only for a tile: write x[..., a:b, c:d] for a "
             "block, or x[..., a:b, c] for a column"
         )
-    *outer, rows, columns = [part if type(part) is slice else _core.value(part) for part in key]
+    parts: list[Any] = [part if type(part) is slice else _core.value(part) for part in key]
+    *outer, rows, columns = parts
     if type(columns) is slice:
         return Slab(grid, name, outer, rows, columns)
     first, end = _bounds(grid, rows, -2)

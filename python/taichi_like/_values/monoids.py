@@ -24,11 +24,11 @@ class Monoid(NamedTuple):
 
 
 def _highest(dtype: DataType) -> int | float:
-    return math.inf if dtype._is_float else int(np.iinfo(dtype._numpy).max)
+    return math.inf if dtype._is_float else int(np.iinfo(dtype._numpy.name).max)
 
 
 def _lowest(dtype: DataType) -> int | float:
-    return -math.inf if dtype._is_float else int(np.iinfo(dtype._numpy).min)
+    return -math.inf if dtype._is_float else int(np.iinfo(dtype._numpy.name).min)
 
 
 ADD = Monoid(operator.add, lambda dtype: 0)

@@ -53,8 +53,8 @@ def require_top_level(name: str) -> None:
     require_kernel_scope(f"ti.algorithms.{name}")
     if not _core.at_top_level():
         raise TaichiSyntaxError(
-            f"ti.algorithms.{name} is made of parallel loops, so it cannot stand in a run-time loop "
-            "or branch: call it at the top level of the kernel, or in a do_while loop"
+            f"ti.algorithms.{name} is made of parallel loops, so it cannot stand in a run-time "
+            "loop or branch: call it at the top level of the kernel, or in a do_while loop"
         )
 
 

@@ -71,7 +71,7 @@ def scan_with_total(
 
 
 def reduce_all(value: Any, block_dim: int, op: Any, dtype: Any) -> Any:
-    """Combines all threads' values in order, with the associative func `op`. Each gets the result."""
+    """Combines all threads' values in order, with the associative func `op`, for each one."""
     return _by_warp(value, block_dim, op, dtype)[1][-1]
 
 

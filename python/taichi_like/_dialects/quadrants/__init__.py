@@ -1,1 +1,1 @@
-"""What answers `import quadrants`: this package's names, and those that Quadrants spells otherwise."""
+"""What answers `import quadrants`: our names, and those that Quadrants spells otherwise."""

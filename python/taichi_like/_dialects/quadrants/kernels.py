@@ -47,10 +47,8 @@ class Kernel:
 
     def ensure_compiled(self, *args: Any) -> int:
         """Translates the kernel for these arguments, and returns a key for that translation."""
-        version, known = (
-            self._launcher._version(*args),
-            self.used_py_dataclass_parameters_by_key_enforcing,
-        )
+        version = self._launcher._version(*args)
+        known = self.used_py_dataclass_parameters_by_key_enforcing
         if version.serial not in known:
             passed = {id(array) for array in version.hidden_arrays}
             known[version.serial] = {
@@ -96,7 +94,7 @@ def kernel(
         raise unsupported("kernels that yield to the host (qd.kernel(checkpoints=True))")
     if fn is None:
         return kernel
-    launcher = kernels.kernel(fn)
+    launcher: Any = kernels.kernel(fn)
     launcher.fn = launcher._definition.function
     launcher._primal = Kernel(launcher)
     return launcher

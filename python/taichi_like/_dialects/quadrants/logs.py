@@ -1,4 +1,4 @@
-"""`quadrants._logging`. A program that replaces one of its functions gets our messages through it."""
+"""`quadrants._logging`. Our messages go through any of its functions that a program replaces."""
 
 import functools
 import logging

@@ -12,7 +12,7 @@ from taichi_like._base.errors import unsupported
 from taichi_like._dialects import inner_names, inner_paths
 from taichi_like._dialects.quadrants import kernels, logs, runtime, settings
 from taichi_like._frontend.annotations import Record
-from taichi_like._storage.ndarray import Ndarray
+from taichi_like._storage.ndarray import ArrayArgument, Ndarray
 from taichi_like._storage.tensor import Tensor
 from taichi_like._values import matrix_types, ops, segments
 from taichi_like._values.dtypes import cast_to, i32
@@ -134,6 +134,8 @@ def _extend_tensors() -> None:
     Ndarray.arr = property(lambda self: self._storage)  # type: ignore[attr-defined]
     Ndarray._reset = lambda self: None  # type: ignore[attr-defined]
     Ndarray._qd_layout = property(lambda self: self.layout)  # type: ignore[attr-defined]
+    # A kernel is not compiled for the layout of a parameter: its strides come with each launch.
+    ArrayArgument._qd_layout = None  # type: ignore[attr-defined]
 
 
 @functools.cache
@@ -162,7 +164,7 @@ def build(top: ModuleType) -> ModuleType:
         RuntimeTyped=Record,
         graph=_module("graph", **graph),
         init=settings.init,
-        is_extension_enabled=functools.partial(inner_names.is_extension_supported, None),
+        is_extension_enabled=functools.partial(inner_names.is_extension_supported, top.cpu),
         lang=_lang(top, decorators, simt),
         math=_module("math", top.math, **counts),
         simt=simt,

@@ -9,10 +9,11 @@ from taichi_like._base.errors import unsupported
 
 # They tune Quadrants' own compiler and caches, or serve back ends that we lack.
 _IGNORED = {
-    "ad_stack_experimental_enabled", "ad_stack_sparse_threshold_bytes", "container_alias_cache_size",
-    "cpu_fixed_block_dim", "cpu_per_worker_min_block_dim", "cpu_work_scheduling", "debug_dump_path",
-    "external_metal_command_queue", "external_metal_command_queue_is_torch_queue", "print_non_pure",
-    "raise_on_templated_floats", "src_keyed_cache", "src_ll_cache",
+    "ad_stack_experimental_enabled", "ad_stack_sparse_threshold_bytes",
+    "container_alias_cache_size", "cpu_fixed_block_dim", "cpu_per_worker_min_block_dim",
+    "cpu_work_scheduling", "debug_dump_path", "external_metal_command_queue",
+    "external_metal_command_queue_is_torch_queue", "print_non_pure", "raise_on_templated_floats",
+    "src_keyed_cache", "src_ll_cache",
 }  # fmt: skip
 _OPTIONS = [name for name in inspect.signature(runtime.init).parameters if name != "options"]
 _VARIABLES = {name: f"QD_{name.upper()}" for name in _OPTIONS} | {"device_id": "QD_VISIBLE_DEVICE"}

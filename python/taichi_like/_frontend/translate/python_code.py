@@ -427,9 +427,8 @@ def _call_helper(frame: Frame, function: Any, args: list[Any], kwargs: dict[str,
     code = function.__code__ if type(function) is types.FunctionType else None
     formula = reads.formulas.get(code) if code else None
     if formula and formula.body and is_traced(given):
-        reads.has_varying = reads.used_freedom = (
-            True  # so that a failure is retried as an ordinary Python call
-        )
+        # So that a failure is retried as an ordinary Python call.
+        reads.has_varying = reads.used_freedom = True
         return frame.translation.call_formula(frame, formula, function, args, kwargs)
     frame.translation.note_python_effect()
     was_given_varying = holds_varying(given)

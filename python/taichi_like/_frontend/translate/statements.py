@@ -236,7 +236,8 @@ def _while(frame: Frame, node: ast.While) -> Exit | None:
     if node.orelse:
         raise TaichiSyntaxError("a loop in a kernel cannot have an 'else'")
     if segments.is_do_while(frame, node.test):
-        return segments.repeat(frame, node, execute)
+        segments.repeat(frame, node, execute)
+        return None
     mark = frame.open_scope()
     native = _core.begin_while()
     frame.regions.append(frame.region("loop"))
