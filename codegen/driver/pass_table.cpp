@@ -46,6 +46,9 @@ bool both(const Module& m, const PassContext& context) {
 bool has_arrays(const Module& /*m*/, const PassContext& context) {
   return !context.options.arrays.empty();
 }
+bool lacks_warps(const Module& /*m*/, const PassContext& context) {
+  return !context.target->capabilities().warps;
+}
 bool fixes_order(const Module& /*m*/, const PassContext& context) {
   return context.options.threading.fixed_order;
 }
@@ -129,7 +132,8 @@ std::vector<Stage> make_table() {
     {"loops",
      "all code lies in tasks, and a loop whose result depends on its order is serial",
      is_split,
-     {{PASS(unroll_loops, c.target->costs())},
+     {{PASS(lower_simt),                          both<lacks_warps, has<Op::Simt>>},
+      {PASS(unroll_loops, c.target->costs())},
       {PASS(collapse_loops, c.target->costs())},
       // These two move additions out of their ifs, to indices that may be out of range.
       {PASS(sink_additions),                      both<guards, has<Op::Atomic>>},

@@ -102,11 +102,14 @@ def test_functions_name_their_parameters():
     any_keywords = {
         # The keywords are the user's own names.
         *("ti.Struct", "ti.types.struct", "ti.types.compound_types.struct", "ti.mpi.Particles.add"),
-        *("ti.ad.jax_function", "ti.ad.torch_function"),
+        *("ti.ad.jax_function", "ti.ad.torch_function", "ti.types.argpack", "ti.ArgPack"),
+        "ti.Stream.launch",  # it passes them to the kernel
+        "ti.graph.Arg",  # it explains those that Taichi has removed
         # They accept, and ignore, dozens of Taichi's options.
         *("ti.init", "ti.mpi.init"),
     }
-    any_number = ("max", "min", "no_activate", "static_print")  # Taichi calls their operands *args
+    # Taichi calls their operands *args, or they stand for a kernel's own.
+    any_number = "max min no_activate static_print ArgPack place dispatch launch".split()
     vague = [
         name
         for name, *parameters in map(str.split, PINNED.read_text().splitlines())

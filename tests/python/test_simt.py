@@ -179,7 +179,6 @@ def test_misuse_of_shared_arrays_is_reported(arch):
         ("ti.simt.block.SharedArray", (4, float)),
         ("ti.simt.warp.shfl_up_f32", (ALL, 1.0, 1)),
         ("ti.simt.grid.memfence", ()),
-        ("ti.global_thread_idx", ()),
     ],
 )
 def test_the_cpu_refuses_each_by_name(arch, name, arguments):
@@ -191,6 +190,43 @@ def test_the_cpu_refuses_each_by_name(arch, name, arguments):
 
     with pytest.raises(NotImplementedError, match=f"{name} needs CUDA"):
         use()
+
+
+@pytest.mark.ti_archs("cpu")
+def test_the_cpu_refuses_only_what_may_run(arch):
+    x = ti.field(int, 64)
+
+    @ti.kernel
+    def mirror(lanes: ti.template()):
+        for i in x:
+            is_shared = False
+            if ti.static(lanes > 1):
+                is_shared = x[i] == 0
+            x[i] = i
+            if is_shared:
+                x[i] = warp.shfl_xor_i32(ALL, i, 31)
+
+    mirror(1)
+    assert x.to_numpy().tolist() == list(range(64))
+    with pytest.raises(ti.TaichiCompilationError, match=r"py:\d+: .* needs CUDA"):
+        mirror(32)
+
+
+def test_a_threads_number_picks_scratch_that_no_running_iteration_shares(arch):
+    shape = 40, 50
+    scratch, sums = ti.field(int, 8 * 4096), ti.field(int, shape)
+
+    @ti.kernel
+    def add_up(count: int):
+        for i, j in sums:
+            start = ti.global_thread_idx() * count
+            for k in range(count):
+                scratch[start + k] = i + j * k
+            for k in range(count):
+                sums[i, j] += scratch[start + (k * 3) % count]
+
+    add_up(8)
+    np.testing.assert_array_equal(sums.to_numpy(), np.tensordot([8, 28], np.indices(shape), 1))
 
 
 @on_cuda

@@ -440,3 +440,7 @@ def test_a_second_derivative_of_a_wrapped_kernel_raises(arch):
     function = ti.ad.torch_function(cube, y="x")
     with pytest.raises(ti.ad.NotDifferentiableError, match="no second derivative"):
         torch.autograd.functional.hessian(lambda x: function.apply(x).sum(), torch.ones(1))
+
+
+def test_a_python_vector_combines_with_a_tensor():
+    assert (ti.Vector([1.0, 2.0]) * torch.tensor(3.0)).to_list() == [3, 6]

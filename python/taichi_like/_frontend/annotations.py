@@ -92,7 +92,7 @@ class NdarrayType(Marker):
         assert np.allclose(points, [[0.6, 0.8], [0, 1]])
     """
 
-    templates: tuple[type, ...] = ()  # the classes of the compile-time values that it takes too
+    _templates: tuple[type, ...] = ()  # the classes of the compile-time values that it takes too
 
     def __init__(
         self,
@@ -129,7 +129,7 @@ class NdarrayType(Marker):
         if other is not None:
             return TensorType() if isinstance(as_marker(other), NdarrayType) else NotImplemented
         optional = copy.copy(self)
-        optional.templates = (*self.templates, types.NoneType)
+        optional._templates = (*self._templates, types.NoneType)
         return optional
 
     __ror__ = __or__
@@ -152,7 +152,7 @@ class NdarrayType(Marker):
 class TensorType(NdarrayType):
     """What the annotation `ti.Tensor` means."""
 
-    templates = (Field, types.NoneType)
+    _templates = (Field, types.NoneType)
 
 
 def _with_element(dtype: Any, rank: Any, shape: Any) -> Any:

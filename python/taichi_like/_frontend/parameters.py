@@ -205,7 +205,7 @@ class Array(Parameter):
         self.element_rank = annotation._element_rank
         self.shape = (1,) * self.element_rank
         self.takes_gradient = annotation.needs_grad is not False
-        self.templates = annotation.templates
+        self.templates = annotation._templates
 
     def examine(self, argument: Any) -> Any:
         if self.is_template(argument):

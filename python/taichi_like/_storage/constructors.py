@@ -214,14 +214,44 @@ class Matrix(matrix.Matrix):
         return _filled(MatrixField(_one_type(dtype, n * m), element, *options), fill)
 
     @classmethod
-    def ndarray(cls, n: int, m: int, dtype: Any, shape: Any, *args: Any, **options: Any) -> Any:
+    def ndarray(
+        cls,
+        n: int,
+        m: int,
+        dtype: Any,
+        shape: Any,
+        needs_grad: bool | None = None,
+        *,
+        layout: Any = None,
+        fill: Any = None,
+    ) -> Any:
         """Makes an ndarray of `n` x `m` matrices. The other arguments are those of `ti.ndarray`."""
-        return ndarray(matrix_types.matrix(n, m, dtype), shape, *args, **options)
+        return ndarray(
+            matrix_types.matrix(n, m, dtype), shape, needs_grad, layout=layout, fill=fill
+        )
 
     @classmethod
-    def tensor(cls, n: int, m: int, dtype: Any, shape: Any, **options: Any) -> Any:
+    def tensor(
+        cls,
+        n: int,
+        m: int,
+        dtype: Any,
+        shape: Any,
+        *,
+        backend: Backend = Backend.NDARRAY,
+        layout: Any = None,
+        needs_grad: bool | None = None,
+        fill: Any = None,
+    ) -> Any:
         """Makes a tensor of `n` x `m` matrices. The other arguments are those of `ti.tensor`."""
-        return tensor(matrix_types.matrix(n, m, dtype), shape, **options)
+        return tensor(
+            matrix_types.matrix(n, m, dtype),
+            shape,
+            backend=backend,
+            layout=layout,
+            needs_grad=needs_grad,
+            fill=fill,
+        )
 
 
 @_extends(matrix.Vector)
@@ -259,15 +289,39 @@ class Vector(matrix.Vector, Matrix):
 
     @classmethod
     def ndarray(  # type: ignore[override]
-        cls, n: int, dtype: Any, shape: Any, *args: Any, **options: Any
+        cls,
+        n: int,
+        dtype: Any,
+        shape: Any,
+        needs_grad: bool | None = None,
+        *,
+        layout: Any = None,
+        fill: Any = None,
     ) -> Any:
         """Makes an ndarray of vectors with `n` entries. The rest is as for `ti.ndarray`."""
-        return ndarray(matrix_types.vector(n, dtype), shape, *args, **options)
+        return ndarray(matrix_types.vector(n, dtype), shape, needs_grad, layout=layout, fill=fill)
 
     @classmethod
-    def tensor(cls, n: int, dtype: Any, shape: Any, **options: Any) -> Any:  # type: ignore[override]
+    def tensor(  # type: ignore[override]
+        cls,
+        n: int,
+        dtype: Any,
+        shape: Any,
+        *,
+        backend: Backend = Backend.NDARRAY,
+        layout: Any = None,
+        needs_grad: bool | None = None,
+        fill: Any = None,
+    ) -> Any:
         """Makes a tensor of vectors with `n` entries. The rest is as for `ti.tensor`."""
-        return tensor(matrix_types.vector(n, dtype), shape, **options)
+        return tensor(
+            matrix_types.vector(n, dtype),
+            shape,
+            backend=backend,
+            layout=layout,
+            needs_grad=needs_grad,
+            fill=fill,
+        )
 
 
 @_extends(matrix_types.MatrixType)
@@ -285,9 +339,11 @@ class MatrixType(matrix_types.MatrixType):
         """Makes a field with elements of this type. The arguments are those of `ti.field`."""
         return field(self, shape, order, name, offset, needs_grad, needs_dual, layout)
 
-    def ndarray(self, shape: Any, **options: Any) -> Ndarray:
+    def ndarray(
+        self, shape: Any, needs_grad: bool | None = None, *, layout: Any = None, fill: Any = None
+    ) -> Ndarray:
         """Makes an ndarray of this shape with elements of this type."""
-        return ndarray(self, shape, **options)
+        return ndarray(self, shape, needs_grad, layout=layout, fill=fill)
 
 
 @_extends(struct.StructType)

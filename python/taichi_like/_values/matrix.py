@@ -142,7 +142,8 @@ def _operator(function: Callable[[Any, Any], Any], reflected: bool = False) -> C
         if is_traced(other):
             operands = (_core.value(self), _core.value(other))
             return function(*(operands[::-1] if reflected else operands))
-        if not isinstance(other, (*NUMBERS, Matrix, list, tuple, np.ndarray)):
+        is_array = hasattr(type(other), "__dlpack__") and not isinstance(other, NotAValue)
+        if not is_array and not isinstance(other, (*NUMBERS, Matrix, list, tuple)):
             return NotImplemented
         left, right = self.entries, np.asarray(other)
         if _core.is_building():  # a kernel ignores the dtype of a Python value

@@ -17,7 +17,10 @@ from taichi_like._values.matrix_types import MatrixType
 
 
 class ArgKind(enum.Enum):
-    """What an argument of a graph is. A `MATRIX` may also be a vector."""
+    """What an argument of a graph is: `SCALAR`, `MATRIX`, `NDARRAY`, `TEXTURE` or `RWTEXTURE`.
+
+    A `MATRIX` may also be a vector.
+    """
 
     SCALAR = 0
     MATRIX = 1

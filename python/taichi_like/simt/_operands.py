@@ -5,7 +5,7 @@ from typing import Any
 from taichi_like import _core
 from taichi_like._base.errors import TaichiTypeError, UnsupportedFeatureError
 from taichi_like._base.runtime import current_context
-from taichi_like._base.scope import require_kernel_scope
+from taichi_like._base.scope import current, require_kernel_scope
 from taichi_like._values.dtypes import (
     INTEGERS,
     cast_to,
@@ -16,10 +16,17 @@ from taichi_like._values.dtypes import (
 )
 
 
-def require_cuda(name: str) -> None:
-    """Raises unless a kernel is being translated for CUDA."""
+def _is_in_branch() -> bool:
+    frame = current.translation.frame
+    while frame is not None and all(region.kind != "branch" for region in frame.regions):
+        frame = frame.caller
+    return frame is not None
+
+
+def require_cuda(name: str, may_be_dead: bool = True) -> None:
+    """Raises unless a kernel is being translated for CUDA, or the compiler can decide later."""
     require_kernel_scope(name)
-    if current_context().arch != "cuda":
+    if current_context().arch != "cuda" and not (may_be_dead and _is_in_branch()):
         raise UnsupportedFeatureError(
             f"{name} needs CUDA, and this kernel is for the CPU: call ti.init(ti.cuda), or put "
             "this code under `if ti.static(ti.cfg.arch == ti.cuda)`"

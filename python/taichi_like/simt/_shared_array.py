@@ -26,7 +26,7 @@ class SharedArray(Indexable):
     """
 
     def __init__(self, shape: Any, dtype: Any) -> None:
-        require_cuda("ti.simt.block.SharedArray")
+        require_cuda("ti.simt.block.SharedArray", may_be_dead=False)
         if is_traced(shape):
             raise TaichiTypeError(
                 "the shape of a shared array must be known while compiling: use Python constants"

@@ -112,7 +112,7 @@ class Tile16x16(_Tile):
     """A 16x16 matrix in the registers of a warp's first 16 lanes. Lane k holds row k, as `t.r`.
 
     Every lane must make the same calls on it. A slice may be smaller than the tile, or reach past
-    the array: the other entries are then left alone.
+    the array: the other entries are then left alone. `SIZE` is the number of rows.
 
     - `t[:] = x[..., a:b, c:d]` loads it, and `x[..., a:b, c:d] = t` stores it.
     - `t -= ti.outer(u, v)` subtracts an outer product. `x[..., a:b, c]` gives such a vector.

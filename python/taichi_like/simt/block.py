@@ -7,6 +7,7 @@ loop's block size, a multiple of 32, and `dtype` is the type of the values.
 from typing import Any
 
 from taichi_like import _core
+from taichi_like._base.scope import require_kernel_scope
 from taichi_like.simt._collectives import (
     exclusive_scan,
     inclusive_scan,
@@ -77,6 +78,6 @@ def thread_idx() -> Any:
 
 
 def global_thread_idx() -> Any:
-    """The thread's number in the launch."""
-    require_cuda("ti.global_thread_idx")
+    """The thread's number in the launch. On the CPU it is 0, and makes its loop run in order."""
+    require_kernel_scope("ti.global_thread_idx")
     return _core.simt("thread_in_grid", ())

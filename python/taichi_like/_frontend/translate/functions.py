@@ -146,7 +146,7 @@ def pass_argument(frame: Frame, name: str, annotation: Any, argument: Any) -> No
             _refuse(frame, name, f"takes {annotation}, not {value!r}", TaichiSyntaxError)
         frame.declare(name, value)
     elif isinstance(annotation, NdarrayType):
-        if type(annotation) is not TensorType and not isinstance(argument, annotation.templates):
+        if type(annotation) is not TensorType and not isinstance(argument, annotation._templates):
             _check_array(frame, name, annotation, argument)
         frame.bind(name, argument)
     else:

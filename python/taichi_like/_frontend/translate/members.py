@@ -80,7 +80,7 @@ def as_annotated(frame: Frame, value: Any, name: str, annotation: Any) -> Any:
         return annotation.cast(translation.reads.expanded(value))
     elif hasattr(type(annotation), "_member"):  # that of a texture
         return annotation._member(translation, value, name)
-    elif isinstance(annotation, NdarrayType) and not isinstance(value, annotation.templates):
+    elif isinstance(annotation, NdarrayType) and not isinstance(value, annotation._templates):
         if not isinstance(value, Ndarray) or annotation.boundary == "clamp":
             return translation.hidden_arrays.argument_for(value, name, annotation)
         if type(annotation) is not TensorType:
