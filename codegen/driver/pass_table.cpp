@@ -133,6 +133,7 @@ std::vector<Stage> make_table() {
      "all code lies in tasks, and a loop whose result depends on its order is serial",
      is_split,
      {{PASS(lower_simt),                          both<lacks_warps, has<Op::Simt>>},
+      {PASS(drop_unit_axes)},
       {PASS(unroll_loops, c.target->costs())},
       {PASS(collapse_loops, c.target->costs())},
       // These two move additions out of their ifs, to indices that may be out of range.

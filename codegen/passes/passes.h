@@ -55,6 +55,7 @@ ir::Module expand_calls(ir::Module module);
 
 // ---- loops/
 ir::Module lower_simt(const ir::Module& module);
+ir::Module drop_unit_axes(ir::Module module);
 ir::Module unroll_loops(const ir::Module& module, const Costs& costs);
 ir::Module collapse_loops(ir::Module module, const Costs& costs);
 ir::Module sink_additions(ir::Module module);

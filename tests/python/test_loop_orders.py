@@ -194,3 +194,19 @@ def test_arrays_with_short_rows_of_each_length_share_one_kernel(arch):
             expected = x - x.sum(axis=1, keepdims=True)
             assert centre(x, np.zeros(37, np.int32)) == row
             np.testing.assert_array_equal(x, expected)
+
+
+@pytest.mark.parametrize("shape", [(50, 1), (1, 50, 1), (7, 1, 9), (1, 1)])
+def test_axes_of_length_one_keep_their_index(arch, shape):
+    offset = tuple(range(3, 3 + len(shape)))
+    x, total = ti.Vector.field(len(shape), int, shape, offset=offset), ti.field(int, ())
+
+    @ti.kernel
+    def number():
+        for index in ti.grouped(x):
+            x[index] = index
+            total[None] += 1
+
+    number()
+    np.testing.assert_array_equal(x.to_numpy(), np.moveaxis(np.indices(shape), 0, -1) + offset)
+    assert total[None] == np.prod(shape)
