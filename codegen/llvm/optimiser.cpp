@@ -40,7 +40,7 @@ void optimise(llvm::Module& module, llvm::TargetMachine& machine, const std::str
 
   llvm::FunctionPassManager loop_passes;
   for (llvm::Function& function : module) {
-    if (!function.hasFnAttribute(kVectorLoopsAttribute)) continue;
+    if (function.isDeclaration() || !function.hasFnAttribute(kVectorLoopsAttribute)) continue;
     if (loop_passes.isEmpty()) {
       check(builder.parsePassPipeline(loop_passes, kBeforeVectoriser));
       if (fast_math) loop_passes.addPass(RelaxReductions());

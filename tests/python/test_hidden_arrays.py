@@ -191,6 +191,24 @@ def test_a_member_that_does_not_suit_its_annotation_is_named(arch, change, named
     assert good.position[0].to_list() == [2, -1]
 
 
+def test_mistakes_with_members_name_their_remedies(arch):
+    @ti.kernel
+    def slow_down(swarm: Swarm):
+        swarm.drag[0] = 1
+
+    rod = Rod(2)
+    rod.heat = np.zeros(2, np.float32)
+    for use, remedy in [
+        (lambda: slow_down(swarm_of(2, 1)), "is not None"),
+        (lambda: drift(Swarm, 1), "instance"),
+        (lambda: drift(swarm_of(2, 1, mass=[1, 2]), 1), r"'swarm\.mass'.* a field, "),
+        (rod.warm, "ti.ndarray"),
+        (lambda: ti.Tensor(float, 2), "ti.tensor"),
+    ]:
+        with pytest.raises(Exception, match=remedy):
+            use()
+
+
 def test_only_the_touched_arrays_are_passed(arch):
     names = [f"a{k}" for k in range(2000)]
     Many = dataclasses.make_dataclass("Many", [(name, ti.Tensor) for name in names])

@@ -52,6 +52,34 @@ def test_values_masks_and_sums_cross_the_cuts(arch):
     assert_is_in_pieces(run)
 
 
+@pytest.mark.ti_archs("cpu")
+def test_a_short_task_beside_one_in_pieces(arch):
+    steps = 900
+    row, rounds, x = ti.field(ti.i32, 100, fill=2), ti.field(ti.i32, steps), ti.field(ti.i32, COUNT)
+    total = ti.field(ti.i32, ())
+    rounds.fill(2)
+
+    @ti.kernel
+    def run():
+        squares = 0
+        ti.loop_config(serialize=True)
+        for j in range(rounds[0] * 50):
+            squares += row[j] * row[j]
+        total[None] = squares
+        for i in x:
+            value = total[None] + i
+            for k in ti.static(range(steps)):
+                for j in range(rounds[k]):
+                    value += j
+            x[i] = value
+
+    run()
+    np.testing.assert_array_equal(x.to_numpy(), 400 + steps + np.arange(COUNT))
+    assert_is_in_pieces(run)
+    # Only the part that defines a function may run LLVM's loop passes on it.
+    assert "vector-loops" in run.inspect().llvm_ir
+
+
 @pytest.mark.ti_init(debug=True)
 def test_a_failure_leaves_every_piece(arch):
     steps = 1500

@@ -176,7 +176,6 @@ def test_misuse_of_shared_arrays_is_reported(arch):
     ("name", "arguments"),
     [
         ("ti.simt.block.sync", ()),
-        ("ti.simt.block.SharedArray", (4, float)),
         ("ti.simt.warp.shfl_up_f32", (ALL, 1.0, 1)),
         ("ti.simt.grid.memfence", ()),
     ],
@@ -190,6 +189,24 @@ def test_the_cpu_refuses_each_by_name(arch, name, arguments):
 
     with pytest.raises(NotImplementedError, match=f"{name} needs CUDA"):
         use()
+
+
+@pytest.mark.ti_archs("cpu")
+def test_the_cpu_refuses_a_shared_array_only_if_it_is_used(arch):
+    x = ti.field(int, 4)
+
+    @ti.kernel
+    def stage(is_used: ti.template()):
+        for i in x:
+            staged = block.SharedArray(4, int)
+            x[i] = i
+            if ti.static(is_used):
+                staged[i] = 1
+
+    stage(False)
+    assert x[3] == 3
+    with pytest.raises(NotImplementedError, match="SharedArray needs CUDA"):
+        stage(True)
 
 
 @pytest.mark.ti_archs("cpu")

@@ -167,7 +167,8 @@ class _Template(Parameter):
     def declare(self, argument: Any) -> Any:
         is_record = argument is None or dataclasses.is_dataclass(type(argument))
         if type(self.annotation) is Record and not is_record:
-            self._refuse(argument, "a dataclass", ": annotate it with ti.template()")
+            hint = ": pass one, or annotate the parameter with ti.template()"
+            self._refuse(argument, "an instance of a dataclass", hint)
         return argument
 
     def remember(self, argument: Any) -> Any:
@@ -262,8 +263,9 @@ class Array(Parameter):
     def borrow(self, argument: Any) -> Loan:
         """The export of an argument that is neither an ndarray nor a NumPy array."""
         if isinstance(argument, Field) or not hasattr(type(argument), "__dlpack__"):
-            hint = ": annotate it with ti.template()" if isinstance(argument, Field) else ""
-            self._refuse(argument, "an ndarray, a NumPy array or an array with __dlpack__", hint)
+            hint = ": annotate it with ti.template() or ti.Tensor" * isinstance(argument, Field)
+            kinds = "a field, " * (Field in self.templates) + "an ndarray, a NumPy array"
+            self._refuse(argument, f"{kinds} or an array with __dlpack__", hint)
         try:
             return borrow(argument)
         except CaptureError:

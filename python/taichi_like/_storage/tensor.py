@@ -4,6 +4,7 @@ import enum
 import functools
 from typing import TYPE_CHECKING, Any
 
+from taichi_like._base.errors import TaichiTypeError
 from taichi_like._values.matrix import NotAValue
 
 
@@ -36,6 +37,9 @@ class Tensor(NotAValue):
     """
 
     _element: tuple[int, ...]
+
+    def __init__(self, dtype: Any = None, shape: Any = None) -> None:
+        raise TaichiTypeError("ti.Tensor is a base class: make a tensor with ti.tensor(...)")
 
     if TYPE_CHECKING:
 

@@ -89,6 +89,11 @@ def _begin_over(source: Any, is_grouped: bool, node: Any, options: tuple[bool, i
         return _core.begin_elements(source._grid(name_of(named)), *options)
     if isinstance(source, range) and not is_grouped:
         return _core.begin_range((source.start, source.stop, source.step), *options)
+    if hasattr(type(source), "__dlpack__"):
+        raise TaichiTypeError(
+            f"a loop runs over another library's {type(source).__name__} only if that is passed to "
+            "the kernel: make it a parameter or a dataclass's member, or copy it into a ti.ndarray"
+        )
     raise TaichiTypeError(
         f"a loop runs over a range, an ndrange, a field or an array, not {source!r}: to unroll a "
         "loop over Python values, write ti.static(...) around them"

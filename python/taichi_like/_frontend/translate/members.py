@@ -84,5 +84,5 @@ def as_annotated(frame: Frame, value: Any, name: str, annotation: Any) -> Any:
         if not isinstance(value, Ndarray) or annotation.boundary == "clamp":
             return translation.hidden_arrays.argument_for(value, name, annotation)
         if type(annotation) is not TensorType:
-            Array(translation.name, translation.reads.name_of(value), annotation).examine(value)
+            Array(translation.name, name, annotation).examine(value)
     return value

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from taichi_like._base.errors import TaichiTypeError
 from taichi_like._base.scope import is_traced
 from taichi_like._core import Expr
 from taichi_like._frontend.guards.objects import (
@@ -97,7 +98,9 @@ def attribute_of(frame: Frame, owner: Any, name: str) -> Any:
         return _cached_attribute(frame, owner, name)
     if is_dtype(annotation) and not frame.is_static:
         return members.read_number(frame, owner, name, annotation)
-    return members.as_annotated(frame, _cached_attribute(frame, owner, name), name, annotation)
+    value = _cached_attribute(frame, owner, name)
+    title = f"{frame.translation.reads.name_of(owner)}.{name}"
+    return members.as_annotated(frame, value, title, annotation)
 
 
 def _cached_attribute(frame: Frame, owner: Any, name: str) -> Any:
@@ -205,6 +208,11 @@ def _is_made_anew(value: Any, again: Callable[[], Any]) -> bool:
 
 def item_of(frame: Frame, owner: Any, key: Any) -> Any:
     """`owner[key]`, for an owner that is neither a run-time value nor a field."""
+    if owner is None:
+        raise TaichiTypeError(
+            "this is None, so it has no elements: pass an array, or put this code under "
+            "`if ti.static(x is not None)`"
+        )
     reads, kind = frame.translation.reads, kind_of(owner)
     if kind is Kind.ARRAY and (isinstance(owner, Matrix) or owner.nbytes <= _MOST_BYTES_COMPARED):
         owner = reads.expanded(owner)

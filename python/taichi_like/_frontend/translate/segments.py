@@ -40,7 +40,7 @@ def repeat(frame: Frame, node: Any, execute: Execute) -> None:
     frame.regions.pop()
     if isinstance(flag, Indexable):
         if flag._extents():
-            raise TaichiTypeError("the flag of do_while has no axes: make it with shape=()")
+            raise TaichiTypeError("the flag of do_while must have no axes: make it with shape=()")
         flag = flag._place(None, name_of(node.test.args[0]))
     condition = _core.value(frame.translation.reads.expanded(flag))
     if condition._shape:
