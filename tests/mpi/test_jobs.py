@@ -111,7 +111,7 @@ def test_exits_that_are_no_failure_of_a_rank_leave_the_job_alone(run_source):
         thread = threading.Thread(target=sys.exit, args=(1,))
         thread.start()
         thread.join()
-        print("total", mpi.reduce(1))
+        print(f"total {mpi.reduce(1)}")
         raise SystemExit(0 if mpi.rank else None)
     """
     assert run_source(source).stdout.count("total 2") == 2

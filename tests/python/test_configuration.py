@@ -57,7 +57,7 @@ def test_the_ir_and_the_profile_can_be_asked_for_late(arch, capsys):
 def test_what_cannot_change_raises_and_what_means_nothing_is_kept(arch):
     ti.cfg.arch, ti.cfg.default_fp, ti.cfg.opt_level = ti.cfg.arch, ti.f32, 1
     assert ti.cfg.opt_level == 1 and "default_fp=f32" in repr(ti.cfg)
-    for name, value in ("default_fp", ti.f64), ("cpu_max_num_threads", 1), ("fastmath", False):
+    for name, value in ("default_fp", ti.f64), ("cpu_max_num_threads", -1), ("fastmath", False):
         with pytest.raises(AttributeError, match=rf"test_configuration.py.*{name} .* ti\.init"):
             setattr(ti.cfg, name, value)
     with pytest.raises(ValueError, match="True or False"):
