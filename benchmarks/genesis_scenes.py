@@ -108,7 +108,7 @@ def cloth(gs: Any) -> Case:
 
 def fem(gs: Any) -> Case:
     rubber = gs.materials.FEM.Elastic(E=1e5, nu=0.3, model="stable_neohookean")
-    return dropped(gs, rubber, gs.morphs.Sphere(radius=0.1, pos=(0, 0, 0.105)), dt=2e-3)
+    return dropped(gs, rubber, gs.morphs.Sphere(radius=0.1, pos=(0, 0, 0.101)), dt=5e-4)
 
 
 SCENES = {make.__name__: make for make in (arm, quadruped, boxes, mpm, sph, cloth, fem)}
