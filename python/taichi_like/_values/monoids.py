@@ -17,6 +17,7 @@ class Monoid(NamedTuple):
 
     combine: Callable[[Any, Any], Any]
     neutral: Callable[[DataType], int | float]
+    noun: str  # what docstrings call its result
 
     def identity(self, dtype: Any) -> _core.Expr:
         """That number, as a run-time value of this type."""
@@ -31,10 +32,15 @@ def _lowest(dtype: DataType) -> int | float:
     return -math.inf if dtype._is_float else int(np.iinfo(dtype._numpy.name).min)
 
 
-ADD = Monoid(operator.add, lambda dtype: 0)
-MUL = Monoid(operator.mul, lambda dtype: 1)
-MIN = Monoid(ops.min, _highest)
-MAX = Monoid(ops.max, _lowest)
-AND = Monoid(operator.and_, lambda dtype: -1 if _lowest(dtype) < 0 else _highest(dtype))
-OR = Monoid(operator.or_, lambda dtype: 0)
-XOR = Monoid(operator.xor, lambda dtype: 0)
+ADD = Monoid(operator.add, lambda dtype: 0, "sum")
+BY_NAME = {
+    "add": ADD,
+    "mul": Monoid(operator.mul, lambda dtype: 1, "product"),
+    "min": Monoid(ops.min, _highest, "minimum"),
+    "max": Monoid(ops.max, _lowest, "maximum"),
+    "and": Monoid(
+        operator.and_, lambda dtype: -1 if _lowest(dtype) < 0 else _highest(dtype), "bitwise and"
+    ),
+    "or": Monoid(operator.or_, lambda dtype: 0, "bitwise or"),
+    "xor": Monoid(operator.xor, lambda dtype: 0, "bitwise xor"),
+}

@@ -22,11 +22,6 @@ from taichi_like.algorithms._device_scan import (
 )
 
 _DIGIT_BITS = 8
-_OPERATIONS = {
-    "add": (monoids.ADD, "sum"),
-    "min": (monoids.MIN, "minimum"),
-    "max": (monoids.MAX, "maximum"),
-}
 
 
 def reduce_scratch_slots(n: Any, log256_max_n: int | None = None) -> Any:
@@ -66,7 +61,7 @@ def _first_of(grid: Any, name: str) -> Callable[[Any], None]:
 
 
 def _reduction(operation: str) -> Callable[..., None]:
-    monoid, noun = _OPERATIONS[operation]
+    monoid = monoids.BY_NAME[operation]
 
     def reduce(arr: Any, out: Any, scratch: Any, n: Any, dtype: Any, log256_max_n: int) -> None:
         require_top_level(reduce.__name__)
@@ -74,12 +69,14 @@ def _reduction(operation: str) -> Callable[..., None]:
         run_scan(scan, _count_of(n), read, None, _first_of(out, "out"), levels_for(log256_max_n))
 
     reduce.__name__ = reduce.__qualname__ = f"reduce_{operation}"
-    reduce.__doc__ = f"Sets `out[0]` to the {noun} of the first `n` items of `arr`. Kernels only."
+    reduce.__doc__ = (
+        f"Sets `out[0]` to the {monoid.noun} of the first `n` items of `arr`. Kernels only."
+    )
     return reduce
 
 
 def _exclusive_scan(operation: str) -> Callable[..., None]:
-    monoid, noun = _OPERATIONS[operation]
+    monoid = monoids.BY_NAME[operation]
 
     def scan(arr: Any, out: Any, scratch: Any, n: Any, dtype: Any, log256_max_n: int) -> None:
         require_top_level(scan.__name__)
@@ -95,14 +92,16 @@ def _exclusive_scan(operation: str) -> Callable[..., None]:
 
     scan.__name__ = scan.__qualname__ = f"exclusive_scan_{operation}"
     scan.__doc__ = (
-        f"Sets `out[i]` to the {noun} of `arr[:i]`, for each i below `n`. Kernels only.\n\n"
+        f"Sets `out[i]` to the {monoid.noun} of `arr[:i]`, for each i below `n`. Kernels only.\n\n"
         "`out` may be `arr`."
     )
     return scan
 
 
-reduce_add, reduce_min, reduce_max = map(_reduction, _OPERATIONS)
-exclusive_scan_add, exclusive_scan_min, exclusive_scan_max = map(_exclusive_scan, _OPERATIONS)
+reduce_add, reduce_min, reduce_max = map(_reduction, ("add", "min", "max"))
+exclusive_scan_add, exclusive_scan_min, exclusive_scan_max = map(
+    _exclusive_scan, ("add", "min", "max")
+)
 
 
 @func

@@ -86,11 +86,6 @@ def exclusive_scan(value: Any, block_dim: int, op: Any, identity: Any, dtype: An
     return scan_with_total(value, block_dim, op, identity, dtype)[0]
 
 
-_OPERATIONS = {
-    "add": (monoids.ADD, "sum"),
-    "min": (monoids.MIN, "minimum"),
-    "max": (monoids.MAX, "maximum"),
-}
 _SCOPES = {
     "reduce_all": "the whole block, in each thread",
     "inclusive": "this thread and the earlier ones",
@@ -101,7 +96,7 @@ _SCOPES = {
 def of_operation(name: str) -> Callable[[Any, int, Any], Any]:
     """The function that a name such as "exclusive_min" stands for."""
     kind, _, operation = name.rpartition("_")
-    monoid, noun = _OPERATIONS[operation]
+    monoid = monoids.BY_NAME[operation]
 
     def apply(value: Any, block_dim: int, dtype: Any) -> Any:
         if kind == "exclusive":
@@ -110,7 +105,7 @@ def of_operation(name: str) -> Callable[[Any, int, Any], Any]:
         return whole(value, block_dim, monoid.combine, dtype)
 
     apply.__name__ = apply.__qualname__ = name
-    apply.__doc__ = f"The {noun} over {_SCOPES[kind]}."
+    apply.__doc__ = f"The {monoid.noun} over {_SCOPES[kind]}."
     return apply
 
 

@@ -211,29 +211,19 @@ bitonic_sort_kv, bitonic_sort_kv_tiled = _both_forms(
     _sort_pairs,
 )
 
-_OPERATIONS = {
-    "add": (monoids.ADD, "sum"),
-    "mul": (monoids.MUL, "product"),
-    "min": (monoids.MIN, "minimum"),
-    "max": (monoids.MAX, "maximum"),
-    "and": (monoids.AND, "bitwise and"),
-    "or": (monoids.OR, "bitwise or"),
-    "xor": (monoids.XOR, "bitwise xor"),
-}
-
 
 def _reduction(name: str) -> tuple[_Function, _Function]:
-    monoid, noun = _OPERATIONS[name.rpartition("_")[2]]
+    monoid = monoids.BY_NAME[name.rpartition("_")[2]]
 
     def reduce(value: Any, log2_size: int) -> Any:
         return _lanes.reduced(value, monoid.combine, _lanes.tile_size(log2_size))
 
-    return _both_forms(name, f"The {noun} over the {{}}, in each of its lanes.", reduce)
+    return _both_forms(name, f"The {monoid.noun} over the {{}}, in each of its lanes.", reduce)
 
 
 def _scan(name: str) -> tuple[_Function, _Function]:
     kind, _, operation = name.partition("_")
-    monoid, noun = _OPERATIONS[operation]
+    monoid = monoids.BY_NAME[operation]
 
     def scan(value: Any, log2_size: int) -> Any:
         size = _lanes.tile_size(log2_size)
@@ -243,11 +233,11 @@ def _scan(name: str) -> tuple[_Function, _Function]:
         return _lanes.shifted(found, monoid.identity(dtype_of(found)), size)
 
     lanes = "this lane and the earlier ones" if kind == "inclusive" else "the earlier lanes"
-    return _both_forms(name, f"The {noun} over {lanes} of the {{}}.", scan)
+    return _both_forms(name, f"The {monoid.noun} over {lanes} of the {{}}.", scan)
 
 
 def _segmented_scan(name: str) -> tuple[_Function, _Function]:
-    monoid, noun = _OPERATIONS[name.rpartition("_")[2]]
+    monoid = monoids.BY_NAME[name.rpartition("_")[2]]
 
     def scan(value: Any, head_flag: Any, log2_size: int) -> Any:
         size, lane = _lanes.tile_size(log2_size), _lanes.lane()
@@ -255,7 +245,10 @@ def _segmented_scan(name: str) -> tuple[_Function, _Function]:
         head = _lanes.LANES - 1 - cast_to(clz(heads), i32)
         return _lanes.scanned(value, monoid.combine, size, behind=lane - head)
 
-    doc = f"The {noun} up to this lane, from the last lane of the {{}} that has `head_flag` set."
+    doc = (
+        f"The {monoid.noun} up to this lane, from the last lane of the {{}} that has `head_flag` "
+        "set."
+    )
     return _both_forms(name, doc, scan)
 
 
