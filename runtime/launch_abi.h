@@ -37,7 +37,7 @@ constexpr Word random_key(Word count) {
 // Generated code may read, never write, this far past the end of memory that a Device allocated.
 inline constexpr std::size_t kReadSlackBytes = 64;
 // On the CPU it may read this far on both sides, so that vector loads need no mask.
-inline constexpr std::size_t kLaneSlackBytes = 1024;
+inline constexpr std::size_t kLaneSlackBytes = 2048;
 
 // Runs work units [begin, end) of a task. `private_copies` is the calling worker's memory for
 // scatters. Returns the task's total number of units, so an empty range serves to query that.

@@ -15,6 +15,7 @@ using namespace ir;
 namespace {
 
 constexpr std::size_t kMaxGuards = 16;
+constexpr std::size_t kMaxKeys = 4;  // the corners of a tetrahedron
 
 }  // namespace
 
@@ -37,42 +38,88 @@ Hazards::Hazards(const Module& module, Id loop, const Footprint& footprint,
         is_entry || (is_pure(m_.op(id)) && std::ranges::all_of(m_.operands(id), is_known)));
   }
   for (const auto& [buffer, accesses] : footprint_.accesses()) {
-    for (const Values& group : footprint_.disjoint_groups(accesses)) {
-      if (guard_all(m_.buffer(buffer), group)) continue;
-      guards_.clear();
-      return;
-    }
+    for (const Values& group : footprint_.disjoint_groups(accesses)) study(m_.buffer(buffer), group);
   }
+  if (!is_guarded_) guards_.clear();
 }
 
 bool Hazards::is_known_beforehand(Id value) const {
   return !m_.contains(loop_, value) || known_beforehand_[value - loop_ - 1];
 }
 
-// Records the conflicts among these accesses. False if a run-time test cannot rule one out.
-bool Hazards::guard_all(const Buffer& buffer, Ids all) {
+// Records the conflicts among these accesses, while some run-time test can still rule all out.
+void Hazards::study(const Buffer& buffer, Ids all) {
   const auto is_atomic = [&](Id id) { return m_.op(id) == Op::Atomic; };
-  if (buffer.kind == BufferKind::Private || std::ranges::all_of(all, is_atomic)) return true;
+  if (buffer.kind == BufferKind::Private || std::ranges::all_of(all, is_atomic)) return;
   const Values accesses = distinct(all);
   for (const Id write : footprint_.writes(accesses)) {
     for (const Id other : accesses) {
+      if (!is_guarded_ && !is_keyed_) return;
       if (other == write || (is_atomic(write) && is_atomic(other))) continue;
       const Meeting meeting = lanes_meet(write, other);
       // Two stores at unrelated indices race with or without lanes.
       const bool both_store = m_.op(write) == Op::Store && m_.op(other) == Op::Store;
       if (meeting == Meeting::Never || (both_store && meeting == Meeting::Maybe)) continue;
-      const bool is_guarded = guard(write, other);
-      if (is_guarded && description_) continue;
+      is_keyed_ = is_keyed_ && add_keys(write, other);
+      if (!is_guarded_) continue;
+      is_guarded_ = guard(write, other);
+      if (is_guarded_ && description_) continue;
       description_ =
           fmt::format("{} may {} {} where {} writes it in a neighbouring iteration",
                       describe_briefly(m_.signature, m_[other].location),
                       m_.op(other) == Op::Load ? "read" : "write",
                       buffer.name.empty() ? "a variable" : fmt::format("`{}`", buffer.name),
                       describe_briefly(m_.signature, m_[write].location));
-      if (!is_guarded) return false;
     }
   }
-  return true;
+}
+
+// Whether an index comes from a list that the loop does not change.
+bool Hazards::is_listed(Id index) const {
+  const bool converts = m_.op(index) == Op::Cast && is_integer(m_.type(m_.operand(index, 0)));
+  return m_.op(converts ? m_.operand(index, 0) : index) == Op::Result &&
+         footprint_.is_fixed_per_iteration(index) && !variance_.is_uniform(index);
+}
+
+bool Hazards::add_keys(Id a, Id b) {
+  for (std::size_t axis = 0; axis < m_.access(a).indices.size(); ++axis) {
+    const Id i = m_.access(a).indices[axis];
+    const Id j = m_.access(b).indices[axis];
+    if (!is_listed(i) || !is_listed(j)) continue;
+    std::set<Id>& keys = keys_[m_[a].ref];
+    keys.insert({i, j});
+    return keys.size() <= kMaxKeys;
+  }
+  return false;
+}
+
+// The keys must lie in one region, outside any inner loop and ahead of their buffers' accesses.
+std::optional<ConflictTest> Hazards::conflict_test() const {
+  if (!is_keyed_ || keys_.empty()) return std::nullopt;
+  ConflictTest test{};
+  Id last_key = 0;
+  Id first_access = kNoId;
+  Id last_access = 0;
+  for (const auto& [buffer, keys] : keys_) {
+    test.keys.insert(keys);
+    last_key = std::max(last_key, *keys.rbegin());
+    first_access = std::min(first_access, footprint_.accesses().at(buffer).front());
+    last_access = std::max(last_access, footprint_.accesses().at(buffer).back());
+  }
+  Range region = m_.first_region(loop_);
+  for (test.first = region.begin; test.first <= last_key;) {
+    const Id id = test.first;
+    if (!is_region(m_.op(id)) || !m_.contains(id, last_key)) {
+      test.first = m_.next(id);
+      continue;
+    }
+    if (m_.op(id) != Op::If) return std::nullopt;
+    region = last_key < m_.first_region(id).end ? m_.first_region(id) : m_.second_region(id);
+    test.first = region.begin;
+  }
+  // Each key is an index of some access, and all of those follow it in the region, so it is visible.
+  if (first_access < test.first || last_access > region.end) return std::nullopt;
+  return test;
 }
 
 bool Hazards::guard(Id a, Id b) {

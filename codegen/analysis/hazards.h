@@ -21,6 +21,12 @@ inline constexpr int kMaxLanes = 32;
 // Two loop-invariant indices, which can be computed before the loop.
 using IndexPair = std::pair<ir::Id, ir::Id>;
 
+// A test that each vector makes of its own indices, where a loop updates elements through a list.
+struct ConflictTest {
+  ir::Id first;  // the code from here to the end of its region runs lane by lane if the test fails
+  std::set<std::set<ir::Id>> keys;  // no two lanes may share a value of one set
+};
+
 class Hazards {
  public:
   Hazards(const ir::Module& module, ir::Id loop, const Footprint& footprint,
@@ -31,12 +37,16 @@ class Hazards {
   // The lanes cannot conflict in a launch where the indices of every pair differ, as the halves of
   // a double buffer do. Empty if no such run-time test is enough.
   const std::set<IndexPair>& guards() const { return guards_; }
+  // Empty if no such test rules out all conflicts.
+  std::optional<ConflictTest> conflict_test() const;
 
  private:
   enum class Meeting : std::uint8_t { Never, Maybe, Likely };
 
-  bool guard_all(const ir::Buffer& buffer, ir::Ids all);
+  void study(const ir::Buffer& buffer, ir::Ids all);
   bool guard(ir::Id a, ir::Id b);
+  bool add_keys(ir::Id a, ir::Id b);
+  bool is_listed(ir::Id index) const;
   bool is_known_beforehand(ir::Id value) const;
   ir::Values distinct(ir::Ids accesses) const;
   std::int64_t spacing_under(ir::Id condition) const;
@@ -53,6 +63,9 @@ class Hazards {
   std::vector<bool> known_beforehand_;  // of the instructions inside the loop
   std::optional<std::string> description_;
   std::set<IndexPair> guards_;
+  bool is_guarded_ = true;
+  bool is_keyed_ = true;
+  std::map<ir::BufferId, std::set<ir::Id>> keys_;
 };
 
 // Whether the order of the iterations is unobservable, apart from rounding. Taichi runs small loops

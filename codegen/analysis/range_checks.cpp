@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "codegen/analysis/cooperation.h"
 #include "codegen/analysis/interior.h"
@@ -122,17 +123,7 @@ void RangeChecks::study_task(Id task) {
   study(m_.first_region(task));
   const auto first = open_.lower_bound(task);
   if (first == open_.end()) return;
-  if (loop != kNoId && (has_lanes_ || target_.capabilities().warps)) {
-    const Variance variance(m_, loop);
-    const Interior interior(m_, loop);
-    const auto is_regular = [&](Id index) {
-      return variance.stride(index) || interior.is_position(index);
-    };
-    for (auto entry = first; entry != open_.end(); ++entry) {
-      if (!std::ranges::all_of(m_.access(entry->first).indices, is_regular))
-        scattered_.insert(entry->first);
-    }
-  }
+  if (loop != kNoId && (has_lanes_ || target_.capabilities().warps)) find_scattered(loop);
   if (!may_copy_) return;
   find_stencils(m_.first_region(task), false);
   if (!has_lanes_ || m_[task].ref - task > kMaxLightTask) return;
@@ -144,6 +135,18 @@ void RangeChecks::study_task(Id task) {
       continue;
     }
     if (!fast_paths_.contains(id)) cover(id, fast_paths_[id] = {{id, m_.next(id)}});
+  }
+}
+
+void RangeChecks::find_scattered(Id loop) {
+  const Variance variance(m_, loop);
+  const auto interior = m_.op(loop) == Op::Parallel ? std::optional(Interior(m_, loop)) : std::nullopt;
+  const auto is_regular = [&](Id index) {
+    return variance.stride(index) || (interior && interior->is_position(index));
+  };
+  for (auto entry = open_.lower_bound(loop); entry != open_.end(); ++entry) {
+    if (!std::ranges::all_of(m_.access(entry->first).indices, is_regular))
+      scattered_.insert(entry->first);
   }
 }
 
@@ -176,7 +179,11 @@ void RangeChecks::study_regions(Id id) {
       can_be_copied(m_, m_.first_region(id))) {
     hoisting_loop_ = id;
   }
+  const bool opens_lanes = m_.lanes(id).width > 1;
+  const bool outer = std::exchange(has_lanes_, has_lanes_ || opens_lanes);
   study(m_.first_region(id));
+  has_lanes_ = outer;
+  if (opens_lanes) find_scattered(id);
   hoisting_loop_ = kNoId;
   if (op != Op::While) return;
   const Prover::Given given(prover_, m_.operand(m_.first_region(id).end, 0), true);
@@ -273,7 +280,10 @@ void RangeChecks::find_stencils(Range range, bool takes_pairs) {
   for (Id id = range.begin; id < range.end; id = m_.next(id)) {
     if (!is_region(m_.op(id))) continue;
     const bool is_innermost = m_.op(id) == Op::For && !has_op(m_, id, Op::For);
-    find_stencils(m_.first_region(id), is_innermost && target_.costs().checks_pairs_in_inner_loops);
+    const bool outer = std::exchange(has_lanes_, has_lanes_ || m_.lanes(id).width > 1);
+    const bool has_simd = has_lanes_ && target_.capabilities().simd_lanes;
+    find_stencils(m_.first_region(id), is_innermost && !has_simd);
+    has_lanes_ = outer;
     if (m_.first_region(id).end != m_[id].ref) find_stencils(m_.second_region(id), false);
   }
 }

@@ -53,6 +53,7 @@ class RangeChecks {
   class Stencils;
 
   void study_task(ir::Id task);
+  void find_scattered(ir::Id loop);
   void study(ir::Range range);
   void study_regions(ir::Id id);
   void study_access(ir::Id id);
@@ -74,7 +75,7 @@ class RangeChecks {
   std::map<ir::Id, FastPath> fast_paths_;  // by their first instruction
   std::set<ir::Id> covered_;               // the union of their `covered`
 
-  // These describe the task that is being analysed.
+  // These describe the code that is being analysed.
   bool may_copy_ = false;
   bool has_lanes_ = false;
   ir::Id hoisting_loop_ = ir::kNoId;

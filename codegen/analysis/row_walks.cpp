@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "codegen/analysis/carried_reductions.h"
 #include "codegen/analysis/locality.h"
-#include "codegen/analysis/operands.h"
 #include "codegen/analysis/values.h"
 #include "codegen/analysis/variance.h"
 
@@ -17,7 +17,7 @@ namespace {
 constexpr Id kMaxWalkLength = 300;
 
 bool may_walk(const Module& m, Id loop) {
-  return m.op(loop) == Op::For && m[loop].ref - loop <= kMaxWalkLength &&
+  return m.op(loop) == Op::For && m.lanes(loop).width == 1 && m[loop].ref - loop <= kMaxWalkLength &&
          is_long_axis(m, loop, 0) && !has_op(m, loop, Op::For) && !has_op(m, loop, Op::While);
 }
 
@@ -75,32 +75,10 @@ bool reads_an_earlier_iteration(const Module& m, Id loop, Id load) {
   return false;
 }
 
-// Whether all loop-carried values are reductions, perhaps under conditions independent of them.
 bool carries_only_reductions(const Module& m, Id loop) {
-  std::vector<bool> partial(m[loop].ref - loop);
-  const auto is_partial = [&](Id id) { return m.contains(loop, id) && partial[id - loop]; };
-  for (std::size_t k = 0; k < m[loop].count; ++k) {
-    if (is_float(m.type(Module::argument(loop, k + 1))) && !m.signature.fast_math) return false;
-    partial[Module::argument(loop, k + 1) - loop] = true;
-  }
-  for (Id id = loop + 1; id < m[loop].ref; ++id) {
-    const Op op = m.op(id);
-    const Ids operands = m.operands(id);
-    if (op == Op::Result && m.op(m[id].ref) == Op::If) {
-      const Id yield = m.first_region(m[id].ref).end;
-      partial[id - loop] = is_partial(m.operand(yield, id - m.result(m[id].ref, 0)));
-    }
-    const auto count = std::ranges::count_if(operands, is_partial);
-    if (count == 0 || op == Op::Yield) continue;
-    const bool combines = op == Op::Add || op == Op::Mul || op == Op::Min || op == Op::Max ||
-                          op == Op::And || op == Op::Or || op == Op::Xor ||
-                          (op == Op::Sub && is_partial(operands[0])) ||
-                          (op == Op::Fma && is_partial(operands[2]));
-    const bool chooses = op == Op::Select && !is_partial(operands[0]);
-    if (!(combines && count == 1) && !(chooses && count == 2)) return false;
-    partial[id - loop] = true;
-  }
-  return std::ranges::all_of(m.operands(m[loop].ref), is_partial);
+  const auto is_real = [&](Id value) { return is_float(m.type(value)); };
+  return (m.signature.fast_math || std::ranges::none_of(m.inits(loop), is_real)) &&
+         carried_reductions(m, loop);
 }
 
 }  // namespace
@@ -142,18 +120,13 @@ bool has_walking_loop(const Module& m, Id task) {
       continue;
     }
     const Variance along(m, loop);
-    const auto is_inside = [&](Id id) { return m.contains(loop, id); };
-    const auto is_carried = [&](Id id) {
-      return m.op(id) == Op::Argument && m[id].ref == loop && id - loop > m.rank(loop);
-    };
     for (Id id = loop + 1; id < m[loop].ref; ++id) {
       const Op op = m.op(id);
       if (!is_access(op) && op != Op::Get && op != Op::Set) continue;
       const Id offset = m.operand(id, is_access(op) ? 0 : 1);
       const auto stride = along.stride(offset);
       // LLVM 22 can miss that an index such as (j + 3) % 64 wraps, and vectorise it wrongly.
-      if (!stride || std::ranges::any_of(with_operands(m, offset, is_inside), is_carried))
-        return false;
+      if (!stride) return false;
       walks |=
           is_access(op) && *stride != 0 && std::abs(*stride) <= kNearScalars && may_walk(m, loop);
     }

@@ -54,7 +54,7 @@ Variance::Stride Variance::infer(Id id) const {
   const Op op = m_.op(id);
   if (op == Op::Argument) return infer_argument(id);
   if (op == Op::Result) return infer_result(id);
-  if (!is_pure(op)) return uniform_if(op == Op::Every || op == Op::Likely);
+  if (!is_pure(op)) return uniform_if(op == Op::Every || op == Op::Likely || op == Op::Distinct);
   if (all_uniform(m_.operands(id))) return 0;
   if (!is_integer(m_.type(id)) || bit_width(m_.type(id)) < 32) return std::nullopt;
   const Stride result = infer_arithmetic(id);
@@ -94,6 +94,7 @@ Variance::Stride Variance::infer_argument(Id id) const {
   const std::size_t k = id - loop - 1;
   const std::size_t rank = m_.rank(loop);
   if (m_.op(loop) == Op::Function) return std::nullopt;
+  if (loop == loop_ && k >= rank) return std::nullopt;  // each lane has its own partial result
   if (loop == loop_) return k + 1 == rank ? spacing_ : 0;
   if (k < rank) return stride(m_.operand(loop, 2 * k));
   return uniform_if(is_uniform(m_.inits(loop)[k - rank]) &&

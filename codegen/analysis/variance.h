@@ -1,4 +1,4 @@
-// Divergence analysis for the SIMD lanes of a parallel loop, which run along its last axis. Each
+// Divergence analysis for the SIMD lanes of a loop, which run along its last axis. Each
 // value is uniform (the same in all lanes), has a constant stride between lanes, or is varying.
 #pragma once
 

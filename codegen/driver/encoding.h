@@ -26,7 +26,7 @@ TAICHI_LIKE_MEMBERS(ir::Frame, file, function, caller)
 TAICHI_LIKE_MEMBERS(ir::Message, kind, texts, formats, types, location)
 TAICHI_LIKE_MEMBERS(ir::Instruction, op, type, combine, strategy, count, first_operand,
                     operand_count, ref, imm, location)
-TAICHI_LIKE_MEMBERS(ir::Plan, lanes, ordered, serial, flatten, distributed, reason)
+TAICHI_LIKE_MEMBERS(ir::Plan, lanes, ordered, serial, flatten, distributed, doubted, reason)
 TAICHI_LIKE_MEMBERS(ir::Digit, axis, divisor, extent, stride)
 TAICHI_LIKE_MEMBERS(ir::Buffer, kind, type, rank, components, component_stride, name, trusted,
                     forgiving, lists_cells, shape, origin, digits, columns, index_type, strided,
@@ -39,7 +39,7 @@ TAICHI_LIKE_MEMBERS(Linear, terms, constant)
 TAICHI_LIKE_MEMBERS(ArrayTraits, strided, large, padded, aligned, may_alias, uncopyable, short_row,
                     same_as)
 TAICHI_LIKE_MEMBERS(Threading, single_thread, fixed_order, max_private_bytes)
-TAICHI_LIKE_MEMBERS(LoopTuning, lanes_shift, grain_shift, block_size, waves)
+TAICHI_LIKE_MEMBERS(LoopTuning, lanes_shift, grain_shift, block_size, waves, rival)
 TAICHI_LIKE_MEMBERS(CompileOptions, arrays, threading, check_bounds, tuning, assumptions,
                     for_hashing)
 // NOLINTEND(bugprone-macro-parentheses)

@@ -134,12 +134,16 @@ std::vector<Stage> make_table() {
      is_split,
      {{PASS(lower_simt),                          both<lacks_warps, has<Op::Simt>>},
       {PASS(drop_unit_axes)},
+      {PASS(sink_short_axes, c.target->costs())},
       {PASS(unroll_loops, c.target->costs())},
       {PASS(collapse_loops, c.target->costs())},
       // These two move additions out of their ifs, to indices that may be out of range.
       {PASS(sink_additions),                      both<guards, has<Op::Atomic>>},
       {PASS(gather_stencils, c.target->costs()),  both<guards, has<Op::Atomic>>},
       {PASS(fuse_loops, c.target->costs())},
+      // This one moves loads out of their ifs.
+      {PASS(tabulate_uniforms, c.target->costs()), guards},
+      {PASS(nest_conditions),                     has<Op::If>},
       {PASS(drop_dead_code),                      with<&CompileOptions::for_hashing>},
       {PASS(order_canonically),                   with<&CompileOptions::for_hashing>},
       {PASS(split_tasks, c.target->costs())},
@@ -162,7 +166,8 @@ std::vector<Stage> make_table() {
      "each parallel loop has its plan, and no access can be out of range",
      is_planned,
      {{PASS(hold_elements)},
-      {PASS(plan_lanes, *c.target)},
+      {PASS(join_runs)},
+      {PASS(plan_lanes, *c.target, c.options.threading, c.options.tuning)},
       {PASS(hoist_loads, *c.target)},
       // After the plans, so that a range check never changes one.
       {PASS(guard_accesses, *c.target, c.assumptions),  guards},
@@ -177,6 +182,7 @@ std::vector<Stage> make_table() {
       {PASS(lower_layouts)},
       {PASS(drop_dead_code)},
       {PASS(join_atomics),  both<can<&Capabilities::vector_atomics>, has<Op::Atomic>>},
+      {PASS(join_stores),   both<can<&Capabilities::simd_lanes>, has<Op::If>>},
       {PASS(join_rows),     both<can<&Capabilities::simd_lanes>, has<Op::Atomic>>}}},
   };
 }

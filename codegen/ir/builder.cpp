@@ -182,6 +182,10 @@ Id Builder::likely(Id condition) {
   return append_checked({.op = Op::Likely, .type = Type::U1}, {&condition, 1});
 }
 
+Id Builder::distinct(Ids keys) {
+  return append_checked({.op = Op::Distinct, .type = Type::U1}, keys);
+}
+
 Id Builder::simt(SimtKind kind, Ids operands) {
   const Type type = info(kind).has_result ? Type::I32 : Type::Void;
   return append_checked({.op = Op::Simt, .type = type, .imm = static_cast<std::uint64_t>(kind)},

@@ -70,6 +70,8 @@ class Builder {
   // True only if the condition holds in every live lane. The else-part of an `if` on it is cold:
   // CPU lanes run it one at a time.
   Id likely(Id condition);
+  // True only if no two live lanes of a CPU vector have one of these i32 values in common.
+  Id distinct(Ids keys);
   // A GPU warp or block operation. The returned id is not a value if the kind has no result.
   Id simt(SimtKind kind, Ids operands);
 
@@ -114,7 +116,7 @@ class Builder {
   void begin_while_body(Id condition, Ids exits = {});
 
   // `bounds` has a begin and an end for each axis, the last axis fastest, all i32 or all i64.
-  Id begin_for(Ids bounds, Ids inits = {});
+  Id begin_for(Ids bounds, Ids inits = {}, LoopLanes lanes = {});
   // Requires at_top_level(). A `break` out of the loop, or of an enclosing Block, makes it serial.
   Id begin_parallel(Ids bounds, std::uint32_t block_size = 0);
   // Closes any of the three loops.
@@ -175,7 +177,7 @@ class Builder {
   Values append_results(Id access);
   std::uint32_t add_message(Message message, Ids values);
   Id append_checked(Instruction instruction, Ids operands);
-  Id begin_counted(Op op, Ids bounds, Ids inits, std::uint32_t block_size);
+  Id begin_counted(Op op, Ids bounds, Ids inits, std::uint64_t imm);
   Id open(Instruction instruction, Ids operands, Ids arguments_like = {});
   Id innermost(Op expected) const;
   Id yield(Ids values);

@@ -118,20 +118,22 @@ void Builder::begin_while_body(Id condition, Ids exits) {
   module_.instructions[id].imm = first;
 }
 
-Id Builder::begin_counted(Op op, Ids bounds, Ids inits, std::uint32_t block_size) {
+Id Builder::begin_counted(Op op, Ids bounds, Ids inits, std::uint64_t imm) {
   ensure(bounds.size() % 2 == 0, "a loop needs a begin and an end for each axis");
   Values operands(bounds.begin(), bounds.end());
   operands.insert(operands.end(), inits.begin(), inits.end());
-  return open({.op = op, .count = static_cast<std::uint32_t>(inits.size()), .imm = block_size},
+  return open({.op = op, .count = static_cast<std::uint32_t>(inits.size()), .imm = imm},
               operands, Ids(operands).subspan(bounds.size() / 2));
 }
 
-Id Builder::begin_for(Ids bounds, Ids inits) { return begin_counted(Op::For, bounds, inits, 0); }
+Id Builder::begin_for(Ids bounds, Ids inits, LoopLanes lanes) {
+  return begin_counted(Op::For, bounds, inits, lanes.packed());
+}
 
 Id Builder::begin_parallel(Ids bounds, std::uint32_t block_size) {
   ensure(at_top_level(), "a parallel loop must be at the top level");
   // A loop with no axes has one iteration, so it is serial.
-  return begin_counted(bounds.empty() ? Op::For : Op::Parallel, bounds, {}, block_size);
+  return bounds.empty() ? begin_for(bounds) : begin_counted(Op::Parallel, bounds, {}, block_size);
 }
 
 Values Builder::end_loop(Ids nexts) {

@@ -95,6 +95,15 @@ struct Access {
   std::uint32_t count;
 };
 
+// How a For is vectorised, in a task that has one lane.
+struct LoopLanes {
+  std::uint32_t width = 1;
+  std::uint32_t fewest = 1;  // with fewer iterations left, scalar code is faster
+
+  std::uint64_t packed() const { return (width - 1) | (std::uint64_t{fewest - 1} << 32); }
+  bool operator==(const LoopLanes&) const = default;
+};
+
 // How the parallel loop of a Task is to be run.
 struct Plan {
   int lanes = 1;
@@ -102,6 +111,7 @@ struct Plan {
   bool serial = false;       // one thread runs all iterations, with or without lanes
   bool flatten = false;      // its axes are merged into one, so lanes run across rows
   bool distributed = false;  // only part of its body is vectorised: see analysis/distribution.h
+  bool doubted = false;      // a rival plan gives the same results, and may be faster
   std::string reason;        // explains the number of lanes
 
   bool operator==(const Plan&) const = default;
@@ -152,6 +162,10 @@ struct Module {
   // The block size that the program requested for a Parallel, or 0.
   std::uint32_t block_size(Id loop) const {
     return static_cast<std::uint32_t>(instructions[loop].imm);
+  }
+  LoopLanes lanes(Id loop) const {
+    const std::uint64_t packed = op(loop) == Op::For ? instructions[loop].imm : 0;
+    return {static_cast<std::uint32_t>(packed) + 1, static_cast<std::uint32_t>(packed >> 32) + 1};
   }
   // The axis of an Extent or a Stride.
   std::uint32_t axis(Id id) const { return static_cast<std::uint32_t>(instructions[id].imm); }

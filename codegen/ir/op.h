@@ -99,6 +99,7 @@ enum class Domain : std::uint8_t { Any, Number, Integer, Float };
   X(Call,     "call",      Effect,  Any,   5000, nullptr)  \
   X(Every,    "every",     Effect,  Integer, 2,  nullptr)  \
   X(Likely,   "likely",    Effect,  Integer, 0,  nullptr)  \
+  X(Distinct, "distinct",  Effect,  Integer, 8,  nullptr)  \
   X(Simt,     "simt",      Effect,  Integer, 4,  nullptr)  \
   X(Random,   "random",    Effect,  Any,     20, nullptr)  \
   X(Poison,   "poison",    Effect,  Integer, 0,  nullptr)  \

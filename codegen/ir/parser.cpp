@@ -306,6 +306,8 @@ class Parser {
         return {b_.every(parse_value())};
       case Op::Likely:
         return {b_.likely(parse_value())};
+      case Op::Distinct:
+        return {b_.distinct(parse_values())};
       case Op::Poison:
       case Op::Check: {
         const std::uint32_t message = tokens_.take_numbered('#');
@@ -422,10 +424,13 @@ class Parser {
       }
     }
     const std::uint32_t block_size = tokens_.accept("block_size") ? parse_count() : 0;
+    LoopLanes lanes;
+    if (tokens_.accept("lanes")) lanes.width = parse_count();
+    if (tokens_.accept("fewest")) lanes.fewest = parse_count();
     if (op == Op::Parallel && !inits.empty()) tokens_.fail("a parallel loop carries no values");
     const Id loop = op == Op::While      ? b_.begin_while(inits)
                     : op == Op::Function ? b_.begin_function(inits)
-                    : op == Op::For      ? b_.begin_for(bounds, inits)
+                    : op == Op::For      ? b_.begin_for(bounds, inits, lanes)
                                          : b_.begin_parallel(bounds, block_size);
     names_[label] = loop;
     for (std::size_t k = 0; k < names.size(); ++k) names_[names[k]] = Builder::argument(loop, k);

@@ -217,6 +217,8 @@ class Printer {
     }
     write(")");
     if (m_.op(id) == Op::Parallel && m_[id].imm != 0) write(" block_size({})", m_[id].imm);
+    if (m_.lanes(id).width != 1) write(" lanes({})", m_.lanes(id).width);
+    if (m_.lanes(id).fewest != 1) write(" fewest({})", m_.lanes(id).fewest);
   }
 
   void print_regions(Id id, int depth) {

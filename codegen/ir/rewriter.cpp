@@ -132,7 +132,7 @@ void Rewriter::copy_loop(Id id) {
   if (in.op(id) == Op::While) {
     loop = out.begin_while(inits);
   } else if (in.op(id) == Op::For) {
-    loop = out.begin_for(bounds, inits);
+    loop = out.begin_for(bounds, inits, map_lanes(in.lanes(id)));
   } else {
     loop = out.begin_parallel(bounds, in.block_size(id));
   }
@@ -211,6 +211,8 @@ void Rewriter::copy(Id id) {
       return bind(id, out.every(operands[0]));
     case Op::Likely:
       return bind(id, out.likely(operands[0]));
+    case Op::Distinct:
+      return bind(id, out.distinct(operands));
     case Op::Poison:
       return bind(id, out.poison(operands[0], operands[1], map_message(at.ref)));
     case Op::Check:

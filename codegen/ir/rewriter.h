@@ -27,9 +27,10 @@ class Rewriter {
   // Called for each instruction that is neither ambient nor a marker.
   virtual void rewrite(Id id) { copy(id); }
   virtual void rewrite_range(Range range);
-  // Map a source location, and a message's number, to the output.
+  // Map a source location, a message's number and a loop's lanes to the output.
   virtual Location map_location(Location location) { return location; }
   virtual std::uint32_t map_message(std::uint32_t message) { return message; }
+  virtual LoopLanes map_lanes(LoopLanes lanes) { return lanes; }
   // Sets the location and calls rewrite(). Skips ambient values, Nops and hoisted locals.
   void visit(Id id);
   // Copies the instruction to the output, rewriting its regions.

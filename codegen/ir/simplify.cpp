@@ -1,5 +1,6 @@
 #include "codegen/ir/simplify.h"
 
+#include <limits>
 #include <cmath>
 
 #include "codegen/ir/bounds.h"
@@ -98,6 +99,42 @@ Id divide_by_constant(Builder& b, Id x, Constant divisor) {
   return b.binary(Op::Mul, x, b.real(divisor.type, 1 / divisor.as_float()));
 }
 
+bool is_sum_of_squares(const Module& m, Id id) {
+  constexpr int kMaxTerms = 4;
+  for (int terms = 0; terms < kMaxTerms; ++terms, id = m.operand(id, 2)) {
+    const Op op = m.op(id);
+    if ((op != Op::Mul && op != Op::Fma) || m.operand(id, 0) != m.operand(id, 1)) return false;
+    if (op == Op::Mul) return true;
+  }
+  return false;
+}
+
+// The least number whose correctly rounded root is at least `bound`, or if `strictly`, above it.
+template <class Real>
+double least_radicand(Real bound, bool strictly) {
+  const auto reaches = [&](Real x) { return strictly ? std::sqrt(x) > bound : std::sqrt(x) >= bound; };
+  Real square = bound * bound;
+  while (reaches(square)) square = std::nextafter(square, Real{0});
+  while (!reaches(square)) square = std::nextafter(square, std::numeric_limits<Real>::max());
+  return square;
+}
+
+// A test of a norm against a constant needs no root, as in a search for neighbours.
+Id compare_squares(Builder& b, Op op, Id x, Id y) {
+  const Module& m = b.module();
+  const Type type = m.type(x);
+  const bool is_below = m.op(x) == Op::Sqrt;
+  const Id root = is_below ? x : y;
+  const double bound = m.constant(is_below ? y : x).value_or(Constant::of_float(type, 0)).as_float();
+  if (m.op(root) != Op::Sqrt || type == Type::F16 || !(0x1p-40 < bound && bound < 0x1p40) ||
+      !is_sum_of_squares(m, m.operand(root, 0)))
+    return kNoId;
+  const bool strictly = is_below == (op == Op::Le);
+  const Id square = m.operand(root, 0);
+  const Id least = b.real(type, type == Type::F32 ? least_radicand(static_cast<float>(bound), strictly) : least_radicand(bound, strictly));
+  return is_below ? b.binary(Op::Lt, square, least) : b.binary(Op::Le, least, square);
+}
+
 // These identities are bit-exact, so a result never depends on whether an operand is a constant.
 Id simplify_float(Builder& b, Op op, Id x, Id y) {
   const Module& m = b.module();
@@ -111,6 +148,9 @@ Id simplify_float(Builder& b, Op op, Id x, Id y) {
     case Op::Div:
       if (const auto divisor = m.constant(y)) return divide_by_constant(b, x, *divisor);
       return kNoId;
+    case Op::Lt:
+    case Op::Le:
+      return compare_squares(b, op, x, y);
     default:
       return kNoId;
   }

@@ -30,10 +30,11 @@ inline constexpr std::array<Flag<Buffer>, 9> kBufferFlags{{{"trusted", &Buffer::
                                                            {"may_alias", &Buffer::may_alias},
                                                            {"uncopyable", &Buffer::uncopyable},
                                                            {"flat", &Buffer::flat}}};
-inline constexpr std::array<Flag<Plan>, 4> kPlanFlags{{{"ordered", &Plan::ordered},
+inline constexpr std::array<Flag<Plan>, 5> kPlanFlags{{{"ordered", &Plan::ordered},
                                                        {"serial", &Plan::serial},
                                                        {"flatten", &Plan::flatten},
-                                                       {"distributed", &Plan::distributed}}};
+                                                       {"distributed", &Plan::distributed},
+{"doubted", &Plan::doubted}}};
 
 struct List {
   std::string_view word;

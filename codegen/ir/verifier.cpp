@@ -219,6 +219,9 @@ void verify_instruction(const Module& m, Id id) {
     case Op::Every:
     case Op::Likely:
       return require(all_of_type(m, m.operands(id), Type::U1), at.op, "needs a u1 condition");
+    case Op::Distinct:
+      return require(at.operand_count > 0 && all_of_type(m, m.operands(id), Type::I32), at.op,
+                     "needs i32 operands");
     case Op::Simt:
       return require(at.operand_count == info(m.simt_kind(id)).operands &&
                          all_of_type(m, m.operands(id), Type::I32),

@@ -1,4 +1,6 @@
 #include "codegen/llvm/arithmetic.h"
+#include "codegen/llvm/elementary.h"
+#include "codegen/llvm/shuffles.h"
 
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/Module.h>
@@ -172,10 +174,15 @@ Value* call_math_library(Emission& e, Op op, Type type, ValueList operands) {
     for (Value*& x : operands) x = e.b.CreateFPExt(x, own->getWithNewType(e.b.getFloatTy()));
     return e.b.CreateFPTrunc(call_math_library(e, op, Type::F32, operands), own);
   }
+  const bool fast_math = e.m.signature.fast_math;
+  if (fast_math && op == Op::Exp && e.costs.inlines_exp) return emit_exp(e.b, operands.front());
   if (own->isVectorTy()) {
     for (Value*& x : operands) x = e.lanes.choose(e.mask, x, float_like(x, kHarmlessOperand));
   }
-  return e.hooks.call_math(e, op, type, operands);
+  const auto call = [&] { return e.hooks.call_math(e, op, type, operands); };
+  if (fast_math && type == Type::F32 && (op == Op::Sin || op == Op::Cos))
+    return emit_sine(e.b, operands.front(), op == Op::Cos, call);
+  return call();
 }
 
 Value* compute(Emission& e, Id id, ValueList operands) {
@@ -261,6 +268,15 @@ void emit_pure(Emission& e, Id id) {
 Value* emit_combine(Emission& e, Op combine, Type type, Value* left, Value* right) {
   return is_float(type) ? float_operation(e, combine, type, left, right)
                         : integer_operation(e, combine, type, left, right);
+}
+
+Value* combine_lanes(Emission& e, Op combine, Type type, Value* vector) {
+  if (e.lanes.width() == 1) return vector;
+  for (int half = e.lanes.width() / 2; half > 0; half /= 2) {
+    Value* low = slice(e.b, vector, 0, half);
+    vector = emit_combine(e, combine, type, low, slice(e.b, vector, half, half));
+  }
+  return e.b.CreateExtractElement(vector, std::uint64_t{0});
 }
 
 }  // namespace taichi_like::codegen

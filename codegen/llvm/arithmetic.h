@@ -12,6 +12,8 @@ void emit_pure(Emission& e, ir::Id id);
 
 // Applies an atomic's `combine` to values in their memory representation.
 Value* emit_combine(Emission& e, ir::Op combine, ir::Type type, Value* left, Value* right);
+// Combines all lanes of a vector in the same way.
+Value* combine_lanes(Emission& e, ir::Op combine, ir::Type type, Value* vector);
 
 // A constant with the type of another value.
 Value* float_like(Value* like, double value);

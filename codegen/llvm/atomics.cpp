@@ -54,12 +54,7 @@ Value* combine_for(Emission& e, Id atomic, Value* left, Value* right) {
 }
 
 Value* Atomics::across_lanes(Id id, Value* vector) const {
-  if (e_.lanes.width() == 1) return vector;
-  for (int half = e_.lanes.width() / 2; half > 0; half /= 2) {
-    Value* low = slice(e_.b, vector, 0, half);
-    vector = combine(id, low, slice(e_.b, vector, half, half));
-  }
-  return e_.b.CreateExtractElement(vector, std::uint64_t{0});
+  return combine_lanes(e_, e_.m[id].combine, e_.m.type(id), vector);
 }
 
 void Atomics::accumulate(Id id, const Place& place) {

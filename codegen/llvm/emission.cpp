@@ -31,7 +31,8 @@ Emission::Emission(const Unit& unit, const TaskLaunch& task, llvm::Function* fun
       hooks(hooks),
       b(open_body(function)),
       lanes(b, m.plan(task.task).lanes, capabilities.mask_registers),
-      variance(m, lanes.width() == 1 ? kNoId : task.loop, task.block_size),
+      lane_loop(lanes.width() == 1 ? kNoId : task.loop),
+      variance(m, lane_loop, task.block_size),
       position(b.getInt64(0)),
       finish(new_block(b, "finish")),
       function_(function),
@@ -39,25 +40,33 @@ Emission::Emission(const Unit& unit, const TaskLaunch& task, llvm::Function* fun
       vectors_(m.size()),
       written_(written_buffers(m, task.task)) {}
 
-Emission::Emission(Emission& parent, Value* lane)
+Emission::Emission(Emission& parent, llvm::BasicBlock* block, Id loop)
     : unit(parent.unit),
       m(parent.m),
       task(parent.task),
       capabilities(parent.capabilities),
       costs(parent.costs),
       hooks(parent.hooks),
-      b(new_block(parent.b, "alone")),
-      lanes(b, 1, parent.lanes.has_mask_registers()),
-      variance(m, kNoId),
-      position(b.CreateAdd(parent.position, b.CreateZExt(lane, b.getInt64Ty()))),
+      b(block),
+      lanes(b, loop == kNoId ? 1 : static_cast<int>(m.lanes(loop).width), parent.lanes.has_mask_registers()),
+      lane_loop(loop),
+      variance(m, loop),
+      position(parent.position),
       finish(parent.finish),
       function_(parent.function_),
       parent_(&parent),
-      lane_(lane),
-      lane_entry_(parent.b.CreateBr(b.GetInsertBlock())),
       scalars_(m.size()),
+      vectors_(loop == kNoId ? 0 : m.size()),
       bases_(parent.bases_),
       written_(parent.written_) {}
+
+Emission::Emission(Emission& parent, Value* lane) : Emission(parent, new_block(parent.b, "alone"), kNoId) {
+  position = b.CreateAdd(position, b.CreateZExt(lane, b.getInt64Ty()));
+  lane_ = lane;
+  lane_entry_ = parent.b.CreateBr(b.GetInsertBlock());
+}
+
+Emission::Emission(Id loop, Emission& parent) : Emission(parent, parent.b.GetInsertBlock(), loop) {}
 
 Value* Emission::extract_lane(Value* value, Type type) {
   if (!value->getType()->isVectorTy()) return value;
@@ -83,7 +92,7 @@ Value* Emission::inherit(Id id) {
   Value*& part = scalars_[id];
   if (m.op(id) == Op::Local)
     return part = entry.CreateInBoundsGEP(lanes.memory_type(type), parent_->scalar(id), lane_);
-  if (m.op(id) == Op::Argument && m[id].ref == task.loop && !parent_->variance.is_uniform(id))
+  if (m.op(id) == Op::Argument && m[id].ref == parent_->lane_loop && parent_->variance.stride(id) == 1)
     return part = entry.CreateAdd(parent_->scalar(id),
                                   entry.CreateZExt(lane_, lanes.scalar_type(type)));
   return part = extract_lane(parent_->shaped_like(id, id), type);
@@ -94,7 +103,7 @@ Value* Emission::scalar(Id id) {
     return b.CreateLoad(found->second->getAllocatedType(), found->second);
   }
   if (scalars_[id] != nullptr) return scalars_[id];
-  if (parent_ != nullptr) return inherit(id);
+  if (parent_ != nullptr) return lane_ != nullptr ? inherit(id) : parent_->scalar(id);
   ensure(is_ambient(m.op(id)), "a value is used before it is emitted");
   if (const auto constant = m.constant(id)) return scalars_[id] = lanes.constant(*constant);
   Value* stored = word(unit.plan.layout.word_of(m, id), lanes.memory_type(m.type(id)));
@@ -112,7 +121,7 @@ void Emission::define(Id id, Value* value) {
 }
 
 const Patterns& Emission::patterns(int length) {
-  return patterns_.try_emplace(length, m, task.loop, variance, length).first->second;
+  return patterns_.try_emplace(length, m, lane_loop, variance, length).first->second;
 }
 
 llvm::AllocaInst* Emission::variable(Id id) {
@@ -167,6 +176,7 @@ llvm::AllocaInst* Emission::allocate(llvm::Type* type, Value* initial) {
 }
 
 bool Emission::outgrows_cache(BufferId id) const {
+  if (lane_loop == kNoId || lane_loop != task.loop) return false;
   const Buffer& buffer = m.buffer(id);
   const std::int64_t written = constant_trips(m, task.loop).value_or(0);
   if (costs.min_nontemporal_bytes == 0 || buffer.kind != BufferKind::Field ||

@@ -31,13 +31,15 @@ class Emission {
   // Emits scalar code for one lane of `parent`, at its insertion point. That code can use the
   // values that `parent` has defined so far.
   Emission(Emission& parent, Value* lane);
+  // Emits a For of the scalar `parent` with that loop's own lanes. It can use the same values.
+  Emission(ir::Id loop, Emission& parent);
 
   // Extracts that lane's scalar from a vectorised value.
   Value* extract_lane(Value* value, ir::Type type);
   // Spills a value, so that per-lane code can read it even where its definition does not dominate.
   void spill(ir::Id id);
   // The distance in scalars between two entries of one lane's local.
-  int local_spacing() const { return (parent_ != nullptr ? parent_->lanes : lanes).width(); }
+  int local_spacing() const { return (lane_ != nullptr ? parent_->lanes : lanes).width(); }
 
   // A uniform value, or lane 0 (live or not) of a value with a constant stride between lanes.
   Value* scalar(ir::Id id);
@@ -67,6 +69,7 @@ class Emission {
   Value* base(ir::BufferId id);
   llvm::AllocaInst* allocate(llvm::Type* type, Value* initial = nullptr);
 
+  bool is_written(ir::BufferId id) const { return written_[id]; }
   // Whether the task writes a field without reading it, and writes more than a cache can hold.
   bool outgrows_cache(ir::BufferId id) const;
 
@@ -85,6 +88,7 @@ class Emission {
   TaskHooks& hooks;
   llvm::IRBuilder<> b;
   const Lanes lanes;
+  const ir::Id lane_loop;  // the loop that the lanes run along; kNoId with one lane
   const Variance variance;
   // The live lanes; null means all. Memory is accessed only while at least one lane is live.
   Value* mask = nullptr;
@@ -92,10 +96,14 @@ class Emission {
   Value* position = nullptr;
   // Whether some store is non-temporal, so that other threads see it only after a fence.
   bool has_nontemporal_stores = false;
+  // Whether LLVM is to put the entries of vectors into lanes.
+  bool packs_entries = false;
   // The exit block, for a thread that has finished or failed.
   llvm::BasicBlock* const finish;
 
  private:
+  Emission(Emission& parent, llvm::BasicBlock* block, ir::Id loop);
+
   Value* inherit(ir::Id id);
   void annotate(llvm::Instruction& access, ir::BufferId buffer);
 

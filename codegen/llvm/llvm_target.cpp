@@ -38,7 +38,9 @@ void set_options() {
       // Schedulers are quadratic in a block's length, and out-of-order cores gain nothing.
       "-enable-misched=false", "-disable-post-ra",
       // This pass can move a large frame's probing loop, which clobbers r11, to where r11 is live.
-      "-enable-shrink-wrap=false"};
+      "-enable-shrink-wrap=false",
+      // Most vectors of a simulation have three entries.
+      "-slp-vectorize-non-power-of-2"};
   llvm::cl::ParseCommandLineOptions(options.size(), options.data());
 }
 
@@ -142,7 +144,7 @@ std::unique_ptr<llvm::Module> LlvmTarget::translate(llvm::LLVMContext& context,
 
 void LlvmTarget::improve(llvm::Module& module, llvm::TargetMachine& machine, bool fast_math) const {
   module.getContext().setDiagnosticHandlerCallBack(throw_errors);
-  optimise(module, machine, link_library(module, fast_math) + machine_.passes, fast_math);
+  optimise(module, machine, link_library(module, fast_math) + machine_.passes);
   finish(module);
 }
 

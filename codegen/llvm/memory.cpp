@@ -41,6 +41,21 @@ bool is_exact_product(const Module& m, Id offset, const Buffer& buffer) {
   return m.integer(m.operand(offset, 1)) == element || upper_bound(m, offset);
 }
 
+bool is_padded(const Buffer& buffer) {
+  return buffer.padded && (buffer.kind == BufferKind::Field || buffer.kind == BufferKind::Array);
+}
+
+// The stride of an offset in the lanes that no clamp or wrap affects.
+std::optional<std::int64_t> stride_inside(const Emission& e, Id value, int depth = 8) {
+  if (const auto stride = e.variance.stride(value)) return stride;
+  const Op op = e.m.op(value);
+  if (depth == 0 || (op != Op::Add && op != Op::Select && op != Op::Min && op != Op::Max))
+    return std::nullopt;
+  const Ids sides = e.m.operands(value).last(2);
+  if (e.variance.is_uniform(sides[0])) return stride_inside(e, sides[1], depth - 1);
+  return e.variance.is_uniform(sides[1]) ? stride_inside(e, sides[0], depth - 1) : std::nullopt;
+}
+
 }  // namespace
 
 Place::Place(Emission& e, Id access)
@@ -150,12 +165,11 @@ ValueList Place::operands(bool as_scalars) const {
 // Whether the stride between lanes is small enough for contiguous vector accesses.
 bool Place::is_dense() const { return stride_ >= count_ && stride_ <= kRow; }
 
-// Whether a dense load needs no mask: some lane is live, and the padding covers the others.
+// Whether a load with a constant stride needs no mask: some lane is live, and the padding covers the others.
 bool Place::ignores_mask() const {
   const Buffer& buffer = e_->m.buffer(buffer_);
-  const std::size_t bytes = e_->lanes.width() * stride_.value_or(1) * byte_size(buffer.type);
-  return buffer.padded && bytes <= abi::kLaneSlackBytes &&
-         (buffer.kind == BufferKind::Field || buffer.kind == BufferKind::Array);
+  const std::size_t bytes = e_->lanes.width() * std::abs(stride_.value_or(1)) * byte_size(buffer.type);
+  return stride_ && is_padded(buffer) && bytes <= abi::kLaneSlackBytes;
 }
 
 bool Place::masks_cheaply() const {
@@ -177,6 +191,13 @@ Value* Place::widened_mask() const {
 // LLVM merges these into wide accesses where the alignment allows.
 ValueList Place::load_scalars() const {
   ValueList values;
+  // In scalar code, LLVM can keep a triple in one register, but it would load it in two pieces.
+  if (count_ == kRow - 1 && e_->capabilities.simd_lanes && e_->lanes.width() == 1 &&
+      is_padded(e_->m.buffer(buffer_)) && !e_->is_written(buffer_) && e_->packs_entries) {
+    Value* row = load_row(address(), kRow);
+    for (int k = 0; k < count_; ++k) values.push_back(e_->b.CreateExtractElement(row, k));
+    return values;
+  }
   for (int k = 0; k < count_; ++k) {
     const Place scalar = part(k, 1);
     values.push_back(
@@ -221,18 +242,30 @@ ValueList Place::load_dense(Value* mask) const {
   return columns;
 }
 
+// Whether one instruction can move a scalar for each lane.
+bool Place::gathers() const { return count_ == 1 && e_->lanes.has_mask_registers(); }
+
+Value* Place::address_vector() const {
+  return e_->b.CreateGEP(type_, displaced(e_->base(buffer_), displacement_), e_->vector(offset_));
+}
+
+// A scalar of under 32 bits is read together with the bytes that follow it.
+Value* Place::gather() const {
+  llvm::IRBuilder<>& b = e_->b;
+  const unsigned bits = type_->getScalarSizeInBits();
+  llvm::Type* type = e_->lanes.vector_of(bits < 32 ? b.getInt32Ty() : type_);
+  Value* loaded = e_->tag(b.CreateMaskedGather(type, address_vector(), natural_alignment(type_), e_->mask,
+                                               llvm::Constant::getNullValue(type)), buffer_);
+  if (bits >= 32) return loaded;
+  return b.CreateBitCast(b.CreateTrunc(loaded, type->getWithNewBitWidth(bits)), e_->lanes.vector_of(type_));
+}
+
 ValueList Place::load_rows() const {
-  const bool steps = stride_ && e_->mask == nullptr && !e_->costs.gathers_strided_lanes;
-  if (count_ == 1 && !steps && e_->lanes.has_mask_registers() &&
-      type_->getScalarSizeInBits() >= 32) {
-    llvm::Type* type = e_->lanes.vector_of(type_);
-    Value* addresses =
-        e_->b.CreateGEP(type_, displaced(e_->base(buffer_), displacement_), e_->vector(offset_));
-    return {e_->tag(e_->b.CreateMaskedGather(type, addresses, natural_alignment(type_), e_->mask,
-                                             llvm::Constant::getNullValue(type)),
-                    buffer_)};
-  }
-  const ValueList addresses = lane_addresses(e_->mask);
+  Value* const mask = ignores_mask() ? nullptr : e_->mask;
+  const bool steps = stride_ && mask == nullptr && !e_->costs.gathers_strided_lanes;
+  if (gathers() && !steps && (type_->getScalarSizeInBits() >= 32 || is_padded(e_->m.buffer(buffer_))))
+    return {gather()};
+  const ValueList addresses = lane_addresses(mask);
   ValueList columns;
   for (int first = 0; first < count_; first += kRow) {
     const int length = std::min(kRow, count_ - first);
@@ -246,10 +279,24 @@ ValueList Place::load_rows() const {
   return columns;
 }
 
+// Most vectors of a clamped or wrapped index have no live lane at the edge.
+ValueList Place::load_nearly_consecutive() const {
+  llvm::IRBuilder<>& b = e_->b;
+  const Lanes& lanes = e_->lanes;
+  Value* firsts = b.CreateSub(e_->vector(offset_), lanes.iota(lanes.scalar_type(e_->m.type(offset_))));
+  Value* first = b.CreateExtractElement(firsts, lanes.first_live(e_->mask));
+  Value* strays = lanes.both(e_->mask, lanes.from_bits(b.CreateICmpNE(firsts, lanes.splat(first))));
+  return branch(b, lanes.any(strays), [&] { return load_rows(); },
+      [&] { return ValueList{load_row(address_at(first), lanes.width())}; });
+}
+
 ValueList Place::load_scattered() const {
+  if (count_ == 1 && is_padded(e_->m.buffer(buffer_)) && !stride_ && stride_inside(*e_, offset_) == 1 &&
+      !has_op(e_->m, e_->lane_loop, Op::Every))
+    return load_nearly_consecutive();
   const auto windows = Windows::over(*e_, *this);
   if (!windows) return load_rows();
-  if (e_->mask == nullptr) return windows->load();
+  if (e_->mask == nullptr || ignores_mask()) return windows->load();
   return branch(
       e_->b, e_->lanes.all(e_->mask), [&] { return windows->load(); }, [&] { return load_rows(); });
 }
@@ -334,6 +381,10 @@ void Place::store_dense(const ValueList& values, Value* mask) const {
 void Place::store_rows(const ValueList& values) const {
   llvm::IRBuilder<>& b = e_->b;
   Value* const mask = e_->mask;
+  if (gathers() && type_->getScalarSizeInBits() >= 32 && (mask != nullptr || !stride_)) {
+    e_->tag(b.CreateMaskedScatter(values.front(), address_vector(), natural_alignment(type_), mask), buffer_);
+    return;
+  }
   ValueList addresses = lane_addresses(nullptr);
   if (mask != nullptr) {
     Value* nowhere = e_->allocate(llvm::ArrayType::get(type_, count_));

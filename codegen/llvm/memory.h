@@ -56,6 +56,10 @@ class Place {
   ValueList load_dense(Value* mask) const;
   ValueList load_rows() const;
   ValueList load_scattered() const;
+  bool gathers() const;
+  Value* address_vector() const;
+  Value* gather() const;
+  ValueList load_nearly_consecutive() const;
   ValueList access_each_lane(const ValueList& stored) const;
   void store_span(Value* span) const;
   void store_dense(const ValueList& values, Value* mask) const;

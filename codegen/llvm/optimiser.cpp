@@ -16,8 +16,7 @@ constexpr const char* kVectoriserPasses =
 
 }  // namespace
 
-void optimise(llvm::Module& module, llvm::TargetMachine& machine, const std::string& pipeline,
-              bool fast_math) {
+void optimise(llvm::Module& module, llvm::TargetMachine& machine, const std::string& pipeline) {
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;
   llvm::CGSCCAnalysisManager call_graph;
@@ -38,15 +37,17 @@ void optimise(llvm::Module& module, llvm::TargetMachine& machine, const std::str
   check(builder.parsePassPipeline(passes, pipeline));
   passes.run(module, modules);
 
-  llvm::FunctionPassManager loop_passes;
   for (llvm::Function& function : module) {
-    if (function.isDeclaration() || !function.hasFnAttribute(kVectorLoopsAttribute)) continue;
-    if (loop_passes.isEmpty()) {
-      check(builder.parsePassPipeline(loop_passes, kBeforeVectoriser));
-      if (fast_math) loop_passes.addPass(RelaxReductions());
-      check(builder.parsePassPipeline(loop_passes, kVectoriserPasses));
+    if (function.isDeclaration()) continue;
+    llvm::FunctionPassManager vectorisers;
+    if (function.hasFnAttribute(kVectorLoopsAttribute)) {
+      check(builder.parsePassPipeline(vectorisers, kBeforeVectoriser));
+      if (function.hasFnAttribute(kRelaxedSumsAttribute)) vectorisers.addPass(RelaxReductions());
+      check(builder.parsePassPipeline(vectorisers, kVectoriserPasses));
     }
-    loop_passes.run(function, functions);
+    if (function.hasFnAttribute(kVectorEntriesAttribute))
+      check(builder.parsePassPipeline(vectorisers, "slp-vectorizer,early-cse"));
+    vectorisers.run(function, functions);
   }
 }
 

@@ -6,6 +6,7 @@
 #include "codegen/llvm/arithmetic.h"
 #include "codegen/llvm/loops.h"
 #include "codegen/llvm/reports.h"
+#include "codegen/llvm/shuffles.h"
 #include "codegen/llvm/stragglers.h"
 
 namespace taichi_like::codegen {
@@ -15,6 +16,7 @@ using namespace ir;
 void RegionEmitter::emit(Range range) {
   for (Id id = range.begin; id < range.end; id = e_.m.next(id)) {
     choose_ ? choose_(id, [&] { emit_instruction(id); }) : emit_instruction(id);
+    if (is_region(e_.m.op(id))) vector_loops_.complete(id);
   }
 }
 
@@ -28,8 +30,13 @@ void RegionEmitter::finish() {
   e_.b.CreateBr(e_.finish);
   e_.finish->moveAfter(&e_.finish->getParent()->back());
   e_.b.SetInsertPoint(e_.finish);
+  flush_reductions();
+}
+
+void RegionEmitter::flush_reductions() {
   e_.mask = nullptr;
   atomics_.flush_reductions();
+  vector_loops_.flush_reductions();
 }
 
 void RegionEmitter::emit_instruction(Id id) {
@@ -37,11 +44,13 @@ void RegionEmitter::emit_instruction(Id id) {
   if (is_ambient(op) || op == Op::Nop) return;
   if (is_pure(op)) return emit_pure(e_, id);
   if (e_.hooks.intercept(e_, atomics_, id)) return;
+  if (e_.m.lanes(id).width > 1) return vector_loops_.emit(*this, id);
   // clang-format off
   switch (op) {
     case Op::If:     return emit_if(id);
     case Op::Every:  return emit_every(id);
     case Op::Likely: return emit_likely(id);
+    case Op::Distinct: return emit_distinct(id);
     case Op::Check:  return emit_check(e_, id);
     case Op::For:
     case Op::While:  return emit_loop(e_, *this, id);
@@ -77,6 +86,25 @@ void RegionEmitter::emit_likely(Id id) {
   if (e_.variance.is_uniform(condition)) return e_.define(id, e_.scalar(condition));
   Value* failing = e_.lanes.both(e_.mask, e_.b.CreateNot(e_.vector(condition)));
   e_.define(id, e_.b.CreateNot(e_.lanes.any(failing)));
+}
+
+// Compares each key with the rotations of itself and of the others.
+void RegionEmitter::emit_distinct(Id id) {
+  llvm::IRBuilder<>& b = e_.b;
+  const int width = e_.lanes.width();
+  if (width == 1) return e_.define(id, b.getTrue());
+  // A dead lane gets a key that no valid index has.
+  Value* unused = b.CreateNot(e_.lanes.iota(b.getInt32Ty()));
+  ValueList keys;
+  for (const Id key : e_.m.operands(id)) keys.push_back(e_.lanes.choose(e_.mask, e_.vector(key), unused));
+  Value* clash = e_.lanes.splat(b.getFalse());
+  for (int turn = 1; turn <= width / 2; ++turn) {
+    for (Value* key : keys) {
+      Value* rotated = permute(b, key, width, [&](int lane) { return (lane + turn) % width; });
+      for (Value* other : keys) clash = b.CreateOr(clash, e_.lanes.from_bits(b.CreateICmpEQ(rotated, other)));
+    }
+  }
+  e_.define(id, b.CreateNot(e_.lanes.any(clash)));
 }
 
 // SIMD lanes run a cold branch one at a time: scalar code is far shorter, and quicker to compile.

@@ -56,11 +56,15 @@ ir::Module expand_calls(ir::Module module);
 // ---- loops/
 ir::Module lower_simt(const ir::Module& module);
 ir::Module drop_unit_axes(ir::Module module);
+ir::Module sink_short_axes(ir::Module module, const Costs& costs);
 ir::Module unroll_loops(const ir::Module& module, const Costs& costs);
 ir::Module collapse_loops(ir::Module module, const Costs& costs);
 ir::Module sink_additions(ir::Module module);
 ir::Module gather_stencils(ir::Module module, const Costs& costs);
 ir::Module fuse_loops(const ir::Module& module, const Costs& costs);
+ir::Module tabulate_uniforms(ir::Module module, const Costs& costs);
+ir::Module nest_conditions(ir::Module module);
+ir::Module join_runs(ir::Module module);
 ir::Module order_canonically(const ir::Module& module);
 ir::Module split_tasks(const ir::Module& module, const Costs& costs);
 ir::Module forward_memory(const ir::Module& module);
@@ -78,7 +82,8 @@ ir::Module serialise_sums(const ir::Module& module);
 
 // ---- lanes/
 ir::Module hold_elements(const ir::Module& module);
-ir::Module plan_lanes(ir::Module module, const Target& target);
+ir::Module plan_lanes(ir::Module module, const Target& target, const Threading& threading,
+ Tuning tuning);
 ir::Module hoist_loads(const ir::Module& module, const Target& target);
 ir::Module guard_accesses(ir::Module module, const Target& target, Assumptions& assumptions);
 ir::Module index_private_copies(const ir::Module& module);
@@ -90,5 +95,6 @@ ir::Module flatten_loops(const ir::Module& module);
 ir::Module lower_layouts(const ir::Module& module);
 ir::Module join_atomics(const ir::Module& module);
 ir::Module join_rows(ir::Module module);
+ir::Module join_stores(ir::Module module);
 
 }  // namespace taichi_like::codegen

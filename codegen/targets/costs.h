@@ -31,6 +31,10 @@ struct Costs {
   int max_recomputed_cost = 128;
   // The cost of scattering one scalar. A stencil is gathered if recomputing its terms costs less.
   double scatter_cost = 32;
+  // Values that all iterations share get a task of their own if that saves this much in a launch.
+  double min_tabulated_work = 1e6;
+  // A last axis up to this length may become an inner loop, so that lanes follow a longer one.
+  std::int64_t max_sunk_axis = 1;
 
   // ---- Atomics.
   // The shared memory that a thread block may spend on copies of small tables of sums.
@@ -50,8 +54,6 @@ struct Costs {
   std::uint32_t max_interior_size_per_test = 40;
   // From this many points on, a stencil gets one range check and a cold copy of the code.
   std::size_t min_stencil_points = 4;
-  // Whether that is also done for any two accesses in an innermost loop.
-  bool checks_pairs_in_inner_loops = false;
 
   // ---- Emission.
   // A branch of a varying `if` is speculated up to this cost, which is about that of skipping it.
@@ -60,6 +62,8 @@ struct Costs {
   std::uint32_t max_straggler_loop_size = 0;
   // A loop that writes this much of a field it never reads uses non-temporal stores; 0 for never.
   std::int64_t min_nontemporal_bytes = 0;
+  // Whether an inline polynomial for `exp` beats the math library.
+  bool inlines_exp = false;
   // Whether a gather beats single loads even when the lanes have a constant stride.
   bool gathers_strided_lanes = true;
 };

@@ -1,6 +1,7 @@
-// A target's decision on how to vectorise a parallel loop.
+// A target's decision on how to vectorise a task.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <set>
 
@@ -14,9 +15,14 @@ struct LaneGuard {
   ir::Plan otherwise;  // for the other launches
 };
 
+// The For loops that are vectorised instead of the parallel one.
+using InnerLanes = std::map<ir::Id, ir::LoopLanes>;
+
 struct LanePlan {
   ir::Plan plan;
   std::optional<LaneGuard> guard;
+  std::optional<ConflictTest> conflicts;
+  InnerLanes inner;
 };
 
 }  // namespace taichi_like::codegen

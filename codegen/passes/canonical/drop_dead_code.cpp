@@ -158,7 +158,7 @@ class DropDeadCode : public Rewriter {
     const Values inits = pick(in.inits(id), slots, carried);
     const Id loop = in.op(id) == Op::While
                         ? out.begin_while(inits)
-                        : out.begin_for(map(in.operands(id).first(2 * rank)), inits);
+                        : out.begin_for(map(in.operands(id).first(2 * rank)), inits, in.lanes(id));
     bind_arguments(id, loop, rank);
     for (std::size_t k = 0; k < slots.size(); ++k) {
       bind(carried + slots[k], Module::argument(loop, rank + k));

@@ -46,6 +46,8 @@ class GuardAccesses : public Rewriter {
     for (; trail_.size() > outer; trail_.pop_back()) checked_.erase(trail_.back());
   }
 
+  LoopLanes map_lanes(LoopLanes lanes) override { return is_cold_ ? LoopLanes{} : lanes; }
+
   void rewrite(Id id) override {
     const bool is_covered = std::ranges::any_of(
         open_paths_, [&](const FastPath* path) { return path->covered.contains(id); });

@@ -1,5 +1,7 @@
 #include "codegen/passes/lanes/guard_lanes.h"
 
+#include <utility>
+
 #include "codegen/analysis/operands.h"
 #include "codegen/ir/rewriter.h"
 
@@ -10,15 +12,48 @@ using namespace ir;
 
 class GuardLanes : public Rewriter {
  public:
-  GuardLanes(const Module& module, const std::map<Id, LaneGuard>& guards)
-      : Rewriter(module), guards_(guards) {}
+  GuardLanes(const Module& module, const std::map<Id, LanePlan>& plans)
+      : Rewriter(module), plans_(plans) {}
 
  private:
   void rewrite(Id id) override {
-    const auto found = guards_.find(id);
-    if (found == guards_.end()) return copy(id);
-    write_version(id, found->second, true);
-    write_version(id, found->second, false);
+    // The cold copy runs lane by lane, so it cannot use the vector of partial sums.
+    if (is_cold_ && in[id].strategy == Strategy::Register)
+      return copy_access(id, in[id].ref, Strategy::Shared);
+    const auto found = plans_.find(id);
+    if (found == plans_.end()) return copy(id);
+    const LanePlan& plan = found->second;
+    test_ = plan.conflicts ? &*plan.conflicts : nullptr;
+    if (!plan.guard) return copy(id);
+    write_version(id, *plan.guard, true);
+    write_version(id, *plan.guard, false);
+  }
+
+  void rewrite_range(Range range) override {
+    for (Id id = range.begin; id < range.end; id = in.next(id)) {
+      if (test_ != nullptr && id == test_->first)
+        return write_tested(*std::exchange(test_, nullptr), range.end);
+      visit(id);
+    }
+  }
+
+  void write_tested(const ConflictTest& test, Id yield) {
+    Id passes = out.boolean(true);
+    for (const std::set<Id>& keys : test.keys) {
+      Values narrow;
+      for (const Id key : keys) narrow.push_back(out.cast(Type::I32, map(key)));
+      passes = out.binary(Op::And, passes, out.distinct(narrow));
+    }
+    out.begin_if(out.likely(passes));
+    const Values together = rewrite_region({test.first, yield});
+    out.begin_else();
+    is_cold_ = true;
+    const Values in_turn = rewrite_region({test.first, yield});
+    is_cold_ = false;
+    const Values results = out.end_if(together, in_turn);
+    for (std::size_t k = 0; k < results.size(); ++k) {
+      if (in.operand(yield, k) >= test.first) bind(in.operand(yield, k), results[k]);
+    }
   }
 
   // The vectorised version tests the guard in its body and keeps its bounds, since later passes
@@ -53,13 +88,15 @@ class GuardLanes : public Rewriter {
     return all;
   }
 
-  const std::map<Id, LaneGuard>& guards_;
+  const std::map<Id, LanePlan>& plans_;
+  const ConflictTest* test_ = nullptr;
+  bool is_cold_ = false;
 };
 
 }  // namespace
 
-Module guard_lanes(const Module& module, const std::map<Id, LaneGuard>& guards) {
-  return GuardLanes(module, guards).run();
+Module guard_lanes(const Module& module, const std::map<Id, LanePlan>& plans) {
+  return GuardLanes(module, plans).run();
 }
 
 }  // namespace taichi_like::codegen

@@ -1,4 +1,6 @@
-// The last step of plan_lanes, for loops whose lanes are safe only if some indices differ.
+// Adds the run-time tests that some plans need. A task with a guard is written twice, with lanes and
+// without, and each launch runs one of the two. Code behind a conflict test gets a cold copy, for
+// the vectors that fail it.
 #pragma once
 
 #include <map>
@@ -7,7 +9,6 @@
 
 namespace taichi_like::codegen {
 
-// Versions each task in `guards`: a launch runs either the vectorised version or the fallback.
-ir::Module guard_lanes(const ir::Module& module, const std::map<ir::Id, LaneGuard>& guards);
+ir::Module guard_lanes(const ir::Module& module, const std::map<ir::Id, LanePlan>& plans);
 
 }  // namespace taichi_like::codegen

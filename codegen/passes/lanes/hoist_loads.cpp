@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <iterator>
 #include <map>
-#include <tuple>
+#include <utility>
 
 #include "codegen/analysis/footprint.h"
 #include "codegen/analysis/values.h"
@@ -15,7 +15,7 @@ namespace {
 
 using namespace ir;
 
-constexpr std::uint32_t kMaxScalars = 16;
+constexpr std::uint32_t kMaxScalars = 32;
 // A few ifs may all be rarely taken, as at a grid's edges, and hoisting would then add traffic.
 constexpr std::size_t kManyLoads = 4;
 
@@ -33,19 +33,19 @@ class HoistLoads : public Rewriter {
 
  private:
   void plan(Id loop, const std::vector<bool>& written) {
-    std::map<std::tuple<BufferId, Values, Id, std::uint32_t>, Values> alike;
+    std::map<std::pair<BufferId, Values>, Values> alike;
     for (Id id = loop; id < in[loop].ref; ++id) {
       if (in.op(id) != Op::Load || written[in[id].ref] || in.buffer(in[id].ref).may_alias) continue;
       const Access load = in.access(id);
-      if (load.count <= kMaxScalars && in.constant(load.component) &&
+      if (in.buffer(load.buffer).components <= kMaxScalars && in.constant(load.component) &&
           is_always_valid(in, loop, load)) {
         const Values indices(load.indices.begin(), load.indices.end());
-        alike[{load.buffer, indices, load.component, load.count}].push_back(id);
+        alike[{load.buffer, indices}].push_back(id);
       }
     }
     for (const auto& [form, loads] : alike) {
       const Id before = insertion_point(in.first_region(loop), loads);
-      const bool are_many = loads.size() >= kManyLoads && in[loads.front()].count > 1;
+      const bool are_many = loads.size() >= kManyLoads && in.buffer(form.first).components > 1;
       if (!are_many && !is_loop(in.op(before))) continue;
       hoisted_.emplace(before, loads);
       for (const Id load : loads) is_replaced_[load] = true;
@@ -76,15 +76,17 @@ class HoistLoads : public Rewriter {
   void rewrite(Id id) override {
     for (auto [entry, end] = hoisted_.equal_range(id); entry != end; ++entry) {
       const Access load = in.access(entry->second.front());
-      const Values values =
-          out.load(load.buffer, map(load.indices), map(load.component), load.count);
-      for (const Id replaced : entry->second) bind_results(replaced, values);
+      const Values values = out.load(load.buffer, map(load.indices), out.integer(Type::I32, 0), in.buffer(load.buffer).components);
+      for (const Id replaced : entry->second) {
+        const Access part = in.access(replaced);
+        bind_results(replaced, Ids(values).subspan(in.integer(part.component).value_or(0), part.count));
+      }
     }
     if (!is_replaced_[id]) copy(id);
   }
 
   std::map<Id, Values> members_;       // of each region, by its start
-  std::multimap<Id, Values> hoisted_;  // identical loads, by their insertion point
+  std::multimap<Id, Values> hoisted_;  // loads of one element, by their insertion point
   std::vector<bool> is_replaced_ = std::vector<bool>(in.size());
 };
 
@@ -92,7 +94,7 @@ class HoistLoads : public Rewriter {
 
 Module hoist_loads(const Module& module, const Target& target) {
   HoistLoads pass(module, target.capabilities());
-  return pass.has_work() ? pass.run() : module;
+  return pass.has_work() ? drop_dead_code(pass.run()) : module;
 }
 
 }  // namespace taichi_like::codegen

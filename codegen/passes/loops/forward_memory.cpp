@@ -3,7 +3,6 @@
 // write to a buffer invalidates all other known elements of that buffer.
 #include <algorithm>
 #include <map>
-#include <optional>
 #include <set>
 #include <span>
 #include <utility>
@@ -17,7 +16,7 @@ namespace {
 
 using namespace ir;
 
-constexpr std::uint32_t kMaxComponents = 16;
+constexpr std::uint32_t kMaxComponents = 32;
 
 class ForwardMemory : public Rewriter {
  public:
@@ -43,9 +42,22 @@ class ForwardMemory : public Rewriter {
   void rewrite_range(Range range) override {
     const std::size_t outer = std::exchange(region_, is_open_.size());
     is_open_.push_back(true);
+    find_partial_stores(range);
     Rewriter::rewrite_range(range);
     flush();
     is_open_[std::exchange(region_, outer)] = false;
+  }
+
+  // A store is partial if the next store to its buffer in the region is to the same element.
+  void find_partial_stores(Range range) {
+    std::map<BufferId, Id> last;
+    for (Id id = range.begin; id < range.end; id = in.next(id)) {
+      if (in.op(id) != Op::Store) continue;
+      const auto [entry, is_first] = last.try_emplace(in[id].ref, id);
+      if (is_first) continue;
+      const Id before = std::exchange(entry->second, id);
+      if (std::ranges::equal(in.access(before).indices, in.access(id).indices)) partial_.insert(before);
+    }
   }
 
   void rewrite(Id id) override {
@@ -53,7 +65,7 @@ class ForwardMemory : public Rewriter {
     if (is_pure(op) || op == Op::Check) return copy(id);
     if (op == Op::Load && is_tracked(id)) return rewrite_load(id);
     if (op == Op::Store && is_tracked(id)) return rewrite_store(id);
-    flush();
+    op == Op::Load ? flush(in[id].ref) : flush();
     // A loop's writes reach the start of its later iterations, so invalidate them up front.
     for (Id at = id; at <= (repeats(op) ? in[id].ref : id); ++at) forget_effect_of(at);
     copy(id);
@@ -90,7 +102,7 @@ class ForwardMemory : public Rewriter {
     Values components = recall(element);
     const Ids wanted = Ids(components).subspan(*in.integer(access.component), access.count);
     if (std::ranges::count(wanted, kNoId) != 0) {
-      flush();
+      flush(access.buffer);
       // Load the whole element. Unused components are dropped later.
       const Values loaded = out.load(access.buffer, element.second, out.integer(Type::I32, 0),
                                      static_cast<std::uint32_t>(components.size()));
@@ -105,9 +117,8 @@ class ForwardMemory : public Rewriter {
   void rewrite_store(Id id) {
     const Access access = in.access(id);
     const Element element{access.buffer, map(access.indices)};
-    if (pending_ && pending_->element != element) flush();
     Values components = recall(element);
-    if (!pending_) pending_ = {element, Values(components.size(), kNoId), out.location()};
+    PendingStore& pending = pending_.try_emplace(access.buffer, element, Values(components.size(), kNoId), out.location()).first->second;
     const Values values = map(access.values);
     const std::int64_t first = *in.integer(access.component);
     const auto replaced = std::span(components).subspan(first, values.size());
@@ -116,9 +127,10 @@ class ForwardMemory : public Rewriter {
     } else {
       std::ranges::copy(values, replaced.begin());
     }
-    std::ranges::copy(values, pending_->components.begin() + first);
+    std::ranges::copy(values, pending.components.begin() + first);
     forget_effect_of(id);
     known_[element] = {std::move(components), time_, region_};
+    if (!partial_.contains(id)) flush(access.buffer);
   }
 
   // Whether any of `values` depends on a loaded value in `old`.
@@ -142,26 +154,32 @@ class ForwardMemory : public Rewriter {
   }
 
   void flush() {
-    if (!pending_) return;
+    while (!pending_.empty()) flush(pending_.begin()->first);
+  }
+
+  void flush(BufferId buffer) {
+    const auto entry = pending_.extract(buffer);
+    if (entry.empty()) return;
+    const PendingStore& pending = entry.mapped();
     const Location here = out.location();
-    out.set_location(pending_->location);
-    const Values& values = pending_->components;
+    out.set_location(pending.location);
+    const Values& values = pending.components;
     for (auto run = values.begin(); run != values.end();) {
       const auto end = std::find(run, values.end(), kNoId);
       if (end != run) {
-        out.store(pending_->element.first, pending_->element.second,
+        out.store(buffer, pending.element.second,
                   out.integer(Type::I32, run - values.begin()), {run, end});
       }
       run = end == run ? run + 1 : end;
     }
     out.set_location(here);
-    pending_.reset();
   }
 
   bool reloads_updates_;
   Uses uses_;
   std::map<Element, Known> known_;
-  std::optional<PendingStore> pending_;
+  std::set<Id> partial_;
+  std::map<BufferId, PendingStore> pending_;
   std::vector<std::size_t> written_at_;  // by buffer
   std::size_t time_ = 0;
   std::vector<bool> is_open_;  // by region, in the order in which they were entered

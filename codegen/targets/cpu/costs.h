@@ -11,13 +11,15 @@
 namespace taichi_like::codegen::cpu {
 
 inline constexpr Costs kCosts{
+    .max_sunk_axis = 4,
     .min_tuned_lanes = 4,
     .max_tuned_lanes = 32,
     .max_straggler_loop_size = 600,  // a longer loop would take too long to compile twice
+    .inlines_exp = true,
 };
 
 inline constexpr auto kTuningCandidates = std::to_array<LoopTuning>(
-    {{}, {.lanes_shift = 1}, {.lanes_shift = -1}, {.grain_shift = 3}, {.grain_shift = -2}});
+    {{}, {.rival = true}, {.lanes_shift = 1}, {.lanes_shift = -1}, {.grain_shift = 3}, {.grain_shift = -2}});
 
 // ---- Choosing lanes.
 // Each lane has its own copy of a local on the stack. These limit one local, and their total.
@@ -26,11 +28,14 @@ inline constexpr std::int64_t kMaxLocalBytes = 128 << 10;
 // Loop distribution must save this fraction of the work, to repay spilling the values between
 // parts.
 inline constexpr double kMinDistributionSaving = 0.25;
-// Each scalarised access needs this much vectorised work to make up for it.
-inline constexpr int kVectorWorkPerScatter = 2;
-// In that comparison, an inner loop counts as at most this many iterations. One of unknown length,
-// as over a sparse matrix's row, may be very short.
-inline constexpr std::int64_t kMaxCountedTrips = 8;
+// The estimated speed-up from which a parallel loop gets lanes, and an inner loop.
+inline constexpr double kMinGain = 1.1;
+inline constexpr double kMinInnerGain = 1.4;
+// Two plans whose estimates are within this factor are compared on the program's own launches.
+inline constexpr double kDoubtfulFactor = 2;
+// The most instructions in a task's vectorised inner loops. Beyond it, lanes would delay the first
+// launch, so they are left to the rival plan.
+inline constexpr std::uint32_t kMaxInnerLanesSize = 3000;
 // For deciding whether to vectorise inner loops instead of the parallel one: their assumed length
 // if it is unknown, and how much slower the rest of the body is as scalar code.
 inline constexpr std::int64_t kLikelyRowLength = 32;

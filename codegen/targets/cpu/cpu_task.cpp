@@ -1,5 +1,6 @@
 #include "codegen/targets/cpu/cpu_task.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "codegen/analysis/row_walks.h"
@@ -31,6 +32,30 @@ llvm::Function* declare(const Unit& unit, std::size_t index) {
   // Without a frame pointer, LLVM cannot align spills. One that straddles two pages is very slow.
   function->addFnAttr("frame-pointer", "all");
   return function;
+}
+
+// Whether an inner loop moves whole vectors or matrices, and none has lanes.
+bool repeats_wide_accesses(const Module& m, Id task) {
+  Id inner_end = task;
+  bool found = false;
+  for (Id id = task; id < m[task].ref; ++id) {
+    if (m.lanes(id).width > 1) return false;
+    if (m.op(id) == Op::For || m.op(id) == Op::While) inner_end = std::max(inner_end, m[id].ref);
+    found |= id < inner_end && is_access(m.op(id)) && m[id].count > 1;
+  }
+  return found;
+}
+
+// LLVM's vectorisers get short tasks that have no lanes of ours.
+void ask_for_vectorisers(llvm::Function& function, Emission& e) {
+  const Module& m = e.m;
+  const Id task = e.task.task;
+  if (e.lanes.width() > 1 || e.capabilities.vector_bytes == 0 || !suits_loop_passes(m, task)) return;
+  if (has_walking_loop(m, task)) function.addFnAttr(kVectorLoopsAttribute);
+  // A doubted plan must round as its rival does.
+  if (m.signature.fast_math && !m.plan(task).doubted) function.addFnAttr(kRelaxedSumsAttribute);
+  e.packs_entries = repeats_wide_accesses(m, task) && !std::getenv("NO_SLP");
+  if (e.packs_entries) function.addFnAttr(kVectorEntriesAttribute);
 }
 
 // Runs a range of the parallel loop's units. A unit is one vector of iterations. Units are numbered
@@ -124,11 +149,7 @@ CpuTask::CpuTask(const Unit& unit, std::size_t index)
 
 void CpuTask::emit() {
   llvm::IRBuilder<>& b = e_.b;
-  const Id task = e_.task.task;
-  if (e_.lanes.width() == 1 && e_.capabilities.vector_bytes > 0 && suits_loop_passes(e_.m, task) &&
-      has_walking_loop(e_.m, task)) {
-    function_->addFnAttr(kVectorLoopsAttribute);
-  }
+  ask_for_vectorisers(*function_, e_);
   RegionEmitter regions(e_);
   emit_prologue(e_, regions);
   Value* units = b.getInt64(0);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
 
 #include "codegen/analysis/distribution.h"
@@ -15,7 +16,11 @@
 #include "codegen/analysis/variance.h"
 #include "codegen/targets/cpu/costs.h"
 #include "codegen/targets/cpu/cpu_target.h"
+#include "codegen/targets/cpu/inner_lanes.h"
+#include "codegen/targets/cpu/lane_costs.h"
+#include "codegen/targets/cpu/lane_obstacles.h"
 #include "codegen/targets/lane_plan.h"
+#include <cstdlib>
 
 namespace taichi_like::codegen::cpu {
 namespace {
@@ -24,54 +29,98 @@ using namespace ir;
 
 class Planner {
  public:
-  Planner(const Module& module, Id loop, const Uses& uses, int vector_bytes)
+  Planner(const Module& module, Id loop, const Uses& uses, int vector_bytes, bool rival)
       : m_(module),
         loop_(loop),
         uses_(uses),
         vector_bytes_(vector_bytes),
+        rival_(rival),
         footprint_(module, loop),
         interior_(module, loop),
-        variance_(module, loop) {}
+        variance_(module, loop),
+        native_(native_width(module, loop, variance_, vector_bytes)) {}
 
   LanePlan run() const {
     Plan plan;
-    bool writes_overlap = false;
     for (const auto& [buffer, accesses] : footprint_.accesses()) {
       const std::size_t writes = footprint_.writes(accesses).size();
-      writes_overlap |= writes > 0 && m_.buffer(buffer).may_alias;
+      plan.serial |= writes > 0 && m_.buffer(buffer).may_alias;
       plan.ordered |= writes > 0 && writes < accesses.size() && !footprint_.is_owned(accesses);
     }
-    plan.serial = writes_overlap;
-    if (const auto obstacle = find_obstacle(writes_overlap)) {
-      plan.reason = *obstacle;
-      return {plan};
-    }
+    if (vector_bytes_ == 0)
+      return scalar(plan, "SIMD is turned off, or this CPU has no vector instructions that we use");
+    if (const auto obstacle = find_obstacle(m_, loop_, footprint_, uses_))
+      return scalar(plan, *obstacle, has_op(m_, loop_, Op::Function) ? InnerPlan{} : inner_plan(true));
     const Hazards hazards(m_, loop_, footprint_, variance_);
-    plan.reason = hazards.description().value_or("");
-    if (hazards.description() && (hazards.guards().empty() || has_private_copy())) {
-      consider_distribution(plan);
-      return {plan};
+    if (!hazards.description()) return choose(plan, true);
+    const std::string& hazard = *hazards.description();
+    if (!hazards.guards().empty() && !has_private_copy()) {
+      LanePlan guarded = choose(plan, false);
+      if (guarded.plan.lanes == 1) return guarded;
+      guarded.guard = {hazards.guards(), scalar(plan, "only in the other launches: " + hazard).plan};
+      guarded.plan.reason.insert(0, "in launches that read and write at different indices, ");
+      return guarded;
     }
-    Plan scalar = plan;
-    choose_width(plan);
-    if (!hazards.description() || plan.lanes == 1) return {plan};
-    scalar.reason = "only in the other launches: " + scalar.reason;
-    plan.reason = "in launches that read and write at different indices, " + plan.reason;
-    return {plan, LaneGuard{hazards.guards(), scalar}};
+    if (const auto test = hazards.conflict_test()) {
+      LanePlan tested = choose(plan, true);
+      if (tested.plan.lanes == 1) return tested;
+      tested.conflicts = test;
+      tested.plan.reason.insert(0, "in vectors whose indices do not repeat, ");
+      return tested;
+    }
+    const InnerPlan inner = inner_plan(true);
+    if (!inner.loops.empty() || !is_worth_distributing()) return scalar(plan, hazard, inner);
+    plan.lanes = native_;
+    plan.distributed = true;
+    plan.reason = "its independent arithmetic is vectorised, and the rest runs lane by lane: " + hazard;
+    return {plan};
   }
 
  private:
-  void consider_distribution(Plan& plan) const {
-    const int lanes = vector_bytes_ / take_census(loop_).usual_bytes();
-    if (constant_extent(m_, loop_, m_.rank(loop_) - 1).value_or(lanes) < lanes ||
-        !LoopDistribution::is_possible(m_, loop_) ||
-        LoopDistribution(m_, loop_, variance_).saving() < kMinDistributionSaving) {
-      return;
+  InnerPlan inner_plan(bool may_reorder) const {
+    return plan_inner_lanes(m_, m_.first_region(loop_), uses_, {vector_bytes_, may_reorder, kMaxInnerLanesSize});
+  }
+
+  LanePlan scalar(Plan plan, std::string reason, const InnerPlan& inner = {}) const {
+    plan.reason = std::move(reason);
+    if (!inner.loops.empty()) {
+      const auto& [first, lanes] = *inner.loops.begin();
+      plan.reason += fmt::format("; the inner loop at {} has {} lanes instead", describe_briefly(m_.signature, m_[first].location), lanes.width);
     }
-    plan.lanes = lanes;
-    plan.distributed = true;
-    plan.reason =
-        "its independent arithmetic is vectorised, and the rest runs lane by lane: " + plan.reason;
+    return {.plan = plan, .inner = inner.loops};
+  }
+
+  // Takes the plan with the lower estimate. It is doubted if the other is close, and both round
+  // their sums alike.
+  LanePlan choose(Plan plan, bool may_doubt) const {
+    if (walks_rows())
+      return scalar(plan, "its inner loops walk along rows, so vectors run along those instead", inner_plan(true));
+    Plan wide = with_lanes(plan);
+    const double with = vector_cycles(m_, loop_, variance_, &interior_, wide.lanes, vector_bytes_) / live_lanes(wide);
+    InnerPlan inner = inner_plan(true);
+    const double one_lane = scalar_cycles(m_, loop_);
+    bool has_lanes = one_lane - inner.saving >= kMinGain * with;
+    if (has_lanes && inner.reorders) inner = inner_plan(false);
+    const double gain = (one_lane - inner.saving) / with;
+    plan.doubted = wide.doubted = may_doubt && !inner.reorders && 1 / kDoubtfulFactor < gain && gain < kDoubtfulFactor;
+    if (plan.doubted && rival_) has_lanes = !has_lanes;
+    if (const char* f = std::getenv("FORCE_LANES")) { has_lanes = *f == '1'; plan.doubted = wide.doubted = false; if (*f == '2') inner = {}; }
+    if (std::getenv("SHOW_GAIN")) fmt::print(stderr, "GAIN {} {} {:.2f} inner {} lanes {}\n", m_.signature.name, describe_briefly(m_.signature, m_[loop_].location), gain, inner.loops.size(), has_lanes);
+    if (has_lanes) return {wide};
+    return scalar(plan, "its work is mostly scattered accesses, which lanes would make one by one", inner);
+  }
+
+  bool is_worth_distributing() const {
+    return row().value_or(native_) >= native_ && LoopDistribution::is_possible(m_, loop_) &&
+           LoopDistribution(m_, loop_, variance_).saving() >= kMinDistributionSaving;
+  }
+
+  std::optional<std::int64_t> row() const { return constant_extent(m_, loop_, m_.rank(loop_) - 1); }
+
+  // The mean number of lanes that have an iteration.
+  double live_lanes(const Plan& plan) const {
+    const auto length = static_cast<double>(std::max<std::int64_t>(plan.flatten ? 1 << 20 : row().value_or(1 << 20), 1));
+    return length / std::ceil(length / plan.lanes);
   }
 
   // A private copy belongs to one task, so a loop that has one cannot be versioned.
@@ -80,48 +129,6 @@ class Planner {
       return m_.buffer(entry.first).kind == BufferKind::Private;
     });
   }
-
-  std::string line(Id id) const { return describe_briefly(m_.signature, m_[id].location); }
-
-  std::optional<std::string> find_obstacle(bool writes_overlap) const {
-    if (vector_bytes_ == 0)
-      return "SIMD is turned off, or this CPU has no vector instructions that we use";
-    if (writes_overlap) return "it writes an array argument that overlaps another, or itself";
-    std::int64_t local_bytes = 0;
-    for (Id id = loop_; id < m_[loop_].ref; ++id) {
-      if (m_.op(id) == Op::Local)
-        local_bytes += std::int64_t{m_[id].count} * byte_size(m_.type(id));
-      if (m_.op(id) == Op::Function)
-        return fmt::format("{} calls a real func that is recursive, or too large to inline",
-                           line(id));
-      if (m_.op(id) == Op::Local &&
-          (m_[id].count > kMaxLocalScalars || local_bytes > kMaxLocalBytes)) {
-        return fmt::format("the matrix at {} is too large to keep once for each lane", line(id));
-      }
-      if (m_.op(id) == Op::While && may_wait_on_atomic(id)) {
-        return fmt::format("the loop at {} may wait on an atomic, which would deadlock lanes",
-                           line(id));
-      }
-    }
-    return std::nullopt;
-  }
-
-  bool may_wait_on_atomic(Id loop) const {
-    for (Id id = loop; id < m_[loop].ref; ++id) {
-      if (m_.op(id) == Op::Atomic && uses_.any_result_used(id)) return true;
-    }
-    return false;
-  }
-
-  struct Census {
-    int narrow = 0;      // varying values of up to 32 bits
-    int wide = 0;        // varying f64 values
-    int vectorised = 0;  // cost of the vectorised work
-    int far = 0;         // accesses whose lanes are in different rows
-    int by_lane = 0;     // scalarised accesses
-
-    int usual_bytes() const { return wide > narrow ? 8 : 4; }
-  };
 
   bool is_scattered(Id access) const {
     const auto is_affine = [&](Id index) {
@@ -139,44 +146,20 @@ class Planner {
     return false;
   }
 
-  Census take_census(Id loop) const {
-    Census census;
+  // Whether some access inside a loop satisfies a predicate.
+  bool has_access(Id loop, bool (Planner::*holds)(Id) const) const {
     for (Id id = loop + 1; id < m_[loop].ref; ++id) {
-      const Instruction& at = m_[id];
-      if (is_access(at.op)) {
-        const bool serialised = at.op == Op::Atomic && at.strategy != Strategy::Register;
-        const bool is_far = !is_scattered(id) && crosses_rows(id);
-        census.far += is_far ? 1 : 0;
-        if (is_far || is_scattered(id) ||
-            (serialised && !variance_.all_uniform(m_.access(id).indices))) {
-          ++census.by_lane;
-        } else {
-          census.vectorised += info(Op::Load).cost;
-        }
-      } else if (is_pure(at.op)) {
-        census.vectorised += info(at.op).cost;
-        if (is_float(at.type) && !variance_.is_uniform(id)) {
-          ++(at.type == Type::F64 ? census.wide : census.narrow);
-        }
-      }
+      if (is_access(m_.op(id)) && (this->*holds)(id)) return true;
     }
-    return census;
+    return false;
   }
 
-  // Tested twice: with only the inner loops of known length, and then with all of them.
-  bool mostly_scatters(Census census) const {
-    const auto add_loops = [&](bool of_known_length) {
-      for (Id id = loop_ + 1; id < m_[loop_].ref; ++id) {
-        if (m_.op(id) != Op::For || constant_trips(m_, id).has_value() != of_known_length) continue;
-        const auto trips = static_cast<int>(
-            std::min(constant_trips(m_, id).value_or(kMaxCountedTrips), kMaxCountedTrips));
-        const Census inner = take_census(id);
-        census.vectorised += trips * inner.vectorised;
-        census.by_lane += trips * inner.by_lane;
-      }
-      return census.vectorised < kVectorWorkPerScatter * census.by_lane;
-    };
-    return add_loops(true) || add_loops(false);
+  bool is_far(Id access) const { return !is_scattered(access) && crosses_rows(access); }
+
+  bool goes_lane_by_lane(Id access) const {
+    const bool is_serialised = m_.op(access) == Op::Atomic && m_[access].strategy != Strategy::Register &&
+                               !variance_.all_uniform(m_.access(access).indices);
+    return is_serialised || is_scattered(access) || crosses_rows(access);
   }
 
   // Whether most of the work is in inner loops along rows, which lanes would have to gather from.
@@ -193,7 +176,7 @@ class Planner {
         excess -= kScalarPenalty * info(op).cost;
         continue;
       }
-      const bool walks = is_row_walk(m_, id) && take_census(id).by_lane > 0;
+      const bool walks = is_row_walk(m_, id) && has_access(id, &Planner::goes_lane_by_lane);
       double inside =
           walks ? estimate_cost(m_, m_.first_region(id)) : excess_of_walks(m_.first_region(id));
       if (op != Op::For) inside += excess_of_walks(m_.second_region(id));
@@ -217,24 +200,13 @@ class Planner {
     return false;
   }
 
-  void choose_width(Plan& plan) const {
-    const Census census = take_census(loop_);
-    if (walks_rows()) {
-      plan.reason = "its inner loops walk along rows, so vectors run along those instead";
-      return;
-    }
-    if (mostly_scatters(census)) {
-      plan.reason = "its work is mostly scattered accesses, which lanes would make one by one";
-      return;
-    }
-    const int native = vector_bytes_ / census.usual_bytes();
-    const std::int64_t row = constant_extent(m_, loop_, m_.rank(loop_) - 1).value_or(1 << 20);
+  Plan with_lanes(Plan plan) const {
+    const std::int64_t row = this->row().value_or(1 << 20);
     // If lanes access different rows, twice as many would conflict in the cache's sets.
-    const bool two_vectors =
-        census.far == 0 && is_latency_bound() && row >= 8 * std::int64_t{native};
-    plan.lanes = two_vectors ? 2 * native : native;
+    const bool two_vectors = !has_access(loop_, &Planner::is_far) && is_latency_bound() && row >= 8 * std::int64_t{native_};
+    plan.lanes = two_vectors ? 2 * native_ : native_;
     plan.reason = fmt::format("iterations are independent, and {} {}-bit values fill a vector{}",
-                              native, 8 * census.usual_bytes(),
+                              native_, 8 * vector_bytes_ / native_,
                               two_vectors ? "; two vectors hide the inner loop's latency" : "");
 
     const std::int64_t row_in_lanes = (row + plan.lanes - 1) / plan.lanes * plan.lanes;
@@ -242,6 +214,7 @@ class Planner {
     const bool countable = constant_trips(m_, loop_).value_or(kSmallSpan) < kSmallSpan;
     plan.flatten = m_.rank(loop_) > 1 && wasteful && countable && writes_are_independent();
     if (plan.flatten) plan.reason += "; rows are short, so lanes run across them";
+    return plan;
   }
 
   bool writes_are_independent() const {
@@ -259,15 +232,31 @@ class Planner {
   Id loop_;
   const Uses& uses_;
   int vector_bytes_;
+  bool rival_;
   Footprint footprint_;
   Interior interior_;
   Variance variance_;
+  int native_;  // the lanes of one register
 };
+
+// Long serial loops get their lanes only as a rival plan, since those take long to compile.
+LanePlan plan_serial_task(const Module& m, Id task, const Uses& uses, int vector_bytes, bool rival) {
+  if (has_op(m, task, Op::Function)) return {};
+  const Range body = m.first_region(task);
+  const InnerPlan quick = plan_inner_lanes(m, body, uses, {vector_bytes, true, kMaxInnerLanesSize});
+  if (quick.reorders || body.end - body.begin <= kMaxInnerLanesSize) return {.inner = quick.loops};
+  const InnerPlan whole = plan_inner_lanes(m, body, uses, {vector_bytes, false, m.size()});
+  if (std::getenv("FORCE_RIVAL")) rival = true;
+  return {.plan = {.doubted = whole.loops != quick.loops}, .inner = rival ? whole.loops : quick.loops};
+}
 
 }  // namespace
 
-LanePlan CpuTarget::plan_lanes(const Module& module, Id task, const Uses& uses) const {
-  return Planner(module, module.loop_of(task), uses, capabilities().vector_bytes).run();
+LanePlan CpuTarget::plan_lanes(const Module& module, Id task, const Uses& uses, bool rival) const {
+  const Id loop = module.loop_of(task);
+  const int vector_bytes = capabilities().vector_bytes;
+  return loop == kNoId ? plan_serial_task(module, task, uses, vector_bytes, rival)
+                       : Planner(module, loop, uses, vector_bytes, rival).run();
 }
 
 }  // namespace taichi_like::codegen::cpu

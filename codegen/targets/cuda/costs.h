@@ -17,9 +17,9 @@ inline constexpr Costs kCosts{
                          .factor = 4,
                          .long_factor = 16,
                          .few_threads = 1 << 14},
+    .min_tabulated_work = 2e8,  // about what an H100 does in the time of a launch
     .max_block_table_bytes = 16 << 10,  // so that it barely limits occupancy on any GPU
     .max_tuned_lanes = 8,
-    .checks_pairs_in_inner_loops = true,
 };
 
 inline constexpr auto kTuningCandidates = std::to_array<LoopTuning>({{},

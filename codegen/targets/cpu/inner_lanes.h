@@ -1,0 +1,25 @@
+// Chooses which For loops of a task with one lane get lanes of their own: a particle's neighbours,
+// say, or a serial loop whose iterations are provably independent.
+#pragma once
+
+#include "codegen/analysis/values.h"
+#include "codegen/targets/lane_plan.h"
+
+namespace taichi_like::codegen::cpu {
+
+struct InnerLimits {
+  int vector_bytes = 0;
+  bool may_reorder = false;  // a float reduction may round differently than in order
+  ir::Id max_size = 0;       // of the chosen loops together, in instructions
+};
+
+struct InnerPlan {
+  InnerLanes loops;
+  double saving = 0;  // cycles, in one execution of the region
+  bool reorders = false;
+};
+
+InnerPlan plan_inner_lanes(const ir::Module& module, ir::Range region, const Uses& uses,
+                           const InnerLimits& limits);
+
+}  // namespace taichi_like::codegen::cpu
