@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from workloads import WORKLOADS
+from workloads import SOLVER_LOOPS, WORKLOADS
 
 from . import native
 
@@ -36,8 +36,8 @@ PEERS = {
     "numba": Peer("Numba", "peers.numba_cpu", PORTED, ("cpu",), "numba"),
     "warp": Peer("Warp", "peers.warp_lang", PORTED, package="warp-lang"),
     "nvcc": Peer("plain CUDA", "", PORTED, ("cuda",), source="plain.cu"),
-    "tuned_cuda": Peer("tuned CUDA", "", TUNED_ON_GPU, ("cuda",), source="tuned.cu"),
-    "tuned_cpp": Peer("tuned C++", "", CEILINGS, ("cpu",), source="tuned.cpp"),
+    "tuned_cuda": Peer("tuned CUDA", "", (*TUNED_ON_GPU, *SOLVER_LOOPS), ("cuda",), source="tuned.cu"),
+    "tuned_cpp": Peer("tuned C++", "", (*CEILINGS, *SOLVER_LOOPS), ("cpu",), source="tuned.cpp"),
 }
 
 

@@ -56,6 +56,7 @@ class Array:
 
     def __init__(self, code: ctypes.CDLL, values: np.ndarray) -> None:
         self._code, self._shape, self._bytes = code, values.shape, ctypes.c_size_t(values.nbytes)
+        self._dtype = values.dtype
         self._as_parameter_ = ctypes.c_void_p()
         check(code.allocate(ctypes.byref(self._as_parameter_), self._bytes))
         check(code.copy(self, values.ctypes, self._bytes))
@@ -64,7 +65,7 @@ class Array:
         self._code.release(self)
 
     def read(self) -> np.ndarray:
-        values = np.empty(self._shape, np.float32)
+        values = np.empty(self._shape, self._dtype)
         check(self._code.copy(values.ctypes, self, self._bytes))
         return values
 
@@ -122,6 +123,16 @@ class Library:
         strain, nodes = np.tile(np.eye(3, dtype=np.float32), (size.count, 1, 1)), size.grid**3
         run, arrays = self._bind("mpm_step", {**data, "strain": strain}, (nodes, 3), (nodes,))
         return Case(run, arrays[1].read)
+
+    def neighbour_sum(self, size: Size, data: Arrays) -> Case:
+        return self._case("neighbour_sum", data, (size.count,))
+
+    def wide_cell(self, size: Size, data: Arrays) -> Case:
+        run, arrays = self._bind("wide_cell", data, data["f"].shape, (size.count, 3), (size.count,))
+        return Case(run, lambda: np.column_stack([part.read() for part in arrays[-2:]]))
+
+    def slot_gather(self, size: Size, data: Arrays) -> Case:
+        return self._case("slot_gather", {**data, "markers": np.zeros((size.count, 6))})
 
     def launch(self, size: Size, data: Arrays) -> Case:
         if hasattr(self._code, "launch_bare"):

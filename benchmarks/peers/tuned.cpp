@@ -255,3 +255,5 @@ void scatter_two_fields(const float* x, const float* v, const float* c, float* m
   });
 }
 }
+
+#include "solver_loops_cpu.h"

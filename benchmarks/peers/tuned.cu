@@ -155,3 +155,5 @@ void replay(float* x) {
   for (int i = 0; i < REPLAYS; ++i) cudaGraphLaunch(graph, own_stream());
 }
 }
+
+#include "solver_loops_cuda.h"

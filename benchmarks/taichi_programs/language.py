@@ -25,7 +25,7 @@ def start(arch: str, threads: int, cache: Path) -> None:
 
 def field_of(values: np.ndarray, element_axes: int = 0) -> Any:
     shape = values.shape[: values.ndim - element_axes]
-    dtype = ti.i32 if values.dtype == np.int32 else ti.f32
+    dtype = {"int32": ti.i32, "float64": ti.f64}.get(values.dtype.name, ti.f32)
     if element_axes == 0:
         field = ti.field(dtype, shape)
     else:

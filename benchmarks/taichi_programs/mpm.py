@@ -36,7 +36,7 @@ def scatter(size: Size, data: Arrays) -> Case:
                 offset = ti.Vector([i, j, k])
                 weight = weights[i, 0] * weights[j, 1] * weights[k, 2]
                 u = velocity + affine @ (offset - f)
-                nodes[base + offset] += weight * ti.Vector([u.x, u.y, u.z, 1.0])
+                ti.atomic_add(nodes[base + offset], weight * ti.Vector([u.x, u.y, u.z, 1.0]))
 
     return Case(run, nodes.to_numpy)
 
@@ -49,8 +49,8 @@ def to_grid(
     for i, j, k in ti.static(ti.ndrange(3, 3, 3)):
         offset = ti.Vector([i, j, k])
         weight = weights[i, 0] * weights[j, 1] * weights[k, 2]
-        momentum[base + offset] += weight * (velocity + affine @ (offset - f))
-        mass[base + offset] += weight
+        ti.atomic_add(momentum[base + offset], weight * (velocity + affine @ (offset - f)))
+        ti.atomic_add(mass[base + offset], weight)
 
 
 def scatter_two_fields(size: Size, data: Arrays) -> Case:
@@ -162,8 +162,8 @@ def mpm_2d(size: Size, data: Arrays) -> Case:
             for i, j in ti.static(ti.ndrange(3, 3)):
                 offset = ti.Vector([i, j])
                 weight = weights[i].x * weights[j].y
-                grid_v[base + offset] += weight * (v[p] + affine @ (offset - f))
-                grid_m[base + offset] += weight
+                ti.atomic_add(grid_v[base + offset], weight * (v[p] + affine @ (offset - f)))
+                ti.atomic_add(grid_m[base + offset], weight)
         for node in ti.grouped(grid_m):
             if grid_m[node] > 0:
                 u = grid_v[node] / grid_m[node]

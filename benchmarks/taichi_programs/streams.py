@@ -23,7 +23,7 @@ def sum(size: Size, data: Arrays) -> Case:
     @ti.kernel
     def run():
         for i in x:
-            total[None] += x[i]
+            ti.atomic_add(total[None], x[i])
 
     return Case(run, lambda: total.to_numpy().reshape(1))
 
@@ -36,6 +36,6 @@ def histogram(size: Size, data: Arrays) -> Case:
         for b in bins:
             bins[b] = 0
         for i in x:
-            bins[int(x[i] * w.BINS)] += 1
+            ti.atomic_add(bins[int(x[i] * w.BINS)], 1)
 
     return Case(run, bins.to_numpy)

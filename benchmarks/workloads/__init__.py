@@ -1,6 +1,6 @@
 """The workloads' sizes, inputs and right answers. taichi_programs/ and peers/ implement them."""
 
-from . import cloth, lattice_boltzmann, launches, mpm, particles, pictures, stencils, streams, svd
+from . import cloth, lattice_boltzmann, launches, mpm, particles, pictures, solver_loops, stencils, streams, svd
 from .base import SCALES, Arrays, Case, Expected, Size, Workload
 
 SUITE = {
@@ -24,4 +24,9 @@ SUITE = {
     "mpm_step": mpm.MPM_STEP,
 }
 LAUNCHES = {"launch": launches.LAUNCH, "replay": launches.REPLAY}
-WORKLOADS = {**SUITE, "sparse_mpm": mpm.MPM_STEP, **LAUNCHES}
+SOLVER_LOOPS = {
+    "neighbour_sum": solver_loops.NEIGHBOUR_SUM,
+    "wide_cell": solver_loops.WIDE_CELL,
+    "slot_gather": solver_loops.SLOT_GATHER,
+}
+WORKLOADS = {**SUITE, "sparse_mpm": mpm.MPM_STEP, **SOLVER_LOOPS, **LAUNCHES}

@@ -161,7 +161,7 @@ struct Kernel::State {
                                  std::size_t first_task, Transcript& transcript,
                                  Stream* stream = nullptr) {
     Executor& executor = *Executor::of(*context);
-    const Variant& variant = code.next(executor);
+    const Variant& variant = code.tuner().next(executor);
     LaunchStorage<abi::Word, 128> storage(variant.arguments.size());
     const std::span<abi::Word> words = storage.span();
     fill_arguments(variant, params, arrays, words);
@@ -169,7 +169,7 @@ struct Kernel::State {
     if (variant.scratch_bytes != 0)
       words[abi::kScratchWord] = scratch(variant.scratch_bytes, stream);
 
-    Launch launch{variant, words, parameters, arrays, code.is_tuning(), first_task};
+    Launch launch{variant, words, parameters, arrays, code.tuner().wants_time(), first_task};
     if (stream != nullptr) launch.side = stream->side();
     if (sparse) {
       launch.end_task = sparse->end_of_run(variant, first_task);
@@ -177,7 +177,7 @@ struct Kernel::State {
     }
     executor.run(launch);
     transcript.append(launch.transcript);
-    if (launch.is_trial) code.tuner()->add_launch(executor, launch);  // this may destroy `variant`
+    if (launch.is_trial) code.tuner().add_launch(executor, launch);  // this may destroy `variant`
     if (!sparse || launch.end_task == 0 || transcript.stopped) return std::nullopt;
     if (sparse->grow_if_short(variant, launch.end_task - 1)) return launch.end_task - 1;
     return launch.end_task < variant.plan.tasks.size() ? std::optional(launch.end_task)
@@ -318,8 +318,8 @@ PreparedLaunch Kernel::prepare(std::span<const abi::Word> params,
   const State::AllArrays all = state_->with_hidden(arrays);
   arrays = all.views;
   Specialisation& code = state_->specialise(params, arrays, false);
-  const Variant& variant = code.next(*Executor::of(*state_->context));
-  PreparedLaunch launch{&variant, variant.arguments, state_->draws, !code.is_tuning()};
+  const Variant& variant = code.tuner().next(*Executor::of(*state_->context));
+  PreparedLaunch launch{&variant, variant.arguments, state_->draws, code.tuner().is_settled()};
   fill_arguments(variant, params, arrays, launch.arguments);
   return launch;
 }
@@ -347,10 +347,9 @@ Inspection Kernel::inspect(std::span<const ArrayView> arrays) const {
     const codegen::TaskLaunch& task = variant.plan.tasks[k];
     if (task.loop == ir::kNoId) continue;
     const ir::Plan& plan = m.plan(task.task);
+    const std::string tuning = code->tuner().describe(target, k);
     inspection.loops.push_back({ir::describe(m.signature, m[task.task].location), plan.lanes,
-                                code->tuner() != nullptr
-                                    ? plan.reason + "; " + code->tuner()->describe(target, k)
-                                    : plan.reason});
+                                tuning.empty() ? plan.reason : plan.reason + "; " + tuning});
   }
   return inspection;
 }

@@ -23,7 +23,7 @@ struct Simulation {
     while (!trials.finished()) {
       const std::size_t next = trials.next();
       if (compiled.insert(next).second) {
-        trials.add_compile(compile_seconds, std::vector<bool>(tasks, !same.contains(next)));
+        trials.add_compile(trials.next(), compile_seconds, std::vector<bool>(tasks, !same.contains(next)));
       } else {
         order.push_back(next);
         trials.add_launch(timing(next, static_cast<int>(order.size())));

@@ -31,10 +31,13 @@ inline constexpr double kMinDistributionSaving = 0.25;
 // The estimated speed-up from which a parallel loop gets lanes, and an inner loop.
 inline constexpr double kMinGain = 1.1;
 inline constexpr double kMinInnerGain = 1.4;
+// A rival plan is measured before it is kept, so it may try less.
+inline constexpr double kMinTriedGain = 0.7;
 // Two plans whose estimates are within this factor are compared on the program's own launches.
 inline constexpr double kDoubtfulFactor = 2;
-// The most instructions in a task's vectorised inner loops. Beyond it, lanes would delay the first
-// launch, so they are left to the rival plan.
+// So that lanes do not delay the first launch: the longest serial task that gets them at once, and
+// the most instructions in the vectorised inner loops of a parallel one.
+inline constexpr std::uint32_t kMaxQuickSerialSize = 200;
 inline constexpr std::uint32_t kMaxInnerLanesSize = 3000;
 // For deciding whether to vectorise inner loops instead of the parallel one: their assumed length
 // if it is unknown, and how much slower the rest of the body is as scalar code.

@@ -49,9 +49,10 @@ class Chooser {
   // The better of vectorising this loop, and those inside it.
   InnerPlan choose_for(Id loop, int depth) const {
     if (depth == kMaxDepth) return {};
+    InnerPlan whole = m_[loop].ref - loop <= limits_.max_size ? vectorise(loop) : InnerPlan{};
+    if (limits_.is_trial && !whole.loops.empty()) return whole;
     InnerPlan inside = choose_in(m_.first_region(loop), depth + 1);
     inside.saving *= likely_trips(m_, loop);
-    InnerPlan whole = m_[loop].ref - loop <= limits_.max_size ? vectorise(loop) : InnerPlan{};
     return whole.saving > inside.saving ? whole : inside;
   }
 
@@ -72,7 +73,7 @@ class Chooser {
     // On average, the last vector is half empty.
     const double vectors = is_known ? std::ceil(trips / width) : (trips / width) + 0.5;
     const double cycles = (vectors * vector) + (kReductionCycles * m_[loop].count);
-    if (trips * scalar < kMinInnerGain * cycles) return {};
+    if (trips * scalar < (limits_.is_trial ? kMinTriedGain : kMinInnerGain) * cycles) return {};
     const auto fewest = static_cast<std::uint32_t>(std::ceil(vector / scalar));
     const LoopLanes lanes{static_cast<std::uint32_t>(width), !is_known && fewest >= kFewestWorthACopy ? fewest : 1};
     return {{{loop, lanes}}, (trips * scalar) - cycles, reorders};

@@ -11,6 +11,8 @@ struct InnerLimits {
   int vector_bytes = 0;
   bool may_reorder = false;  // a float reduction may round differently than in order
   ir::Id max_size = 0;       // of the chosen loops together, in instructions
+  // The plan will be measured before it is kept, so it takes the outermost loops that might gain.
+  bool is_trial = false;
 };
 
 struct InnerPlan {

@@ -1,8 +1,11 @@
 #include "codegen/targets/cpu/interruptions.h"
 
-#include <cstddef>
+#include <llvm/IR/Module.h>
 
-#include "codegen/analysis/row_walks.h"
+#include <algorithm>
+#include <cstddef>
+#include <set>
+
 #include "codegen/targets/cpu/costs.h"
 
 namespace taichi_like::codegen::cpu {
@@ -11,13 +14,45 @@ using namespace ir;
 
 namespace {
 
+constexpr Id kMaxUnpolledSize = 300;
+
+// Whether some access moves on through its buffer in each iteration.
+bool walks_memory(const Module& m, Id loop) {
+  if (m[loop].ref - loop > kMaxUnpolledSize) return false;
+  std::set<Id> advancing{Module::argument(loop, 0)};
+  const auto advances = [&](Id id) { return advancing.contains(id); };
+  for (Id id = loop + 1; id < m[loop].ref; ++id) {
+    const Op op = m.op(id);
+    if (is_access(op) && advances(m.operand(id, 0))) return true;
+    if ((op == Op::Add || op == Op::Sub || op == Op::Mul || op == Op::Cast) && std::ranges::any_of(m.operands(id), advances))
+      advancing.insert(id);
+  }
+  return false;
+}
+
 // Whether this is a leaf loop that is short, or bounded by the size of memory. Such a loop does not
-// poll, since the call would stop LLVM from vectorising it.
+// poll, since the call would cost it registers, and stop LLVM from vectorising it.
 bool is_unpolled(const Emission& e, Id loop) {
   const Module& m = e.m;
   return m.op(loop) == Op::For && !has_op(m, loop, Op::For) && !has_op(m, loop, Op::While) &&
          (constant_trips(m, loop).value_or(kMaxUnpolledTrips + 1) <= kMaxUnpolledTrips ||
-          has_walking_loop(m, loop));
+          walks_memory(m, loop));
+}
+
+// Asks the host whether to stop. It saves the integer registers itself, so that its callers need not spill.
+llvm::Function* asking_function(llvm::Module& module) {
+  constexpr const char* kName = "is_interrupted";
+  if (llvm::Function* known = module.getFunction(kName)) return known;
+  llvm::IRBuilder<> b(module.getContext());
+  auto* type = llvm::FunctionType::get(b.getInt8Ty(), {b.getPtrTy()}, false);
+  auto* function = llvm::Function::Create(type, llvm::Function::InternalLinkage, kName, module);
+  function->setCallingConv(llvm::CallingConv::PreserveMost);
+  function->setDoesNotThrow();
+  b.SetInsertPoint(llvm::BasicBlock::Create(b.getContext(), "entry", function));
+  Value* sink = function->getArg(0);
+  Value* ask = b.CreateLoad(b.getPtrTy(), b.CreatePtrAdd(sink, b.getInt64(offsetof(abi::MessageSink, is_interrupted))));
+  b.CreateRet(b.CreateCall(type, ask, {sink}));
+  return function;
 }
 
 }  // namespace
@@ -35,11 +70,8 @@ void Interruptions::poll(Emission& e, Id region) const {
   b.CreateStore(left, budget_);
   when_rarely(b, b.CreateICmpSLT(left, b.getInt64(0)), [&] {
     b.CreateStore(b.getInt64(kIterationsBetweenPolls), budget_);
-    Value* sink = e.pointer_word(abi::kMessagesWord);
-    Value* ask = b.CreateLoad(
-        b.getPtrTy(), b.CreatePtrAdd(sink, b.getInt64(offsetof(abi::MessageSink, is_interrupted))));
-    llvm::CallInst* answer =
-        b.CreateCall(llvm::FunctionType::get(b.getInt8Ty(), {b.getPtrTy()}, false), ask, {sink});
+    llvm::CallInst* answer = b.CreateCall(asking_function(e.unit.module), {e.pointer_word(abi::kMessagesWord)});
+    answer->setCallingConv(llvm::CallingConv::PreserveMost);
     answer->addFnAttr(llvm::Attribute::Cold);
     answer->setOnlyAccessesInaccessibleMemory();  // so that LLVM still hoists loads
     llvm::BasicBlock* goes_on = new_block(b, "uninterrupted");

@@ -6,6 +6,7 @@
 
 #include "codegen/analysis/locality.h"
 #include "codegen/analysis/values.h"
+#include "codegen/targets/cpu/costs.h"
 
 namespace taichi_like::codegen::cpu {
 namespace {
@@ -21,6 +22,7 @@ constexpr double kScalarMove = 0.4;
 constexpr double kVectorMove = 1;
 constexpr double kStridedLane = 0.9;  // up to four scalars of one lane, and their transposition
 constexpr double kScatteredLane = 1.5;  // extracting the lane's address, if it has no stride
+constexpr double kUnprefetched = 12;  // for each lane
 constexpr double kUpdate = 1.5;
 constexpr double kLockedUpdate = 20;
 constexpr double kBranch = 1;
@@ -28,8 +30,10 @@ constexpr double kMisprediction = 2.5;  // for each branch on data, on average
 constexpr double kMaskTest = 2;
 
 // ---- Guesses about data.
-constexpr double kLikelyTrips = 16;
+constexpr double kLikelyTrips = 10;   // if the bounds come from data
+constexpr double kLikelyExtent = 48;  // if they are arguments
 constexpr double kLongestOverMean = 1.5;  // of the trip counts in one vector
+constexpr double kFewestLive = 0.4;  // of the lanes
 constexpr double kOnlySideTaken = 0.7;
 constexpr double kCoherence = 0.7;  // 1 if neighbouring iterations always take the same side
 
@@ -99,7 +103,7 @@ class Estimate {
     // A vector runs a side if any of its lanes does.
     const auto side = [&](Range own, Range other) {
       const double share = share_of(m_, own, other);
-      const double runs = diverges ? std::pow(share, kCoherence) : share;
+      const double runs = diverges && live > kFewestLive * width_ ? std::pow(share, kCoherence) : share;
       return share == 0 ? 0 : runs * of(own, live * share / runs);
     };
     const double test = diverges ? kMaskTest + (m_[id].count * kVectorOperation) : kBranch + (width_ == 1 ? kMisprediction : 0);
@@ -107,12 +111,13 @@ class Estimate {
   }
 
   double of_loop(Id id, double live) const {
-    if (variance_.diverges(id)) live /= kLongestOverMean;
+    const bool diverges = variance_.diverges(id);
+    const double stretch = diverges && live > kFewestLive * width_ ? kLongestOverMean : 1;
+    live /= stretch;
     double round = kBranch + of(m_.first_region(id), live);
     if (m_.op(id) == Op::While) round += of(m_.second_region(id), live);
-    if (variance_.diverges(id))
-      round = kLongestOverMean * (round + kMaskTest + (m_[id].count * kVectorOperation));
-    return round * likely_trips(m_, id);
+    if (diverges) round += kMaskTest + (m_[id].count * kVectorOperation);
+    return stretch * round * likely_trips(m_, id);
   }
 
   // The scalars between neighbouring elements along an axis, if the code knows them.
@@ -144,6 +149,35 @@ class Estimate {
     return total;
   }
 
+  // Whether a value grows steadily from each iteration to the next, like the start of its row.
+  bool marches(Id value) const {
+    if (variance_.stride(value)) return true;
+    const Op op = m_.op(value);
+    const Id owner = m_[value].ref;
+    if (op == Op::Argument) return is_inner_index(value) && marches(m_.operand(owner, 0));
+    if (op == Op::Result) return m_.op(owner) == Op::Load && stride_of(owner);
+    if (op != Op::Add && op != Op::Mul) return false;
+    const Ids sides = m_.operands(value);
+    if (variance_.is_uniform(sides[0])) return marches(sides[1]);
+    return variance_.is_uniform(sides[1]) && marches(sides[0]);
+  }
+
+  bool is_inner_index(Id value) const {
+    return m_.op(value) == Op::Argument && m_.op(m_[value].ref) == Op::For &&
+           value == Module::argument(m_[value].ref, 0);
+  }
+
+  // Whether each lane walks its own row of a large buffer. The CPU's prefetcher follows one walk
+  // through such rows, but not one for each lane.
+  bool breaks_a_stream(Id id) const {
+    const Access access = m_.access(id);
+    const Buffer& buffer = m_.buffer(access.buffer);
+    const bool is_large = buffer.kind == BufferKind::Array ||
+        (buffer.kind == BufferKind::Field && span_of(buffer) * byte_size(buffer.type) > kCachedBytes);
+    return is_large && interior_ != nullptr && !access.indices.empty() && is_inner_index(access.indices.back()) &&
+           std::ranges::all_of(access.indices, [&](Id index) { return marches(index); });
+  }
+
   double of_move(Id id) const {
     const double count = m_[id].count;
     const auto stride = stride_of(id);
@@ -153,7 +187,7 @@ class Estimate {
       return kAddress + (kVectorMove * vectors * registers(m_.type(id)) * (vectors > 1 ? 2 : 1));
     }
     const double rows = count == 1 ? kScalarMove : kStridedLane * std::ceil(count / 4);
-    return width_ * (rows + (stride ? kScalarMove : kScatteredLane));
+    return width_ * (rows + (stride ? kScalarMove : kScatteredLane) + (breaks_a_stream(id) ? kUnprefetched : 0));
   }
 
   double of_atomic(Id id, double live) const {
@@ -179,9 +213,12 @@ class Estimate {
 double likely_trips(const Module& m, Id loop) {
   if (m.op(loop) == Op::While) return kLikelyTrips;
   if (const auto known = constant_trips(m, loop)) return static_cast<double>(*known);
+  const auto is_given = [&](Id bound) { return is_ambient(m.op(bound)); };
+  if (std::ranges::all_of(m.operands(loop).first(2), is_given)) return kLikelyExtent;
+  // The two loops that join_runs writes.
   const Id end = m.operand(loop, 1);
-  const auto chosen = m.op(end) == Op::Select ? m.integer(m.operand(end, 1)) : std::nullopt;
-  return chosen > 0 && m.integer(m.operand(loop, 0)) == 0 ? static_cast<double>(chosen.value_or(0)) : kLikelyTrips;
+  if (m.op(end) != Op::Select) return kLikelyTrips;
+  return m.integer(m.operand(end, 1)) == 1 ? 1 : 3 * kLikelyTrips;
 }
 
 int native_width(const Module& m, Id loop, const Variance& variance, int vector_bytes) {

@@ -239,15 +239,15 @@ class Planner {
   int native_;  // the lanes of one register
 };
 
-// Long serial loops get their lanes only as a rival plan, since those take long to compile.
+// A long serial task gets its lanes only in the rival plan, since they take long to compile.
 LanePlan plan_serial_task(const Module& m, Id task, const Uses& uses, int vector_bytes, bool rival) {
   if (has_op(m, task, Op::Function)) return {};
   const Range body = m.first_region(task);
-  const InnerPlan quick = plan_inner_lanes(m, body, uses, {vector_bytes, true, kMaxInnerLanesSize});
-  if (quick.reorders || body.end - body.begin <= kMaxInnerLanesSize) return {.inner = quick.loops};
-  const InnerPlan whole = plan_inner_lanes(m, body, uses, {vector_bytes, false, m.size()});
+  if (body.end - body.begin <= kMaxQuickSerialSize)
+    return {.inner = plan_inner_lanes(m, body, uses, {vector_bytes, true, m.size()}).loops};
+  const InnerLanes loops = plan_inner_lanes(m, body, uses, {.vector_bytes = vector_bytes, .max_size = m.size(), .is_trial = true}).loops;
   if (std::getenv("FORCE_RIVAL")) rival = true;
-  return {.plan = {.doubted = whole.loops != quick.loops}, .inner = rival ? whole.loops : quick.loops};
+  return {.plan = {.doubted = !loops.empty()}, .inner = rival ? loops : InnerLanes{}};
 }
 
 }  // namespace

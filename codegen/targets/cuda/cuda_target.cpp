@@ -61,6 +61,11 @@ constexpr const char* kPasses =
     "loop-mssa(loop-rotate,licm),loop(indvars),loop-unroll<O3>,sroa,early-cse<memssa>,"
     "combine,adce,simplifycfg)";
 
+// Invariant calls leave their loops first: once inlined, they have branches, and cannot move.
+constexpr const char* kLinkingPasses =
+    "function(sroa,early-cse<memssa>,simplifycfg,loop-mssa(loop-rotate,licm)),"
+    "nvvm-reflect,always-inline,globaldce,";
+
 void register_back_end() {
   LLVMInitializeNVPTXTargetInfo();
   LLVMInitializeNVPTXTarget();
@@ -146,7 +151,7 @@ class CudaTarget final : public LlvmTarget {
   }
 
   std::string link_library(llvm::Module& module, bool fast_math) const override {
-    return link_libdevice(module, fast_math) ? "nvvm-reflect,always-inline,globaldce," : "";
+    return link_libdevice(module, fast_math) ? kLinkingPasses : "";
   }
 
   Isa isa_;

@@ -8,6 +8,7 @@
 #include "runtime/cpu/flush_denormals.h"
 #include "runtime/cpu/private_scatter.h"
 #include "taichi_like/core/interruption.h"
+#include "taichi_like/core/launch/background_job.h"
 #include "taichi_like/core/launch/cpu_sink.h"
 #include "taichi_like/core/launch/executor.h"
 
@@ -118,7 +119,11 @@ class CpuExecutor final : public Executor {
                  threading_of(context)),
         threads_(context.cpu()->threads()),
         scatter_(threads_, threading().fixed_order ? kFixedShares : threads_.size()) {}
-  ~CpuExecutor() override { loaded_.clear(); }  // unload before the JIT is destroyed
+  // Both must happen before the JIT is destroyed.
+  ~CpuExecutor() override {
+    BackgroundJob::cancel_any();
+    loaded_.clear();
+  }
 
   std::size_t spare_bytes() const override { return scatter_.resident_bytes(); }
   void release_spare() override { scatter_.release(); }

@@ -8,6 +8,7 @@
 #include "codegen/ir/printer.h"
 #include "runtime/cpu/fan_out.h"
 #include "runtime/cpu/host_resources.h"
+#include "taichi_like/core/launch/background_job.h"
 
 namespace taichi_like::detail {
 namespace {
@@ -48,6 +49,13 @@ Executor::Executor(Context& context, std::unique_ptr<codegen::Target> target,
 }
 
 void Executor::run_jobs(std::size_t count, const std::function<void(std::size_t)>& job) const {
+  if (BackgroundJob::is_this_thread()) {
+    for (std::size_t k = 0; k < count; ++k) {
+      BackgroundJob::leave_if_cancelled();
+      job(k);
+    }
+    return;
+  }
   const int threads = count > 1 ? context_.settings().num_compile_threads : 1;
   runtime::fan_out(count, threads > 0 ? threads : runtime::usable_cpus(), job);
 }
@@ -74,10 +82,10 @@ std::unique_ptr<Variant> Executor::compile(const ir::Module& module,
             must_load = lease.code == nullptr;
             return must_load;
           },
-      .trace = trace_};
+      .trace = BackgroundJob::is_this_thread() ? codegen::Trace() : trace_};
   auto variant = std::make_unique<Variant>(codegen::compile(module, *target_, options, services));
   if (must_load) {
-    const codegen::StepTimer timer(trace_);
+    const codegen::StepTimer timer(services.trace);
     lease = loaded_.add(variant->code_id, load(*variant));
     timer.report(variant->module, "loading");
     variant->objects.clear();

@@ -31,28 +31,20 @@ LaunchStorage<abi::Word, 64> inputs_of(const Specialisations::Source& source,
 
 Specialisation::Specialisation(Executor& executor, const ir::Module& module,
                                std::span<const FieldBinding> fields,
-                               codegen::CompileOptions options, bool autotunes, bool wants_code)
-    : options_(std::move(options)) {
-  // Tuning comes after the passes that assume, so every variant makes the same assumptions.
-  const auto compile = [this, &executor, &module, fields, wants_code](codegen::Tuning tuning,
-                                                                      const CodeFilter& filter) {
+                               codegen::CompileOptions options, TuningScope scope, bool wants_code)
+    : options_(std::move(options)),
+      tuner_(executor, [this, &executor, &module, fields, wants_code](codegen::Tuning tuning, const CodeFilter& filter) {
     codegen::CompileOptions tuned = options_;
     tuned.tuning.assign(tuning.begin(), tuning.end());
     return executor.compile(module, fields, tuned, [&](const codegen::Artifact& artifact) {
       return (!filter || filter(artifact)) && wants_code;
     });
-  };
-  if (autotunes) {
-    tuner_ = std::make_unique<Autotuner>(executor, compile);
-  } else {
-    fixed_ = compile({}, {});
-  }
-}
+  }, scope) {}
 
-const Variant& Specialisation::next(Executor& executor) {
-  if (tuner_) return tuner_->next(executor);
-  executor.install(*fixed_);
-  return *fixed_;
+TuningScope Specialisations::tuning_scope() const {
+  const Settings& settings = source_.context.settings();
+  if (source_.is_rewritten) return TuningScope::kNone;
+  return settings.autotune ? TuningScope::kAll : TuningScope::kDoubts;
 }
 
 void Specialisations::classify(std::span<const ArrayView> arrays,
@@ -101,9 +93,9 @@ codegen::CompileOptions Specialisations::options_for(std::span<const abi::Word> 
 void Specialisations::add(codegen::CompileOptions options, bool may_unlock) {
   // The context may close meanwhile. The executor must then end after its code, under the lock.
   const std::shared_ptr<Executor> executor = Executor::of(source_.context);
-  std::packaged_task<std::shared_ptr<Specialisation>()> task([&, tunes = autotunes()] {
+  std::packaged_task<std::shared_ptr<Specialisation>()> task([&, scope = tuning_scope()] {
     return std::make_shared<Specialisation>(*executor, source_.module, source_.fields,
-                                            std::move(options), tunes, true);
+                                            std::move(options), scope, true);
   });
   auto pending = std::ranges::find_if(pending_, [&](const Pending& other) {
     return other.arrays == options.arrays && other.fork_generation == runtime::fork_generation();
@@ -128,7 +120,7 @@ void Specialisations::add(codegen::CompileOptions options, bool may_unlock) {
 
 std::unique_ptr<Specialisation> Specialisations::lower_only(codegen::CompileOptions options) const {
   return std::make_unique<Specialisation>(*Executor::of(source_.context), source_.module,
-                                          source_.fields, std::move(options), autotunes(), false);
+                                          source_.fields, std::move(options), tuning_scope(), false);
 }
 
 }  // namespace taichi_like::detail

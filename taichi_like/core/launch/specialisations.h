@@ -13,27 +13,22 @@
 
 namespace taichi_like::detail {
 
-// What runs for one kind of arguments: one variant, or whichever the autotuner picks.
+// What runs for one kind of arguments: whichever variant the autotuner picks.
 class Specialisation {
  public:
   // Compiles, with no lock. The module and the fields must outlive this.
   Specialisation(Executor& executor, const ir::Module& module, std::span<const FieldBinding> fields,
-                 codegen::CompileOptions options, bool autotunes, bool wants_code);
+                 codegen::CompileOptions options, TuningScope scope, bool wants_code);
 
   const codegen::CompileOptions& options() const { return options_; }
   // The variant that runs, or that will once autotuning has ended.
-  const Variant& current() const { return tuner_ ? tuner_->chosen() : *fixed_; }
-  // Null without autotuning.
-  Autotuner* tuner() const { return tuner_.get(); }
-  bool is_tuning() const { return tuner_ && !tuner_->is_settled(); }
-
-  // The variant for the next launch, ready to run. Needs the launch mutex.
-  const Variant& next(Executor& executor);
+  const Variant& current() const { return tuner_.chosen(); }
+  Autotuner& tuner() { return tuner_; }
+  const Autotuner& tuner() const { return tuner_; }
 
  private:
   codegen::CompileOptions options_;
-  std::unique_ptr<Variant> fixed_;
-  std::unique_ptr<Autotuner> tuner_;
+  Autotuner tuner_;
 };
 
 // Everything here needs the launch mutex.
@@ -75,7 +70,7 @@ class Specialisations {
   };
 
   void classify(std::span<const ArrayView> arrays, std::span<codegen::ArrayTraits> traits) const;
-  bool autotunes() const { return source_.context.settings().autotune && !source_.is_rewritten; }
+  TuningScope tuning_scope() const;
 
   Source source_;
   std::vector<std::shared_ptr<Specialisation>> compiled_;

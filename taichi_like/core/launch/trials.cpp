@@ -8,10 +8,11 @@ namespace {
 
 constexpr int kWarmUpLaunches = 3;  // so a rarely run kernel pays for no extra compile
 constexpr int kMostWatchedLaunches = 16;
-constexpr double kShortestWorthTuning = 20e-6;
 constexpr std::size_t kFewestSamples = 3;  // so the median ignores one cold or disturbed launch
 constexpr std::size_t kWantedSamples = 5;
 constexpr double kClearWin = 0.97;
+constexpr double kClearLoss = 1.5;
+constexpr double kLongLaunchSeconds = 5e-3;  // so long that cold code makes no difference
 
 double median_seconds_per_iteration(const std::vector<TaskSample>& samples) {
   std::vector<double> rates;
@@ -38,15 +39,15 @@ Trials::Trials(std::size_t candidates, std::size_t tasks)
     : candidates_(candidates,
                   {.changes = std::vector<bool>(tasks), .tasks = std::vector<Samples>(tasks)}) {}
 
-void Trials::add_compile(double seconds, const std::vector<bool>& changes) {
-  Candidate& candidate = candidates_[next()];
+void Trials::add_compile(std::size_t number, double seconds, const std::vector<bool>& changes) {
+  Candidate& candidate = candidates_[number];
   candidate.compiled = true;
   longest_compile_ = std::max(longest_compile_, seconds);
-  if (next() == 0) return;
+  if (number == 0) return;
   spent_seconds_ += seconds;
   candidate.changes = changes;
   candidate.dropped = std::ranges::count(changes, true) == 0;
-  if (candidate.dropped) advance();
+  if (candidate.dropped && number == next()) advance();
 }
 
 void Trials::add_launch(std::span<const TaskSample> samples) {
@@ -63,8 +64,27 @@ void Trials::add_launch(std::span<const TaskSample> samples) {
     }
     candidates_[next()].tasks[task][size].push_back(sample);
   }
+  if (next() != 0) candidates_[next()].dropped |= has_clearly_lost(candidates_[next()]);
   ++launches_;
   advance();
+}
+
+// Whether even its best launches were far slower than the default's, in every task that it changes.
+bool Trials::has_clearly_lost(const Candidate& candidate) const {
+  bool is_compared = false;
+  for (std::size_t task = 0; task < candidate.tasks.size(); ++task) {
+    if (!candidate.changes[task]) continue;
+    for (const auto& [size, usual] : candidates_[0].tasks[task]) {
+      const auto own = candidate.tasks[task].find(size);
+      if (own == candidate.tasks[task].end()) return false;
+      const double bound = kClearLoss * median_seconds_per_iteration(usual);
+      const auto is_slow = [&](const TaskSample& sample) { return sample.seconds > bound * sample.iterations; };
+      const bool is_sure = own->second.size() > 1 || typical_seconds(usual) > kLongLaunchSeconds;
+      if (!is_sure || !std::ranges::all_of(own->second, is_slow)) return false;
+      is_compared = true;
+    }
+  }
+  return is_compared;
 }
 
 void Trials::advance() {

@@ -20,6 +20,7 @@ struct TaskSample {
 class Trials {
  public:
   static constexpr int kMostLaunches = 128;
+  static constexpr double kShortestWorthTuning = 20e-6;
   static constexpr double kBudgetSeconds = 2;  // for compiles, and for running slower candidates
 
   Trials(std::size_t candidates, std::size_t tasks);
@@ -28,9 +29,9 @@ class Trials {
   // The candidate for the next launch.
   std::size_t next() const { return turns_.empty() ? 0 : turns_.back(); }
 
-  // Records that next() was compiled. `changes` says which tasks differ from the default's. If none
-  // does, the candidate is dropped and next() advances.
-  void add_compile(double seconds, const std::vector<bool>& changes);
+  // Records that a candidate was compiled. `changes` says which tasks differ from the default's. If none
+  // does, the candidate is dropped.
+  void add_compile(std::size_t number, double seconds, const std::vector<bool>& changes);
   // Records a launch of next(), with a sample for each task.
   void add_launch(std::span<const TaskSample> samples);
 
@@ -52,6 +53,7 @@ class Trials {
 
   void advance();
   void deal_round();
+  bool has_clearly_lost(const Candidate& candidate) const;
   bool has_enough_samples() const;
   double relative_time(const Candidate& candidate, std::size_t task) const;
 
