@@ -125,6 +125,14 @@ void Rewriter::copy_if(Id id) {
   bind_results(id, out.end_if(then_values, else_values));
 }
 
+void Rewriter::copy_as_selects(Id id) {
+  const Id condition = map(in.operand(id, 0));
+  const Values then_values = rewrite_region(in.first_region(id));
+  const Values else_values = rewrite_region(in.second_region(id));
+  for (std::size_t k = 0; k < then_values.size(); ++k)
+    bind(in.result(id, k), out.select(condition, then_values[k], else_values[k]));
+}
+
 void Rewriter::copy_loop(Id id) {
   const Values inits = map(in.inits(id));
   const Values bounds = map(in.operands(id).first(std::size_t{2} * in.rank(id)));

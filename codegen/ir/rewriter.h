@@ -35,6 +35,8 @@ class Rewriter {
   void visit(Id id);
   // Copies the instruction to the output, rewriting its regions.
   void copy(Id id);
+  // Copies both sides of an If unconditionally, and selects between their values.
+  void copy_as_selects(Id id);
   // Copies an access, with another buffer or strategy.
   void copy_access(Id id, BufferId buffer, Strategy strategy);
 

@@ -202,7 +202,7 @@ ValueList Atomics::apply(Id id, const Place& place) {
   if (is_swap(e_.m[id])) return {swap_in_each_lane(id, place)};
   const bool is_unused = !e_.unit.uses.any_result_used(id);
   const bool is_private = e_.m[id].strategy == Strategy::Private;
-  if (is_unused && e_.hooks.add_as_vectors(e_, id, place)) return {};
+  if (is_unused && e_.lanes.width() == 1 && e_.hooks.add_as_vectors(e_, id, place, place.operands(false))) return {};
   const bool adds_rows = is_unused && is_private && e_.lanes.width() > 1 && place.count() >= kRow;
   if (adds_rows && place.is_uniform()) {
     for (int first = 0, length = 0; first < place.count(); first += length) {
@@ -232,6 +232,15 @@ ValueList Atomics::apply(Id id, const Place& place) {
     update_rows(id, place.part(first, std::min(kRow, place.count() - first)));
   }
   return {};
+}
+
+void Atomics::add_instead(Id id, const ValueList& values) const {
+  for (const Place& place : Place::of(e_, id)) {
+    const auto* first = values.begin() + place.first();
+    const ValueList own(first, first + place.count());
+    if (e_.hooks.add_as_vectors(e_, id, place, own)) continue;
+    for (int k = 0; k < place.count(); ++k) update(id, place.part(k, 1).address(), own[k]);
+  }
 }
 
 void Atomics::emit(Id id) {

@@ -21,8 +21,8 @@ class Atomics {
 
   // Handles every strategy except Block. A target that uses Block must intercept it.
   void emit(ir::Id id);
-  // Updates one scalar with the atomic's operation and strategy, and returns the old value.
-  Value* update(ir::Id id, Value* address, Value* value) const;
+  // Emits a scalar atomic whose results are unused, with other values than its own.
+  void add_instead(ir::Id id, const ValueList& values) const;
   // Writes the thread's register accumulators to memory. Every thread must reach this point.
   void flush_reductions();
 
@@ -42,6 +42,8 @@ class Atomics {
   Value* across_lanes(ir::Id id, Value* vector) const;
   void emit_invariant(ir::Id value);
 
+  // Updates one scalar with the atomic's operation and strategy, and returns the old value.
+  Value* update(ir::Id id, Value* address, Value* value) const;
   void accumulate(ir::Id id, const Place& place);
   ValueList apply(ir::Id id, const Place& place);
   Value* update_by_swaps(ir::Id id, Value* address, Value* value) const;

@@ -42,8 +42,8 @@ class TaskHooks {
   virtual Value* adapt_float_bits(Emission& /*e*/, Value* bits) { return bits; }
 
   // ---- Atomics.
-  // May emit an atomic whose results are unused as a vector atomic. Returns true if it did.
-  virtual bool add_as_vectors(Emission& /*e*/, ir::Id /*atomic*/, const Place& /*place*/) {
+  // May emit a scalar atomic whose results are unused as a vector atomic. Returns true if it did.
+  virtual bool add_as_vectors(Emission& /*e*/, ir::Id /*atomic*/, const Place& /*place*/, const ValueList& /*values*/) {
     return false;
   }
   // May combine the partial results of several threads: one gets the total, the rest the identity.

@@ -27,6 +27,8 @@ class Place {
 
   // The address in lane 0. The offset must have a constant stride.
   Value* address() const;
+  // The address for another value of the offset.
+  Value* address_at(Value* offset) const;
   // The address in one lane, whose number may be a run-time value.
   Value* address_in(Value* lane) const;
   // The address in each lane. Lanes that are dead under `mask` get some valid address.
@@ -47,7 +49,6 @@ class Place {
  private:
   Place(Emission& e, ir::Id access);
 
-  Value* address_at(Value* offset) const;
   bool is_dense() const;
   bool ignores_mask() const;
   bool masks_cheaply() const;

@@ -85,6 +85,8 @@ ir::Module hold_elements(const ir::Module& module);
 ir::Module plan_lanes(ir::Module module, const Target& target, const Threading& threading,
  Tuning tuning);
 ir::Module hoist_loads(const ir::Module& module, const Target& target);
+ir::Module batch_loads(ir::Module module, const Costs& costs);
+ir::Module speculate_ifs(ir::Module module);
 ir::Module guard_accesses(ir::Module module, const Target& target, Assumptions& assumptions);
 ir::Module index_private_copies(const ir::Module& module);
 ir::Module tune_lanes(ir::Module module, const Costs& costs, Tuning tuning);

@@ -23,6 +23,8 @@ struct Costs {
   std::int64_t max_unrolled_trips = 27;
   std::int64_t max_unrolled_size = 3000;
   StreamUnrolling stream_unrolling;
+  // How many iterations of a walk along a thread's own row start their loads together.
+  std::int64_t batched_iterations = 1;
   // Longer bodies gain nothing from sharing a launch, and run short of registers.
   std::uint32_t max_fused_size = 600;
   // Collapsing a nest repeats the code ahead of the inner loop in each of its iterations.

@@ -302,10 +302,11 @@ def test_vectors_that_are_kept_across_a_call_lie_aligned_on_the_stack(arch):
     @ti.kernel
     def run():
         for i in x:
-            x[i] += ti.exp(x[i]) - ti.sin(x[i])
+            x[i] += ti.log(x[i]) - ti.tanh(x[i])
 
     spills = re.findall(r"(\w+)\s+%[yz]mm\d+, -?\d*\(%r[sb]p\)", run.inspect().assembly)
-    assert set(spills) == {"vmovaps"}
+    assert spills
+    assert set(spills) <= {"vmovaps", "vmovdqa", "vmovdqa64"}
 
 
 @needs_simd

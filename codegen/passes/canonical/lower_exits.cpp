@@ -54,6 +54,11 @@ class LowerExits : public Rewriter {
     return out.unary(Op::Not, any);
   }
 
+  // In a loop's body its flags are down. Saying so spares each iteration the old values.
+  void note_none_raised(const Exits& exits) {
+    for (const Exit& exit : exits) out.set(flags_.at(exit), zero(), out.boolean(false));
+  }
+
   // Code after a region that may exit is guarded by that region's exit flags.
   void rewrite_range(Range range) override {
     const bool is_last_region = range.end < in.size() && in[in[range.end].ref].ref == range.end;
@@ -99,6 +104,7 @@ class LowerExits : public Rewriter {
     const Id index = Module::argument(out.begin_while(Ids(bounds).first(1)), 0);
     const Id in_range = out.binary(Op::Lt, index, bounds[1]);
     out.begin_while_body(out.binary(Op::And, in_range, none_raised(stops)), {&index, 1});
+    note_none_raised(stops);
     bind(Module::argument(id, axis), index);
     nest_axes(id, axis + 1, stops);
     const Id next = out.binary(Op::Add, index, out.integer(out.type(index), 1));
@@ -121,6 +127,7 @@ class LowerExits : public Rewriter {
       out.begin_while();
       const Id condition = rewrite_region(head).front();
       out.begin_while_body(out.binary(Op::And, condition, none_raised(stops)));
+      note_none_raised(stops);
       rewrite_range(in.second_region(id));
       out.end_loop();
       return;

@@ -21,12 +21,7 @@ class SelectCheapIfs : public Rewriter {
         !is_speculable(in, in.second_region(id), kMaxCost)) {
       return copy(id);
     }
-    const Id condition = map(in.operand(id, 0));
-    const Values then_values = rewrite_region(in.first_region(id));
-    const Values else_values = rewrite_region(in.second_region(id));
-    for (std::size_t k = 0; k < then_values.size(); ++k) {
-      bind(in.result(id, k), out.select(condition, then_values[k], else_values[k]));
-    }
+    copy_as_selects(id);
   }
 };
 

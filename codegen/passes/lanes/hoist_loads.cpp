@@ -24,7 +24,7 @@ class HoistLoads : public Rewriter {
   HoistLoads(const Module& module, const Capabilities& capabilities) : Rewriter(module) {
     for (const Id task : in.tasks()) {
       const Id loop = in.loop_of(task);
-      if (loop != kNoId && (capabilities.warps || in.plan(task).lanes > 1))
+      if (loop != kNoId && (capabilities.warps || has_lanes(task)))
         plan(loop, written_buffers(in, task));
     }
   }
@@ -32,6 +32,13 @@ class HoistLoads : public Rewriter {
   bool has_work() const { return !hoisted_.empty(); }
 
  private:
+  bool has_lanes(Id task) const {
+    for (Id id = task; id < in[task].ref; ++id) {
+      if (in.lanes(id).width > 1) return true;
+    }
+    return in.plan(task).lanes > 1;
+  }
+
   void plan(Id loop, const std::vector<bool>& written) {
     std::map<std::pair<BufferId, Values>, Values> alike;
     for (Id id = loop; id < in[loop].ref; ++id) {

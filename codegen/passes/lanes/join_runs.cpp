@@ -65,8 +65,19 @@ class JoinRuns : public Rewriter {
     return kNoId;
   }
 
-  // The rest of the outer loop must only compute the run's bounds, from memory that the run does
-  // not change.
+  // The instructions of the outer loop that the run's body depends on.
+  Values inputs_of(Id cells, Id run) const {
+    Values used;
+    for (Id id = run + 1; id <= in[run].ref; ++id) {
+      for (const Id operand : in.operands(id)) {
+        if (operand < run) used.push_back(operand);
+      }
+    }
+    return steps_to(in, cells, used);
+  }
+
+  // The rest of the outer loop must only compute the run's bounds and invariants, from memory that
+  // the run does not change.
   bool is_joinable(Id cells, Id run) const {
     if (in[cells].ref - cells - (in[run].ref - run) > kMaxPreambleSize) return false;
     const std::vector<bool> written = written_buffers(in, run);
@@ -80,7 +91,7 @@ class JoinRuns : public Rewriter {
       const Op op = in.op(id);
       const Ids operands = id == run ? in.operands(id).first(2) : in.operands(id);
       if (in.contains(run, id)) {
-        if (op == Op::Call || std::ranges::any_of(operands, is_of_cell)) return false;
+        if (op == Op::Call) return false;
         continue;
       }
       const bool reads = op == Op::Load && !written[in[id].ref] && !in.buffer(in[id].ref).may_alias;
@@ -89,8 +100,14 @@ class JoinRuns : public Rewriter {
       if ((id != run && !reads && !is_harmless) || (!passes_state && std::ranges::any_of(operands, is_state)))
         return false;
     }
+    // These run even if the cell is skipped, and only the compiler's own buffers have no checks.
+    const auto can_run_first = [&](Id id) {
+      const Id step = in.op(id) == Op::Result ? in[id].ref : id;
+      return is_pure(in.op(step)) || (in.op(step) == Op::Load && !in.buffer(in[step].ref).trusted);
+    };
     const auto is_loaded = [&](Id id) { return in.op(id) == Op::Result && is_of_cell(id); };
-    return std::ranges::any_of(with_operands(in, in.operand(run, 0), is_of_cell), is_loaded);
+    return std::ranges::all_of(inputs_of(cells, run), can_run_first) &&
+           std::ranges::any_of(with_operands(in, in.operand(run, 0), is_of_cell), is_loaded);
   }
 
   // Writes the code of a region up to the run, and returns the run's bounds. They are empty if it is
@@ -125,6 +142,9 @@ class JoinRuns : public Rewriter {
       bounds.push_back(own);
     }
     bounds.front()[1] = out.select(joined, bounds.back()[1], bounds.front()[1]);
+    for (const Id step : inputs_of(id, run)) {
+      if (in.op(step) != Op::Result) visit(step);
+    }
     const Id count = out.select(joined, number(1), number(std::ssize(bounds)));
     const Id outer = out.begin_for(std::array{number(0), count}, map(in.inits(id)));
     Values chosen = bounds.front();

@@ -79,15 +79,17 @@ class Chooser {
     return {{{loop, lanes}}, (trips * scalar) - cycles, reorders};
   }
 
-  // LLVM's vectoriser is better at those. A row whose start is loaded is usually short.
+  // LLVM's vectoriser is better at those. A row whose bounds are loaded is usually short.
   bool holds_a_long_row_walk(Id loop) const {
     const auto always = [](Id /*id*/) { return true; };
     const auto is_loaded = [&](Id id) {
-      return m_.op(id) == Op::Result && m_.op(m_[id].ref) == Op::Load && !m_.access(m_[id].ref).indices.empty();
+      return m_.op(id) == Op::Result && (m_.op(m_[id].ref) != Op::Load || !m_.access(m_[id].ref).indices.empty());
+    };
+    const auto comes_from_data = [&](Id bound) {
+      return std::ranges::any_of(with_operands(m_, bound, always), is_loaded);
     };
     for (Id id = loop; id < m_[loop].ref; ++id) {
-      if (is_row_walk(m_, id) && !has_op(m_, id, Op::If) &&
-          std::ranges::none_of(with_operands(m_, m_.operand(id, 0), always), is_loaded))
+      if (is_row_walk(m_, id) && std::ranges::none_of(m_.operands(id).first(2), comes_from_data))
         return true;
     }
     return false;

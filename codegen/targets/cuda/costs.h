@@ -17,6 +17,7 @@ inline constexpr Costs kCosts{
                          .factor = 4,
                          .long_factor = 16,
                          .few_threads = 1 << 14},
+    .batched_iterations = 4,
     .min_tabulated_work = 2e8,  // about what an H100 does in the time of a launch
     .max_block_table_bytes = 16 << 10,  // so that it barely limits occupancy on any GPU
     .max_tuned_lanes = 8,
@@ -42,14 +43,26 @@ inline constexpr std::int64_t kMinLightIterations =
 
 // ---- Blocks.
 inline constexpr std::uint32_t kUsualBlockSize = 256;
-// A long body needs many registers, and smaller blocks then give better occupancy.
+// A long body needs many registers, and a wide element much shared memory. Smaller blocks then give
+// better occupancy.
+inline constexpr std::uint32_t kWideElementBytes = 64;
 inline constexpr std::uint32_t kLongBodySize = 300;
 inline constexpr std::uint32_t kLongBodyBlockSize = 128;
 // Taichi's default. A cooperative loop can observe its block size.
 inline constexpr std::uint32_t kCooperativeBlockSize = 128;
 
+// ---- Atomics.
+// The most additions in a loop that look for runs of one address. Each takes about 20 ms to compile.
+inline constexpr std::size_t kMaxMergedAdditions = 12;
+
 // ---- Stores through shared memory.
-inline constexpr std::uint32_t kMaxStagingBytes = 16 << 10;  // of a block
+inline constexpr std::uint32_t kMaxStagingBytes = 24 << 10;  // of a block
 inline constexpr std::uint32_t kMinStagedElementBytes = 16;  // shorter elements gain nothing
+// Elements that are not adjacent cost more to stage. That pays only for wide ones, if enough of the
+// warp takes part, and if the loop is likely to be limited by the memory's bandwidth.
+inline constexpr std::uint32_t kMinWideElementBytes = 24;
+inline constexpr std::uint32_t kMinStagingThreads = 8;
+inline constexpr std::uint32_t kMaxStagingLoopSize = 3000;
+inline constexpr std::int64_t kMinStagingIterations = 1 << 15;
 
 }  // namespace taichi_like::codegen::cuda

@@ -138,7 +138,11 @@ class CudaTask final : public TaskHooks {
   Value* call_math(Emission& e, Op op, Type type, const ValueList& operands) override {
     return lane_by_lane(e.b, operands, [&](ValueList scalars) {
       scalars[0] = hide_constant(e.b, scalars[0]);
-      return call_math_function(e.b, "__nv_" + c_name_of(op, type), scalars);
+      Value* call = call_math_function(e.b, "__nv_" + c_name_of(op, type), scalars);
+      // These are only called for very large angles, and are long.
+      if (e.m.signature.fast_math && type == Type::F32 && (op == Op::Sin || op == Op::Cos))
+        llvm::cast<llvm::CallInst>(call)->setIsNoInline();
+      return call;
     });
   }
 
@@ -157,8 +161,8 @@ class CudaTask final : public TaskHooks {
     return lane_by_lane(e.b, {x}, [&](const ValueList& v) { return apply(e.b, v[0]); });
   }
 
-  bool add_as_vectors(Emission& e, Id atomic, const Place& place) override {
-    return cuda::add_as_vectors(e, atomic, place);
+  bool add_as_vectors(Emission& e, Id atomic, const Place& place, const ValueList& values) override {
+    return cuda::add_as_vectors(e, atomic, place, values);
   }
 
   Value* reduce_across_threads(Emission& /*e*/, Id atomic, Value* partial) override {

@@ -32,6 +32,13 @@ bool only_broadcasts(const Module& m, Id loop) {
   return reads;
 }
 
+bool needs_small_blocks(const Module& m, Id loop) {
+  for (Id id = loop + 1; id < m[loop].ref; ++id) {
+    if (m.op(id) == Op::Store && m[id].count * byte_size(m.type(id)) > kWideElementBytes) return true;
+  }
+  return hot_length(m, loop) > kLongBodySize;
+}
+
 }  // namespace
 
 void plan_blocks(const Module& m, const ArgumentLayout& layout, const LoopTuning& tuning,
@@ -54,7 +61,7 @@ void plan_blocks(const Module& m, const ArgumentLayout& layout, const LoopTuning
       is_cooperative(m, launch.loop) ? kCooperativeBlockSize : tuning.block_size;
   const std::uint32_t wanted = asked != 0 ? asked : usual;
   launch.block_size = wanted != 0                                  ? wanted
-                      : hot_length(m, launch.loop) > kLongBodySize ? kLongBodyBlockSize
+                      : needs_small_blocks(m, launch.loop) ? kLongBodyBlockSize
                                                                    : kUsualBlockSize;
   if (launch.reduces)
     launch.block_size = (launch.block_size + kWarpSize - 1) / kWarpSize * kWarpSize;

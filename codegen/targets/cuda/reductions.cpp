@@ -1,9 +1,9 @@
 #include "codegen/targets/cuda/reductions.h"
 
 #include <utility>
+#include <vector>
 
 #include "codegen/targets/cuda/thread_block.h"
-#include "codegen/targets/cuda/warp_sums.h"
 
 namespace taichi_like::codegen::cuda {
 namespace {
@@ -11,18 +11,22 @@ namespace {
 using namespace ir;
 
 // The value of the thread `distance` further along the warp, moved 32 bits at a time.
-Value* shuffle_down(llvm::IRBuilder<>& b, Value* value, int distance) {
+Value* shuffle_down(llvm::IRBuilder<>& b, Value* value, Value* distance, Value* present) {
   Value* bits = as_integer(b, value);
   Value* wide = b.CreateZExt(bits, b.getInt64Ty());
   Value* moved = b.getInt64(0);
   for (unsigned shift = 0; shift < bits->getType()->getIntegerBitWidth(); shift += 32) {
     Value* half = b.CreateIntrinsic(
         llvm::Intrinsic::nvvm_shfl_sync_down_i32, {},
-        {b.getInt32(~0U), b.CreateTrunc(b.CreateLShr(wide, shift), b.getInt32Ty()),
-         b.getInt32(distance), b.getInt32(kWarpSize - 1)});
+        {present, b.CreateTrunc(b.CreateLShr(wide, shift), b.getInt32Ty()),
+         distance, b.getInt32(kWarpSize - 1)});
     moved = b.CreateOr(moved, b.CreateShl(b.CreateZExt(half, b.getInt64Ty()), shift));
   }
   return b.CreateBitCast(b.CreateTrunc(moved, bits->getType()), value->getType());
+}
+
+Value* shuffle_down(llvm::IRBuilder<>& b, Value* value, int distance) {
+  return shuffle_down(b, value, b.getInt32(distance), b.getInt32(~0U));
 }
 
 }  // namespace
@@ -61,13 +65,57 @@ Value* Reductions::across_block(Id atomic, Value* value) {
   return b.CreateSelect(b.CreateIsNull(thread), total, identity);
 }
 
+// Neighbouring threads with one offset form a run, as sorted particles do. Its first thread adds
+// the run's sum. With no runs, this costs one shuffle and one vote.
+void Reductions::add_runs(Id atomic, Atomics& atomics) const {
+  namespace intrinsic = llvm::Intrinsic;
+  llvm::IRBuilder<>& b = e_.b;
+  const Access access = e_.m.access(atomic);
+  Value* offset = e_.scalar(access.indices.front());
+  Value* present = b.CreateIntrinsic(intrinsic::nvvm_activemask, {});
+  Value* is_same = b.CreateICmpEQ(offset, shuffle_down(b, offset, b.getInt32(1), present));
+  // Bit k says that thread k + 1 continues thread k's run.
+  Value* links = b.CreateAnd(b.CreateIntrinsic(intrinsic::nvvm_vote_ballot_sync, {}, {present, is_same}), b.CreateLShr(present, 1));
+  Value* lane = b.CreateURem(thread_in_block(b), b.getInt32(kWarpSize));
+  const auto has_own = [&](Value* bits) { return b.CreateIsNotNull(b.CreateAnd(b.CreateLShr(bits, lane), 1)); };
+
+  // In each round, `reach` has the threads whose run extends `distance` further.
+  llvm::BasicBlock* before = b.GetInsertBlock();
+  llvm::BasicBlock* head = new_block(b, "merge");
+  llvm::BasicBlock* round = new_block(b, "round");
+  llvm::BasicBlock* merged = new_block(b, "merged");
+  b.CreateBr(head);
+  b.SetInsertPoint(head);
+  const auto carry = [&](Value* initial) {
+    llvm::PHINode* phi = b.CreatePHI(initial->getType(), 2);
+    phi->addIncoming(initial, before);
+    return phi;
+  };
+  llvm::PHINode* reach = carry(links);
+  llvm::PHINode* distance = carry(b.getInt32(1));
+  std::vector<llvm::PHINode*> sums;
+  for (const Id value : access.values) sums.push_back(carry(e_.scalar(value)));
+  b.CreateCondBr(b.CreateIsNotNull(reach), round, merged);
+  b.SetInsertPoint(round);
+  for (llvm::PHINode* sum : sums) {
+    Value* more = combine_for(e_, atomic, sum, shuffle_down(b, sum, distance, present));
+    sum->addIncoming(b.CreateSelect(has_own(reach), more, sum), round);
+  }
+  reach->addIncoming(b.CreateAnd(reach, b.CreateLShr(reach, distance)), round);
+  distance->addIncoming(b.CreateShl(distance, 1), round);
+  b.CreateBr(head);
+  b.SetInsertPoint(merged);
+  when(b, b.CreateNot(has_own(b.CreateShl(links, 1))), [&] { atomics.add_instead(atomic, ValueList(sums.begin(), sums.end())); });
+}
+
 void Reductions::emit(Id atomic, Atomics& atomics, BlockTables& tables) const {
   const bool is_in_table = e_.m[atomic].strategy == Strategy::Block;
   const auto each_thread = [&] {
     is_in_table ? tables.add(atomic) : atomics.emit(atomic);
     return ValueList{};
   };
-  if (!warp_sums_.contains(atomic)) return void(each_thread());
+  if (warp_sums_.scattered.contains(atomic)) return add_runs(atomic, atomics);
+  if (!warp_sums_.uniform.contains(atomic)) return void(each_thread());
 
   // Threads need not run in lockstep, so test that the whole warp is active and has one offset.
   llvm::IRBuilder<>& b = e_.b;
@@ -87,10 +135,7 @@ void Reductions::emit(Id atomic, Atomics& atomics, BlockTables& tables) const {
     for (const Id value : access.values) totals.push_back(across_warp(atomic, e_.scalar(value)));
     when(b, b.CreateIsNull(b.CreateURem(thread_in_block(b), b.getInt32(kWarpSize))), [&] {
       if (is_in_table) return tables.add(atomic, offset, totals);
-      for (const Place& place : Place::of(e_, atomic)) {
-        for (int k = 0; k < place.count(); ++k)
-          atomics.update(atomic, place.part(k, 1).address(), totals[place.first() + k]);
-      }
+      atomics.add_instead(atomic, totals);
     });
     return ValueList{};
   };

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <array>
-#include <set>
 
 #include "codegen/llvm/atomics.h"
 #include "codegen/targets/cuda/block_tables.h"
+#include "codegen/targets/cuda/warp_sums.h"
 
 namespace taichi_like::codegen::cuda {
 
@@ -20,10 +20,11 @@ class Reductions {
   Value* across_block(ir::Id atomic, Value* value);
 
  private:
+  void add_runs(ir::Id atomic, Atomics& atomics) const;
   Value* across_warp(ir::Id atomic, Value* value) const;
 
   Emission& e_;
-  std::set<ir::Id> warp_sums_;  // atomics
+  WarpSums warp_sums_;  // atomics
   // Successive reductions alternate between two shared arrays, so that a barrier always separates
   // the reads of one array from its next writes.
   std::array<Value*, 2> warp_totals_{};

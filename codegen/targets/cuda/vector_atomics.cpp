@@ -47,7 +47,7 @@ void add_unaligned_run(llvm::IRBuilder<>& b, Value* address, ValueList values) {
 
 }  // namespace
 
-bool add_as_vectors(Emission& e, Id atomic, const Place& place) {
+bool add_as_vectors(Emission& e, Id atomic, const Place& place, const ValueList& values) {
   const int count = place.count();
   if (!e.capabilities.vector_atomics || e.m[atomic].combine != Op::Add ||
       e.m.type(atomic) != Type::F32 || count == 1 ||
@@ -58,7 +58,6 @@ bool add_as_vectors(Emission& e, Id atomic, const Place& place) {
   const bool aligned =
       (length == kQuad || count == 2) && place.alignment() >= length * sizeof(float);
   if (!aligned && !is_whole_quads(e.m.buffer(e.m[atomic].ref))) return false;
-  const ValueList values = place.operands(true);
   if (!aligned) add_unaligned_run(e.b, place.address(), values);
   for (int k = 0; aligned && k < count; k += length) {
     add_vector(e.b, place.part(k, length).address(), llvm::ArrayRef(values).slice(k, length));

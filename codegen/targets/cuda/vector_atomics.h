@@ -6,6 +6,6 @@
 namespace taichi_like::codegen::cuda {
 
 // Emits an atomic whose results are unused as vector atomics, if possible. Returns whether it did.
-bool add_as_vectors(Emission& e, ir::Id atomic, const Place& place);
+bool add_as_vectors(Emission& e, ir::Id atomic, const Place& place, const ValueList& values);
 
 }  // namespace taichi_like::codegen::cuda

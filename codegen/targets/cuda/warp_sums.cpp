@@ -5,6 +5,8 @@
 #include <map>
 
 #include "codegen/analysis/cooperation.h"
+#include "codegen/analysis/variance.h"
+#include "codegen/targets/cuda/costs.h"
 #include "runtime/launch_abi.h"
 
 namespace taichi_like::codegen::cuda {
@@ -29,7 +31,7 @@ bool is_warp_uniform_quotient(const Module& m, Id loop, Id id) {
 
 }  // namespace
 
-std::set<Id> find_warp_sums(const Module& m, Id loop, const Uses& uses) {
+WarpSums find_warp_sums(const Module& m, Id loop, const Uses& uses) {
   if (!has_op(m, loop, Op::Atomic) || is_cooperative(m, loop)) return {};
   std::vector<bool> same(m[loop].ref - loop);
   const auto is_same = [&](Id id) { return !m.contains(loop, id) || same[id - loop]; };
@@ -46,16 +48,23 @@ std::set<Id> find_warp_sums(const Module& m, Id loop, const Uses& uses) {
       same[id - loop] = id == Module::argument(at.ref, 0) && is_same(m.operand(at.ref, 0));
     }
   }
-  std::set<Id> found;
+  const Variance across_threads(m, loop);
+  WarpSums found;
   for (const auto& [buffer, all] : accesses) {
     if (m[all.front()].combine != Op::Add || !only_accumulate(m, all, uses) ||
         m.buffer(buffer).may_alias || bit_width(m.buffer(buffer).type) < 32) {
       continue;
     }
     for (const Id id : all) {
-      if (m[id].strategy != Strategy::Register && is_same(m.operand(id, 0))) found.insert(id);
+      const Id offset = m.operand(id, 0);
+      if (m[id].strategy != Strategy::Register && is_same(offset)) {
+        found.uniform.insert(id);
+      } else if (m[id].strategy == Strategy::Shared && !across_threads.stride(offset)) {
+        found.scattered.insert(id);
+      }
     }
   }
+  if (found.scattered.size() > kMaxMergedAdditions) found.scattered.clear();
   return found;
 }
 

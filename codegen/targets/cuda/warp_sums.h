@@ -1,4 +1,4 @@
-// Finds the atomic additions that a GPU warp should sum by shuffles, so that only one thread adds.
+// Finds the atomic additions that a GPU warp may sum by shuffles, so that fewer threads add.
 #pragma once
 
 #include <set>
@@ -7,8 +7,13 @@
 
 namespace taichi_like::codegen::cuda {
 
-// The additions in a one-axis loop whose address is probably uniform across a warp. Nothing in the
-// loop reads their buffer, so any thread may make them on behalf of the others.
-std::set<ir::Id> find_warp_sums(const ir::Module& module, ir::Id loop, const Uses& uses);
+// Additions in a one-axis loop. Nothing in the loop reads their buffer, so any thread may make them
+// on behalf of the others.
+struct WarpSums {
+  std::set<ir::Id> uniform;    // the address is probably the same throughout a warp
+  std::set<ir::Id> scattered;  // data chooses it, so neighbouring threads may share it
+};
+
+WarpSums find_warp_sums(const ir::Module& module, ir::Id loop, const Uses& uses);
 
 }  // namespace taichi_like::codegen::cuda
