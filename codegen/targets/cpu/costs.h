@@ -66,7 +66,7 @@ inline constexpr std::int64_t kMaxUnpolledTrips = 1 << 10;
 // ---- Prefetching.
 inline constexpr std::int64_t kCacheLineBytes = 64;
 inline constexpr std::int64_t kPrefetchDistanceBytes = 2048;
-inline constexpr std::int64_t kMaxPrefetchedLines = 16;  // for one vector
+inline constexpr std::int64_t kMaxPrefetchedLines = 32;  // for one vector
 // A smaller field is probably in the cache.
 inline constexpr std::int64_t kCachedBytes = 2 << 20;
 // The threshold if a vector spans one line, where prefetching cached data slows a loop by a third.

@@ -54,7 +54,7 @@ void ask_for_vectorisers(llvm::Function& function, Emission& e) {
   if (has_walking_loop(m, task)) function.addFnAttr(kVectorLoopsAttribute);
   // A doubted plan must round as its rival does.
   if (m.signature.fast_math && !m.plan(task).doubted) function.addFnAttr(kRelaxedSumsAttribute);
-  e.packs_entries = repeats_wide_accesses(m, task) && !std::getenv("NO_SLP");
+  e.packs_entries = repeats_wide_accesses(m, task);
   if (e.packs_entries) function.addFnAttr(kVectorEntriesAttribute);
 }
 

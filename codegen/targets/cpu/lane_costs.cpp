@@ -6,6 +6,7 @@
 
 #include "codegen/analysis/locality.h"
 #include "codegen/analysis/values.h"
+#include "codegen/ir/bounds.h"
 #include "codegen/targets/cpu/costs.h"
 
 namespace taichi_like::codegen::cpu {
@@ -21,17 +22,21 @@ constexpr double kAddress = 0.6;           // with its range check
 constexpr double kScalarMove = 0.4;
 constexpr double kVectorMove = 1;
 constexpr double kStridedLane = 0.9;  // up to four scalars of one lane, and their transposition
+constexpr std::int64_t kFarStride = 64;  // in scalars. Lanes this far apart cost as much as scattered ones
+constexpr double kGatherLatency = 25;
 constexpr double kScatteredLane = 1.5;  // extracting the lane's address, if it has no stride
 constexpr double kUnprefetched = 12;  // for each lane
 constexpr double kUpdate = 1.5;
 constexpr double kLockedUpdate = 20;
 constexpr double kBranch = 1;
 constexpr double kMisprediction = 2.5;  // for each branch on data, on average
+constexpr double kLoopExit = 10;  // if the trip count comes from data
 constexpr double kMaskTest = 2;
 
 // ---- Guesses about data.
 constexpr double kLikelyTrips = 10;   // if the bounds come from data
 constexpr double kLikelyExtent = 48;  // if they are arguments
+constexpr double kLikelyFill = 0.45;  // of a table's row
 constexpr double kLongestOverMean = 1.5;  // of the trip counts in one vector
 constexpr double kFewestLive = 0.4;  // of the lanes
 constexpr double kOnlySideTaken = 0.7;
@@ -53,11 +58,22 @@ double share_of(const Module& m, Range side, Range other) {
   return is_trivial(m, other) ? kOnlySideTaken : 0.5;
 }
 
+// The length of the rows that a loop walks along, as in a table of each particle's neighbours.
+std::optional<std::int64_t> capacity_of(const Module& m, Id loop) {
+  for (Id id = loop + 1; id < m[loop].ref; ++id) {
+    if (!is_access(m.op(id))) continue;
+    const Access access = m.access(id);
+    const std::vector<std::int64_t>& shape = m.buffer(access.buffer).shape;
+    if (shape.size() > 1 && access.indices.back() == Module::argument(loop, 0)) return shape.back();
+  }
+  return std::nullopt;
+}
+
 class Estimate {
  public:
   Estimate(const Module& module, const Variance& variance, const Interior* interior, int width,
-           int vector_bytes)
-      : m_(module), variance_(variance), interior_(interior), width_(width), vector_bytes_(vector_bytes) {}
+           int vector_bytes, double gather_latency)
+      : m_(module), variance_(variance), interior_(interior), width_(width), vector_bytes_(vector_bytes), gather_latency_(gather_latency) {}
 
   // `live` is the mean number of live lanes.
   double of(Range range, double live) const {
@@ -117,7 +133,7 @@ class Estimate {
     double round = kBranch + of(m_.first_region(id), live);
     if (m_.op(id) == Op::While) round += of(m_.second_region(id), live);
     if (diverges) round += kMaskTest + (m_[id].count * kVectorOperation);
-    return stretch * round * likely_trips(m_, id);
+    return (stretch * round * likely_trips(m_, id)) + (m_.op(id) == Op::For && constant_trips(m_, id) ? 0 : kLoopExit);
   }
 
   // The scalars between neighbouring elements along an axis, if the code knows them.
@@ -187,7 +203,9 @@ class Estimate {
       return kAddress + (kVectorMove * vectors * registers(m_.type(id)) * (vectors > 1 ? 2 : 1));
     }
     const double rows = count == 1 ? kScalarMove : kStridedLane * std::ceil(count / 4);
-    return width_ * (rows + (stride ? kScalarMove : kScatteredLane) + (breaks_a_stream(id) ? kUnprefetched : 0));
+    const double address = !stride || std::abs(*stride) >= kFarStride ? kScatteredLane : kScalarMove;
+    const double lane = rows + address + (breaks_a_stream(id) ? kUnprefetched : 0);
+    return (width_ * lane) + (stride ? 0 : gather_latency_);
   }
 
   double of_atomic(Id id, double live) const {
@@ -206,6 +224,7 @@ class Estimate {
   const Interior* interior_;
   int width_;
   int vector_bytes_;
+  double gather_latency_;  // the part that no other work hides
 };
 
 }  // namespace
@@ -215,8 +234,10 @@ double likely_trips(const Module& m, Id loop) {
   if (const auto known = constant_trips(m, loop)) return static_cast<double>(*known);
   const auto is_given = [&](Id bound) { return is_ambient(m.op(bound)); };
   if (std::ranges::all_of(m.operands(loop).first(2), is_given)) return kLikelyExtent;
-  // The two loops that join_runs writes.
   const Id end = m.operand(loop, 1);
+  if (const auto most = upper_bound(m, end); most && m.op(end) == Op::Argument) return static_cast<double>(*most) / 2;
+  if (const auto capacity = capacity_of(m, loop)) return std::min(kLikelyFill * static_cast<double>(*capacity), kLikelyExtent);
+  // The two loops that join_runs writes.
   if (m.op(end) != Op::Select) return kLikelyTrips;
   return m.integer(m.operand(end, 1)) == 1 ? 1 : 3 * kLikelyTrips;
 }
@@ -236,7 +257,9 @@ double scalar_cycles(const Module& m, Id loop) {
 
 double vector_cycles(const Module& m, Id loop, const Variance& variance, const Interior* interior,
                      int width, int vector_bytes) {
-  return kBranch + Estimate(m, variance, interior, width, vector_bytes).of(m.first_region(loop), width);
+  // Nothing overlaps with the first vector of an inner loop.
+  const double first_share = interior == nullptr ? std::min(1.0, width / (2 * likely_trips(m, loop))) : 0;
+  return kBranch + Estimate(m, variance, interior, width, vector_bytes, kGatherLatency * first_share).of(m.first_region(loop), width);
 }
 
 double frequency(const Module& m, Range region, Id id) {

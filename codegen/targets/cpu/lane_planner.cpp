@@ -20,7 +20,6 @@
 #include "codegen/targets/cpu/lane_costs.h"
 #include "codegen/targets/cpu/lane_obstacles.h"
 #include "codegen/targets/lane_plan.h"
-#include <cstdlib>
 
 namespace taichi_like::codegen::cpu {
 namespace {
@@ -104,8 +103,6 @@ class Planner {
     const double gain = (one_lane - inner.saving) / with;
     plan.doubted = wide.doubted = may_doubt && !inner.reorders && 1 / kDoubtfulFactor < gain && gain < kDoubtfulFactor;
     if (plan.doubted && rival_) has_lanes = !has_lanes;
-    if (const char* f = std::getenv("FORCE_LANES")) { has_lanes = *f == '1'; plan.doubted = wide.doubted = false; if (*f == '2') inner = {}; }
-    if (std::getenv("SHOW_GAIN")) fmt::print(stderr, "GAIN {} {} {:.2f} inner {} lanes {}\n", m_.signature.name, describe_briefly(m_.signature, m_[loop_].location), gain, inner.loops.size(), has_lanes);
     if (has_lanes) return {wide};
     return scalar(plan, "its work is mostly scattered accesses, which lanes would make one by one", inner);
   }
@@ -246,7 +243,6 @@ LanePlan plan_serial_task(const Module& m, Id task, const Uses& uses, int vector
   if (body.end - body.begin <= kMaxQuickSerialSize)
     return {.inner = plan_inner_lanes(m, body, uses, {vector_bytes, true, m.size()}).loops};
   const InnerLanes loops = plan_inner_lanes(m, body, uses, {.vector_bytes = vector_bytes, .max_size = m.size(), .is_trial = true}).loops;
-  if (std::getenv("FORCE_RIVAL")) rival = true;
   return {.plan = {.doubted = !loops.empty()}, .inner = rival ? loops : InnerLanes{}};
 }
 

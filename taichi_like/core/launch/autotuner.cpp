@@ -18,6 +18,8 @@ constexpr auto kDoubtCandidates = std::to_array<LoopTuning>({{}, {.rival = true}
 // A rival's compile takes about this long for each instruction, and the loops run twice that first.
 constexpr double kPatiencePerInstruction = 2 * 60e-6;
 constexpr double kLeastPatience = 0.1;
+// So that a few long launches do not start trials, which would slow as many again.
+constexpr double kLongestCountedLaunch = 0.005;
 constexpr int kLaunchesBetweenLooks = 64;  // at a kernel that is too short to tune
 
 using Clock = std::chrono::steady_clock;
@@ -117,7 +119,7 @@ void Autotuner::watch(const Launch& launch) {
   if (seconds < Trials::kShortestWorthTuning) {
     untimed_launches_ = kLaunchesBetweenLooks;
   } else {
-    patience_ -= seconds;
+    patience_ -= std::min(seconds, kLongestCountedLaunch);
   }
 }
 
