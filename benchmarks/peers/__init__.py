@@ -36,7 +36,9 @@ PEERS = {
     "numba": Peer("Numba", "peers.numba_cpu", PORTED, ("cpu",), "numba"),
     "warp": Peer("Warp", "peers.warp_lang", PORTED, package="warp-lang"),
     "nvcc": Peer("plain CUDA", "", PORTED, ("cuda",), source="plain.cu"),
-    "tuned_cuda": Peer("tuned CUDA", "", (*TUNED_ON_GPU, *SOLVER_LOOPS), ("cuda",), source="tuned.cu"),
+    "tuned_cuda": Peer(
+        "tuned CUDA", "", (*TUNED_ON_GPU, *SOLVER_LOOPS), ("cuda",), source="tuned.cu"
+    ),
     "tuned_cpp": Peer("tuned C++", "", (*CEILINGS, *SOLVER_LOOPS), ("cpu",), source="tuned.cpp"),
 }
 

@@ -23,7 +23,8 @@ __global__ void neighbour_kernel(const float3* __restrict__ x, const float3* __r
       const float squared = away.x * away.x + away.y * away.y + away.z * away.z;
       if (squared >= 1 || q == p) continue;
       const float inverse = rsqrtf(squared), overlap = 1 - squared * inverse;
-      const float closing = (speed.x - v[q].x) * away.x + (speed.y - v[q].y) * away.y + (speed.z - v[q].z) * away.z;
+      const float closing =
+          (speed.x - v[q].x) * away.x + (speed.y - v[q].y) * away.y + (speed.z - v[q].z) * away.z;
       total += overlap * overlap * inverse * closing;
     }
   }
@@ -53,15 +54,17 @@ __global__ void wide_cell_kernel(const float* __restrict__ f, const int* __restr
   float4 sum{};
   for (int d = 0; d < kWidth; ++d) {
     const float share = cells[threadIdx.x * kWidth + d];
-    sum = {sum.x + share * e[3 * d], sum.y + share * e[3 * d + 1], sum.z + share * e[3 * d + 2], sum.w + share};
+    sum = {sum.x + share * e[3 * d], sum.y + share * e[3 * d + 1], sum.z + share * e[3 * d + 2],
+           sum.w + share};
   }
   velocity[cell] = {sum.x / sum.w, sum.y / sum.w, sum.z / sum.w};
   density[cell] = sum.w;
 }
 
 // A block first copies its markers' lists to shared memory, in whole lines.
-__global__ void slot_gather_kernel(const double2* __restrict__ nodes, const int* __restrict__ lengths,
-                                   const int* __restrict__ listed, const double* __restrict__ weights,
+__global__ void slot_gather_kernel(const double2* __restrict__ nodes,
+                                   const int* __restrict__ lengths, const int* __restrict__ listed,
+                                   const double* __restrict__ weights,
                                    double2* __restrict__ markers) {
   constexpr int kSlots = 27;
   __shared__ int own_nodes[kStagingBlock * kSlots];
@@ -94,9 +97,11 @@ void neighbour_sum(float3* x, float3* v, int* starts, float* rate) {
   neighbour_kernel<<<blocks(NEIGHBOUR_SUM_COUNT), kBlock>>>(x, v, starts, rate);
 }
 void wide_cell(float* f, int* solid, float* e, float* kept, float3* velocity, float* density) {
-  wide_cell_kernel<<<WIDE_CELL_COUNT / kStagingBlock, kStagingBlock>>>(f, solid, e, kept, velocity, density);
+  wide_cell_kernel<<<WIDE_CELL_COUNT / kStagingBlock, kStagingBlock>>>(f, solid, e, kept, velocity,
+                                                                       density);
 }
 void slot_gather(double2* nodes, int* lengths, int* listed, double* weights, double2* markers) {
-  slot_gather_kernel<<<SLOT_GATHER_COUNT / kStagingBlock, kStagingBlock>>>(nodes, lengths, listed, weights, markers);
+  slot_gather_kernel<<<SLOT_GATHER_COUNT / kStagingBlock, kStagingBlock>>>(nodes, lengths, listed,
+                                                                           weights, markers);
 }
 }

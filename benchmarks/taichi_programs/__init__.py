@@ -1,5 +1,6 @@
 """The workloads as a Taichi user writes them, for taichi_like, Taichi and Quadrants alike."""
 
+from . import solver_idioms
 from .cloth import cloth
 from .language import start, sync
 from .lattice_boltzmann import lattice_boltzmann

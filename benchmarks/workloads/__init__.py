@@ -1,6 +1,17 @@
 """The workloads' sizes, inputs and right answers. taichi_programs/ and peers/ implement them."""
 
-from . import cloth, lattice_boltzmann, launches, mpm, particles, pictures, solver_loops, stencils, streams, svd
+from . import (
+    cloth,
+    lattice_boltzmann,
+    launches,
+    mpm,
+    particles,
+    pictures,
+    solver_loops,
+    stencils,
+    streams,
+    svd,
+)
 from .base import SCALES, Arrays, Case, Expected, Size, Workload
 
 SUITE = {

@@ -12,7 +12,10 @@ using namespace ir;
 class Partials {
  public:
   Partials(const Module& module, Id loop)
-      : m_(module), loop_(loop), sources_(module[loop].ref - loop, kNoId), operators_(module[loop].count, Op::Nop) {}
+      : m_(module),
+        loop_(loop),
+        sources_(module[loop].ref - loop, kNoId),
+        operators_(module[loop].count, Op::Nop) {}
 
   std::optional<std::vector<Op>> run() {
     for (Id id = loop_ + 1; id <= m_[loop_].ref; ++id) {

@@ -38,7 +38,8 @@ Hazards::Hazards(const Module& module, Id loop, const Footprint& footprint,
         is_entry || (is_pure(m_.op(id)) && std::ranges::all_of(m_.operands(id), is_known)));
   }
   for (const auto& [buffer, accesses] : footprint_.accesses()) {
-    for (const Values& group : footprint_.disjoint_groups(accesses)) study(m_.buffer(buffer), group);
+    for (const Values& group : footprint_.disjoint_groups(accesses))
+      study(m_.buffer(buffer), group);
   }
   if (!is_guarded_) guards_.clear();
 }
@@ -96,12 +97,11 @@ bool Hazards::add_keys(Id a, Id b) {
 // The keys must lie in one region, outside any inner loop and ahead of their buffers' accesses.
 std::optional<ConflictTest> Hazards::conflict_test() const {
   if (!is_keyed_ || keys_.empty()) return std::nullopt;
-  ConflictTest test{};
+  ConflictTest test{.keys = keys_};
   Id last_key = 0;
   Id first_access = kNoId;
   Id last_access = 0;
   for (const auto& [buffer, keys] : keys_) {
-    test.keys.insert(keys);
     last_key = std::max(last_key, *keys.rbegin());
     first_access = std::min(first_access, footprint_.accesses().at(buffer).front());
     last_access = std::max(last_access, footprint_.accesses().at(buffer).back());
@@ -117,7 +117,8 @@ std::optional<ConflictTest> Hazards::conflict_test() const {
     region = last_key < m_.first_region(id).end ? m_.first_region(id) : m_.second_region(id);
     test.first = region.begin;
   }
-  // Each key is an index of some access, and all of those follow it in the region, so it is visible.
+  // Each key is an index of some access, and all of those follow it in the region, so it is
+  // visible.
   if (first_access < test.first || last_access > region.end) return std::nullopt;
   return test;
 }

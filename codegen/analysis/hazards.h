@@ -24,7 +24,7 @@ using IndexPair = std::pair<ir::Id, ir::Id>;
 // A test that each vector makes of its own indices, where a loop updates elements through a list.
 struct ConflictTest {
   ir::Id first;  // the code from here to the end of its region runs lane by lane if the test fails
-  std::set<std::set<ir::Id>> keys;  // no two lanes may share a value of one set
+  std::map<ir::BufferId, std::set<ir::Id>> keys;  // no two lanes may share an index of one buffer
 };
 
 class Hazards {

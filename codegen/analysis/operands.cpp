@@ -1,5 +1,6 @@
 #include "codegen/analysis/operands.h"
 
+#include <algorithm>
 #include <set>
 
 namespace taichi_like::codegen {
@@ -45,6 +46,12 @@ Values terms_of(const Module& m, Id condition) {
   Values terms = with_operands(m, condition, is_and);
   std::erase_if(terms, is_and);
   return terms;
+}
+
+bool tests_a_float(const Module& m, Id condition) {
+  return std::ranges::any_of(terms_of(m, condition), [&](Id term) {
+    return info(m.op(term)).form == Form::Compare && is_float(m.type(m.operand(term, 0)));
+  });
 }
 
 }  // namespace taichi_like::codegen

@@ -23,4 +23,7 @@ ir::Id first_term(const ir::Module& module, ir::Id condition, bool of_and);
 // The conjuncts of a tree of Ands; for any other condition, the condition itself.
 ir::Values terms_of(const ir::Module& module, ir::Id condition);
 
+// Whether one of those compares floats, as a test of distance does.
+bool tests_a_float(const ir::Module& module, ir::Id condition);
+
 }  // namespace taichi_like::codegen

@@ -49,7 +49,8 @@ Patterns::Fact Patterns::infer(Id id) const {
   const Instruction& at = m_[id];
   if (!is_integer(at.type) || is_access(at.op) || at.op == Op::Local) return {};
   Fact found;
-  if (at.op == Op::Argument && at.ref == loop_ && id == loop_ + m_.rank(loop_)) return infer_index();
+  if (at.op == Op::Argument && at.ref == loop_ && id == loop_ + m_.rank(loop_))
+    return infer_index();
   if (is_pure(at.op) && !is_ambient(at.op) && is_signed(at.type) && bit_width(at.type) >= 32) {
     found = infer_arithmetic(id);
   }

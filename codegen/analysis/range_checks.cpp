@@ -140,7 +140,8 @@ void RangeChecks::study_task(Id task) {
 
 void RangeChecks::find_scattered(Id loop) {
   const Variance variance(m_, loop);
-  const auto interior = m_.op(loop) == Op::Parallel ? std::optional(Interior(m_, loop)) : std::nullopt;
+  const auto interior =
+      m_.op(loop) == Op::Parallel ? std::optional(Interior(m_, loop)) : std::nullopt;
   const auto is_regular = [&](Id index) {
     return variance.stride(index) || (interior && interior->is_position(index));
   };

@@ -17,8 +17,9 @@ namespace {
 constexpr Id kMaxWalkLength = 300;
 
 bool may_walk(const Module& m, Id loop) {
-  return m.op(loop) == Op::For && m.lanes(loop).width == 1 && m[loop].ref - loop <= kMaxWalkLength &&
-         is_long_axis(m, loop, 0) && !has_op(m, loop, Op::For) && !has_op(m, loop, Op::While);
+  return m.op(loop) == Op::For && m.lanes(loop).width == 1 &&
+         m[loop].ref - loop <= kMaxWalkLength && is_long_axis(m, loop, 0) &&
+         !has_op(m, loop, Op::For) && !has_op(m, loop, Op::While);
 }
 
 bool stays_or_walks(const Module& m, const Variance& along, Id id) {

@@ -122,8 +122,8 @@ Id Builder::begin_counted(Op op, Ids bounds, Ids inits, std::uint64_t imm) {
   ensure(bounds.size() % 2 == 0, "a loop needs a begin and an end for each axis");
   Values operands(bounds.begin(), bounds.end());
   operands.insert(operands.end(), inits.begin(), inits.end());
-  return open({.op = op, .count = static_cast<std::uint32_t>(inits.size()), .imm = imm},
-              operands, Ids(operands).subspan(bounds.size() / 2));
+  return open({.op = op, .count = static_cast<std::uint32_t>(inits.size()), .imm = imm}, operands,
+              Ids(operands).subspan(bounds.size() / 2));
 }
 
 Id Builder::begin_for(Ids bounds, Ids inits, LoopLanes lanes) {

@@ -1,7 +1,7 @@
 #include "codegen/ir/simplify.h"
 
-#include <limits>
 #include <cmath>
+#include <limits>
 
 #include "codegen/ir/bounds.h"
 
@@ -112,7 +112,9 @@ bool is_sum_of_squares(const Module& m, Id id) {
 // The least number whose correctly rounded root is at least `bound`, or if `strictly`, above it.
 template <class Real>
 double least_radicand(Real bound, bool strictly) {
-  const auto reaches = [&](Real x) { return strictly ? std::sqrt(x) > bound : std::sqrt(x) >= bound; };
+  const auto reaches = [&](Real x) {
+    return strictly ? std::sqrt(x) > bound : std::sqrt(x) >= bound;
+  };
   Real square = bound * bound;
   while (reaches(square)) square = std::nextafter(square, Real{0});
   while (!reaches(square)) square = std::nextafter(square, std::numeric_limits<Real>::max());
@@ -125,13 +127,16 @@ Id compare_squares(Builder& b, Op op, Id x, Id y) {
   const Type type = m.type(x);
   const bool is_below = m.op(x) == Op::Sqrt;
   const Id root = is_below ? x : y;
-  const double bound = m.constant(is_below ? y : x).value_or(Constant::of_float(type, 0)).as_float();
+  const double bound =
+      m.constant(is_below ? y : x).value_or(Constant::of_float(type, 0)).as_float();
   if (m.op(root) != Op::Sqrt || type == Type::F16 || !(0x1p-40 < bound && bound < 0x1p40) ||
       !is_sum_of_squares(m, m.operand(root, 0)))
     return kNoId;
   const bool strictly = is_below == (op == Op::Le);
   const Id square = m.operand(root, 0);
-  const Id least = b.real(type, type == Type::F32 ? least_radicand(static_cast<float>(bound), strictly) : least_radicand(bound, strictly));
+  const Id least =
+      b.real(type, type == Type::F32 ? least_radicand(static_cast<float>(bound), strictly)
+                                     : least_radicand(bound, strictly));
   return is_below ? b.binary(Op::Lt, square, least) : b.binary(Op::Le, least, square);
 }
 

@@ -34,7 +34,7 @@ inline constexpr std::array<Flag<Plan>, 5> kPlanFlags{{{"ordered", &Plan::ordere
                                                        {"serial", &Plan::serial},
                                                        {"flatten", &Plan::flatten},
                                                        {"distributed", &Plan::distributed},
-{"doubted", &Plan::doubted}}};
+                                                       {"doubted", &Plan::doubted}}};
 
 struct List {
   std::string_view word;

@@ -202,7 +202,9 @@ ValueList Atomics::apply(Id id, const Place& place) {
   if (is_swap(e_.m[id])) return {swap_in_each_lane(id, place)};
   const bool is_unused = !e_.unit.uses.any_result_used(id);
   const bool is_private = e_.m[id].strategy == Strategy::Private;
-  if (is_unused && e_.lanes.width() == 1 && e_.hooks.add_as_vectors(e_, id, place, place.operands(false))) return {};
+  if (is_unused && e_.lanes.width() == 1 &&
+      e_.hooks.add_as_vectors(e_, id, place, place.operands(false)))
+    return {};
   const bool adds_rows = is_unused && is_private && e_.lanes.width() > 1 && place.count() >= kRow;
   if (adds_rows && place.is_uniform()) {
     for (int first = 0, length = 0; first < place.count(); first += length) {

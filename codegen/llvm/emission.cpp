@@ -48,7 +48,8 @@ Emission::Emission(Emission& parent, llvm::BasicBlock* block, Id loop)
       costs(parent.costs),
       hooks(parent.hooks),
       b(block),
-      lanes(b, loop == kNoId ? 1 : static_cast<int>(m.lanes(loop).width), parent.lanes.has_mask_registers()),
+      lanes(b, loop == kNoId ? 1 : static_cast<int>(m.lanes(loop).width),
+            parent.lanes.has_mask_registers()),
       lane_loop(loop),
       variance(m, loop),
       position(parent.position),
@@ -60,7 +61,8 @@ Emission::Emission(Emission& parent, llvm::BasicBlock* block, Id loop)
       bases_(parent.bases_),
       written_(parent.written_) {}
 
-Emission::Emission(Emission& parent, Value* lane) : Emission(parent, new_block(parent.b, "alone"), kNoId) {
+Emission::Emission(Emission& parent, Value* lane)
+    : Emission(parent, new_block(parent.b, "alone"), kNoId) {
   position = b.CreateAdd(position, b.CreateZExt(lane, b.getInt64Ty()));
   lane_ = lane;
   lane_entry_ = parent.b.CreateBr(b.GetInsertBlock());
@@ -92,7 +94,8 @@ Value* Emission::inherit(Id id) {
   Value*& part = scalars_[id];
   if (m.op(id) == Op::Local)
     return part = entry.CreateInBoundsGEP(lanes.memory_type(type), parent_->scalar(id), lane_);
-  if (m.op(id) == Op::Argument && m[id].ref == parent_->lane_loop && parent_->variance.stride(id) == 1)
+  if (m.op(id) == Op::Argument && m[id].ref == parent_->lane_loop &&
+      parent_->variance.stride(id) == 1)
     return part = entry.CreateAdd(parent_->scalar(id),
                                   entry.CreateZExt(lane_, lanes.scalar_type(type)));
   return part = extract_lane(parent_->shaped_like(id, id), type);

@@ -43,7 +43,8 @@ class TaskHooks {
 
   // ---- Atomics.
   // May emit a scalar atomic whose results are unused as a vector atomic. Returns true if it did.
-  virtual bool add_as_vectors(Emission& /*e*/, ir::Id /*atomic*/, const Place& /*place*/, const ValueList& /*values*/) {
+  virtual bool add_as_vectors(Emission& /*e*/, ir::Id /*atomic*/, const Place& /*place*/,
+                              const ValueList& /*values*/) {
     return false;
   }
   // May combine the partial results of several threads: one gets the total, the rest the identity.

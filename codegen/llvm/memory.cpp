@@ -165,10 +165,12 @@ ValueList Place::operands(bool as_scalars) const {
 // Whether the stride between lanes is small enough for contiguous vector accesses.
 bool Place::is_dense() const { return stride_ >= count_ && stride_ <= kRow; }
 
-// Whether a load with a constant stride needs no mask: some lane is live, and the padding covers the others.
+// Whether a load with a constant stride needs no mask: some lane is live, and the padding covers
+// the others.
 bool Place::ignores_mask() const {
   const Buffer& buffer = e_->m.buffer(buffer_);
-  const std::size_t bytes = e_->lanes.width() * std::abs(stride_.value_or(1)) * byte_size(buffer.type);
+  const std::size_t bytes =
+      e_->lanes.width() * std::abs(stride_.value_or(1)) * byte_size(buffer.type);
   return stride_ && is_padded(buffer) && bytes <= abi::kLaneSlackBytes;
 }
 
@@ -254,16 +256,19 @@ Value* Place::gather() const {
   llvm::IRBuilder<>& b = e_->b;
   const unsigned bits = type_->getScalarSizeInBits();
   llvm::Type* type = e_->lanes.vector_of(bits < 32 ? b.getInt32Ty() : type_);
-  Value* loaded = e_->tag(b.CreateMaskedGather(type, address_vector(), natural_alignment(type_), e_->mask,
-                                               llvm::Constant::getNullValue(type)), buffer_);
+  Value* loaded = e_->tag(b.CreateMaskedGather(type, address_vector(), natural_alignment(type_),
+                                               e_->mask, llvm::Constant::getNullValue(type)),
+                          buffer_);
   if (bits >= 32) return loaded;
-  return b.CreateBitCast(b.CreateTrunc(loaded, type->getWithNewBitWidth(bits)), e_->lanes.vector_of(type_));
+  return b.CreateBitCast(b.CreateTrunc(loaded, type->getWithNewBitWidth(bits)),
+                         e_->lanes.vector_of(type_));
 }
 
 ValueList Place::load_rows() const {
   Value* const mask = ignores_mask() ? nullptr : e_->mask;
   const bool steps = stride_ && mask == nullptr && !e_->costs.gathers_strided_lanes;
-  if (gathers() && !steps && (type_->getScalarSizeInBits() >= 32 || is_padded(e_->m.buffer(buffer_))))
+  if (gathers() && !steps &&
+      (type_->getScalarSizeInBits() >= 32 || is_padded(e_->m.buffer(buffer_))))
     return {gather()};
   const ValueList addresses = lane_addresses(mask);
   ValueList columns;
@@ -283,16 +288,18 @@ ValueList Place::load_rows() const {
 ValueList Place::load_nearly_consecutive() const {
   llvm::IRBuilder<>& b = e_->b;
   const Lanes& lanes = e_->lanes;
-  Value* firsts = b.CreateSub(e_->vector(offset_), lanes.iota(lanes.scalar_type(e_->m.type(offset_))));
+  Value* firsts =
+      b.CreateSub(e_->vector(offset_), lanes.iota(lanes.scalar_type(e_->m.type(offset_))));
   Value* first = b.CreateExtractElement(firsts, lanes.first_live(e_->mask));
   Value* strays = lanes.both(e_->mask, lanes.from_bits(b.CreateICmpNE(firsts, lanes.splat(first))));
-  return branch(b, lanes.any(strays), [&] { return load_rows(); },
+  return branch(
+      b, lanes.any(strays), [&] { return load_rows(); },
       [&] { return ValueList{load_row(address_at(first), lanes.width())}; });
 }
 
 ValueList Place::load_scattered() const {
-  if (count_ == 1 && is_padded(e_->m.buffer(buffer_)) && !stride_ && stride_inside(*e_, offset_) == 1 &&
-      !has_op(e_->m, e_->lane_loop, Op::Every))
+  if (count_ == 1 && is_padded(e_->m.buffer(buffer_)) && !stride_ &&
+      stride_inside(*e_, offset_) == 1 && !has_op(e_->m, e_->lane_loop, Op::Every))
     return load_nearly_consecutive();
   const auto windows = Windows::over(*e_, *this);
   if (!windows) return load_rows();
@@ -382,7 +389,8 @@ void Place::store_rows(const ValueList& values) const {
   llvm::IRBuilder<>& b = e_->b;
   Value* const mask = e_->mask;
   if (gathers() && type_->getScalarSizeInBits() >= 32 && (mask != nullptr || !stride_)) {
-    e_->tag(b.CreateMaskedScatter(values.front(), address_vector(), natural_alignment(type_), mask), buffer_);
+    e_->tag(b.CreateMaskedScatter(values.front(), address_vector(), natural_alignment(type_), mask),
+            buffer_);
     return;
   }
   ValueList addresses = lane_addresses(nullptr);

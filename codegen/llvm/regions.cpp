@@ -96,12 +96,14 @@ void RegionEmitter::emit_distinct(Id id) {
   // A dead lane gets a key that no valid index has.
   Value* unused = b.CreateNot(e_.lanes.iota(b.getInt32Ty()));
   ValueList keys;
-  for (const Id key : e_.m.operands(id)) keys.push_back(e_.lanes.choose(e_.mask, e_.vector(key), unused));
+  for (const Id key : e_.m.operands(id))
+    keys.push_back(e_.lanes.choose(e_.mask, e_.vector(key), unused));
   Value* clash = e_.lanes.splat(b.getFalse());
   for (int turn = 1; turn <= width / 2; ++turn) {
     for (Value* key : keys) {
       Value* rotated = permute(b, key, width, [&](int lane) { return (lane + turn) % width; });
-      for (Value* other : keys) clash = b.CreateOr(clash, e_.lanes.from_bits(b.CreateICmpEQ(rotated, other)));
+      for (Value* other : keys)
+        clash = b.CreateOr(clash, e_.lanes.from_bits(b.CreateICmpEQ(rotated, other)));
     }
   }
   e_.define(id, b.CreateNot(e_.lanes.any(clash)));

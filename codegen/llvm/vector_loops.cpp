@@ -15,11 +15,13 @@ namespace {
 
 constexpr Id kSeveralUsers = kNoId - 1;
 
-// In a minimum or a maximum, NaN gives way to any number, and so leaves a NaN input as it is.
+// The value that leaves every other as it is, even -0 and NaN.
 Value* neutral(const Lanes& lanes, Op combine, Type type) {
-  const bool is_extremum = is_float(type) && (combine == Op::Min || combine == Op::Max);
-  return lanes.splat(is_extremum ? llvm::ConstantFP::getNaN(lanes.scalar_type(type))
-                                 : lanes.constant(identity_of(combine, type)));
+  if (!is_float(type) || combine == Op::Mul)
+    return lanes.splat(lanes.constant(identity_of(combine, type)));
+  llvm::Type* real = lanes.scalar_type(type);
+  return lanes.splat(combine == Op::Add ? llvm::ConstantFP::getNegativeZero(real)
+                                        : llvm::ConstantFP::getNaN(real));
 }
 
 }  // namespace
@@ -39,7 +41,8 @@ Id VectorLoops::only_user(Id value) {
   if (users_.empty()) {
     users_.assign(e_.m.size(), kNoId);
     for (Id id = e_.task.task; id <= e_.m[e_.task.task].ref; ++id) {
-      for (const Id operand : e_.m.operands(id)) users_[operand] = users_[operand] == kNoId ? id : kSeveralUsers;
+      for (const Id operand : e_.m.operands(id))
+        users_[operand] = users_[operand] == kNoId ? id : kSeveralUsers;
     }
   }
   return users_[value];
@@ -62,7 +65,9 @@ Id VectorLoops::last_heir(Id result) {
     // A user in a deeper region might not run.
     Id beside = m.next(m[result].ref);
     while (beside < user && m.op(beside) != Op::Yield) beside = m.next(beside);
-    if (beside != user || k == passed.size() || (m.op(region) != Op::If && operator_of(region, k) != combine)) break;
+    if (beside != user || k == passed.size() ||
+        (m.op(region) != Op::If && operator_of(region, k) != combine))
+      break;
     result = m.result(region, k);
   }
   return result;
@@ -73,9 +78,12 @@ llvm::AllocaInst* VectorLoops::slot_for(Emission& inner, Id result, Op combine) 
   Value* nothing = neutral(inner.lanes, combine, e_.m.type(result));
   for (auto [entry, end] = partials_.equal_range(heir); entry != end; ++entry) {
     const Partials& known = entry->second;
-    if (known.combine == combine && known.slot->getAllocatedType() == nothing->getType()) return known.slot;
+    if (known.combine == combine && known.slot->getAllocatedType() == nothing->getType())
+      return known.slot;
   }
-  return partials_.emplace(heir, Partials{e_.allocate(nothing->getType(), nothing), combine, &inner})->second.slot;
+  return partials_
+      .emplace(heir, Partials{e_.allocate(nothing->getType(), nothing), combine, &inner})
+      ->second.slot;
 }
 
 // Runs vectors while enough iterations are left, and at least one. Returns the next index.
@@ -96,7 +104,8 @@ Value* VectorLoops::run_vectors(Inner& inner) {
   index->addIncoming(begin, before);
 
   Value* left = b.CreateSub(e.scalar(m.operand(loop, 1)), index);
-  Value* live = b.CreateBinaryIntrinsic(llvm::Intrinsic::umin, left, llvm::ConstantInt::get(type, lanes.width()));
+  Value* live = b.CreateBinaryIntrinsic(llvm::Intrinsic::umin, left,
+                                        llvm::ConstantInt::get(type, lanes.width()));
   Value* count = lanes.splat(b.CreateTrunc(live, b.getInt32Ty()));
   if (constant_trips(m, loop).value_or(1) % lanes.width() != 0)
     e.mask = lanes.from_bits(b.CreateICmpSLT(lanes.iota(b.getInt32Ty()), count));
@@ -114,7 +123,9 @@ Value* VectorLoops::run_vectors(Inner& inner) {
 
   inner.regions.emit(m.first_region(loop));
   for (const auto& [k, slot] : slots) {
-    b.CreateStore(lanes.choose(e.mask, e.vector(m.operand(m[loop].ref, k)), e.vector(Module::argument(loop, k + 1))), slot);
+    b.CreateStore(lanes.choose(e.mask, e.vector(m.operand(m[loop].ref, k)),
+                               e.vector(Module::argument(loop, k + 1))),
+                  slot);
   }
   e.hooks.poll(e, loop);
   Value* next = b.CreateAdd(index, live);
@@ -132,7 +143,8 @@ void VectorLoops::emit(RegionEmitter& regions, Id loop) {
   Value* begin = e_.scalar(m.operand(loop, 0));
   Value* end = e_.scalar(m.operand(loop, 1));
   const std::uint32_t fewest = m.lanes(loop).fewest;
-  Value* has_enough = b.CreateAnd(b.CreateICmpSLT(begin, end),
+  Value* has_enough = b.CreateAnd(
+      b.CreateICmpSLT(begin, end),
       b.CreateICmpUGE(b.CreateSub(end, begin), llvm::ConstantInt::get(end->getType(), fewest)));
   const auto vectors = [&] {
     return ValueList{run_vectors(*inner_.emplace_back(std::make_unique<Inner>(loop, e_)))};

@@ -83,7 +83,7 @@ ir::Module serialise_sums(const ir::Module& module);
 // ---- lanes/
 ir::Module hold_elements(const ir::Module& module);
 ir::Module plan_lanes(ir::Module module, const Target& target, const Threading& threading,
- Tuning tuning);
+                      Tuning tuning);
 ir::Module hoist_loads(const ir::Module& module, const Target& target);
 ir::Module batch_loads(ir::Module module, const Costs& costs);
 ir::Module speculate_ifs(ir::Module module);

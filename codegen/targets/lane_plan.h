@@ -18,6 +18,13 @@ struct LaneGuard {
 // The For loops that are vectorised instead of the parallel one.
 using InnerLanes = std::map<ir::Id, ir::LoopLanes>;
 
+struct LaneRequest {
+  bool rival = false;  // a task whose plan is doubted gets the other one
+  // The order in which iterations reach shared elements is the same in every run, as on one thread.
+  // A rival plan must then keep it.
+  bool has_fixed_order = false;
+};
+
 struct LanePlan {
   ir::Plan plan;
   std::optional<LaneGuard> guard;

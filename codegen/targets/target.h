@@ -18,6 +18,7 @@ namespace taichi_like::codegen {
 class ArgumentLayout;
 class Uses;
 struct LanePlan;
+struct LaneRequest;
 struct LaunchPlan;
 struct TaskLaunch;
 
@@ -66,10 +67,9 @@ class Target {
   const Costs& costs() const { return costs_; }
 
   // ---- Planning.
-  // Chooses the lanes of a task's loops. Its indices are still logical. With `rival`, a task whose
-  // plan is doubted gets the other one.
+  // Chooses the lanes of a task's loops. Its indices are still logical.
   virtual LanePlan plan_lanes(const ir::Module& module, ir::Id task, const Uses& uses,
-                              bool rival) const = 0;
+                              const LaneRequest& request) const = 0;
   // Fills in how the parallel loop of a lowered task is to be launched.
   virtual void plan_launch(const ir::Module& module, const ArgumentLayout& layout,
                            const LoopTuning& tuning, TaskLaunch& launch) const = 0;

@@ -34,7 +34,7 @@ void bind_differentiators(py::module_& module) {
            [](Differentiator& self, const py::object& forward, const py::object& backward) {
              const std::function<void()> run = as_callback(forward);
              std::function<void()> reverse = as_callback(backward);
-             const py::gil_scoped_release release;
+             const ReleasedGil release;
              self.run_as_one(run, std::move(reverse));
            })
       .def("follows", &Differentiator::follows, WithoutGil())

@@ -119,7 +119,7 @@ class Call {
   }
 
  private:
-  using Unlocked = py::gil_scoped_release;
+  using Unlocked = ReleasedGil;
 
   // The metadata of each entry of views_.
   struct Array {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string_view>
 
+#include "python/bindings/released_gil.h"
 #include "runtime/launch_abi.h"
 #include "taichi_like/lang/value.h"
 
@@ -26,7 +27,7 @@ pybind11::str decode(std::string_view text);
 detail::Shape to_shape(pybind11::handle extents);
 pybind11::tuple from_shape(detail::Shape shape);
 
-using WithoutGil = pybind11::call_guard<pybind11::gil_scoped_release>;
+using WithoutGil = pybind11::call_guard<ReleasedGil>;
 
 // Runs the body of a raw CPython slot. Returns its object, or null with the exception set.
 template <typename Body>

@@ -176,7 +176,7 @@ void ForeignArrays::copy_in(std::span<OnGpu> arrays, std::span<detail::ArrayView
   const auto end_of = [](const OnGpu& array) { return array.range.end; };
   const std::size_t bytes = end_of(std::ranges::max(arrays, {}, end_of)) - begin;
   CudaStream& stream = copying_stream(arrays.front().device);
-  const py::gil_scoped_release release;
+  const ReleasedGil release;
   const std::size_t skew = begin % alignof(std::max_align_t);  // keeps each scalar aligned
   std::byte* copy = copies_.emplace_back(skew + bytes + 1).data() + skew;
   for (OnGpu& array : arrays) {
@@ -205,14 +205,14 @@ void ForeignArrays::hand_back(const detail::Kernel& kernel) {
       led = array.stream;
     } else if (kernel.writes_array(array.index) && array.range.begin != array.range.end) {
       CudaStream& stream = copying_stream(array.device);
-      const py::gil_scoped_release release;
+      const ReleasedGil release;
       stream.call(stream.driver().copy_from_host, array.range.begin, array.copy,
                   array.range.end - array.range.begin, stream.handle());
       stream.synchronize();
     }
   }
   if (!must_wait) return;
-  const py::gil_scoped_release release;
+  const ReleasedGil release;
   kernel.context().device().synchronize();
 }
 

@@ -33,7 +33,7 @@ using Rows = py::array_t<std::int32_t, py::array::c_style | py::array::forcecast
 auto with_rows(void (ActiveCells::*change)(std::span<const std::int32_t>)) {
   return [change](ActiveCells& cells, const Rows& rows) {
     const std::span numbers(rows.data(), static_cast<std::size_t>(rows.size()));
-    const py::gil_scoped_release release;
+    const ReleasedGil release;
     (cells.*change)(numbers);
   };
 }
@@ -42,7 +42,7 @@ Rows read_rows(ActiveCells& cells, std::int64_t first_slot, py::ssize_t count) {
   Rows rows({count, static_cast<py::ssize_t>(cells.row_size())});
   const std::span numbers(rows.mutable_data(), static_cast<std::size_t>(rows.size()));
   {
-    const py::gil_scoped_release release;
+    const ReleasedGil release;
     cells.read(first_slot, numbers);
   }
   return rows;
@@ -105,7 +105,7 @@ void bind_quantised_fields(py::module_& module) {
       .def(py::init([](LayoutNode::Pointer cells, ir::Type type, std::vector<Member> members,
                        std::uint32_t period, Index offset, std::string name,
                        std::shared_ptr<detail::Context> context, std::string origin) {
-        const py::gil_scoped_release release;
+        const ReleasedGil release;
         return std::make_shared<PackedWords>(
             std::move(cells), detail::FieldForm{type, {}, std::move(offset), std::move(name)},
             std::move(members), period, detail::LayoutSite{std::move(context), std::move(origin)});

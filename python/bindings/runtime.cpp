@@ -134,7 +134,7 @@ void bind_context(py::module_& module) {
   py::class_<Context, std::shared_ptr<Context>> context(module, "Context");
   context
       .def(py::init([](const detail::Options& options) {
-        const py::gil_scoped_release release;
+        const ReleasedGil release;
         return std::make_shared<Context>(Settings(), python_callbacks(), options);
       }))
       .def_property_readonly("arch",
@@ -165,7 +165,7 @@ void bind_context(py::module_& module) {
     context.def_property(
         name, [option](const Context& self) { return self.settings().*option; },
         [option](Context& self, bool value) {
-          const py::gil_scoped_release release;
+          const ReleasedGil release;
           self.set_switch(option, value);
         });
   };

@@ -81,7 +81,7 @@ template <typename Access>
 void access_element(const Field& field, Access&& access) {
   const detail::Context& context = *field.context();
   if (context.cpu() && !field.is_indirect() && !context.is_differentiating()) return access();
-  const py::gil_scoped_release release;
+  const ReleasedGil release;
   access();
 }
 
@@ -105,7 +105,7 @@ void bind_storage(py::module_& module) {
       .def(py::init([](std::shared_ptr<detail::Context> context, ir::Type type, Index shape,
                        detail::Shape element, Index offset, const std::vector<std::uint32_t>& order,
                        bool entries_apart, std::string origin) {
-        const py::gil_scoped_release release;
+        const ReleasedGil release;
         ir::Buffer layout = ordered_layout(type, std::move(shape), element, order, entries_apart);
         layout.origin = std::move(offset);
         return std::make_shared<Field>(std::move(context), std::move(layout), element,
@@ -130,33 +130,33 @@ void bind_storage(py::module_& module) {
       .def("fill",
            [](Field& field, py::handle numbers) {
              const auto words = to_words(field, numbers);
-             const py::gil_scoped_release release;
+             const ReleasedGil release;
              field.fill(words);
            })
       .def("copy_to_host",
            [](Field& field, py::array target) {
              require_packed(field, target);
              void* data = target.mutable_data();
-             const py::gil_scoped_release release;
+             const ReleasedGil release;
              field.copy_to_host(data);
            })
       .def("copy_from_host",
            [](Field& field, const py::array& source) {
              require_packed(field, source);
-             const py::gil_scoped_release release;
+             const ReleasedGil release;
              field.copy_from_host(source.data());
            })
       .def("copy_boxes_to_host",
            [](Field& field, const Corners& corners, const Index& extents, py::array target) {
              const Field::Boxes boxes = boxes_of(field, corners, extents, target);
              void* data = target.mutable_data();
-             const py::gil_scoped_release release;
+             const ReleasedGil release;
              field.copy_boxes_to_host(boxes, data);
            })
       .def("copy_boxes_from_host",
            [](Field& field, const Corners& corners, const Index& extents, const py::array& source) {
              const Field::Boxes boxes = boxes_of(field, corners, extents, source);
-             const py::gil_scoped_release release;
+             const ReleasedGil release;
              field.copy_boxes_from_host(boxes, source.data());
            })
       .def("activate_for", &Field::activate_for, WithoutGil())

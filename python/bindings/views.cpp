@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "python/bindings/dlpack.h"
+#include "python/bindings/released_gil.h"
 #include "runtime/cuda/cuda_stream.h"
 #include "taichi_like/core/autodiff/derivatives.h"
 #include "taichi_like/core/context.h"
@@ -77,7 +78,7 @@ runtime::Address lend(const Field& field) {
 
 // While the result lives, a tape assumes that the field may change without notice.
 std::shared_ptr<void> mark_lent(const Field& field) {
-  const py::gil_scoped_release release;
+  const ReleasedGil release;
   const std::scoped_lock lock(field.context()->launch_mutex());
   std::shared_ptr<void> mark = field.binding().derivatives->loan.lock();
   if (!mark) field.binding().derivatives->loan = mark = std::make_shared<bool>();

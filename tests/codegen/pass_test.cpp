@@ -28,14 +28,15 @@ BufferPairs halves(const Module& m) {
   return pairs;
 }
 
-// For AVX2, but for the pass that only a GPU gives all its work. Every param and extent is 100.
+// For AVX2, but for the passes that only a GPU gives all their work. Every param and extent is 100.
 Module run_from_table(const codegen::Pass& pass, Module module) {
   CompileOptions options{.arrays = {{.strided = true}, {.same_as = 0}},
                          .threading = {.max_private_bytes = 1 << 20},
                          .tuning = {{.lanes_shift = 1}}};
   if (pass.name == "guard_accesses") options.assumptions = {std::vector<abi::Word>(16, 100), 0};
   const auto other = gpu();
-  PassContext context{pass.name == "unroll_loops" ? other.get() : &avx2(), options};
+  const bool is_for_gpu = pass.name == "unroll_loops" || pass.name == "batch_loads";
+  PassContext context{is_for_gpu ? other.get() : &avx2(), options};
   return pass.run(std::move(module), context);
 }
 

@@ -3,6 +3,7 @@
 
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <functional>
 #include <set>
 #include <utility>
@@ -23,7 +24,7 @@ struct Simulation {
     while (!trials.finished()) {
       const std::size_t next = trials.next();
       if (compiled.insert(next).second) {
-        trials.add_compile(trials.next(), compile_seconds, std::vector<bool>(tasks, !same.contains(next)));
+        trials.add_compile(next, compile_seconds, std::vector<bool>(tasks, !same.contains(next)));
       } else {
         order.push_back(next);
         trials.add_launch(timing(next, static_cast<int>(order.size())));
@@ -66,6 +67,16 @@ TEST(Trials, NeitherANarrowLeadNorOneLuckyLaunchWins) {
   EXPECT_THAT(winners, ElementsAre(0));
 }
 
+TEST(Trials, AClearLoserRunsOnceIfLaunchesAreLongAndTwiceIfTheyAreShort) {
+  for (const auto& [milliseconds, turns] : {std::pair(10.0, 1), std::pair(1.0, 2)}) {
+    Simulation simulation;
+    simulation.run(1, [&, usual = milliseconds](std::size_t candidate, int) {
+      return one_task(candidate == 2 ? 2 * usual : usual);
+    });
+    EXPECT_EQ(std::ranges::count(simulation.order, 2U), turns);
+  }
+}
+
 TEST(Trials, SizesInACycleAreComparedWithTheirLike) {
   const auto winners = Simulation().run(1, [](std::size_t candidate, int launch) {
     const double size = 1 << (3 * (launch % 4));
@@ -105,7 +116,7 @@ TEST(Trials, CompilesStayInTheBudget) {
 TEST(Trials, SlowCandidatesUseUpTheBudget) {
   Simulation simulation;
   const auto winners = simulation.run(
-      1, [](std::size_t candidate, int) { return one_task(candidate == 0 ? 1000 : 2500); });
+      1, [](std::size_t candidate, int) { return one_task(candidate == 0 ? 3000 : 4200); });
   EXPECT_THAT(winners, ElementsAre(0));
   EXPECT_EQ(std::ssize(simulation.order) - std::ranges::count(simulation.order, 0U), 2);
 }

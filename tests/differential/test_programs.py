@@ -13,6 +13,7 @@ import pytest
 from buffers import ALIASES, ARGUMENTS, DENSE, NUMPY_TYPES, SPARSE, initial_data
 from programs import program_of
 from random_kernels import Program
+from random_runs import Runs
 from reference import run_in_python
 from seeds import chosen_seeds
 from shrinking import shrink
@@ -137,7 +138,7 @@ def test_programs_reach_every_opcode_type_and_storage():
     missing = set(re.findall(r'X\(\w+, +"(\w+)"', table)) - unseen - elsewhere
     missing |= {*NUMPY_TYPES, *DENSE, *SPARSE, *ARGUMENTS, *ALIASES}
     for seed in range(400):
-        program = Program(seed)
+        program = Runs(seed, True) if seed % 8 == 5 else Program(seed)
         missing -= {buffer.storage for buffer in program.buffers}
         ti.init(ti.cpu, **program.options)
         kernel, arrays, _ = compiled.load(program, initial_data(program.buffers, seed))

@@ -91,3 +91,26 @@ def test_special_values_follow_ieee(arch, dtype, fast_math):
             np.testing.assert_array_equal(
                 np.signbit(got[is_zero]), np.signbit(right[is_zero]), name
             )
+
+
+def test_sines_near_their_zeros_and_of_huge_angles(arch):
+    quarters = np.pi / 2 * np.arange(1, 50_000)
+    huge = np.geomspace(1e4, 1e38, 1000)
+    x = np.random.default_rng(0).permutation([*quarters, *-quarters, *huge]).astype(np.float32)
+    results = []
+    for options in WIDTHS if arch == ti.cpu else [{}]:
+        ti.init(arch, enable_fallback=False, **options)
+        pairs = [both_results(name, x, x) for name in ("sin", "cos")]
+        assert max(ulps(*pair) for pair in pairs) <= 4
+        results.append([got for got, _ in pairs])
+    assert all(np.array_equal(result, results[0]) for result in results)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_exp_at_the_ends_of_its_range(arch, dtype):
+    limits = np.finfo(dtype)
+    low, high = np.log(limits.tiny) + 0.01, np.log(limits.max) - 0.01
+    x = np.array([low, high, high + 0.02, 1e30, 1.1 * low - 9, -1e30], dtype)
+    got, right = both_results("exp", x, x)
+    assert ulps(got[:2], right[:2]) <= 4
+    assert got[2:].tolist() == [np.inf, np.inf, 0, 0]

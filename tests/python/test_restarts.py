@@ -88,3 +88,19 @@ def test_a_checkpoint_finds_our_enumerations(arch, path):
 def test_a_stored_reference_to_a_math_function_loads():
     assert pickle.loads(b"ctaichi_like._ops\ntanh\n.") is ti.tanh
     assert pickle.loads(b"ctaichi_like._ops\nsign\n.") is ti.math.sign
+
+
+def test_a_program_may_end_while_a_daemon_thread_launches():
+    source = """
+import threading, time
+import taichi_like as ti
+ti.init(ti.cpu)
+x = ti.field(float, 1_000_000)
+def work():
+    while True:
+        x.fill(1)
+x.fill(0)
+threading.Thread(target=work, daemon=True).start()
+time.sleep(0.1)
+"""
+    subprocess.run([sys.executable, "-c", source], check=True, timeout=60)

@@ -1,5 +1,5 @@
-// Unrolls an inner loop along a thread's own stretch of a table, with the table's loads ahead of the
-// work. A GPU thread would otherwise wait for each in turn, since loads do not pass branches.
+// Unrolls an inner loop along a thread's own stretch of a table, with the table's loads ahead of
+// the work. A GPU thread would otherwise wait for each in turn, since loads do not pass branches.
 //
 //   for (%s = %begin to %end) {                 for (each four) { four loads; work on each }
 //     %x = load @0[%s]; work on %x       =>     for (the rest) { as before }
@@ -46,7 +46,9 @@ class BatchLoads : public Rewriter {
 
   void study(Id loop, const std::vector<bool>& written) {
     const Id index = Module::argument(loop, 0);
-    const auto is_ready = [&](Id operand) { return operand == index || !in.contains(loop, operand); };
+    const auto is_ready = [&](Id operand) {
+      return operand == index || !in.contains(loop, operand);
+    };
     std::uint32_t scalars = 0;
     const Range body = in.first_region(loop);
     for (Id id = body.begin; id < body.end; id = in.next(id)) {
@@ -59,21 +61,27 @@ class BatchLoads : public Rewriter {
   }
 
   void rewrite(Id id) override {
-    if (const auto found = loaded_.find(id); found != loaded_.end()) return bind_results(id, found->second);
+    if (const auto found = loaded_.find(id); found != loaded_.end())
+      return bind_results(id, found->second);
     if (!loads_.contains(id)) return copy(id);
     const Id begin = map(in.operand(id, 0));
     const Id end = map(in.operand(id, 1));
     const Type type = out.type(begin);
     const Id step = out.integer(type, batch_);
     // If the length overflows, it becomes negative, and the second loop does all the work.
-    const Id length = out.select(out.binary(Op::Lt, begin, end), out.binary(Op::Sub, end, begin), out.integer(type, 0));
-    const Id batches = out.binary(Op::FloorDiv, out.binary(Op::Max, length, out.integer(type, 0)), step);
-    const auto start_of = [&](Id batch) { return out.binary(Op::Add, begin, out.binary(Op::Mul, batch, step)); };
+    const Id length = out.select(out.binary(Op::Lt, begin, end), out.binary(Op::Sub, end, begin),
+                                 out.integer(type, 0));
+    const Id batches =
+        out.binary(Op::FloorDiv, out.binary(Op::Max, length, out.integer(type, 0)), step);
+    const auto start_of = [&](Id batch) {
+      return out.binary(Op::Add, begin, out.binary(Op::Mul, batch, step));
+    };
     const Id batched = out.begin_for(std::array{out.integer(type, 0), batches}, map(in.inits(id)));
     Values carried(in[id].count);
     for (std::size_t k = 0; k < carried.size(); ++k) carried[k] = Module::argument(batched, k + 1);
     carried = out.end_loop(write_batch(id, start_of(Module::argument(batched, 0)), carried));
-    bind_arguments(id, out.begin_for(std::array{start_of(batches), end}, carried), carried.size() + 1);
+    bind_arguments(id, out.begin_for(std::array{start_of(batches), end}, carried),
+                   carried.size() + 1);
     bind_results(id, out.end_loop(rewrite_region(in.first_region(id))));
   }
 
@@ -86,13 +94,15 @@ class BatchLoads : public Rewriter {
       bind_index(k);
       for (const Id load : loads_.at(loop)) {
         const Access access = in.access(load);
-        ahead[k][load] = out.load(access.buffer, map(access.indices), map(access.component), access.count);
+        ahead[k][load] =
+            out.load(access.buffer, map(access.indices), map(access.component), access.count);
       }
     }
     for (std::int64_t k = 0; k < batch_; ++k) {
       bind_index(k);
       loaded_ = ahead[k];
-      for (std::size_t c = 0; c < carried.size(); ++c) bind(Module::argument(loop, c + 1), carried[c]);
+      for (std::size_t c = 0; c < carried.size(); ++c)
+        bind(Module::argument(loop, c + 1), carried[c]);
       carried = rewrite_region(in.first_region(loop));
     }
     loaded_.clear();
@@ -107,7 +117,9 @@ class BatchLoads : public Rewriter {
 }  // namespace
 
 Module batch_loads(Module module, const Costs& costs) {
-  BatchLoads pass(module, costs.batched_iterations > 1 && std::getenv("BATCH") ? std::atoi(std::getenv("BATCH")) : costs.batched_iterations);
+  BatchLoads pass(module, costs.batched_iterations > 1 && std::getenv("BATCH")
+                              ? std::atoi(std::getenv("BATCH"))
+                              : costs.batched_iterations);
   if (!pass.has_work()) return module;
   return pass.run();
 }

@@ -39,7 +39,9 @@ class GuardLanes : public Rewriter {
 
   void write_tested(const ConflictTest& test, Id yield) {
     Id passes = out.boolean(true);
-    for (const std::set<Id>& keys : test.keys) {
+    std::set<std::set<Id>> tested;
+    for (const auto& [buffer, keys] : test.keys) {
+      if (!tested.insert(keys).second) continue;
       Values narrow;
       for (const Id key : keys) narrow.push_back(out.cast(Type::I32, map(key)));
       passes = out.binary(Op::And, passes, out.distinct(narrow));

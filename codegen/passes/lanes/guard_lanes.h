@@ -1,6 +1,6 @@
-// Adds the run-time tests that some plans need. A task with a guard is written twice, with lanes and
-// without, and each launch runs one of the two. Code behind a conflict test gets a cold copy, for
-// the vectors that fail it.
+// Adds the run-time tests that some plans need. A task with a guard is written twice, with lanes
+// and without, and each launch runs one of the two. Code behind a conflict test gets a cold copy,
+// for the vectors that fail it.
 #pragma once
 
 #include <map>

@@ -83,10 +83,12 @@ class HoistLoads : public Rewriter {
   void rewrite(Id id) override {
     for (auto [entry, end] = hoisted_.equal_range(id); entry != end; ++entry) {
       const Access load = in.access(entry->second.front());
-      const Values values = out.load(load.buffer, map(load.indices), out.integer(Type::I32, 0), in.buffer(load.buffer).components);
+      const Values values = out.load(load.buffer, map(load.indices), out.integer(Type::I32, 0),
+                                     in.buffer(load.buffer).components);
       for (const Id replaced : entry->second) {
         const Access part = in.access(replaced);
-        bind_results(replaced, Ids(values).subspan(in.integer(part.component).value_or(0), part.count));
+        bind_results(replaced,
+                     Ids(values).subspan(in.integer(part.component).value_or(0), part.count));
       }
     }
     if (!is_replaced_[id]) copy(id);

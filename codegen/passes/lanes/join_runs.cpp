@@ -57,9 +57,11 @@ class JoinRuns : public Rewriter {
     const Id carried = Module::argument(cells, 1);
     if (in.op(holder) == Op::For) return passes_carried(in.inits(holder), carried) ? holder : kNoId;
     if (in.op(holder) != Op::If) return kNoId;
-    for (const auto& [taken, skipped] : {std::pair(in.first_region(holder), in.second_region(holder)),
-                                         std::pair(in.second_region(holder), in.first_region(holder))}) {
-      const Id run = passes_carried(in.operands(skipped.end), carried) ? find_run(taken, cells) : kNoId;
+    for (const auto& [taken, skipped] :
+         {std::pair(in.first_region(holder), in.second_region(holder)),
+          std::pair(in.second_region(holder), in.first_region(holder))}) {
+      const Id run =
+          passes_carried(in.operands(skipped.end), carried) ? find_run(taken, cells) : kNoId;
       if (run != kNoId) return run;
     }
     return kNoId;
@@ -84,7 +86,8 @@ class JoinRuns : public Rewriter {
     const Id carried = Module::argument(cells, 1);
     const auto is_state = [&](Id id) {
       return (carried <= id && id < carried + in[cells].count) ||
-             (id > run && in.op(id) == Op::Result && in.contains(cells, id) && !in.contains(run, id));
+             (id > run && in.op(id) == Op::Result && in.contains(cells, id) &&
+              !in.contains(run, id));
     };
     const auto is_of_cell = [&](Id id) { return in.contains(cells, id) && !in.contains(run, id); };
     for (Id id = cells + 1; id < in[cells].ref; ++id) {
@@ -96,8 +99,10 @@ class JoinRuns : public Rewriter {
       }
       const bool reads = op == Op::Load && !written[in[id].ref] && !in.buffer(in[id].ref).may_alias;
       const bool is_harmless = is_pure(op) || op == Op::If || info(op).form == Form::Marker;
-      const bool passes_state = op == Op::Yield && (in[id].ref == cells || in.contains(in[id].ref, run));
-      if ((id != run && !reads && !is_harmless) || (!passes_state && std::ranges::any_of(operands, is_state)))
+      const bool passes_state =
+          op == Op::Yield && (in[id].ref == cells || in.contains(in[id].ref, run));
+      if ((id != run && !reads && !is_harmless) ||
+          (!passes_state && std::ranges::any_of(operands, is_state)))
         return false;
     }
     // These run even if the cell is skipped, and only the compiler's own buffers have no checks.
@@ -110,8 +115,8 @@ class JoinRuns : public Rewriter {
            std::ranges::any_of(with_operands(in, in.operand(run, 0), is_of_cell), is_loaded);
   }
 
-  // Writes the code of a region up to the run, and returns the run's bounds. They are empty if it is
-  // skipped.
+  // Writes the code of a region up to the run, and returns the run's bounds. They are empty if it
+  // is skipped.
   Values bounds_in(Range range, Id run) {
     for (Id id = range.begin; id < range.end && run < range.end && id <= run; id = in.next(id)) {
       if (id == run) return map(in.operands(run).first(2));
@@ -138,7 +143,8 @@ class JoinRuns : public Rewriter {
       bind(Module::argument(id, 0), out.integer(in.type(in.operand(id, 0)), first + cell));
       const Values own = bounds_in(in.first_region(id), run);
       joined = out.binary(Op::And, joined, out.binary(Op::Le, own[0], own[1]));
-      if (cell > 0) joined = out.binary(Op::And, joined, out.binary(Op::Eq, bounds.back()[1], own[0]));
+      if (cell > 0)
+        joined = out.binary(Op::And, joined, out.binary(Op::Eq, bounds.back()[1], own[0]));
       bounds.push_back(own);
     }
     bounds.front()[1] = out.select(joined, bounds.back()[1], bounds.front()[1]);
@@ -150,7 +156,8 @@ class JoinRuns : public Rewriter {
     Values chosen = bounds.front();
     for (std::int64_t cell = 1; cell < std::ssize(bounds); ++cell) {
       const Id is_turn = out.binary(Op::Eq, Module::argument(outer, 0), number(cell));
-      for (const std::size_t end : {0, 1}) chosen[end] = out.select(is_turn, bounds[cell][end], chosen[end]);
+      for (const std::size_t end : {0, 1})
+        chosen[end] = out.select(is_turn, bounds[cell][end], chosen[end]);
     }
     Values carried(in[id].count);
     for (std::size_t k = 0; k < carried.size(); ++k) carried[k] = Module::argument(outer, k + 1);

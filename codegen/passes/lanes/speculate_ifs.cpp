@@ -1,5 +1,5 @@
-// Replaces a light `if` on a float's value by selects, in an inner loop with lanes. Whether any of a
-// vector's neighbours is in reach is hard to predict, and a wrong guess costs more than the work
+// Replaces a light `if` on a float's value by selects, in an inner loop with lanes. Whether any of
+// a vector's neighbours is in reach is hard to predict, and a wrong guess costs more than the work
 // that it would skip. Loads move out of the `if`, so this runs before range checks are added.
 #include <algorithm>
 
@@ -24,7 +24,8 @@ class SpeculateIfs : public Rewriter {
       const Variance variance(in, loop);
       for (Id id = loop; id < in[loop].ref; ++id) {
         is_speculated_[id] = in.op(id) == Op::If && variance.diverges(id) &&
-                             estimate_cost(in, {id, in.next(id)}) <= kMaxCost && is_harmless(id, loop, variance);
+                             estimate_cost(in, {id, in.next(id)}) <= kMaxCost &&
+                             is_harmless(id, loop, variance);
       }
     }
   }
@@ -32,20 +33,20 @@ class SpeculateIfs : public Rewriter {
   bool has_work() const { return std::ranges::count(is_speculated_, true) != 0; }
 
  private:
-  // A test of an integer, such as a particle's material, usually gives every lane one answer.
-  bool tests_a_float(Id branch) const {
-    return std::ranges::any_of(terms_of(in, in.operand(branch, 0)), [&](Id term) {
-      return info(in.op(term)).form == Form::Compare && is_float(in.type(in.operand(term, 0)));
-    });
-  }
-
+  // A test of an integer, such as a particle's material, stays: it usually gives all lanes one
+  // answer.
   bool is_harmless(Id branch, Id loop, const Variance& variance) const {
-    const auto is_plain = [&](Id index) { return index == Module::argument(loop, 0) || variance.is_uniform(index); };
+    const auto is_plain = [&](Id index) {
+      return index == Module::argument(loop, 0) || variance.is_uniform(index);
+    };
     for (Id id = branch; id < in[branch].ref; ++id) {
       const Op op = in.op(id);
-      const bool can_run = op == Op::If ? tests_a_float(id)
-          : op == Op::Load ? !in.buffer(in[id].ref).trusted && in.constant(in.access(id).component) && std::ranges::all_of(in.access(id).indices, is_plain)
-          : (is_pure(op) && !is_library_call(op)) || info(op).form == Form::Marker;
+      const bool can_run =
+          op == Op::If ? tests_a_float(in, in.operand(id, 0))
+          : op == Op::Load
+              ? !in.buffer(in[id].ref).trusted && in.constant(in.access(id).component) &&
+                    std::ranges::all_of(in.access(id).indices, is_plain)
+              : (is_pure(op) && !is_library_call(op)) || info(op).form == Form::Marker;
       if (!can_run) return false;
     }
     return true;

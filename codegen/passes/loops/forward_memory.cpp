@@ -56,7 +56,8 @@ class ForwardMemory : public Rewriter {
       const auto [entry, is_first] = last.try_emplace(in[id].ref, id);
       if (is_first) continue;
       const Id before = std::exchange(entry->second, id);
-      if (std::ranges::equal(in.access(before).indices, in.access(id).indices)) partial_.insert(before);
+      if (std::ranges::equal(in.access(before).indices, in.access(id).indices))
+        partial_.insert(before);
     }
   }
 
@@ -118,7 +119,10 @@ class ForwardMemory : public Rewriter {
     const Access access = in.access(id);
     const Element element{access.buffer, map(access.indices)};
     Values components = recall(element);
-    PendingStore& pending = pending_.try_emplace(access.buffer, element, Values(components.size(), kNoId), out.location()).first->second;
+    PendingStore& pending =
+        pending_
+            .try_emplace(access.buffer, element, Values(components.size(), kNoId), out.location())
+            .first->second;
     const Values values = map(access.values);
     const std::int64_t first = *in.integer(access.component);
     const auto replaced = std::span(components).subspan(first, values.size());
@@ -167,8 +171,8 @@ class ForwardMemory : public Rewriter {
     for (auto run = values.begin(); run != values.end();) {
       const auto end = std::find(run, values.end(), kNoId);
       if (end != run) {
-        out.store(buffer, pending.element.second,
-                  out.integer(Type::I32, run - values.begin()), {run, end});
+        out.store(buffer, pending.element.second, out.integer(Type::I32, run - values.begin()),
+                  {run, end});
       }
       run = end == run ? run + 1 : end;
     }

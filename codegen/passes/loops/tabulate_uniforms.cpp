@@ -50,7 +50,8 @@ class SharedValues {
       }
     }
     const double saving = cost_of(entries);
-    const auto iterations = static_cast<double>(constant_trips(m_, loop_).value_or(kAssumedIterations));
+    const auto iterations =
+        static_cast<double>(constant_trips(m_, loop_).value_or(kAssumedIterations));
     const bool pays = saving >= kMinIterationCost && saving * iterations >= min_work;
     return pays && entries.size() <= kMaxEntries ? tables : Tables{};
   }
@@ -71,8 +72,9 @@ class SharedValues {
   Fact infer(Id id) const {
     const Instruction& at = m_[id];
     if (at.op == Op::Argument) {
-      const bool is_row = m_.op(at.ref) == Op::For && id == Module::argument(at.ref, 0) &&
-                          constant_trips(m_, at.ref).value_or(kMaxRows + 1) <= kMaxRows;
+      const std::int64_t rows =
+          m_.op(at.ref) == Op::For ? constant_trips(m_, at.ref).value_or(0) : 0;
+      const bool is_row = id == Module::argument(at.ref, 0) && rows > 0 && rows <= kMaxRows;
       return {is_row ? at.ref : kNoId};
     }
     if (at.op == Op::Result) return {m_.op(at.ref) == Op::Load ? fact(at.ref).rows : kNoId};
@@ -80,7 +82,8 @@ class SharedValues {
     Fact joined{loop_, info(at.op).cost};
     for (const Id operand : m_.operands(id)) {
       const Fact own = fact(operand);
-      if (own.rows == kNoId || (own.rows != loop_ && joined.rows != loop_ && own.rows != joined.rows))
+      if (own.rows == kNoId ||
+          (own.rows != loop_ && joined.rows != loop_ && own.rows != joined.rows))
         return {};
       joined = {std::max(joined.rows, own.rows), std::min(joined.cost + own.cost, kMinValueCost)};
     }
@@ -90,7 +93,8 @@ class SharedValues {
   // A read out of range is harmless, except of the compiler's own buffers, which have no checks.
   bool can_read_early(BufferId id) const {
     const Buffer& buffer = m_.buffer(id);
-    return !written_[id] && !buffer.may_alias && !buffer.trusted && buffer.kind != BufferKind::Shared;
+    return !written_[id] && !buffer.may_alias && !buffer.trusted &&
+           buffer.kind != BufferKind::Shared;
   }
 
   // The work of computing these values in one iteration.
@@ -102,7 +106,9 @@ class SharedValues {
       while (id > open.back().first) open.pop_back();
       if (std::ranges::binary_search(steps, id)) cost += info(m_.op(id)).cost * open.back().second;
       if (!is_loop(m_.op(id))) continue;
-      const std::int64_t trips = m_.op(id) == Op::For ? constant_trips(m_, id).value_or(kAssumedInnerTrips) : kAssumedInnerTrips;
+      const std::int64_t trips = m_.op(id) == Op::For
+                                     ? constant_trips(m_, id).value_or(kAssumedInnerTrips)
+                                     : kAssumedInnerTrips;
       open.emplace_back(m_[id].ref, open.back().second * static_cast<double>(trips));
     }
     return cost;
@@ -129,7 +135,8 @@ class TabulateUniforms : public Rewriter {
     if (const auto found = columns_.find(id); found != columns_.end())
       return bind(id, out.load(found->second.buffer, {}, row_of(found->second.rows), 1).front());
     if (const auto found = tables_.find(id); found != tables_.end()) {
-      for (const auto& [rows, entries] : found->second) fill(id, rows, Values(entries.begin(), entries.end()));
+      for (const auto& [rows, entries] : found->second)
+        fill(id, rows, Values(entries.begin(), entries.end()));
     }
     copy(id);
   }
@@ -149,14 +156,15 @@ class TabulateUniforms : public Rewriter {
     const std::int64_t length = has_rows ? constant_trips(in, rows).value_or(0) : 1;
     for (const Id entry : entries) {
       const Id value = map(entry);
-      const BufferId buffer = add_scratch(out.signature(), in.type(entry), static_cast<std::uint32_t>(length));
+      const BufferId buffer =
+          add_scratch(out.signature(), in.type(entry), static_cast<std::uint32_t>(length));
       out.store(buffer, {}, row_of(rows), {&value, 1});
       columns_[entry] = {buffer, rows};
     }
     if (has_rows) out.end_loop();
   }
 
-  std::map<Id, Tables> tables_;  // by parallel loop
+  std::map<Id, Tables> tables_;   // by parallel loop
   std::map<Id, Column> columns_;  // by entry
 };
 

@@ -1,7 +1,8 @@
 // Replaces an `if` that only chooses where to store by one store, as in a bounce-back rule. Lanes
 // that disagree would otherwise run both stores, each lane by lane.
 //
-//   if %c { store @0[%a], %x } else { store @0[%b], %y }   =>   store @0[%c ? %a : %b], %c ? %x : %y
+//   if %c { store @0[%a], %x } else { store @0[%b], %y }   =>   store @0[%c ? %a : %b], %c ? %x :
+//   %y
 #include <algorithm>
 #include <cstdlib>
 
@@ -52,8 +53,9 @@ class JoinStores : public Rewriter {
     const auto is_by_lane = [&](Id store) {
       return std::abs(variance.stride(in.operand(store, 0)).value_or(kLongAxis)) > kNearScalars;
     };
-    return in[id].count == 0 && first != kNoId && second != kNoId && in[first].ref == in[second].ref &&
-           in[first].count == in[second].count && is_by_lane(first) && is_by_lane(second);
+    return in[id].count == 0 && first != kNoId && second != kNoId &&
+           in[first].ref == in[second].ref && in[first].count == in[second].count &&
+           is_by_lane(first) && is_by_lane(second);
   }
 
   // The store's whole offset, and then its values.
@@ -65,7 +67,8 @@ class JoinStores : public Rewriter {
     const Access access = in.access(store);
     const Id offset = map(access.indices.front());
     Values operands = map(access.values);
-    operands.insert(operands.begin(), out.binary(Op::Add, offset, out.cast(out.type(offset), map(access.component))));
+    operands.insert(operands.begin(),
+                    out.binary(Op::Add, offset, out.cast(out.type(offset), map(access.component))));
     return operands;
   }
 
@@ -75,7 +78,8 @@ class JoinStores : public Rewriter {
     const Values others = operands_in(in.second_region(id));
     for (std::size_t k = 0; k < chosen.size(); ++k)
       chosen[k] = out.select(map(in.operand(id, 0)), chosen[k], others[k]);
-    out.store(in[only_store(in.first_region(id))].ref, Ids(chosen).first(1), out.integer(Type::I32, 0), Ids(chosen).subspan(1));
+    out.store(in[only_store(in.first_region(id))].ref, Ids(chosen).first(1),
+              out.integer(Type::I32, 0), Ids(chosen).subspan(1));
   }
 
   std::vector<bool> joins_;  // by If

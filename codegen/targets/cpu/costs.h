@@ -18,8 +18,12 @@ inline constexpr Costs kCosts{
     .inlines_exp = true,
 };
 
-inline constexpr auto kTuningCandidates = std::to_array<LoopTuning>(
-    {{}, {.rival = true}, {.lanes_shift = 1}, {.lanes_shift = -1}, {.grain_shift = 3}, {.grain_shift = -2}});
+inline constexpr auto kTuningCandidates = std::to_array<LoopTuning>({{},
+                                                                     {.rival = true},
+                                                                     {.lanes_shift = 1},
+                                                                     {.lanes_shift = -1},
+                                                                     {.grain_shift = 3},
+                                                                     {.grain_shift = -2}});
 
 // ---- Choosing lanes.
 // Each lane has its own copy of a local on the stack. These limit one local, and their total.

@@ -70,7 +70,8 @@ std::string CpuTarget::describe_tuning(const LoopTuning& tuning, const TaskLaunc
                                        int lanes) const {
   return tuning.grain_shift != 0
              ? fmt::format("chunks of at least {} iterations", launch.grain * lanes)
-             : tuning.rival ? "this plan over the one that was estimated to be faster" : fmt::format("{} lanes", lanes);
+         : tuning.rival ? "this plan over the one that was estimated to be faster"
+                        : fmt::format("{} lanes", lanes);
 }
 
 }  // namespace taichi_like::codegen::cpu

@@ -16,7 +16,8 @@ struct Description {
 
 class CpuTarget : public LlvmTarget {
  public:
-  LanePlan plan_lanes(const ir::Module& module, ir::Id task, const Uses& uses, bool rival) const final;
+  LanePlan plan_lanes(const ir::Module& module, ir::Id task, const Uses& uses,
+                      const LaneRequest& request) const final;
   void plan_launch(const ir::Module& module, const ArgumentLayout& layout, const LoopTuning& tuning,
                    TaskLaunch& launch) const final;
   std::span<const LoopTuning> tuning_candidates() const final;

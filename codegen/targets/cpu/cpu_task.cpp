@@ -50,7 +50,8 @@ bool repeats_wide_accesses(const Module& m, Id task) {
 void ask_for_vectorisers(llvm::Function& function, Emission& e) {
   const Module& m = e.m;
   const Id task = e.task.task;
-  if (e.lanes.width() > 1 || e.capabilities.vector_bytes == 0 || !suits_loop_passes(m, task)) return;
+  if (e.lanes.width() > 1 || e.capabilities.vector_bytes == 0 || !suits_loop_passes(m, task))
+    return;
   if (has_walking_loop(m, task)) function.addFnAttr(kVectorLoopsAttribute);
   // A doubted plan must round as its rival does.
   if (m.signature.fast_math && !m.plan(task).doubted) function.addFnAttr(kRelaxedSumsAttribute);

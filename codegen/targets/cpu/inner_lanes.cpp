@@ -17,6 +17,7 @@ using namespace ir;
 
 constexpr int kMaxDepth = 8;  // each level of a nest analyses all that lies inside it
 constexpr double kReductionCycles = 4;
+constexpr double kLoneVectorFactor = 1.4;  // a single vector overlaps with no other
 constexpr std::uint32_t kFewestWorthACopy = 3;
 
 class Chooser {
@@ -33,6 +34,7 @@ class Chooser {
         all.loops.merge(own.loops);
         all.saving += own.saving * frequency(m_, region, id);
         all.reorders |= own.reorders;
+        all.is_guessed |= own.is_guessed;
       }
       id = m_[id].ref;
     }
@@ -66,6 +68,7 @@ class Chooser {
 
     const Variance variance(m_, loop);
     const int width = native_width(m_, loop, variance, limits_.vector_bytes);
+    if (constant_trips(m_, loop).value_or(width) <= width / 2) return {};
     const double scalar = scalar_cycles(m_, loop);
     const double vector = vector_cycles(m_, loop, variance, nullptr, width, limits_.vector_bytes);
     const double trips = likely_trips(m_, loop);
@@ -74,23 +77,40 @@ class Chooser {
     const double vectors = is_known ? std::ceil(trips / width) : (trips / width) + 0.5;
     const double cycles = (vectors * vector) + (kReductionCycles * m_[loop].count);
     if (trips * scalar < (limits_.is_trial ? kMinTriedGain : kMinInnerGain) * cycles) return {};
-    const auto fewest = static_cast<std::uint32_t>(std::ceil(vector / scalar));
-    const LoopLanes lanes{static_cast<std::uint32_t>(width), !is_known && fewest >= kFewestWorthACopy ? fewest : 1};
-    return {{{loop, lanes}}, (trips * scalar) - cycles, reorders};
+    const auto fewest = static_cast<std::uint32_t>(
+        std::ceil(((kLoneVectorFactor * vector) + (kReductionCycles * m_[loop].count)) / scalar));
+    const LoopLanes lanes{static_cast<std::uint32_t>(width),
+                          !is_known && fewest >= kFewestWorthACopy ? fewest : 1};
+    return {{{loop, lanes}},
+            (trips * scalar) - cycles,
+            reorders,
+            has_loaded_bounds(loop) && gathers(loop, variance)};
+  }
+
+  bool has_loaded_bounds(Id loop) const {
+    const auto always = [](Id /*id*/) { return true; };
+    const auto is_loaded = [&](Id id) {
+      return m_.op(id) == Op::Result &&
+             (m_.op(m_[id].ref) != Op::Load || !m_.access(m_[id].ref).indices.empty());
+    };
+    return std::ranges::any_of(m_.operands(loop).first(2), [&](Id bound) {
+      return std::ranges::any_of(with_operands(m_, bound, always), is_loaded);
+    });
+  }
+
+  bool gathers(Id loop, const Variance& variance) const {
+    const auto is_irregular = [&](Id index) { return !variance.stride(index); };
+    for (Id id = loop; id < m_[loop].ref; ++id) {
+      if (is_access(m_.op(id)) && std::ranges::any_of(m_.access(id).indices, is_irregular))
+        return true;
+    }
+    return false;
   }
 
   // LLVM's vectoriser is better at those. A row whose bounds are loaded is usually short.
   bool holds_a_long_row_walk(Id loop) const {
-    const auto always = [](Id /*id*/) { return true; };
-    const auto is_loaded = [&](Id id) {
-      return m_.op(id) == Op::Result && (m_.op(m_[id].ref) != Op::Load || !m_.access(m_[id].ref).indices.empty());
-    };
-    const auto comes_from_data = [&](Id bound) {
-      return std::ranges::any_of(with_operands(m_, bound, always), is_loaded);
-    };
     for (Id id = loop; id < m_[loop].ref; ++id) {
-      if (is_row_walk(m_, id) && std::ranges::none_of(m_.operands(id).first(2), comes_from_data))
-        return true;
+      if (is_row_walk(m_, id) && !has_loaded_bounds(id)) return true;
     }
     return false;
   }
@@ -107,7 +127,8 @@ class Chooser {
     for (const auto& [buffer, accesses] : footprint.accesses()) {
       if (footprint.writes(accesses).empty()) continue;
       for (const Values& group : footprint.disjoint_groups(accesses)) {
-        const bool accumulates = only_accumulate(m_, group, uses_) &&
+        const bool accumulates =
+            only_accumulate(m_, group, uses_) &&
             (limits_.may_reorder || !rounds(m_[group.front()].combine, m_.type(group.front())));
         if (!footprint.writes(group).empty() && !accumulates && !footprint.is_owned(group))
           return false;
@@ -125,7 +146,8 @@ class Chooser {
 
 InnerPlan plan_inner_lanes(const Module& module, Range region, const Uses& uses,
                            const InnerLimits& limits) {
-  return limits.vector_bytes == 0 ? InnerPlan{} : Chooser(module, uses, limits).choose_in(region, 0);
+  return limits.vector_bytes == 0 ? InnerPlan{}
+                                  : Chooser(module, uses, limits).choose_in(region, 0);
 }
 
 }  // namespace taichi_like::codegen::cpu

@@ -19,6 +19,7 @@ struct InnerPlan {
   InnerLanes loops;
   double saving = 0;  // cycles, in one execution of the region
   bool reorders = false;
+  bool is_guessed = false;  // some loop gains only if its rows turn out to be long
 };
 
 InnerPlan plan_inner_lanes(const ir::Module& module, ir::Range region, const Uses& uses,

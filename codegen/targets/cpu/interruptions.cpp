@@ -24,7 +24,8 @@ bool walks_memory(const Module& m, Id loop) {
   for (Id id = loop + 1; id < m[loop].ref; ++id) {
     const Op op = m.op(id);
     if (is_access(op) && advances(m.operand(id, 0))) return true;
-    if ((op == Op::Add || op == Op::Sub || op == Op::Mul || op == Op::Cast) && std::ranges::any_of(m.operands(id), advances))
+    if ((op == Op::Add || op == Op::Sub || op == Op::Mul || op == Op::Cast) &&
+        std::ranges::any_of(m.operands(id), advances))
       advancing.insert(id);
   }
   return false;
@@ -39,7 +40,8 @@ bool is_unpolled(const Emission& e, Id loop) {
           walks_memory(m, loop));
 }
 
-// Asks the host whether to stop. It saves the integer registers itself, so that its callers need not spill.
+// Asks the host whether to stop. It saves the integer registers itself, so that its callers need
+// not spill.
 llvm::Function* asking_function(llvm::Module& module) {
   constexpr const char* kName = "is_interrupted";
   if (llvm::Function* known = module.getFunction(kName)) return known;
@@ -50,7 +52,8 @@ llvm::Function* asking_function(llvm::Module& module) {
   function->setDoesNotThrow();
   b.SetInsertPoint(llvm::BasicBlock::Create(b.getContext(), "entry", function));
   Value* sink = function->getArg(0);
-  Value* ask = b.CreateLoad(b.getPtrTy(), b.CreatePtrAdd(sink, b.getInt64(offsetof(abi::MessageSink, is_interrupted))));
+  Value* ask = b.CreateLoad(
+      b.getPtrTy(), b.CreatePtrAdd(sink, b.getInt64(offsetof(abi::MessageSink, is_interrupted))));
   b.CreateRet(b.CreateCall(type, ask, {sink}));
   return function;
 }
@@ -70,7 +73,8 @@ void Interruptions::poll(Emission& e, Id region) const {
   b.CreateStore(left, budget_);
   when_rarely(b, b.CreateICmpSLT(left, b.getInt64(0)), [&] {
     b.CreateStore(b.getInt64(kIterationsBetweenPolls), budget_);
-    llvm::CallInst* answer = b.CreateCall(asking_function(e.unit.module), {e.pointer_word(abi::kMessagesWord)});
+    llvm::CallInst* answer =
+        b.CreateCall(asking_function(e.unit.module), {e.pointer_word(abi::kMessagesWord)});
     answer->setCallingConv(llvm::CallingConv::PreserveMost);
     answer->addFnAttr(llvm::Attribute::Cold);
     answer->setOnlyAccessesInaccessibleMemory();  // so that LLVM still hoists loads

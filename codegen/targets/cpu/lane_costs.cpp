@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "codegen/analysis/locality.h"
+#include "codegen/analysis/operands.h"
 #include "codegen/analysis/values.h"
 #include "codegen/ir/bounds.h"
 #include "codegen/targets/cpu/costs.h"
@@ -22,24 +23,27 @@ constexpr double kAddress = 0.6;           // with its range check
 constexpr double kScalarMove = 0.4;
 constexpr double kVectorMove = 1;
 constexpr double kStridedLane = 0.9;  // up to four scalars of one lane, and their transposition
-constexpr std::int64_t kFarStride = 64;  // in scalars. Lanes this far apart cost as much as scattered ones
+constexpr std::int64_t kFarStride =
+    64;  // in scalars. Lanes this far apart cost as much as scattered ones
 constexpr double kGatherLatency = 25;
 constexpr double kScatteredLane = 1.5;  // extracting the lane's address, if it has no stride
-constexpr double kUnprefetched = 12;  // for each lane
+constexpr double kUnprefetched = 12;    // for each lane
 constexpr double kUpdate = 1.5;
 constexpr double kLockedUpdate = 20;
 constexpr double kBranch = 1;
 constexpr double kMisprediction = 2.5;  // for each branch on data, on average
-constexpr double kLoopExit = 10;  // if the trip count comes from data
+constexpr double kLoopExit = 10;        // if the trip count comes from data
 constexpr double kMaskTest = 2;
 
 // ---- Guesses about data.
-constexpr double kLikelyTrips = 10;   // if the bounds come from data
-constexpr double kLikelyExtent = 48;  // if they are arguments
-constexpr double kLikelyFill = 0.45;  // of a table's row
+constexpr double kLikelyTrips = 10;       // if the bounds come from data
+constexpr double kLikelyExtent = 48;      // if they are arguments
+constexpr double kLikelyFill = 0.45;      // of a table's row
 constexpr double kLongestOverMean = 1.5;  // of the trip counts in one vector
-constexpr double kFewestLive = 0.4;  // of the lanes
+constexpr double kFewestLive = 0.4;       // of the lanes
 constexpr double kOnlySideTaken = 0.7;
+constexpr double kShareInReach =
+    0.3;                            // of a particle's candidates, but of some lane in every vector
 constexpr double kCoherence = 0.7;  // 1 if neighbouring iterations always take the same side
 
 bool is_trivial(const Module& m, Range side) { return is_speculable(m, side, 0); }
@@ -71,9 +75,19 @@ std::optional<std::int64_t> capacity_of(const Module& m, Id loop) {
 
 class Estimate {
  public:
-  Estimate(const Module& module, const Variance& variance, const Interior* interior, int width,
-           int vector_bytes, double gather_latency)
-      : m_(module), variance_(variance), interior_(interior), width_(width), vector_bytes_(vector_bytes), gather_latency_(gather_latency) {}
+  Estimate(const Module& module, Id loop, const Variance& variance, const Interior* interior,
+           int width, int vector_bytes)
+      : m_(module),
+        variance_(variance),
+        interior_(interior),
+        width_(width),
+        vector_bytes_(vector_bytes),
+        is_over_neighbours_(m_.op(loop) == Op::For && !has_op(m_, loop, Op::For) &&
+                            !has_op(m_, loop, Op::While)),
+        // Nothing overlaps with the first vector of an inner loop.
+        gather_latency_(m_.op(loop) == Op::For
+                            ? kGatherLatency * std::min(1.0, width / (2 * likely_trips(m_, loop)))
+                            : 0) {}
 
   // `live` is the mean number of live lanes.
   double of(Range range, double live) const {
@@ -92,7 +106,9 @@ class Estimate {
     if (is_access(op)) return of_move(id);
     if (op == Op::Get || op == Op::Set) {
       const double moves = op == Op::Set && width_ > 1 ? 2 : 1;
-      return moves * (variance_.is_uniform(m_.operand(id, 1)) ? kVectorMove : width_ * (kScatteredLane + kScalarMove));
+      return moves * (variance_.is_uniform(m_.operand(id, 1))
+                          ? kVectorMove
+                          : width_ * (kScatteredLane + kScalarMove));
     }
     return kScalarOperation * info(op).cost;
   }
@@ -105,10 +121,12 @@ class Estimate {
     const Op op = m_.op(id);
     const double additions = info(op).cost;
     const bool is_scalar = variance_.is_uniform(id);
-    if (is_library_call(op)) return kLibraryCall * additions * (is_scalar ? 1 : registers(m_.type(id)));
+    if (is_library_call(op))
+      return kLibraryCall * additions * (is_scalar ? 1 : registers(m_.type(id)));
     if (is_scalar) return kScalarOperation * additions;
     if (divides_by_unknown_integer(m_, id))
-      return bit_width(m_.type(id)) > 32 ? width_ * kScalarOperation * additions : kVectorOperation * additions * registers(Type::F64);
+      return bit_width(m_.type(id)) > 32 ? width_ * kScalarOperation * additions
+                                         : kVectorOperation * additions * registers(Type::F64);
     return kVectorOperation * additions * registers(m_.type(m_.operands(id).back()));
   }
 
@@ -118,11 +136,16 @@ class Estimate {
     const bool diverges = variance_.diverges(id);
     // A vector runs a side if any of its lanes does.
     const auto side = [&](Range own, Range other) {
+      if (is_over_neighbours_ && is_trivial(m_, other) && !reports(m_, own) &&
+          tests_a_float(m_, m_.operand(id, 0)))
+        return diverges ? of(own, live * kShareInReach) : kShareInReach * of(own, live);
       const double share = share_of(m_, own, other);
-      const double runs = diverges && live > kFewestLive * width_ ? std::pow(share, kCoherence) : share;
+      const double runs =
+          diverges && live > kFewestLive * width_ ? std::pow(share, kCoherence) : share;
       return share == 0 ? 0 : runs * of(own, live * share / runs);
     };
-    const double test = diverges ? kMaskTest + (m_[id].count * kVectorOperation) : kBranch + (width_ == 1 ? kMisprediction : 0);
+    const double test = diverges ? kMaskTest + (m_[id].count * kVectorOperation)
+                                 : kBranch + (width_ == 1 ? kMisprediction : 0);
     return test + side(first, second) + side(second, first);
   }
 
@@ -133,7 +156,8 @@ class Estimate {
     double round = kBranch + of(m_.first_region(id), live);
     if (m_.op(id) == Op::While) round += of(m_.second_region(id), live);
     if (diverges) round += kMaskTest + (m_[id].count * kVectorOperation);
-    return (stretch * round * likely_trips(m_, id)) + (m_.op(id) == Op::For && constant_trips(m_, id) ? 0 : kLoopExit);
+    return (stretch * round * likely_trips(m_, id)) +
+           (m_.op(id) == Op::For && constant_trips(m_, id) ? 0 : kLoopExit);
   }
 
   // The scalars between neighbouring elements along an axis, if the code knows them.
@@ -146,7 +170,8 @@ class Estimate {
     }
     if (buffer.strided) return std::nullopt;
     if (axis + 1 == buffer.rank) return buffer.components;
-    if (axis + 2 == buffer.rank && buffer.short_row != 0) return buffer.short_row * buffer.components;
+    if (axis + 2 == buffer.rank && buffer.short_row != 0)
+      return buffer.short_row * buffer.components;
     return std::nullopt;
   }
 
@@ -158,7 +183,8 @@ class Estimate {
       const Id index = access.indices[axis];
       if (variance_.is_uniform(index)) continue;
       const bool is_position = interior_ != nullptr && interior_->is_position(index);
-      const auto stride = is_position ? variance_.stride(index).value_or(1) : variance_.stride(index);
+      const auto stride =
+          is_position ? variance_.stride(index).value_or(1) : variance_.stride(index);
       const auto step = step_along(m_.buffer(access.buffer), axis);
       total = stride && step ? std::optional(*total + (*stride * *step)) : std::nullopt;
     }
@@ -189,8 +215,10 @@ class Estimate {
     const Access access = m_.access(id);
     const Buffer& buffer = m_.buffer(access.buffer);
     const bool is_large = buffer.kind == BufferKind::Array ||
-        (buffer.kind == BufferKind::Field && span_of(buffer) * byte_size(buffer.type) > kCachedBytes);
-    return is_large && interior_ != nullptr && !access.indices.empty() && is_inner_index(access.indices.back()) &&
+                          (buffer.kind == BufferKind::Field &&
+                           span_of(buffer) * byte_size(buffer.type) > kCachedBytes);
+    return is_large && interior_ != nullptr && !access.indices.empty() &&
+           is_inner_index(access.indices.back()) &&
            std::ranges::all_of(access.indices, [&](Id index) { return marches(index); });
   }
 
@@ -203,7 +231,8 @@ class Estimate {
       return kAddress + (kVectorMove * vectors * registers(m_.type(id)) * (vectors > 1 ? 2 : 1));
     }
     const double rows = count == 1 ? kScalarMove : kStridedLane * std::ceil(count / 4);
-    const double address = !stride || std::abs(*stride) >= kFarStride ? kScatteredLane : kScalarMove;
+    const double address =
+        !stride || std::abs(*stride) >= kFarStride ? kScatteredLane : kScalarMove;
     const double lane = rows + address + (breaks_a_stream(id) ? kUnprefetched : 0);
     return (width_ * lane) + (stride ? 0 : gather_latency_);
   }
@@ -212,10 +241,12 @@ class Estimate {
     const double count = m_[id].count;
     const Strategy strategy = m_[id].strategy;
     if (strategy == Strategy::Register) return count * kVectorOperation;
-    const double update = strategy == Strategy::Private ? kUpdate * std::ceil(count / 4) : kLockedUpdate * count;
+    const double update =
+        strategy == Strategy::Private ? kUpdate * std::ceil(count / 4) : kLockedUpdate * count;
     const auto stride = stride_of(id);
     if (stride == 0) return kAddress + update + (width_ > 1 ? count * std::log2(width_) : 0);
-    if (strategy == Strategy::Private && stride && std::abs(*stride) <= kNearScalars) return 2 * of_move(id);
+    if (strategy == Strategy::Private && stride && std::abs(*stride) <= kNearScalars)
+      return 2 * of_move(id);
     return (strategy == Strategy::Private ? width_ : live) * (update + kScatteredLane);
   }
 
@@ -224,6 +255,7 @@ class Estimate {
   const Interior* interior_;
   int width_;
   int vector_bytes_;
+  bool is_over_neighbours_;
   double gather_latency_;  // the part that no other work hides
 };
 
@@ -235,8 +267,10 @@ double likely_trips(const Module& m, Id loop) {
   const auto is_given = [&](Id bound) { return is_ambient(m.op(bound)); };
   if (std::ranges::all_of(m.operands(loop).first(2), is_given)) return kLikelyExtent;
   const Id end = m.operand(loop, 1);
-  if (const auto most = upper_bound(m, end); most && m.op(end) == Op::Argument) return static_cast<double>(*most) / 2;
-  if (const auto capacity = capacity_of(m, loop)) return std::min(kLikelyFill * static_cast<double>(*capacity), kLikelyExtent);
+  if (const auto most = upper_bound(m, end); most && m.op(end) == Op::Argument)
+    return static_cast<double>(*most) / 2;
+  if (const auto capacity = capacity_of(m, loop))
+    return std::min(kLikelyFill * static_cast<double>(*capacity), kLikelyExtent);
   // The two loops that join_runs writes.
   if (m.op(end) != Op::Select) return kLikelyTrips;
   return m.integer(m.operand(end, 1)) == 1 ? 1 : 3 * kLikelyTrips;
@@ -257,9 +291,8 @@ double scalar_cycles(const Module& m, Id loop) {
 
 double vector_cycles(const Module& m, Id loop, const Variance& variance, const Interior* interior,
                      int width, int vector_bytes) {
-  // Nothing overlaps with the first vector of an inner loop.
-  const double first_share = interior == nullptr ? std::min(1.0, width / (2 * likely_trips(m, loop))) : 0;
-  return kBranch + Estimate(m, variance, interior, width, vector_bytes, kGatherLatency * first_share).of(m.first_region(loop), width);
+  return kBranch +
+         Estimate(m, loop, variance, interior, width, vector_bytes).of(m.first_region(loop), width);
 }
 
 double frequency(const Module& m, Range region, Id id) {
@@ -267,10 +300,12 @@ double frequency(const Module& m, Range region, Id id) {
   while (m.next(holder) <= id) holder = m.next(holder);
   if (holder == id) return 1;
   Range own = m.first_region(holder);
-  if (m.op(holder) != Op::If && m.op(holder) != Op::While) return likely_trips(m, holder) * frequency(m, own, id);
+  if (m.op(holder) != Op::If && m.op(holder) != Op::While)
+    return likely_trips(m, holder) * frequency(m, own, id);
   Range other = m.second_region(holder);
   if (id > own.end) std::swap(own, other);
-  return (m.op(holder) == Op::If ? share_of(m, own, other) : likely_trips(m, holder)) * frequency(m, own, id);
+  return (m.op(holder) == Op::If ? share_of(m, own, other) : likely_trips(m, holder)) *
+         frequency(m, own, id);
 }
 
 }  // namespace taichi_like::codegen::cpu

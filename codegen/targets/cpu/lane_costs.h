@@ -3,7 +3,6 @@
 
 #include "codegen/analysis/interior.h"
 #include "codegen/analysis/variance.h"
-#include "codegen/targets/lane_plan.h"
 
 namespace taichi_like::codegen::cpu {
 

@@ -41,11 +41,13 @@ std::optional<std::string> find_obstacle(const Module& m, Id loop, const Footpri
     const Op op = m.op(id);
     if (op == Op::Local) local_bytes += std::int64_t{m[id].count} * byte_size(m.type(id));
     if (op == Op::Function || op == Op::Call)
-      return fmt::format("{} calls a real func that is recursive, or too large to inline", line(id));
+      return fmt::format("{} calls a real func that is recursive, or too large to inline",
+                         line(id));
     if (op == Op::Local && (m[id].count > kMaxLocalScalars || local_bytes > kMaxLocalBytes))
       return fmt::format("the matrix at {} is too large to keep once for each lane", line(id));
     if (op == Op::While && may_wait_on_atomic(m, id, footprint, uses))
-      return fmt::format("the loop at {} may wait on an atomic, which would deadlock lanes", line(id));
+      return fmt::format("the loop at {} may wait on an atomic, which would deadlock lanes",
+                         line(id));
   }
   return std::nullopt;
 }

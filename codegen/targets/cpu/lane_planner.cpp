@@ -6,6 +6,7 @@
 #include <cmath>
 #include <optional>
 
+#include "codegen/analysis/carried_reductions.h"
 #include "codegen/analysis/distribution.h"
 #include "codegen/analysis/footprint.h"
 #include "codegen/analysis/hazards.h"
@@ -28,12 +29,13 @@ using namespace ir;
 
 class Planner {
  public:
-  Planner(const Module& module, Id loop, const Uses& uses, int vector_bytes, bool rival)
+  Planner(const Module& module, Id loop, const Uses& uses, int vector_bytes,
+          const LaneRequest& request)
       : m_(module),
         loop_(loop),
         uses_(uses),
         vector_bytes_(vector_bytes),
-        rival_(rival),
+        request_(request),
         footprint_(module, loop),
         interior_(module, loop),
         variance_(module, loop),
@@ -49,19 +51,24 @@ class Planner {
     if (vector_bytes_ == 0)
       return scalar(plan, "SIMD is turned off, or this CPU has no vector instructions that we use");
     if (const auto obstacle = find_obstacle(m_, loop_, footprint_, uses_))
-      return scalar(plan, *obstacle, has_op(m_, loop_, Op::Function) ? InnerPlan{} : inner_plan(true));
+      return scalar(plan, *obstacle,
+                    has_op(m_, loop_, Op::Function) ? InnerPlan{} : inner_plan(true));
     const Hazards hazards(m_, loop_, footprint_, variance_);
-    if (!hazards.description()) return choose(plan, true);
+    if (!hazards.description()) return choose(plan, may_reorder({}));
     const std::string& hazard = *hazards.description();
     if (!hazards.guards().empty() && !has_private_copy()) {
       LanePlan guarded = choose(plan, false);
       if (guarded.plan.lanes == 1) return guarded;
-      guarded.guard = {hazards.guards(), scalar(plan, "only in the other launches: " + hazard).plan};
+      guarded.guard = {hazards.guards(),
+                       scalar(plan, "only in the other launches: " + hazard).plan};
       guarded.plan.reason.insert(0, "in launches that read and write at different indices, ");
       return guarded;
     }
     if (const auto test = hazards.conflict_test()) {
-      LanePlan tested = choose(plan, true);
+      // A mesh's neighbouring elements share their corners, unless the program has coloured them.
+      const auto has_corners = [](const auto& entry) { return entry.second.size() > 1; };
+      LanePlan tested =
+          choose(plan, may_reorder(*test), std::ranges::any_of(test->keys, has_corners));
       if (tested.plan.lanes == 1) return tested;
       tested.conflicts = test;
       tested.plan.reason.insert(0, "in vectors whose indices do not repeat, ");
@@ -71,40 +78,64 @@ class Planner {
     if (!inner.loops.empty() || !is_worth_distributing()) return scalar(plan, hazard, inner);
     plan.lanes = native_;
     plan.distributed = true;
-    plan.reason = "its independent arithmetic is vectorised, and the rest runs lane by lane: " + hazard;
+    plan.reason =
+        "its independent arithmetic is vectorised, and the rest runs lane by lane: " + hazard;
     return {plan};
   }
 
  private:
   InnerPlan inner_plan(bool may_reorder) const {
-    return plan_inner_lanes(m_, m_.first_region(loop_), uses_, {vector_bytes_, may_reorder, kMaxInnerLanesSize});
+    return plan_inner_lanes(m_, m_.first_region(loop_), uses_,
+                            {vector_bytes_, may_reorder, kMaxInnerLanesSize});
   }
 
   LanePlan scalar(Plan plan, std::string reason, const InnerPlan& inner = {}) const {
     plan.reason = std::move(reason);
     if (!inner.loops.empty()) {
       const auto& [first, lanes] = *inner.loops.begin();
-      plan.reason += fmt::format("; the inner loop at {} has {} lanes instead", describe_briefly(m_.signature, m_[first].location), lanes.width);
+      plan.reason += fmt::format("; the inner loop at {} has {} lanes instead",
+                                 describe_briefly(m_.signature, m_[first].location), lanes.width);
     }
     return {.plan = plan, .inner = inner.loops};
   }
 
+  // Whether another plan would give results that this one can give too.
+  bool may_reorder(const ConflictTest& test) const {
+    if (!request_.has_fixed_order) return true;
+    return std::ranges::all_of(footprint_.accesses(), [&](const auto& entry) {
+      const Values writes = footprint_.writes(entry.second);
+      if (writes.empty() || test.keys.contains(entry.first) || footprint_.is_owned(entry.second))
+        return true;
+      return only_accumulate(m_, entry.second, uses_) &&
+             !rounds(m_[writes.front()].combine, m_.type(writes.front()));
+    });
+  }
+
   // Takes the plan with the lower estimate. It is doubted if the other is close, and both round
-  // their sums alike.
-  LanePlan choose(Plan plan, bool may_doubt) const {
+  // their sums alike. With `is_wary`, lanes must first prove themselves as the rival.
+  LanePlan choose(Plan plan, bool may_doubt, bool is_wary = false) const {
     if (walks_rows())
-      return scalar(plan, "its inner loops walk along rows, so vectors run along those instead", inner_plan(true));
+      return scalar(plan, "its inner loops walk along rows, so vectors run along those instead",
+                    inner_plan(true));
     Plan wide = with_lanes(plan);
-    const double with = vector_cycles(m_, loop_, variance_, &interior_, wide.lanes, vector_bytes_) / live_lanes(wide);
+    const double with = vector_cycles(m_, loop_, variance_, &interior_, wide.lanes, vector_bytes_) /
+                        live_lanes(wide);
     InnerPlan inner = inner_plan(true);
     const double one_lane = scalar_cycles(m_, loop_);
-    bool has_lanes = one_lane - inner.saving >= kMinGain * with;
+    // The parallel loop's lanes gain the same however short the inner loops turn out to be.
+    bool has_lanes = one_lane - (inner.is_guessed ? 0 : inner.saving) >= kMinGain * with;
     if (has_lanes && inner.reorders) inner = inner_plan(false);
     const double gain = (one_lane - inner.saving) / with;
-    plan.doubted = wide.doubted = may_doubt && !inner.reorders && 1 / kDoubtfulFactor < gain && gain < kDoubtfulFactor;
-    if (plan.doubted && rival_) has_lanes = !has_lanes;
-    if (has_lanes) return {wide};
-    return scalar(plan, "its work is mostly scattered accesses, which lanes would make one by one", inner);
+    plan.doubted = wide.doubted = may_doubt && !inner.reorders && 1 / kDoubtfulFactor < gain &&
+                                  (gain < kDoubtfulFactor || is_wary);
+    const bool was_wary = is_wary && has_lanes;
+    if ((has_lanes && !was_wary) != (plan.doubted && request_.rival)) return {wide};
+    return scalar(plan,
+                  was_wary
+                      ? "neighbouring iterations may share elements, so lanes are tried only once "
+                        "it has run for a while"
+                      : "its work is mostly scattered accesses, which lanes would make one by one",
+                  inner);
   }
 
   bool is_worth_distributing() const {
@@ -116,7 +147,8 @@ class Planner {
 
   // The mean number of lanes that have an iteration.
   double live_lanes(const Plan& plan) const {
-    const auto length = static_cast<double>(std::max<std::int64_t>(plan.flatten ? 1 << 20 : row().value_or(1 << 20), 1));
+    const auto length = static_cast<double>(
+        std::max<std::int64_t>(plan.flatten ? 1 << 20 : row().value_or(1 << 20), 1));
     return length / std::ceil(length / plan.lanes);
   }
 
@@ -154,7 +186,8 @@ class Planner {
   bool is_far(Id access) const { return !is_scattered(access) && crosses_rows(access); }
 
   bool goes_lane_by_lane(Id access) const {
-    const bool is_serialised = m_.op(access) == Op::Atomic && m_[access].strategy != Strategy::Register &&
+    const bool is_serialised = m_.op(access) == Op::Atomic &&
+                               m_[access].strategy != Strategy::Register &&
                                !variance_.all_uniform(m_.access(access).indices);
     return is_serialised || is_scattered(access) || crosses_rows(access);
   }
@@ -200,7 +233,8 @@ class Planner {
   Plan with_lanes(Plan plan) const {
     const std::int64_t row = this->row().value_or(1 << 20);
     // If lanes access different rows, twice as many would conflict in the cache's sets.
-    const bool two_vectors = !has_access(loop_, &Planner::is_far) && is_latency_bound() && row >= 8 * std::int64_t{native_};
+    const bool two_vectors = !has_access(loop_, &Planner::is_far) && is_latency_bound() &&
+                             row >= 8 * std::int64_t{native_};
     plan.lanes = two_vectors ? 2 * native_ : native_;
     plan.reason = fmt::format("iterations are independent, and {} {}-bit values fill a vector{}",
                               native_, 8 * vector_bytes_ / native_,
@@ -229,7 +263,7 @@ class Planner {
   Id loop_;
   const Uses& uses_;
   int vector_bytes_;
-  bool rival_;
+  LaneRequest request_;
   Footprint footprint_;
   Interior interior_;
   Variance variance_;
@@ -237,22 +271,27 @@ class Planner {
 };
 
 // A long serial task gets its lanes only in the rival plan, since they take long to compile.
-LanePlan plan_serial_task(const Module& m, Id task, const Uses& uses, int vector_bytes, bool rival) {
+LanePlan plan_serial_task(const Module& m, Id task, const Uses& uses, int vector_bytes,
+                          bool rival) {
   if (has_op(m, task, Op::Function)) return {};
   const Range body = m.first_region(task);
   if (body.end - body.begin <= kMaxQuickSerialSize)
     return {.inner = plan_inner_lanes(m, body, uses, {vector_bytes, true, m.size()}).loops};
-  const InnerLanes loops = plan_inner_lanes(m, body, uses, {.vector_bytes = vector_bytes, .max_size = m.size(), .is_trial = true}).loops;
+  const InnerLanes loops =
+      plan_inner_lanes(m, body, uses,
+                       {.vector_bytes = vector_bytes, .max_size = m.size(), .is_trial = true})
+          .loops;
   return {.plan = {.doubted = !loops.empty()}, .inner = rival ? loops : InnerLanes{}};
 }
 
 }  // namespace
 
-LanePlan CpuTarget::plan_lanes(const Module& module, Id task, const Uses& uses, bool rival) const {
+LanePlan CpuTarget::plan_lanes(const Module& module, Id task, const Uses& uses,
+                               const LaneRequest& request) const {
   const Id loop = module.loop_of(task);
   const int vector_bytes = capabilities().vector_bytes;
-  return loop == kNoId ? plan_serial_task(module, task, uses, vector_bytes, rival)
-                       : Planner(module, loop, uses, vector_bytes, rival).run();
+  return loop == kNoId ? plan_serial_task(module, task, uses, vector_bytes, request.rival)
+                       : Planner(module, loop, uses, vector_bytes, request).run();
 }
 
 }  // namespace taichi_like::codegen::cpu

@@ -18,7 +18,7 @@ inline constexpr Costs kCosts{
                          .long_factor = 16,
                          .few_threads = 1 << 14},
     .batched_iterations = 4,
-    .min_tabulated_work = 2e8,  // about what an H100 does in the time of a launch
+    .min_tabulated_work = 2e8,          // about what an H100 does in the time of a launch
     .max_block_table_bytes = 16 << 10,  // so that it barely limits occupancy on any GPU
     .max_tuned_lanes = 8,
 };
@@ -52,7 +52,8 @@ inline constexpr std::uint32_t kLongBodyBlockSize = 128;
 inline constexpr std::uint32_t kCooperativeBlockSize = 128;
 
 // ---- Atomics.
-// The most additions in a loop that look for runs of one address. Each takes about 20 ms to compile.
+// The most additions in a loop that look for runs of one address. Each takes about 20 ms to
+// compile.
 inline constexpr std::size_t kMaxMergedAdditions = 12;
 
 // ---- Stores through shared memory.

@@ -96,7 +96,8 @@ class CudaTarget final : public LlvmTarget {
                    kCosts),
         isa_(isa) {}
 
-  LanePlan plan_lanes(const Module& m, Id task, const Uses& /*uses*/, bool /*rival*/) const override {
+  LanePlan plan_lanes(const Module& m, Id task, const Uses& /*uses*/,
+                      const LaneRequest& /*request*/) const override {
     const Id loop = m.loop_of(task);
     if (loop == kNoId) return {};
     return {m.plan(task).serial ? Plan{.flatten = m.rank(loop) > 1} : plan_threads(m, loop)};

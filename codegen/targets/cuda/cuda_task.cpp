@@ -161,7 +161,8 @@ class CudaTask final : public TaskHooks {
     return lane_by_lane(e.b, {x}, [&](const ValueList& v) { return apply(e.b, v[0]); });
   }
 
-  bool add_as_vectors(Emission& e, Id atomic, const Place& place, const ValueList& values) override {
+  bool add_as_vectors(Emission& e, Id atomic, const Place& place,
+                      const ValueList& values) override {
     return cuda::add_as_vectors(e, atomic, place, values);
   }
 

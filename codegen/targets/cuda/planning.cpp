@@ -34,7 +34,8 @@ bool only_broadcasts(const Module& m, Id loop) {
 
 bool needs_small_blocks(const Module& m, Id loop) {
   for (Id id = loop + 1; id < m[loop].ref; ++id) {
-    if (m.op(id) == Op::Store && m[id].count * byte_size(m.type(id)) > kWideElementBytes) return true;
+    if (m.op(id) == Op::Store && m[id].count * byte_size(m.type(id)) > kWideElementBytes)
+      return true;
   }
   return hot_length(m, loop) > kLongBodySize;
 }
@@ -60,9 +61,9 @@ void plan_blocks(const Module& m, const ArgumentLayout& layout, const LoopTuning
   const std::uint32_t usual =
       is_cooperative(m, launch.loop) ? kCooperativeBlockSize : tuning.block_size;
   const std::uint32_t wanted = asked != 0 ? asked : usual;
-  launch.block_size = wanted != 0                                  ? wanted
+  launch.block_size = wanted != 0                          ? wanted
                       : needs_small_blocks(m, launch.loop) ? kLongBodyBlockSize
-                                                                   : kUsualBlockSize;
+                                                           : kUsualBlockSize;
   if (launch.reduces)
     launch.block_size = (launch.block_size + kWarpSize - 1) / kWarpSize * kWarpSize;
   launch.block_iterations = std::int64_t{launch.block_size} * m.plan(launch.task).lanes;

@@ -16,10 +16,10 @@ Value* shuffle_down(llvm::IRBuilder<>& b, Value* value, Value* distance, Value* 
   Value* wide = b.CreateZExt(bits, b.getInt64Ty());
   Value* moved = b.getInt64(0);
   for (unsigned shift = 0; shift < bits->getType()->getIntegerBitWidth(); shift += 32) {
-    Value* half = b.CreateIntrinsic(
-        llvm::Intrinsic::nvvm_shfl_sync_down_i32, {},
-        {present, b.CreateTrunc(b.CreateLShr(wide, shift), b.getInt32Ty()),
-         distance, b.getInt32(kWarpSize - 1)});
+    Value* half =
+        b.CreateIntrinsic(llvm::Intrinsic::nvvm_shfl_sync_down_i32, {},
+                          {present, b.CreateTrunc(b.CreateLShr(wide, shift), b.getInt32Ty()),
+                           distance, b.getInt32(kWarpSize - 1)});
     moved = b.CreateOr(moved, b.CreateShl(b.CreateZExt(half, b.getInt64Ty()), shift));
   }
   return b.CreateBitCast(b.CreateTrunc(moved, bits->getType()), value->getType());
@@ -75,9 +75,13 @@ void Reductions::add_runs(Id atomic, Atomics& atomics) const {
   Value* present = b.CreateIntrinsic(intrinsic::nvvm_activemask, {});
   Value* is_same = b.CreateICmpEQ(offset, shuffle_down(b, offset, b.getInt32(1), present));
   // Bit k says that thread k + 1 continues thread k's run.
-  Value* links = b.CreateAnd(b.CreateIntrinsic(intrinsic::nvvm_vote_ballot_sync, {}, {present, is_same}), b.CreateLShr(present, 1));
+  Value* links =
+      b.CreateAnd(b.CreateIntrinsic(intrinsic::nvvm_vote_ballot_sync, {}, {present, is_same}),
+                  b.CreateLShr(present, 1));
   Value* lane = b.CreateURem(thread_in_block(b), b.getInt32(kWarpSize));
-  const auto has_own = [&](Value* bits) { return b.CreateIsNotNull(b.CreateAnd(b.CreateLShr(bits, lane), 1)); };
+  const auto has_own = [&](Value* bits) {
+    return b.CreateIsNotNull(b.CreateAnd(b.CreateLShr(bits, lane), 1));
+  };
 
   // In each round, `reach` has the threads whose run extends `distance` further.
   llvm::BasicBlock* before = b.GetInsertBlock();
@@ -105,7 +109,8 @@ void Reductions::add_runs(Id atomic, Atomics& atomics) const {
   distance->addIncoming(b.CreateShl(distance, 1), round);
   b.CreateBr(head);
   b.SetInsertPoint(merged);
-  when(b, b.CreateNot(has_own(b.CreateShl(links, 1))), [&] { atomics.add_instead(atomic, ValueList(sums.begin(), sums.end())); });
+  when(b, b.CreateNot(has_own(b.CreateShl(links, 1))),
+       [&] { atomics.add_instead(atomic, ValueList(sums.begin(), sums.end())); });
 }
 
 void Reductions::emit(Id atomic, Atomics& atomics, BlockTables& tables) const {

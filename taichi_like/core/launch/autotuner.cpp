@@ -38,7 +38,8 @@ bool is_doubted(const codegen::Artifact& variant, std::size_t k) {
 }
 
 // None, if the candidate could not stand in for the default in every launch.
-std::vector<bool> changed_tasks(const Variant& usual, const codegen::Artifact& candidate, const LoopTuning& tuning) {
+std::vector<bool> changed_tasks(const Variant& usual, const codegen::Artifact& candidate,
+                                const LoopTuning& tuning) {
   using codegen::Encoder;
   std::vector<bool> changes(usual.plan.tasks.size());
   if (candidate.plan.tasks.size() != changes.size() ||
@@ -65,11 +66,13 @@ double iterations_of(const Launch& launch, ir::Id loop) {
 Autotuner::Autotuner(Executor& executor, Compile compile, TuningScope scope)
     : compile_(std::move(compile)),
       scope_(scope),
-      candidates_(scope == TuningScope::kAll ? executor.target().tuning_candidates() : kDoubtCandidates),
+      candidates_(scope == TuningScope::kAll ? executor.target().tuning_candidates()
+                                             : kDoubtCandidates),
       variants_(candidates_.size()) {
   const auto start = Clock::now();
   variants_.front() = compile_({}, [&](const codegen::Artifact& usual) {
-    if (scope_ == TuningScope::kDoubts && std::ranges::none_of(usual.module.signature.plans, &ir::Plan::doubted))
+    if (scope_ == TuningScope::kDoubts &&
+        std::ranges::none_of(usual.module.signature.plans, &ir::Plan::doubted))
       scope_ = TuningScope::kNone;
     if (scope_ == TuningScope::kNone) return true;
     cache_key_ = executor.tuning_key(usual) + (scope_ == TuningScope::kAll ? " all" : " doubts");
@@ -80,14 +83,18 @@ Autotuner::Autotuner(Executor& executor, Compile compile, TuningScope scope)
       winners_.assign(kept->begin(), kept->end());
     return std::ranges::none_of(winners_, std::identity());
   });
-  if (std::ranges::any_of(winners_, std::identity())) variants_.front() = compile_(tuning_of_winners(), {});
+  if (std::ranges::any_of(winners_, std::identity()))
+    variants_.front() = compile_(tuning_of_winners(), {});
   if (scope_ == TuningScope::kNone || !winners_.empty()) return;
   const std::size_t tasks = chosen().plan.tasks.size();
   if (scope_ == TuningScope::kDoubts) {
     wanted_.emplace(tasks, candidates_.back());
     // Beside serial code, the compile takes a core that would be idle.
-    const bool is_serial = std::ranges::count(chosen().plan.tasks, ir::kNoId, &codegen::TaskLaunch::loop) == std::ssize(chosen().plan.tasks);
-    patience_ = std::max(kLeastPatience, is_serial ? 0 : kPatiencePerInstruction * chosen().module.size());
+    const bool is_serial =
+        std::ranges::count(chosen().plan.tasks, ir::kNoId, &codegen::TaskLaunch::loop) ==
+        std::ssize(chosen().plan.tasks);
+    patience_ =
+        std::max(kLeastPatience, is_serial ? 0 : kPatiencePerInstruction * chosen().module.size());
     return;
   }
   trials_.emplace(candidates_.size(), tasks);
@@ -125,7 +132,10 @@ void Autotuner::watch(const Launch& launch) {
 
 // Starts the wanted compile, or takes its result: first the rival, and then a mix of winners.
 void Autotuner::advance_job() {
-  if (!job_) job_ = BackgroundJob::try_start([this, tuning = wanted_.value_or(std::vector<LoopTuning>())] { made_ = compile_(tuning, {}); });
+  if (!job_)
+    job_ = BackgroundJob::try_start([this, tuning = wanted_.value_or(std::vector<LoopTuning>())] {
+      made_ = compile_(tuning, {});
+    });
   if (!job_ || job_->state() == BackgroundJob::State::kRunning) return;
   if (std::exchange(job_, nullptr)->state() == BackgroundJob::State::kCancelled) {
     patience_ = kLeastPatience;
@@ -150,11 +160,11 @@ void Autotuner::compile_candidate() {
   const std::vector<bool> none(chosen().plan.tasks.size());
   std::vector<bool> changes;
   try {
-    variants_[number] = compile_(std::vector(none.size(), candidates_[number]),
-                                 [&](const codegen::Artifact& candidate) {
-                                   changes = changed_tasks(chosen(), candidate, candidates_[number]);
-                                   return changes != none;
-                                 });
+    variants_[number] = compile_(
+        std::vector(none.size(), candidates_[number]), [&](const codegen::Artifact& candidate) {
+          changes = changed_tasks(chosen(), candidate, candidates_[number]);
+          return changes != none;
+        });
   } catch (const codegen::CompileError&) {
     changes = none;  // it exceeds a limit that the default respects, so drop it
   } catch (const OutOfMemoryError&) {
@@ -183,7 +193,8 @@ void Autotuner::finish_trials(Executor& executor) {
     executor.disk()->store(cache_key_, std::string(winners_.begin(), winners_.end()));
   trials_.reset();
   bool rival_won_all = true;
-  for (std::size_t k = 0; k < winners_.size(); ++k) rival_won_all &= winners_[k] != 0 || !is_doubted(chosen(), k);
+  for (std::size_t k = 0; k < winners_.size(); ++k)
+    rival_won_all &= winners_[k] != 0 || !is_doubted(chosen(), k);
   if (std::ranges::any_of(winners_, std::identity())) {
     if (scope_ == TuningScope::kAll) {
       variants_.front() = compile_(tuning_of_winners(), {});
@@ -204,7 +215,9 @@ std::vector<LoopTuning> Autotuner::tuning_of_winners() const {
 }
 
 std::string Autotuner::describe(const codegen::Target& target, std::size_t task) const {
-  if (scope_ != TuningScope::kAll && (!is_settled() || winners_.empty() || !is_doubted(chosen(), task))) return "";
+  if (scope_ != TuningScope::kAll &&
+      (!is_settled() || winners_.empty() || !is_doubted(chosen(), task)))
+    return "";
   if (trials_) return "autotuning has not finished";
   if (task >= winners_.size() || winners_[task] == 0) return "autotuning kept the default";
   const codegen::TaskLaunch& launch = chosen().plan.tasks[task];

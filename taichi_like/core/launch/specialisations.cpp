@@ -33,13 +33,17 @@ Specialisation::Specialisation(Executor& executor, const ir::Module& module,
                                std::span<const FieldBinding> fields,
                                codegen::CompileOptions options, TuningScope scope, bool wants_code)
     : options_(std::move(options)),
-      tuner_(executor, [this, &executor, &module, fields, wants_code](codegen::Tuning tuning, const CodeFilter& filter) {
-    codegen::CompileOptions tuned = options_;
-    tuned.tuning.assign(tuning.begin(), tuning.end());
-    return executor.compile(module, fields, tuned, [&](const codegen::Artifact& artifact) {
-      return (!filter || filter(artifact)) && wants_code;
-    });
-  }, scope) {}
+      tuner_(
+          executor,
+          [this, &executor, &module, fields, wants_code](codegen::Tuning tuning,
+                                                         const CodeFilter& filter) {
+            codegen::CompileOptions tuned = options_;
+            tuned.tuning.assign(tuning.begin(), tuning.end());
+            return executor.compile(module, fields, tuned, [&](const codegen::Artifact& artifact) {
+              return (!filter || filter(artifact)) && wants_code;
+            });
+          },
+          scope) {}
 
 TuningScope Specialisations::tuning_scope() const {
   const Settings& settings = source_.context.settings();
@@ -120,7 +124,8 @@ void Specialisations::add(codegen::CompileOptions options, bool may_unlock) {
 
 std::unique_ptr<Specialisation> Specialisations::lower_only(codegen::CompileOptions options) const {
   return std::make_unique<Specialisation>(*Executor::of(source_.context), source_.module,
-                                          source_.fields, std::move(options), tuning_scope(), false);
+                                          source_.fields, std::move(options), tuning_scope(),
+                                          false);
 }
 
 }  // namespace taichi_like::detail

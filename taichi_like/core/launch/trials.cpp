@@ -78,7 +78,9 @@ bool Trials::has_clearly_lost(const Candidate& candidate) const {
       const auto own = candidate.tasks[task].find(size);
       if (own == candidate.tasks[task].end()) return false;
       const double bound = kClearLoss * median_seconds_per_iteration(usual);
-      const auto is_slow = [&](const TaskSample& sample) { return sample.seconds > bound * sample.iterations; };
+      const auto is_slow = [&](const TaskSample& sample) {
+        return sample.seconds > bound * sample.iterations;
+      };
       const bool is_sure = own->second.size() > 1 || typical_seconds(usual) > kLongLaunchSeconds;
       if (!is_sure || !std::ranges::all_of(own->second, is_slow)) return false;
       is_compared = true;

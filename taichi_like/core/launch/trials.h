@@ -29,8 +29,8 @@ class Trials {
   // The candidate for the next launch.
   std::size_t next() const { return turns_.empty() ? 0 : turns_.back(); }
 
-  // Records that a candidate was compiled. `changes` says which tasks differ from the default's. If none
-  // does, the candidate is dropped.
+  // Records that a candidate was compiled. `changes` says which tasks differ from the default's. If
+  // none does, the candidate is dropped.
   void add_compile(std::size_t number, double seconds, const std::vector<bool>& changes);
   // Records a launch of next(), with a sample for each task.
   void add_launch(std::span<const TaskSample> samples);

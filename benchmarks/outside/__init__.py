@@ -1,0 +1,1 @@
+"""Programs that other people wrote for Taichi. None of their code is kept here."""
