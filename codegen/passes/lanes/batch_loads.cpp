@@ -6,7 +6,6 @@
 //   }
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <map>
 
 #include "codegen/analysis/values.h"
@@ -117,9 +116,7 @@ class BatchLoads : public Rewriter {
 }  // namespace
 
 Module batch_loads(Module module, const Costs& costs) {
-  BatchLoads pass(module, costs.batched_iterations > 1 && std::getenv("BATCH")
-                              ? std::atoi(std::getenv("BATCH"))
-                              : costs.batched_iterations);
+  BatchLoads pass(module, costs.batched_iterations);
   if (!pass.has_work()) return module;
   return pass.run();
 }

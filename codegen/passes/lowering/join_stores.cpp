@@ -1,8 +1,8 @@
 // Replaces an `if` that only chooses where to store by one store, as in a bounce-back rule. Lanes
 // that disagree would otherwise run both stores, each lane by lane.
 //
-//   if %c { store @0[%a], %x } else { store @0[%b], %y }   =>   store @0[%c ? %a : %b], %c ? %x :
-//   %y
+//   if %c { store @0[%a], %x }
+//   else { store @0[%b], %y }      =>      store @0[%c ? %a : %b], %c ? %x : %y
 #include <algorithm>
 #include <cstdlib>
 
