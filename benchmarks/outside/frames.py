@@ -81,7 +81,7 @@ def adapt_taichi(ti: Any, arch: str) -> None:
     ti.init = lambda *arguments, dynamic_index=None, **options: start(*arguments, **options)
 
     @ti.kernel
-    def accumulate(counts: ti.template()):
+    def accumulate(counts: ti.template()):  # noqa: ANN202  Taichi refuses `-> None`
         ti.loop_config(serialize=True)
         for k in range(counts.shape[0] - 1):
             counts[k + 1] += counts[k]

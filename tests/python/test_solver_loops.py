@@ -123,7 +123,7 @@ def test_a_bounce_back_on_a_periodic_lattice(arch, length):
     stream()
     expected = np.zeros_like(values)
     for i, j in np.argwhere(~walls):
-        for q, target in enumerate((ways + [i, j]) % shape):
+        for q, target in enumerate(np.add(ways, (i, j)) % shape):
             place = (i, j, back[q]) if walls[tuple(target)] else (*target, q)
             expected[place] = values[i, j, q]
     np.testing.assert_array_equal(new.to_numpy(), expected)
@@ -168,7 +168,9 @@ def test_values_that_all_iterations_share_follow_their_inputs(arch, shapes):
         i = np.arange(64)
         expected = (i * np.sin(scale * seen).sum() + np.exp(-seen).sum()) * (i % 3 != 0)
         np.testing.assert_allclose(sums.to_numpy(), expected, rtol=1e-4, atol=1e-4)
-    assert "sin" not in project.inspect(64, 1.0).ir.rsplit("task", 1)[1]
+    # On a GPU, three sines cost less than the launch that would fill their table.
+    is_tabulated = "sin" not in project.inspect(64, 1.0).ir.rsplit("task", 1)[1]
+    assert is_tabulated == (arch == ti.cpu or shapes == 40)
 
 
 def test_a_value_that_the_loop_changes_is_not_shared(arch):
@@ -177,7 +179,7 @@ def test_a_value_that_the_loop_changes_is_not_shared(arch):
     @ti.kernel
     def iterate(n: int):
         for _ in range(n):
-            for k in ti.static(range(4)):
+            for _k in ti.static(range(4)):
                 angles[0] = ti.cos(angles[0])
 
     iterate(30)

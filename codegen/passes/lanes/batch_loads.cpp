@@ -53,9 +53,10 @@ class BatchLoads : public Rewriter {
     for (Id id = body.begin; id < body.end; id = in.next(id)) {
       if (in.op(id) != Op::Load || written[in[id].ref] || in.buffer(in[id].ref).may_alias) continue;
       const Ids operands = in.operands(id);
-      if (std::ranges::count(operands, index) != 0 && std::ranges::all_of(operands, is_ready) &&
-          (scalars += in[id].count) <= kMaxScalars)
-        loads_[loop].push_back(id);
+      if (std::ranges::count(operands, index) == 0 || !std::ranges::all_of(operands, is_ready))
+        continue;
+      scalars += in[id].count;
+      if (scalars <= kMaxScalars) loads_[loop].push_back(id);
     }
   }
 

@@ -40,9 +40,10 @@ class JoinStores : public Rewriter {
       const Op op = in.op(id);
       if (op == Op::Store && store == kNoId) {
         store = id;
-      } else if ((!is_pure(op) && op != Op::Nop) || (cost += info(op).cost) > kMaxSideCost) {
-        return kNoId;
+        continue;
       }
+      cost += info(op).cost;
+      if ((!is_pure(op) && op != Op::Nop) || cost > kMaxSideCost) return kNoId;
     }
     return store;
   }
