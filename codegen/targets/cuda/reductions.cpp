@@ -83,6 +83,9 @@ void Reductions::add_runs(Id atomic, Atomics& atomics) const {
     return b.CreateIsNotNull(b.CreateAnd(b.CreateLShr(bits, lane), 1));
   };
 
+  ValueList terms;
+  for (const Id value : access.values) terms.push_back(e_.scalar(value));
+
   // In each round, `reach` has the threads whose run extends `distance` further.
   llvm::BasicBlock* before = b.GetInsertBlock();
   llvm::BasicBlock* head = new_block(b, "merge");
@@ -98,7 +101,7 @@ void Reductions::add_runs(Id atomic, Atomics& atomics) const {
   llvm::PHINode* reach = carry(links);
   llvm::PHINode* distance = carry(b.getInt32(1));
   std::vector<llvm::PHINode*> sums;
-  for (const Id value : access.values) sums.push_back(carry(e_.scalar(value)));
+  for (Value* term : terms) sums.push_back(carry(term));
   b.CreateCondBr(b.CreateIsNotNull(reach), round, merged);
   b.SetInsertPoint(round);
   for (llvm::PHINode* sum : sums) {

@@ -175,11 +175,9 @@ class Parser {
   }
 
   void read_body(const Function* function) {
-    registers_ = {{"%tid.x", {.index = kThread}},
-                  {"%ntid.x", {.index = kBlockSize}},
-                  {"%ctaid.x", {.index = kBlock}},
-                  {"%nctaid.x", {.index = kGridSize}},
-                  {"%laneid", {.index = kLane}}};
+    registers_ = {{"%tid.x", {.index = kThread}},  {"%ntid.x", {.index = kBlockSize}},
+                  {"%ctaid.x", {.index = kBlock}}, {"%nctaid.x", {.index = kGridSize}},
+                  {"%laneid", {.index = kLane}},   {"%lanemask_lt", {.index = kLowerLanes}}};
     for (int depth = 1; depth > 0;) {
       const Name word = in_.take();
       if (word == "{" || word == "}") {

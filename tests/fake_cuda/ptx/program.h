@@ -51,7 +51,16 @@ struct Operand {
 };
 
 // The first registers.
-enum Special : std::uint32_t { kThread, kBlockSize, kBlock, kGridSize, kLane, kCarry, kSpecials };
+enum Special : std::uint32_t {
+  kThread,
+  kBlockSize,
+  kBlock,
+  kGridSize,
+  kLane,
+  kLowerLanes,
+  kCarry,
+  kSpecials
+};
 
 struct Inputs;
 

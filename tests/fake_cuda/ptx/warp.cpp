@@ -37,6 +37,7 @@ Warp::Warp(const Launch& launch, BlockMemory& memory, std::uint32_t block, std::
   registers_[kGridSize].fill(launch.grid);
   for (int lane = 0; lane < kWarpSize; ++lane) {
     registers_[kLane][lane] = lane;
+    registers_[kLowerLanes][lane] = bit(lane) - 1;
     registers_[kThread][lane] = (number * kWarpSize) + lane;
     if (registers_[kThread][lane] < launch.block) live_ |= bit(lane);
   }
