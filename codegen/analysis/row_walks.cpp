@@ -17,9 +17,8 @@ namespace {
 constexpr Id kMaxWalkLength = 300;
 
 bool may_walk(const Module& m, Id loop) {
-  return m.op(loop) == Op::For && m.lanes(loop).width == 1 &&
-         m[loop].ref - loop <= kMaxWalkLength && is_long_axis(m, loop, 0) &&
-         !has_op(m, loop, Op::For) && !has_op(m, loop, Op::While);
+  return m.op(loop) == Op::For && m[loop].ref - loop <= kMaxWalkLength &&
+         is_innermost_for(m, loop) && m.lanes(loop).width == 1 && is_long_axis(m, loop, 0);
 }
 
 bool stays_or_walks(const Module& m, const Variance& along, Id id) {
@@ -83,6 +82,10 @@ bool carries_only_reductions(const Module& m, Id loop) {
 }
 
 }  // namespace
+
+bool is_innermost_for(const Module& m, Id id) {
+  return m.op(id) == Op::For && !has_op(m, id, Op::For) && !has_op(m, id, Op::While);
+}
 
 bool is_row_walk(const Module& m, Id loop) {
   if (!may_walk(m, loop) || !carries_only_reductions(m, loop)) return false;

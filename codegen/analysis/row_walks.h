@@ -5,6 +5,9 @@
 
 namespace taichi_like::codegen {
 
+// Whether this is a For with no loop inside it.
+bool is_innermost_for(const ir::Module& module, ir::Id id);
+
 // Whether LLVM vectorises this For well: it has many iterations, each access is invariant or has
 // unit stride, and it carries only reductions. Indices must be logical.
 bool is_row_walk(const ir::Module& module, ir::Id loop);

@@ -1,6 +1,4 @@
 #include "codegen/llvm/arithmetic.h"
-#include "codegen/llvm/elementary.h"
-#include "codegen/llvm/shuffles.h"
 
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/Module.h>
@@ -10,6 +8,9 @@
 
 #include "codegen/errors.h"
 #include "codegen/ir/bounds.h"
+
+#include "codegen/llvm/elementary.h"
+#include "codegen/llvm/shuffles.h"
 
 namespace taichi_like::codegen {
 namespace {

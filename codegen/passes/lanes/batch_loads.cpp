@@ -8,6 +8,7 @@
 #include <array>
 #include <map>
 
+#include "codegen/analysis/row_walks.h"
 #include "codegen/analysis/values.h"
 #include "codegen/analysis/variance.h"
 #include "codegen/ir/rewriter.h"
@@ -39,8 +40,8 @@ class BatchLoads : public Rewriter {
 
  private:
   bool is_short_walk(Id id) const {
-    return in.op(id) == Op::For && in[id].ref - id <= kMaxBodySize && !has_op(in, id, Op::For) &&
-           !has_op(in, id, Op::While) && !has_op(in, id, Op::Simt) && !may_fail(in, id);
+    return in.op(id) == Op::For && in[id].ref - id <= kMaxBodySize && is_innermost_for(in, id) &&
+           !has_op(in, id, Op::Simt) && !may_fail(in, id);
   }
 
   void study(Id loop, const std::vector<bool>& written) {

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <set>
 
+#include "codegen/analysis/row_walks.h"
 #include "codegen/targets/cpu/costs.h"
 
 namespace taichi_like::codegen::cpu {
@@ -35,7 +36,7 @@ bool walks_memory(const Module& m, Id loop) {
 // poll, since the call would cost it registers, and stop LLVM from vectorising it.
 bool is_unpolled(const Emission& e, Id loop) {
   const Module& m = e.m;
-  return m.op(loop) == Op::For && !has_op(m, loop, Op::For) && !has_op(m, loop, Op::While) &&
+  return is_innermost_for(m, loop) &&
          (constant_trips(m, loop).value_or(kMaxUnpolledTrips + 1) <= kMaxUnpolledTrips ||
           walks_memory(m, loop));
 }

@@ -6,6 +6,7 @@
 
 #include "codegen/analysis/locality.h"
 #include "codegen/analysis/operands.h"
+#include "codegen/analysis/row_walks.h"
 #include "codegen/analysis/values.h"
 #include "codegen/ir/bounds.h"
 #include "codegen/targets/cpu/costs.h"
@@ -23,8 +24,8 @@ constexpr double kAddress = 0.6;           // with its range check
 constexpr double kScalarMove = 0.4;
 constexpr double kVectorMove = 1;
 constexpr double kStridedLane = 0.9;  // up to four scalars of one lane, and their transposition
-constexpr std::int64_t kFarStride =
-    64;  // in scalars. Lanes this far apart cost as much as scattered ones
+// In scalars. Lanes this far apart cost as much as scattered ones.
+constexpr std::int64_t kFarStride = 64;
 constexpr double kGatherLatency = 25;
 constexpr double kScatteredLane = 1.5;  // extracting the lane's address, if it has no stride
 constexpr double kUnprefetched = 12;    // for each lane
@@ -42,8 +43,8 @@ constexpr double kLikelyFill = 0.45;      // of a table's row
 constexpr double kLongestOverMean = 1.5;  // of the trip counts in one vector
 constexpr double kFewestLive = 0.4;       // of the lanes
 constexpr double kOnlySideTaken = 0.7;
-constexpr double kShareInReach =
-    0.3;                            // of a particle's candidates, but of some lane in every vector
+// Of a particle's candidates, but of some lane in every vector.
+constexpr double kShareInReach = 0.3;
 constexpr double kCoherence = 0.7;  // 1 if neighbouring iterations always take the same side
 
 bool is_trivial(const Module& m, Range side) { return is_speculable(m, side, 0); }
@@ -82,8 +83,7 @@ class Estimate {
         interior_(interior),
         width_(width),
         vector_bytes_(vector_bytes),
-        is_over_neighbours_(m_.op(loop) == Op::For && !has_op(m_, loop, Op::For) &&
-                            !has_op(m_, loop, Op::While)),
+        is_over_neighbours_(is_innermost_for(m_, loop)),
         // Nothing overlaps with the first vector of an inner loop.
         gather_latency_(m_.op(loop) == Op::For
                             ? kGatherLatency * std::min(1.0, width / (2 * likely_trips(m_, loop)))
