@@ -114,6 +114,11 @@ class Simulation:
             moved = self.position[p] + self.dt * velocity
             self.position[p] = ti.math.clamp(moved, 1 / self.cells, 1 - 1 / self.cells)
 
+    def sort(self) -> None:
+        """Makes neighbours of the particles that reach the same nodes, which speeds the steps up."""
+        others = self.material, self.velocity, self.velocity_gradient, self.deformation, self.volume
+        ti.algorithms.sort_by_cell(self.position, 1 / self.cells, *others, origin=0.5 / self.cells)
+
     @ti.kernel
     def step(self) -> None:
         self.grid.fill(0)
@@ -217,6 +222,7 @@ def make_animation(cells: int = 64, width: int = 900, height: int = 640) -> view
     renderer = Renderer(simulation, width, height)
 
     def next_frame() -> np.ndarray:
+        simulation.sort()
         for _ in range(20):
             simulation.step()
         renderer.paint()

@@ -85,6 +85,7 @@ def make_animation(width: int = 880, height: int = 560) -> viewer.Animation:
     picture = vec3.field(shape=(width, height))
 
     def next_frame() -> np.ndarray:
+        simulation.sort()
         for _ in range(20):
             simulation.step()
         paint(simulation, picture)

@@ -30,6 +30,10 @@ class Water:
         self.position.from_numpy(position)
         self.grid = ti.algorithms.HashGrid(self.count, self.radius, dim=2)
 
+    def sort(self) -> None:
+        """Makes neighbours in space neighbours in memory."""
+        ti.algorithms.sort_by_cell(self.position, self.radius, self.velocity)
+
     def step(self) -> None:
         self.grid.build(self.position)
         self._advance()
@@ -100,6 +104,7 @@ def make_animation(spacing: float = 0.005, height: int = 600) -> viewer.Animatio
         water.step()
 
     def next_frame() -> np.ndarray:
+        water.sort()
         step.replay(round(0.008 / water.dt))
         paint(picture, water)
         return picture.to_numpy()

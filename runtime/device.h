@@ -31,6 +31,7 @@ struct DeviceOptions {
   int device_id = 0;    // CUDA
   // CUDA: wait after each launch, so that a fault names its kernel.
   bool synchronous_launches = false;
+  bool batch_launches = true;  // CUDA: see LaunchQueue
   std::function<void(std::string_view)> warn;  // used only while the device opens
   std::function<void()> collect_garbage;       // runs, with no lock held, when memory is short
 };
@@ -59,6 +60,9 @@ class Device {
   virtual void copy(Address target, Address source, std::size_t bytes) = 0;
   // Clears a range, without waiting.
   virtual void fill_zero(Address target, std::size_t bytes) = 0;
+  // Makes sure that other libraries' later work can be ordered after all our earlier work. Call it
+  // after a copy to or from memory that this device did not allocate.
+  virtual void flush() {}
   // Waits for all earlier work. Throws DeviceLostError if some of it faulted.
   virtual void synchronize() = 0;
 

@@ -151,6 +151,14 @@ Value* Atomics::update(Id id, Value* address, Value* value) const {
     e_.tag(b.CreateStore(combine(id, old, value), address), at.ref);
     return old;
   }
+  // An update that changes nothing is a load, which many threads can make at once.
+  if (const auto* bits = llvm::dyn_cast<llvm::ConstantInt>(value);
+      at.combine == Op::Or && bits != nullptr && bits->isZero() && bits->getBitWidth() >= 32) {
+    llvm::LoadInst* old = b.CreateLoad(value->getType(), address);
+    const bool is_relaxed = ordering(e_) == llvm::AtomicOrdering::Monotonic;
+    old->setAtomic(is_relaxed ? ordering(e_) : llvm::AtomicOrdering::SequentiallyConsistent, scope(e_));
+    return e_.tag(old, at.ref);
+  }
   const Rmw::BinOp operation = hardware_operation(at.combine, at.type);
   if (operation == Rmw::BAD_BINOP) return update_by_swaps(id, address, value);
   return e_.tag(b.CreateAtomicRMW(operation, address, value, {}, ordering(e_), scope(e_)), at.ref);

@@ -92,8 +92,12 @@ Id take_block(Columns& c, NodeId pointer, Id entry, Counter shortage) {
     claims = b.end_if({&has_room, 1}, std::array{b.boolean(false)}).front();
   }
   b.begin_if(claims);
-  const Id before = c.update(Op::Max, table, entry, c.number(kClaimedBlock));
-  c.when(c.apply(Op::Eq, before, kZeroBlock), [&] { fill_claim(c, pointer, entry, shortage); });
+  // `known` may be stale. A fresh look is far cheaper than a claim, for which threads take turns.
+  const Id before = c.update(Op::Or, table, entry, c.number(0));
+  c.when(c.apply(Op::Eq, before, kZeroBlock), [&] {
+    const Id replaced = c.update(Op::Max, table, entry, c.number(kClaimedBlock));
+    c.when(c.apply(Op::Eq, replaced, kZeroBlock), [&] { fill_claim(c, pointer, entry, shortage); });
+  });
   b.begin_while(std::array{before});
   const Id now = c.update(Op::Or, table, entry, c.number(0));
   b.begin_while_body(c.apply(Op::Eq, now, kClaimedBlock), {&now, 1});

@@ -1,5 +1,7 @@
 #include "python/bindings/capture.h"
 
+#include <pybind11/stl.h>
+
 #include "python/bindings/convert.h"
 #include "taichi_like/core/context.h"
 #include "taichi_like/core/field.h"
@@ -33,6 +35,18 @@ void bind_capture(py::module_& module) {
             self.replay(repeats, raise_pending_signals);
           },
           WithoutGil())
+      .def("inspect",
+           [](Recording& self, std::int64_t repeats) {
+             std::vector<detail::LaunchGroup> groups;
+             {
+               const ReleasedGil released;
+               groups = self.inspect(repeats);
+             }
+             py::list rows;
+             for (const auto& [kernels, fusion, reason] : groups)
+               rows.append(py::make_tuple(py::tuple(py::cast(kernels)), fusion, reason));
+             return rows;
+           })
       .def("discard", &Recording::discard, WithoutGil())
       .def(
           "uses",

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "python/bindings/convert.h"
+#include "runtime/cuda/cuda_stream.h"
 #include "taichi_like/core/context.h"
 #include "taichi_like/core/interruption.h"
 
@@ -122,6 +123,13 @@ void set_random_counter(Context& context, std::uint64_t counter) {
   context.set_random_counter(counter);
 }
 
+py::dict batch_stats(const Context& context) {
+  const runtime::BatchStats stats =
+      context.cuda() != nullptr ? context.cuda()->stream()->batch().stats() : runtime::BatchStats{};
+  return py::dict(py::arg("queued") = stats.queued, py::arg("submitted") = stats.submitted,
+                  py::arg("in_graphs") = stats.in_graphs);
+}
+
 // An object that keeps the GPU's primary context alive, and none of our memory; None on the CPU.
 py::object hold_gpu(const Context& context) {
   using Hold = std::shared_ptr<runtime::CudaStream>;
@@ -150,6 +158,7 @@ void bind_context(py::module_& module) {
       .def_property_readonly("is_open", &Context::is_open)
       .def("device_info", [](const Context& self) { return to_dict(self.device().info()); })
       .def("memory_stats", [](Context& self) { return to_dict(self.memory_stats()); })
+      .def("batch_stats", batch_stats)
       .def("synchronize", &Context::synchronize, WithoutGil())
       .def("deliver_last_reports", &Context::deliver_last_reports, WithoutGil())
       .def("empty_cache", &Context::empty_cache, WithoutGil())

@@ -71,7 +71,7 @@ runtime::Address lend(const Field& field) {
   field.require_live();
   anything_was_lent = true;
   if (const runtime::CudaDevice* gpu = field.context()->cuda()) {
-    gpu->stream()->others().lend(field.binding().memory->address());
+    gpu->stream()->others().lend(*field.binding().memory);
   }
   return field.address();
 }

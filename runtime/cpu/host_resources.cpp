@@ -136,6 +136,11 @@ std::size_t resident_bytes(void* start, std::size_t bytes) {
   return std::min(pages * page, bytes);
 }
 
+std::size_t core_cache_bytes() {
+  constexpr long kLeast = 512 << 10;  // the system may not know
+  return std::max(sysconf(_SC_LEVEL2_CACHE_SIZE), kLeast);
+}
+
 std::string cpu_name() {
   std::array<unsigned, 13> words{};  // three leaves of text, and a terminator
   for (unsigned leaf = 0; leaf < 3; ++leaf) {

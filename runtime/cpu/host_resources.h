@@ -33,6 +33,9 @@ std::size_t free_address_bytes();
 // How much of a mapping is in RAM. `start` must be page-aligned.
 std::size_t resident_bytes(void* start, std::size_t bytes);
 
+// The size of the largest cache that a core has to itself.
+std::size_t core_cache_bytes();
+
 // The processor's marketing name.
 std::string cpu_name();
 

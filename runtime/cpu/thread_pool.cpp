@@ -21,6 +21,7 @@
 
 #include "runtime/cpu/affinity.h"
 #include "runtime/cpu/flush_denormals.h"
+#include "runtime/cpu/spin.h"
 #include "runtime/fork.h"
 #include "runtime/memory/byte_size.h"
 
@@ -50,7 +51,7 @@ bool spin_until(Condition done) {
   for (int round = 0;; ++round) {
     for (int spin = 0; spin < 64; ++spin) {
       if (done()) return true;
-      _mm_pause();
+      pause_spinning();
     }
     const auto now = std::chrono::steady_clock::now();
     if (round == 0) deadline = now + kSpinTime;

@@ -3,10 +3,12 @@
 #include <array>
 #include <utility>
 
+#include "runtime/cpu/host_resources.h"
 #include "runtime/cuda/cuda_stream.h"
 #include "runtime/cuda/gpu_memory.h"
 #include "runtime/cuda/linker.h"
 #include "runtime/cuda/probe.h"
+#include "runtime/cuda/small_transfers.h"
 #include "runtime/memory/pool_choice.h"
 
 namespace taichi_like::runtime {
@@ -49,6 +51,7 @@ void CudaModule::load_as_library(const std::string& ptx) {
 
 CudaModule::~CudaModule() {
   // Queued launches may still need the code.
+  stream_->batch().forget_graphs();
   stream_->attempt(stream_->driver().stream_synchronize, stream_->handle());
   if (library_ != nullptr) {
     stream_->attempt(stream_->driver().library_unload, library_);
@@ -89,7 +92,12 @@ CudaDevice::CudaDevice(const DeviceOptions& options)
   stream_ = gpu.stream;
   const PoolChoice choice = choose_pool(gpu.info, options.memory);
   open(gpu.info, choice, make_gpu_memory(stream_, gpu.info, choice), options);
+  small_ = std::make_unique<SmallTransfers>(stream_);
+  // The batching thread spins, so it needs a core of its own.
+  if (options.batch_launches && usable_cpus() > 1) stream_->batch().open();
 }
+
+CudaDevice::~CudaDevice() = default;
 
 std::unique_ptr<CudaModule> CudaDevice::load_module(const std::string& ptx, Assembly assembly) {
   try {
@@ -100,44 +108,45 @@ std::unique_ptr<CudaModule> CudaDevice::load_module(const std::string& ptx, Asse
   }
 }
 
-void CudaDevice::launch(CudaFunction function, std::uint32_t grid, std::uint32_t block,
-                        std::span<const abi::Word> arguments, std::string_view kernel_name,
-                        const SideStream* side) {
-  if (grid == 0) return;
+void CudaDevice::launch(const KernelCall& call, const LaunchOptions& options) {
+  if (call.grid == 0) return;
   try {
-    stream_->launch(function.handle, grid, block, arguments, kernel_name, function.shared_bytes,
-                    side);
+    stream_->launch(call, options);
   } catch (const OutOfMemoryError&) {  // the driver needs room for the threads' local memory
     empty_cache();
-    stream_->launch(function.handle, grid, block, arguments, kernel_name, function.shared_bytes,
-                    side);
+    stream_->launch(call, options);
   }
   if (synchronous_launches_) synchronize();
 }
 
 void CudaDevice::copy_to_host(void* target, Address source, std::size_t bytes) {
-  if (bytes == 0) return;
+  if (bytes == 0 || small_->copy_to_host(target, source, bytes)) return;
   stream_->queue(stream_->driver().copy_to_host, target, source, bytes, stream_->handle());
   synchronize();
 }
 
 void CudaDevice::copy_from_host(Address target, const void* source, std::size_t bytes) {
-  if (bytes == 0) return;
+  if (bytes == 0 || small_->copy_from_host(target, source, bytes)) return;
   stream_->queue(stream_->driver().copy_from_host, target, source, bytes, stream_->handle());
   synchronize();  // the copy is asynchronous if `source` is pinned memory
 }
 
 void CudaDevice::copy(Address target, Address source, std::size_t bytes) {
-  if (bytes > 0) stream_->queue(stream_->driver().copy, target, source, bytes, stream_->handle());
+  if (bytes == 0 || small_->copy(target, source, bytes)) return;
+  stream_->queue(stream_->driver().copy, target, source, bytes, stream_->handle());
 }
 
 void CudaDevice::fill_zero(Address target, std::size_t bytes) {
-  if (bytes > 0) stream_->queue(stream_->driver().fill, target, 0, bytes, stream_->handle());
+  if (bytes == 0 || small_->fill_zero(target, bytes)) return;
+  stream_->queue(stream_->driver().fill, target, 0, bytes, stream_->handle());
 }
+
+void CudaDevice::flush() { stream_->batch().flush(); }
 
 void CudaDevice::synchronize() { stream_->synchronize(); }
 
 void CudaDevice::close() noexcept {
+  if (!stream_->forked()) stream_->batch().close();
   Device::close();
   // The driver returns freed memory to the system only once it sees the stream idle.
   stream_->attempt(stream_->driver().stream_synchronize, stream_->handle());

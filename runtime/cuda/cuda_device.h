@@ -3,23 +3,17 @@
 
 #include <cstdint>
 #include <memory>
-#include <span>
 #include <string>
-#include <string_view>
 
+#include "runtime/cuda/kernel_call.h"
 #include "runtime/device.h"
-#include "runtime/launch_abi.h"
 
 namespace taichi_like::runtime {
 
 class CudaStream;
 class SideStream;
-
-// An entry point, valid while its module lives.
-struct CudaFunction {
-  void* handle = nullptr;
-  std::uint32_t shared_bytes = 0;  // dynamic shared memory for each block
-};
+class SmallTransfers;
+struct LaunchOptions;
 
 // How the driver compiles a module. Compiling it whole takes superlinear time, but makes calls
 // between its functions cheaper. kConcurrent is like kWhole, but lets other threads compile too.
@@ -54,6 +48,7 @@ class CudaDevice final : public Device {
  public:
   // Probes the GPU and chooses its pool. Throws ArchUnavailableError with a one-line reason.
   explicit CudaDevice(const DeviceOptions& options = {});
+  ~CudaDevice() override;
 
   // Holding this keeps the GPU's primary context alive.
   const std::shared_ptr<CudaStream>& stream() const { return stream_; }
@@ -62,11 +57,8 @@ class CudaDevice final : public Device {
   std::unique_ptr<CudaModule> load_module(const std::string& ptx,
                                           Assembly assembly = Assembly::kWhole);
 
-  // Queues `function`, whose only parameter is `arguments` by value. Allocates nothing.
-  // `kernel_name` is for fault reports.
-  void launch(CudaFunction function, std::uint32_t grid, std::uint32_t block,
-              std::span<const abi::Word> arguments, std::string_view kernel_name,
-              const SideStream* side = nullptr);
+  // Queues a call. An empty grid does nothing.
+  void launch(const KernelCall& call, const LaunchOptions& options);
 
   // Whether each launch is waited for.
   void set_synchronous_launches(bool waits) { synchronous_launches_ = waits; }
@@ -75,11 +67,13 @@ class CudaDevice final : public Device {
   void copy_from_host(Address target, const void* source, std::size_t bytes) override;
   void copy(Address target, Address source, std::size_t bytes) override;
   void fill_zero(Address target, std::size_t bytes) override;
+  void flush() override;
   void synchronize() override;
   void close() noexcept override;
 
  private:
   std::shared_ptr<CudaStream> stream_;
+  std::unique_ptr<SmallTransfers> small_;
   bool synchronous_launches_;
 };
 

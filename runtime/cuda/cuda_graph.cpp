@@ -98,12 +98,7 @@ CudaGraph::Nodes CudaGraph::add_loop(void* graph, const Nodes& last, const Graph
 }
 
 CudaGraph::Nodes CudaGraph::add_node(void* graph, const Nodes& last, const GraphNode& node) {
-  void* parameter = const_cast<abi::Word*>(node.arguments.data());
-  const cuda::KernelNode kernel{.function = node.function.handle,
-                                .grid = {node.grid, 1, 1},
-                                .block = {node.block, 1, 1},
-                                .shared_bytes = node.function.shared_bytes,
-                                .parameters = &parameter};
+  const cuda::KernelNode kernel(node.call());
   cuda::Handle added = nullptr;
   stream_->call(stream_->driver().graph_add_kernel, &added, graph,
                 last.empty() ? nullptr : last.data(), last.size(), &kernel);

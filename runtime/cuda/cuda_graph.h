@@ -10,13 +10,6 @@
 
 namespace taichi_like::runtime {
 
-struct GraphNode {
-  CudaFunction function;
-  std::uint32_t grid = 1;
-  std::uint32_t block = 1;
-  std::vector<abi::Word> arguments;
-};
-
 // A run of nodes, and then its parts.
 struct GraphPart {
   enum class Kind : std::uint8_t {

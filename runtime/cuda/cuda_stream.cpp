@@ -39,7 +39,11 @@ CudaStream::CudaStream(cuda::Driver driver, int device)
 }
 
 CudaStream::~CudaStream() {
-  if (forked()) return;
+  if (forked()) {
+    batch_.abandon();
+    return;
+  }
+  batch_.close();
   others_.close();
   sides_.close();
   attempt(driver_.stream_destroy, stream_);
@@ -62,24 +66,37 @@ cuda::Result CudaStream::order(cuda::Handle& event, cuda::Handle first,
   return result;
 }
 
-void CudaStream::launch(cuda::Handle function, std::uint32_t grid, std::uint32_t block,
-                        std::span<const abi::Word> arguments, std::string_view kernel_name,
-                        std::uint32_t shared_bytes, const SideStream* side) {
-  void* parameter = const_cast<abi::Word*>(arguments.data());
+cuda::Result CudaStream::attempt_launch(const KernelCall& call, cuda::Handle stream) noexcept {
+  void* parameter = const_cast<abi::Word*>(call.arguments.data());
+  return attempt(driver_.launch, call.function.handle, call.grid, 1, 1, call.block, 1, 1,
+                 call.function.shared_bytes, stream, &parameter, nullptr);
+}
+
+void CudaStream::launch(const KernelCall& call, const LaunchOptions& options) {
+  if (forked()) throw_forked_child();
+  check_batch();
   const auto launch_in = [&](cuda::Handle stream) {
-    const cuda::Result result = attempt(driver_.launch, function, grid, 1, 1, block, 1, 1,
-                                        shared_bytes, stream, &parameter, nullptr);
-    if (result != cuda::kSuccess) {
-      check(fmt::format("{} of '{}' in blocks of {}", driver_.launch.symbol, kernel_name, block)
+    if (const cuda::Result result = attempt_launch(call, stream)) {
+      check(fmt::format("{} of '{}' in blocks of {}", driver_.launch.symbol, options.kernel_name,
+                        call.block)
                 .c_str(),
             result);
     }
-    history_.record(kernel_name);
   };
-  others_.in_order([&] {
-    if (side == nullptr || forked()) return launch_in(handle());
-    sides_.fork(stream_, side->handle(), [&] { launch_in(side->handle()); });
-  });
+  if (options.may_queue && options.side == nullptr && !others_.may_see(call.arguments)) {
+    if (!batch_.add(call, options.note)) launch_in(unflushed_handle());
+  } else {
+    others_.in_order([&] {
+      if (options.side == nullptr) return launch_in(handle());
+      batch_.flush();
+      sides_.fork(stream_, options.side->handle(), [&] { launch_in(options.side->handle()); });
+    });
+  }
+  if (!options.kernel_name.empty()) history_.record(options.kernel_name);
+}
+
+void CudaStream::check_batch() {
+  check("a batched cuLaunchKernel", fault_ != cuda::kSuccess ? fault_.load() : batch_.take_failure());
 }
 
 void CudaStream::launch_graph(cuda::Handle graph, std::span<const std::string> kernel_names) {
@@ -93,6 +110,7 @@ void CudaStream::synchronize() {
   const std::uint64_t launches = history_.count();
   call(driver_.stream_synchronize, handle());
   history_.mark_finished(launches);
+  check_batch();
 }
 
 bool CudaStream::forked() const { return generation_ != fork_generation(); }

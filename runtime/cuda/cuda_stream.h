@@ -10,6 +10,7 @@
 
 #include "runtime/cuda/driver.h"
 #include "runtime/cuda/launch_history.h"
+#include "runtime/cuda/launch_queue.h"
 #include "runtime/cuda/other_streams.h"
 #include "runtime/cuda/side_streams.h"
 #include "runtime/launch_abi.h"
@@ -18,6 +19,15 @@ namespace taichi_like::runtime {
 
 // Throws the DeviceLostError that tells a forked child to use spawn.
 [[noreturn]] void throw_forked_child();
+
+struct LaunchOptions {
+  std::string_view kernel_name;  // for fault reports
+  const SideStream* side = nullptr;
+  // It may wait in the LaunchQueue. Its function must have run before, so that the driver will not
+  // refuse it, and its memory must come from our device.
+  bool may_queue = false;
+  const LaunchNote* note = nullptr;
+};
 
 // A reference to a GPU's primary context, and our stream in it. Everything that holds a driver
 // object shares this, so the context outlives them all. Usable from any thread.
@@ -47,11 +57,17 @@ class CudaStream {
   const cuda::Driver& driver() const { return driver_; }
   int device() const { return device_; }
   cuda::Handle context() const { return context_; }
-  // The stream, once it has been told to wait for the side streams.
+  // The stream, once it has all our earlier work, and has been told to wait for the side streams.
   cuda::Handle handle() noexcept {
+    batch_.flush();
+    return unflushed_handle();
+  }
+  // The same, without the launches that wait in batch().
+  cuda::Handle unflushed_handle() noexcept {
     sides_.join(stream_);
     return stream_;
   }
+  LaunchQueue& batch() { return batch_; }
   BusySides& sides() { return sides_; }
   OtherStreams& others() { return others_; }
   // Whether this process is a forked child of the one that made the stream.
@@ -87,16 +103,16 @@ class CudaStream {
   // Makes the later work of `second` wait for what `first` has queued. Creates `event` if it is
   // null. A stream waits for the event's state at the time of the call, so one event can be reused.
   cuda::Result order(cuda::Handle& event, cuda::Handle first, cuda::Handle second) noexcept;
-  // Queues a function whose one parameter is `arguments`, and remembers it for fault reports.
-  void launch(cuda::Handle function, std::uint32_t grid, std::uint32_t block,
-              std::span<const abi::Word> arguments, std::string_view kernel_name,
-              std::uint32_t shared_bytes = 0, const SideStream* side = nullptr);
+  cuda::Result attempt_launch(const KernelCall& call, cuda::Handle stream) noexcept;
+  // Queues a call, and remembers it for fault reports.
+  void launch(const KernelCall& call, const LaunchOptions& options);
   // Queues an executable graph, and remembers its kernels.
   void launch_graph(cuda::Handle graph, std::span<const std::string> kernel_names);
   // Waits for all queued work.
   void synchronize();
 
  private:
+  void check_batch();
   cuda::Result enter(bool& pushed) noexcept;
   cuda::Result leave(bool pushed, cuda::Result result) noexcept;
 
@@ -109,6 +125,7 @@ class CudaStream {
   LaunchHistory history_;
   OtherStreams others_{*this};
   BusySides sides_{*this};
+  LaunchQueue batch_{*this};
 };
 
 }  // namespace taichi_like::runtime

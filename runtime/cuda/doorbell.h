@@ -5,31 +5,32 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <utility>
 
-#include "runtime/memory/allocation.h"
+#include "runtime/cuda/mapped_memory.h"
 
 namespace taichi_like::runtime {
 
-class CudaStream;
-
 class Doorbell {
  public:
-  explicit Doorbell(std::shared_ptr<CudaStream> stream);
-  ~Doorbell();
-  Doorbell(const Doorbell&) = delete;
-  Doorbell& operator=(const Doorbell&) = delete;
+  explicit Doorbell(std::shared_ptr<CudaStream> stream)
+      : memory_(std::move(stream), sizeof(std::uint64_t)) {
+    reset();
+  }
 
   // The word's address in GPU code.
-  Address address() const { return address_; }
+  Address address() const { return memory_.address(); }
   // Up to date after the stream is synchronised, and often sooner.
-  bool has_rung() const { return std::atomic_ref(*word_).load(std::memory_order_relaxed) != 0; }
+  bool has_rung() const { return word().load(std::memory_order_relaxed) != 0; }
   // The stream must be idle.
-  void reset() { std::atomic_ref(*word_).store(0, std::memory_order_relaxed); }
+  void reset() { word().store(0, std::memory_order_relaxed); }
 
  private:
-  std::shared_ptr<CudaStream> stream_;
-  std::uint64_t* word_ = nullptr;
-  Address address_ = 0;
+  std::atomic_ref<std::uint64_t> word() const {
+    return std::atomic_ref(*static_cast<std::uint64_t*>(memory_.data()));
+  }
+
+  MappedMemory memory_;
 };
 
 }  // namespace taichi_like::runtime

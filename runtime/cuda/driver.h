@@ -8,6 +8,7 @@
 #include <string>
 #include <type_traits>
 
+#include "runtime/cuda/kernel_call.h"
 #include "runtime/cuda/result.h"
 #include "runtime/memory/allocation.h"
 
@@ -53,16 +54,26 @@ struct PoolProperties {
 };
 static_assert(sizeof(PoolProperties) == 88);
 
-// Version 1 of CUDA_KERNEL_NODE_PARAMS.
+// Version 1 of CUDA_KERNEL_NODE_PARAMS, followed by the list of one that `parameters` points to.
 struct KernelNode {
-  Handle function = nullptr;
-  std::array<unsigned, 3> grid{};
-  std::array<unsigned, 3> block{};
-  unsigned shared_bytes = 0;
-  void** parameters = nullptr;
+  explicit KernelNode(const KernelCall& call)
+      : function(call.function.handle),
+        grid{call.grid, 1, 1},
+        block{call.block, 1, 1},
+        shared_bytes(call.function.shared_bytes),
+        arguments(const_cast<abi::Word*>(call.arguments.data())) {}
+  KernelNode(const KernelNode&) = delete;
+  KernelNode& operator=(const KernelNode&) = delete;
+
+  Handle function;
+  std::array<unsigned, 3> grid;
+  std::array<unsigned, 3> block;
+  unsigned shared_bytes;
+  void** parameters = &arguments;
   void** extra = nullptr;
+  void* arguments;
 };
-static_assert(sizeof(KernelNode) == 56);
+static_assert(sizeof(KernelNode) == 56 + sizeof(void*));
 
 // CUgraphNodeParams, for a conditional node that is a while loop.
 struct LoopNode {
@@ -114,6 +125,7 @@ struct Driver {
   Function<Handle*, unsigned> stream_create{"cuStreamCreate"};
   Function<Handle> stream_destroy{"cuStreamDestroy_v2"};
   Function<Handle> stream_synchronize{"cuStreamSynchronize"};
+  Function<Handle> stream_query{"cuStreamQuery"};
   Function<Handle, Handle, unsigned> stream_wait{"cuStreamWaitEvent"};
 
   Function<Handle*, const void*, unsigned, JitOption*, void**> module_load{"cuModuleLoadDataEx"};
@@ -133,12 +145,14 @@ struct Driver {
   Function<Handle*, Handle, const Handle*, std::size_t, const KernelNode*> graph_add_kernel{
       "cuGraphAddKernelNode"};
   Function<Handle*, Handle, Handle*, char*, std::size_t> graph_instantiate{"cuGraphInstantiate_v2"};
+  Function<Handle, Handle, const KernelNode*> graph_set_kernel{"cuGraphExecKernelNodeSetParams"};
   Function<Handle> graph_unload{"cuGraphExecDestroy"};
   Function<Handle, Handle> graph_launch{"cuGraphLaunch"};
 
   Function<Handle*, unsigned> event_create{"cuEventCreate"};
   Function<Handle> event_destroy{"cuEventDestroy_v2"};
   Function<Handle, Handle> event_record{"cuEventRecord"};
+  Function<Handle> event_synchronize{"cuEventSynchronize"};
   Function<float*, Handle, Handle> event_elapsed{"cuEventElapsedTime"};
 
   Function<std::size_t*, std::size_t*> memory_info{"cuMemGetInfo_v2"};

@@ -1,5 +1,8 @@
 #include "runtime/cuda/other_streams.h"
 
+#include <algorithm>
+#include <iterator>
+
 #include "runtime/cuda/cuda_stream.h"
 
 namespace taichi_like::runtime {
@@ -28,6 +31,7 @@ void OtherStreams::link(cuda::Handle other) {
   const auto held = lock();
   links_.insert(other);
   has_links_ = true;
+  ours_.batch().flush();
 }
 
 void OtherStreams::unlink(cuda::Handle other) noexcept {
@@ -40,10 +44,22 @@ void OtherStreams::unlink(cuda::Handle other) noexcept {
   has_links_ = !links_.empty();
 }
 
-void OtherStreams::lend(Address allocation) {
+void OtherStreams::lend(const Allocation& allocation) {
   const auto held = lock();
-  lent_.insert(allocation);
+  lent_[allocation.address()] = allocation.size();
   has_lent_ = true;
+  ours_.batch().flush();
+}
+
+// A number that only looks like such an address costs nothing but the batching.
+bool OtherStreams::may_see(std::span<const abi::Word> arguments) {
+  if (has_links_.load(std::memory_order_acquire)) return true;
+  if (!has_lent_.load(std::memory_order_acquire)) return false;
+  const auto held = lock();
+  return std::ranges::any_of(arguments, [&](abi::Word word) {
+    const auto above = lent_.upper_bound(word);
+    return above != lent_.begin() && word - std::prev(above)->first < std::prev(above)->second;
+  });
 }
 
 void OtherStreams::recall(Address allocation) noexcept {

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <mutex>
 #include <set>
+#include <span>
 
 #include "runtime/cuda/driver.h"
 
@@ -35,8 +37,10 @@ class OtherStreams {
     order_links(/*ours_first=*/true);
   }
 
-  // Notes that another library may use the allocation at this address, on any stream.
-  void lend(Address allocation);
+  // Notes that another library may use the allocation, on any stream.
+  void lend(const Allocation& allocation);
+  // Whether another library could tell if a launch with these arguments were delayed.
+  bool may_see(std::span<const abi::Word> arguments);
   // If lend() was called for this allocation, waits for the whole GPU.
   void recall(Address allocation) noexcept;
 
@@ -54,7 +58,7 @@ class OtherStreams {
   std::mutex mutex_;  // guards the members below
   cuda::Handle event_ = nullptr;
   std::multiset<cuda::Handle> links_;
-  std::set<Address> lent_;
+  std::map<Address, std::size_t> lent_;  // the bytes of each allocation
 };
 
 }  // namespace taichi_like::runtime

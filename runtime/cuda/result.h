@@ -12,6 +12,7 @@ inline constexpr Result kSuccess = 0;
 inline constexpr Result kOutOfMemory = 2;
 inline constexpr Result kNotInitialized = 3;
 inline constexpr Result kNoDevice = 100;
+inline constexpr Result kNotReady = 600;
 
 // Whether the context is unusable from this result on.
 bool is_sticky(Result result);

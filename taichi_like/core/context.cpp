@@ -5,6 +5,7 @@
 #include <mutex>
 #include <utility>
 
+#include "taichi_like/core/graph/fuser.h"
 #include "taichi_like/core/launch/executor.h"
 
 namespace taichi_like::detail {
@@ -37,6 +38,7 @@ void Context::open_device(const ResolvedSettings& resolved) {
       .max_threads = settings_.cpu_max_num_threads,
       .device_id = settings_.device_id,
       .synchronous_launches = settings_.debug,
+      .batch_launches = settings_.batch_launches,
       .warn = [this](std::string_view message) { warn(message); },
       .collect_garbage = [this] { make_room(); }};
   const auto fall_back_because = [&](const std::string& reason) {
@@ -89,6 +91,7 @@ void Context::track_spare(const std::shared_ptr<SpareMemory>& holder) {
 
 void Context::release_spare() {
   if (executor_) executor_->release_spare();
+  if (fuser_) fuser_->release_spare();
   // Shrinking a holder allocates. Take the list, so that a shortage meanwhile cannot re-enter it.
   const auto holders = std::exchange(spare_, {});
   const auto put_back = [&] { spare_.insert(spare_.end(), holders.begin(), holders.end()); };
@@ -117,6 +120,9 @@ MemoryStats Context::memory_stats() {
     stats.cached_bytes += spare;
     stats.reserved_bytes += spare;
     stats.peak_reserved_bytes = std::max(stats.peak_reserved_bytes, stats.reserved_bytes);
+    const std::size_t shadows = std::min(fuser_ ? fuser_->spare_bytes() : 0, stats.in_use_bytes);
+    stats.in_use_bytes -= shadows;
+    stats.cached_bytes += shadows;
   }
   return stats;
 }
@@ -185,6 +191,7 @@ void Context::close() noexcept {
   differentiators_.clear();
   is_differentiating_ = false;
   scratch_.reset();
+  fuser_.reset();
   executor_.reset();
   device_->close();
 }

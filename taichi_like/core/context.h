@@ -23,6 +23,7 @@ namespace taichi_like::detail {
 class Differentiator;
 class Executor;
 class Field;
+class Fuser;
 struct Transcript;
 
 // How a context calls its host program. The defaults are to write to stdout, to write to stderr,
@@ -84,6 +85,9 @@ class Context : public std::enable_shared_from_this<Context> {
   // Compiles and runs kernels. Null until the first kernel needs it. Needs the launch mutex.
   std::shared_ptr<Executor>& executor() { return executor_; }
 
+  // Fuses launches. Null until a launch or a replay needs it. Needs the launch mutex.
+  std::shared_ptr<Fuser>& fuser() { return fuser_; }
+
   // The gradients, and the duals, of its fields. Needs the launch mutex.
   std::array<std::vector<std::weak_ptr<Field>>, 2>& derivatives() { return derivatives_; }
 
@@ -98,7 +102,7 @@ class Context : public std::enable_shared_from_this<Context> {
 
   // Registers a holder, to be asked to release memory when that is short. Needs the launch mutex.
   void track_spare(const std::shared_ptr<SpareMemory>& holder);
-  // The device's statistics. The executor's spare memory counts as cached.
+  // The device's statistics. Spare memory of the executor and the fuser counts as cached.
   MemoryStats memory_stats();
   // Returns all cached and spare memory to the system.
   void empty_cache();
@@ -143,6 +147,7 @@ class Context : public std::enable_shared_from_this<Context> {
   std::uint64_t first_process_ = runtime::fork_identity();
   std::shared_ptr<runtime::Allocation> scratch_;
   std::shared_ptr<Executor> executor_;
+  std::shared_ptr<Fuser> fuser_;
   std::array<std::vector<std::weak_ptr<Field>>, 2> derivatives_;
   std::vector<std::shared_ptr<Differentiator>> differentiators_;
   std::atomic<bool> is_differentiating_ = false;

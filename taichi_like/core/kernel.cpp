@@ -13,6 +13,7 @@
 #include "codegen/errors.h"
 #include "codegen/ir/printer.h"
 #include "taichi_like/core/autodiff/differentiator.h"
+#include "taichi_like/core/graph/fuser.h"
 #include "taichi_like/core/launch/determinism_warnings.h"
 #include "taichi_like/core/launch/exact_sums.h"
 #include "taichi_like/core/launch/executor.h"
@@ -154,6 +155,25 @@ struct Kernel::State {
     return stream != nullptr ? stream->scratch(bytes) : context->scratch(bytes);
   }
 
+  // Null unless the launch could be fused while it waits in a GPU's batch.
+  runtime::LaunchNote* note_for_batch(Specialisation& code, const Launch& launch) const {
+    Fuser* fuser = context->cuda() != nullptr ? Fuser::of(*context) : nullptr;
+    if (fuser == nullptr) return nullptr;
+    fuser->do_chores();
+    if (sparse || exact || !context->settings().batch_launches || !code.tuner().is_settled())
+      return nullptr;
+    Candidates& candidates = code.candidates();
+    if (!fuser->is_forced() && !candidates.is_worth_describing(launch.variant, launch.arrays))
+      return nullptr;
+    runtime::LaunchNote& note = candidates.describe(
+        {*context->executor(), module, code.options(), launch.variant}, launch.arguments, launch.arrays);
+    if (!note.kernel) return nullptr;
+    const Fusible& kernel = *Candidate(note).kernel;
+    note.is_long = fuser->is_forced() || fuser->may_lead_block(kernel);
+    note.expects_more = fuser->is_forced() || kernel.has_led_block;
+    return &note;
+  }
+
   // Runs tasks from `first_task` on: all of them, unless a pool may have to grow in between.
   // Returns the task to resume at, or nothing if the launch is over.
   std::optional<std::size_t> run(Specialisation& code, std::span<const abi::Word> params,
@@ -171,6 +191,7 @@ struct Kernel::State {
 
     Launch launch{variant, words, parameters, arrays, code.tuner().wants_time(), first_task};
     if (stream != nullptr) launch.side = stream->side();
+    launch.note = note_for_batch(code, launch);
     if (sparse) {
       launch.end_task = sparse->end_of_run(variant, first_task);
       launch.is_interruptible = !sparse->frees_blocks();  // a pool must not be left half sorted
@@ -322,6 +343,25 @@ PreparedLaunch Kernel::prepare(std::span<const abi::Word> params,
   PreparedLaunch launch{&variant, variant.arguments, state_->draws, code.tuner().is_settled()};
   fill_arguments(variant, params, arrays, launch.arguments);
   return launch;
+}
+
+Kernel::Description Kernel::describe_for_fusion(std::span<const abi::Word> params,
+                                                std::span<const ArrayView> arrays) {
+  const auto refuse = [&](std::string_view why) {
+    return Description{std::make_shared<runtime::LaunchNote>(),
+                       fmt::format("{} {}", signature().name, why)};
+  };
+  if (has_schedule()) return refuse("has a do_while loop or parallel sections");
+  if (state_->sparse) return refuse("uses a sparse layout");
+  if (has_moving_memory()) return refuse("has exact sums");
+  if (context().cuda() != nullptr && !std::ranges::all_of(arrays, &ArrayView::padded))
+    return refuse("uses another library's array");
+  const PreparedLaunch launch = prepare(params, arrays);
+  Specialisation& code = state_->specialise(params, arrays, false);
+  const runtime::LaunchNote& note = code.candidates().describe(
+      {*context().executor(), state_->module, code.options(), *launch.variant}, launch.arguments, arrays);
+  return note.kernel ? Description{std::make_shared<runtime::LaunchNote>(note)}
+                     : refuse(code.candidates().obstacle());
 }
 
 Inspection Kernel::inspect(std::span<const ArrayView> arrays) const {

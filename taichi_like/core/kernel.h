@@ -20,7 +20,8 @@ enum class Role : std::uint8_t;
 
 namespace taichi_like::runtime {
 class Allocation;
-}
+struct LaunchNote;
+}  // namespace taichi_like::runtime
 
 namespace taichi_like::detail {
 
@@ -146,6 +147,14 @@ class Kernel : public std::enable_shared_from_this<Kernel> {
   void compile(std::span<const abi::Word> params, std::span<const ArrayView> arrays);
   // Like compile(), and also fills in the argument block. Needs the launch mutex.
   PreparedLaunch prepare(std::span<const abi::Word> params, std::span<const ArrayView> arrays);
+
+  // A launch as fusion sees it: see graph/candidates.h. Needs the launch mutex.
+  struct Description {
+    std::shared_ptr<const runtime::LaunchNote> note;
+    std::string obstacle;  // a sentence, if the note has no kernel
+  };
+  Description describe_for_fusion(std::span<const abi::Word> params,
+                                  std::span<const ArrayView> arrays);
 
   // Describes the code that a launch with these arrays would run.
   Inspection inspect(std::span<const ArrayView> arrays) const;

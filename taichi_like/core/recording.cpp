@@ -6,14 +6,13 @@
 #include <chrono>
 #include <map>
 #include <mutex>
-#include <optional>
 #include <stdexcept>
 #include <utility>
 #include <vector>
 
 #include "taichi_like/core/field.h"
+#include "taichi_like/core/graph/replayer.h"
 #include "taichi_like/core/launch/array_traits.h"
-#include "taichi_like/core/launch/graph_replay.h"
 #include "taichi_like/core/stored_launch.h"
 
 namespace taichi_like::detail {
@@ -62,37 +61,12 @@ struct HostArray {
 }  // namespace
 
 struct Recording::Contents {
+  explicit Contents(Context& context) : replayer(context, launches) {}
+
   std::map<std::pair<runtime::Address, runtime::Address>, HostArray> host_arrays;  // by byte range
   std::vector<StoredLaunch> launches;
   std::vector<std::shared_ptr<void>> memory;
-  bool may_be_graph = false;
-  std::optional<GraphReplay> graph;
-
-  // Runs the launches between one and `repeats` times, and returns how many.
-  std::int64_t run(Context& context, std::int64_t repeats) {
-    // A tape must see each launch.
-    if (context.cuda() != nullptr && !context.is_differentiating()) {
-      const std::scoped_lock lock(context.launch_mutex());
-      context.require_open();
-      if (may_be_graph && !graph) try_to_make_graph(context);
-      if (graph) return graph->queue(repeats);
-    }
-    for (const StoredLaunch& launch : launches)
-      launch.kernel->launch(launch.params, launch.arrays, {});
-    return launches.empty() ? repeats : 1;
-  }
-
-  void try_to_make_graph(Context& context) {
-    std::vector<PreparedLaunch> sequence;
-    for (const StoredLaunch& launch : launches) {
-      may_be_graph = !launch.kernel->has_schedule();
-      if (!may_be_graph) return;
-      sequence.push_back(launch.kernel->prepare(launch.params, launch.arrays));
-      may_be_graph = fits_in_graph(*launch.kernel, sequence.back());
-      if (!may_be_graph || !sequence.back().is_final) return;
-    }
-    graph.emplace(context, sequence);
-  }
+  Replayer replayer;
 };
 
 std::shared_ptr<Recording> Recording::begin(std::shared_ptr<Context> context, std::string origin) {
@@ -117,10 +91,7 @@ void Recording::forbid(std::string_view action, std::string_view remedy) {
 Recording::Recording(std::shared_ptr<Context> context, std::string origin)
     : context_(std::move(context)),
       origin_(std::move(origin)),
-      contents_(std::make_shared<Contents>()) {
-  // Debug mode and the profiler wait for each task, which a graph cannot do.
-  contents_->may_be_graph = !context_->settings().debug && !context_->settings().kernel_profiler;
-}
+      contents_(std::make_shared<Contents>(*context_)) {}
 
 Recording::~Recording() = default;
 
@@ -202,12 +173,24 @@ void Recording::end() {
   }
 }
 
+void Recording::require_ended() const {
+  if (!is_capturing_) return;
+  throw CaptureError(fmt::format(
+      "the capture that began at {} has not ended: replay it after its block", origin_));
+}
+
+std::vector<LaunchGroup> Recording::inspect(std::int64_t repeats) {
+  require_ended();
+  if (repeats < 1) {
+    throw std::invalid_argument(
+        fmt::format("inspect takes a number of repetitions from 1 up, not {}", repeats));
+  }
+  return contents()->replayer.inspect(repeats);
+}
+
 void Recording::replay(std::int64_t repeats, const std::function<void()>& poll) {
   forbid("a replay", "launch the kernels themselves, or replay after the capture has ended");
-  if (is_capturing_) {
-    throw CaptureError(fmt::format(
-        "the capture that began at {} has not ended: replay it after its block", origin_));
-  }
+  require_ended();
   if (repeats < 0) {
     throw std::invalid_argument(
         fmt::format("a capture is replayed 0 or more times, not {} times", repeats));
@@ -216,7 +199,7 @@ void Recording::replay(std::int64_t repeats, const std::function<void()>& poll) 
   auto last_poll = std::chrono::steady_clock::now();
   for (std::int64_t runs = 0; repeats > 0; ++runs) {
     if (runs != 0 && runs % kMostQueuedGraphs == 0) context_->synchronize();
-    repeats -= held->run(*context_, repeats);
+    repeats -= held->replayer.run(repeats);
     if (repeats == 0 || std::chrono::steady_clock::now() - last_poll < kPollInterval) continue;
     if (poll) poll();
     held = contents();

@@ -8,10 +8,18 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "taichi_like/core/kernel.h"
 
 namespace taichi_like::detail {
+
+// Launches of a replay that run together, or one that runs alone.
+struct LaunchGroup {
+  std::vector<std::string> kernels;
+  std::string fusion;  // "merged", "blocked", or empty
+  std::string reason;
+};
 
 // Safe from any thread. Its members may wait for the launch mutex, and throw CaptureError.
 class Recording {
@@ -39,6 +47,9 @@ class Recording {
   // Runs all launches `repeats` times. Periodically calls `poll` between repeats; it may throw.
   void replay(std::int64_t repeats, const std::function<void()>& poll = {});
 
+  // Says what a replay of so many repetitions fuses, or why not.
+  std::vector<LaunchGroup> inspect(std::int64_t repeats);
+
   // Releases everything that it holds. `reason` completes "cannot be used, because".
   void discard(std::string reason);
   // Whether a recorded kernel has a field in this memory.
@@ -49,6 +60,7 @@ class Recording {
 
   [[noreturn]] void refuse(std::string_view action, std::string_view remedy) const;
   std::shared_ptr<Contents> contents() const;
+  void require_ended() const;
   [[noreturn]] void refuse_refill(const std::string& kernel);
 
   const std::shared_ptr<Context> context_;

@@ -12,6 +12,10 @@ namespace taichi_like {
 // The vector instructions that CPU kernels may use.
 enum class CpuSimd : std::uint8_t { kAuto, kAvx512, kAvx2, kOff };
 
+// Whether neighbouring launches may run as one kernel. kAlways fuses whatever can be, even where
+// that is expected to be slower, and waits for the compiler.
+enum class Fusion : std::uint8_t { kAuto, kAlways, kOff };
+
 // The width of literals and of `float` and `int` in kernels.
 enum class Width : std::uint8_t { k32 = 32, k64 = 64 };
 
@@ -29,6 +33,8 @@ struct Settings {
   bool kernel_profiler = false;  // time every task, waiting for each
   bool deterministic = false;    // the same bits in every run, whatever the number of threads
   bool autotune = false;         // time a few launch shapes, and keep the fastest
+  bool batch_launches = true;    // hand a GPU's launches to the driver as graphs
+  Fusion fuse_launches = Fusion::kAuto;
   std::int64_t random_seed = 0;
 
   bool offline_cache = true;                        // keep machine code on disk between runs

@@ -169,6 +169,13 @@ struct Entry {
                             {"off", CpuSimd::kOff}});
   }
 
+  Fusion fusion() const {
+    if (const auto is_on = parse_flag(normalized(text)))
+      return *is_on ? Fusion::kAuto : Fusion::kOff;
+    return one_of<Fusion>(
+        {{"auto", Fusion::kAuto}, {"always", Fusion::kAlways}, {"off", Fusion::kOff}});
+  }
+
   std::string pass() const {
     const std::vector<std::string_view> names = codegen::traceable_names();
     std::string given = normalized(text);
@@ -312,6 +319,8 @@ ResolvedSettings resolve_settings(const Settings& settings, const Options& optio
   sources.read("print_ir", result, &Settings::print_ir, &Entry::flag);
   sources.read("deterministic", result, &Settings::deterministic, &Entry::flag);
   sources.read("autotune", result, &Settings::autotune, &Entry::flag);
+  sources.read("batch_launches", result, &Settings::batch_launches, &Entry::flag);
+  sources.read("fuse_launches", result, &Settings::fuse_launches, &Entry::fusion);
   sources.read("kernel_profiler", result, &Settings::kernel_profiler, &Entry::flag);
   sources.read("random_seed", result, &Settings::random_seed, &Entry::integer);
   sources.read("offline_cache", result, &Settings::offline_cache, &Entry::flag);

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/cuda/cuda_stream.h"
 #include "taichi_like/core/context.h"
 #include "tests/fake_cuda/library/gpu.h"
 #include "tests/support/clean_environment.h"
@@ -47,7 +48,7 @@ class FakeGpuTest : public testing::Test {
   static void launch(detail::Context& context, const runtime::CudaModule& module,
                      const std::string& name) {
     const std::vector<abi::Word> arguments(abi::kHeaderWords);
-    context.cuda()->launch(module.function(name), 4, 128, arguments, name);
+    context.cuda()->launch({module.function(name), 4, 128, arguments}, {name});
   }
 
   CleanEnvironment environment;

@@ -187,7 +187,7 @@ class EachCallFailsTest : public FakeGpuTest {
       const runtime::GraphNode node{.function = module->function("step"), .arguments = {0}};
       const runtime::CudaGraph graph(stream, {.nodes = {node, node}});
       EXPECT_DOUBLE_EQ(runtime::CudaTimer(stream).time([&] { graph.launch({}); }), 1e-3);
-      stream->others().lend(second->address());
+      stream->others().lend(*second);
       stream->others().follow(runtime::host_pointer(2));  // this thread's default stream
       device.copy(second->address(), first->address(), sizeof value);
       value = 0;

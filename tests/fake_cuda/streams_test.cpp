@@ -49,7 +49,7 @@ TEST_F(OtherStreamsTest, OnlyLentMemoryIsWaitedForWhenItIsFreed) {
   const auto context = open();
   auto lent = context->device().allocate_uninitialized(64, "test");
   auto own = context->device().allocate_uninitialized(64, "test");
-  context->cuda()->stream()->others().lend(lent->address());
+  context->cuda()->stream()->others().lend(*lent);
   take_calls();
   own.reset();
   EXPECT_THAT(take_calls(), ElementsAre());
@@ -63,7 +63,7 @@ TEST_F(OtherStreamsTest, AForkedChildDropsViewsWithoutTheDriver) {
   const auto context = open();
   auto memory = context->device().allocate(64, "test");
   runtime::OtherStreams& others = context->cuda()->stream()->others();
-  others.lend(memory->address());
+  others.lend(*memory);
   others.link(&theirs);
   EXPECT_TRUE(passes_in_forked_child([&] {
     gpu.calls.clear();

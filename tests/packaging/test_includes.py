@@ -22,11 +22,12 @@ LAYERS = {
     "codegen/quant/": ["codegen/passes/"],
     "codegen/autodiff/": ["codegen/sparse/"],
     "codegen/driver/": ["codegen/passes/"],
+    "codegen/fusion/": ["codegen/driver/"],
     "codegen/llvm/": ["codegen/targets/"],
     "codegen/targets/cpu/": ["codegen/llvm/"],
     "codegen/targets/x86/": ["codegen/targets/cpu/"],
     "codegen/targets/cuda/": ["codegen/llvm/"],
-    "taichi_like/core/": ["codegen/autodiff/", "codegen/driver/", "codegen/quant/", "runtime/"],
+    "taichi_like/core/": ["codegen/autodiff/", "codegen/fusion/", "codegen/quant/", "runtime/"],
     "taichi_like/": ["taichi_like/core/"],  # the C++ API
     "python/": ["taichi_like/core/"],
 }

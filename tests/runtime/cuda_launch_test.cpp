@@ -2,6 +2,7 @@
 #include <array>
 #include <vector>
 
+#include "runtime/cuda/cuda_stream.h"
 #include "tests/support/arch_test.h"
 #include "tests/support/forked_child.h"
 #include "tests/support/thrown.h"
@@ -41,7 +42,7 @@ TEST_P(LaunchTest, QueuedLaunchesKeepTheirOwnArgumentsInEitherPool) {
     std::vector<int> values(8 * 128);
     const auto memory = gpu.allocate(values.size() * sizeof(int), "test");
     for (abi::Word amount = 1; amount <= 100; ++amount) {
-      gpu.launch(module->function("add"), 8, 128, std::array{memory->address(), amount}, "add");
+      gpu.launch({module->function("add"), 8, 128, std::array{memory->address(), amount}}, {"add"});
     }
     gpu.copy_to_host(values.data(), memory->address(), memory->size());
     EXPECT_THAT(values, testing::Each(5050));
@@ -64,7 +65,7 @@ TEST_P(LaunchTest, MistakesLeaveTheDeviceUsable) {
               testing::HasSubstr("'absent'"));
   const std::array<abi::Word, 2> arguments{};
   EXPECT_THAT(
-      thrown<DeviceError>([&] { gpu.launch(module->function("add"), 1, 4096, arguments, "add"); }),
+      thrown<DeviceError>([&] { gpu.launch({module->function("add"), 1, 4096, arguments}, {"add"}); }),
       testing::HasSubstr("blocks of 4096"));
   EXPECT_NO_THROW(gpu.synchronize());
 }

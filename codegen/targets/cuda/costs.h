@@ -52,9 +52,12 @@ inline constexpr std::uint32_t kLongBodyBlockSize = 128;
 inline constexpr std::uint32_t kCooperativeBlockSize = 128;
 
 // ---- Atomics.
-// The most additions in a loop that look for runs of one address. Each takes about 20 ms to
-// compile.
-inline constexpr std::size_t kMaxMergedAdditions = 12;
+// The most additions in a loop that look for runs of one address. Each lengthens the compile.
+inline constexpr std::size_t kMaxMergedAdditions = 128;
+// With more, a run is cut after 8 threads, as many as a cell usually has particles. The shuffles of
+// longer runs would cost more than the atomics that they save.
+inline constexpr std::size_t kMaxAdditionsWithLongRuns = 12;
+inline constexpr std::uint32_t kShortRunLength = 8;
 
 // ---- Stores through shared memory.
 inline constexpr std::uint32_t kMaxStagingBytes = 24 << 10;  // of a block

@@ -1,8 +1,8 @@
 #include "codegen/targets/cuda/reductions.h"
 
 #include <utility>
-#include <vector>
 
+#include "codegen/targets/cuda/costs.h"
 #include "codegen/targets/cuda/thread_block.h"
 
 namespace taichi_like::codegen::cuda {
@@ -65,13 +65,13 @@ Value* Reductions::across_block(Id atomic, Value* value) {
   return b.CreateSelect(b.CreateIsNull(thread), total, identity);
 }
 
-// Neighbouring threads with one offset form a run, as sorted particles do. Its first thread adds
-// the run's sum. With no runs, this costs one shuffle and one vote.
-void Reductions::add_runs(Id atomic, Atomics& atomics) const {
+std::uint32_t Reductions::longest_run() const {
+  return warp_sums_.scattered.size() > kMaxAdditionsWithLongRuns ? kShortRunLength : kWarpSize;
+}
+
+Reductions::Runs Reductions::find_runs(Value* offset) const {
   namespace intrinsic = llvm::Intrinsic;
   llvm::IRBuilder<>& b = e_.b;
-  const Access access = e_.m.access(atomic);
-  Value* offset = e_.scalar(access.indices.front());
   Value* present = b.CreateIntrinsic(intrinsic::nvvm_activemask, {});
   Value* is_same = b.CreateICmpEQ(offset, shuffle_down(b, offset, b.getInt32(1), present));
   // Bit k says that thread k + 1 continues thread k's run.
@@ -79,44 +79,42 @@ void Reductions::add_runs(Id atomic, Atomics& atomics) const {
       b.CreateAnd(b.CreateIntrinsic(intrinsic::nvvm_vote_ballot_sync, {}, {present, is_same}),
                   b.CreateLShr(present, 1));
   Value* lane = b.CreateURem(thread_in_block(b), b.getInt32(kWarpSize));
-  const auto has_own = [&](Value* bits) {
-    return b.CreateIsNotNull(b.CreateAnd(b.CreateLShr(bits, lane), 1));
+  const auto count_ones = [&](intrinsic::ID from_end, Value* bits) {
+    return b.CreateBinaryIntrinsic(from_end, b.CreateNot(bits), b.getFalse());
   };
-
-  ValueList terms;
-  for (const Id value : access.values) terms.push_back(e_.scalar(value));
-
-  // In each round, `reach` has the threads whose run extends `distance` further.
-  llvm::BasicBlock* before = b.GetInsertBlock();
-  llvm::BasicBlock* head = new_block(b, "merge");
-  llvm::BasicBlock* round = new_block(b, "round");
-  llvm::BasicBlock* merged = new_block(b, "merged");
-  b.CreateBr(head);
-  b.SetInsertPoint(head);
-  const auto carry = [&](Value* initial) {
-    llvm::PHINode* phi = b.CreatePHI(initial->getType(), 2);
-    phi->addIncoming(initial, before);
-    return phi;
-  };
-  llvm::PHINode* reach = carry(links);
-  llvm::PHINode* distance = carry(b.getInt32(1));
-  std::vector<llvm::PHINode*> sums;
-  for (Value* term : terms) sums.push_back(carry(term));
-  b.CreateCondBr(b.CreateIsNotNull(reach), round, merged);
-  b.SetInsertPoint(round);
-  for (llvm::PHINode* sum : sums) {
-    Value* more = combine_for(e_, atomic, sum, shuffle_down(b, sum, distance, present));
-    sum->addIncoming(b.CreateSelect(has_own(reach), more, sum), round);
-  }
-  reach->addIncoming(b.CreateAnd(reach, b.CreateLShr(reach, distance)), round);
-  distance->addIncoming(b.CreateShl(distance, 1), round);
-  b.CreateBr(head);
-  b.SetInsertPoint(merged);
-  when(b, b.CreateNot(has_own(b.CreateShl(links, 1))),
-       [&] { atomics.add_instead(atomic, ValueList(sums.begin(), sums.end())); });
+  Value* after = count_ones(intrinsic::cttz, b.CreateLShr(links, lane));
+  Value* before = count_ones(
+      intrinsic::ctlz, b.CreateShl(b.CreateShl(links, 1), b.CreateSub(b.getInt32(kWarpSize - 1), lane)));
+  Value* place = b.CreateURem(before, b.getInt32(longest_run()));
+  return {present, b.CreateIsNotNull(links), b.CreateIsNull(place),
+          b.CreateBinaryIntrinsic(intrinsic::umin, after, b.CreateSub(b.getInt32(longest_run() - 1), place))};
 }
 
-void Reductions::emit(Id atomic, Atomics& atomics, BlockTables& tables) const {
+// The first thread of each run adds the run's sum. With no runs, this costs one uniform branch.
+void Reductions::add_runs(Id atomic, Atomics& atomics) {
+  llvm::IRBuilder<>& b = e_.b;
+  const Access access = e_.m.access(atomic);
+  const Id first = warp_sums_.scattered.at(atomic);
+  if (first == atomic) runs_[atomic] = find_runs(e_.scalar(access.indices.front()));
+  const Runs& runs = runs_.at(first);
+  ValueList terms;
+  for (const Id value : access.values) terms.push_back(e_.scalar(value));
+  const auto merge = [&] {
+    ValueList sums = terms;
+    for (std::uint32_t distance = 1; distance < longest_run(); distance *= 2) {
+      Value* reaches = b.CreateICmpUGE(runs.followers, b.getInt32(distance));
+      for (Value*& sum : sums) {
+        Value* other = shuffle_down(b, sum, b.getInt32(distance), runs.present);
+        sum = b.CreateSelect(reaches, combine_for(e_, atomic, sum, other), sum);
+      }
+    }
+    return sums;
+  };
+  const ValueList sums = branch(b, runs.exist, merge, [&] { return terms; });
+  when(b, runs.leads, [&] { atomics.add_instead(atomic, sums); });
+}
+
+void Reductions::emit(Id atomic, Atomics& atomics, BlockTables& tables) {
   const bool is_in_table = e_.m[atomic].strategy == Strategy::Block;
   const auto each_thread = [&] {
     is_in_table ? tables.add(atomic) : atomics.emit(atomic);

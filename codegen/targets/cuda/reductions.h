@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 
 #include "codegen/llvm/atomics.h"
 #include "codegen/targets/cuda/block_tables.h"
@@ -14,17 +15,28 @@ class Reductions {
   explicit Reductions(Emission& e);
 
   // Emits any atomic. If its address is likely to be warp-uniform, the warp sums the values first.
-  void emit(ir::Id atomic, Atomics& atomics, BlockTables& tables) const;
+  void emit(ir::Id atomic, Atomics& atomics, BlockTables& tables);
   // Returns the total in the block's first thread, and the identity in the others. Every thread of
   // the block must reach this point.
   Value* across_block(ir::Id atomic, Value* value);
 
  private:
-  void add_runs(ir::Id atomic, Atomics& atomics) const;
+  // Neighbouring threads with one offset form a run, as sorted particles do.
+  struct Runs {
+    Value* present;    // the mask of the threads that are here
+    Value* exist;      // whether any has more than one thread
+    Value* leads;      // whether this thread is the first of its run
+    Value* followers;  // the threads after it in its run
+  };
+
+  std::uint32_t longest_run() const;
+  Runs find_runs(Value* offset) const;
+  void add_runs(ir::Id atomic, Atomics& atomics);
   Value* across_warp(ir::Id atomic, Value* value) const;
 
   Emission& e_;
-  WarpSums warp_sums_;  // atomics
+  WarpSums warp_sums_;
+  std::map<ir::Id, Runs> runs_;
   // Successive reductions alternate between two shared arrays, so that a barrier always separates
   // the reads of one array from its next writes.
   std::array<Value*, 2> warp_totals_{};

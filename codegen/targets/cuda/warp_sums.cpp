@@ -29,6 +29,13 @@ bool is_warp_uniform_quotient(const Module& m, Id loop, Id id) {
   return m.integer(m.operand(id, 1)).value_or(least) >= least;
 }
 
+bool is_cold(const Module& m, Id loop, Id atomic) {
+  for (Id id = loop; id < atomic; ++id) {
+    if (has_cold_side(m, id) && m.first_region(id).end < atomic && atomic < m[id].ref) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 WarpSums find_warp_sums(const Module& m, Id loop, const Uses& uses) {
@@ -36,8 +43,13 @@ WarpSums find_warp_sums(const Module& m, Id loop, const Uses& uses) {
   std::vector<bool> same(m[loop].ref - loop);
   const auto is_same = [&](Id id) { return !m.contains(loop, id) || same[id - loop]; };
   std::map<BufferId, Values> accesses;
+  Values regions(m[loop].ref - loop);  // the Yield that ends the region of each atomic
+  Values open{m[loop].ref};
   for (Id id = loop + 1; id < m[loop].ref; ++id) {
     const Instruction& at = m[id];
+    if (is_region(at.op)) open.insert(open.end(), {at.ref, m.first_region(id).end});
+    while (open.back() == id) open.pop_back();
+    regions[id - loop] = open.back();
     if (is_access(at.op)) accesses[at.ref].push_back(id);
     if (is_pure(at.op) || at.op == Op::Load) {
       same[id - loop] =
@@ -59,12 +71,16 @@ WarpSums find_warp_sums(const Module& m, Id loop, const Uses& uses) {
       const Id offset = m.operand(id, 0);
       if (m[id].strategy != Strategy::Register && is_same(offset)) {
         found.uniform.insert(id);
-      } else if (m[id].strategy == Strategy::Shared && !across_threads.stride(offset)) {
-        found.scattered.insert(id);
+      } else if (m[id].strategy == Strategy::Shared && !across_threads.stride(offset) &&
+                 !is_cold(m, loop, id)) {
+        found.scattered[id] = id;
       }
     }
   }
   if (found.scattered.size() > kMaxMergedAdditions) found.scattered.clear();
+  std::map<std::pair<Id, Id>, Id> firsts;
+  for (auto& [id, first] : found.scattered)
+    first = firsts.try_emplace({regions[id - loop], m.operand(id, 0)}, id).first->second;
   return found;
 }
 

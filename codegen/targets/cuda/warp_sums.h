@@ -1,6 +1,7 @@
 // Finds the atomic additions that a GPU warp may sum by shuffles, so that fewer threads add.
 #pragma once
 
+#include <map>
 #include <set>
 
 #include "codegen/analysis/values.h"
@@ -11,7 +12,9 @@ namespace taichi_like::codegen::cuda {
 // on behalf of the others.
 struct WarpSums {
   std::set<ir::Id> uniform;    // the address is probably the same throughout a warp
-  std::set<ir::Id> scattered;  // data chooses it, so neighbouring threads may share it
+  // Data chooses the address, so neighbouring threads may share it. Each maps to the first addition
+  // of its region with the same offset, since their threads pair up alike.
+  std::map<ir::Id, ir::Id> scattered;
 };
 
 WarpSums find_warp_sums(const ir::Module& module, ir::Id loop, const Uses& uses);

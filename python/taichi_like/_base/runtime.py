@@ -37,6 +37,8 @@ def init(
     kernel_profiler: bool | None = None,
     deterministic: bool | None = None,
     autotune: bool | None = None,
+    batch_launches: bool | None = None,
+    fuse_launches: str | bool | None = None,
     log_level: str | None = None,
     random_seed: int | None = None,
     offline_cache: bool | None = None,
@@ -77,6 +79,9 @@ def init(
         kernel_profiler: Time every kernel for `ti.profiler`. Default: False.
         deterministic: Give the same bits in every run. Default: False.
         autotune: Time a few launch shapes for each kernel and keep the fastest. Default: False.
+        batch_launches: Hand a GPU's launches to the driver as graphs. Default: True.
+        fuse_launches: Run neighbouring launches as one kernel: "auto", "always" or "off".
+            Default: "auto".
         log_level: Hide messages below this level. Default: `ti.INFO`.
         random_seed: The seed of `ti.random`. Default: 0.
         offline_cache: Keep compiled code on disk between runs. Default: True.

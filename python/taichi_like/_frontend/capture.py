@@ -1,5 +1,6 @@
 """`ti.capture`: records launches once, and replays them without running Python."""
 
+import collections
 import operator
 import weakref
 from collections.abc import Iterable
@@ -27,6 +28,32 @@ class _Launch(NamedTuple):
 _first_launches: weakref.WeakKeyDictionary[_core.Recording, dict[Any, _Launch]] = (
     weakref.WeakKeyDictionary()
 )
+
+
+class LaunchGroup(NamedTuple):
+    """Launches of a replay that run together, or one that runs alone, and why.
+
+    `fusion` is "merged" for loops that became one, "blocked" for sweeps that share their passes
+    over memory, and otherwise empty.
+    """
+
+    kernels: tuple[str, ...]
+    fusion: str
+    reason: str
+
+    def __str__(self) -> str:
+        counts = collections.Counter(self.kernels).items()
+        names = ", ".join(name if count == 1 else f"{name} x{count}" for name, count in counts)
+        return f"{names}: {self.fusion or 'not fused'}: {self.reason}"
+
+
+class CaptureInspection(NamedTuple):
+    """How a replay runs: its groups of launches in order, up to where they repeat."""
+
+    groups: tuple[LaunchGroup, ...]
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.groups)) or "The capture has no launch."
 
 
 class Capture:
@@ -105,19 +132,47 @@ class Capture:
         """
         require_python_scope("replay")
         _require_unobserved("a replay")
+        recording, count = self._recorded(), _count_of(n, "replay", 0)
+        recording.replay(0)  # which raises if the recording is of no use
+        self._require_unchanged(count)
+        self._replays += count
+        recording.replay(count)
+
+    def inspect(self, n: int = 1000) -> CaptureInspection:
+        """Says which launches `replay(n)` fuses, or why not. It compiles them, and runs nothing.
+
+        Example::
+
+            x = ti.field(float, shape=100)
+
+            @ti.kernel
+            def double():
+                for i in x:
+                    x[i] *= 2
+
+            with ti.capture() as step:
+                x.fill(1)
+                double()
+            print(step.inspect(1))  # fill, double: merged: 2 loops run as one
+        """
+        require_python_scope("inspect")
+        rows = self._recorded().inspect(_count_of(n, "inspect", 1))
+        return CaptureInspection(tuple(LaunchGroup(*row) for row in rows))
+
+    def _recorded(self) -> _core.Recording:
         if self._recording is None:
             raise CaptureError(
                 f"{user_location()}: nothing is recorded yet: write `with ti.capture() as step:`"
             )
-        if not hasattr(n, "__index__") or not 0 <= operator.index(n) < 2**63:
-            raise BadValueError(
-                f"{user_location()}: replay takes a count, a whole number from 0 up, not {n!r}"
-            )
-        count = operator.index(n)
-        self._recording.replay(0)  # which raises if the recording is of no use
-        self._require_unchanged(count)
-        self._replays += count
-        self._recording.replay(count)
+        return self._recording
+
+
+def _count_of(n: Any, what: str, least: int) -> int:
+    if not hasattr(n, "__index__") or not least <= operator.index(n) < 2**63:
+        raise BadValueError(
+            f"{user_location()}: {what} takes a count, a whole number from {least} up, not {n!r}"
+        )
+    return operator.index(n)
 
 
 def _require_unobserved(what: str) -> None:

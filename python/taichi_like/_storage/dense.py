@@ -1,6 +1,7 @@
 """The base class of fields and ndarrays: element access, fills and copies from Python."""
 
 import contextlib
+import contextvars
 import dataclasses
 import math
 import operator
@@ -30,6 +31,19 @@ from taichi_like._values.fitting import converted, require_fit
 from taichi_like._values.matrix import Matrix, Vector, as_subscript, from_array, widen
 
 
+_is_workspace = contextvars.ContextVar("is_workspace", default=False)
+
+
+@contextlib.contextmanager
+def making_workspace() -> Iterator[None]:
+    """Lets a capture's block make ndarrays, for an algorithm that writes them before it reads."""
+    token = _is_workspace.set(True)
+    try:
+        yield
+    finally:
+        _is_workspace.reset(token)
+
+
 def as_extents(shape: Any, what: str = "shape") -> tuple[int, ...]:
     """A tuple of Python ints from one integer or a sequence of them."""
     try:
@@ -44,9 +58,10 @@ def as_extents(shape: Any, what: str = "shape") -> tuple[int, ...]:
 def require_valid_shape(shape: tuple[int, ...], element: tuple[int, ...]) -> None:
     """Raises unless a field or an ndarray of this shape can be made here."""
     require_python_scope("making a field or an ndarray")
-    _core.forbid_in_capture(
-        "making a field or an ndarray", "make it before, and fill it with zeros inside"
-    )
+    if not _is_workspace.get():
+        _core.forbid_in_capture(
+            "making a field or an ndarray", "make it before, and fill it with zeros inside"
+        )
     if any(extent <= 0 for extent in (*shape, *element)):
         raise ShapeError(f"every extent must be positive, but the shape is {(*shape, *element)}")
     if len(shape) > _core.max_rank:

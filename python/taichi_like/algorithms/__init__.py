@@ -1,9 +1,10 @@
 """Prefix sums, reductions, sorting and neighbour search, on both archs.
 
-Python calls `PrefixSumExecutor`, `parallel_sort` and `HashGrid`. A kernel calls the others, at its
-top level, for a count `n` that it may have computed itself. They work in a `scratch` field or array
-of the caller's, whose length the `_scratch_slots` functions give, and whose type is u32, or u64 for
-items of 64 bits. `n` is usually within `256 ** log256_max_n`, which chooses only the speed.
+Python calls `PrefixSumExecutor`, `parallel_sort`, `sort_by_cell` and `HashGrid`. A kernel calls the
+others, at its top level, for a count `n` that it may have computed itself. They work in a `scratch`
+field or array of the caller's, whose length the `_scratch_slots` functions give, and whose type is
+u32, or u64 for items of 64 bits. `n` is usually within `256 ** log256_max_n`, which chooses only the
+speed.
 """
 
 from taichi_like.algorithms._hash_grid import HashGrid
@@ -23,6 +24,7 @@ from taichi_like.algorithms._in_kernels import (
     sort,
     sort_scratch_slots,
 )
+from taichi_like.algorithms._particles import sort_by_cell
 from taichi_like.algorithms._scan import PrefixSumExecutor
 from taichi_like.algorithms._sort import parallel_sort
 
@@ -43,5 +45,6 @@ __all__ = [
     "select",
     "select_scratch_slots",
     "sort",
+    "sort_by_cell",
     "sort_scratch_slots",
 ]

@@ -21,6 +21,7 @@ from taichi_like._frontend.generic import (
     origin,
     require_writable,
 )
+from taichi_like._storage.dense import making_workspace
 from taichi_like._storage.ndarray import ndarray
 from taichi_like._storage.struct_field import StructField
 from taichi_like._values.dtypes import BY_NUMPY, DataType, i32, u1, u16, u32, u64
@@ -316,7 +317,8 @@ def parallel_sort(keys: Any, values: Any = None) -> None:
     require_writable(keys, "the keys")
     require_writable(values, "the values")
     bits = 1 if dtype is u1 else 8 * np.dtype(dtype._numpy).itemsize
-    if isinstance(values, StructField):
-        _sort_with_members(keys, members, length, bits)
-    else:
-        sort_by_low_bits(keys, None if values is keys else values, length, bits)
+    with making_workspace():
+        if isinstance(values, StructField):
+            _sort_with_members(keys, members, length, bits)
+        else:
+            sort_by_low_bits(keys, None if values is keys else values, length, bits)

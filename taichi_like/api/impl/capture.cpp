@@ -34,4 +34,13 @@ void Capture::replay(std::int64_t rounds, Where where) const {
   });
 }
 
+std::vector<LaunchGroup> Capture::inspect(std::int64_t rounds, Where where) const {
+  std::vector<LaunchGroup> groups;
+  detail::api::on_host("inspect", where, [&] {
+    for (const auto& [kernels, fusion, reason] : recording_->inspect(rounds))
+      groups.push_back({kernels, fusion, reason});
+  });
+  return groups;
+}
+
 }  // namespace taichi_like

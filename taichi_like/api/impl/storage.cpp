@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "runtime/cuda/cuda_stream.h"
 #include "taichi_like/api/errors.h"
 #include "taichi_like/api/impl/observation.h"
 #include "taichi_like/api/impl/recorder.h"
@@ -136,6 +137,9 @@ void Storage::copy_from(const Storage& source, Where where) const {
 void* Storage::data() const {
   ArrayView view;
   field_->view(view);
+  // The caller may give the address to kernels of its own.
+  if (const runtime::CudaDevice* gpu = field_->context()->cuda())
+    gpu->stream()->others().lend(*field_->binding().memory);
   return view.data;
 }
 

@@ -33,8 +33,12 @@ void copy_shadow(Context& context, const Shadow& to, const Shadow& from, bool on
   if (!from.memory) return;
   const runtime::Address target = to.start + (from.range.begin - to.range.begin);
   const std::size_t bytes = from.range.end - from.range.begin;
-  if (!on_host) return context.device().copy(target, from.start, bytes);
-  std::memcpy(runtime::host_pointer(target), runtime::host_pointer(from.start), bytes);
+  if (on_host) {
+    std::memcpy(runtime::host_pointer(target), runtime::host_pointer(from.start), bytes);
+    return;
+  }
+  context.device().copy(target, from.start, bytes);
+  context.device().flush();  // either may be another library's gradient
 }
 
 }  // namespace

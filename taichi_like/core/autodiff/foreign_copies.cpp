@@ -37,6 +37,7 @@ ForeignCopy ForeignCopies::copy_of(ByteRange range, bool on_host, runtime::Addre
   const auto memory = context_.device().allocate_uninitialized(
       skew + bytes, "a tape's copies of another library's arrays");
   context_.device().copy(memory->address() + skew, source, bytes);
+  context_.device().flush();  // before the other library changes the source
   return {range, on_host, memory, memory->address() + skew};
 }
 

@@ -242,6 +242,13 @@ class CpuExecutor final : public Executor {
 
 }  // namespace
 
+void run_on_this_thread(const Variant& variant, std::span<const abi::Word> arguments) {
+  for (const abi::CpuTask task : static_cast<const CpuCode&>(*variant.code).loaded.tasks) {
+    const std::int64_t units = task(arguments.data(), 0, 0, nullptr);
+    if (units > 0) task(arguments.data(), 0, units, nullptr);
+  }
+}
+
 std::shared_ptr<Executor> make_cpu_executor(Context& context) {
   return std::make_shared<CpuExecutor>(context);
 }

@@ -9,7 +9,9 @@
 #include "codegen/ir/refusal.h"
 #include "codegen/targets/cuda/cuda_target.h"
 #include "runtime/cuda/block_choice.h"
+#include "runtime/cuda/cuda_stream.h"
 #include "runtime/cuda/cuda_timer.h"
+#include "taichi_like/core/launch/background_job.h"
 #include "taichi_like/core/launch/executor.h"
 #include "taichi_like/core/launch/gpu_log.h"
 #include "taichi_like/core/launch/staged_arrays.h"
@@ -22,6 +24,7 @@ struct CudaCode final : Code {
     runtime::CudaFunction function;
     std::uint32_t block;
     std::int64_t resident_blocks;  // blocks that the whole GPU holds at once
+    mutable bool has_run = false;  // under the launch mutex
   };
 
   std::vector<std::unique_ptr<runtime::CudaModule>> modules;  // one for each group of tasks
@@ -79,11 +82,20 @@ class CudaExecutor final : public Executor {
     const Variant& variant = launch.variant;
     const auto& code = static_cast<const CudaCode&>(*variant.code);
     const StagedArrays staged(device_, launch);
+    // Another library's stream must see a launch on its array at once, and a timer must too.
+    const bool may_queue = std::ranges::all_of(launch.arrays, &ArrayView::padded) &&
+                           !launch.is_trial && !context_.settings().kernel_profiler;
     run_tasks(launch, [&](std::size_t k) {
       const auto [grid, block] = shape_of(variant, k, launch.arguments);
       if (grid == 0) return;
-      device_.launch(code.tasks[k].function, grid, block, launch.arguments,
-                     variant.module.signature.name, launch.side);
+      const CudaCode::Task& task = code.tasks[k];
+      if (launch.note != nullptr) {
+        launch.note->call = static_cast<std::uint32_t>(k);
+        launch.note->calls = static_cast<std::uint32_t>(code.tasks.size());
+      }
+      device_.launch({task.function, grid, block, launch.arguments},
+                     {variant.module.signature.name, launch.side, may_queue && task.has_run, launch.note});
+      task.has_run = true;
       if (!variant.plan.tasks[k].reports) return;
       device_.synchronize();
       collect(launch.transcript);
@@ -126,8 +138,10 @@ class CudaExecutor final : public Executor {
     code->multiprocessors = device_.info().multiprocessors;
     code->modules.resize(artifact.groups.size());
     code->tasks.resize(artifact.plan.tasks.size());
+    // A background job must not hold up the program's own calls of the driver.
+    const bool is_concurrent = artifact.groups.size() > 1 || BackgroundJob::is_this_thread();
     const auto usual =
-        artifact.groups.size() > 1 ? runtime::Assembly::kConcurrent : runtime::Assembly::kWhole;
+        is_concurrent ? runtime::Assembly::kConcurrent : runtime::Assembly::kWhole;
     run_jobs(artifact.groups.size(), [&](std::size_t group) {
       const std::string& ptx = artifact.objects[group];
       code->modules[group] = device_.load_module(
@@ -161,6 +175,11 @@ class CudaExecutor final : public Executor {
 
 std::shared_ptr<Executor> make_cuda_executor(Context& context) {
   return std::make_shared<CudaExecutor>(context);
+}
+
+std::int64_t resident_warps(const Variant& variant, std::size_t task) {
+  const CudaCode::Task& loaded = static_cast<const CudaCode&>(*variant.code).tasks.at(task);
+  return std::max<std::int64_t>(loaded.resident_blocks * loaded.block / abi::kWarpSize, 1);
 }
 
 bool fits_in_graph(const Kernel& kernel, const PreparedLaunch& launch) {

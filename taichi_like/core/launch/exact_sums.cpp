@@ -66,6 +66,7 @@ ExactSums::Memory ExactSums::append_arrays(std::vector<ArrayView>& arrays) const
     ArrayView& view = arrays.emplace_back();
     view.data = runtime::host_pointer(memory.back()->address());
     view.on_host = context_.cpu() != nullptr;
+    view.padded = true;
     view.shape[0] = count;
     view.strides[0] = 1;
   }

@@ -20,7 +20,7 @@ void bind_fields(Variant& variant, std::span<const FieldBinding> fields) {
   auto field = fields.begin();
   for (ir::BufferId id = 0; id < signature.buffers.size(); ++id) {
     if (signature.buffers[id].kind == ir::BufferKind::Array) variant.arrays.push_back(id);
-    if (signature.buffers[id].kind != ir::BufferKind::Field) continue;
+    if (signature.buffers[id].kind != ir::BufferKind::Field || fields.empty()) continue;
     variant.arguments[variant.plan.layout.address(id)] =
         field->memory->address() + field->byte_offset;
     ++field;

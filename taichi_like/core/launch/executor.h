@@ -9,6 +9,7 @@
 
 #include "codegen/driver/compile.h"
 #include "runtime/cuda/cuda_graph.h"
+#include "runtime/cuda/launch_queue.h"
 #include "taichi_like/core/context.h"
 #include "taichi_like/core/launch/array_traits.h"
 #include "taichi_like/core/launch/loaded_code.h"
@@ -42,6 +43,7 @@ struct Launch {
   Transcript transcript;
   std::vector<double> task_seconds;
   runtime::SideStream* side = nullptr;  // queues it there, on a GPU
+  runtime::LaunchNote* note = nullptr;  // lets a GPU's batch fuse it
 };
 
 // Decides whether to generate machine code for a lowered kernel.
@@ -63,6 +65,7 @@ class Executor {
   // The cache key of the autotuner's winners for this code on this device.
   std::string tuning_key(const codegen::Artifact& artifact) const;
   // Compiles and loads. Kernels with the same lowered IR share their code, whatever their fields.
+  // With no `fields`, their addresses are left to the caller.
   std::unique_ptr<Variant> compile(const ir::Module& module, std::span<const FieldBinding> fields,
                                    const codegen::CompileOptions& options,
                                    const CodeFilter& wants_code);
@@ -121,6 +124,11 @@ class Executor {
 std::shared_ptr<Executor> make_cpu_executor(Context& context);
 std::shared_ptr<Executor> make_cuda_executor(Context& context);
 
+// Runs a CPU variant that has no messages and no private copies, without the thread pool.
+void run_on_this_thread(const Variant& variant, std::span<const abi::Word> arguments);
+
+// The warps of one task of a CUDA variant that the whole GPU holds at once.
+std::int64_t resident_warps(const Variant& variant, std::size_t task);
 // Whether a graph can hold the launch, once the autotuner has finished with it.
 bool fits_in_graph(const Kernel& kernel, const PreparedLaunch& launch);
 // Adds the launches that the CUDA executor would make for these arguments.

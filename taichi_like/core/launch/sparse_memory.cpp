@@ -48,6 +48,11 @@ bool SparseMemory::may_run_short(const sparse::Pool& pool) const {
 }
 
 void SparseMemory::reserve() const {
+  for (const auto& [buffer, counter] : needs_.counters) {
+    const auto& [pool, which] = counter;
+    const bool is_shortage = which == sparse::Counter::kRetry || which == sparse::Counter::kFailed;
+    if (is_shortage && !needs_.deactivates) trees_.at(pool.tree)->note_risk(pool.node);
+  }
   for (const auto& [pool, blocks] : needs_.blocks) {
     if (may_run_short(pool)) trees_.at(pool.tree)->reserve(pool.node, blocks, needs_.deactivates);
   }

@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "taichi_like/core/graph/candidates.h"
 #include "taichi_like/core/launch/autotuner.h"
 #include "taichi_like/core/launch/executor.h"
 
@@ -25,10 +26,12 @@ class Specialisation {
   const Variant& current() const { return tuner_.chosen(); }
   Autotuner& tuner() { return tuner_; }
   const Autotuner& tuner() const { return tuner_; }
+  Candidates& candidates() { return candidates_; }
 
  private:
   codegen::CompileOptions options_;
   Autotuner tuner_;
+  Candidates candidates_;
 };
 
 // Everything here needs the launch mutex.

@@ -35,6 +35,8 @@ ir::Buffer logical_layout(ir::Type type, const std::vector<std::int64_t>& shape,
 constexpr std::int64_t kFirstPoolBytes = 1 << 20;
 constexpr std::int64_t kSmallPoolBytes = 16 << 20;  // a smaller pool grows fourfold
 constexpr double kUsualReserveBytes = 1 << 30;      // on a GPU with no cap given
+constexpr int kRisksBeforeCompleting = 16;
+constexpr double kMostCompletedBytes = 256 << 20;
 
 std::size_t position(NodeId pool, Counter which) {
   return (pool * sparse::kCountersPerNode) + static_cast<std::size_t>(which);
@@ -258,6 +260,7 @@ std::shared_ptr<Field> SparseTree::field_at(NodeId place, ir::Buffer logical, Sh
 
 void SparseTree::release_spare() {
   if (pins_ != 0) return;
+  risks_.clear();
   for (const auto& [pool, blocks] : blocks_) {
     if (blocks <= first_size(pool)) continue;
     const std::int64_t needed = std::max(blocks_ever_used(pool, read_counters()), first_size(pool));
@@ -284,6 +287,19 @@ bool SparseTree::is_complete(NodeId pool) {
   allocate_columns();
   return !may_hold_dead_blocks_ &&
          static_cast<double>(blocks_.at(pool) - kFirstBlock) >= layout_[pool].total;
+}
+
+void SparseTree::note_risk(NodeId pool) {
+  if (context_->cuda() == nullptr || is_complete(pool) || ++risks_[pool] != kRisksBeforeCompleting)
+    return;
+  const std::int64_t blocks = blocks_for_all_cells(pool);
+  const double bytes = static_cast<double>(blocks) * static_cast<double>(layout_.block_bytes(pool));
+  const double share = reserve_share(0, std::numeric_limits<std::size_t>::max());
+  if (blocks <= blocks_.at(pool) || bytes > std::min(kMostCompletedBytes, share / 2)) return;
+  try {
+    resize(pool, blocks);
+  } catch (const OutOfMemoryError&) {  // NOLINT(bugprone-empty-catch): launches go on waiting
+  }
 }
 
 SparseTree::Counters SparseTree::read_counters() const {

@@ -46,6 +46,9 @@ class SparseTree final : public SpareMemory, public std::enable_shared_from_this
   void view(sparse::ColumnId column, ArrayView& array);
   // Whether a pool has a block for every cell, besides any dead ones.
   bool is_complete(NodeId pool);
+  // On a GPU, a launch waits to see whether a pool that is not complete had room. After many such
+  // launches, this completes the pool if that is affordable.
+  void note_risk(NodeId pool);
   // A launch that deactivates has ended early, and so has not freed its dead blocks.
   void note_dead_blocks() { may_hold_dead_blocks_ = true; }
   // Tries to have this many free blocks, within a share of the memory that is left.
@@ -99,6 +102,7 @@ class SparseTree final : public SpareMemory, public std::enable_shared_from_this
 
   std::vector<std::shared_ptr<runtime::Allocation>> columns_;
   std::map<NodeId, std::int64_t> blocks_;  // of each pool, those never handed out included
+  std::map<NodeId, int> risks_;
   bool may_hold_dead_blocks_ = false;
   int pins_ = 0;
 };

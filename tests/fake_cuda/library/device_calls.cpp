@@ -52,7 +52,9 @@ int fake_cuda::load_module(void** module, const void* image, unsigned count, con
   if ((text[at + 9] - '0') * 10 + (text[at + 11] - '0') > newest_ptx()) return 222;
   Module loaded;
   try {
-    if (gpu().emulates || text.find(".entry probe(") != std::string_view::npos) {
+    // The runtime relies on the results of its own two kernels.
+    if (gpu().emulates || text.find(".entry probe(") != std::string_view::npos ||
+        text.find(".entry move_units(") != std::string_view::npos) {
       loaded.code = std::make_shared<ptx::Program>(ptx::parse(text));
     }
   } catch (const ptx::Fault& fault) {
@@ -188,6 +190,14 @@ int cuStreamSynchronize(void* stream) {
   gpu().busy = false;
   trim_pool();
   return gpu().fault = gpu().pending_fault;
+}
+
+// Work counts as running until it is waited for, which is the hardest case for batching.
+int cuStreamQuery(void* stream) {
+  const Call call(__func__, Needs::kContext);
+  if (!gpu().streams.contains(stream)) return call.misuse("no such stream", 400);
+  if (call.result()) return call.result();
+  return gpu().busy ? 600 : 0;
 }
 
 int cuCtxSynchronize() {

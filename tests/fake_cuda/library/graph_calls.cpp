@@ -61,6 +61,23 @@ int cuGraphInstantiate_v2(void** executable, void* graph, void** /*bad_node*/, c
   return call.result();
 }
 
+int cuGraphExecKernelNodeSetParams(void* executable, void* node, const KernelNode* kernel) {
+  const Call call(__func__, Needs::kContext);
+  if (!gpu().executable_graphs.contains(executable)) return call.misuse("no such graph", 400);
+  Graph& graph = gpu().executable_graphs[executable];
+  const auto found = std::ranges::find(graph.nodes, node);
+  const bool has_outline = std::ranges::any_of(gpu().graphs, [&](const auto& outline) {
+    return std::ranges::count(outline.second.nodes, node) != 0;
+  });
+  if (found == graph.nodes.end() || !has_outline) return call.misuse("no such node", 400);
+  if (kernel->grid[0] == 0) return call.misuse("an empty grid");
+  if (call.result()) return call.result();
+  graph.kernels[found - graph.nodes.begin()] =
+      prepare_launch(*kernel->function, kernel->grid[0], kernel->block[0], kernel->shared_bytes,
+                     kernel->parameters);
+  return 0;
+}
+
 int cuGraphExecDestroy(void* executable) {
   const Call call(__func__, Needs::kContext);
   return gpu().executable_graphs.erase(executable) ? call.result()
@@ -92,6 +109,11 @@ int cuEventDestroy_v2(void* event) {
 int cuEventRecord(void* event, void* /*stream*/) {
   const Call call(__func__, Needs::kContext);
   gpu().busy = true;
+  return gpu().events.contains(event) ? call.result() : call.misuse("no such event", 400);
+}
+
+int cuEventSynchronize(void* event) {
+  const Call call(__func__, Needs::kContext);
   return gpu().events.contains(event) ? call.result() : call.misuse("no such event", 400);
 }
 

@@ -1,8 +1,10 @@
-#include "taichi_like/core/launch/graph_replay.h"
+#include "taichi_like/core/graph/graph_replay.h"
 
 #include <algorithm>
 #include <bit>
 #include <utility>
+
+#include "runtime/cuda/cuda_stream.h"
 
 namespace taichi_like::detail {
 namespace {
@@ -81,7 +83,7 @@ std::int64_t GraphReplay::queue(std::int64_t repeats) {
   const runtime::CudaGraph& graph = graph_of(repeats);
   if (const abi::Word wanted = context_.random_counter(); counter_ && counter_value_ != wanted) {
     const runtime::GraphNode step = counter_step(wanted - counter_value_);
-    device_.launch(step.function, step.grid, step.block, step.arguments, kernel_names_.front());
+    device_.launch(step.call(), {kernel_names_.front()});
     counter_value_ = wanted;
   }
   graph.launch(kernel_names_);

@@ -1,0 +1,82 @@
+// Plans blocking in time for warps.
+//
+// A warp streams along the grid's first axis. Its tile is 32 * `width` columns wide, on the last
+// axis, and in three dimensions has several rows. Each thread keeps the latest few slices of every
+// stage's result in registers, and takes its neighbours' columns by shuffles. Tiles overlap, and
+// compute their margins again.
+//
+// A tile must not write what another still reads. So the stages run in two passes, and such a plane
+// lies in a shadow copy between them.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "codegen/fusion/sweeps.h"
+
+namespace taichi_like::codegen::fusion {
+
+// How far a value is needed beyond the tile, along one axis.
+struct Margin {
+  std::int64_t below = 0;
+  std::int64_t above = 0;
+};
+
+using VersionId = std::size_t;
+
+// A plane as one stage leaves it, or as the pass finds it.
+struct Version {
+  PlaneId plane = 0;
+  bool is_entry = false;
+  // An entry that no stage reads is loaded only at the cells that its first writer skips.
+  bool is_held = false;
+  std::int64_t delay = 0;  // iteration s computes slice s - delay
+  std::int64_t age = 0;    // the earlier slices that stay in registers
+  std::vector<Margin> margins;
+};
+
+// A stage's place in a pass.
+struct Step {
+  const Stage* stage = nullptr;
+  std::int64_t delay = 0;
+  std::vector<Margin> margins;
+  std::map<PlaneId, VersionId> inputs;  // of the planes that it reads or writes
+  std::map<PlaneId, VersionId> outputs;
+};
+
+struct Pass {
+  std::vector<Step> steps;
+  std::vector<Version> versions;
+  std::vector<VersionId> stored;
+
+  std::int64_t width = 1;        // columns in each thread
+  std::vector<std::int64_t> tile;  // the cells that a warp stores, by axis; 1 on the first
+  std::vector<Margin> margins;   // the widest of any version, in whole threads on the last axis
+  std::int64_t tiles = 1;        // in one slice
+  std::int64_t delay = 0;        // the longest of a stored version
+};
+
+// Times are measured in the instructions of one thread.
+struct WarpCosts {
+  double byte = 7;       // an H100 or an H200 runs about so many while it moves a byte
+  double f64_factor = 2;
+  std::int64_t registers = 210;  // of 255, since the estimate leaves out addresses and predicates
+};
+
+struct Pipeline {
+  // `sweeps` must outlive this. Throws Obstacle.
+  Pipeline(const Sweeps& sweeps, const WarpCosts& costs);
+
+  // Whether the stage writes every cell of the plane, so that its earlier values do not matter.
+  bool overwrites(const Stage& stage, PlaneId plane) const;
+
+  const Sweeps& sweeps;
+  std::array<Pass, 2> passes;
+  std::vector<bool> is_shadowed;  // by plane: the first pass stores it there for the second
+  double speed_up = 0;            // an estimate, over running the stages one by one
+};
+
+}  // namespace taichi_like::codegen::fusion

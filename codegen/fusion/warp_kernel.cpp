@@ -1,0 +1,344 @@
+// Cells beyond the grid hold zero, as a load out of range gives. On an axis that wraps, they stand
+// for the cells at the other end instead.
+#include "codegen/fusion/warp_kernel.h"
+
+#include <algorithm>
+#include <functional>
+#include <tuple>
+
+#include "codegen/fusion/stage_cell.h"
+#include "runtime/launch_abi.h"
+
+namespace taichi_like::codegen::fusion {
+namespace {
+
+using namespace ir;
+using abi::kWarpSize;
+
+constexpr std::uint32_t kBlockSize = 128;
+
+// A thread's cell in some slice: its row in the tile, and its column in the thread.
+struct Spot {
+  std::int64_t row = 0;
+  std::int64_t column = 0;
+
+  auto operator<=>(const Spot&) const = default;
+};
+
+class PassWriter {
+ public:
+  PassWriter(const Pipeline& pipeline, std::size_t number, const std::vector<BufferId>& shadows,
+             Builder& out)
+      : p_(pipeline),
+        s_(pipeline.sweeps),
+        pass_(pipeline.passes[number]),
+        is_first_(number == 0),
+        shadows_(shadows),
+        b_(out),
+        last_(s_.rank() - 1) {}
+
+  void write() {
+    const Id chunk = b_.add_param(Type::I32);
+    const std::int64_t length = s_.domain[0].size();
+    const Id chunks = b_.binary(Op::Div, apply(Op::Add, chunk, length - 1), chunk);
+    const Id threads = apply(Op::Mul, chunks, pass_.tiles * kWarpSize);
+    place_warp(Builder::argument(b_.begin_parallel(std::array{number(0), threads}, kBlockSize), 0));
+    begin_ = b_.binary(Op::Mul, begin_, chunk);
+    end_ = apply(Op::Min, b_.binary(Op::Add, begin_, chunk), length);
+
+    std::vector<Key> carried;
+    Values values;
+    for (VersionId id = 0; id < pass_.versions.size(); ++id) {
+      const Version& version = pass_.versions[id];
+      for (std::int64_t age = 1; age <= version.age; ++age) {
+        for (const Spot spot : spots(version.margins)) {
+          carried.emplace_back(id, age, spot);
+          values.push_back(zero(version.plane));
+        }
+      }
+    }
+    const Id loop = b_.begin_for(
+        std::array{apply(Op::Sub, begin_, pass_.margins[0].below), apply(Op::Add, end_, pass_.delay)},
+        values);
+    iteration_ = Builder::argument(loop, 0);
+    for (std::size_t k = 0; k < carried.size(); ++k) held_[carried[k]] = Builder::argument(loop, k + 1);
+    load_entries();
+    for (const Step& step : pass_.steps) {
+      for (const Spot spot : spots(step.margins)) compute(step, spot);
+    }
+    store_results();
+    for (std::size_t k = 0; k < carried.size(); ++k) {
+      const auto& [version, age, spot] = carried[k];
+      values[k] = held_.at({version, age - 1, spot});
+    }
+    b_.end_loop(values);
+    b_.end_loop();
+  }
+
+ private:
+  using Key = std::tuple<VersionId, std::int64_t, Spot>;  // with an age
+
+  Id number(std::int64_t value) { return b_.integer(Type::I32, value); }
+  Id apply(Op op, Id value, std::int64_t constant) { return b_.binary(op, value, number(constant)); }
+  Id both(Id a, Id b) { return b_.binary(Op::And, a, b); }
+  Id within(Id value, Cells cells) {
+    return both(b_.binary(Op::Le, number(cells.begin), value), apply(Op::Lt, value, cells.end));
+  }
+  Id zero(PlaneId plane) { return b_.integer(s_.sequence.buffers[s_.planes[plane].buffer].type, 0); }
+
+  // The warps of a block take neighbouring rows, so that they find their margins in the cache.
+  void place_warp(Id thread) {
+    Id rest = apply(Op::Div, thread, kWarpSize);
+    const auto take = [&](std::size_t axis) {
+      const std::int64_t count = ((s_.domain[axis].size() - 1) / pass_.tile[axis]) + 1;
+      return apply(Op::Rem, std::exchange(rest, apply(Op::Div, rest, count)), count);
+    };
+    if (s_.rank() == 3) first_row_ = apply(Op::Mul, take(1), pass_.tile[1]);
+    lane_ = apply(Op::Sub, apply(Op::Rem, thread, kWarpSize), pass_.margins[last_].below / pass_.width);
+    group_ = b_.binary(Op::Add, apply(Op::Mul, take(last_), pass_.tile[last_] / pass_.width), lane_);
+    begin_ = rest;
+  }
+
+  std::vector<Spot> spots(const std::vector<Margin>& margins) const {
+    std::vector<Spot> all;
+    const Cells rows = rows_of(margins);
+    for (std::int64_t row = rows.begin; row < rows.end; ++row) {
+      for (std::int64_t column = 0; column < pass_.width; ++column) all.push_back({row, column});
+    }
+    return all;
+  }
+
+  Cells rows_of(const std::vector<Margin>& margins) const {
+    return s_.rank() == 2 ? Cells{0, 1} : Cells{-margins[1].below, pass_.tile[1] + margins[1].above};
+  }
+
+  // Counted from the grid's corner, and not wrapped.
+  Values position_of(std::int64_t delay, Spot spot) {
+    Values position{apply(Op::Sub, iteration_, delay)};
+    if (s_.rank() == 3) position.push_back(apply(Op::Add, first_row_, spot.row));
+    position.push_back(apply(Op::Add, apply(Op::Mul, group_, pass_.width), spot.column));
+    return position;
+  }
+
+  Values cell_of(std::int64_t delay, Spot spot) {
+    Values cell = position_of(delay, spot);
+    for (std::size_t axis = 0; axis < cell.size(); ++axis) {
+      const std::int64_t length = s_.domain[axis].size();
+      if (s_.wraps[axis] && axis == last_ && length % pass_.width == 0) {
+        // This form shows that a thread's columns stay adjacent and aligned.
+        const Id group = apply(Op::Mod, group_, length / pass_.width);
+        cell[axis] = apply(Op::Add, apply(Op::Mul, group, pass_.width), spot.column);
+      } else if (s_.wraps[axis]) {
+        cell[axis] = apply(Op::Mod, cell[axis], length);
+      }
+      cell[axis] = apply(Op::Add, cell[axis], s_.domain[axis].begin);
+    }
+    return cell;
+  }
+
+  // Whether a spot lies in these cells. Where it can, it gives a thread's columns one test, so
+  // that they make one access. With `may_wrap`, a position beyond an axis that wraps counts too.
+  Id lies_in(const std::vector<Cells>& cells, std::int64_t delay, Spot spot, bool may_wrap) {
+    Id inside = b_.boolean(true);
+    for (std::size_t axis = last_ + 1; axis-- > 0;) {
+      const Cells& all = s_.domain[axis];
+      const Cells own{cells[axis].begin - all.begin, cells[axis].end - all.begin};
+      if (s_.wraps[axis] && may_wrap) {
+        if (cells[axis] != all) inside = both(inside, within(cell_of(delay, spot)[axis], cells[axis]));
+      } else if (axis == last_ && own.begin % pass_.width == 0 && own.end % pass_.width == 0) {
+        inside = both(inside, within(group_, {own.begin / pass_.width, own.end / pass_.width}));
+      } else {
+        inside = both(inside, within(position_of(delay, spot)[axis], own));
+      }
+    }
+    return inside;
+  }
+
+  struct Address {
+    BufferId buffer;
+    Values indices;
+    Id component;
+  };
+
+  Address address_of(PlaneId id, bool in_shadow, const Values& cell) {
+    if (in_shadow) return {shadows_[id], cell, number(0)};
+    const Plane& plane = s_.planes[id];
+    Values indices;
+    for (const std::int64_t index : plane.indices) indices.push_back(number(index));
+    for (std::size_t axis = 0; axis < cell.size(); ++axis) indices[plane.axes[axis]] = cell[axis];
+    return {plane.buffer, indices, number(plane.component)};
+  }
+
+  Id load(PlaneId plane, std::int64_t delay, Spot spot) {
+    const Address at = address_of(plane, !is_first_ && p_.is_shadowed[plane], cell_of(delay, spot));
+    return b_.load(at.buffer, at.indices, at.component, 1).front();
+  }
+
+  void load_entries() {
+    std::map<Id, std::vector<std::pair<VersionId, Spot>>> by_guard;
+    for (VersionId id = 0; id < pass_.versions.size(); ++id) {
+      const Version& version = pass_.versions[id];
+      if (!version.is_entry || !version.is_held) continue;
+      for (const Spot spot : spots(version.margins))
+        by_guard[lies_in(s_.planes[version.plane].cells, 0, spot, true)].emplace_back(id, spot);
+    }
+    for (const auto& [guard, loads] : by_guard) {
+      Values loaded;
+      Values zeros;
+      b_.begin_if(guard);
+      for (const auto& [id, spot] : loads) {
+        loaded.push_back(load(pass_.versions[id].plane, 0, spot));
+        zeros.push_back(zero(pass_.versions[id].plane));
+      }
+      loaded = b_.end_if(loaded, zeros);
+      for (std::size_t k = 0; k < loads.size(); ++k) held_[{loads[k].first, 0, loads[k].second}] = loaded[k];
+    }
+  }
+
+  void store_results() {
+    std::map<Id, std::vector<std::pair<VersionId, Spot>>> by_guard;
+    const Id is_own_lane = within(lane_, {0, pass_.tile[last_] / pass_.width});
+    for (const VersionId id : pass_.stored) {
+      const Version& version = pass_.versions[id];
+      const Id slice = position_of(version.delay, {}).front();
+      const Id is_own_slice = both(b_.binary(Op::Le, begin_, slice), b_.binary(Op::Lt, slice, end_));
+      for (const Spot spot : spots(std::vector<Margin>(s_.rank()))) {
+        const Id inside = lies_in(s_.planes[version.plane].cells, version.delay, spot, false);
+        by_guard[both(both(is_own_lane, is_own_slice), inside)].emplace_back(id, spot);
+      }
+    }
+    for (const auto& [guard, stores] : by_guard) {
+      b_.begin_if(guard);
+      for (const auto& [id, spot] : stores) {
+        const Version& version = pass_.versions[id];
+        const Address at = address_of(version.plane, is_first_ && p_.is_shadowed[version.plane],
+                                      cell_of(version.delay, spot));
+        b_.store(at.buffer, at.indices, at.component, std::array{held_.at({id, 0, spot})});
+      }
+      b_.end_if();
+    }
+  }
+
+  // Moves 32 bits at a time.
+  Id from_lane(Id value, std::int64_t distance) {
+    const Type type = b_.type(value);
+    const int bits = bit_width(type);
+    const Type whole = bits == 64 ? Type::U64 : bits == 32 ? Type::U32 : Type::U16;
+    const Id raw = is_float(type) ? b_.bit_cast(whole, value) : b_.cast(whole, value);
+    Id moved = b_.integer(whole, 0);
+    for (int shift = 0; shift < bits; shift += 32) {
+      const Id part = b_.cast(Type::I32, b_.binary(Op::Shr, raw, b_.integer(whole, shift)));
+      const Id taken = b_.simt(distance < 0 ? SimtKind::ShuffleUp : SimtKind::ShuffleDown,
+                               std::array{number(-1), part, number(std::abs(distance))});
+      const Id wide = b_.cast(whole, b_.cast(Type::U32, taken));
+      moved = b_.binary(Op::Or, b_.binary(Op::Shl, wide, b_.integer(whole, shift)), moved);
+    }
+    return is_float(type) ? b_.bit_cast(type, moved) : b_.cast(type, moved);
+  }
+
+  // A row that is not held is read only at cells whose results no tile stores.
+  Id held(VersionId id, std::int64_t delay, Spot spot) {
+    const Version& version = pass_.versions[id];
+    const Cells rows = rows_of(version.margins);
+    spot.row = std::clamp(spot.row, rows.begin, rows.end - 1);
+    const Key key{id, delay - version.delay, spot};
+    if (const auto found = held_.find(key); found != held_.end()) return found->second;
+    const std::int64_t column = ((spot.column % pass_.width) + pass_.width) % pass_.width;
+    const Id own = held_.at({id, delay - version.delay, {spot.row, column}});
+    return held_[key] = from_lane(own, (spot.column - column) / pass_.width);
+  }
+
+  // Whether some tile has a cell of the stage in this row.
+  bool may_lie_in_row(const Stage& stage, std::int64_t row) const {
+    if (s_.rank() == 2 || s_.wraps[1] || stage.axes[1].loop_axis != Placement::kFace) return true;
+    return (stage.axes[1].cells.begin - s_.domain[1].begin - row) % pass_.tile[1] == 0;
+  }
+
+  void compute(const Step& step, Spot spot) {
+    const Stage& stage = *step.stage;
+    const auto neighbour = [&](PlaneId plane, std::span<const std::int64_t> offsets) {
+      const Spot there{spot.row + (s_.rank() == 3 ? offsets[1] : 0), spot.column + offsets.back()};
+      return held(step.inputs.at(plane), step.delay - offsets[0], there);
+    };
+    std::map<PlaneId, Update> updates;
+    if (may_lie_in_row(stage, spot.row))
+      updates = compute_cell(s_, stage, cell_of(step.delay, spot), neighbour, b_);
+    for (const auto& [plane, output] : step.outputs) {
+      Update update = updates.contains(plane) ? updates[plane] : Update{b_.boolean(false), zero(plane)};
+      // A stage writes nothing out of range, but its condition may rely on a stray load's zero.
+      std::vector<Cells> cells = s_.planes[plane].cells;
+      for (std::size_t axis = 0; axis < cells.size(); ++axis) {
+        cells[axis] = {std::max(cells[axis].begin, stage.axes[axis].cells.begin),
+                       std::min(cells[axis].end, stage.axes[axis].cells.end)};
+      }
+      update.happens = both(lies_in(cells, step.delay, spot, true), update.happens);
+      held_[{output, 0, spot}] =
+          b_.select(update.happens, update.value, earlier(step, plane, spot, update.happens));
+    }
+  }
+
+  // What a plane holds at a cell that the step does not write.
+  Id earlier(const Step& step, PlaneId plane, Spot spot, Id is_written) {
+    if (p_.overwrites(*step.stage, plane)) return zero(plane);
+    const VersionId input = step.inputs.at(plane);
+    if (pass_.versions[input].is_held) return held(input, step.delay, spot);
+    b_.begin_if(both(lies_in(s_.planes[plane].cells, step.delay, spot, true),
+                     b_.unary(Op::Not, is_written)));
+    const Id loaded = load(plane, step.delay, spot);
+    return b_.end_if({&loaded, 1}, std::array{zero(plane)}).front();
+  }
+
+  const Pipeline& p_;
+  const Sweeps& s_;
+  const Pass& pass_;
+  const bool is_first_;
+  const std::vector<BufferId>& shadows_;
+  Builder& b_;
+  const std::size_t last_;
+  Id first_row_ = kNoId;
+  Id lane_ = kNoId;   // counted from the first whose columns the warp stores
+  Id group_ = kNoId;  // the thread's first column, divided by the width
+  Id begin_ = kNoId;  // the slices that the warp stores
+  Id end_ = kNoId;
+  Id iteration_ = kNoId;
+  std::map<Key, Id> held_;
+};
+
+// Its rows are padded, so that they are all aligned.
+Buffer shadow_of(const Sweeps& sweeps, const Plane& plane) {
+  std::vector<std::int64_t> shape;
+  std::vector<std::int64_t> origin;
+  for (const Cells& cells : sweeps.domain) {
+    shape.push_back(cells.size());
+    origin.push_back(cells.begin);
+  }
+  shape.back() = (shape.back() + kWarpSize - 1) / kWarpSize * kWarpSize;
+  Buffer shadow = dense_field(sweeps.sequence.buffers[plane.buffer].type, std::move(shape));
+  shadow.origin = std::move(origin);
+  shadow.aligned = shadow.trusted = true;
+  return shadow;
+}
+
+}  // namespace
+
+Module warp_kernel(const Pipeline& pipeline) {
+  const Sweeps& sweeps = pipeline.sweeps;
+  Builder out(sweeps.sequence.signature());
+  // Only the loads that stages make for themselves need range checks.
+  for (Buffer& buffer : out.signature().buffers) buffer.trusted = true;
+  for (const Stage& stage : sweeps.stages) {
+    const Module& m = sweeps.module_of(stage);
+    for (Id id = 0; id < m.size(); ++id) {
+      if (m.op(id) == Op::Load && stage.uses[id] && std::ranges::count(stage.reads, id, &Read::load) == 0)
+        out.signature().buffers[sweeps.sequence.members[stage.member].buffers[m[id].ref]].trusted = false;
+    }
+  }
+  std::vector<BufferId> shadows(sweeps.planes.size());
+  for (PlaneId plane = 0; plane < shadows.size(); ++plane) {
+    if (pipeline.is_shadowed[plane]) shadows[plane] = out.add_buffer(shadow_of(sweeps, sweeps.planes[plane]));
+  }
+  for (std::size_t k = 0; k < pipeline.passes.size(); ++k) PassWriter(pipeline, k, shadows, out).write();
+  return out.finish();
+}
+
+}  // namespace taichi_like::codegen::fusion

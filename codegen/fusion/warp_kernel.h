@@ -1,0 +1,12 @@
+// Writes the kernel that a Pipeline describes.
+#pragma once
+
+#include "codegen/fusion/pipeline.h"
+
+namespace taichi_like::codegen::fusion {
+
+// A loop for each pass. It has the sequence's signature, followed by a buffer for each shadowed
+// plane, and by an i32 param for each pass: the slices that one warp stores.
+ir::Module warp_kernel(const Pipeline& pipeline);
+
+}  // namespace taichi_like::codegen::fusion
