@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times a tiny kernel in captures of several lengths, beside plain launches of it."""
+"""Times a tiny kernel in captures of several lengths, beside plain launches of it. None is fused."""
 
 import argparse
 import statistics
@@ -46,7 +46,7 @@ def make_cases() -> dict[str, Callable[[], object]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--arch", choices=["cpu", "cuda"], default="cpu")
-    ti.init(arch=getattr(ti, parser.parse_args().arch), enable_fallback=False)
+    ti.init(arch=getattr(ti, parser.parse_args().arch), enable_fallback=False, fuse_launches="off")
     cases = make_cases()
     turns = [[timed(run, ti.sync) / LAUNCHES for run in cases.values()] for _ in range(TURNS)]
     medians = [statistics.median(times) for times in zip(*turns, strict=True)]

@@ -67,25 +67,23 @@ def scatter_two_fields(size: Size, data: Arrays) -> Case:
     return Case(run, lambda: np.concatenate([momentum.to_numpy(), mass.to_numpy()[..., None]], 3))
 
 
-def mpm_step(size: Size, data: Arrays) -> Case:
+def mpm_step(size: Size, data: Arrays, sorted_steps: int = 0) -> Case:
     shape = (size.grid,) * 3
-    return jelly(size, data, ti.Vector.field(3, ti.f32, shape), ti.field(ti.f32, shape))
+    return jelly(size, data, ti.Vector.field(3, ti.f32, shape), ti.field(ti.f32, shape), sorted_steps)
 
 
-def sparse_mpm(size: Size, data: Arrays) -> Case:
+def sparse_mpm(size: Size, data: Arrays, sorted_steps: int = 0) -> Case:
     grid_v, grid_m = ti.Vector.field(3, ti.f32), ti.field(ti.f32)
     blocks = ti.root.pointer(ti.ijk, 16)
     blocks.pointer(ti.ijk, 8).dense(ti.ijk, 8).place(grid_v, grid_m)
-    step = jelly(size, data, grid_v, grid_m, is_sparse=True)
-
-    def run() -> None:
-        blocks.deactivate_all()
-        step.run()
-
-    return Case(run, step.result)
+    return jelly(size, data, grid_v, grid_m, sorted_steps, blocks)
 
 
-def jelly(size: Size, data: Arrays, grid_v: Any, grid_m: Any, is_sparse: bool = False) -> Case:
+def jelly(
+    size: Size, data: Arrays, grid_v: Any, grid_m: Any, sorted_steps: int, blocks: Any = None
+) -> Case:
+    """With `sorted_steps`, a run reorders the particles and then takes so many steps."""
+    is_sparse = blocks is not None
     n = size.grid
     x, v, c = field_of(data["x"], 1), field_of(data["v"], 1), field_of(data["c"], 2)
     strain = field_of(np.tile(np.eye(3, dtype=np.float32), (size.count, 1, 1)), 2)
@@ -125,7 +123,17 @@ def jelly(size: Size, data: Arrays, grid_v: Any, grid_m: Any, is_sparse: bool = 
             c[p] = 4 * n * gradient
             x[p] += w.DT * velocity
 
-    return Case(run, v.to_numpy)
+    def step() -> None:
+        if is_sparse:
+            blocks.deactivate_all()
+        run()
+
+    def sort_and_step() -> None:
+        ti.algorithms.sort_by_cell(x, 1 / n, v, c, strain, origin=0.5 / n)
+        for _ in range(sorted_steps):
+            step()
+
+    return Case(sort_and_step if sorted_steps else step, v.to_numpy, sorted_steps or 1)
 
 
 def mpm_2d(size: Size, data: Arrays) -> Case:

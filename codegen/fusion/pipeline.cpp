@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <limits>
+#include <optional>
 #include <ranges>
-#include <set>
 
 #include "runtime/launch_abi.h"
 
@@ -14,14 +14,17 @@ using namespace ir;
 
 constexpr auto kWidths = std::to_array<std::int64_t>({4, 2, 1});
 constexpr std::int64_t kMostRows = 16;
+constexpr std::int64_t kSectorBytes = 32;
 constexpr std::int64_t kOtherRegisters = 24;
 // More would take seconds to compile, and leave the instruction cache.
-constexpr double kMostInstructions = 4000;
+constexpr double kMostInstructions = 2500;
 // With few warps on a multiprocessor, arithmetic and memory overlap only in part.
 constexpr double kUnhiddenShare = 0.4;
 // The share of a margin's loads that miss the cache.
 constexpr double kMarginMisses = 0.3;
 constexpr double kAccessInstructions = 6;
+// Tiles at an edge take about twice as long as those in the interior.
+constexpr double kEdgeFactor = 1.2;
 constexpr double kPlainLoopInstructions = 15;
 
 void widen(Margin& margin, const Margin& other) {
@@ -75,15 +78,18 @@ class Planner {
       for (const Read& read : stage.reads) {
         for (const PlaneId plane : read.planes) {
           step.inputs[plane] = current(k, plane);
-          pass.versions[step.inputs[plane]].is_held = true;
+          pass.versions[step.inputs[plane]].is_read = true;
         }
       }
       for (const Write& write : stage.writes) {
         for (const PlaneId plane : write.planes) {
           if (step.outputs.contains(plane)) continue;
-          if (!p_.overwrites(stage, plane)) step.inputs[plane] = current(k, plane);
+          if (!p_.overwrites(stage, plane)) {
+            step.inputs[plane] = current(k, plane);
+            pass.versions[step.inputs[plane]].matters_inside |= !p_.interior.of(stage).writes_every_cell;
+          }
           step.outputs[plane] = current_[k][plane] = pass.versions.size();
-          pass.versions.push_back({.plane = plane, .is_held = true});
+          pass.versions.push_back({.plane = plane});
           writers_[k][plane].push_back(&stage);
         }
       }
@@ -106,11 +112,11 @@ class Planner {
 
   bool holds_entry(std::size_t k, PlaneId plane) const {
     return std::ranges::any_of(p_.passes[k].versions, [&](const Version& version) {
-      return version.plane == plane && version.is_entry && version.is_held;
+      return version.plane == plane && version.is_entry && version.is_read;
     });
   }
 
-  // A pass may store a plane in place if it loads it only at cells whose values it leaves alone.
+  // A pass may store a plane in place if it uses its old values only at cells that it leaves alone.
   void choose_stores(PlaneId plane) {
     const std::vector<const Stage*>& early = writers_[0][plane];
     const std::vector<const Stage*>& late = writers_[1][plane];
@@ -132,15 +138,15 @@ class Planner {
 
   void store(std::size_t k, PlaneId plane) {
     const VersionId last = current(k, plane);
-    p_.passes[k].versions[last].is_held = true;
+    p_.passes[k].versions[last].is_read = true;
     p_.passes[k].stored.push_back(last);
   }
 
-  // Calls visit(version, shifts) for each held input of a step, with its shifts along an axis.
+  // Calls visit(version, shifts) for each input of a step, with its shifts along an axis.
   template <class Visit>
   static void each_input(Pass& pass, const Step& step, std::size_t axis, const Visit& visit) {
     for (const auto& [plane, input] : step.inputs) {
-      if (step.outputs.contains(plane) && pass.versions[input].is_held)
+      if (step.outputs.contains(plane))
         visit(pass.versions[input], Shift{});
     }
     for (const Read& read : step.stage->reads) {
@@ -156,13 +162,24 @@ class Planner {
       each_input(pass, step, 0, [&](const Version& input, const Shift& shift) {
         step.delay = std::max(step.delay, first_use(input) + shift.offset);
       });
+      for (const auto& [plane, output] : step.outputs) pass.versions[output].delay = step.delay;
+      pass.delay = std::max(pass.delay, step.delay);
+    }
+    // Each entry is loaded as late as it can be.
+    std::map<Version*, std::int64_t> latest;
+    for (const Step& step : pass.steps) {
+      each_input(pass, step, 0, [&](Version& input, const Shift& shift) {
+        if (!input.is_entry) return;
+        std::int64_t& delay = latest.try_emplace(&input, pass.delay).first->second;
+        input.delay = delay = std::min(delay, step.delay - shift.offset - 1);
+      });
+    }
+    for (const Step& step : pass.steps) {
       each_input(pass, step, 0, [&](Version& input, const Shift& shift) {
         input.age = std::max(input.age, step.delay - shift.offset - input.delay);
       });
-      for (const auto& [plane, output] : step.outputs) pass.versions[output].delay = step.delay;
     }
-    for (const VersionId stored : pass.stored)
-      pass.delay = std::max(pass.delay, pass.versions[stored].delay);
+    for (Version& version : pass.versions) version.matters_inside |= version.is_read;
   }
 
   // A read from a face that stays within the face's own tile needs no margin.
@@ -190,9 +207,11 @@ class Planner {
     return widest;
   }
 
-  // Takes the longest tile that fits the span with its margins, in whole units.
+  // Takes the longest tile that fits the span with its margins, in whole units. Along rows it also
+  // stores whole sectors of f32, which the cache need not read first.
   bool fit(Pass& pass, std::size_t axis, std::int64_t span, std::int64_t unit) const {
-    for (std::int64_t tile = span; tile > 0; tile -= unit) {
+    const std::int64_t step = axis + 1 == s_.rank() ? kSectorBytes / byte_size(Type::F32) : 1;
+    for (std::int64_t tile = span; tile > 0; tile -= step) {
       const Margin needed = find_margins(pass, axis, tile);
       const Margin margin{round_up(needed.below, unit), round_up(needed.above, unit)};
       if (margin.below + tile + margin.above > span) continue;
@@ -221,6 +240,7 @@ class Planner {
     std::optional<std::pair<std::int64_t, std::int64_t>> chosen;
     for (const std::int64_t width : kWidths) {
       for (std::int64_t rows = s_.rank() == 2 ? 1 : kMostRows; rows > 0; --rows) {
+        if (getenv("FW") && (width != atoi(getenv("FW")) || (s_.rank() == 3 && rows != atoi(getenv("FR"))))) continue; // TMP
         const auto time = shape(pass, width, rows) ? time_of(pass) : std::nullopt;
         if (!time || *time >= best) continue;
         best = *time;
@@ -228,6 +248,7 @@ class Planner {
       }
     }
     if (!chosen) throw Obstacle("a thread has too few registers for the values between sweeps");
+    if (getenv("FV")) fprintf(stderr, "steps %zu W %ld rows %ld time %.3g\n", pass.steps.size(), chosen->first, chosen->second, best / 29.5e6); // TMP
     shape(pass, chosen->first, chosen->second);
     return best;
   }
@@ -266,11 +287,11 @@ class Planner {
     double instructions = 0;
     double bytes = 0;
     for (const Version& version : pass.versions) {
-      if (!version.is_held) continue;
       const std::int64_t cells = cells_in(version.margins);
       carried += version.age * cells * std::max(bytes_of(version) / 4, 1);
       if (!version.is_entry) continue;
       fresh += cells * std::max(bytes_of(version) / 4, 1);
+      if (!version.matters_inside) continue;
       instructions += kAccessInstructions * static_cast<double>(cells / pass.width);
       bytes += bytes_of(version) * (grid + kMarginMisses * (lanes * static_cast<double>(cells) - grid));
     }
@@ -278,22 +299,25 @@ class Planner {
     std::int64_t widest_step = 0;
     for (const Step& step : pass.steps) {
       const std::int64_t cells = cells_in(step.margins);
+      widest_step = std::max(widest_step, cells * std::ssize(step.outputs));
+      const InteriorStage& inside = p_.interior.of(*step.stage);
+      if (inside.extent == InteriorStage::Extent::kNone) continue;
       double shuffles = 0;
       for (const Read& read : step.stage->reads) {
         const auto is_aside = [](const Shift& shift) { return shift.offset != 0; };
         if (std::ranges::any_of(read.shifts.back(), is_aside)) shuffles += std::ssize(read.planes);
       }
-      const auto selects = static_cast<double>(step.outputs.size());
+      const double selects = inside.writes_every_cell ? 0 : static_cast<double>(step.outputs.size());
       instructions += static_cast<double>(cells) *
                       (cost_of(*step.stage) + 2 * selects + 2 * shuffles / pass.width);
-      widest_step = std::max(widest_step, cells * std::ssize(step.outputs));
     }
     instructions += static_cast<double>(carried);
+    if (!getenv("FW")) // TMP
     if (carried + fresh + widest_step + kOtherRegisters > costs_.registers ||
         instructions > kMostInstructions) {
       return std::nullopt;
     }
-    const double arithmetic = instructions * lanes;
+    const double arithmetic = instructions * lanes * kEdgeFactor;
     const double memory = bytes * costs_.byte;
     return std::max(arithmetic, memory) + kUnhiddenShare * std::min(arithmetic, memory);
   }
@@ -307,7 +331,7 @@ class Planner {
 
 }  // namespace
 
-Pipeline::Pipeline(const Sweeps& stages, const WarpCosts& costs) : sweeps(stages) {
+Pipeline::Pipeline(const Sweeps& stages, const WarpCosts& costs) : sweeps(stages), interior(stages) {
   Planner(*this, costs).run();
 }
 

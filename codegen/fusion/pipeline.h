@@ -12,10 +12,9 @@
 #include <array>
 #include <cstdint>
 #include <map>
-#include <optional>
 #include <vector>
 
-#include "codegen/fusion/sweeps.h"
+#include "codegen/fusion/interior.h"
 
 namespace taichi_like::codegen::fusion {
 
@@ -31,8 +30,8 @@ using VersionId = std::size_t;
 struct Version {
   PlaneId plane = 0;
   bool is_entry = false;
-  // An entry that no stage reads is loaded only at the cells that its first writer skips.
-  bool is_held = false;
+  bool is_read = false;  // by a stage; otherwise it only fills the cells that its writer skips
+  bool matters_inside = false;  // in the interior too
   std::int64_t delay = 0;  // iteration s computes slice s - delay
   std::int64_t age = 0;    // the earlier slices that stay in registers
   std::vector<Margin> margins;
@@ -56,7 +55,7 @@ struct Pass {
   std::vector<std::int64_t> tile;  // the cells that a warp stores, by axis; 1 on the first
   std::vector<Margin> margins;   // the widest of any version, in whole threads on the last axis
   std::int64_t tiles = 1;        // in one slice
-  std::int64_t delay = 0;        // the longest of a stored version
+  std::int64_t delay = 0;        // the longest of any version
 };
 
 // Times are measured in the instructions of one thread.
@@ -74,6 +73,7 @@ struct Pipeline {
   bool overwrites(const Stage& stage, PlaneId plane) const;
 
   const Sweeps& sweeps;
+  const Interior interior;
   std::array<Pass, 2> passes;
   std::vector<bool> is_shadowed;  // by plane: the first pass stores it there for the second
   double speed_up = 0;            // an estimate, over running the stages one by one

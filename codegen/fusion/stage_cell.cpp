@@ -12,11 +12,12 @@ using namespace ir;
 
 class StageCell : public Rewriter {
  public:
-  StageCell(const Sweeps& sweeps, const Stage& stage, Ids cell, const Neighbour& neighbour,
+  StageCell(const Sweeps& sweeps, const Stage& stage, const InteriorStage& known, Ids cell, const Neighbour& neighbour,
             Builder& output)
       : Rewriter(sweeps.module_of(stage), output),
         s_(sweeps),
         stage_(stage),
+        known_(known),
         cell_(cell),
         neighbour_(neighbour),
         condition_(out.boolean(true)) {}
@@ -50,6 +51,8 @@ class StageCell : public Rewriter {
     } else if (op == Op::Store) {
       const auto write = std::ranges::find(stage_.writes, id, &Write::store);
       if (write != stage_.writes.end()) note(*write);
+    } else if (const auto test = known_.tests.find(id); test != known_.tests.end()) {
+      bind(id, out.boolean(test->second));
     } else if (stage_.uses[id]) {
       op == Op::Load ? load(id) : copy(id);
     }
@@ -101,15 +104,21 @@ class StageCell : public Rewriter {
   Id choose(const Read& read, PlaneId id, std::vector<std::int64_t>& offsets) {
     const std::size_t axis = offsets.size();
     if (axis == cell_.size()) return neighbour_(id, offsets);
+    const auto at = [&](std::int64_t offset) {
+      offsets.push_back(offset);
+      const Id there = choose(read, id, offsets);
+      offsets.pop_back();
+      return there;
+    };
+    if (const auto sure = known_.offsets.find({read.load, axis}); sure != known_.offsets.end())
+      return at(sure->second);
     const Plane& plane = s_.planes[id];
     const Id index = out.cast(Type::I32, map(in.access(read.load).indices[plane.axes[axis]]));
     const Id difference = out.binary(Op::Sub, index, cell_[axis]);
     Id value = kNoId;
     for (const Shift& shift : read.shifts[axis]) {
       if (value != kNoId && shift.offset == read.shifts[axis].front().offset) continue;
-      offsets.push_back(shift.offset);
-      const Id there = choose(read, id, offsets);
-      offsets.pop_back();
+      const Id there = at(shift.offset);
       value = value == kNoId
                   ? there
                   : out.select(out.binary(Op::Eq, difference, number(shift.difference)), there, value);
@@ -122,6 +131,7 @@ class StageCell : public Rewriter {
 
   const Sweeps& s_;
   const Stage& stage_;
+  const InteriorStage& known_;
   Ids cell_;
   const Neighbour& neighbour_;
   Id condition_;
@@ -130,9 +140,9 @@ class StageCell : public Rewriter {
 
 }  // namespace
 
-std::map<PlaneId, Update> compute_cell(const Sweeps& sweeps, const Stage& stage, Ids cell,
+std::map<PlaneId, Update> compute_cell(const Sweeps& sweeps, const Stage& stage, const InteriorStage& known, Ids cell,
                                        const Neighbour& neighbour, Builder& out) {
-  return StageCell(sweeps, stage, cell, neighbour, out).compute();
+  return StageCell(sweeps, stage, known, cell, neighbour, out).compute();
 }
 
 }  // namespace taichi_like::codegen::fusion

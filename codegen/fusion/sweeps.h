@@ -2,6 +2,7 @@
 // nearby ones. A sweep of a stencil is one stage. A boundary kernel is one for each face.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -18,6 +19,10 @@ struct Cells {
   bool contains(std::int64_t cell) const { return begin <= cell && cell < end; }
   bool operator==(const Cells&) const = default;
 };
+
+inline Cells overlap(const Cells& a, const Cells& b) {
+  return {std::max(a.begin, b.begin), std::min(a.end, b.end)};
+}
 
 using PlaneId = std::size_t;
 

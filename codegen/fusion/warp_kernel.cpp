@@ -61,17 +61,23 @@ class PassWriter {
         std::array{apply(Op::Sub, begin_, pass_.margins[0].below), apply(Op::Add, end_, pass_.delay)},
         values);
     iteration_ = Builder::argument(loop, 0);
-    for (std::size_t k = 0; k < carried.size(); ++k) held_[carried[k]] = Builder::argument(loop, k + 1);
-    load_entries();
-    for (const Step& step : pass_.steps) {
-      for (const Spot spot : spots(step.margins)) compute(step, spot);
-    }
-    store_results();
-    for (std::size_t k = 0; k < carried.size(); ++k) {
-      const auto& [version, age, spot] = carried[k];
-      values[k] = held_.at({version, age - 1, spot});
-    }
-    b_.end_loop(values);
+    const auto advance = [&](bool is_inside) {
+      is_inside_ = is_inside;
+      held_.clear();
+      for (std::size_t k = 0; k < carried.size(); ++k) held_[carried[k]] = Builder::argument(loop, k + 1);
+      load_entries();
+      for (const Step& step : pass_.steps) {
+        for (const Spot spot : spots(step.margins)) compute(step, spot);
+      }
+      store_results();
+      Values nexts;
+      for (const auto& [version, age, spot] : carried) nexts.push_back(held_.at({version, age - 1, spot}));
+      return nexts;
+    };
+    b_.begin_if(is_warp_inside());
+    const Values inside = advance(true);
+    b_.begin_else();
+    b_.end_loop(b_.end_if(inside, advance(false)));
     b_.end_loop();
   }
 
@@ -95,8 +101,23 @@ class PassWriter {
     };
     if (s_.rank() == 3) first_row_ = apply(Op::Mul, take(1), pass_.tile[1]);
     lane_ = apply(Op::Sub, apply(Op::Rem, thread, kWarpSize), pass_.margins[last_].below / pass_.width);
-    group_ = b_.binary(Op::Add, apply(Op::Mul, take(last_), pass_.tile[last_] / pass_.width), lane_);
+    first_group_ = apply(Op::Mul, take(last_), pass_.tile[last_] / pass_.width);
+    group_ = b_.binary(Op::Add, first_group_, lane_);
     begin_ = rest;
+  }
+
+  // Whether all the cells that the warp loads or computes in this iteration lie in the interior.
+  Id is_warp_inside() {
+    const auto keeps_inside = [&](std::size_t axis, Id start, Cells reach) {
+      const Cells& box = p_.interior.box[axis];
+      const std::int64_t corner = s_.domain[axis].begin;
+      return within(start, {box.begin - corner - reach.begin, box.end - corner - reach.end + 1});
+    };
+    const std::int64_t left = pass_.margins[last_].below;
+    Id inside = keeps_inside(last_, apply(Op::Mul, first_group_, pass_.width),
+                             {-left, (kWarpSize * pass_.width) - left});
+    if (s_.rank() == 3) inside = both(inside, keeps_inside(1, first_row_, rows_of(pass_.margins)));
+    return both(inside, keeps_inside(0, iteration_, {-pass_.delay, 1}));
   }
 
   std::vector<Spot> spots(const std::vector<Margin>& margins) const {
@@ -124,11 +145,12 @@ class PassWriter {
     Values cell = position_of(delay, spot);
     for (std::size_t axis = 0; axis < cell.size(); ++axis) {
       const std::int64_t length = s_.domain[axis].size();
-      if (s_.wraps[axis] && axis == last_ && length % pass_.width == 0) {
+      const bool wraps = s_.wraps[axis] && !is_inside_;
+      if (wraps && axis == last_ && length % pass_.width == 0) {
         // This form shows that a thread's columns stay adjacent and aligned.
         const Id group = apply(Op::Mod, group_, length / pass_.width);
         cell[axis] = apply(Op::Add, apply(Op::Mul, group, pass_.width), spot.column);
-      } else if (s_.wraps[axis]) {
+      } else if (wraps) {
         cell[axis] = apply(Op::Mod, cell[axis], length);
       }
       cell[axis] = apply(Op::Add, cell[axis], s_.domain[axis].begin);
@@ -142,6 +164,7 @@ class PassWriter {
     Id inside = b_.boolean(true);
     for (std::size_t axis = last_ + 1; axis-- > 0;) {
       const Cells& all = s_.domain[axis];
+      if (is_inside_ && overlap(cells[axis], p_.interior.box[axis]) == p_.interior.box[axis]) continue;
       const Cells own{cells[axis].begin - all.begin, cells[axis].end - all.begin};
       if (s_.wraps[axis] && may_wrap) {
         if (cells[axis] != all) inside = both(inside, within(cell_of(delay, spot)[axis], cells[axis]));
@@ -178,16 +201,19 @@ class PassWriter {
     std::map<Id, std::vector<std::pair<VersionId, Spot>>> by_guard;
     for (VersionId id = 0; id < pass_.versions.size(); ++id) {
       const Version& version = pass_.versions[id];
-      if (!version.is_entry || !version.is_held) continue;
-      for (const Spot spot : spots(version.margins))
-        by_guard[lies_in(s_.planes[version.plane].cells, 0, spot, true)].emplace_back(id, spot);
+      if (!version.is_entry) continue;
+      for (const Spot spot : spots(version.margins)) {
+        held_[{id, 0, spot}] = zero(version.plane);
+        if (is_inside_ && !version.matters_inside) continue;
+        by_guard[lies_in(s_.planes[version.plane].cells, version.delay, spot, true)].emplace_back(id, spot);
+      }
     }
     for (const auto& [guard, loads] : by_guard) {
       Values loaded;
       Values zeros;
       b_.begin_if(guard);
       for (const auto& [id, spot] : loads) {
-        loaded.push_back(load(pass_.versions[id].plane, 0, spot));
+        loaded.push_back(load(pass_.versions[id].plane, pass_.versions[id].delay, spot));
         zeros.push_back(zero(pass_.versions[id].plane));
       }
       loaded = b_.end_if(loaded, zeros);
@@ -261,31 +287,20 @@ class PassWriter {
       return held(step.inputs.at(plane), step.delay - offsets[0], there);
     };
     std::map<PlaneId, Update> updates;
-    if (may_lie_in_row(stage, spot.row))
-      updates = compute_cell(s_, stage, cell_of(step.delay, spot), neighbour, b_);
+    const InteriorStage nothing_known{.extent = InteriorStage::Extent::kSome};
+    const InteriorStage& known = is_inside_ ? p_.interior.of(stage) : nothing_known;
+    if (known.extent != InteriorStage::Extent::kNone && may_lie_in_row(stage, spot.row))
+      updates = compute_cell(s_, stage, known, cell_of(step.delay, spot), neighbour, b_);
     for (const auto& [plane, output] : step.outputs) {
-      Update update = updates.contains(plane) ? updates[plane] : Update{b_.boolean(false), zero(plane)};
+      const Update update = updates.contains(plane) ? updates[plane] : Update{b_.boolean(false), zero(plane)};
       // A stage writes nothing out of range, but its condition may rely on a stray load's zero.
       std::vector<Cells> cells = s_.planes[plane].cells;
-      for (std::size_t axis = 0; axis < cells.size(); ++axis) {
-        cells[axis] = {std::max(cells[axis].begin, stage.axes[axis].cells.begin),
-                       std::min(cells[axis].end, stage.axes[axis].cells.end)};
-      }
-      update.happens = both(lies_in(cells, step.delay, spot, true), update.happens);
+      for (std::size_t axis = 0; axis < cells.size(); ++axis)
+        cells[axis] = overlap(cells[axis], stage.axes[axis].cells);
+      const Id earlier = p_.overwrites(stage, plane) ? zero(plane) : held(step.inputs.at(plane), step.delay, spot);
       held_[{output, 0, spot}] =
-          b_.select(update.happens, update.value, earlier(step, plane, spot, update.happens));
+          b_.select(both(lies_in(cells, step.delay, spot, true), update.happens), update.value, earlier);
     }
-  }
-
-  // What a plane holds at a cell that the step does not write.
-  Id earlier(const Step& step, PlaneId plane, Spot spot, Id is_written) {
-    if (p_.overwrites(*step.stage, plane)) return zero(plane);
-    const VersionId input = step.inputs.at(plane);
-    if (pass_.versions[input].is_held) return held(input, step.delay, spot);
-    b_.begin_if(both(lies_in(s_.planes[plane].cells, step.delay, spot, true),
-                     b_.unary(Op::Not, is_written)));
-    const Id loaded = load(plane, step.delay, spot);
-    return b_.end_if({&loaded, 1}, std::array{zero(plane)}).front();
   }
 
   const Pipeline& p_;
@@ -297,10 +312,12 @@ class PassWriter {
   const std::size_t last_;
   Id first_row_ = kNoId;
   Id lane_ = kNoId;   // counted from the first whose columns the warp stores
+  Id first_group_ = kNoId;  // the group of that lane
   Id group_ = kNoId;  // the thread's first column, divided by the width
   Id begin_ = kNoId;  // the slices that the warp stores
   Id end_ = kNoId;
   Id iteration_ = kNoId;
+  bool is_inside_ = false;  // which of the two versions of an iteration is being written
   std::map<Key, Id> held_;
 };
 

@@ -160,7 +160,7 @@ struct Kernel::State {
     Fuser* fuser = context->cuda() != nullptr ? Fuser::of(*context) : nullptr;
     if (fuser == nullptr) return nullptr;
     fuser->do_chores();
-    if (sparse || exact || !context->settings().batch_launches || !code.tuner().is_settled())
+    if (sparse || hidden_arrays() != 0 || !context->settings().batch_launches || !code.tuner().is_settled())
       return nullptr;
     Candidates& candidates = code.candidates();
     if (!fuser->is_forced() && !candidates.is_worth_describing(launch.variant, launch.arrays))

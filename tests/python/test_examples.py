@@ -140,6 +140,34 @@ def test_sparse_mpm_moves_like_dense_mpm(arch, load):
     np.testing.assert_allclose(sparse.position.to_numpy(), dense.position.to_numpy(), atol=1e-4)
 
 
+def test_sorting_the_particles_changes_only_their_order(arch, load):
+    position = np.random.default_rng(0).uniform(0.3, 0.5, (300, 3))
+    plain, reordered = (load("mpm3d").Simulation(position, np.arange(300) % 2, 15) for _ in range(2))
+    for simulation in (plain, reordered):
+        simulation.velocity.from_numpy(30 * position[:, ::-1])
+    for _ in range(4):
+        plain.step()
+        reordered.step()
+        reordered.sort()
+    gaps = np.abs(plain.position.to_numpy()[:, None] - reordered.position.to_numpy()).max(axis=2)
+    assert gaps.min(axis=1).max() < 1e-6
+    assert (gaps.argmin(axis=1) != np.arange(300)).any()
+
+
+@pytest.mark.parametrize(("storage", "tolerance"), [(ti.f32, 0.01), (ti.f16, 0.02)])
+def test_a_shear_wave_decays_at_the_lattices_viscosity(arch, load, storage, tolerance):
+    flow = load("lbm3d").Flow(np.zeros((2, 32, 3), np.uint8), 0.1, ti.math.vec3(0), storage)
+    wave = np.zeros((2, 32, 3, 3))
+    wave[..., 2] = 0.02 * np.sin(2 * np.pi * np.arange(32) / 32)[:, None]
+    flow.velocity.from_numpy(wave)
+    flow.start_from_velocity()
+    for _ in range(50):
+        flow.take_two_steps()
+    flow.measure()
+    expected = wave * np.exp(-0.1 * (2 * np.pi / 32) ** 2 * 100)
+    np.testing.assert_allclose(flow.velocity.to_numpy(), expected, atol=tolerance * 0.02)
+
+
 def run_example(name, *arguments, folder, **variables):
     hidden = ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER")
     environment = {key: value for key, value in os.environ.items() if key not in hidden}
@@ -157,7 +185,7 @@ def run_example(name, *arguments, folder, **variables):
 
 
 @pytest.mark.parametrize(
-    "name", ["fractal", "heat", "nbody", "mpm2d", "mpm3d", "sph", "cloth", "sparse_mpm"]
+    "name", ["fractal", "heat", "nbody", "mpm2d", "mpm3d", "sph", "cloth", "sparse_mpm", "lbm3d"]
 )
 @pytest.mark.heavy
 def test_with_no_display_a_picture_is_written(arch, tmp_path, name):

@@ -78,6 +78,8 @@ WarpSums find_warp_sums(const Module& m, Id loop, const Uses& uses) {
     }
   }
   if (found.scattered.size() > kMaxMergedAdditions) found.scattered.clear();
+  // After a call or a failure, other threads may be present.
+  if (may_fail(m, loop)) return found;
   std::map<std::pair<Id, Id>, Id> firsts;
   for (auto& [id, first] : found.scattered)
     first = firsts.try_emplace({regions[id - loop], m.operand(id, 0)}, id).first->second;

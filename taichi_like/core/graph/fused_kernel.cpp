@@ -79,6 +79,7 @@ std::int64_t slices_for_each_warp(const fusion::Pass& pass, std::int64_t length,
     if (time < least) best = slices;
     least = std::min(least, time);
   }
+  if (getenv("FS")) return atoi(getenv("FS")); // TMP
   return best;
 }
 
@@ -130,21 +131,24 @@ std::unique_ptr<FusedKernel> block_sweeps(Context& context, Executor& executor,
   const bool is_forced = context.settings().fuse_launches == Fusion::kAlways;
   std::optional<fusion::Sweeps> best;
   double best_speed_up = 0;
+  bool is_too_slow = false;
   std::string obstacle = "too few sweeps follow each other";
   for (const std::size_t length : lengths) {
+    if (getenv("FL") && length != std::size_t(atoi(getenv("FL")))) continue; // TMP
     try {
       fusion::Sweeps sweeps(sequence.first(length));
       if (sweeps.sweep_count() < kFewestSweeps) continue;
       const double speed_up = context.cpu() != nullptr
                                   ? Wavefront::Tiling(sweeps, info.cpu_threads).speed_up
                                   : fusion::Pipeline(sweeps, warp_costs(info)).speed_up;
+      is_too_slow = true;
       obstacle = "blocking these sweeps is not expected to be faster";
       if (!is_forced && speed_up < kLeastSpeedUp) continue;
       if (speed_up < best_speed_up * kLeastGainOfLongerBlock) continue;
       best.emplace(std::move(sweeps));
       best_speed_up = speed_up;
     } catch (const Obstacle& found) {
-      obstacle = found.what();
+      if (!is_too_slow) obstacle = found.what();
       break;
     }
   }

@@ -17,15 +17,16 @@ namespace {
 
 using fusion::Cells;
 using fusion::kTiledAxes;
+using fusion::kVectorCells;
 using fusion::PlaneId;
 using fusion::Sweeps;
 using Lags = Wavefront::Lags;
 
-// Along rows, lags and tiles are whole vectors.
-constexpr std::int64_t kVectorCells = 16;
 // The fewest cells that pay for a call of a stage.
-constexpr std::int64_t kCellsInCall = 8192;
-constexpr double kCacheShare = 0.7;
+constexpr std::int64_t kCellsInCall = 32768;
+// A tile's size, in multiples of a core's own cache. On a Zen 5, long rows that spill into the
+// shared cache beat short ones that do not.
+constexpr double kCacheShare = 2;
 // A sweep of data in the cache takes about this share of the time of one that waits for memory.
 constexpr double kCachedTime = 0.25;
 
