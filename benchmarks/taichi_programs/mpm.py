@@ -128,12 +128,17 @@ def jelly(
             blocks.deactivate_all()
         run()
 
-    def sort_and_step() -> None:
+    if not sorted_steps:
+        return Case(step, v.to_numpy)
+    with ti.capture() as sort:
         ti.algorithms.sort_by_cell(x, 1 / n, v, c, strain, origin=0.5 / n)
+
+    def sort_and_step() -> None:
+        sort.replay()
         for _ in range(sorted_steps):
             step()
 
-    return Case(sort_and_step if sorted_steps else step, v.to_numpy, sorted_steps or 1)
+    return Case(sort_and_step, v.to_numpy, sorted_steps)
 
 
 def mpm_2d(size: Size, data: Arrays) -> Case:

@@ -13,7 +13,14 @@ namespace {
 using namespace ir;
 
 constexpr auto kWidths = std::to_array<std::int64_t>({4, 2, 1});
-constexpr std::int64_t kMostRows = 16;
+constexpr auto kHeights = std::to_array<std::int64_t>({4, 3, 2, 1});
+constexpr auto kWarpCounts = std::to_array<std::int64_t>({16, 8});
+// A block has 64 Ki registers, and a thread at most 255. The estimate runs low by about a fifth.
+constexpr std::int64_t kBlockRegisters = 52 << 10;
+constexpr std::int64_t kThreadRegisters = 204;
+constexpr std::int64_t kMostSharedBytes = 64 << 10;
+// Plain stencils reach about three quarters of the memory's bandwidth.
+constexpr double kPlainEfficiency = 0.75;
 constexpr std::int64_t kSectorBytes = 32;
 constexpr std::int64_t kOtherRegisters = 24;
 // More would take seconds to compile, and leave the instruction cache.
@@ -35,8 +42,9 @@ std::int64_t round_up(std::int64_t count, std::int64_t unit) {
   return (count + unit - 1) / unit * unit;
 }
 
-// An entry is loaded one iteration before it is used, which hides the latency.
-std::int64_t first_use(const Version& version) { return version.is_entry ? 1 : version.delay; }
+bool is_shifted(const Read& read, std::size_t axis) {
+  return std::ranges::any_of(read.shifts[axis], [](const Shift& shift) { return shift.offset != 0; });
+}
 
 class Planner {
  public:
@@ -60,7 +68,7 @@ class Planner {
     double arithmetic = 0;
     for (const Stage& stage : s_.stages)
       arithmetic += stage.cell_count() * (cost_of(stage) + kPlainLoopInstructions);
-    p_.speed_up = std::max(arithmetic, s_.plain_traffic() * costs_.byte) / time;
+    p_.speed_up = std::max(arithmetic, s_.plain_traffic() * costs_.byte / kPlainEfficiency) / time;
   }
 
  private:
@@ -142,40 +150,45 @@ class Planner {
     p_.passes[k].stored.push_back(last);
   }
 
-  // Calls visit(version, shifts) for each input of a step, with its shifts along an axis.
+  // Calls visit(version, shift, crosses_rows) for each input of a step, with each of its shifts
+  // along an axis.
   template <class Visit>
-  static void each_input(Pass& pass, const Step& step, std::size_t axis, const Visit& visit) {
+  void each_input(const Step& step, std::size_t axis, const Visit& visit) const {
     for (const auto& [plane, input] : step.inputs) {
-      if (step.outputs.contains(plane))
-        visit(pass.versions[input], Shift{});
+      if (step.outputs.contains(plane)) visit(input, Shift{}, false);
     }
     for (const Read& read : step.stage->reads) {
+      const bool crosses_rows = s_.rank() == 3 && is_shifted(read, 1);
       for (const PlaneId plane : read.planes) {
-        for (const Shift& shift : read.shifts[axis]) visit(pass.versions[step.inputs.at(plane)], shift);
+        for (const Shift& shift : read.shifts[axis]) visit(step.inputs.at(plane), shift, crosses_rows);
       }
     }
   }
 
-  static void schedule(Pass& pass) {
+  // Warps exchange rows once in each iteration, so they see only what earlier ones computed.
+  void schedule(Pass& pass) const {
     for (Step& step : pass.steps) {
       step.delay = 1;
-      each_input(pass, step, 0, [&](const Version& input, const Shift& shift) {
-        step.delay = std::max(step.delay, first_use(input) + shift.offset);
+      each_input(step, 0, [&](VersionId id, const Shift& shift, bool crosses_rows) {
+        const Version& input = pass.versions[id];
+        const bool waits = input.is_entry || crosses_rows;
+        step.delay = std::max(step.delay, input.delay + shift.offset + (waits ? 1 : 0));
       });
       for (const auto& [plane, output] : step.outputs) pass.versions[output].delay = step.delay;
       pass.delay = std::max(pass.delay, step.delay);
     }
-    // Each entry is loaded as late as it can be.
-    std::map<Version*, std::int64_t> latest;
+    // An entry is loaded one iteration before it is first used, which hides the latency.
+    std::map<VersionId, std::int64_t> latest;
     for (const Step& step : pass.steps) {
-      each_input(pass, step, 0, [&](Version& input, const Shift& shift) {
-        if (!input.is_entry) return;
-        std::int64_t& delay = latest.try_emplace(&input, pass.delay).first->second;
-        input.delay = delay = std::min(delay, step.delay - shift.offset - 1);
+      each_input(step, 0, [&](VersionId id, const Shift& shift, bool /*crosses_rows*/) {
+        if (!pass.versions[id].is_entry) return;
+        std::int64_t& delay = latest.try_emplace(id, pass.delay).first->second;
+        pass.versions[id].delay = delay = std::min(delay, step.delay - shift.offset - 1);
       });
     }
     for (const Step& step : pass.steps) {
-      each_input(pass, step, 0, [&](Version& input, const Shift& shift) {
+      each_input(step, 0, [&](VersionId id, const Shift& shift, bool /*crosses_rows*/) {
+        Version& input = pass.versions[id];
         input.age = std::max(input.age, step.delay - shift.offset - input.delay);
       });
     }
@@ -190,18 +203,17 @@ class Planner {
     return shift.cells.begin + shift.offset >= all.begin + round_up(all.size(), tile) - tile;
   }
 
-  Margin find_margins(Pass& pass, std::size_t axis, std::int64_t tile) const {
-    for (Version& version : pass.versions) version.margins[axis] = {};
+  Margin find_margins(const Pass& pass, std::size_t axis, std::int64_t tile) const {
+    std::vector<Margin> margins(pass.versions.size());
     Margin widest;
-    for (Step& step : std::views::reverse(pass.steps)) {
-      Margin& own = step.margins[axis] = {};
-      for (const auto& [plane, output] : step.outputs) widen(own, pass.versions[output].margins[axis]);
-      for (const auto& [plane, output] : step.outputs) pass.versions[output].margins[axis] = own;
-      each_input(pass, step, axis, [&](Version& input, const Shift& shift) {
+    for (const Step& step : std::views::reverse(pass.steps)) {
+      Margin own;
+      for (const auto& [plane, output] : step.outputs) widen(own, margins[output]);
+      each_input(step, axis, [&](VersionId input, const Shift& shift, bool /*crosses_rows*/) {
         const std::int64_t offset = stays_in_edge_tile(shift, axis, tile) ? 0 : shift.offset;
-        widen(input.margins[axis], own);
-        widen(input.margins[axis], {own.below - offset, own.above + offset});
-        widen(widest, input.margins[axis]);
+        widen(margins[input], own);
+        widen(margins[input], {own.below - offset, own.above + offset});
+        widen(widest, margins[input]);
       });
     }
     return widest;
@@ -223,34 +235,62 @@ class Planner {
     return false;
   }
 
-  bool shape(Pass& pass, std::int64_t width, std::int64_t rows) const {
+  static void find_shared_rows(Pass& pass) {
+    for (const Step& step : pass.steps) {
+      for (const Read& read : step.stage->reads) {
+        const auto share = [&](std::int64_t slice, std::int64_t row) {
+          if (0 <= row && row < pass.height) return;
+          for (const PlaneId plane : read.planes) {
+            const VersionId input = step.inputs.at(plane);
+            pass.shared.insert({input, step.delay - slice - pass.versions[input].delay,
+                                ((row % pass.height) + pass.height) % pass.height});
+          }
+        };
+        for (const Shift& along : read.shifts[0]) {
+          for (const Shift& across : read.shifts[1]) {
+            for (std::int64_t row = 0; row < pass.height; ++row) share(along.offset, row + across.offset);
+          }
+        }
+      }
+    }
+  }
+
+  std::optional<Pass> with_shape(Pass pass, std::int64_t width, std::int64_t height,
+                                 std::int64_t warps) const {
     pass.width = width;
-    pass.tiles = 1;
+    pass.height = height;
+    pass.warps = warps;
     pass.tile.assign(s_.rank(), 1);
-    pass.margins.resize(s_.rank());
-    for (Version& version : pass.versions) version.margins.resize(s_.rank());
-    for (Step& step : pass.steps) step.margins.resize(s_.rank());
-    pass.margins[0] = find_margins(pass, 0, 1);
-    return fit(pass, s_.rank() - 1, width * abi::kWarpSize, width) &&
-           (s_.rank() == 2 || fit(pass, 1, rows, 1));
+    pass.margins.assign(s_.rank(), find_margins(pass, 0, 1));
+    if (!fit(pass, s_.rank() - 1, width * abi::kWarpSize, width)) return std::nullopt;
+    if (s_.rank() == 2) return pass;
+    find_shared_rows(pass);
+    return fit(pass, 1, height * warps, 1) ? std::optional(std::move(pass)) : std::nullopt;
   }
 
   double choose_tile(Pass& pass) const {
-    double best = std::numeric_limits<double>::infinity();
-    std::optional<std::pair<std::int64_t, std::int64_t>> chosen;
+    double least = std::numeric_limits<double>::infinity();
+    std::optional<Pass> best;
+    const auto consider = [&](std::int64_t width, std::int64_t height, std::int64_t warps) {
+      if (getenv("FW") && (width != atoi(getenv("FW")) || height * 100 + warps != atoi(getenv("FR")))) return; // TMP
+      std::optional<Pass> shaped = with_shape(pass, width, height, warps);
+      const auto time = shaped ? time_of(*shaped) : std::nullopt;
+      if (getenv("FV") && time) fprintf(stderr, "[%zu: W%ld H%ld x%ld %.0f] ", pass.steps.size(), width, height, warps, *time / 29.5e6); // TMP
+      if (!time || *time >= least) return;
+      least = *time;
+      best = std::move(shaped);
+    };
     for (const std::int64_t width : kWidths) {
-      for (std::int64_t rows = s_.rank() == 2 ? 1 : kMostRows; rows > 0; --rows) {
-        if (getenv("FW") && (width != atoi(getenv("FW")) || (s_.rank() == 3 && rows != atoi(getenv("FR"))))) continue; // TMP
-        const auto time = shape(pass, width, rows) ? time_of(pass) : std::nullopt;
-        if (!time || *time >= best) continue;
-        best = *time;
-        chosen = {width, rows};
+      if (s_.rank() == 2) consider(width, 1, 1);
+      for (const std::int64_t height : kHeights) {
+        for (const std::int64_t warps : kWarpCounts) {
+          if (s_.rank() == 3) consider(width, height, warps);
+        }
       }
     }
-    if (!chosen) throw Obstacle("a thread has too few registers for the values between sweeps");
-    if (getenv("FV")) fprintf(stderr, "steps %zu W %ld rows %ld time %.3g\n", pass.steps.size(), chosen->first, chosen->second, best / 29.5e6); // TMP
-    shape(pass, chosen->first, chosen->second);
-    return best;
+    if (!best) throw Obstacle("a thread has too few registers for the values between sweeps");
+    pass = *std::move(best);
+    return least;
   }
 
   // The arithmetic of one cell. Indices and boundary tests are mostly computed once for many cells.
@@ -270,56 +310,58 @@ class Planner {
     return cost;
   }
 
-  // Nothing if the tile needs too many registers or instructions.
-  std::optional<double> time_of(const Pass& pass) const {
-    const auto cells_in = [&](const std::vector<Margin>& margins) {
-      return pass.width * (s_.rank() == 2 ? 1 : margins[1].below + pass.tile[1] + margins[1].above);
-    };
-    const auto bytes_of = [&](const Version& version) {
-      return byte_size(s_.sequence.buffers[s_.planes[version.plane].buffer].type);
-    };
-    double grid = 1;
-    for (const Cells& cells : s_.domain) grid *= static_cast<double>(cells.size());
-    const auto lanes = static_cast<double>(pass.tiles * abi::kWarpSize * s_.domain[0].size());
+  std::int64_t bytes_of(const Version& version) const {
+    return byte_size(s_.sequence.buffers[s_.planes[version.plane].buffer].type);
+  }
 
-    std::int64_t carried = 0;
-    std::int64_t fresh = 0;
-    double instructions = 0;
-    double bytes = 0;
-    for (const Version& version : pass.versions) {
-      const std::int64_t cells = cells_in(version.margins);
-      carried += version.age * cells * std::max(bytes_of(version) / 4, 1);
-      if (!version.is_entry) continue;
-      fresh += cells * std::max(bytes_of(version) / 4, 1);
-      if (!version.matters_inside) continue;
-      instructions += kAccessInstructions * static_cast<double>(cells / pass.width);
-      bytes += bytes_of(version) * (grid + kMarginMisses * (lanes * static_cast<double>(cells) - grid));
-    }
-    for (const VersionId stored : pass.stored) bytes += bytes_of(pass.versions[stored]) * grid;
+  bool fits_on_chip(const Pass& pass) const {
+    std::int64_t values = 0;
+    for (const Version& version : pass.versions)
+      values += (version.age + (version.is_entry ? 1 : 0)) * std::max<std::int64_t>(bytes_of(version) / 4, 1);
     std::int64_t widest_step = 0;
+    for (const Step& step : pass.steps) widest_step = std::max(widest_step, std::ssize(step.outputs));
+    const std::int64_t threads = pass.warps * abi::kWarpSize;
+    std::int64_t shared_bytes = 0;
+    for (const SharedRow& row : pass.shared)
+      shared_bytes += 2 * threads * pass.width * bytes_of(pass.versions[row.version]);
+    const std::int64_t registers = ((values + widest_step) * pass.width * pass.height) + kOtherRegisters;
+    if (getenv("FW")) return true; // TMP
+    return registers <= std::min(kThreadRegisters, kBlockRegisters / threads) && shared_bytes <= kMostSharedBytes;
+  }
+
+  // Of one thread in one iteration, in the interior.
+  double instructions_of(const Pass& pass) const {
+    double each_cell = 0;
+    double each_row = 0;
+    for (const Version& version : pass.versions) {
+      each_cell += static_cast<double>(version.age);  // the moves that make its slices older
+      if (version.is_entry && version.matters_inside) each_row += kAccessInstructions;
+    }
     for (const Step& step : pass.steps) {
-      const std::int64_t cells = cells_in(step.margins);
-      widest_step = std::max(widest_step, cells * std::ssize(step.outputs));
       const InteriorStage& inside = p_.interior.of(*step.stage);
       if (inside.extent == InteriorStage::Extent::kNone) continue;
-      double shuffles = 0;
-      for (const Read& read : step.stage->reads) {
-        const auto is_aside = [](const Shift& shift) { return shift.offset != 0; };
-        if (std::ranges::any_of(read.shifts.back(), is_aside)) shuffles += std::ssize(read.planes);
-      }
-      const double selects = inside.writes_every_cell ? 0 : static_cast<double>(step.outputs.size());
-      instructions += static_cast<double>(cells) *
-                      (cost_of(*step.stage) + 2 * selects + 2 * shuffles / pass.width);
+      each_cell += cost_of(*step.stage) + (inside.writes_every_cell ? 0 : 2.0 * step.outputs.size());
+      for (const Read& read : step.stage->reads)
+        each_row += is_shifted(read, s_.rank() - 1) ? 2.0 * read.planes.size() : 0;
     }
-    instructions += static_cast<double>(carried);
-    if (!getenv("FW")) // TMP
-    if (carried + fresh + widest_step + kOtherRegisters > costs_.registers ||
-        instructions > kMostInstructions) {
-      return std::nullopt;
-    }
-    const double arithmetic = instructions * lanes * kEdgeFactor;
+    return ((each_cell * pass.width + each_row) * pass.height) + (kAccessInstructions * pass.shared.size());
+  }
+
+  // Nothing if the tile needs too many registers or instructions.
+  std::optional<double> time_of(const Pass& pass) const {
+    const double instructions = instructions_of(pass);
+    if (!fits_on_chip(pass) || instructions > kMostInstructions) return std::nullopt;
+    double grid = 1;
+    for (const Cells& cells : s_.domain) grid *= static_cast<double>(cells.size());
+    const auto threads = static_cast<double>(pass.tiles * pass.warps * abi::kWarpSize * s_.domain[0].size());
+    const double loaded = grid + (kMarginMisses * (threads * pass.width * pass.height - grid));
+    double bytes = 0;
+    for (const Version& version : pass.versions)
+      bytes += version.is_entry && version.matters_inside ? loaded * bytes_of(version) : 0;
+    for (const VersionId stored : pass.stored) bytes += grid * bytes_of(pass.versions[stored]);
+    const double arithmetic = instructions * threads * kEdgeFactor;
     const double memory = bytes * costs_.byte;
-    return std::max(arithmetic, memory) + kUnhiddenShare * std::min(arithmetic, memory);
+    return std::max(arithmetic, memory) + (kUnhiddenShare * std::min(arithmetic, memory));
   }
 
   Pipeline& p_;

@@ -1,9 +1,10 @@
 // Plans blocking in time for warps.
 //
-// A warp streams along the grid's first axis. Its tile is 32 * `width` columns wide, on the last
-// axis, and in three dimensions has several rows. Each thread keeps the latest few slices of every
-// stage's result in registers, and takes its neighbours' columns by shuffles. Tiles overlap, and
-// compute their margins again.
+// A tile streams along the grid's first axis. Each thread keeps the latest few slices of every
+// stage's result in registers, for a few columns of the last axis. A warp spans the tile's columns,
+// and its threads take their neighbours' by shuffles. In three dimensions each warp of a block has
+// a few rows, and takes its neighbours' through shared memory. Tiles overlap, and compute their
+// margins again.
 //
 // A tile must not write what another still reads. So the stages run in two passes, and such a plane
 // lies in a shadow copy between them.
@@ -12,6 +13,7 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <set>
 #include <vector>
 
 #include "codegen/fusion/interior.h"
@@ -34,16 +36,23 @@ struct Version {
   bool matters_inside = false;  // in the interior too
   std::int64_t delay = 0;  // iteration s computes slice s - delay
   std::int64_t age = 0;    // the earlier slices that stay in registers
-  std::vector<Margin> margins;
 };
 
 // A stage's place in a pass.
 struct Step {
   const Stage* stage = nullptr;
   std::int64_t delay = 0;
-  std::vector<Margin> margins;
   std::map<PlaneId, VersionId> inputs;  // of the planes that it reads or writes
   std::map<PlaneId, VersionId> outputs;
+};
+
+// A row of each thread that the neighbouring warps need.
+struct SharedRow {
+  VersionId version = 0;
+  std::int64_t age = 0;
+  std::int64_t row = 0;
+
+  auto operator<=>(const SharedRow&) const = default;
 };
 
 struct Pass {
@@ -51,18 +60,21 @@ struct Pass {
   std::vector<Version> versions;
   std::vector<VersionId> stored;
 
-  std::int64_t width = 1;        // columns in each thread
-  std::vector<std::int64_t> tile;  // the cells that a warp stores, by axis; 1 on the first
-  std::vector<Margin> margins;   // the widest of any version, in whole threads on the last axis
-  std::int64_t tiles = 1;        // in one slice
-  std::int64_t delay = 0;        // the longest of any version
+  std::int64_t delay = 0;  // the longest of any version
+
+  std::int64_t width = 1;          // columns in each thread
+  std::int64_t height = 1;         // rows in each thread
+  std::int64_t warps = 1;          // of a tile
+  std::vector<std::int64_t> tile;  // the cells that it stores, by axis; 1 on the first
+  std::vector<Margin> margins;     // in whole threads on the last axis
+  std::int64_t tiles = 1;          // in one slice
+  std::set<SharedRow> shared;
 };
 
 // Times are measured in the instructions of one thread.
 struct WarpCosts {
   double byte = 7;       // an H100 or an H200 runs about so many while it moves a byte
   double f64_factor = 2;
-  std::int64_t registers = 210;  // of 255, since the estimate leaves out addresses and predicates
 };
 
 struct Pipeline {

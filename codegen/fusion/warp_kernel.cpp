@@ -15,9 +15,9 @@ namespace {
 using namespace ir;
 using abi::kWarpSize;
 
-constexpr std::uint32_t kBlockSize = 128;
+constexpr std::int64_t kFewestWarpsInBlock = 4;
 
-// A thread's cell in some slice: its row in the tile, and its column in the thread.
+// A thread's cell in some slice: its row and its column within the thread.
 struct Spot {
   std::int64_t row = 0;
   std::int64_t column = 0;
@@ -41,8 +41,9 @@ class PassWriter {
     const Id chunk = b_.add_param(Type::I32);
     const std::int64_t length = s_.domain[0].size();
     const Id chunks = b_.binary(Op::Div, apply(Op::Add, chunk, length - 1), chunk);
-    const Id threads = apply(Op::Mul, chunks, pass_.tiles * kWarpSize);
-    place_warp(Builder::argument(b_.begin_parallel(std::array{number(0), threads}, kBlockSize), 0));
+    const Id threads = apply(Op::Mul, chunks, pass_.tiles * pass_.warps * kWarpSize);
+    const auto block = static_cast<std::uint32_t>(std::max(pass_.warps, kFewestWarpsInBlock) * kWarpSize);
+    place_warp(Builder::argument(b_.begin_parallel(std::array{number(0), threads}, block), 0));
     begin_ = b_.binary(Op::Mul, begin_, chunk);
     end_ = apply(Op::Min, b_.binary(Op::Add, begin_, chunk), length);
 
@@ -51,7 +52,7 @@ class PassWriter {
     for (VersionId id = 0; id < pass_.versions.size(); ++id) {
       const Version& version = pass_.versions[id];
       for (std::int64_t age = 1; age <= version.age; ++age) {
-        for (const Spot spot : spots(version.margins)) {
+        for (const Spot spot : spots()) {
           carried.emplace_back(id, age, spot);
           values.push_back(zero(version.plane));
         }
@@ -61,13 +62,15 @@ class PassWriter {
         std::array{apply(Op::Sub, begin_, pass_.margins[0].below), apply(Op::Add, end_, pass_.delay)},
         values);
     iteration_ = Builder::argument(loop, 0);
+    std::map<Key, Id> older;
+    for (std::size_t k = 0; k < carried.size(); ++k) older[carried[k]] = Builder::argument(loop, k + 1);
+    share_rows(older);
     const auto advance = [&](bool is_inside) {
       is_inside_ = is_inside;
-      held_.clear();
-      for (std::size_t k = 0; k < carried.size(); ++k) held_[carried[k]] = Builder::argument(loop, k + 1);
+      held_ = older;
       load_entries();
       for (const Step& step : pass_.steps) {
-        for (const Spot spot : spots(step.margins)) compute(step, spot);
+        for (const Spot spot : spots()) compute(step, spot);
       }
       store_results();
       Values nexts;
@@ -92,16 +95,23 @@ class PassWriter {
   }
   Id zero(PlaneId plane) { return b_.integer(s_.sequence.buffers[s_.planes[plane].buffer].type, 0); }
 
-  // The warps of a block take neighbouring rows, so that they find their margins in the cache.
   void place_warp(Id thread) {
     Id rest = apply(Op::Div, thread, kWarpSize);
-    const auto take = [&](std::size_t axis) {
-      const std::int64_t count = ((s_.domain[axis].size() - 1) / pass_.tile[axis]) + 1;
+    const auto take = [&](std::int64_t count) {
       return apply(Op::Rem, std::exchange(rest, apply(Op::Div, rest, count)), count);
     };
-    if (s_.rank() == 3) first_row_ = apply(Op::Mul, take(1), pass_.tile[1]);
-    lane_ = apply(Op::Sub, apply(Op::Rem, thread, kWarpSize), pass_.margins[last_].below / pass_.width);
-    first_group_ = apply(Op::Mul, take(last_), pass_.tile[last_] / pass_.width);
+    const auto take_tile = [&](std::size_t axis) {
+      return take(((s_.domain[axis].size() - 1) / pass_.tile[axis]) + 1);
+    };
+    warp_ = take(pass_.warps);
+    const Id columns = take_tile(last_);
+    if (s_.rank() == 3) {
+      row_in_tile_ = apply(Op::Sub, apply(Op::Mul, warp_, pass_.height), pass_.margins[1].below);
+      first_row_ = b_.binary(Op::Add, apply(Op::Mul, take_tile(1), pass_.tile[1]), row_in_tile_);
+    }
+    thread_in_warp_ = apply(Op::Rem, thread, kWarpSize);
+    lane_ = apply(Op::Sub, thread_in_warp_, pass_.margins[last_].below / pass_.width);
+    first_group_ = apply(Op::Mul, columns, pass_.tile[last_] / pass_.width);
     group_ = b_.binary(Op::Add, first_group_, lane_);
     begin_ = rest;
   }
@@ -116,21 +126,16 @@ class PassWriter {
     const std::int64_t left = pass_.margins[last_].below;
     Id inside = keeps_inside(last_, apply(Op::Mul, first_group_, pass_.width),
                              {-left, (kWarpSize * pass_.width) - left});
-    if (s_.rank() == 3) inside = both(inside, keeps_inside(1, first_row_, rows_of(pass_.margins)));
+    if (s_.rank() == 3) inside = both(inside, keeps_inside(1, first_row_, {0, pass_.height}));
     return both(inside, keeps_inside(0, iteration_, {-pass_.delay, 1}));
   }
 
-  std::vector<Spot> spots(const std::vector<Margin>& margins) const {
+  std::vector<Spot> spots() const {
     std::vector<Spot> all;
-    const Cells rows = rows_of(margins);
-    for (std::int64_t row = rows.begin; row < rows.end; ++row) {
+    for (std::int64_t row = 0; row < pass_.height; ++row) {
       for (std::int64_t column = 0; column < pass_.width; ++column) all.push_back({row, column});
     }
     return all;
-  }
-
-  Cells rows_of(const std::vector<Margin>& margins) const {
-    return s_.rank() == 2 ? Cells{0, 1} : Cells{-margins[1].below, pass_.tile[1] + margins[1].above};
   }
 
   // Counted from the grid's corner, and not wrapped.
@@ -202,7 +207,7 @@ class PassWriter {
     for (VersionId id = 0; id < pass_.versions.size(); ++id) {
       const Version& version = pass_.versions[id];
       if (!version.is_entry) continue;
-      for (const Spot spot : spots(version.margins)) {
+      for (const Spot spot : spots()) {
         held_[{id, 0, spot}] = zero(version.plane);
         if (is_inside_ && !version.matters_inside) continue;
         by_guard[lies_in(s_.planes[version.plane].cells, version.delay, spot, true)].emplace_back(id, spot);
@@ -228,9 +233,11 @@ class PassWriter {
       const Version& version = pass_.versions[id];
       const Id slice = position_of(version.delay, {}).front();
       const Id is_own_slice = both(b_.binary(Op::Le, begin_, slice), b_.binary(Op::Lt, slice, end_));
-      for (const Spot spot : spots(std::vector<Margin>(s_.rank()))) {
+      for (const Spot spot : spots()) {
         const Id inside = lies_in(s_.planes[version.plane].cells, version.delay, spot, false);
-        by_guard[both(both(is_own_lane, is_own_slice), inside)].emplace_back(id, spot);
+        const Id is_own_row = s_.rank() == 2 ? b_.boolean(true)
+                                             : within(apply(Op::Add, row_in_tile_, spot.row), {0, pass_.tile[1]});
+        by_guard[both(both(both(is_own_lane, is_own_row), is_own_slice), inside)].emplace_back(id, spot);
       }
     }
     for (const auto& [guard, stores] : by_guard) {
@@ -262,22 +269,38 @@ class PassWriter {
     return is_float(type) ? b_.bit_cast(type, moved) : b_.cast(type, moved);
   }
 
-  // A row that is not held is read only at cells whose results no tile stores.
-  Id held(VersionId id, std::int64_t delay, Spot spot) {
-    const Version& version = pass_.versions[id];
-    const Cells rows = rows_of(version.margins);
-    spot.row = std::clamp(spot.row, rows.begin, rows.end - 1);
-    const Key key{id, delay - version.delay, spot};
-    if (const auto found = held_.find(key); found != held_.end()) return found->second;
-    const std::int64_t column = ((spot.column % pass_.width) + pass_.width) % pass_.width;
-    const Id own = held_.at({id, delay - version.delay, {spot.row, column}});
-    return held_[key] = from_lane(own, (spot.column - column) / pass_.width);
+  // Iterations take turns at the two halves of each array, so that one barrier is enough.
+  Values shared_place(Id warp) { return {apply(Op::And, iteration_, 1), warp, thread_in_warp_}; }
+
+  void share_rows(const std::map<Key, Id>& older) {
+    for (const SharedRow& row : pass_.shared) {
+      Values values;
+      for (std::int64_t column = 0; column < pass_.width; ++column)
+        values.push_back(older.at({row.version, row.age, {row.row, column}}));
+      Buffer array = dense_field(b_.type(values[0]), {2, pass_.warps, kWarpSize}, values.size());
+      array.kind = BufferKind::Shared;
+      array.aligned = array.trusted = true;
+      shared_[row] = b_.add_buffer(std::move(array));
+      b_.store(shared_[row], shared_place(warp_), number(0), values);
+    }
+    if (!pass_.shared.empty()) b_.simt(SimtKind::BlockSync, {});
   }
 
-  // Whether some tile has a cell of the stage in this row.
-  bool may_lie_in_row(const Stage& stage, std::int64_t row) const {
-    if (s_.rank() == 2 || s_.wraps[1] || stage.axes[1].loop_axis != Placement::kFace) return true;
-    return (stage.axes[1].cells.begin - s_.domain[1].begin - row) % pass_.tile[1] == 0;
+  // What lies beyond the warp or the block is arbitrary, and reaches only cells of the margin.
+  Id held(VersionId id, std::int64_t delay, Spot spot) {
+    const std::int64_t age = delay - pass_.versions[id].delay;
+    if (const auto found = held_.find({id, age, spot}); found != held_.end()) return found->second;
+    const auto wrapped = [](std::int64_t at, std::int64_t count) { return ((at % count) + count) % count; };
+    const Spot own{wrapped(spot.row, pass_.height), wrapped(spot.column, pass_.width)};
+    if (own.column != spot.column) {
+      const Id value = held(id, delay, {spot.row, own.column});
+      return held_[{id, age, spot}] = from_lane(value, (spot.column - own.column) / pass_.width);
+    }
+    const Id warp = apply(Op::Add, warp_, wrapped((spot.row - own.row) / pass_.height, pass_.warps));
+    const Values row = b_.load(shared_.at({id, age, own.row}), shared_place(apply(Op::Rem, warp, pass_.warps)),
+                               number(0), pass_.width);
+    for (std::int64_t column = 0; column < pass_.width; ++column) held_[{id, age, {spot.row, column}}] = row[column];
+    return row[spot.column];
   }
 
   void compute(const Step& step, Spot spot) {
@@ -289,7 +312,7 @@ class PassWriter {
     std::map<PlaneId, Update> updates;
     const InteriorStage nothing_known{.extent = InteriorStage::Extent::kSome};
     const InteriorStage& known = is_inside_ ? p_.interior.of(stage) : nothing_known;
-    if (known.extent != InteriorStage::Extent::kNone && may_lie_in_row(stage, spot.row))
+    if (known.extent != InteriorStage::Extent::kNone)
       updates = compute_cell(s_, stage, known, cell_of(step.delay, spot), neighbour, b_);
     for (const auto& [plane, output] : step.outputs) {
       const Update update = updates.contains(plane) ? updates[plane] : Update{b_.boolean(false), zero(plane)};
@@ -310,7 +333,10 @@ class PassWriter {
   const std::vector<BufferId>& shadows_;
   Builder& b_;
   const std::size_t last_;
+  Id warp_ = kNoId;  // in its tile
+  Id thread_in_warp_ = kNoId;
   Id first_row_ = kNoId;
+  Id row_in_tile_ = kNoId;  // the same, counted from the first row that the tile stores
   Id lane_ = kNoId;   // counted from the first whose columns the warp stores
   Id first_group_ = kNoId;  // the group of that lane
   Id group_ = kNoId;  // the thread's first column, divided by the width
@@ -319,6 +345,7 @@ class PassWriter {
   Id iteration_ = kNoId;
   bool is_inside_ = false;  // which of the two versions of an iteration is being written
   std::map<Key, Id> held_;
+  std::map<SharedRow, BufferId> shared_;
 };
 
 // Its rows are padded, so that they are all aligned.

@@ -102,6 +102,9 @@ Id take_block(Columns& c, NodeId pointer, Id entry, Counter shortage) {
   const Id now = c.update(Op::Or, table, entry, c.number(0));
   b.begin_while_body(c.apply(Op::Eq, now, kClaimedBlock), {&now, 1});
   const Values settled = b.end_loop({&now, 1});
+  // A GPU core would go on reading its stale copy of the entry, until it writes it.
+  if (shortage == Counter::kRetry)
+    c.when(c.is_real(settled.front()), [&] { c.store(table, entry, settled.front()); });
   return c.apply(Op::Max, b.end_if(settled, {&known, 1}).front(), kDiscardBlock);
 }
 

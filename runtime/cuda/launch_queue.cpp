@@ -30,6 +30,7 @@ constexpr auto kBurstTime = 1ms;
 constexpr auto kLinger = 1ms;
 // How long a call waits for the next. An idle GPU waits no longer than one plain launch would take.
 constexpr auto kHoldWhileIdle = 3us;
+constexpr auto kHoldForMore = 30us;  // if its note expects more, and so a far greater gain
 constexpr auto kHoldWhileBusy = 200us;
 
 // No thread may be inside the driver when it shuts down.
@@ -167,7 +168,9 @@ void LaunchQueue::serve() {
       submit(kLongRun);
       if (head_ != before || is_empty()) continue;
     }
-    const bool has_paused = quiet > kHoldWhileIdle && tail_ == seen;
+    const LaunchNote& first = ring_[head_ % kCapacity].note;
+    const bool expects_more = head_ == combined_ && head_ < seen && first.kernel && first.expects_more;
+    const bool has_paused = quiet > (expects_more ? kHoldForMore : kHoldWhileIdle) && tail_ == seen;
     if (has_paused && (quiet > kHoldWhileBusy || is_exiting || is_gpu_idle())) {
       submit_all();
     } else if (!has_paused && combined_ - head_ >= kShortRun && is_gpu_idle()) {

@@ -60,11 +60,11 @@ class Program:
 
     def _shape(self, cells):
         rng = self.rng
-        last = rng.choice([8, 33, 64, 130, 248] + [rng.randint(5, 8000)] * 3 * (cells > 10**5))
+        last = rng.choice([8, 33, 64, 130, 248, 360] + [rng.randint(5, 8000)] * 3 * (cells > 10**5))
         if self.rank == 2:
             return (min(max(cells // last, 12), rng.randint(40, 150)), last)
-        last = min(last, 600 if cells > 10**5 else 66)
-        middle = rng.randint(5, 70 if cells > 10**5 else 14)
+        last = min(last, 600 if cells > 10**4 else 66)
+        middle = rng.randint(5, 90 if cells > 10**4 else 14)
         return (min(max(cells // last // middle, 6), rng.randint(30, 70)), middle, last)
 
     def _prelude(self, seed):

@@ -31,6 +31,7 @@ class OneLaunch final : public FusedKernel {
     for (auto id = static_cast<ir::BufferId>(sequence.buffers.size());
          id < module.signature.buffers.size(); ++id) {
       const ir::Buffer& shadow = module.buffer(id);
+      if (shadow.kind != ir::BufferKind::Field) continue;
       shadows_.emplace_back(id, shadow_bytes);
       const std::size_t bytes = ir::span_of(shadow) * ir::byte_size(shadow.type);
       shadow_bytes += (bytes + kShadowAlignment - 1) / kShadowAlignment * kShadowAlignment;
@@ -63,9 +64,9 @@ class OneLaunch final : public FusedKernel {
   std::vector<abi::Word> own_params_;
 };
 
-// A warp starts each run of slices by filling its pipeline, and the last wave of warps may leave
+// A tile starts each run of slices by filling its pipeline, and the last wave of warps may leave
 // the GPU half empty. This weighs the two.
-std::int64_t slices_for_each_warp(const fusion::Pass& pass, std::int64_t length,
+std::int64_t slices_for_each_tile(const fusion::Pass& pass, std::int64_t length,
                                   std::int64_t resident_warps) {
   // Warps at an edge are slower, so even one wave ends unevenly.
   constexpr double kUnevenShare = 0.25;
@@ -73,7 +74,7 @@ std::int64_t slices_for_each_warp(const fusion::Pass& pass, std::int64_t length,
   std::int64_t best = length;
   for (std::int64_t runs = 1; runs <= length; ++runs) {
     const std::int64_t slices = ((length - 1) / runs) + 1;
-    const std::int64_t waves = ((runs * pass.tiles - 1) / resident_warps) + 1;
+    const std::int64_t waves = ((runs * pass.tiles * pass.warps - 1) / resident_warps) + 1;
     const double time = (static_cast<double>(waves) + kUnevenShare) *
                         static_cast<double>(slices + pass.margins[0].below + pass.delay);
     if (time < least) best = slices;
@@ -95,7 +96,7 @@ std::unique_ptr<FusedKernel> block_for_warps(const DeviceInfo& info, Executor& e
   const fusion::Pipeline pipeline(sweeps, warp_costs(info));
   auto made = std::make_unique<OneLaunch>(executor, sweeps.sequence, fusion::warp_kernel(pipeline));
   for (std::size_t k = 0; k < pipeline.passes.size(); ++k) {
-    made->add_param(slices_for_each_warp(pipeline.passes[k], sweeps.domain[0].size(),
+    made->add_param(slices_for_each_tile(pipeline.passes[k], sweeps.domain[0].size(),
                                          resident_warps(made->variant(), k)));
   }
   made->description = fmt::format("{} sweeps in 2 passes over memory, with the values between them in registers",
