@@ -170,7 +170,7 @@ std::vector<Stage> make_table() {
       {PASS(plan_lanes, *c.target, c.options.threading, c.options.tuning)},
       {PASS(hoist_loads, *c.target)},
       {PASS(batch_loads, c.target->costs())},
-      {PASS(speculate_ifs),                             guards},
+      {PASS(speculate_ifs, c.target->costs()),          guards},
       // After the plans, so that a range check never changes one.
       {PASS(guard_accesses, *c.target, c.assumptions),  guards},
       {PASS(index_private_copies),                      has_private_copies},

@@ -15,9 +15,9 @@ using namespace ir;
 constexpr auto kWidths = std::to_array<std::int64_t>({4, 2, 1});
 constexpr auto kHeights = std::to_array<std::int64_t>({4, 3, 2, 1});
 constexpr auto kWarpCounts = std::to_array<std::int64_t>({16, 8});
-// A block has 64 Ki registers, and a thread at most 255. The estimate runs low by about a fifth.
-constexpr std::int64_t kBlockRegisters = 52 << 10;
-constexpr std::int64_t kThreadRegisters = 204;
+// A block has 64 Ki registers, and a thread at most 255. The estimate runs low by about a quarter.
+constexpr std::int64_t kBlockRegisters = 48 << 10;
+constexpr std::int64_t kThreadRegisters = 192;
 constexpr std::int64_t kMostSharedBytes = 64 << 10;
 // Plain stencils reach about three quarters of the memory's bandwidth.
 constexpr double kPlainEfficiency = 0.75;
@@ -25,8 +25,9 @@ constexpr std::int64_t kSectorBytes = 32;
 constexpr std::int64_t kOtherRegisters = 24;
 // More would take seconds to compile, and leave the instruction cache.
 constexpr double kMostInstructions = 2500;
-// With few warps on a multiprocessor, arithmetic and memory overlap only in part.
-constexpr double kUnhiddenShare = 0.4;
+// Arithmetic and memory overlap only in part, and less if a multiprocessor holds few warps.
+constexpr double kUnhiddenShare = 0.3;
+constexpr std::int64_t kEnoughWarps = 16;
 // The share of a margin's loads that miss the cache.
 constexpr double kMarginMisses = 0.3;
 constexpr double kAccessInstructions = 6;
@@ -314,19 +315,22 @@ class Planner {
     return byte_size(s_.sequence.buffers[s_.planes[version.plane].buffer].type);
   }
 
-  bool fits_on_chip(const Pass& pass) const {
+  std::int64_t registers_of(const Pass& pass) const {
     std::int64_t values = 0;
     for (const Version& version : pass.versions)
       values += (version.age + (version.is_entry ? 1 : 0)) * std::max<std::int64_t>(bytes_of(version) / 4, 1);
     std::int64_t widest_step = 0;
     for (const Step& step : pass.steps) widest_step = std::max(widest_step, std::ssize(step.outputs));
+    return ((values + widest_step) * pass.width * pass.height) + kOtherRegisters;
+  }
+
+  bool fits_on_chip(const Pass& pass) const {
     const std::int64_t threads = pass.warps * abi::kWarpSize;
     std::int64_t shared_bytes = 0;
     for (const SharedRow& row : pass.shared)
       shared_bytes += 2 * threads * pass.width * bytes_of(pass.versions[row.version]);
-    const std::int64_t registers = ((values + widest_step) * pass.width * pass.height) + kOtherRegisters;
     if (getenv("FW")) return true; // TMP
-    return registers <= std::min(kThreadRegisters, kBlockRegisters / threads) && shared_bytes <= kMostSharedBytes;
+    return registers_of(pass) <= std::min(kThreadRegisters, kBlockRegisters / threads) && shared_bytes <= kMostSharedBytes;
   }
 
   // Of one thread in one iteration, in the interior.
@@ -361,7 +365,9 @@ class Planner {
     for (const VersionId stored : pass.stored) bytes += grid * bytes_of(pass.versions[stored]);
     const double arithmetic = instructions * threads * kEdgeFactor;
     const double memory = bytes * costs_.byte;
-    return std::max(arithmetic, memory) + (kUnhiddenShare * std::min(arithmetic, memory));
+    const std::int64_t warps = std::max<std::int64_t>(kBlockRegisters / registers_of(pass) / abi::kWarpSize / pass.warps, 1) * pass.warps;
+    const double unhidden = kUnhiddenShare * kEnoughWarps / static_cast<double>(std::min(warps, kEnoughWarps));
+    return std::max(arithmetic, memory) + (unhidden * std::min(arithmetic, memory));
   }
 
   Pipeline& p_;

@@ -16,6 +16,8 @@ using namespace ir;
 using abi::kWarpSize;
 
 constexpr std::int64_t kFewestWarpsInBlock = 4;
+// One slice in flight for each thread is too little to use the memory's bandwidth.
+constexpr std::int64_t kSlicesReadAhead = 2;
 
 // A thread's cell in some slice: its row and its column within the thread.
 struct Spot {
@@ -202,6 +204,15 @@ class PassWriter {
     return b_.load(at.buffer, at.indices, at.component, 1).front();
   }
 
+  // The part of the interior that consists of whole threads' columns.
+  std::vector<Cells> interior_groups() const {
+    std::vector<Cells> box = p_.interior.box;
+    const std::int64_t corner = s_.domain[last_].begin;
+    box[last_].begin += (pass_.width - ((box[last_].begin - corner) % pass_.width)) % pass_.width;
+    box[last_].end -= (box[last_].end - corner) % pass_.width;
+    return box;
+  }
+
   void load_entries() {
     std::map<Id, std::vector<std::pair<VersionId, Spot>>> by_guard;
     for (VersionId id = 0; id < pass_.versions.size(); ++id) {
@@ -210,7 +221,10 @@ class PassWriter {
       for (const Spot spot : spots()) {
         held_[{id, 0, spot}] = zero(version.plane);
         if (is_inside_ && !version.matters_inside) continue;
-        by_guard[lies_in(s_.planes[version.plane].cells, version.delay, spot, true)].emplace_back(id, spot);
+        Id is_needed = lies_in(s_.planes[version.plane].cells, version.delay, spot, true);
+        if (!version.matters_inside)
+          is_needed = both(is_needed, b_.unary(Op::Not, lies_in(interior_groups(), version.delay, spot, false)));
+        by_guard[is_needed].emplace_back(id, spot);
       }
     }
     for (const auto& [guard, loads] : by_guard) {
@@ -348,6 +362,13 @@ class PassWriter {
   std::map<SharedRow, BufferId> shared_;
 };
 
+void read_ahead(Buffer& buffer, std::uint32_t axis) {
+  if (std::ranges::count(buffer.digits, axis, &Digit::axis) != 1) return;
+  buffer.read_ahead = kSlicesReadAhead * std::ranges::find(buffer.digits, axis, &Digit::axis)->stride;
+  if (getenv("FA")) buffer.read_ahead = buffer.read_ahead / 2 * atoi(getenv("FA")); // TMP
+  if (buffer.read_ahead >= kSmallSpan / 2) buffer.read_ahead = 0;
+}
+
 // Its rows are padded, so that they are all aligned.
 Buffer shadow_of(const Sweeps& sweeps, const Plane& plane) {
   std::vector<std::int64_t> shape;
@@ -360,6 +381,7 @@ Buffer shadow_of(const Sweeps& sweeps, const Plane& plane) {
   Buffer shadow = dense_field(sweeps.sequence.buffers[plane.buffer].type, std::move(shape));
   shadow.origin = std::move(origin);
   shadow.aligned = shadow.trusted = true;
+  read_ahead(shadow, 0);
   return shadow;
 }
 
@@ -376,6 +398,10 @@ Module warp_kernel(const Pipeline& pipeline) {
       if (m.op(id) == Op::Load && stage.uses[id] && std::ranges::count(stage.reads, id, &Read::load) == 0)
         out.signature().buffers[sweeps.sequence.members[stage.member].buffers[m[id].ref]].trusted = false;
     }
+  }
+  for (const Plane& plane : sweeps.planes) {
+    Buffer& buffer = out.signature().buffers[plane.buffer];
+    if (buffer.trusted) read_ahead(buffer, plane.axes[0]);
   }
   std::vector<BufferId> shadows(sweeps.planes.size());
   for (PlaneId plane = 0; plane < shadows.size(); ++plane) {

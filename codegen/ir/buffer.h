@@ -47,6 +47,7 @@ struct Buffer {
   std::vector<std::int64_t> shape;
   std::vector<std::int64_t> origin;  // the lowest index of each axis; empty means zeros
   std::vector<Digit> digits;
+  std::int64_t read_ahead = 0;  // on a GPU, each load also prefetches this many scalars further on
 
   // Arrays.
   std::uint32_t columns = 1;    // of a matrix element

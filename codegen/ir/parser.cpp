@@ -174,6 +174,8 @@ class Parser {
       buffer.components = parse_count();
     } else if (word == "columns") {
       buffer.columns = parse_count();
+    } else if (word == "read_ahead") {
+      buffer.read_ahead = parse_count();
     } else if (word == "short_row") {
       buffer.short_row = parse_count();
     } else if (word == "component_stride") {

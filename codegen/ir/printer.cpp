@@ -106,6 +106,7 @@ class Printer {
     }
     if (buffer.components != 1) write(" components({})", buffer.components);
     if (buffer.columns != 1) write(" columns({})", buffer.columns);
+    if (buffer.read_ahead != 0) write(" read_ahead({})", buffer.read_ahead);
     if (buffer.short_row != 0) write(" short_row({})", buffer.short_row);
     if (buffer.component_stride != 1) write(" component_stride({})", buffer.component_stride);
     if (buffer.digits != dense_field(buffer.type, buffer.shape, buffer.components).digits) {

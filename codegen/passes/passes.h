@@ -64,7 +64,6 @@ ir::Module gather_stencils(ir::Module module, const Costs& costs);
 ir::Module fuse_loops(const ir::Module& module, const Costs& costs);
 ir::Module tabulate_uniforms(ir::Module module, const Costs& costs);
 ir::Module nest_conditions(ir::Module module);
-ir::Module join_runs(ir::Module module);
 ir::Module order_canonically(const ir::Module& module);
 ir::Module split_tasks(const ir::Module& module, const Costs& costs);
 ir::Module forward_memory(const ir::Module& module);
@@ -82,11 +81,12 @@ ir::Module serialise_sums(const ir::Module& module);
 
 // ---- lanes/
 ir::Module hold_elements(const ir::Module& module);
+ir::Module join_runs(ir::Module module);
 ir::Module plan_lanes(ir::Module module, const Target& target, const Threading& threading,
                       Tuning tuning);
 ir::Module hoist_loads(const ir::Module& module, const Target& target);
 ir::Module batch_loads(ir::Module module, const Costs& costs);
-ir::Module speculate_ifs(ir::Module module);
+ir::Module speculate_ifs(ir::Module module, const Costs& costs);
 ir::Module guard_accesses(ir::Module module, const Target& target, Assumptions& assumptions);
 ir::Module index_private_copies(const ir::Module& module);
 ir::Module tune_lanes(ir::Module module, const Costs& costs, Tuning tuning);

@@ -7,6 +7,7 @@
 #include <system_error>
 #include <utility>
 
+#include "runtime/cpu/affinity.h"
 #include "runtime/cpu/spin.h"
 #include "runtime/cuda/cuda_stream.h"
 
@@ -123,6 +124,9 @@ void LaunchQueue::wake() {
   register_process_hooks();
   try {
     thread_ = std::make_unique<std::thread>([this] { work(); });
+    // It would inherit the single core to which OpenMP may have bound this thread.
+    const CpuMask cpus = process_cpus();
+    pthread_setaffinity_np(thread_->native_handle(), sizeof cpus.sets, cpus.sets.data());
   } catch (const std::system_error&) {
     state_ = State::kClosed;
   }
@@ -155,6 +159,7 @@ void LaunchQueue::serve() {
       has_news = true;
     }
     const auto quiet = now - last_arrival;
+    if (quiet > kHoldForMore) std::this_thread::yield();  // another process may want the core
     if (is_empty()) {
       if ((quiet > kLinger || is_exiting) && try_to_sleep()) return;
       continue;

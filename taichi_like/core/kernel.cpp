@@ -170,7 +170,7 @@ struct Kernel::State {
     if (!note.kernel) return nullptr;
     const Fusible& kernel = *Candidate(note).kernel;
     note.is_long = fuser->is_forced() || fuser->may_lead_block(kernel);
-    note.expects_more = fuser->is_forced() || kernel.has_led_block;
+    note.expects_more = fuser->is_forced() || kernel.was_blocked;
     return &note;
   }
 

@@ -69,9 +69,10 @@ std::uint32_t Reductions::longest_run() const {
   return warp_sums_.scattered.size() > kMaxAdditionsWithLongRuns ? kShortRunLength : kWarpSize;
 }
 
-Reductions::Runs Reductions::find_runs(Value* offset) const {
+Reductions::Runs Reductions::find_runs(Id atomic, std::uint32_t longest) const {
   namespace intrinsic = llvm::Intrinsic;
   llvm::IRBuilder<>& b = e_.b;
+  Value* offset = e_.scalar(e_.m.access(atomic).indices.front());
   Value* present = b.CreateIntrinsic(intrinsic::nvvm_activemask, {});
   Value* is_same = b.CreateICmpEQ(offset, shuffle_down(b, offset, b.getInt32(1), present));
   // Bit k says that thread k + 1 continues thread k's run.
@@ -85,9 +86,25 @@ Reductions::Runs Reductions::find_runs(Value* offset) const {
   Value* after = count_ones(intrinsic::cttz, b.CreateLShr(links, lane));
   Value* before = count_ones(
       intrinsic::ctlz, b.CreateShl(b.CreateShl(links, 1), b.CreateSub(b.getInt32(kWarpSize - 1), lane)));
-  Value* place = b.CreateURem(before, b.getInt32(longest_run()));
-  return {present, b.CreateIsNotNull(links), b.CreateIsNull(place),
-          b.CreateBinaryIntrinsic(intrinsic::umin, after, b.CreateSub(b.getInt32(longest_run() - 1), place))};
+  Value* place = b.CreateURem(before, b.getInt32(longest));
+  return {present, b.CreateIsNotNull(links), place,
+          b.CreateBinaryIntrinsic(intrinsic::umin, after, b.CreateSub(b.getInt32(longest - 1), place))};
+}
+
+// The others see what they would if their turns came right after the first thread's.
+void Reductions::claim_once(Id atomic, Atomics& atomics) const {
+  llvm::IRBuilder<>& b = e_.b;
+  const Runs runs = find_runs(atomic, kWarpSize);
+  Value* leads = b.CreateIsNull(runs.place);
+  const auto claim = [&] {
+    atomics.emit(atomic);
+    return ValueList{e_.scalar(e_.m.result(atomic, 0))};
+  };
+  Value* own = branch(b, leads, claim, [&] { return ValueList{b.getInt32(0)}; }).front();
+  Value* first = b.CreateIntrinsic(llvm::Intrinsic::nvvm_shfl_sync_up_i32, {},
+                                   {runs.present, own, runs.place, b.getInt32(0)});
+  Value* later = combine_for(e_, atomic, first, e_.scalar(e_.m.operands(atomic).back()));
+  e_.define_results(atomic, {b.CreateSelect(leads, own, later)});
 }
 
 // The first thread of each run adds the run's sum. With no runs, this costs one uniform branch.
@@ -95,7 +112,7 @@ void Reductions::add_runs(Id atomic, Atomics& atomics) {
   llvm::IRBuilder<>& b = e_.b;
   const Access access = e_.m.access(atomic);
   const Id first = warp_sums_.scattered.at(atomic);
-  if (first == atomic) runs_[atomic] = find_runs(e_.scalar(access.indices.front()));
+  if (first == atomic) runs_[atomic] = find_runs(atomic, longest_run());
   const Runs& runs = runs_.at(first);
   ValueList terms;
   for (const Id value : access.values) terms.push_back(e_.scalar(value));
@@ -111,7 +128,7 @@ void Reductions::add_runs(Id atomic, Atomics& atomics) {
     return sums;
   };
   const ValueList sums = branch(b, runs.exist, merge, [&] { return terms; });
-  when(b, runs.leads, [&] { atomics.add_instead(atomic, sums); });
+  when(b, b.CreateIsNull(runs.place), [&] { atomics.add_instead(atomic, sums); });
 }
 
 void Reductions::emit(Id atomic, Atomics& atomics, BlockTables& tables) {
@@ -120,6 +137,7 @@ void Reductions::emit(Id atomic, Atomics& atomics, BlockTables& tables) {
     is_in_table ? tables.add(atomic) : atomics.emit(atomic);
     return ValueList{};
   };
+  if (warp_sums_.claims.contains(atomic)) return claim_once(atomic, atomics);
   if (warp_sums_.scattered.contains(atomic)) return add_runs(atomic, atomics);
   if (!warp_sums_.uniform.contains(atomic)) return void(each_thread());
 

@@ -25,12 +25,13 @@ class Reductions {
   struct Runs {
     Value* present;    // the mask of the threads that are here
     Value* exist;      // whether any has more than one thread
-    Value* leads;      // whether this thread is the first of its run
+    Value* place;      // the threads before this one in its run
     Value* followers;  // the threads after it in its run
   };
 
   std::uint32_t longest_run() const;
-  Runs find_runs(Value* offset) const;
+  Runs find_runs(ir::Id atomic, std::uint32_t longest) const;
+  void claim_once(ir::Id atomic, Atomics& atomics) const;
   void add_runs(ir::Id atomic, Atomics& atomics);
   Value* across_warp(ir::Id atomic, Value* value) const;
 

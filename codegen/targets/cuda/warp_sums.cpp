@@ -63,6 +63,11 @@ WarpSums find_warp_sums(const Module& m, Id loop, const Uses& uses) {
   const Variance across_threads(m, loop);
   WarpSums found;
   for (const auto& [buffer, all] : accesses) {
+    for (const Id id : all) {
+      if (m[id].combine == Op::Max && m[id].strategy == Strategy::Shared && m.type(id) == Type::I32 &&
+          m[id].count == 1 && m.constant(m.operands(id).back()) && uses.any_result_used(id))
+        found.claims.insert(id);
+    }
     if (m[all.front()].combine != Op::Add || !only_accumulate(m, all, uses) ||
         m.buffer(buffer).may_alias || bit_width(m.buffer(buffer).type) < 32) {
       continue;
@@ -78,8 +83,8 @@ WarpSums find_warp_sums(const Module& m, Id loop, const Uses& uses) {
     }
   }
   if (found.scattered.size() > kMaxMergedAdditions) found.scattered.clear();
-  // After a call or a failure, other threads may be present.
-  if (may_fail(m, loop)) return found;
+  // After a call or a failure, other threads may be present. In a `while`, one may wait for a lock.
+  if (may_fail(m, loop) || has_op(m, loop, Op::While)) return found;
   std::map<std::pair<Id, Id>, Id> firsts;
   for (auto& [id, first] : found.scattered)
     first = firsts.try_emplace({regions[id - loop], m.operand(id, 0)}, id).first->second;

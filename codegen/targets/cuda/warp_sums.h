@@ -15,6 +15,9 @@ struct WarpSums {
   // Data chooses the address, so neighbouring threads may share it. Each maps to the first addition
   // of its region with the same offset, since their threads pair up alike.
   std::map<ir::Id, ir::Id> scattered;
+  // Not additions, but maxima with a constant, by which threads race to claim a place. Among those
+  // with one address, only the first can change it.
+  std::set<ir::Id> claims;
 };
 
 WarpSums find_warp_sums(const ir::Module& module, ir::Id loop, const Uses& uses);

@@ -42,8 +42,8 @@ struct Fusible {
   bool is_stencil = false;      // a loop of 2 or 3 axes reads beyond its own element
   double bytes = 0;             // of all its views
 
-  // Its last launch in a batch began a block of sweeps, so the next is worth holding for one.
-  mutable std::atomic<bool> has_led_block = false;
+  // Its last launch in a batch was part of a block of sweeps, so the next is worth holding for one.
+  mutable std::atomic<bool> was_blocked = false;
 };
 
 // One launch of a Fusible.

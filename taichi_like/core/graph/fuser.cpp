@@ -228,7 +228,9 @@ std::size_t Fuser::combine(const runtime::QueuedCalls& calls, bool may_wait) {
 
   const std::scoped_lock lock(mutex_);
   const FusedKernel* kernel = may_block ? ready_kernel(sweeps_, true, first) : nullptr;
-  if (kernel != nullptr || starts_.size() <= 2) first.has_led_block = kernel != nullptr;
+  if (kernel == nullptr && starts_.size() <= 2) first.was_blocked = false;
+  for (std::size_t k = 0; kernel != nullptr && k < kernel->launches; ++k)
+    member_of(launches, k).kernel->was_blocked = true;
   if (kernel == nullptr) kernel = ready_kernel(loops_, false, first);
   const auto fused = kernel != nullptr ? kernel->prepare(launches, shadow_address_) : std::nullopt;
   if (!fused) return 1;

@@ -29,7 +29,7 @@ const Names<Instruction::Kind> kKinds = {
     {"shfl", Instruction::kWarpSync},     {"vote", Instruction::kWarpSync},
     {"match", Instruction::kWarpSync},    {"bar", Instruction::kBlockSync},
     {"barrier", Instruction::kBlockSync}, {"membar", Instruction::kFence},
-    {"fence", Instruction::kFence}};
+    {"fence", Instruction::kFence},       {"prefetch", Instruction::kFence}};
 
 // These change nothing where one thread runs at a time. Operands show a vector's length.
 const std::set<std::string_view> kIgnored = {"approx",  "full", "noftz", "nc",  "volatile",
