@@ -273,10 +273,8 @@ class Planner {
     double least = std::numeric_limits<double>::infinity();
     std::optional<Pass> best;
     const auto consider = [&](std::int64_t width, std::int64_t height, std::int64_t warps) {
-      if (getenv("FW") && (width != atoi(getenv("FW")) || height * 100 + warps != atoi(getenv("FR")))) return; // TMP
       std::optional<Pass> shaped = with_shape(pass, width, height, warps);
       const auto time = shaped ? time_of(*shaped) : std::nullopt;
-      if (getenv("FV") && time) fprintf(stderr, "[%zu: W%ld H%ld x%ld %.0f] ", pass.steps.size(), width, height, warps, *time / 29.5e6); // TMP
       if (!time || *time >= least) return;
       least = *time;
       best = std::move(shaped);
@@ -329,7 +327,6 @@ class Planner {
     std::int64_t shared_bytes = 0;
     for (const SharedRow& row : pass.shared)
       shared_bytes += 2 * threads * pass.width * bytes_of(pass.versions[row.version]);
-    if (getenv("FW")) return true; // TMP
     return registers_of(pass) <= std::min(kThreadRegisters, kBlockRegisters / threads) && shared_bytes <= kMostSharedBytes;
   }
 

@@ -365,7 +365,6 @@ class PassWriter {
 void read_ahead(Buffer& buffer, std::uint32_t axis) {
   if (std::ranges::count(buffer.digits, axis, &Digit::axis) != 1) return;
   buffer.read_ahead = kSlicesReadAhead * std::ranges::find(buffer.digits, axis, &Digit::axis)->stride;
-  if (getenv("FA")) buffer.read_ahead = buffer.read_ahead / 2 * atoi(getenv("FA")); // TMP
   if (buffer.read_ahead >= kSmallSpan / 2) buffer.read_ahead = 0;
 }
 

@@ -33,8 +33,6 @@ struct Settings {
   bool kernel_profiler = false;  // time every task, waiting for each
   bool deterministic = false;    // the same bits in every run, whatever the number of threads
   bool autotune = false;         // time a few launch shapes, and keep the fastest
-  bool batch_launches = true;    // hand a GPU's launches to the driver as graphs
-  Fusion fuse_launches = Fusion::kAuto;
   std::int64_t random_seed = 0;
 
   bool offline_cache = true;                        // keep machine code on disk between runs
@@ -53,6 +51,9 @@ struct Settings {
   int num_compile_threads = 0;  // for the tasks of one kernel; 0 takes all that the process may use
   bool print_pass_times = false;  // time each step of each compile
   std::string print_ir_after;     // the name of a pass or a stage, or "all"
+
+  bool batch_launches = true;  // hand a GPU's launches to the driver as graphs
+  Fusion fuse_launches = Fusion::kAuto;
 };
 
 }  // namespace taichi_like

@@ -37,6 +37,21 @@ TEST_P(CppCapture, AReplayGivesWhatPlainLaunchesDo) {
   EXPECT_EQ(simulate(true), simulate(false));
 }
 
+TEST_P(CppCapture, InspectSaysWhatIsFused) {
+  const Field<int> x(context(), 100);
+  const Kernel twice(context(), [&] { parallel_for(x, [&](auto i) { x[i] = 2 * x[i]; }); });
+  const Capture step(context(), [&] {
+    x.fill(3);
+    twice();
+  });
+  const std::vector<LaunchGroup> groups = step.inspect(1);
+  ASSERT_EQ(groups.size(), 1U);
+  EXPECT_EQ(groups[0].fusion, "merged");
+  EXPECT_EQ(groups[0].kernels.size(), 2U);
+  step.replay();
+  EXPECT_EQ(x.get(99), 6);
+}
+
 TEST_P(CppCapture, KeepsItsKernelsAndNdarraysAlive) {
   const Field<int> total(context(), 1);
   const Capture step = [&] {

@@ -243,6 +243,6 @@ def test_memory_stays_flat_when_no_sequence_repeats(arch):
         ti.sync()
         return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
-    settled = resident_after(300_000)
-    assert resident_after(1_500_000) - settled < 16 << 20
+    settled = resident_after(1_200_000)  # short runs do recur, until the cache of graphs is full
+    assert resident_after(1_200_000) - settled < 8 << 20
     assert [x[0] for x in fields] == expected.tolist()

@@ -52,11 +52,12 @@ inline constexpr std::uint32_t kLongBodyBlockSize = 128;
 inline constexpr std::uint32_t kCooperativeBlockSize = 128;
 
 // ---- Atomics.
-// The most additions in a loop that look for runs of one address. Each lengthens the compile.
-inline constexpr std::size_t kMaxMergedAdditions = 128;
+// The most scalars that a loop's additions may have, if they are to look for runs of one address.
+// Each takes about 2 ms to compile.
+inline constexpr std::uint32_t kMaxMergedScalars = 256;
 // With more, a run is cut after 8 threads, as many as a cell usually has particles. The shuffles of
 // longer runs would cost more than the atomics that they save.
-inline constexpr std::size_t kMaxAdditionsWithLongRuns = 12;
+inline constexpr std::uint32_t kMaxScalarsInLongRuns = 24;
 inline constexpr std::uint32_t kShortRunLength = 8;
 
 // ---- Stores through shared memory.

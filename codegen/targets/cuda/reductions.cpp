@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "codegen/targets/cuda/costs.h"
 #include "codegen/targets/cuda/thread_block.h"
 
 namespace taichi_like::codegen::cuda {
@@ -65,10 +64,6 @@ Value* Reductions::across_block(Id atomic, Value* value) {
   return b.CreateSelect(b.CreateIsNull(thread), total, identity);
 }
 
-std::uint32_t Reductions::longest_run() const {
-  return warp_sums_.scattered.size() > kMaxAdditionsWithLongRuns ? kShortRunLength : kWarpSize;
-}
-
 Reductions::Runs Reductions::find_runs(Id atomic, std::uint32_t longest) const {
   namespace intrinsic = llvm::Intrinsic;
   llvm::IRBuilder<>& b = e_.b;
@@ -112,13 +107,13 @@ void Reductions::add_runs(Id atomic, Atomics& atomics) {
   llvm::IRBuilder<>& b = e_.b;
   const Access access = e_.m.access(atomic);
   const Id first = warp_sums_.scattered.at(atomic);
-  if (first == atomic) runs_[atomic] = find_runs(atomic, longest_run());
+  if (first == atomic) runs_[atomic] = find_runs(atomic, warp_sums_.longest_run);
   const Runs& runs = runs_.at(first);
   ValueList terms;
   for (const Id value : access.values) terms.push_back(e_.scalar(value));
   const auto merge = [&] {
     ValueList sums = terms;
-    for (std::uint32_t distance = 1; distance < longest_run(); distance *= 2) {
+    for (std::uint32_t distance = 1; distance < warp_sums_.longest_run; distance *= 2) {
       Value* reaches = b.CreateICmpUGE(runs.followers, b.getInt32(distance));
       for (Value*& sum : sums) {
         Value* other = shuffle_down(b, sum, b.getInt32(distance), runs.present);

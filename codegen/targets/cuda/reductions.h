@@ -29,7 +29,6 @@ class Reductions {
     Value* followers;  // the threads after it in its run
   };
 
-  std::uint32_t longest_run() const;
   Runs find_runs(ir::Id atomic, std::uint32_t longest) const;
   void claim_once(ir::Id atomic, Atomics& atomics) const;
   void add_runs(ir::Id atomic, Atomics& atomics);

@@ -82,7 +82,10 @@ WarpSums find_warp_sums(const Module& m, Id loop, const Uses& uses) {
       }
     }
   }
-  if (found.scattered.size() > kMaxMergedAdditions) found.scattered.clear();
+  std::uint32_t scalars = 0;
+  for (const auto& [id, first] : found.scattered) scalars += m[id].count;
+  if (scalars > kMaxMergedScalars) found.scattered.clear();
+  found.longest_run = scalars > kMaxScalarsInLongRuns ? kShortRunLength : abi::kWarpSize;
   // After a call or a failure, other threads may be present. In a `while`, one may wait for a lock.
   if (may_fail(m, loop) || has_op(m, loop, Op::While)) return found;
   std::map<std::pair<Id, Id>, Id> firsts;

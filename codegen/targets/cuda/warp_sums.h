@@ -15,6 +15,7 @@ struct WarpSums {
   // Data chooses the address, so neighbouring threads may share it. Each maps to the first addition
   // of its region with the same offset, since their threads pair up alike.
   std::map<ir::Id, ir::Id> scattered;
+  std::uint32_t longest_run = 0;  // of threads whose terms are added up
   // Not additions, but maxima with a constant, by which threads race to claim a place. Among those
   // with one address, only the first can change it.
   std::set<ir::Id> claims;

@@ -141,6 +141,9 @@ class Capture:
     def inspect(self, n: int = 1000) -> CaptureInspection:
         """Says which launches `replay(n)` fuses, or why not. It compiles them, and runs nothing.
 
+        The result prints as one line for each of its `groups`, which have `kernels`, `fusion` and
+        `reason`.
+
         Example::
 
             x = ti.field(float, shape=100)
@@ -153,7 +156,7 @@ class Capture:
             with ti.capture() as step:
                 x.fill(1)
                 double()
-            print(step.inspect(1))  # fill, double: merged: 2 loops run as one
+            assert str(step.inspect(1)) == "fill, double: merged: 2 loops run as one"
         """
         require_python_scope("inspect")
         rows = self._recorded().inspect(_count_of(n, "inspect", 1))

@@ -69,7 +69,7 @@ class OneLaunch final : public FusedKernel {
 std::int64_t slices_for_each_tile(const fusion::Pass& pass, std::int64_t length,
                                   std::int64_t resident_warps) {
   // Warps at an edge are slower, so even one wave ends unevenly.
-  constexpr double kUnevenShare = 0.25;
+  constexpr double kUnevenShare = 0.5;
   double least = std::numeric_limits<double>::infinity();
   std::int64_t best = length;
   for (std::int64_t runs = 1; runs <= length; ++runs) {
@@ -80,7 +80,6 @@ std::int64_t slices_for_each_tile(const fusion::Pass& pass, std::int64_t length,
     if (time < least) best = slices;
     least = std::min(least, time);
   }
-  if (getenv("FS")) return atoi(getenv("FS")); // TMP
   return best;
 }
 
@@ -135,7 +134,6 @@ std::unique_ptr<FusedKernel> block_sweeps(Context& context, Executor& executor,
   bool is_too_slow = false;
   std::string obstacle = "too few sweeps follow each other";
   for (const std::size_t length : lengths) {
-    if (getenv("FL") && length != std::size_t(atoi(getenv("FL")))) continue; // TMP
     try {
       fusion::Sweeps sweeps(sequence.first(length));
       if (sweeps.sweep_count() < kFewestSweeps) continue;
