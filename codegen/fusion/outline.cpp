@@ -19,16 +19,18 @@ constexpr Id kMaxSize = 3000;
 void require_plain_loops(const Module& m) {
   if (!m.signature.results.empty()) throw Obstacle("returns a value");
   for (const Instruction& at : m.instructions) {
+    const auto refuse = [&](std::string_view what) { throw Obstacle(at_place(what, m, at)); };
     if (at.op == Op::Entropy) throw Obstacle("draws random numbers");
-    if (at.op == Op::Atomic) throw Obstacle("has a sum or an atomic, whose order fusion would change");
+    if (at.op == Op::Atomic) refuse("has a sum or an atomic, whose order fusion would change");
     if (at.op == Op::For || at.op == Op::While || at.op == Op::Function)
-      throw Obstacle("has a serial loop that is not unrolled");
-    if (is_access(at.op) && m.buffer(at.ref).may_alias) throw Obstacle("has arrays that overlap");
-    const bool is_plain_access =
-        is_access(at.op) && (m.buffer(at.ref).kind == BufferKind::Field ||
-                             m.buffer(at.ref).kind == BufferKind::Array);
-    if (!is_plain_access && !is_pure(at.op) && !is_region(at.op) && info(at.op).form != Form::Marker)
-      throw Obstacle("does more than load, compute and store");
+      refuse("has a serial loop that is not unrolled");
+    if (at.op == Op::Local) refuse("has a large local matrix");
+    if (at.op == Op::Simt) refuse("uses ti.simt");
+    if (is_access(at.op) && m.buffer(at.ref).may_alias) refuse("has arrays that overlap");
+    const bool is_plain = is_access(at.op) ? m.buffer(at.ref).kind == BufferKind::Field ||
+                                                 m.buffer(at.ref).kind == BufferKind::Array
+                                           : info(at.op).form != Form::Effect || at.op == Op::Check;
+    if (!is_plain) refuse("keeps values of its own in memory");
   }
 }
 
@@ -80,6 +82,7 @@ class Specialise : public Rewriter {
 
  private:
   void rewrite(Id id) override {
+    if (in.op(id) == Op::Check) return;  // the caller knows that it holds
     in.op(id) == Op::Task ? rewrite_range(in.first_region(id)) : copy(id);
   }
 };
@@ -143,6 +146,11 @@ class SplitViews : public Rewriter {
 };
 
 }  // namespace
+
+std::string at_place(std::string_view text, const Module& module, const Instruction& at) {
+  const std::string place = describe_briefly(module.signature, at.location);
+  return std::string(text) + (place.empty() ? "" : " (" + place + ")");
+}
 
 Values Outline::loops() const {
   Values found;

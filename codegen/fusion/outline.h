@@ -6,6 +6,7 @@
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -19,6 +20,9 @@ class Obstacle : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
+
+// The text, followed by " (file:line)" if the instruction's place is known.
+std::string at_place(std::string_view text, const ir::Module& module, const ir::Instruction& at);
 
 // An index that depends on the parameters alone, as `t + 1` does in `u[t + 1, i, j]`.
 struct Selector {

@@ -15,8 +15,8 @@ using namespace ir;
 
 class AppendMember : public Rewriter {
  public:
-  AppendMember(const Sequence& sequence, std::size_t k, Builder& output)
-      : Rewriter(sequence.members[k].outline->module, output), member_(sequence.members[k]) {
+  AppendMember(const Sequence& sequence, std::size_t k, const Module& code, Builder& output)
+      : Rewriter(code, output), member_(sequence.members[k]) {
     for (Id id = 0; id < in.size(); ++id) {
       if (in.op(id) == Op::Param) bind(id, out.param(sequence.first_param(k) + in[id].ref));
     }
@@ -75,10 +75,14 @@ std::uint32_t Sequence::first_param(std::size_t member) const {
   return static_cast<std::uint32_t>(count);
 }
 
+void append_code(const Sequence& sequence, std::size_t member, const Module& code, Builder& out) {
+  AppendMember(sequence, member, code, out).append();
+}
+
 Module merge(const Sequence& sequence, const Costs& costs) {
   Builder joined(sequence.signature());
   for (std::size_t k = 0; k < sequence.members.size(); ++k)
-    AppendMember(sequence, k, joined).append();
+    append_code(sequence, k, sequence.members[k].outline->module, joined);
   Module fused = fuse_loops(joined.finish(), costs);
   if (std::ranges::count(fused.instructions, Op::Parallel, &Instruction::op) != 1)
     throw Obstacle("an iteration may depend on another, or on code between the loops");

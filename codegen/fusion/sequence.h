@@ -14,6 +14,7 @@ struct Member {
   // The sequence's number for each view. Numbers rise in the order of their first use, those of one
   // member are distinct, and buffers with different numbers do not overlap.
   std::vector<ir::BufferId> buffers;
+  std::shared_ptr<const Outline> prelude;  // see clocks.h
 };
 
 struct Sequence {
@@ -28,6 +29,9 @@ struct Sequence {
   // Where a member's params start in that signature.
   std::uint32_t first_param(std::size_t member) const;
 };
+
+// Appends code that has a member's params and buffers to a kernel with the sequence's signature.
+void append_code(const Sequence& sequence, std::size_t member, const ir::Module& code, ir::Builder& out);
 
 // One loop that does the work of the members' loops, one each. Throws Obstacle unless each
 // iteration depends only on the same iteration of earlier members.

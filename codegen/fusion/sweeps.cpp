@@ -3,14 +3,16 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
 #include <cstdlib>
+#include <functional>
 #include <map>
+#include <numeric>
 #include <optional>
 #include <set>
 #include <utility>
 
 #include "codegen/fusion/axis_tables.h"
+#include "codegen/fusion/clocks.h"
 
 namespace taichi_like::codegen::fusion {
 namespace {
@@ -49,6 +51,10 @@ class Finder {
       const auto differs = [&](const Plane& plane) { return plane.cells[axis] != s_.domain[axis]; };
       if (s_.wraps[axis] && std::ranges::any_of(s_.planes, differs))
         throw Obstacle("an index wraps around, and the fields differ in shape");
+      for (const Plane& plane : s_.planes) {
+        const std::int64_t next = axis + 1 < s_.rank() ? stride_of(plane.buffer, plane.axes[axis + 1]) : 1;
+        s_.is_regular &= stride_of(plane.buffer, plane.axes[axis]) >= std::max<std::int64_t>(next, 1);
+      }
     }
   }
 
@@ -65,10 +71,8 @@ class Finder {
   [[noreturn]] void refuse(std::size_t member, Id access, std::string_view verb,
                            std::string_view how) const {
     const Module& m = module(member);
-    const std::string place = describe_briefly(m.signature, m[access].location);
-    throw Obstacle(fmt::format("{} {} `{}` {}{}", m.signature.name, verb,
-                               m.buffer(m[access].ref).name, how,
-                               place.empty() ? "" : " (" + place + ")"));
+    throw Obstacle(at_place(
+        fmt::format("{} {} `{}` {}", m.signature.name, verb, m.buffer(m[access].ref).name, how), m, m[access]));
   }
 
   Cells cells_of(BufferId id, std::uint32_t axis) const {
@@ -95,18 +99,39 @@ class Finder {
         }
       }
     }
+    for (BufferId id = 0; id < varying.size(); ++id) grid_axes_[id].assign(varying[id].begin(), varying[id].end());
+    follow_memory();
     for (BufferId id = 0; id < varying.size(); ++id) {
-      grid_axes_[id].assign(varying[id].begin(), varying[id].end());
       if (is_written_[id]) cover(id);
     }
     if (s_.domain.empty()) throw Obstacle("the kernels write nothing");
     s_.wraps.resize(s_.rank());
   }
 
+  // The stride of an axis, or 0 if it has several, as in a layout of blocks.
+  std::int64_t stride_of(BufferId id, std::uint32_t axis) const {
+    const std::vector<Digit>& digits = s_.sequence.buffers[id].digits;
+    const bool is_plain = std::ranges::count(digits, axis, &Digit::axis) == 1;
+    return is_plain ? std::ranges::find(digits, axis, &Digit::axis)->stride : 0;
+  }
+
+  // Orders the grid's axes as the first written buffer has them in memory.
+  void follow_memory() {
+    const auto first = static_cast<BufferId>(std::ranges::find(is_written_, true) - is_written_.begin());
+    if (first == is_written_.size()) return;
+    std::vector<std::size_t> order(grid_axes_[first].size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, std::greater(), [&](std::size_t k) { return stride_of(first, grid_axes_[first][k]); });
+    for (std::vector<std::uint32_t>& axes : grid_axes_) {
+      const std::vector<std::uint32_t> given = axes;
+      for (std::size_t k = 0; axes.size() == order.size() && k < axes.size(); ++k) axes[k] = given[order[k]];
+    }
+  }
+
   void cover(BufferId id) {
     const std::vector<std::uint32_t>& axes = grid_axes_[id];
     if (axes.size() < 2 || axes.size() > 3 || (!s_.domain.empty() && axes.size() != s_.rank())) {
-      throw Obstacle(fmt::format("`{}` is written, and is not part of one grid of 2 or 3 axes",
+      throw Obstacle(fmt::format("`{}` is written between the sweeps, and does not lie on their grid",
                                  s_.sequence.buffers[id].name));
     }
     for (std::size_t axis = 0; axis < axes.size(); ++axis) {
@@ -251,7 +276,7 @@ class Finder {
         stage.reads.push_back(*std::move(read));
       } else if (is_written_[buffer_of(stage.member, id)]) {
         refuse(stage.member, id, "reads",
-               fmt::format("at an index that may be more than {} from the one that it writes",
+               fmt::format("at an index that depends on data or on another axis, or is more than {} from the one that it writes",
                            Sweeps::kMaxReach));
       }
     }
@@ -330,6 +355,15 @@ class Finder {
     return false;
   }
 
+  // Whether two stores write the same values wherever they meet, as at the corners of fixed walls.
+  bool store_alike(std::size_t member, Id first, Id second) {
+    const Module& m = module(member);
+    const Access access = m.access(first);
+    const auto is_fixed = [&](Id value) { return is_ambient(m.op(value)) || tables(member).parent(value) == kNoId; };
+    return access.component == m.access(second).component && std::ranges::equal(access.values, m.access(second).values) &&
+           std::ranges::all_of(access.values, is_fixed);
+  }
+
   // The stages of one region may then run in any order, and so may their cells.
   void require_independent(const std::vector<Stage>& stages) {
     for (const Stage& writer : stages) {
@@ -338,7 +372,7 @@ class Finder {
           const bool shares = std::ranges::find_first_of(planes, write.planes) != planes.end();
           if (shares && !are_disjoint(writer, write.store, other, access)) {
             refuse(writer.member, write.store, "writes",
-                   "at an element that another iteration or statement of that loop uses");
+                   "at an element that another iteration or statement may use. Give each side of a boundary a loop of its own, or leave out the corners");
           }
         };
         for (const Stage& other : stages) {
@@ -346,7 +380,8 @@ class Finder {
             if (&other != &writer || !read.is_own) check(other, read.load, read.planes);
           }
           for (const Write& second : other.writes) {
-            if (&other != &writer) check(other, second.store, second.planes);
+            if (&other != &writer && !store_alike(writer.member, write.store, second.store))
+              check(other, second.store, second.planes);
           }
         }
       }
@@ -371,7 +406,10 @@ double Stage::cell_count() const {
   return count;
 }
 
-Sweeps::Sweeps(Sequence launches) : sequence(std::move(launches)) { Finder(*this).run(); }
+Sweeps::Sweeps(Sequence launches) : sequence(std::move(launches)) {
+  take_out_clocks(sequence);
+  Finder(*this).run();
+}
 
 std::size_t Sweeps::sweep_count() const {
   return stages.size() - std::ranges::count_if(stages, &Stage::is_face);

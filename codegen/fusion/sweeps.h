@@ -100,8 +100,10 @@ struct Sweeps {
   double plain_traffic() const;
 
   Sequence sequence;
-  std::vector<Cells> domain;  // two or three axes, which cover every plane
+  std::vector<Cells> domain;  // two or three axes, slowest first, which cover every plane
   std::vector<bool> wraps;    // by axis: some index continues at the other end
+  // Every plane lies in memory row by row, with its axes in the order of the grid's.
+  bool is_regular = true;
   std::vector<Plane> planes;
   std::vector<Stage> stages;
 };

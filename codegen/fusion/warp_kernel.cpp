@@ -6,6 +6,7 @@
 #include <functional>
 #include <tuple>
 
+#include "codegen/fusion/clocks.h"
 #include "codegen/fusion/stage_cell.h"
 #include "runtime/launch_abi.h"
 
@@ -362,6 +363,24 @@ class PassWriter {
   std::map<SharedRow, BufferId> shared_;
 };
 
+// Only the loads that stages and the prelude make for themselves need range checks.
+void trust_windows(const Sweeps& sweeps, Signature& signature) {
+  for (Buffer& buffer : signature.buffers) buffer.trusted = true;
+  const auto check_loads = [&](const Member& member, const Module& m, const auto& is_own) {
+    for (Id id = 0; id < m.size(); ++id) {
+      if (m.op(id) == Op::Load && is_own(id)) signature.buffers[member.buffers[m[id].ref]].trusted = false;
+    }
+  };
+  for (const Stage& stage : sweeps.stages) {
+    check_loads(sweeps.sequence.members[stage.member], sweeps.module_of(stage), [&](Id load) {
+      return stage.uses[load] && std::ranges::count(stage.reads, load, &Read::load) == 0;
+    });
+  }
+  for (const Member& member : sweeps.sequence.members) {
+    if (member.prelude) check_loads(member, member.prelude->module, [](Id /*load*/) { return true; });
+  }
+}
+
 void read_ahead(Buffer& buffer, std::uint32_t axis) {
   if (std::ranges::count(buffer.digits, axis, &Digit::axis) != 1) return;
   buffer.read_ahead = kSlicesReadAhead * std::ranges::find(buffer.digits, axis, &Digit::axis)->stride;
@@ -389,15 +408,7 @@ Buffer shadow_of(const Sweeps& sweeps, const Plane& plane) {
 Module warp_kernel(const Pipeline& pipeline) {
   const Sweeps& sweeps = pipeline.sweeps;
   Builder out(sweeps.sequence.signature());
-  // Only the loads that stages make for themselves need range checks.
-  for (Buffer& buffer : out.signature().buffers) buffer.trusted = true;
-  for (const Stage& stage : sweeps.stages) {
-    const Module& m = sweeps.module_of(stage);
-    for (Id id = 0; id < m.size(); ++id) {
-      if (m.op(id) == Op::Load && stage.uses[id] && std::ranges::count(stage.reads, id, &Read::load) == 0)
-        out.signature().buffers[sweeps.sequence.members[stage.member].buffers[m[id].ref]].trusted = false;
-    }
-  }
+  trust_windows(sweeps, out.signature());
   for (const Plane& plane : sweeps.planes) {
     Buffer& buffer = out.signature().buffers[plane.buffer];
     if (buffer.trusted) read_ahead(buffer, plane.axes[0]);
@@ -406,6 +417,7 @@ Module warp_kernel(const Pipeline& pipeline) {
   for (PlaneId plane = 0; plane < shadows.size(); ++plane) {
     if (pipeline.is_shadowed[plane]) shadows[plane] = out.add_buffer(shadow_of(sweeps, sweeps.planes[plane]));
   }
+  write_prelude(sweeps.sequence, out);
   for (std::size_t k = 0; k < pipeline.passes.size(); ++k) PassWriter(pipeline, k, shadows, out).write();
   return out.finish();
 }

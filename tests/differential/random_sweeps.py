@@ -22,6 +22,7 @@ grids = [filled(grid) for grid in grids]
 history = filled(ti.field(ELEMENT, ({rows}, *SHAPE), offset=(0, *LOW)))
 weight, solid = filled(ti.field(ti.{dtype}, SHAPE, offset=LOW), 2), filled(ti.field(ti.u8, SHAPE, offset=LOW), 1.2)
 table = filled(ti.field(ti.{dtype}, 5), 2)
+clock = ti.field(ti.i32, ())
 Grid = {annotation}
 
 @ti.kernel
@@ -50,7 +51,7 @@ class Program:
         self.shape = self._shape(cells)
         self.dtype = rng.choice(["f32", "f32", "f32", "f64", "i32", "f16", "u8"])
         self.is_vector = rng.random() < 0.3
-        self.layout = rng.choice(["plain", "plain", "offset", "interleaved", "apart", "ndarray"])
+        self.layout = rng.choice(["plain", "plain", "offset", "interleaved", "apart", "ndarray", "reversed", "blocks"])
         self.low = tuple(rng.randint(-3, 2) * (self.layout == "offset") for _ in self.shape)
         self.names = "ijk"[: self.rank]
         self.kernels = []
@@ -74,6 +75,12 @@ class Program:
         elif self.layout == "interleaved":
             make = "grids = [ti.field(ELEMENT) for _ in range(3)]\n"
             make += f"ti.root.dense(ti.{self.names}, SHAPE).place(*grids)"
+        elif self.layout == "reversed":
+            make = make.replace("offset=LOW", f"order='{self.names[::-1]}'")
+        elif self.layout == "blocks" and self.shape[-1] % 2 == 0:
+            make = "grids = [ti.field(ELEMENT) for _ in range(3)]\nfor grid in grids:\n    "
+            make += f"ti.root.dense(ti.{self.names}, {(*self.shape[:-1], self.shape[-1] // 2)})"
+            make += f".dense(ti.{self.names[-1]}, 2).place(grid)"
         elif self.layout == "apart" and self.is_vector:
             make = make.replace("ti.field(ELEMENT", f"ti.Vector.field(2, ti.{self.dtype}")
             make = make.replace("offset=LOW", "layout=ti.Layout.SOA")
@@ -126,7 +133,7 @@ class Program:
             offsets = [rng.randint(-reach, reach) * (rng.random() < 0.7) for _ in self.names]
             term = read.format(self._near(offsets, edge))
             terms.append(term + (".yx" if self.is_vector and rng.random() < 0.3 else ""))
-        factor = rng.choice(["1", "1", f"weight[{own}]", f"table[{self.names[-1]} % 7]", "step"])
+        factor = rng.choice(["1", "1", f"weight[{own}]", f"table[{self.names[-1]} % 7]", "step", "(clock[None] & 3)"])
         total = f"({' + '.join(terms[1:])}) * {factor} - {terms[0]}"
         value = f"({total}) * 0.23" if self.dtype[0] == "f" else f"({total}) ^ 5"
         if self.dtype[0] == "f":
@@ -151,7 +158,8 @@ class Program:
         kind = rng.choice(["copy", "constant", "ghost", "tested", "point", "racing"])
         if kind == "point":
             at = ", ".join(str(rng.randrange(*self._ends(axis))) for axis in range(self.rank))
-            return f"u[{at}] += ti.cast(step, ti.{self.dtype})"
+            tick = "clock[None] += step + 1\nif clock[None] % 3 == 0:\n    clock[None] += 4\n"
+            return f"{tick}u[{at}] += ti.cast(step + clock[None] % 2, ti.{self.dtype})"
         for axis in rng.sample(range(self.rank), rng.randint(1, 2)):
             (low, end), others = self._ends(axis), [a for a in range(self.rank) if a != axis]
             at = ", ".join("{}" if a == axis else name for a, name in enumerate(self.names))
@@ -218,5 +226,5 @@ class Program:
         return (
             "\ndef run(launch_all, failure_of):\n    seen = []\n"
             + textwrap.indent("".join(actions), "    ")
-            + "    return seen + [grid.to_numpy().tobytes() for grid in [*grids, history]]\n"
+            + "    return seen + [grid.to_numpy().tobytes() for grid in [*grids, history, clock]]\n"
         )

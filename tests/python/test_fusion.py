@@ -1,5 +1,7 @@
 """Which launches a replay fuses, what it says about that, and that the bits stay the same."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -111,6 +113,59 @@ def test_fields_that_update_each_other_in_place_are_blocked_in_three_dimensions(
     assert fusions(captured, 2) == ["blocked"]
 
 
+def test_a_clock_is_advanced_ahead_of_the_sweeps_that_read_it(arch):
+    u, v, time = ti.field(float, (N, M)), ti.field(float, (N, M)), ti.Vector.field(2, float, ())
+
+    @ti.kernel
+    def drive(u: ti.template(), dt: float):
+        for j in range(M):
+            u[0, j] = ti.sin(time[None].x + j)
+        time[None].x += dt
+        if time[None].x > 1.5:
+            time[None].y += time[None].x
+        u[9, 9] += time[None].y
+
+    step = in_turn((heat, u, v), (drive, v, 0.25), (heat, v, u), (drive, u, 0.125))
+    assert fusions(replays_like_launches(step, (u, v, time), 6), 6)[0] == "blocked"
+
+
+def test_a_probe_of_the_grid_is_named(arch):
+    u, v, peak = ti.field(float, (N, M)), ti.field(float, (N, M)), ti.field(float, ())
+
+    @ti.kernel
+    def probe():
+        if u[5, 5] > 0.5:
+            peak[None] += 1
+
+    step = in_turn((heat, u, v), (heat, v, u), (probe,))
+    reason = replays_like_launches(step, (u, v, peak), 3).inspect().groups[0].reason
+    assert reason.startswith("probe writes `peak` between the sweeps, from their results")
+
+
+def test_column_major_fields_with_fixed_walls_are_blocked(arch):
+    u, v = (ti.field(float, (M, M), order="ji") for _ in range(2))
+
+    @ti.kernel
+    def walls(u: ti.template(), value: float):
+        for k in range(M):
+            u[0, k] = u[M - 1, k] = u[k, 0] = u[k, M - 1] = value
+
+    step = in_turn((heat, u, v), (walls, v, 1), (heat, v, u), (walls, u, 2))
+    assert fusions(replays_like_launches(step, (u, v), 2), 2) == ["blocked"]
+
+
+def test_arrays_may_wrap_at_their_own_length(arch):
+    u, v = (ti.ndarray(float, (N, M)) for _ in range(2))
+
+    @ti.kernel
+    def shift(u: ti.types.ndarray(), v: ti.types.ndarray(), m: int):
+        for i, j in v:
+            v[i, j] = u[(i + 1) % u.shape[0], j] - u[i, (j - 1) % m]
+
+    step = in_turn((shift, u, v, M), (shift, v, u, M))
+    assert fusions(replays_like_launches(step, (u, v), 3), 3) == ["blocked"]
+
+
 def test_neighbouring_loops_over_their_own_elements_are_merged(arch):
     x, y, z = (ti.field(float, 1000) for _ in range(3))
     step = in_turn((scale, x, y, 2), (scale, y, z, -0.5), (scale, z, x, 0.25))
@@ -143,11 +198,11 @@ def test_inspect_says_why_not(arch):
 
     with ti.capture() as captured:
         in_turn((scale, short, short, 1), (shift,), (copy_some,), (add_up,), (shake,))()
-    assert str(captured.inspect()).splitlines() == [
+    assert re.sub(r" \(test_fusion.py:\d+\)", " (here)", str(captured.inspect())).splitlines() == [
         "scale: not fused: the next loop has other bounds",
-        "shift: not fused: an iteration uses an element that another one writes",
+        "shift: not fused: it and the next kernel would use a written field at different indices",
         "copy_some: not fused: no launch that could be fused follows",
-        "add_up: not fused: add_up has a sum or an atomic, whose order fusion would change",
+        "add_up: not fused: add_up has a sum or an atomic, whose order fusion would change (here)",
         "shake: not fused: shake draws random numbers",
     ]
 
@@ -225,7 +280,7 @@ def test_sweeps_run_one_by_one_where_no_shadow_fits(arch):
 
 
 def test_by_default_a_small_grid_is_not_blocked_and_off_fuses_nothing(arch):
-    for setting, reason in [("auto", "the grid is too small"), (False, "fuse_launches is off")]:
+    for setting, reason in [("auto", "and this one has 11440"), (False, "fuse_launches is off")]:
         ti.init(arch, fuse_launches=setting)
         u, v = (ti.field(float, (N, M)) for _ in range(2))
         with ti.capture() as captured:

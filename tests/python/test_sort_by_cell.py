@@ -73,7 +73,7 @@ def test_a_capture_sorts_at_each_replay(arch):
 @pytest.mark.parametrize(
     ("arguments", "options", "message"),
     [
-        ((0,), {}, "cell_size must be a positive"),
+        ((0,), {}, "cell_size must be a number between"),
         ((1, np.zeros(9)), {}, "there are 10 positions"),
         ((1, [np.zeros(10)]), {}, "each as an argument of its own"),
         ((1, np.broadcast_to(0, 10)), {}, "read-only"),

@@ -1,6 +1,7 @@
 """`ti.capture`: records launches once, and replays them without running Python."""
 
 import collections
+import itertools
 import operator
 import weakref
 from collections.abc import Iterable
@@ -53,7 +54,9 @@ class CaptureInspection(NamedTuple):
     groups: tuple[LaunchGroup, ...]
 
     def __str__(self) -> str:
-        return "\n".join(map(str, self.groups)) or "The capture has no launch."
+        runs = [(line, len(list(same))) for line, same in itertools.groupby(map(str, self.groups))]
+        lines = [line if count == 1 else f"{line} [{count} times]" for line, count in runs]
+        return "\n".join(lines) or "The capture has no launch."
 
 
 class Capture:

@@ -69,7 +69,7 @@ def sort_by_cell(
     dtype, dim = _coordinates_of(position)
     if not isinstance(cell_size, NUMBERS) or not 1e-30 < cell_size < 1e30:
         raise BadValueError(
-            f"{user_location()}: cell_size must be a positive, finite number, not {cell_size!r}"
+            f"{user_location()}: cell_size must be a number between 1e-30 and 1e30, not {cell_size!r}"
         )
     corner = _corner_of(origin, dim)
     moved = {id(leaf): leaf for grid in (position, *fields) for leaf in _leaves_of(grid)}

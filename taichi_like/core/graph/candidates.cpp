@@ -72,9 +72,9 @@ std::vector<ir::Buffer> as_fields(const Variant& variant, std::span<const ArrayV
 
 void require_no_messages(const ir::Module& lowered) {
   for (const ir::Instruction& at : lowered.instructions) {
-    if (at.op == Op::Report) throw Obstacle("prints or checks something");
+    if (at.op == Op::Report) throw Obstacle(fusion::at_place("prints or checks something", lowered, at));
     // The launches after a fault must not run.
-    if (at.op == Op::Check) throw Obstacle("may write out of range, or fault in another way");
+    if (at.op == Op::Check) throw Obstacle(fusion::at_place("may write out of range, or fault in another way", lowered, at));
   }
 }
 

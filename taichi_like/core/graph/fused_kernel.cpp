@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <limits>
-#include <ranges>
 #include <utility>
 
 #include "codegen/fusion/warp_kernel.h"
+#include "taichi_like/core/graph/fused_arguments.h"
 #include "taichi_like/core/graph/wavefront.h"
 
 namespace taichi_like::detail {
@@ -19,23 +19,14 @@ using fusion::Obstacle;
 constexpr double kLeastSpeedUp = 1.25;
 constexpr double kLeastGainOfLongerBlock = 1.05;
 constexpr std::size_t kFewestSweeps = 3;
-constexpr std::size_t kShadowAlignment = 256;
 
 // A kernel with a sequence's signature, and perhaps with shadows and params of its own after that.
 class OneLaunch final : public FusedKernel {
  public:
-  OneLaunch(Executor& executor, const fusion::Sequence& sequence, const ir::Module& module)
-      : variant_(compile_unbound(executor, module)) {
-    launches = sequence.members.size();
-    for (const fusion::Member& member : sequence.members) buffers_.push_back(member.buffers);
-    for (auto id = static_cast<ir::BufferId>(sequence.buffers.size());
-         id < module.signature.buffers.size(); ++id) {
-      const ir::Buffer& shadow = module.buffer(id);
-      if (shadow.kind != ir::BufferKind::Field) continue;
-      shadows_.emplace_back(id, shadow_bytes);
-      const std::size_t bytes = ir::span_of(shadow) * ir::byte_size(shadow.type);
-      shadow_bytes += (bytes + kShadowAlignment - 1) / kShadowAlignment * kShadowAlignment;
-    }
+  OneLaunch(Executor& executor, const fusion::Sequence& launched, const ir::Module& module)
+      : variant_(compile_unbound(executor, module)), arguments_(launched, module.signature) {
+    launches = launched.members.size();
+    shadow_bytes = arguments_.shadow_bytes();
   }
 
   const Variant& variant() const { return *variant_; }
@@ -43,24 +34,12 @@ class OneLaunch final : public FusedKernel {
 
   std::optional<PreparedLaunch> prepare(const Launches& members,
                                         runtime::Address shadows) const override {
-    PreparedLaunch launch{variant_.get(), variant_->arguments, false, true};
-    const codegen::ArgumentLayout& layout = variant_->plan.layout;
-    auto param = launch.arguments.begin() + abi::kHeaderWords;
-    for (std::size_t k = 0; k < launches; ++k) {
-      const Candidate member = member_of(members, k);
-      param = std::ranges::copy(member.params(), param).out;
-      for (std::size_t view = 0; view < buffers_[k].size(); ++view)
-        launch.arguments[layout.address(buffers_[k][view])] = member.address(view);
-    }
-    std::ranges::copy(own_params_, param);
-    for (const auto& [id, offset] : shadows_) launch.arguments[layout.address(id)] = shadows + offset;
-    return launch;
+    return PreparedLaunch{variant_.get(), arguments_.block(*variant_, members, shadows, own_params_), false, true};
   }
 
  private:
   std::unique_ptr<Variant> variant_;
-  std::vector<std::vector<ir::BufferId>> buffers_;  // of each member's views
-  std::vector<std::pair<ir::BufferId, std::size_t>> shadows_;
+  FusedArguments arguments_;
   std::vector<abi::Word> own_params_;
 };
 
@@ -91,12 +70,13 @@ fusion::WarpCosts warp_costs(const DeviceInfo& info) {
 }
 
 std::unique_ptr<FusedKernel> block_for_warps(const DeviceInfo& info, Executor& executor,
-                                             const fusion::Sweeps& sweeps) {
+                                             const fusion::Sequence& launched, const fusion::Sweeps& sweeps) {
   const fusion::Pipeline pipeline(sweeps, warp_costs(info));
-  auto made = std::make_unique<OneLaunch>(executor, sweeps.sequence, fusion::warp_kernel(pipeline));
+  auto made = std::make_unique<OneLaunch>(executor, launched, fusion::warp_kernel(pipeline));
+  const std::size_t first_task = made->variant().plan.tasks.size() - pipeline.passes.size();
   for (std::size_t k = 0; k < pipeline.passes.size(); ++k) {
     made->add_param(slices_for_each_tile(pipeline.passes[k], sweeps.domain[0].size(),
-                                         resident_warps(made->variant(), k)));
+                                         resident_warps(made->variant(), first_task + k)));
   }
   made->description = fmt::format("{} sweeps in 2 passes over memory, with the values between them in registers",
                                   sweeps.sweep_count());
@@ -136,6 +116,8 @@ std::unique_ptr<FusedKernel> block_sweeps(Context& context, Executor& executor,
   for (const std::size_t length : lengths) {
     try {
       fusion::Sweeps sweeps(sequence.first(length));
+      if (!sweeps.is_regular && !is_forced)
+        throw Obstacle("the fields lie in blocks, or differ in the order of their axes");
       if (sweeps.sweep_count() < kFewestSweeps) continue;
       const double speed_up = context.cpu() != nullptr
                                   ? Wavefront::Tiling(sweeps, info.cpu_threads).speed_up
@@ -152,9 +134,10 @@ std::unique_ptr<FusedKernel> block_sweeps(Context& context, Executor& executor,
     }
   }
   if (!best) throw Obstacle(obstacle);
+  const fusion::Sequence launched = sequence.first(best->sequence.members.size());
   std::unique_ptr<FusedKernel> made =
-      context.cpu() != nullptr ? std::make_unique<Wavefront>(executor, *best, info.cpu_threads)
-                               : block_for_warps(info, executor, *best);
+      context.cpu() != nullptr ? std::make_unique<Wavefront>(executor, launched, *best, info.cpu_threads)
+                               : block_for_warps(info, executor, launched, *best);
   made->is_blocked = true;
   return made;
 }

@@ -5,11 +5,12 @@
 #include <span>
 #include <string>
 
+#include "taichi_like/core/graph/contest.h"
 #include "taichi_like/core/graph/window.h"
 
 namespace taichi_like::detail {
 
-// Immutable. It serves any launches whose Window has the key that it was made for.
+// It serves any launches whose Window has the key that it was made for.
 class FusedKernel {
  public:
   virtual ~FusedKernel() = default;
@@ -24,6 +25,7 @@ class FusedKernel {
   bool is_blocked = false;   // in time; otherwise its loops are merged
   std::string description;
   std::size_t shadow_bytes = 0;
+  mutable Contest contest;  // needs the launch mutex
 };
 
 // These take no lock, and throw fusion::Obstacle.

@@ -1,5 +1,7 @@
 #include "taichi_like/core/graph/fuser.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <mutex>
 #include <ranges>
@@ -93,13 +95,13 @@ Fuser::Choice Fuser::settled_choice(const Window& window, bool is_blocked) {
 Fuser::Choice Fuser::choose(const Launches& launches) {
   const Fusible& first = *member_of(launches, 0).kernel;
   Window window;
-  Choice blocked{nullptr, "the grid is too small to gain from blocking"};
+  Choice blocked{nullptr, fmt::format("only a loop of at least {} iterations is blocked, and this one has {}", kFewestBlockedCells, first.iterations)};
   if (may_lead_block(first)) {
     window.gather_sweeps(launches);
     blocked = settled_choice(window, true);
     const std::size_t bytes = blocked.kernel ? blocked.kernel->shadow_bytes : 0;
     if (bytes != 0 && shadows(bytes) == 0)
-      blocked = {nullptr, "blocking needs a copy of a field, and too little memory is free"};
+      blocked = {nullptr, "blocking needs memory of its own, and too little memory is free"};
     if (blocked.kernel) return blocked;
   }
   window.gather_loops(launches, executor_.target().costs().max_fused_size);

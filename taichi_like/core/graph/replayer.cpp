@@ -1,6 +1,7 @@
 #include "taichi_like/core/graph/replayer.h"
 
 #include <algorithm>
+#include <chrono>
 #include <mutex>
 #include <set>
 
@@ -43,24 +44,32 @@ std::int64_t Replayer::run(std::int64_t repeats) {
   launches_run_ += static_cast<double>(end);
   lock.unlock();
   for (const Step& step : program.steps) {
-    std::size_t count = 1;
-    if (const FusedKernel* kernel = step.choice.kernel.get()) {
-      const std::scoped_lock held(context_.launch_mutex());
-      context_.require_open();
-      // A launch in between may have needed the shadows' memory.
-      const runtime::Address shadows = context_.fuser()->shadows(kernel->shadow_bytes);
-      if (shadows != 0 || kernel->shadow_bytes == 0) {
-        kernel->run(context_, launches_from(step.launch, end), shadows);
-        continue;
-      }
-      count = kernel->launches;
-    }
-    for (std::size_t k = step.launch; k < step.launch + count; ++k) {
-      const StoredLaunch& launch = launches_[k % launches_.size()];
-      launch.kernel->launch(launch.params, launch.arrays, {});
-    }
+    step.choice.kernel ? run_fused(*step.choice.kernel, step.launch, end) : launch_plainly(step.launch, 1);
   }
   return program.repeats;
+}
+
+void Replayer::launch_plainly(std::size_t first, std::size_t count) const {
+  for (std::size_t k = first; k < first + count; ++k) {
+    const StoredLaunch& launch = launches_[k % launches_.size()];
+    launch.kernel->launch(launch.params, launch.arrays, {});
+  }
+}
+
+// The plain launches neither print nor fault, so they can run under the lock too.
+void Replayer::run_fused(const FusedKernel& kernel, std::size_t first, std::size_t end) const {
+  using Clock = std::chrono::steady_clock;
+  const std::scoped_lock lock(context_.launch_mutex());
+  context_.require_open();
+  Fuser& fuser = *context_.fuser();
+  // A launch in between may have needed the shadows' memory.
+  const runtime::Address shadows = fuser.shadows(kernel.shadow_bytes);
+  if (shadows == 0 && kernel.shadow_bytes != 0) return launch_plainly(first, kernel.launches);
+  const bool is_timed = context_.cpu() != nullptr && !fuser.is_forced() && kernel.contest.is_open();
+  const bool is_fused = kernel.contest.is_fused_next();
+  const Clock::time_point start = is_timed ? Clock::now() : Clock::time_point();
+  is_fused ? kernel.run(context_, launches_from(first, end), shadows) : launch_plainly(first, kernel.launches);
+  if (is_timed) kernel.contest.add(is_fused, std::chrono::duration<double>(Clock::now() - start).count());
 }
 
 bool Replayer::is_time_to_fuse(std::int64_t repeats) {
@@ -173,8 +182,14 @@ std::vector<LaunchGroup> Replayer::inspect(std::int64_t repeats) {
     LaunchGroup& group = groups.emplace_back();
     for (std::size_t k = 0; k < (kernel != nullptr ? kernel->launches : 1); ++k)
       group.kernels.push_back(name_of(step.launch + k));
-    group.reason = kernel != nullptr ? kernel->description : step.choice.obstacle;
-    if (kernel != nullptr) group.fusion = kernel->is_blocked ? "blocked" : "merged";
+    if (kernel == nullptr) {
+      group.reason = step.choice.obstacle;
+    } else if (kernel->contest.is_lost()) {
+      group.reason = "the fused kernel was slower when it was timed";
+    } else {
+      group.reason = kernel->description;
+      group.fusion = kernel->is_blocked ? "blocked" : "merged";
+    }
   }
   return groups;
 }

@@ -39,6 +39,9 @@ class Replayer {
     std::optional<GraphReplay> graph;
   };
 
+  void launch_plainly(std::size_t first, std::size_t count) const;
+  void run_fused(const FusedKernel& kernel, std::size_t first, std::size_t end) const;
+
   // All of these need the launch mutex.
   bool is_time_to_fuse(std::int64_t repeats);
   void describe_launches();

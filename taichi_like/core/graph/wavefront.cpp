@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cstdlib>
 #include <map>
-#include <set>
 #include <utility>
 
+#include "codegen/fusion/clocks.h"
 #include "runtime/cpu/host_resources.h"
 #include "taichi_like/core/launch/cpu_sink.h"
 #include "taichi_like/core/launch/launch_storage.h"
@@ -118,29 +118,33 @@ Wavefront::Tiling::Tiling(const Sweeps& sweeps, int threads) : lags(lags_of(swee
   speed_up = static_cast<double>(count) / threads / (kCachedTime + (traffic / sweeps.plain_traffic()));
 }
 
-Wavefront::Wavefront(Executor& executor, const Sweeps& sweeps, int threads)
-    : tiling_(sweeps, threads), domain_(sweeps.domain) {
-  launches = sweeps.sequence.members.size();
+Wavefront::Wavefront(Executor& executor, const fusion::Sequence& launched, const Sweeps& sweeps, int threads)
+    : arguments_(launched, sweeps.sequence.signature()), tiling_(sweeps, threads), domain_(sweeps.domain) {
+  launches = launched.members.size();
+  shadow_bytes = arguments_.shadow_bytes();
+  ir::Builder prelude(sweeps.sequence.signature());
+  fusion::write_prelude(sweeps.sequence, prelude);
+  if (prelude.module().size() != 0) prelude_ = compile_unbound(executor, prelude.finish());
   description = fmt::format("{} sweeps in one pass over memory, tile by tile", sweeps.sweep_count());
   std::map<std::pair<const ir::Module*, ir::Id>, std::shared_ptr<const Variant>> compiled;
   for (const fusion::Stage& stage : sweeps.stages) {
     auto& code = compiled[{&sweeps.module_of(stage), stage.writes[0].store}];
     if (!code) code = compile_unbound(executor, fusion::stage_kernel(sweeps, stage));
-    stages_.push_back({code, stage.member, {stage.axes[0].cells, stage.axes[1].cells}});
+    stages_.push_back({code, stage.member, sweeps.sequence.members[stage.member].buffers, {stage.axes[0].cells, stage.axes[1].cells}});
   }
 }
 
 class Wavefront::Job {
  public:
-  Job(const Wavefront& owner, const Launches& members)
+  Job(const Wavefront& owner, const Launches& members, runtime::Address shadows)
       : owner_(owner), tiling_(owner.tiling_), sink_(owner.stages_[0].code->module.signature, false) {
+    const std::vector<runtime::Address> addresses = owner.arguments_.addresses(members, shadows);
     for (const Stage& stage : owner.stages_) {
-      const Candidate member = member_of(members, stage.member);
       std::vector<abi::Word>& words = arguments_.emplace_back(stage.code->arguments);
       words[abi::kMessagesWord] = runtime::address_of(static_cast<abi::MessageSink*>(&sink_));
-      std::ranges::copy(member.params(), words.begin() + abi::kHeaderWords);
-      for (ir::BufferId view = 0; view < member.kernel->uses.size(); ++view)
-        words[stage.code->plan.layout.address(view)] = member.address(view);
+      std::ranges::copy(member_of(members, stage.member).params(), words.begin() + abi::kHeaderWords);
+      for (ir::BufferId view = 0; view < stage.buffers.size(); ++view)
+        words[stage.code->plan.layout.address(view)] = addresses[stage.buffers[view]];
     }
   }
 
@@ -215,8 +219,13 @@ class Wavefront::Job {
   std::vector<std::vector<abi::Word>> arguments_;  // of each stage
 };
 
-void Wavefront::run(Context& context, const Launches& members, runtime::Address /*shadows*/) const {
-  Job job(*this, members);
+void Wavefront::run(Context& context, const Launches& members, runtime::Address shadows) const {
+  if (prelude_) {
+    std::vector<abi::Word> words = arguments_.block(*prelude_, members, shadows);
+    Launch launch{.variant = *prelude_, .arguments = words};
+    Executor::of(context)->run(launch);
+  }
+  Job job(*this, members, shadows);
   runtime::ThreadPool& threads = context.cpu()->threads();
   threads.run(std::ssize(tiling_.slabs) - 1, 1, Job::run_slabs, &job);
   threads.run(std::ssize(tiling_.slabs) - 1, 1, Job::run_seams, &job);

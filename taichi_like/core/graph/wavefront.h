@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "codegen/fusion/stage_kernel.h"
+#include "taichi_like/core/graph/fused_arguments.h"
 #include "taichi_like/core/graph/fused_kernel.h"
 
 namespace taichi_like::detail {
@@ -33,7 +34,7 @@ class Wavefront final : public FusedKernel {
     double speed_up = 0;              // an estimate, for a machine that waits for its memory
   };
 
-  Wavefront(Executor& executor, const fusion::Sweeps& sweeps, int threads);
+  Wavefront(Executor& executor, const fusion::Sequence& launched, const fusion::Sweeps& sweeps, int threads);
 
   std::optional<PreparedLaunch> prepare(const Launches& /*members*/,
                                         runtime::Address /*shadows*/) const override {
@@ -45,10 +46,13 @@ class Wavefront final : public FusedKernel {
   struct Stage {
     std::shared_ptr<const Variant> code;
     std::size_t member = 0;
+    std::vector<ir::BufferId> buffers;  // in the sequence
     std::array<fusion::Cells, fusion::kTiledAxes> cells;
   };
   class Job;
 
+  FusedArguments arguments_;
+  std::unique_ptr<Variant> prelude_;
   Tiling tiling_;
   std::vector<fusion::Cells> domain_;
   std::vector<Stage> stages_;
