@@ -42,7 +42,9 @@ def median_of(run: Callable[[], object], warming: float = 0) -> float:
     return statistics.median(timed(run, ti.sync) for _ in range(SAMPLES))
 
 
-def time_sweeps(start: Callable[..., None], make: Callable[[], sweeps.Step], count: int) -> list[Any]:
+def time_sweeps(
+    start: Callable[..., None], make: Callable[[], sweeps.Step], count: int
+) -> list[Any]:
     rates = itertools.cycle(np.linspace(0.1, 0.15, 101).tolist())
 
     def launch(step: sweeps.Step) -> None:
@@ -61,7 +63,9 @@ def time_sweeps(start: Callable[..., None], make: Callable[[], sweeps.Step], cou
 
 
 def print_sweeps(start: Callable[..., None]) -> None:
-    print("| Each sweep | Single launches | Batched | Gain | Replayed | Gain |\n" + "|---" * 6 + "|")
+    print(
+        "| Each sweep | Single launches | Batched | Gain | Replayed | Gain |\n" + "|---" * 6 + "|"
+    )
     for name, (make, count) in STENCILS.items():
         plain, *others = time_sweeps(start, make, count)
         cells = [f"{duration(own)} | {plain / own:.2f}" if own else " | " for own in others]

@@ -31,7 +31,7 @@ struct DeviceOptions {
   int device_id = 0;    // CUDA
   // CUDA: wait after each launch, so that a fault names its kernel.
   bool synchronous_launches = false;
-  bool batch_launches = true;  // CUDA: see LaunchQueue
+  bool batch_launches = true;                  // CUDA: see LaunchQueue
   std::function<void(std::string_view)> warn;  // used only while the device opens
   std::function<void()> collect_garbage;       // runs, with no lock held, when memory is short
 };

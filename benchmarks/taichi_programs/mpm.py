@@ -69,7 +69,9 @@ def scatter_two_fields(size: Size, data: Arrays) -> Case:
 
 def mpm_step(size: Size, data: Arrays, sorted_steps: int = 0) -> Case:
     shape = (size.grid,) * 3
-    return jelly(size, data, ti.Vector.field(3, ti.f32, shape), ti.field(ti.f32, shape), sorted_steps)
+    return jelly(
+        size, data, ti.Vector.field(3, ti.f32, shape), ti.field(ti.f32, shape), sorted_steps
+    )
 
 
 def sparse_mpm(size: Size, data: Arrays, sorted_steps: int = 0) -> Case:

@@ -29,9 +29,9 @@ TAICHI_LIKE_MEMBERS(ir::Instruction, op, type, combine, strategy, count, first_o
 TAICHI_LIKE_MEMBERS(ir::Plan, lanes, ordered, serial, flatten, distributed, doubted, reason)
 TAICHI_LIKE_MEMBERS(ir::Digit, axis, divisor, extent, stride)
 TAICHI_LIKE_MEMBERS(ir::Buffer, kind, type, rank, components, component_stride, name, trusted,
-                    forgiving, lists_cells, shape, origin, digits, read_ahead, columns, index_type, strided,
-                    large, padded, aligned, may_alias, uncopyable, flat, short_row, scratch_offset,
-                    targets, slice, reach)
+                    forgiving, lists_cells, shape, origin, digits, read_ahead, columns, index_type,
+                    strided, large, padded, aligned, may_alias, uncopyable, flat, short_row,
+                    scratch_offset, targets, slice, reach)
 TAICHI_LIKE_MEMBERS(ir::Signature, name, params, buffers, results, messages, frames, plans,
                     fast_math)
 TAICHI_LIKE_MEMBERS(ir::Module, signature, instructions, operand_pool)

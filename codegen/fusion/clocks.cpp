@@ -31,11 +31,13 @@ std::pair<Flags, Flags> classify(const Sequence& sequence) {
       const Ids place = m.operands(id).first(m.access(id).indices.size() + 1);
       const bool is_store = m.op(id) == Op::Store;
       if (is_store) is_written[buffer] = true;
-      if ((is_store && id < loop_end) || !std::ranges::all_of(place, [&](Id index) { return m.constant(index).has_value(); }))
+      if ((is_store && id < loop_end) ||
+          !std::ranges::all_of(place, [&](Id index) { return m.constant(index).has_value(); }))
         is_clock[buffer] = false;
     }
   }
-  for (std::size_t buffer = 0; buffer < is_clock.size(); ++buffer) is_clock[buffer] = is_clock[buffer] && is_written[buffer];
+  for (std::size_t buffer = 0; buffer < is_clock.size(); ++buffer)
+    is_clock[buffer] = is_clock[buffer] && is_written[buffer];
   return {is_written, is_clock};
 }
 
@@ -63,7 +65,8 @@ class Split : public Rewriter {
  public:
   enum class Part : std::uint8_t { kPrelude, kSweeps };
 
-  Split(const Module& module, const Flags& is_clock, Part part) : Rewriter(module), is_clock_(is_clock), part_(part) {
+  Split(const Module& module, const Flags& is_clock, Part part)
+      : Rewriter(module), is_clock_(is_clock), part_(part) {
     for (Id id = 0; id < in.size(); ++id) {
       if (in.op(id) != Op::Load || !is_clock_[in[id].ref]) continue;
       Buffer entry = dense_field(in.buffer(in[id].ref).type, {}, in[id].count);
@@ -100,7 +103,8 @@ class Split : public Rewriter {
 
   // Even those under a condition, which the prelude may not be able to evaluate.
   void log_loads_in(Id region) {
-    for (auto load = entries_.upper_bound(region); load != entries_.lower_bound(in[region].ref); ++load)
+    for (auto load = entries_.upper_bound(region); load != entries_.lower_bound(in[region].ref);
+         ++load)
       log(load->first);
   }
 
@@ -144,7 +148,8 @@ void take_out_clocks(Sequence& sequence) {
     }
     member.outline = split.outline;
     member.prelude = split.prelude;
-    for (const Buffer& entry : std::span(member.outline->module.signature.buffers).subspan(member.buffers.size())) {
+    for (const Buffer& entry :
+         std::span(member.outline->module.signature.buffers).subspan(member.buffers.size())) {
       member.buffers.push_back(static_cast<BufferId>(sequence.buffers.size()));
       sequence.buffers.push_back(entry);
     }
@@ -153,7 +158,8 @@ void take_out_clocks(Sequence& sequence) {
 
 void write_prelude(const Sequence& sequence, Builder& out) {
   for (std::size_t k = 0; k < sequence.members.size(); ++k) {
-    if (const auto& prelude = sequence.members[k].prelude) append_code(sequence, k, prelude->module, out);
+    if (const auto& prelude = sequence.members[k].prelude)
+      append_code(sequence, k, prelude->module, out);
   }
 }
 

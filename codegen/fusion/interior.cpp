@@ -98,7 +98,8 @@ class Survey {
   }
 
   std::optional<bool> truth_of(Id test) const {
-    if (const auto known = found_.tests.find(test); known != found_.tests.end()) return known->second;
+    if (const auto known = found_.tests.find(test); known != found_.tests.end())
+      return known->second;
     if (const auto constant = m_.integer(test)) return *constant != 0;
     const Op op = m_.op(test);
     const Values inputs = tables_.inputs(test);
@@ -130,7 +131,8 @@ class Survey {
 
 Interior::Interior(const Sweeps& sweeps) : box(sweeps.domain) {
   for (const Plane& plane : sweeps.planes) {
-    for (std::size_t axis = 0; axis < box.size(); ++axis) box[axis] = overlap(box[axis], plane.cells[axis]);
+    for (std::size_t axis = 0; axis < box.size(); ++axis)
+      box[axis] = overlap(box[axis], plane.cells[axis]);
   }
   std::map<const Module*, AxisTables> tables;
   for (const Stage& stage : sweeps.stages) {

@@ -1,5 +1,6 @@
 // Finds the box of cells in which no boundary matters: tests of the indices are constants, no index
-// is clamped or wrapped, and stages on faces do nothing. Most tiles lie in it, and get simpler code.
+// is clamped or wrapped, and stages on faces do nothing. Most tiles lie in it, and get simpler
+// code.
 #pragma once
 
 #include <cstdint>

@@ -40,7 +40,7 @@ struct View {
 };
 
 struct Outline {
-  ir::Module module;        // with the kernel's params, and a Field buffer for each view
+  ir::Module module;  // with the kernel's params, and a Field buffer for each view
   std::vector<View> views;
   // The params that decide bounds or indices, with the values that the module assumes.
   std::vector<std::pair<std::uint32_t, abi::Word>> fixed_params;

@@ -44,7 +44,8 @@ std::int64_t round_up(std::int64_t count, std::int64_t unit) {
 }
 
 bool is_shifted(const Read& read, std::size_t axis) {
-  return std::ranges::any_of(read.shifts[axis], [](const Shift& shift) { return shift.offset != 0; });
+  return std::ranges::any_of(read.shifts[axis],
+                             [](const Shift& shift) { return shift.offset != 0; });
 }
 
 class Planner {
@@ -95,7 +96,8 @@ class Planner {
           if (step.outputs.contains(plane)) continue;
           if (!p_.overwrites(stage, plane)) {
             step.inputs[plane] = current(k, plane);
-            pass.versions[step.inputs[plane]].matters_inside |= !p_.interior.of(stage).writes_every_cell;
+            pass.versions[step.inputs[plane]].matters_inside |=
+                !p_.interior.of(stage).writes_every_cell;
           }
           step.outputs[plane] = current_[k][plane] = pass.versions.size();
           pass.versions.push_back({.plane = plane});
@@ -137,9 +139,9 @@ class Planner {
     all.insert(all.end(), late.begin(), late.end());
     const bool is_dead_between = !late.empty() && !holds_entry(1, plane) &&
                                  (write_alike(all, plane) || p_.overwrites(*late[0], plane));
-    const bool is_shadowed =
-        !is_safe_in_place(1) ? !(is_dead_between && p_.overwrites(*late[0], plane))
-                             : !is_dead_between && !is_safe_in_place(0);
+    const bool is_shadowed = !is_safe_in_place(1)
+                                 ? !(is_dead_between && p_.overwrites(*late[0], plane))
+                                 : !is_dead_between && !is_safe_in_place(0);
     p_.is_shadowed[plane] = is_shadowed;
     if (is_shadowed || (!early.empty() && !is_dead_between)) store(0, plane);
     if (is_shadowed || !late.empty()) store(1, plane);
@@ -161,7 +163,8 @@ class Planner {
     for (const Read& read : step.stage->reads) {
       const bool crosses_rows = s_.rank() == 3 && is_shifted(read, 1);
       for (const PlaneId plane : read.planes) {
-        for (const Shift& shift : read.shifts[axis]) visit(step.inputs.at(plane), shift, crosses_rows);
+        for (const Shift& shift : read.shifts[axis])
+          visit(step.inputs.at(plane), shift, crosses_rows);
       }
     }
   }
@@ -249,7 +252,8 @@ class Planner {
         };
         for (const Shift& along : read.shifts[0]) {
           for (const Shift& across : read.shifts[1]) {
-            for (std::int64_t row = 0; row < pass.height; ++row) share(along.offset, row + across.offset);
+            for (std::int64_t row = 0; row < pass.height; ++row)
+              share(along.offset, row + across.offset);
           }
         }
       }
@@ -316,9 +320,11 @@ class Planner {
   std::int64_t registers_of(const Pass& pass) const {
     std::int64_t values = 0;
     for (const Version& version : pass.versions)
-      values += (version.age + (version.is_entry ? 1 : 0)) * std::max<std::int64_t>(bytes_of(version) / 4, 1);
+      values += (version.age + (version.is_entry ? 1 : 0)) *
+                std::max<std::int64_t>(bytes_of(version) / 4, 1);
     std::int64_t widest_step = 0;
-    for (const Step& step : pass.steps) widest_step = std::max(widest_step, std::ssize(step.outputs));
+    for (const Step& step : pass.steps)
+      widest_step = std::max(widest_step, std::ssize(step.outputs));
     return ((values + widest_step) * pass.width * pass.height) + kOtherRegisters;
   }
 
@@ -327,7 +333,8 @@ class Planner {
     std::int64_t shared_bytes = 0;
     for (const SharedRow& row : pass.shared)
       shared_bytes += 2 * threads * pass.width * bytes_of(pass.versions[row.version]);
-    return registers_of(pass) <= std::min(kThreadRegisters, kBlockRegisters / threads) && shared_bytes <= kMostSharedBytes;
+    return registers_of(pass) <= std::min(kThreadRegisters, kBlockRegisters / threads) &&
+           shared_bytes <= kMostSharedBytes;
   }
 
   // Of one thread in one iteration, in the interior.
@@ -341,11 +348,13 @@ class Planner {
     for (const Step& step : pass.steps) {
       const InteriorStage& inside = p_.interior.of(*step.stage);
       if (inside.extent == InteriorStage::Extent::kNone) continue;
-      each_cell += cost_of(*step.stage) + (inside.writes_every_cell ? 0 : 2.0 * step.outputs.size());
+      each_cell +=
+          cost_of(*step.stage) + (inside.writes_every_cell ? 0 : 2.0 * step.outputs.size());
       for (const Read& read : step.stage->reads)
         each_row += is_shifted(read, s_.rank() - 1) ? 2.0 * read.planes.size() : 0;
     }
-    return ((each_cell * pass.width + each_row) * pass.height) + (kAccessInstructions * pass.shared.size());
+    return ((each_cell * pass.width + each_row) * pass.height) +
+           (kAccessInstructions * pass.shared.size());
   }
 
   // Nothing if the tile needs too many registers or instructions.
@@ -354,7 +363,8 @@ class Planner {
     if (!fits_on_chip(pass) || instructions > kMostInstructions) return std::nullopt;
     double grid = 1;
     for (const Cells& cells : s_.domain) grid *= static_cast<double>(cells.size());
-    const auto threads = static_cast<double>(pass.tiles * pass.warps * abi::kWarpSize * s_.domain[0].size());
+    const auto threads =
+        static_cast<double>(pass.tiles * pass.warps * abi::kWarpSize * s_.domain[0].size());
     const double loaded = grid + (kMarginMisses * (threads * pass.width * pass.height - grid));
     double bytes = 0;
     for (const Version& version : pass.versions)
@@ -362,8 +372,12 @@ class Planner {
     for (const VersionId stored : pass.stored) bytes += grid * bytes_of(pass.versions[stored]);
     const double arithmetic = instructions * threads * kEdgeFactor;
     const double memory = bytes * costs_.byte;
-    const std::int64_t warps = std::max<std::int64_t>(kBlockRegisters / registers_of(pass) / abi::kWarpSize / pass.warps, 1) * pass.warps;
-    const double unhidden = kUnhiddenShare * kEnoughWarps / static_cast<double>(std::min(warps, kEnoughWarps));
+    const std::int64_t warps =
+        std::max<std::int64_t>(kBlockRegisters / registers_of(pass) / abi::kWarpSize / pass.warps,
+                               1) *
+        pass.warps;
+    const double unhidden =
+        kUnhiddenShare * kEnoughWarps / static_cast<double>(std::min(warps, kEnoughWarps));
     return std::max(arithmetic, memory) + (unhidden * std::min(arithmetic, memory));
   }
 
@@ -376,7 +390,8 @@ class Planner {
 
 }  // namespace
 
-Pipeline::Pipeline(const Sweeps& stages, const WarpCosts& costs) : sweeps(stages), interior(stages) {
+Pipeline::Pipeline(const Sweeps& stages, const WarpCosts& costs)
+    : sweeps(stages), interior(stages) {
   Planner(*this, costs).run();
 }
 

@@ -34,8 +34,8 @@ struct Version {
   bool is_entry = false;
   bool is_read = false;  // by a stage; otherwise it only fills the cells that its writer skips
   bool matters_inside = false;  // in the interior too
-  std::int64_t delay = 0;  // iteration s computes slice s - delay
-  std::int64_t age = 0;    // the earlier slices that stay in registers
+  std::int64_t delay = 0;       // iteration s computes slice s - delay
+  std::int64_t age = 0;         // the earlier slices that stay in registers
 };
 
 // A stage's place in a pass.
@@ -73,7 +73,7 @@ struct Pass {
 
 // Times are measured in the instructions of one thread.
 struct WarpCosts {
-  double byte = 7;       // an H100 or an H200 runs about so many while it moves a byte
+  double byte = 7;  // an H100 or an H200 runs about so many while it moves a byte
   double f64_factor = 2;
 };
 

@@ -31,7 +31,8 @@ struct Sequence {
 };
 
 // Appends code that has a member's params and buffers to a kernel with the sequence's signature.
-void append_code(const Sequence& sequence, std::size_t member, const ir::Module& code, ir::Builder& out);
+void append_code(const Sequence& sequence, std::size_t member, const ir::Module& code,
+                 ir::Builder& out);
 
 // One loop that does the work of the members' loops, one each. Throws Obstacle unless each
 // iteration depends only on the same iteration of earlier members.

@@ -12,8 +12,8 @@ using namespace ir;
 
 class StageCell : public Rewriter {
  public:
-  StageCell(const Sweeps& sweeps, const Stage& stage, const InteriorStage& known, Ids cell, const Neighbour& neighbour,
-            Builder& output)
+  StageCell(const Sweeps& sweeps, const Stage& stage, const InteriorStage& known, Ids cell,
+            const Neighbour& neighbour, Builder& output)
       : Rewriter(sweeps.module_of(stage), output),
         s_(sweeps),
         stage_(stage),
@@ -89,7 +89,8 @@ class StageCell : public Rewriter {
   void load(Id id) {
     const auto read = std::ranges::find(stage_.reads, id, &Read::load);
     if (read == stage_.reads.end())
-      return copy_access(id, s_.sequence.members[stage_.member].buffers[in[id].ref], in[id].strategy);
+      return copy_access(id, s_.sequence.members[stage_.member].buffers[in[id].ref],
+                         in[id].strategy);
     for (std::size_t k = 0; k < read->planes.size(); ++k) {
       if (!stage_.uses[in.result(id, k)]) continue;
       std::vector<std::int64_t> offsets;
@@ -119,13 +120,14 @@ class StageCell : public Rewriter {
     for (const Shift& shift : read.shifts[axis]) {
       if (value != kNoId && shift.offset == read.shifts[axis].front().offset) continue;
       const Id there = at(shift.offset);
-      value = value == kNoId
-                  ? there
-                  : out.select(out.binary(Op::Eq, difference, number(shift.difference)), there, value);
+      value = value == kNoId ? there
+                             : out.select(out.binary(Op::Eq, difference, number(shift.difference)),
+                                          there, value);
     }
     if (!s_.wraps[axis] || !read.may_leave[axis]) return value;
-    const Id inside = out.binary(Op::And, out.binary(Op::Le, number(plane.cells[axis].begin), index),
-                                 out.binary(Op::Lt, index, number(plane.cells[axis].end)));
+    const Id inside =
+        out.binary(Op::And, out.binary(Op::Le, number(plane.cells[axis].begin), index),
+                   out.binary(Op::Lt, index, number(plane.cells[axis].end)));
     return out.select(inside, value, out.integer(out.type(value), 0));
   }
 
@@ -140,7 +142,8 @@ class StageCell : public Rewriter {
 
 }  // namespace
 
-std::map<PlaneId, Update> compute_cell(const Sweeps& sweeps, const Stage& stage, const InteriorStage& known, Ids cell,
+std::map<PlaneId, Update> compute_cell(const Sweeps& sweeps, const Stage& stage,
+                                       const InteriorStage& known, Ids cell,
                                        const Neighbour& neighbour, Builder& out) {
   return StageCell(sweeps, stage, known, cell, neighbour, out).compute();
 }

@@ -19,7 +19,8 @@ using Neighbour = std::function<ir::Id(PlaneId, std::span<const std::int64_t> of
 
 // `out` has the sequence's signature, and `cell` an i32 for each axis. The updates are meaningless
 // for a cell outside the stage's loop. `known` is empty unless the cell lies in the interior.
-std::map<PlaneId, Update> compute_cell(const Sweeps& sweeps, const Stage& stage, const InteriorStage& known, ir::Ids cell,
+std::map<PlaneId, Update> compute_cell(const Sweeps& sweeps, const Stage& stage,
+                                       const InteriorStage& known, ir::Ids cell,
                                        const Neighbour& neighbour, ir::Builder& out);
 
 }  // namespace taichi_like::codegen::fusion

@@ -20,7 +20,8 @@ class StageKernel : public Rewriter {
   void rewrite(Id id) override {
     if (in.op(id) == Op::Parallel) {
       if (id == stage_.loop) rewrite_loop(id);
-    } else if (in.op(id) != Op::Store || std::ranges::count(stage_.writes, id, &Write::store) != 0) {
+    } else if (in.op(id) != Op::Store ||
+               std::ranges::count(stage_.writes, id, &Write::store) != 0) {
       copy(id);
     }
   }
@@ -30,7 +31,8 @@ class StageKernel : public Rewriter {
     const Type type = out.type(bounds.front());
     // A loop that skips the first cells of each row visits them all the same, and does nothing.
     const Placement& along = stage_.axes.back();
-    const bool is_realigned = along.loop_axis + 1 == in.rank(loop) && row_.size() % kVectorCells == 0;
+    const bool is_realigned =
+        along.loop_axis + 1 == in.rank(loop) && row_.size() % kVectorCells == 0;
     const std::int64_t skipped = is_realigned ? (along.cells.begin - row_.begin) % kVectorCells : 0;
     const Id first = bounds[bounds.size() - 2];
     bounds[bounds.size() - 2] = out.binary(Op::Sub, first, out.integer(type, skipped));
@@ -42,7 +44,8 @@ class StageKernel : public Rewriter {
       bound = out.binary(k % 2 == 0 ? Op::Max : Op::Min, edge, bound);
     }
     bind_arguments(loop, out.begin_parallel(bounds), in.rank(loop));
-    if (skipped != 0) out.begin_if(out.binary(Op::Le, first, map(Module::argument(loop, along.loop_axis))));
+    if (skipped != 0)
+      out.begin_if(out.binary(Op::Le, first, map(Module::argument(loop, along.loop_axis))));
     rewrite_range(in.first_region(loop));
     if (skipped != 0) out.end_if();
     out.end_loop();

@@ -52,8 +52,10 @@ class Finder {
       if (s_.wraps[axis] && std::ranges::any_of(s_.planes, differs))
         throw Obstacle("an index wraps around, and the fields differ in shape");
       for (const Plane& plane : s_.planes) {
-        const std::int64_t next = axis + 1 < s_.rank() ? stride_of(plane.buffer, plane.axes[axis + 1]) : 1;
-        s_.is_regular &= stride_of(plane.buffer, plane.axes[axis]) >= std::max<std::int64_t>(next, 1);
+        const std::int64_t next =
+            axis + 1 < s_.rank() ? stride_of(plane.buffer, plane.axes[axis + 1]) : 1;
+        s_.is_regular &=
+            stride_of(plane.buffer, plane.axes[axis]) >= std::max<std::int64_t>(next, 1);
       }
     }
   }
@@ -72,7 +74,8 @@ class Finder {
                            std::string_view how) const {
     const Module& m = module(member);
     throw Obstacle(at_place(
-        fmt::format("{} {} `{}` {}", m.signature.name, verb, m.buffer(m[access].ref).name, how), m, m[access]));
+        fmt::format("{} {} `{}` {}", m.signature.name, verb, m.buffer(m[access].ref).name, how), m,
+        m[access]));
   }
 
   Cells cells_of(BufferId id, std::uint32_t axis) const {
@@ -99,7 +102,8 @@ class Finder {
         }
       }
     }
-    for (BufferId id = 0; id < varying.size(); ++id) grid_axes_[id].assign(varying[id].begin(), varying[id].end());
+    for (BufferId id = 0; id < varying.size(); ++id)
+      grid_axes_[id].assign(varying[id].begin(), varying[id].end());
     follow_memory();
     for (BufferId id = 0; id < varying.size(); ++id) {
       if (is_written_[id]) cover(id);
@@ -117,22 +121,26 @@ class Finder {
 
   // Orders the grid's axes as the first written buffer has them in memory.
   void follow_memory() {
-    const auto first = static_cast<BufferId>(std::ranges::find(is_written_, true) - is_written_.begin());
+    const auto first =
+        static_cast<BufferId>(std::ranges::find(is_written_, true) - is_written_.begin());
     if (first == is_written_.size()) return;
     std::vector<std::size_t> order(grid_axes_[first].size());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, std::greater(), [&](std::size_t k) { return stride_of(first, grid_axes_[first][k]); });
+    std::ranges::stable_sort(order, std::greater(),
+                             [&](std::size_t k) { return stride_of(first, grid_axes_[first][k]); });
     for (std::vector<std::uint32_t>& axes : grid_axes_) {
       const std::vector<std::uint32_t> given = axes;
-      for (std::size_t k = 0; axes.size() == order.size() && k < axes.size(); ++k) axes[k] = given[order[k]];
+      for (std::size_t k = 0; axes.size() == order.size() && k < axes.size(); ++k)
+        axes[k] = given[order[k]];
     }
   }
 
   void cover(BufferId id) {
     const std::vector<std::uint32_t>& axes = grid_axes_[id];
     if (axes.size() < 2 || axes.size() > 3 || (!s_.domain.empty() && axes.size() != s_.rank())) {
-      throw Obstacle(fmt::format("`{}` is written between the sweeps, and does not lie on their grid",
-                                 s_.sequence.buffers[id].name));
+      throw Obstacle(
+          fmt::format("`{}` is written between the sweeps, and does not lie on their grid",
+                      s_.sequence.buffers[id].name));
     }
     for (std::size_t axis = 0; axis < axes.size(); ++axis) {
       const Cells own = cells_of(id, axes[axis]);
@@ -190,7 +198,8 @@ class Finder {
       const auto planes = planes_of(region.member, id);
       if (!planes) refuse(region.member, id, "writes", "at a component that is not a constant");
       auto stage = std::ranges::find_if(stages, [&](const Stage& other) {
-        return grid_indices(region.member, other.writes[0].store) == grid_indices(region.member, id);
+        return grid_indices(region.member, other.writes[0].store) ==
+               grid_indices(region.member, id);
       });
       if (stage == stages.end())
         stage = stages.insert(stage, {region.member, region.loop, place(region, id)});
@@ -214,7 +223,8 @@ class Finder {
       const std::uint32_t axis = root - region.loop - 1;
       if (m.op(root) != Op::Argument || !used.insert(axis).second)
         refuse(region.member, store, "writes", "at an index that is not a loop's plus a constant");
-      const std::int64_t begin = m.integer(m.operand(region.loop, std::size_t{2} * axis)).value_or(0);
+      const std::int64_t begin =
+          m.integer(m.operand(region.loop, std::size_t{2} * axis)).value_or(0);
       const std::int64_t length = constant_extent(m, region.loop, axis).value_or(0);
       if (std::abs(begin) > kSmallSpan) refuse(region.member, store, "writes", "at huge indices");
       axes.push_back({axis, shift, {begin + shift, begin + shift + length}});
@@ -276,7 +286,8 @@ class Finder {
         stage.reads.push_back(*std::move(read));
       } else if (is_written_[buffer_of(stage.member, id)]) {
         refuse(stage.member, id, "reads",
-               fmt::format("at an index that depends on data or on another axis, or is more than {} from the one that it writes",
+               fmt::format("at an index that depends on data or on another axis, or is more than "
+                           "{} from the one that it writes",
                            Sweeps::kMaxReach));
       }
     }
@@ -359,8 +370,11 @@ class Finder {
   bool store_alike(std::size_t member, Id first, Id second) {
     const Module& m = module(member);
     const Access access = m.access(first);
-    const auto is_fixed = [&](Id value) { return is_ambient(m.op(value)) || tables(member).parent(value) == kNoId; };
-    return access.component == m.access(second).component && std::ranges::equal(access.values, m.access(second).values) &&
+    const auto is_fixed = [&](Id value) {
+      return is_ambient(m.op(value)) || tables(member).parent(value) == kNoId;
+    };
+    return access.component == m.access(second).component &&
+           std::ranges::equal(access.values, m.access(second).values) &&
            std::ranges::all_of(access.values, is_fixed);
   }
 
@@ -372,7 +386,8 @@ class Finder {
           const bool shares = std::ranges::find_first_of(planes, write.planes) != planes.end();
           if (shares && !are_disjoint(writer, write.store, other, access)) {
             refuse(writer.member, write.store, "writes",
-                   "at an element that another iteration or statement may use. Give each side of a boundary a loop of its own, or leave out the corners");
+                   "at an element that another iteration or statement may use. Give each side of a "
+                   "boundary a loop of its own, or leave out the corners");
           }
         };
         for (const Stage& other : stages) {

@@ -45,7 +45,8 @@ class PassWriter {
     const std::int64_t length = s_.domain[0].size();
     const Id chunks = b_.binary(Op::Div, apply(Op::Add, chunk, length - 1), chunk);
     const Id threads = apply(Op::Mul, chunks, pass_.tiles * pass_.warps * kWarpSize);
-    const auto block = static_cast<std::uint32_t>(std::max(pass_.warps, kFewestWarpsInBlock) * kWarpSize);
+    const auto block =
+        static_cast<std::uint32_t>(std::max(pass_.warps, kFewestWarpsInBlock) * kWarpSize);
     place_warp(Builder::argument(b_.begin_parallel(std::array{number(0), threads}, block), 0));
     begin_ = b_.binary(Op::Mul, begin_, chunk);
     end_ = apply(Op::Min, b_.binary(Op::Add, begin_, chunk), length);
@@ -61,12 +62,13 @@ class PassWriter {
         }
       }
     }
-    const Id loop = b_.begin_for(
-        std::array{apply(Op::Sub, begin_, pass_.margins[0].below), apply(Op::Add, end_, pass_.delay)},
-        values);
+    const Id loop = b_.begin_for(std::array{apply(Op::Sub, begin_, pass_.margins[0].below),
+                                            apply(Op::Add, end_, pass_.delay)},
+                                 values);
     iteration_ = Builder::argument(loop, 0);
     std::map<Key, Id> older;
-    for (std::size_t k = 0; k < carried.size(); ++k) older[carried[k]] = Builder::argument(loop, k + 1);
+    for (std::size_t k = 0; k < carried.size(); ++k)
+      older[carried[k]] = Builder::argument(loop, k + 1);
     share_rows(older);
     const auto advance = [&](bool is_inside) {
       is_inside_ = is_inside;
@@ -77,7 +79,8 @@ class PassWriter {
       }
       store_results();
       Values nexts;
-      for (const auto& [version, age, spot] : carried) nexts.push_back(held_.at({version, age - 1, spot}));
+      for (const auto& [version, age, spot] : carried)
+        nexts.push_back(held_.at({version, age - 1, spot}));
       return nexts;
     };
     b_.begin_if(is_warp_inside());
@@ -91,12 +94,16 @@ class PassWriter {
   using Key = std::tuple<VersionId, std::int64_t, Spot>;  // with an age
 
   Id number(std::int64_t value) { return b_.integer(Type::I32, value); }
-  Id apply(Op op, Id value, std::int64_t constant) { return b_.binary(op, value, number(constant)); }
+  Id apply(Op op, Id value, std::int64_t constant) {
+    return b_.binary(op, value, number(constant));
+  }
   Id both(Id a, Id b) { return b_.binary(Op::And, a, b); }
   Id within(Id value, Cells cells) {
     return both(b_.binary(Op::Le, number(cells.begin), value), apply(Op::Lt, value, cells.end));
   }
-  Id zero(PlaneId plane) { return b_.integer(s_.sequence.buffers[s_.planes[plane].buffer].type, 0); }
+  Id zero(PlaneId plane) {
+    return b_.integer(s_.sequence.buffers[s_.planes[plane].buffer].type, 0);
+  }
 
   void place_warp(Id thread) {
     Id rest = apply(Op::Div, thread, kWarpSize);
@@ -172,10 +179,12 @@ class PassWriter {
     Id inside = b_.boolean(true);
     for (std::size_t axis = last_ + 1; axis-- > 0;) {
       const Cells& all = s_.domain[axis];
-      if (is_inside_ && overlap(cells[axis], p_.interior.box[axis]) == p_.interior.box[axis]) continue;
+      if (is_inside_ && overlap(cells[axis], p_.interior.box[axis]) == p_.interior.box[axis])
+        continue;
       const Cells own{cells[axis].begin - all.begin, cells[axis].end - all.begin};
       if (s_.wraps[axis] && may_wrap) {
-        if (cells[axis] != all) inside = both(inside, within(cell_of(delay, spot)[axis], cells[axis]));
+        if (cells[axis] != all)
+          inside = both(inside, within(cell_of(delay, spot)[axis], cells[axis]));
       } else if (axis == last_ && own.begin % pass_.width == 0 && own.end % pass_.width == 0) {
         inside = both(inside, within(group_, {own.begin / pass_.width, own.end / pass_.width}));
       } else {
@@ -224,7 +233,8 @@ class PassWriter {
         if (is_inside_ && !version.matters_inside) continue;
         Id is_needed = lies_in(s_.planes[version.plane].cells, version.delay, spot, true);
         if (!version.matters_inside)
-          is_needed = both(is_needed, b_.unary(Op::Not, lies_in(interior_groups(), version.delay, spot, false)));
+          is_needed = both(
+              is_needed, b_.unary(Op::Not, lies_in(interior_groups(), version.delay, spot, false)));
         by_guard[is_needed].emplace_back(id, spot);
       }
     }
@@ -237,7 +247,8 @@ class PassWriter {
         zeros.push_back(zero(pass_.versions[id].plane));
       }
       loaded = b_.end_if(loaded, zeros);
-      for (std::size_t k = 0; k < loads.size(); ++k) held_[{loads[k].first, 0, loads[k].second}] = loaded[k];
+      for (std::size_t k = 0; k < loads.size(); ++k)
+        held_[{loads[k].first, 0, loads[k].second}] = loaded[k];
     }
   }
 
@@ -247,12 +258,15 @@ class PassWriter {
     for (const VersionId id : pass_.stored) {
       const Version& version = pass_.versions[id];
       const Id slice = position_of(version.delay, {}).front();
-      const Id is_own_slice = both(b_.binary(Op::Le, begin_, slice), b_.binary(Op::Lt, slice, end_));
+      const Id is_own_slice =
+          both(b_.binary(Op::Le, begin_, slice), b_.binary(Op::Lt, slice, end_));
       for (const Spot spot : spots()) {
         const Id inside = lies_in(s_.planes[version.plane].cells, version.delay, spot, false);
-        const Id is_own_row = s_.rank() == 2 ? b_.boolean(true)
-                                             : within(apply(Op::Add, row_in_tile_, spot.row), {0, pass_.tile[1]});
-        by_guard[both(both(both(is_own_lane, is_own_row), is_own_slice), inside)].emplace_back(id, spot);
+        const Id is_own_row =
+            s_.rank() == 2 ? b_.boolean(true)
+                           : within(apply(Op::Add, row_in_tile_, spot.row), {0, pass_.tile[1]});
+        by_guard[both(both(both(is_own_lane, is_own_row), is_own_slice), inside)].emplace_back(
+            id, spot);
       }
     }
     for (const auto& [guard, stores] : by_guard) {
@@ -305,16 +319,21 @@ class PassWriter {
   Id held(VersionId id, std::int64_t delay, Spot spot) {
     const std::int64_t age = delay - pass_.versions[id].delay;
     if (const auto found = held_.find({id, age, spot}); found != held_.end()) return found->second;
-    const auto wrapped = [](std::int64_t at, std::int64_t count) { return ((at % count) + count) % count; };
+    const auto wrapped = [](std::int64_t at, std::int64_t count) {
+      return ((at % count) + count) % count;
+    };
     const Spot own{wrapped(spot.row, pass_.height), wrapped(spot.column, pass_.width)};
     if (own.column != spot.column) {
       const Id value = held(id, delay, {spot.row, own.column});
       return held_[{id, age, spot}] = from_lane(value, (spot.column - own.column) / pass_.width);
     }
-    const Id warp = apply(Op::Add, warp_, wrapped((spot.row - own.row) / pass_.height, pass_.warps));
-    const Values row = b_.load(shared_.at({id, age, own.row}), shared_place(apply(Op::Rem, warp, pass_.warps)),
-                               number(0), pass_.width);
-    for (std::int64_t column = 0; column < pass_.width; ++column) held_[{id, age, {spot.row, column}}] = row[column];
+    const Id warp =
+        apply(Op::Add, warp_, wrapped((spot.row - own.row) / pass_.height, pass_.warps));
+    const Values row =
+        b_.load(shared_.at({id, age, own.row}), shared_place(apply(Op::Rem, warp, pass_.warps)),
+                number(0), pass_.width);
+    for (std::int64_t column = 0; column < pass_.width; ++column)
+      held_[{id, age, {spot.row, column}}] = row[column];
     return row[spot.column];
   }
 
@@ -330,14 +349,16 @@ class PassWriter {
     if (known.extent != InteriorStage::Extent::kNone)
       updates = compute_cell(s_, stage, known, cell_of(step.delay, spot), neighbour, b_);
     for (const auto& [plane, output] : step.outputs) {
-      const Update update = updates.contains(plane) ? updates[plane] : Update{b_.boolean(false), zero(plane)};
+      const Update update =
+          updates.contains(plane) ? updates[plane] : Update{b_.boolean(false), zero(plane)};
       // A stage writes nothing out of range, but its condition may rely on a stray load's zero.
       std::vector<Cells> cells = s_.planes[plane].cells;
       for (std::size_t axis = 0; axis < cells.size(); ++axis)
         cells[axis] = overlap(cells[axis], stage.axes[axis].cells);
-      const Id earlier = p_.overwrites(stage, plane) ? zero(plane) : held(step.inputs.at(plane), step.delay, spot);
-      held_[{output, 0, spot}] =
-          b_.select(both(lies_in(cells, step.delay, spot, true), update.happens), update.value, earlier);
+      const Id earlier =
+          p_.overwrites(stage, plane) ? zero(plane) : held(step.inputs.at(plane), step.delay, spot);
+      held_[{output, 0, spot}] = b_.select(
+          both(lies_in(cells, step.delay, spot, true), update.happens), update.value, earlier);
     }
   }
 
@@ -352,10 +373,10 @@ class PassWriter {
   Id thread_in_warp_ = kNoId;
   Id first_row_ = kNoId;
   Id row_in_tile_ = kNoId;  // the same, counted from the first row that the tile stores
-  Id lane_ = kNoId;   // counted from the first whose columns the warp stores
+  Id lane_ = kNoId;         // counted from the first whose columns the warp stores
   Id first_group_ = kNoId;  // the group of that lane
-  Id group_ = kNoId;  // the thread's first column, divided by the width
-  Id begin_ = kNoId;  // the slices that the warp stores
+  Id group_ = kNoId;        // the thread's first column, divided by the width
+  Id begin_ = kNoId;        // the slices that the warp stores
   Id end_ = kNoId;
   Id iteration_ = kNoId;
   bool is_inside_ = false;  // which of the two versions of an iteration is being written
@@ -368,7 +389,8 @@ void trust_windows(const Sweeps& sweeps, Signature& signature) {
   for (Buffer& buffer : signature.buffers) buffer.trusted = true;
   const auto check_loads = [&](const Member& member, const Module& m, const auto& is_own) {
     for (Id id = 0; id < m.size(); ++id) {
-      if (m.op(id) == Op::Load && is_own(id)) signature.buffers[member.buffers[m[id].ref]].trusted = false;
+      if (m.op(id) == Op::Load && is_own(id))
+        signature.buffers[member.buffers[m[id].ref]].trusted = false;
     }
   };
   for (const Stage& stage : sweeps.stages) {
@@ -377,13 +399,15 @@ void trust_windows(const Sweeps& sweeps, Signature& signature) {
     });
   }
   for (const Member& member : sweeps.sequence.members) {
-    if (member.prelude) check_loads(member, member.prelude->module, [](Id /*load*/) { return true; });
+    if (member.prelude)
+      check_loads(member, member.prelude->module, [](Id /*load*/) { return true; });
   }
 }
 
 void read_ahead(Buffer& buffer, std::uint32_t axis) {
   if (std::ranges::count(buffer.digits, axis, &Digit::axis) != 1) return;
-  buffer.read_ahead = kSlicesReadAhead * std::ranges::find(buffer.digits, axis, &Digit::axis)->stride;
+  buffer.read_ahead =
+      kSlicesReadAhead * std::ranges::find(buffer.digits, axis, &Digit::axis)->stride;
   if (buffer.read_ahead >= kSmallSpan / 2) buffer.read_ahead = 0;
 }
 
@@ -415,10 +439,12 @@ Module warp_kernel(const Pipeline& pipeline) {
   }
   std::vector<BufferId> shadows(sweeps.planes.size());
   for (PlaneId plane = 0; plane < shadows.size(); ++plane) {
-    if (pipeline.is_shadowed[plane]) shadows[plane] = out.add_buffer(shadow_of(sweeps, sweeps.planes[plane]));
+    if (pipeline.is_shadowed[plane])
+      shadows[plane] = out.add_buffer(shadow_of(sweeps, sweeps.planes[plane]));
   }
   write_prelude(sweeps.sequence, out);
-  for (std::size_t k = 0; k < pipeline.passes.size(); ++k) PassWriter(pipeline, k, shadows, out).write();
+  for (std::size_t k = 0; k < pipeline.passes.size(); ++k)
+    PassWriter(pipeline, k, shadows, out).write();
   return out.finish();
 }
 

@@ -156,7 +156,8 @@ Value* Atomics::update(Id id, Value* address, Value* value) const {
       at.combine == Op::Or && bits != nullptr && bits->isZero() && bits->getBitWidth() >= 32) {
     llvm::LoadInst* old = b.CreateLoad(value->getType(), address);
     const bool is_relaxed = ordering(e_) == llvm::AtomicOrdering::Monotonic;
-    old->setAtomic(is_relaxed ? ordering(e_) : llvm::AtomicOrdering::SequentiallyConsistent, scope(e_));
+    old->setAtomic(is_relaxed ? ordering(e_) : llvm::AtomicOrdering::SequentiallyConsistent,
+                   scope(e_));
     return e_.tag(old, at.ref);
   }
   const Rmw::BinOp operation = hardware_operation(at.combine, at.type);

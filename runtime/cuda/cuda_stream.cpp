@@ -96,7 +96,8 @@ void CudaStream::launch(const KernelCall& call, const LaunchOptions& options) {
 }
 
 void CudaStream::check_batch() {
-  check("a batched cuLaunchKernel", fault_ != cuda::kSuccess ? fault_.load() : batch_.take_failure());
+  check("a batched cuLaunchKernel",
+        fault_ != cuda::kSuccess ? fault_.load() : batch_.take_failure());
 }
 
 void CudaStream::launch_graph(cuda::Handle graph, std::span<const std::string> kernel_names) {

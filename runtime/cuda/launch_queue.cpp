@@ -72,9 +72,7 @@ void LaunchQueue::close() noexcept {
   }
 }
 
-void LaunchQueue::abandon() noexcept {
-  std::ignore = thread_.release();
-}
+void LaunchQueue::abandon() noexcept { std::ignore = thread_.release(); }
 
 // ---- Adding.
 
@@ -174,7 +172,8 @@ void LaunchQueue::serve() {
       if (head_ != before || is_empty()) continue;
     }
     const LaunchNote& first = ring_[head_ % kCapacity].note;
-    const bool expects_more = head_ == combined_ && head_ < seen && first.kernel && first.expects_more;
+    const bool expects_more =
+        head_ == combined_ && head_ < seen && first.kernel && first.expects_more;
     const bool has_paused = quiet > (expects_more ? kHoldForMore : kHoldWhileIdle) && tail_ == seen;
     if (has_paused && (quiet > kHoldWhileBusy || is_exiting || is_gpu_idle())) {
       submit_all();

@@ -110,7 +110,8 @@ void run_trial_kernel(const std::shared_ptr<CudaStream>& stream) {
   TrialMemory memory{*stream};
   stream->call(driver.allocate, &memory.address, sizeof(abi::Word));
   stream->call(driver.fill, memory.address, 0, sizeof(abi::Word), stream->handle());
-  stream->launch({module.function("probe"), 1, 1, std::array{memory.address, kExpected}}, {"probe"});
+  stream->launch({module.function("probe"), 1, 1, std::array{memory.address, kExpected}},
+                 {"probe"});
   abi::Word result = 0;
   stream->call(driver.copy_to_host, &result, memory.address, sizeof result, stream->handle());
   stream->synchronize();

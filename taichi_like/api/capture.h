@@ -37,9 +37,10 @@ class TAICHI_LIKE_API Capture {
 
   // Runs the recorded launches `rounds` times. Safe to call from any thread.
   void replay(std::int64_t rounds = 1, Where where = Where::current()) const;
-  // Says which launches replay(rounds) fuses, or why not, up to where they repeat. It compiles them,
-  // and runs nothing.
-  std::vector<LaunchGroup> inspect(std::int64_t rounds = 1000, Where where = Where::current()) const;
+  // Says which launches replay(rounds) fuses, or why not, up to where they repeat. It compiles
+  // them, and runs nothing.
+  std::vector<LaunchGroup> inspect(std::int64_t rounds = 1000,
+                                   Where where = Where::current()) const;
 
  private:
   void record(const Context& context, detail::api::Callback body, Where where);

@@ -160,13 +160,15 @@ struct Kernel::State {
     Fuser* fuser = context->cuda() != nullptr ? Fuser::of(*context) : nullptr;
     if (fuser == nullptr) return nullptr;
     fuser->do_chores();
-    if (sparse || hidden_arrays() != 0 || !context->settings().batch_launches || !code.tuner().is_settled())
+    if (sparse || hidden_arrays() != 0 || !context->settings().batch_launches ||
+        !code.tuner().is_settled())
       return nullptr;
     Candidates& candidates = code.candidates();
     if (!fuser->is_forced() && !candidates.is_worth_describing(launch.variant, launch.arrays))
       return nullptr;
-    runtime::LaunchNote& note = candidates.describe(
-        {*context->executor(), module, code.options(), launch.variant}, launch.arguments, launch.arrays);
+    runtime::LaunchNote& note =
+        candidates.describe({*context->executor(), module, code.options(), launch.variant},
+                            launch.arguments, launch.arrays);
     if (!note.kernel) return nullptr;
     const Fusible& kernel = *Candidate(note).kernel;
     note.is_long = fuser->is_forced() || fuser->may_lead_block(kernel);
@@ -359,7 +361,8 @@ Kernel::Description Kernel::describe_for_fusion(std::span<const abi::Word> param
   const PreparedLaunch launch = prepare(params, arrays);
   Specialisation& code = state_->specialise(params, arrays, false);
   const runtime::LaunchNote& note = code.candidates().describe(
-      {*context().executor(), state_->module, code.options(), *launch.variant}, launch.arguments, arrays);
+      {*context().executor(), state_->module, code.options(), *launch.variant}, launch.arguments,
+      arrays);
   return note.kernel ? Description{std::make_shared<runtime::LaunchNote>(note)}
                      : refuse(code.candidates().obstacle());
 }

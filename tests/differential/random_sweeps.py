@@ -51,7 +51,9 @@ class Program:
         self.shape = self._shape(cells)
         self.dtype = rng.choice(["f32", "f32", "f32", "f64", "i32", "f16", "u8"])
         self.is_vector = rng.random() < 0.3
-        self.layout = rng.choice(["plain", "plain", "offset", "interleaved", "apart", "ndarray", "reversed", "blocks"])
+        self.layout = rng.choice(
+            ["plain", "plain", "offset", "interleaved", "apart", "ndarray", "reversed", "blocks"]
+        )
         self.low = tuple(rng.randint(-3, 2) * (self.layout == "offset") for _ in self.shape)
         self.names = "ijk"[: self.rank]
         self.kernels = []
@@ -87,7 +89,9 @@ class Program:
         return PRELUDE.format(
             shape=self.shape,
             low=self.low,
-            element=f"ti.types.vector(2, ti.{self.dtype})" if self.is_vector else f"ti.{self.dtype}",
+            element=f"ti.types.vector(2, ti.{self.dtype})"
+            if self.is_vector
+            else f"ti.{self.dtype}",
             seed=seed,
             make=make,
             rows=10,
@@ -133,7 +137,16 @@ class Program:
             offsets = [rng.randint(-reach, reach) * (rng.random() < 0.7) for _ in self.names]
             term = read.format(self._near(offsets, edge))
             terms.append(term + (".yx" if self.is_vector and rng.random() < 0.3 else ""))
-        factor = rng.choice(["1", "1", f"weight[{own}]", f"table[{self.names[-1]} % 7]", "step", "(clock[None] & 3)"])
+        factor = rng.choice(
+            [
+                "1",
+                "1",
+                f"weight[{own}]",
+                f"table[{self.names[-1]} % 7]",
+                "step",
+                "(clock[None] & 3)",
+            ]
+        )
         total = f"({' + '.join(terms[1:])}) * {factor} - {terms[0]}"
         value = f"({total}) * 0.23" if self.dtype[0] == "f" else f"({total}) ^ 5"
         if self.dtype[0] == "f":
@@ -187,11 +200,15 @@ class Program:
             old, new = ("t", "t + 1") if kind == "rows" else ("t % 2", "1 - t % 2")
             body = self._stencil(f"history[{old}, {{}}]", f"history[{new}, {{}}]")
             return [f"{self._kernel('t: ti.i32, step: ti.i32', body)}(t % 9, t % 3)"]
-        combine = self._kernel(pair, f"{self._loop()}    v[{own}] = u[{own}] - v[{own}] * (step & 1)")
+        combine = self._kernel(
+            pair, f"{self._loop()}    v[{own}] = u[{own}] - v[{own}] * (step & 1)"
+        )
         if kind == "local":
             return [f"{combine}({x}, {y}, t)" for x, y in [(a, b), (b, c), (a, c), (c, a)]]
         sweep = self._kernel(pair, self._stencil("u[{}]", "v[{}]"))
-        edges = self._kernel("u: Grid, step: ti.i32", self._boundary()) if rng.random() < 0.5 else ""
+        edges = (
+            self._kernel("u: Grid, step: ti.i32", self._boundary()) if rng.random() < 0.5 else ""
+        )
         routes = {"swap": [(a, b), (b, a)], "rotate": [(a, b), (b, c), (c, a)]}.get(kind, [(a, b)])
         launches = []
         for old, new in routes:

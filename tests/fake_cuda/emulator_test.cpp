@@ -25,7 +25,8 @@ class EmulatorTest : public FakeGpuTest {
                                                                  body));
     std::vector<std::uint32_t> words(64);
     const auto memory = context->cuda()->allocate(sizeof(std::uint32_t) * words.size(), "words");
-    context->cuda()->launch({module->function("test"), 1, 64, std::vector{memory->address()}}, {"test"});
+    context->cuda()->launch({module->function("test"), 1, 64, std::vector{memory->address()}},
+                            {"test"});
     context->cuda()->copy_to_host(words.data(), memory->address(), sizeof(std::uint32_t) * 64);
     return words;
   }

@@ -59,7 +59,9 @@ def test_scalars_and_lengths_change_within_graphs(arch):
             x[i] = x[i] * 3 + k
 
     until(has_graphs, lambda: (mix_some(1 + len(keys) % 200, len(keys)), keys.append(len(keys))))
-    assert x.to_numpy().tolist() == [mixed(0, (k for k in keys if i <= k % 200)) for i in range(200)]
+    assert x.to_numpy().tolist() == [
+        mixed(0, (k for k in keys if i <= k % 200)) for i in range(200)
+    ]
 
 
 def test_loops_are_merged_once_they_have_recurred(arch):

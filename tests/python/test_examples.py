@@ -142,7 +142,9 @@ def test_sparse_mpm_moves_like_dense_mpm(arch, load):
 
 def test_sorting_the_particles_changes_only_their_order(arch, load):
     position = np.random.default_rng(0).uniform(0.3, 0.5, (300, 3))
-    plain, reordered = (load("mpm3d").Simulation(position, np.arange(300) % 2, 15) for _ in range(2))
+    plain, reordered = (
+        load("mpm3d").Simulation(position, np.arange(300) % 2, 15) for _ in range(2)
+    )
     for simulation in (plain, reordered):
         simulation.velocity.from_numpy(30 * position[:, ::-1])
     for _ in range(4):

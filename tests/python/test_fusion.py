@@ -174,7 +174,12 @@ def test_neighbouring_loops_over_their_own_elements_are_merged(arch):
 
 
 def test_inspect_says_why_not(arch):
-    x, y, short, total = ti.field(float, 99), ti.field(float, 99), ti.field(float, 5), ti.field(float, ())
+    x, y, short, total = (
+        ti.field(float, 99),
+        ti.field(float, 99),
+        ti.field(float, 5),
+        ti.field(float, ()),
+    )
 
     @ti.kernel
     def shift():

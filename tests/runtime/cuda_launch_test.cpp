@@ -64,9 +64,9 @@ TEST_P(LaunchTest, MistakesLeaveTheDeviceUsable) {
   EXPECT_THAT(thrown<DeviceError>([&] { module->function("absent"); }),
               testing::HasSubstr("'absent'"));
   const std::array<abi::Word, 2> arguments{};
-  EXPECT_THAT(
-      thrown<DeviceError>([&] { gpu.launch({module->function("add"), 1, 4096, arguments}, {"add"}); }),
-      testing::HasSubstr("blocks of 4096"));
+  EXPECT_THAT(thrown<DeviceError>(
+                  [&] { gpu.launch({module->function("add"), 1, 4096, arguments}, {"add"}); }),
+              testing::HasSubstr("blocks of 4096"));
   EXPECT_NO_THROW(gpu.synchronize());
 }
 

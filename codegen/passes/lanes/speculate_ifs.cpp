@@ -1,7 +1,8 @@
 // Replaces a light `if` on a float's value by selects, in an inner loop with lanes. Whether any of
 // a vector's neighbours is in reach is hard to predict, and a wrong guess costs more than the work
-// that it would skip. On a GPU with few threads it replaces the `if i != j` of an all-pairs loop, so
-// that unrolled iterations overlap. Loads move out of the `if`, so this runs before range checks are added.
+// that it would skip. On a GPU with few threads it replaces the `if i != j` of an all-pairs loop,
+// so that unrolled iterations overlap. Loads move out of the `if`, so this runs before range checks
+// are added.
 #include <algorithm>
 
 #include "codegen/analysis/operands.h"
@@ -23,8 +24,9 @@ class SpeculateIfs : public Rewriter {
       : Rewriter(module), is_speculated_(module.size()) {
     const std::int64_t few_threads = costs.stream_unrolling.few_threads;
     for (Id loop = 0; loop < in.size(); ++loop) {
-      const bool has_few_threads = in.op(loop) == Op::Parallel &&
-                                   constant_trips(in, loop).value_or(few_threads + 1) <= few_threads;
+      const bool has_few_threads =
+          in.op(loop) == Op::Parallel &&
+          constant_trips(in, loop).value_or(few_threads + 1) <= few_threads;
       if (in.lanes(loop).width == 1 && !has_few_threads) continue;
       const Variance variance(in, loop);
       Id inner_end = loop;
@@ -47,8 +49,9 @@ class SpeculateIfs : public Rewriter {
       return index == Module::argument(loop, 0) || variance.is_uniform(index);
     };
     const auto is_worthwhile = [&](Id test) {
-      return in.op(loop) == Op::For ? tests_a_float(in, test)
-                                    : in.op(test) == Op::Ne && std::ranges::all_of(in.operands(test), is_plain);
+      return in.op(loop) == Op::For
+                 ? tests_a_float(in, test)
+                 : in.op(test) == Op::Ne && std::ranges::all_of(in.operands(test), is_plain);
     };
     for (Id id = branch; id < in[branch].ref; ++id) {
       const Op op = in.op(id);

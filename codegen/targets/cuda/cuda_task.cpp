@@ -99,9 +99,11 @@ bool is_first_in_sector(const Module& m, Id load) {
   constexpr std::int64_t kSectorBytes = 32;
   Id before = load - 1;
   while (before > 0 && (m.op(before) == Op::Result || is_ambient(m.op(before)))) --before;
-  if (m.op(before) != Op::Load || m[before].ref != m[load].ref || m.operand(before, 0) != m.operand(load, 0))
+  if (m.op(before) != Op::Load || m[before].ref != m[load].ref ||
+      m.operand(before, 0) != m.operand(load, 0))
     return true;
-  const std::int64_t step = m.integer(m.operand(load, 1)).value_or(0) - m.integer(m.operand(before, 1)).value_or(0);
+  const std::int64_t step =
+      m.integer(m.operand(load, 1)).value_or(0) - m.integer(m.operand(before, 1)).value_or(0);
   return std::abs(step) * byte_size(m.buffer(m[load].ref).type) >= kSectorBytes;
 }
 
@@ -112,10 +114,14 @@ void read_ahead(Emission& e, Id load) {
   const std::int64_t displacement = e.m.integer(access.component).value_or(0);
   llvm::IRBuilder<>& b = e.b;
   Value* offset = e.scalar(access.indices.front());
-  const auto number = [&](std::int64_t value) { return llvm::ConstantInt::getSigned(offset->getType(), value); };
-  Value* ahead = b.CreateBinaryIntrinsic(llvm::Intrinsic::smin, b.CreateAdd(offset, number(buffer.read_ahead)),
-                                         number(span_of(buffer) - 1 - displacement));
-  b.CreateIntrinsic(llvm::Intrinsic::nvvm_prefetch_global_L2, {}, {Place::of(e, load).front().address_at(ahead)});
+  const auto number = [&](std::int64_t value) {
+    return llvm::ConstantInt::getSigned(offset->getType(), value);
+  };
+  Value* ahead =
+      b.CreateBinaryIntrinsic(llvm::Intrinsic::smin, b.CreateAdd(offset, number(buffer.read_ahead)),
+                              number(span_of(buffer) - 1 - displacement));
+  b.CreateIntrinsic(llvm::Intrinsic::nvvm_prefetch_global_L2, {},
+                    {Place::of(e, load).front().address_at(ahead)});
 }
 
 class CudaTask final : public TaskHooks {
@@ -148,7 +154,8 @@ class CudaTask final : public TaskHooks {
 
   bool intercept(Emission& e, Atomics& atomics, Id id) override {
     const Op op = e.m.op(id);
-    if (op == Op::Load && e.m.buffer(e.m[id].ref).read_ahead != 0 && is_first_in_sector(e.m, id)) read_ahead(e, id);
+    if (op == Op::Load && e.m.buffer(e.m[id].ref).read_ahead != 0 && is_first_in_sector(e.m, id))
+      read_ahead(e, id);
     if (op == Op::Simt) {
       emit_simt(e, id);
     } else if (op == Op::Atomic) {

@@ -79,11 +79,13 @@ Reductions::Runs Reductions::find_runs(Id atomic, std::uint32_t longest) const {
     return b.CreateBinaryIntrinsic(from_end, b.CreateNot(bits), b.getFalse());
   };
   Value* after = count_ones(intrinsic::cttz, b.CreateLShr(links, lane));
-  Value* before = count_ones(
-      intrinsic::ctlz, b.CreateShl(b.CreateShl(links, 1), b.CreateSub(b.getInt32(kWarpSize - 1), lane)));
+  Value* before =
+      count_ones(intrinsic::ctlz,
+                 b.CreateShl(b.CreateShl(links, 1), b.CreateSub(b.getInt32(kWarpSize - 1), lane)));
   Value* place = b.CreateURem(before, b.getInt32(longest));
-  return {present, b.CreateIsNotNull(links), place,
-          b.CreateBinaryIntrinsic(intrinsic::umin, after, b.CreateSub(b.getInt32(longest - 1), place))};
+  return {
+      present, b.CreateIsNotNull(links), place,
+      b.CreateBinaryIntrinsic(intrinsic::umin, after, b.CreateSub(b.getInt32(longest - 1), place))};
 }
 
 // The others see what they would if their turns came right after the first thread's.

@@ -64,8 +64,9 @@ WarpSums find_warp_sums(const Module& m, Id loop, const Uses& uses) {
   WarpSums found;
   for (const auto& [buffer, all] : accesses) {
     for (const Id id : all) {
-      if (m[id].combine == Op::Max && m[id].strategy == Strategy::Shared && m.type(id) == Type::I32 &&
-          m[id].count == 1 && m.constant(m.operands(id).back()) && uses.any_result_used(id))
+      if (m[id].combine == Op::Max && m[id].strategy == Strategy::Shared &&
+          m.type(id) == Type::I32 && m[id].count == 1 && m.constant(m.operands(id).back()) &&
+          uses.any_result_used(id))
         found.claims.insert(id);
     }
     if (m[all.front()].combine != Op::Add || !only_accumulate(m, all, uses) ||

@@ -11,7 +11,7 @@ namespace taichi_like::codegen::cuda {
 // Additions in a one-axis loop. Nothing in the loop reads their buffer, so any thread may make them
 // on behalf of the others.
 struct WarpSums {
-  std::set<ir::Id> uniform;    // the address is probably the same throughout a warp
+  std::set<ir::Id> uniform;  // the address is probably the same throughout a warp
   // Data chooses the address, so neighbouring threads may share it. Each maps to the first addition
   // of its region with the same offset, since their threads pair up alike.
   std::map<ir::Id, ir::Id> scattered;

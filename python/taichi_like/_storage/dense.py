@@ -30,7 +30,6 @@ from taichi_like._values.dtypes import BY_CODE, INTEGERS, NUMBERS, DataType, as_
 from taichi_like._values.fitting import converted, require_fit
 from taichi_like._values.matrix import Matrix, Vector, as_subscript, from_array, widen
 
-
 _is_workspace = contextvars.ContextVar("is_workspace", default=False)
 
 

@@ -122,7 +122,9 @@ def _corner_of(given: Any, dim: int) -> list[float]:
 def _is_plain_grid(grid: Any) -> bool:
     if isinstance(grid, np.ndarray):
         return grid.dtype in BY_NUMPY and grid.ndim > 0
-    return isinstance(grid, Field | Ndarray) and not isinstance(grid, StructField) and grid.shape != ()
+    return (
+        isinstance(grid, Field | Ndarray) and not isinstance(grid, StructField) and grid.shape != ()
+    )
 
 
 def _describe(grid: Any) -> str:

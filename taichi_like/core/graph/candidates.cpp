@@ -72,9 +72,12 @@ std::vector<ir::Buffer> as_fields(const Variant& variant, std::span<const ArrayV
 
 void require_no_messages(const ir::Module& lowered) {
   for (const ir::Instruction& at : lowered.instructions) {
-    if (at.op == Op::Report) throw Obstacle(fusion::at_place("prints or checks something", lowered, at));
+    if (at.op == Op::Report)
+      throw Obstacle(fusion::at_place("prints or checks something", lowered, at));
     // The launches after a fault must not run.
-    if (at.op == Op::Check) throw Obstacle(fusion::at_place("may write out of range, or fault in another way", lowered, at));
+    if (at.op == Op::Check)
+      throw Obstacle(
+          fusion::at_place("may write out of range, or fault in another way", lowered, at));
   }
 }
 
@@ -109,7 +112,8 @@ Fusible::Fusible(fusion::Outline code) : outline(std::move(code)), id(++last_id)
 std::int64_t most_iterations(const Variant& variant, std::span<const ArrayView> arrays) {
   std::int64_t most = 0;
   const auto count = [&](std::span<const std::int64_t> shape) {
-    most = std::max(most, std::reduce(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies()));
+    most =
+        std::max(most, std::reduce(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies()));
   };
   for (const ir::Buffer& buffer : variant.module.signature.buffers) {
     if (buffer.kind == ir::BufferKind::Field) count(buffer.shape);
@@ -127,8 +131,8 @@ bool Candidates::is_worth_describing(const Variant& variant, std::span<const Arr
 }
 
 runtime::LaunchNote& Candidates::describe(const Source& source,
-                                                std::span<const abi::Word> arguments,
-                                                std::span<const ArrayView> arrays) {
+                                          std::span<const abi::Word> arguments,
+                                          std::span<const ArrayView> arrays) {
   note_.kernel.reset();
   if (is_hopeless_) return note_;
   const auto params = arguments.subspan(abi::kHeaderWords, source.module.signature.params.size());
@@ -152,7 +156,8 @@ const Candidates::Known& Candidates::find(const Source& source, std::span<const 
   const Variant& variant = source.variant;
   arrays_.clear();
   for (std::size_t k = 0; k < arrays.size(); ++k) {
-    const auto shape = std::span(arrays[k].shape).first(variant.module.buffer(variant.arrays[k]).rank);
+    const auto shape =
+        std::span(arrays[k].shape).first(variant.module.buffer(variant.arrays[k]).rank);
     arrays_.insert(arrays_.end(), shape.begin(), shape.end());
     arrays_.push_back(arrays[k].padded ? 1 : 0);
   }

@@ -37,7 +37,7 @@ struct Fusible {
   const fusion::Outline outline;
   const std::uint64_t id;  // never used again
   std::vector<ViewUse> uses;
-  std::uint64_t bounds = 0;    // a hash of those of its loop, if it has exactly one; or 0
+  std::uint64_t bounds = 0;     // a hash of those of its loop, if it has exactly one; or 0
   std::int64_t iterations = 0;  // of its longest loop
   bool is_stencil = false;      // a loop of 2 or 3 axes reads beyond its own element
   double bytes = 0;             // of all its views
@@ -75,7 +75,7 @@ class Candidates {
 
   // Fills in the note's kernel and words. Its kernel is null if the launch cannot be fused.
   runtime::LaunchNote& describe(const Source& source, std::span<const abi::Word> arguments,
-                                      std::span<const ArrayView> arrays);
+                                std::span<const ArrayView> arrays);
   // Why the last launch cannot be fused. It follows the kernel's name in a sentence.
   const std::string& obstacle() const { return obstacle_; }
   // Counts a launch, and says whether there have been enough to pay for an outline.

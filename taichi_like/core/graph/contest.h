@@ -21,7 +21,8 @@ class Contest {
   }
 
  private:
-  // Only a doubtful kernel gets more than one turn each. Its best times count, since noise only adds.
+  // Only a doubtful kernel gets more than one turn each. Its best times count, since noise only
+  // adds.
   static constexpr int kMostTurns = 8;
   static constexpr double kClearWin = 0.8;
 

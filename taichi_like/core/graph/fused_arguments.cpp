@@ -16,25 +16,30 @@ FusedArguments::FusedArguments(const fusion::Sequence& launched, const ir::Signa
   }
 }
 
-std::vector<runtime::Address> FusedArguments::addresses(const Launches& members, runtime::Address shadows) const {
+std::vector<runtime::Address> FusedArguments::addresses(const Launches& members,
+                                                        runtime::Address shadows) const {
   std::vector<runtime::Address> all(launched_buffers_);
   for (std::size_t k = 0; k < views_.size(); ++k) {
     const Candidate member = member_of(members, k);
-    for (std::size_t view = 0; view < views_[k].size(); ++view) all[views_[k][view]] = member.address(view);
+    for (std::size_t view = 0; view < views_[k].size(); ++view)
+      all[views_[k][view]] = member.address(view);
   }
   for (const std::size_t offset : offsets_) all.push_back(shadows + offset);
   return all;
 }
 
-std::vector<abi::Word> FusedArguments::block(const Variant& variant, const Launches& members, runtime::Address shadows,
+std::vector<abi::Word> FusedArguments::block(const Variant& variant, const Launches& members,
+                                             runtime::Address shadows,
                                              std::span<const abi::Word> own_params) const {
   std::vector<abi::Word> words = variant.arguments;
   auto param = words.begin() + abi::kHeaderWords;
-  for (std::size_t k = 0; k < views_.size(); ++k) param = std::ranges::copy(member_of(members, k).params(), param).out;
+  for (std::size_t k = 0; k < views_.size(); ++k)
+    param = std::ranges::copy(member_of(members, k).params(), param).out;
   std::ranges::copy(own_params, param);
   const std::vector<runtime::Address> all = addresses(members, shadows);
   for (ir::BufferId id = 0; id < all.size(); ++id) {
-    if (variant.module.buffer(id).kind == ir::BufferKind::Field) words[variant.plan.layout.address(id)] = all[id];
+    if (variant.module.buffer(id).kind == ir::BufferKind::Field)
+      words[variant.plan.layout.address(id)] = all[id];
   }
   return words;
 }

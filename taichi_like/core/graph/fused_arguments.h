@@ -19,7 +19,8 @@ class FusedArguments {
   std::vector<runtime::Address> addresses(const Launches& members, runtime::Address shadows) const;
   // The argument block of a kernel with that signature. `own_params` follow those of the members.
   std::vector<abi::Word> block(const Variant& variant, const Launches& members,
-                               runtime::Address shadows, std::span<const abi::Word> own_params = {}) const;
+                               runtime::Address shadows,
+                               std::span<const abi::Word> own_params = {}) const;
 
  private:
   std::vector<std::vector<ir::BufferId>> views_;  // the buffer of each view of each member

@@ -34,7 +34,8 @@ class OneLaunch final : public FusedKernel {
 
   std::optional<PreparedLaunch> prepare(const Launches& members,
                                         runtime::Address shadows) const override {
-    return PreparedLaunch{variant_.get(), arguments_.block(*variant_, members, shadows, own_params_), false, true};
+    return PreparedLaunch{variant_.get(),
+                          arguments_.block(*variant_, members, shadows, own_params_), false, true};
   }
 
  private:
@@ -70,7 +71,8 @@ fusion::WarpCosts warp_costs(const DeviceInfo& info) {
 }
 
 std::unique_ptr<FusedKernel> block_for_warps(const DeviceInfo& info, Executor& executor,
-                                             const fusion::Sequence& launched, const fusion::Sweeps& sweeps) {
+                                             const fusion::Sequence& launched,
+                                             const fusion::Sweeps& sweeps) {
   const fusion::Pipeline pipeline(sweeps, warp_costs(info));
   auto made = std::make_unique<OneLaunch>(executor, launched, fusion::warp_kernel(pipeline));
   const std::size_t first_task = made->variant().plan.tasks.size() - pipeline.passes.size();
@@ -78,8 +80,9 @@ std::unique_ptr<FusedKernel> block_for_warps(const DeviceInfo& info, Executor& e
     made->add_param(slices_for_each_tile(pipeline.passes[k], sweeps.domain[0].size(),
                                          resident_warps(made->variant(), first_task + k)));
   }
-  made->description = fmt::format("{} sweeps in 2 passes over memory, with the values between them in registers",
-                                  sweeps.sweep_count());
+  made->description =
+      fmt::format("{} sweeps in 2 passes over memory, with the values between them in registers",
+                  sweeps.sweep_count());
   return made;
 }
 
@@ -92,7 +95,8 @@ void FusedKernel::run(Context& context, const Launches& members, runtime::Addres
 }
 
 std::unique_ptr<Variant> compile_unbound(Executor& executor, const ir::Module& module) {
-  std::unique_ptr<Variant> variant = executor.compile(module, {}, {.threading = executor.threading()}, {});
+  std::unique_ptr<Variant> variant =
+      executor.compile(module, {}, {.threading = executor.threading()}, {});
   if (variant->scratch_bytes != 0) throw Obstacle("the fused loop would need a launch ahead of it");
   return variant;
 }
@@ -136,8 +140,9 @@ std::unique_ptr<FusedKernel> block_sweeps(Context& context, Executor& executor,
   if (!best) throw Obstacle(obstacle);
   const fusion::Sequence launched = sequence.first(best->sequence.members.size());
   std::unique_ptr<FusedKernel> made =
-      context.cpu() != nullptr ? std::make_unique<Wavefront>(executor, launched, *best, info.cpu_threads)
-                               : block_for_warps(info, executor, launched, *best);
+      context.cpu() != nullptr
+          ? std::make_unique<Wavefront>(executor, launched, *best, info.cpu_threads)
+          : block_for_warps(info, executor, launched, *best);
   made->is_blocked = true;
   return made;
 }

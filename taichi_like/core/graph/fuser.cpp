@@ -71,7 +71,8 @@ Fuser::Choice Fuser::compile(const Request& request) const {
 // A program that never repeats itself must not fill the memory.
 Fuser::Entry& Fuser::entry_for(const Window::Key& key) {
   if (entries_.size() >= kMostEntries && !entries_.contains(key)) {
-    std::erase_if(entries_, [](const auto& entry) { return entry.second.state == Entry::State::kSeen; });
+    std::erase_if(entries_,
+                  [](const auto& entry) { return entry.second.state == Entry::State::kSeen; });
     if (entries_.size() >= kMostEntries / 2) entries_.clear();
   }
   return entries_[key];
@@ -95,7 +96,9 @@ Fuser::Choice Fuser::settled_choice(const Window& window, bool is_blocked) {
 Fuser::Choice Fuser::choose(const Launches& launches) {
   const Fusible& first = *member_of(launches, 0).kernel;
   Window window;
-  Choice blocked{nullptr, fmt::format("only a loop of at least {} iterations is blocked, and this one has {}", kFewestBlockedCells, first.iterations)};
+  Choice blocked{
+      nullptr, fmt::format("only a loop of at least {} iterations is blocked, and this one has {}",
+                           kFewestBlockedCells, first.iterations)};
   if (may_lead_block(first)) {
     window.gather_sweeps(launches);
     blocked = settled_choice(window, true);
@@ -183,7 +186,8 @@ void Fuser::advance_job() {
 }
 
 // Needs the mutex. Until the kernel for the whole window is ready, one for its start may serve.
-const FusedKernel* Fuser::ready_kernel(const Window& window, bool is_blocked, const Fusible& first) {
+const FusedKernel* Fuser::ready_kernel(const Window& window, bool is_blocked,
+                                       const Fusible& first) {
   if (window.lengths().empty()) return nullptr;
   Entry& whole = entry_for(window.key(window.lengths().back()));
   if (whole.state == Entry::State::kSeen) {
@@ -214,7 +218,8 @@ std::size_t Fuser::combine(const runtime::QueuedCalls& calls, bool may_wait) {
     // Other threads' fills may lie between the calls of one launch.
     for (std::size_t call = starts_[k]; k + 1 == starts_.size(); ++call) {
       has_reached_end |= call == calls.size;
-      if (call == calls.size || !calls[call].note.kernel || calls[call].note.call != call - starts_[k])
+      if (call == calls.size || !calls[call].note.kernel ||
+          calls[call].note.call != call - starts_[k])
         return std::nullopt;
       if (calls[call].note.call + 1 == calls[call].note.calls) starts_.push_back(call + 1);
     }
@@ -241,7 +246,8 @@ std::size_t Fuser::combine(const runtime::QueuedCalls& calls, bool may_wait) {
   const std::size_t end = starts_[kernel->launches];
   if (nodes.size() > end) return 1;
   for (std::size_t call = 0; call < end; ++call) calls[call].node.grid = 0;
-  for (std::size_t k = 0; k < nodes.size(); ++k) calls[end - nodes.size() + k].node.assign(nodes[k].call());
+  for (std::size_t k = 0; k < nodes.size(); ++k)
+    calls[end - nodes.size() + k].node.assign(nodes[k].call());
   return end;
 }
 

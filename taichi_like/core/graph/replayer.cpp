@@ -44,7 +44,8 @@ std::int64_t Replayer::run(std::int64_t repeats) {
   launches_run_ += static_cast<double>(end);
   lock.unlock();
   for (const Step& step : program.steps) {
-    step.choice.kernel ? run_fused(*step.choice.kernel, step.launch, end) : launch_plainly(step.launch, 1);
+    step.choice.kernel ? run_fused(*step.choice.kernel, step.launch, end)
+                       : launch_plainly(step.launch, 1);
   }
   return program.repeats;
 }
@@ -68,13 +69,16 @@ void Replayer::run_fused(const FusedKernel& kernel, std::size_t first, std::size
   const bool is_timed = context_.cpu() != nullptr && !fuser.is_forced() && kernel.contest.is_open();
   const bool is_fused = kernel.contest.is_fused_next();
   const Clock::time_point start = is_timed ? Clock::now() : Clock::time_point();
-  is_fused ? kernel.run(context_, launches_from(first, end), shadows) : launch_plainly(first, kernel.launches);
-  if (is_timed) kernel.contest.add(is_fused, std::chrono::duration<double>(Clock::now() - start).count());
+  is_fused ? kernel.run(context_, launches_from(first, end), shadows)
+           : launch_plainly(first, kernel.launches);
+  if (is_timed)
+    kernel.contest.add(is_fused, std::chrono::duration<double>(Clock::now() - start).count());
 }
 
 bool Replayer::is_time_to_fuse(std::int64_t repeats) {
   if (!descriptions_.empty()) return true;
-  const double launches = launches_run_ + (static_cast<double>(repeats) * static_cast<double>(launches_.size()));
+  const double launches =
+      launches_run_ + (static_cast<double>(repeats) * static_cast<double>(launches_.size()));
   const bool is_first = launches_run_ == 0;
   if (!is_first && launches < kLaunchesBeforeFusing && !context_.settings().autotune) return false;
   bool is_due = launches >= kLaunchesBeforeFusing || context_.fuser()->is_forced();
@@ -148,7 +152,8 @@ void Replayer::try_to_make_graph(Program& program) {
   for (const Step& step : program.steps) {
     if (step.choice.kernel) {
       const Launches members = launches_from(step.launch, program.repeats * launches_.size());
-      sequence.push_back(step.choice.kernel->prepare(members, program.shadows).value_or(PreparedLaunch{}));
+      sequence.push_back(
+          step.choice.kernel->prepare(members, program.shadows).value_or(PreparedLaunch{}));
       continue;
     }
     const StoredLaunch& launch = launches_[step.launch % launches_.size()];
@@ -160,19 +165,23 @@ void Replayer::try_to_make_graph(Program& program) {
   }
   program.graph.emplace(context_, sequence);
   // Making the graph allocates, which may have released the shadows.
-  if (program.shadow_bytes != 0 && context_.fuser()->shadows(program.shadow_bytes) != program.shadows)
+  if (program.shadow_bytes != 0 &&
+      context_.fuser()->shadows(program.shadow_bytes) != program.shadows)
     program.graph.reset();
 }
 
 std::vector<LaunchGroup> Replayer::inspect(std::int64_t repeats) {
   const std::scoped_lock lock(context_.launch_mutex());
   context_.require_open();
-  const auto name_of = [&](std::size_t k) { return launches_[k % launches_.size()].kernel->signature().name; };
+  const auto name_of = [&](std::size_t k) {
+    return launches_[k % launches_.size()].kernel->signature().name;
+  };
   std::vector<LaunchGroup> groups;
   Fuser* fuser = Fuser::of(context_);
   if (fuser == nullptr || launches_.empty()) {
     for (std::size_t k = 0; k < launches_.size(); ++k)
-      groups.push_back({{name_of(k)}, "", "fuse_launches is off, or debug or kernel_profiler is on"});
+      groups.push_back(
+          {{name_of(k)}, "", "fuse_launches is off, or debug or kernel_profiler is on"});
     return groups;
   }
   // Stop where the groups start to repeat.

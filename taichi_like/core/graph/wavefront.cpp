@@ -99,13 +99,14 @@ Wavefront::Tiling::Tiling(const Sweeps& sweeps, int threads) : lags(lags_of(swee
   // Where each step has planes of its own, only a few are in use at one place.
   const double live_bytes = std::min(
       cell_bytes, 2 * sweeps.plain_traffic() / cells / static_cast<double>(sweeps.sweep_count()));
-  const auto room =
-      static_cast<std::int64_t>(kCacheShare * static_cast<double>(runtime::core_cache_bytes()) /
-                                std::max(live_bytes, 1.0));
-  const std::int64_t tile = round_up(
-      std::max<std::int64_t>((room - kCellsInCall) / ((longest[0] + 2) * depth), 1), unit_of(sweeps, 1));
+  const auto room = static_cast<std::int64_t>(
+      kCacheShare * static_cast<double>(runtime::core_cache_bytes()) / std::max(live_bytes, 1.0));
+  const std::int64_t tile =
+      round_up(std::max<std::int64_t>((room - kCellsInCall) / ((longest[0] + 2) * depth), 1),
+               unit_of(sweeps, 1));
   tiles = {0};
-  for (std::int64_t edge = std::max(tile, narrowest(1)); edge + narrowest(1) / 2 < width; edge += tile)
+  for (std::int64_t edge = std::max(tile, narrowest(1)); edge + narrowest(1) / 2 < width;
+       edge += tile)
     tiles.push_back(edge);
   tiles.push_back(width);
   step = std::max<std::int64_t>(kCellsInCall / (std::min(tile, width) * depth), 1);
@@ -115,34 +116,45 @@ Wavefront::Tiling::Tiling(const Sweeps& sweeps, int threads) : lags(lags_of(swee
   };
   const double traffic = 2 * cell_bytes * cells * excess(2 * longest[0] * count, length) *
                          excess(tiles.size() > 2 ? longest[1] : 0, tile);
-  speed_up = static_cast<double>(count) / threads / (kCachedTime + (traffic / sweeps.plain_traffic()));
+  speed_up =
+      static_cast<double>(count) / threads / (kCachedTime + (traffic / sweeps.plain_traffic()));
 }
 
-Wavefront::Wavefront(Executor& executor, const fusion::Sequence& launched, const Sweeps& sweeps, int threads)
-    : arguments_(launched, sweeps.sequence.signature()), tiling_(sweeps, threads), domain_(sweeps.domain) {
+Wavefront::Wavefront(Executor& executor, const fusion::Sequence& launched, const Sweeps& sweeps,
+                     int threads)
+    : arguments_(launched, sweeps.sequence.signature()),
+      tiling_(sweeps, threads),
+      domain_(sweeps.domain) {
   launches = launched.members.size();
   shadow_bytes = arguments_.shadow_bytes();
   ir::Builder prelude(sweeps.sequence.signature());
   fusion::write_prelude(sweeps.sequence, prelude);
   if (prelude.module().size() != 0) prelude_ = compile_unbound(executor, prelude.finish());
-  description = fmt::format("{} sweeps in one pass over memory, tile by tile", sweeps.sweep_count());
+  description =
+      fmt::format("{} sweeps in one pass over memory, tile by tile", sweeps.sweep_count());
   std::map<std::pair<const ir::Module*, ir::Id>, std::shared_ptr<const Variant>> compiled;
   for (const fusion::Stage& stage : sweeps.stages) {
     auto& code = compiled[{&sweeps.module_of(stage), stage.writes[0].store}];
     if (!code) code = compile_unbound(executor, fusion::stage_kernel(sweeps, stage));
-    stages_.push_back({code, stage.member, sweeps.sequence.members[stage.member].buffers, {stage.axes[0].cells, stage.axes[1].cells}});
+    stages_.push_back({code,
+                       stage.member,
+                       sweeps.sequence.members[stage.member].buffers,
+                       {stage.axes[0].cells, stage.axes[1].cells}});
   }
 }
 
 class Wavefront::Job {
  public:
   Job(const Wavefront& owner, const Launches& members, runtime::Address shadows)
-      : owner_(owner), tiling_(owner.tiling_), sink_(owner.stages_[0].code->module.signature, false) {
+      : owner_(owner),
+        tiling_(owner.tiling_),
+        sink_(owner.stages_[0].code->module.signature, false) {
     const std::vector<runtime::Address> addresses = owner.arguments_.addresses(members, shadows);
     for (const Stage& stage : owner.stages_) {
       std::vector<abi::Word>& words = arguments_.emplace_back(stage.code->arguments);
       words[abi::kMessagesWord] = runtime::address_of(static_cast<abi::MessageSink*>(&sink_));
-      std::ranges::copy(member_of(members, stage.member).params(), words.begin() + abi::kHeaderWords);
+      std::ranges::copy(member_of(members, stage.member).params(),
+                        words.begin() + abi::kHeaderWords);
       for (ir::BufferId view = 0; view < stage.buffers.size(); ++view)
         words[stage.code->plan.layout.address(view)] = addresses[stage.buffers[view]];
     }
@@ -150,7 +162,8 @@ class Wavefront::Job {
 
   static void run_slabs(void* state, std::int64_t first, std::int64_t end, int /*worker*/) {
     const Job& job = *static_cast<Job*>(state);
-    for (std::int64_t k = first; k < end; ++k) job.run_slab({job.tiling_.slabs[k], job.tiling_.slabs[k + 1]});
+    for (std::int64_t k = first; k < end; ++k)
+      job.run_slab({job.tiling_.slabs[k], job.tiling_.slabs[k + 1]});
   }
 
   static void run_seams(void* state, std::int64_t first, std::int64_t end, int /*worker*/) {
@@ -165,7 +178,8 @@ class Wavefront::Job {
         for (std::size_t k = 0; k < arguments_.size(); ++k) {
           const std::int64_t lag = tiling_.lags[k][0];
           run_stage(k,
-                    {std::max(slab.begin + lag, front - lag), std::min(slab.end, front + tiling_.step) - lag},
+                    {std::max(slab.begin + lag, front - lag),
+                     std::min(slab.end, front + tiling_.step) - lag},
                     tile);
         }
       }
@@ -215,7 +229,7 @@ class Wavefront::Job {
 
   const Wavefront& owner_;
   const Tiling& tiling_;
-  CpuSink sink_;  // which a serial loop may poll
+  CpuSink sink_;                                   // which a serial loop may poll
   std::vector<std::vector<abi::Word>> arguments_;  // of each stage
 };
 

@@ -34,7 +34,8 @@ class Wavefront final : public FusedKernel {
     double speed_up = 0;              // an estimate, for a machine that waits for its memory
   };
 
-  Wavefront(Executor& executor, const fusion::Sequence& launched, const fusion::Sweeps& sweeps, int threads);
+  Wavefront(Executor& executor, const fusion::Sequence& launched, const fusion::Sweeps& sweeps,
+            int threads);
 
   std::optional<PreparedLaunch> prepare(const Launches& /*members*/,
                                         runtime::Address /*shadows*/) const override {

@@ -65,7 +65,9 @@ bool Window::add(const Candidate& launch, bool must_be_own) {
     known->is_written |= is_written;
     known->last_member = members_.size();
     if (must_be_own && known->is_written && known->use.own_element == 0)
-      return stop(members_.empty() ? "it uses a field that it writes at other indices than its loop's" : "it and the next kernel would use a written field at different indices");
+      return stop(members_.empty()
+                      ? "it uses a field that it writes at other indices than its loop's"
+                      : "it and the next kernel would use a written field at different indices");
     numbers_.push_back(static_cast<ir::BufferId>(known - memory_.begin()));
     mix((2 * numbers_.back()) + (address % ir::kAlignedBytes == 0 ? 1 : 0));
   }
@@ -78,7 +80,9 @@ void Window::gather_loops(const Launches& launches, std::size_t max_size) {
   clear();
   std::size_t size = 0;
   const auto can_join = [&](const Fusible& kernel) {
-    if (kernel.bounds == 0) return stop(members_.empty() ? "it has several parallel loops, or none" : "the next kernel has several parallel loops, or none");
+    if (kernel.bounds == 0)
+      return stop(members_.empty() ? "it has several parallel loops, or none"
+                                   : "the next kernel has several parallel loops, or none");
     if (!members_.empty() && kernel.bounds != members_[0].kernel->bounds)
       return stop("the next loop has other bounds");
     size += kernel.outline.module.size();

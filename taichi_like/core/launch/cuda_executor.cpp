@@ -93,8 +93,9 @@ class CudaExecutor final : public Executor {
         launch.note->call = static_cast<std::uint32_t>(k);
         launch.note->calls = static_cast<std::uint32_t>(code.tasks.size());
       }
-      device_.launch({task.function, grid, block, launch.arguments},
-                     {variant.module.signature.name, launch.side, may_queue && task.has_run, launch.note});
+      device_.launch(
+          {task.function, grid, block, launch.arguments},
+          {variant.module.signature.name, launch.side, may_queue && task.has_run, launch.note});
       task.has_run = true;
       if (!variant.plan.tasks[k].reports) return;
       device_.synchronize();
@@ -140,8 +141,7 @@ class CudaExecutor final : public Executor {
     code->tasks.resize(artifact.plan.tasks.size());
     // A background job must not hold up the program's own calls of the driver.
     const bool is_concurrent = artifact.groups.size() > 1 || BackgroundJob::is_this_thread();
-    const auto usual =
-        is_concurrent ? runtime::Assembly::kConcurrent : runtime::Assembly::kWhole;
+    const auto usual = is_concurrent ? runtime::Assembly::kConcurrent : runtime::Assembly::kWhole;
     run_jobs(artifact.groups.size(), [&](std::size_t group) {
       const std::string& ptx = artifact.objects[group];
       code->modules[group] = device_.load_module(
