@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times a tiny kernel in captures of several lengths, beside plain launches of it. None is fused."""
+"""Times a tiny kernel in captures of several lengths, beside plain launches, with fusion off."""
 
 import argparse
 import statistics

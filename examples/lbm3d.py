@@ -92,7 +92,7 @@ class Flow:
 
 
 def make_scene(side: int, storage: Any) -> Flow:
-    """A channel three times as long as it is wide, at a Reynolds number of 4 for each cell across."""
+    """A channel three times as long as it is wide, at a Reynolds number of 4 * side."""
     x, y, z = np.ogrid[: 3 * side, :side, :side]
     radius, speed = side / 8, 0.08
     is_ball = (x - side / 2) ** 2 + (y - side / 2 - 0.3) ** 2 + (z - side / 2) ** 2 < radius**2

@@ -115,7 +115,7 @@ class Simulation:
             self.position[p] = ti.math.clamp(moved, 1 / self.cells, 1 - 1 / self.cells)
 
     def sort(self) -> None:
-        """Makes neighbours of the particles that reach the same nodes, which speeds the steps up."""
+        """Makes neighbours of the particles that reach the same nodes, which speeds steps up."""
         others = self.material, self.velocity, self.velocity_gradient, self.deformation, self.volume
         ti.algorithms.sort_by_cell(self.position, 1 / self.cells, *others, origin=0.5 / self.cells)
 

@@ -78,8 +78,8 @@ struct WarpCosts {
 };
 
 struct Pipeline {
-  // `sweeps` must outlive this. Throws Obstacle.
-  Pipeline(const Sweeps& sweeps, const WarpCosts& costs);
+  // `stages` must outlive this. Throws Obstacle.
+  Pipeline(const Sweeps& stages, const WarpCosts& costs);
 
   // Whether the stage writes every cell of the plane, so that its earlier values do not matter.
   bool overwrites(const Stage& stage, PlaneId plane) const;

@@ -333,7 +333,8 @@ class Finder {
         const bool has_wrapped = std::abs(difference) > Sweeps::kMaxReach;
         const std::int64_t turn = difference < 0 ? all.size() : -all.size();
         const std::int64_t offset = difference + (has_wrapped ? turn : 0);
-        if (!(is_near &= std::abs(offset) <= Sweeps::kMaxReach)) return;
+        is_near &= std::abs(offset) <= Sweeps::kMaxReach;
+        if (!is_near) return;
         if (has_wrapped) wraps[axis] = true;
         may_leave |= !own.contains(index);
         auto shift = std::ranges::find(shifts, difference, &Shift::difference);

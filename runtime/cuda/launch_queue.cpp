@@ -96,6 +96,12 @@ bool LaunchQueue::add(const KernelCall& call, const LaunchNote* note) {
   return true;
 }
 
+bool LaunchQueue::is_batching() {
+  if (state_ == State::kAwake) return true;
+  const std::scoped_lock lock(adding_);
+  return takes(nullptr);
+}
+
 // Waking takes about 50 us. Calls are made directly meanwhile, unless they are long.
 bool LaunchQueue::takes(const LaunchNote* note) {
   if (state_ == State::kAwake) return true;
@@ -276,7 +282,8 @@ void LaunchQueue::launch(GraphCache::Run run) {
 
 // A failure here only lets the lead grow.
 void LaunchQueue::limit_lead(std::size_t calls) {
-  if ((calls_since_milestone_ += calls) < kCallsBetweenMilestones) return;
+  calls_since_milestone_ += calls;
+  if (calls_since_milestone_ < kCallsBetweenMilestones) return;
   calls_since_milestone_ = 0;
   const cuda::Driver& driver = owner_.driver();
   std::swap(milestones_[0], milestones_[1]);

@@ -75,8 +75,8 @@ class LaunchQueue {
   // Returns false if launches are too rare to queue. The queue is then empty, and the caller makes
   // the call itself.
   bool add(const KernelCall& call, const LaunchNote* note);
-  // Whether add() is likely to queue a call.
-  bool is_batching() const { return state_.load(std::memory_order_relaxed) == State::kAwake; }
+  // Whether add() is likely to queue a call. Asking counts towards a burst, as a call does.
+  bool is_batching();
   bool is_empty() const { return head_.load(std::memory_order_acquire) == tail_.load(); }
   // Hands everything to the driver.
   void flush() noexcept;

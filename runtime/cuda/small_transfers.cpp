@@ -57,8 +57,8 @@ constexpr const char* kMoveKernel = R"(.version 7.0
 
 bool SmallTransfers::move(Address target, Address source, std::size_t bytes,
                           const Pattern& pattern) {
-  if (!stream_->batch().is_batching() || stream_->forked() || bytes > kMostMovedBytes ||
-      (target | source | bytes) % kUnitBytes != 0) {
+  if (stream_->forked() || bytes > kMostMovedBytes || (target | source | bytes) % kUnitBytes != 0 ||
+      !stream_->batch().is_batching()) {
     return false;
   }
   const std::size_t units = bytes / kUnitBytes;

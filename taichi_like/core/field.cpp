@@ -224,6 +224,12 @@ void Field::write(const std::vector<std::int64_t>& index, std::uint32_t first,
   }
   const runtime::Address start = address_of(index, first, entries.size());
   const std::size_t size = ir::byte_size(layout_.type);
+  if (layout_.component_stride == 1 && entries.size() > 1) {  // one call of the device
+    std::vector<std::byte> bytes(entries.size() * size);
+    for (std::size_t k = 0; k < entries.size(); ++k)
+      std::memcpy(&bytes[k * size], &entries[k], size);
+    return context_->device().copy_from_host(start, bytes.data(), bytes.size());
+  }
   for (std::size_t k = 0; k < entries.size(); ++k) {
     context_->device().copy_from_host(start + k * layout_.component_stride * size, &entries[k],
                                       size);

@@ -20,7 +20,8 @@ def filled(grid, high=4):
 {make}
 grids = [filled(grid) for grid in grids]
 history = filled(ti.field(ELEMENT, ({rows}, *SHAPE), offset=(0, *LOW)))
-weight, solid = filled(ti.field(ti.{dtype}, SHAPE, offset=LOW), 2), filled(ti.field(ti.u8, SHAPE, offset=LOW), 1.2)
+weight = filled(ti.field(ti.{dtype}, SHAPE, offset=LOW), 2)
+solid = filled(ti.field(ti.u8, SHAPE, offset=LOW), 1.2)
 table = filled(ti.field(ti.{dtype}, 5), 2)
 clock = ti.field(ti.i32, ())
 Grid = {annotation}
@@ -151,7 +152,8 @@ class Program:
         value = f"({total}) * 0.23" if self.dtype[0] == "f" else f"({total}) ^ 5"
         if self.dtype[0] == "f":
             value = f"ti.math.clamp({value}, -8, 8)"
-        statement = f"{write.format(own)} {rng.choice(['=', '=', '=', '-='])} ti.cast({value}, ti.{self.dtype})"
+        operator = rng.choice(["=", "=", "=", "-="])
+        statement = f"{write.format(own)} {operator} ti.cast({value}, ti.{self.dtype})"
         inside = [
             f"{self._ends(axis)[0] + reach} <= {name} < {self._ends(axis)[1] - reach}"
             for axis, name in enumerate(self.names)

@@ -202,3 +202,22 @@ def test_lanes_follow_the_first_axis_if_the_last_is_short(arch):
     np.testing.assert_array_equal(x.to_numpy(), expected)
     assert square.inspect(90).loops[0].lanes == LANES
     assert "0 to 2" not in square.inspect(90).ir
+
+
+def test_an_all_pairs_sum_skips_a_bodys_own_singular_term(arch):
+    """On a GPU the term is computed, and then dropped."""
+    x, force = ti.field(float, 96), ti.field(float, 96)
+    x.from_numpy(np.arange(96))
+
+    @ti.kernel
+    def attract():
+        for i in x:
+            for j in range(96):
+                if i != j:
+                    force[i] += 1 / (x[j] - x[i])
+
+    attract()
+    expected = [sum(1 / (j - i) for j in range(96) if j != i) for i in range(96)]
+    np.testing.assert_allclose(force.to_numpy(), expected, atol=1e-5)
+    if arch == ti.cuda:
+        assert " if " not in attract.inspect().ir

@@ -3,8 +3,8 @@
 Python calls `PrefixSumExecutor`, `parallel_sort`, `sort_by_cell` and `HashGrid`. A kernel calls the
 others, at its top level, for a count `n` that it may have computed itself. They work in a `scratch`
 field or array of the caller's, whose length the `_scratch_slots` functions give, and whose type is
-u32, or u64 for items of 64 bits. `n` is usually within `256 ** log256_max_n`, which chooses only the
-speed.
+u32, or u64 for items of 64 bits. `n` is usually within `256 ** log256_max_n`, which chooses only
+the speed.
 """
 
 from taichi_like.algorithms._hash_grid import HashGrid

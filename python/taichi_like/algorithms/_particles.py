@@ -69,7 +69,8 @@ def sort_by_cell(
     dtype, dim = _coordinates_of(position)
     if not isinstance(cell_size, NUMBERS) or not 1e-30 < cell_size < 1e30:
         raise BadValueError(
-            f"{user_location()}: cell_size must be a number between 1e-30 and 1e30, not {cell_size!r}"
+            f"{user_location()}: cell_size must be a number between 1e-30 and 1e30, "
+            f"not {cell_size!r}"
         )
     corner = _corner_of(origin, dim)
     moved = {id(leaf): leaf for grid in (position, *fields) for leaf in _leaves_of(grid)}
@@ -116,7 +117,7 @@ def _corner_of(given: Any, dim: int) -> list[float]:
         raise BadValueError(
             f"{user_location()}: origin must be a finite number, or {dim} of them, not {given!r}"
         )
-    return corner + [0.0] * (_MOST_AXES - dim)
+    return [float(x) for x in corner] + [0.0] * (_MOST_AXES - dim)
 
 
 def _is_plain_grid(grid: Any) -> bool:
@@ -136,8 +137,9 @@ def _leaves_of(grid: Any) -> list[Any]:
     leaves = [*grid._leaves().values()] if isinstance(grid, StructField) else [grid]
     if not all(map(_is_plain_grid, leaves)):
         raise TaichiRuntimeTypeError(
-            f"{user_location()}: sort_by_cell reorders fields, ndarrays and NumPy arrays of numbers "
-            f"with at least one axis, each as an argument of its own, not {_describe(grid)}"
+            f"{user_location()}: sort_by_cell reorders fields, ndarrays and NumPy arrays of "
+            "numbers with at least one axis, each as an argument of its own, "
+            f"not {_describe(grid)}"
         )
     return leaves
 
