@@ -181,8 +181,9 @@ void bind_views(py::module_& module) {
   });
   module.def("gpu_of", [](const detail::Context& context) -> py::object {
     if (context.cuda() == nullptr) return py::none();
+    // Launches that another library could see never wait in the batch.
     return py::make_tuple(context.device().info().device_id,
-                          runtime::address_of(context.cuda()->stream()->handle()));
+                          runtime::address_of(context.cuda()->stream()->unflushed_handle()));
   });
   module.def("lead_stream", [](const detail::Context& context, runtime::Address stream) {
     context.cuda()->stream()->others().lead(runtime::host_pointer(stream));

@@ -164,6 +164,27 @@ def test_sparse_kernels_run_in_graphs_once_their_pool_is_complete(arch):
     assert 2 * until(has_graphs, lambda: touch(next(steps))) == x.to_numpy().sum()
 
 
+def test_tapes_run_in_graphs(arch):
+    x, loss = ti.field(float, 8, needs_grad=True), ti.field(float, (), needs_grad=True)
+
+    @ti.kernel
+    def square():
+        for i in x:
+            loss[None] += x[i] ** 2
+
+    @ti.kernel
+    def climb():
+        for i in x:
+            x[i] += x.grad[i] - 2 * x[i] + 1
+
+    def step():
+        with ti.ad.Tape(loss):
+            square()
+        climb()
+
+    assert until(has_graphs, step) == x[7]
+
+
 def test_a_launch_on_lent_memory_is_never_queued(arch):
     x, private = ti.ndarray(ti.u32, 8), ti.field(ti.u32, 8)
 

@@ -59,6 +59,8 @@ inline constexpr std::uint32_t kMaxMergedScalars = 256;
 // longer runs would cost more than the atomics that they save.
 inline constexpr std::uint32_t kMaxScalarsInLongRuns = 24;
 inline constexpr std::uint32_t kShortRunLength = 8;
+// So many must also come in vectors or stencils, which share the search for runs.
+inline constexpr std::size_t kMinScalarsForEachOffset = 3;
 
 // ---- Stores through shared memory.
 inline constexpr std::uint32_t kMaxStagingBytes = 24 << 10;  // of a block

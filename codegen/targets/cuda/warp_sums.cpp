@@ -83,15 +83,18 @@ WarpSums find_warp_sums(const Module& m, Id loop, const Uses& uses) {
       }
     }
   }
-  std::uint32_t scalars = 0;
-  for (const auto& [id, first] : found.scattered) scalars += m[id].count;
-  if (scalars > kMaxMergedScalars) found.scattered.clear();
-  found.longest_run = scalars > kMaxScalarsInLongRuns ? kShortRunLength : abi::kWarpSize;
   // After a call or a failure, other threads may be present. In a `while`, one may wait for a lock.
-  if (may_fail(m, loop) || has_op(m, loop, Op::While)) return found;
+  const bool can_share = !may_fail(m, loop) && !has_op(m, loop, Op::While);
   std::map<std::pair<Id, Id>, Id> firsts;
-  for (auto& [id, first] : found.scattered)
-    first = firsts.try_emplace({regions[id - loop], m.operand(id, 0)}, id).first->second;
+  std::uint32_t scalars = 0;
+  for (auto& [id, first] : found.scattered) {
+    first = firsts.try_emplace({can_share ? regions[id - loop] : id, m.operand(id, 0)}, id).first->second;
+    scalars += m[id].count;
+  }
+  const bool are_many = scalars > kMaxScalarsInLongRuns;
+  if (scalars > kMaxMergedScalars || (are_many && scalars < kMinScalarsForEachOffset * firsts.size()))
+    found.scattered.clear();
+  found.longest_run = are_many ? kShortRunLength : abi::kWarpSize;
   return found;
 }
 
