@@ -266,6 +266,7 @@ def test_memory_stays_flat_when_no_sequence_repeats(arch):
         ti.sync()
         return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
-    settled = resident_after(1_200_000)  # short runs do recur, until the cache of graphs is full
-    assert resident_after(1_200_000) - settled < 8 << 20
+    # Short runs do recur, so memory grows until the cache of graphs is full. A leak never levels.
+    sizes = (resident_after(800_000) for _ in range(7))
+    assert any(after - before < 4 << 20 for before, after in itertools.pairwise(sizes))
     assert [x[0] for x in fields] == expected.tolist()
