@@ -10,6 +10,11 @@ endif()
 add_library(taichi_like_fmt INTERFACE)
 target_link_libraries(taichi_like_fmt INTERFACE fmt::fmt-header-only)
 
+find_package(Eigen3 3.4 CONFIG QUIET)
+if(NOT Eigen3_FOUND)
+  message(FATAL_ERROR "Eigen 3.4 was not found. Install libeigen3-dev, or run scripts/setup.")
+endif()
+
 include(${CMAKE_CURRENT_LIST_DIR}/llvm.cmake)
 
 if(TAICHI_LIKE_PYTHON OR Python_EXECUTABLE)

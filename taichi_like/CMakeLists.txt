@@ -4,6 +4,9 @@ list(REMOVE_ITEM sources ${api_sources})
 add_library(taichi_like_core STATIC ${sources})
 taichi_like_configure(taichi_like_core)
 target_link_libraries(taichi_like_core PUBLIC taichi_like_runtime taichi_like_codegen)
+target_link_libraries(taichi_like_core PRIVATE Eigen3::Eigen)
+set_source_files_properties(library/solvers/cholesky.cpp PROPERTIES COMPILE_DEFINITIONS
+                            EIGEN_MPL2_ONLY)
 
 # The C++ front end, with everything else hidden inside it.
 add_library(taichi_like SHARED ${api_sources})

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <numbers>
+
 #include "codegen/autodiff/marks.h"
 #include "codegen/autodiff/normalise.h"
 #include "codegen/ir/real.h"
@@ -51,7 +53,7 @@ Id times_partial(Builder& out, Op op, Ids operands, Id result, std::size_t k, Id
   const auto steep = [&](Real slope) { return unless_zero(g, g * slope).id; };
   if (op == Op::Tangent && is_barrier(out.module(), operands)) {
     refuse_derivative(out.signature(), out.location(),
-                      "the vectors of svd and sym_eig have one derivative, their values two, and "
+                      "make_spd and the vectors of svd and sym_eig have one derivative, the values two, and "
                       "polar_decompose three, but this needs one more. Use polar_decompose, or "
                       "invariants such as the trace and the determinant.");
   }
@@ -81,6 +83,15 @@ Id times_partial(Builder& out, Op op, Ids operands, Id result, std::size_t k, Id
     case Op::Tanh:   return (g * (r.like(1) - r * r)).id;
     case Op::Exp:    return steep(r);
     case Op::Log:    return steep(1 / a);
+    case Op::Atan:   return (g / (a * a + 1)).id;
+    case Op::Sinh:   return steep(a.apply(Op::Cosh));
+    case Op::Cosh:   return steep(a.apply(Op::Sinh));
+    case Op::Erf:    return (g * (2 * std::numbers::inv_sqrtpi * (-(a * a)).apply(Op::Exp))).id;
+    case Op::Expm1:  return steep(a.apply(Op::Exp));
+    case Op::Log1p:  return steep(1 / (a + 1));
+    case Op::Log10:  return steep(std::numbers::log10e / a);
+    case Op::Cbrt:   return steep(1 / (3 * r * r));
+    case Op::Hypot:  return steep((first ? a : b) / r);
     case Op::Pow:    return of_power(a, b, r, first, g).id;
     case Op::Atan2:  return steep((first ? b : -a) / (a * a + b * b));
     default:         break;

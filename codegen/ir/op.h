@@ -50,6 +50,14 @@ enum class Domain : std::uint8_t { Any, Number, Integer, Float };
   X(Tanh,     "tanh",      Unary,   Float,   40, ::tanh)   \
   X(Exp,      "exp",       Unary,   Float,   25, ::exp)    \
   X(Log,      "log",       Unary,   Float,   25, ::log)    \
+  X(Atan,     "atan",      Unary,   Float,   40, ::atan)   \
+  X(Sinh,     "sinh",      Unary,   Float,   40, ::sinh)   \
+  X(Cosh,     "cosh",      Unary,   Float,   40, ::cosh)   \
+  X(Erf,      "erf",       Unary,   Float,   40, ::erf)    \
+  X(Expm1,    "expm1",     Unary,   Float,   40, ::expm1)  \
+  X(Log1p,    "log1p",     Unary,   Float,   40, ::log1p)  \
+  X(Log10,    "log10",     Unary,   Float,   40, ::log10)  \
+  X(Cbrt,     "cbrt",      Unary,   Float,   40, ::cbrt)   \
   X(Add,      "add",       Binary,  Number,  1,  nullptr)  \
   X(Sub,      "sub",       Binary,  Number,  1,  nullptr)  \
   X(Mul,      "mul",       Binary,  Number,  1,  nullptr)  \
@@ -66,6 +74,7 @@ enum class Domain : std::uint8_t { Any, Number, Integer, Float };
   X(Shr,      "shr",       Binary,  Integer, 1,  nullptr)  \
   X(Pow,      "pow",       Binary,  Float,   60, ::pow)    \
   X(Atan2,    "atan2",     Binary,  Float,   50, ::atan2)  \
+  X(Hypot,    "hypot",     Binary,  Float,   30, ::hypot)  \
   X(Fmod,     "fmod",      Binary,  Float,   60, ::fmod)   \
   X(Eq,       "eq",        Compare, Any,     1,  nullptr)  \
   X(Ne,       "ne",        Compare, Any,     1,  nullptr)  \

@@ -8,6 +8,7 @@
 #include "taichi_like/core/field.h"
 #include "taichi_like/core/interruption.h"
 #include "taichi_like/lang/errors.h"
+#include "taichi_like/library/library.h"
 
 namespace taichi_like::python {
 namespace {
@@ -16,6 +17,12 @@ namespace py = pybind11;
 
 void set_error(const char* class_name, std::string_view text) {
   py::set_error(py::module_::import("taichi_like._base.errors").attr(class_name), decode(text));
+}
+
+void set_error_at_users_line(const char* class_name, std::string_view text) {
+  const py::object place = py::module_::import("taichi_like._base.scope").attr("user_location")();
+  const py::bytes bytes = place.attr("encode")("utf-8", "replace");
+  set_error(class_name, fmt::format("{}: {}", std::string_view(bytes), text));
 }
 
 // pybind11 tries the latest registration first, so base classes are registered before derived ones.
@@ -70,10 +77,9 @@ void translate_language_errors() {
     } catch (const detail::ElementIndexError& error) {
       set_error("ElementIndexError", error.what());
     } catch (const CaptureError& error) {
-      const py::object place =
-          py::module_::import("taichi_like._base.scope").attr("user_location")();
-      const py::bytes bytes = place.attr("encode")("utf-8", "replace");
-      set_error("CaptureError", fmt::format("{}: {}", std::string_view(bytes), error.what()));
+      set_error_at_users_line("CaptureError", error.what());
+    } catch (const detail::library::BadArgument& error) {
+      set_error_at_users_line("BadValueError", error.what());
     } catch (const detail::ContextClosedError& error) {
       set_error("TaichiRuntimeError", error.what());
     }

@@ -8,6 +8,7 @@
 #include "taichi_like/lang/decompose.h"
 #include "taichi_like/lang/determinant.h"
 #include "taichi_like/lang/eigen.h"
+#include "taichi_like/lang/elimination.h"
 #include "taichi_like/lang/func_derivatives.h"
 #include "taichi_like/lang/matrix.h"
 #include "taichi_like/lang/messages.h"
@@ -185,6 +186,9 @@ void bind_arithmetic(py::module_& module) {
   module.def("eig", in_kernel(detail::eig));
   module.def("sym_eig", in_kernel(detail::sym_eig));
   module.def("solve", in_kernel(detail::solve));
+  module.def("make_spd", in_kernel(detail::make_spd));
+  module.def("cholesky", in_kernel(detail::cholesky));
+  module.def("qr", in_kernel(detail::qr));
   module.def("frexp", in_kernel(detail::frexp));
 }
 

@@ -10,6 +10,7 @@
 #include "python/bindings/language.h"
 #include "python/bindings/launcher.h"
 #include "python/bindings/layouts.h"
+#include "python/bindings/library.h"
 #include "python/bindings/mpi_buffers.h"
 #include "python/bindings/raster.h"
 #include "python/bindings/runtime.h"
@@ -31,5 +32,8 @@ PYBIND11_MODULE(_core, module) {
   taichi_like::python::bind_guards(module);
   taichi_like::python::bind_capture(module);
   taichi_like::python::bind_autodiff(module);
+  taichi_like::python::bind_algorithms(module);
+  taichi_like::python::bind_geometry(module);
+  taichi_like::python::bind_solvers(module);
   taichi_like::python::bind_raster(module);
 }

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <type_traits>
+#include <utility>
 
 #include "taichi_like/api/operators.h"
 
@@ -172,7 +173,7 @@ auto trace(const Expr<Matrix<S, N, N>>& m) {
   return wrap<Scalar>(apply_function(Function::kTrace, {node_as<Scalar>(m)}));
 }
 
-// The determinant and the inverse of a matrix of up to 4x4.
+// The determinant of a matrix of up to 4x4, and the inverse of one of up to 32x32.
 template <class S, int N>
 auto determinant(const Expr<Matrix<S, N, N>>& m) {
   using namespace detail::api;
@@ -183,7 +184,7 @@ auto determinant(const Expr<Matrix<S, N, N>>& m) {
 template <class S, int N>
 auto inverse(const Expr<Matrix<S, N, N>>& m) {
   using namespace detail::api;
-  static_assert(N <= 4, "inverse takes a matrix of up to 4x4");
+  static_assert(N <= 32, "inverse takes a matrix of up to 32x32");
   require_float<S>();
   return wrap<Matrix<S, N, N>>(apply_function(Function::kInverse, {node_of(m)}));
 }
@@ -205,8 +206,69 @@ std::array<Expr<Matrix<S, N, N>>, 2> polar_decompose(const Expr<Matrix<S, N, N>>
   using namespace detail::api;
   static_assert(N == 2 || N == 3, "polar_decompose takes a 2x2 or 3x3 matrix");
   require_float<S>();
-  const auto [rotation, stretch] = polar_factors(node_of(m));
+  const auto [rotation, stretch] = factor_pair(Factors::kPolar, node_of(m));
   return {wrap<Matrix<S, N, N>>(rotation), wrap<Matrix<S, N, N>>(stretch)};
+}
+
+// The x with m x = b, for a vector b or a matrix of right-hand sides.
+template <class S, int N>
+auto solve(const Expr<Matrix<S, N, N>>& m, const Expr<Vector<S, N>>& b) {
+  using namespace detail::api;
+  require_float<S>();
+  return wrap<Vector<S, N>>(apply_function(Function::kSolve, {node_of(m), node_of(b)}));
+}
+template <class S, int N, int Sides>
+auto solve(const Expr<Matrix<S, N, N>>& m, const Expr<Matrix<S, N, Sides>>& b) {
+  using namespace detail::api;
+  static_assert(Sides > 1, "solve takes one right-hand side as a vector");
+  require_float<S>();
+  return wrap<Matrix<S, N, Sides>>(apply_function(Function::kSolve, {node_of(m), node_of(b)}));
+}
+
+// The lower triangular L with m = L L^T, from the lower triangle of a positive definite m.
+template <class S, int N>
+auto cholesky(const Expr<Matrix<S, N, N>>& m) {
+  using namespace detail::api;
+  require_float<S>();
+  return wrap<Matrix<S, N, N>>(apply_function(Function::kCholesky, {node_of(m)}));
+}
+
+// A Q with orthonormal columns and an upper triangular R, with m = Q R.
+template <class S, int Rows, int Columns>
+auto qr(const Expr<Matrix<S, Rows, Columns>>& m) {
+  using namespace detail::api;
+  require_float<S>();
+  constexpr int kShorter = Rows < Columns ? Rows : Columns;
+  const auto [q, r] = factor_pair(Factors::kQr, node_of(m));
+  return std::pair{wrap<Matrix<S, Rows, kShorter>>(q), wrap<Matrix<S, kShorter, Columns>>(r)};
+}
+
+// The eigenvalues of a symmetric matrix, and its eigenvectors as columns. The values descend for a
+// 2x2 matrix, and ascend for a larger one.
+template <class S, int N>
+auto sym_eig(const Expr<Matrix<S, N, N>>& m) {
+  using namespace detail::api;
+  require_float<S>();
+  const auto [values, vectors] = factor_pair(Factors::kSymEig, node_of(m));
+  return std::pair{wrap<Vector<S, N>>(values), wrap<Matrix<S, N, N>>(vectors)};
+}
+
+// The complex eigenvalues as rows, and the eigenvectors as columns. Real and imaginary parts
+// alternate.
+template <class S>
+auto eig(const Expr<Matrix<S, 2, 2>>& m) {
+  using namespace detail::api;
+  require_float<S>();
+  const auto [values, vectors] = factor_pair(Factors::kEig, node_of(m));
+  return std::pair{wrap<Matrix<S, 2, 2>>(values), wrap<Matrix<S, 4, 2>>(vectors)};
+}
+
+// The nearest symmetric matrix with no eigenvalue below `least`.
+template <class S, int N>
+auto make_spd(const Expr<Matrix<S, N, N>>& m, const Expr<std::type_identity_t<S>>& least = 0) {
+  using namespace detail::api;
+  require_float<S>();
+  return wrap<Matrix<S, N, N>>(apply_function(Function::kMakeSpd, {node_of(m), node_of(least)}));
 }
 
 }  // namespace taichi_like

@@ -51,6 +51,14 @@ TAICHI_LIKE_UNARY(tan, "tan", require_float, ScalarOf<T>)
 TAICHI_LIKE_UNARY(asin, "asin", require_float, ScalarOf<T>)
 TAICHI_LIKE_UNARY(acos, "acos", require_float, ScalarOf<T>)
 TAICHI_LIKE_UNARY(tanh, "tanh", require_float, ScalarOf<T>)
+TAICHI_LIKE_UNARY(atan, "atan", require_float, ScalarOf<T>)
+TAICHI_LIKE_UNARY(sinh, "sinh", require_float, ScalarOf<T>)
+TAICHI_LIKE_UNARY(cosh, "cosh", require_float, ScalarOf<T>)
+TAICHI_LIKE_UNARY(erf, "erf", require_float, ScalarOf<T>)
+TAICHI_LIKE_UNARY(expm1, "expm1", require_float, ScalarOf<T>)
+TAICHI_LIKE_UNARY(log1p, "log1p", require_float, ScalarOf<T>)
+TAICHI_LIKE_UNARY(log10, "log10", require_float, ScalarOf<T>)
+TAICHI_LIKE_UNARY(cbrt, "cbrt", require_float, ScalarOf<T>)
 TAICHI_LIKE_UNARY(sign, "sign", require_float, ScalarOf<T>)
 TAICHI_LIKE_UNARY(isnan, "isnan", require_float, bool)
 TAICHI_LIKE_UNARY(isinf, "isinf", require_float, bool)
@@ -84,6 +92,22 @@ template <class A, class B>
 auto atan2(const A& y, const B& x) {
   detail::api::require_float<A, B>();
   return detail::api::combine("atan2", y, x);
+}
+
+// The length of (x, y), with no overflow in between.
+template <class A, class B>
+  requires detail::api::Operands<A, B>
+auto hypot(const A& x, const B& y) {
+  detail::api::require_float<A, B>();
+  return detail::api::combine("hypot", x, y);
+}
+
+// The magnitude of x with the sign of y.
+template <class A, class B>
+  requires detail::api::Operands<A, B>
+auto copysign(const A& x, const B& y) {
+  detail::api::require_float<A, B>();
+  return detail::api::combine("copysign", x, y);
 }
 
 // An integer exponent keeps the type of the base, and a constant one becomes multiplications.

@@ -45,7 +45,11 @@ enum class Function : std::uint8_t {
   kTranspose,
   kDeterminant,
   kInverse,
+  kSolve,
+  kCholesky,
+  kMakeSpd,
 };
+enum class Factors : std::uint8_t { kPolar, kQr, kEig, kSymEig };
 
 // One part of a message: `value`, or `text` if `value` is a default Node.
 struct Shown {
@@ -79,7 +83,7 @@ TAICHI_LIKE_API Node assemble(Kind kind, std::initializer_list<Node> parts);
 TAICHI_LIKE_API Node diagonal_matrix(Node vector);
 TAICHI_LIKE_API Node draw(Kind kind);
 TAICHI_LIKE_API std::array<Node, 3> singular_values(Node matrix);
-TAICHI_LIKE_API std::array<Node, 2> polar_factors(Node matrix);
+TAICHI_LIKE_API std::array<Node, 2> factor_pair(Factors factors, Node matrix);
 
 // ---- Places.
 TAICHI_LIKE_API Node declare_variable(Node initial);

@@ -55,6 +55,7 @@ constexpr std::array kBinaryRules{
     Rule{"raw_div", Op::Div, Accepts::kAny},  Rule{"raw_mod", Op::Rem, Accepts::kAny},
     Rule{"**", Op::Nop, Accepts::kAny},       Rule{"min", Op::Min, Accepts::kAny},
     Rule{"max", Op::Max, Accepts::kAny},      Rule{"atan2", Op::Atan2, Accepts::kAnyAsFloat},
+    Rule{"hypot", Op::Hypot, Accepts::kAnyAsFloat}, Rule{"copysign", Op::Nop, Accepts::kAnyAsFloat},
     Rule{"&", Op::And, Accepts::kIntegers},   Rule{"|", Op::Or, Accepts::kIntegers},
     Rule{"^", Op::Xor, Accepts::kIntegers},   Rule{"<<", Op::Shl, Accepts::kIntegers},
     Rule{">>", Op::Shr, Accepts::kIntegers},  Rule{"bit_shr", Op::Shr, Accepts::kIntegers},
@@ -128,9 +129,34 @@ Id sign(ir::Builder& ir, Id value) {
   return ir.select(ir.binary(Op::Lt, zero, value), ir.real(type, 1), if_not_positive);
 }
 
+// Reads the sign bit, so that -0 counts as negative.
+Id copy_sign(ir::Builder& ir, Id value, Id source) {
+  const Type bits = unsigned_like(ir.type(source));
+  const Id top = ir.integer(bits, ir::bit_width(bits) - 1);
+  const Id is_negative = ir.cast(Type::U1, ir.binary(Op::Shr, ir.bit_cast(bits, source), top));
+  const Id size = ir.unary(Op::Abs, value);
+  return ir.select(is_negative, ir.unary(Op::Neg, size), size);
+}
+
 // One entry of an operation whose operands already have the same type.
+// The vector library's hypot loses tiny operands, whose squares underflow. Powers of two are exact.
+Id hypotenuse(ir::Builder& ir, Id left, Id right) {
+  const Type type = ir.type(left);
+  if (type == Type::F16) return ir.binary(Op::Hypot, left, right);
+  const bool is_wide = type == Type::F64;
+  const double factor = is_wide ? 0x1p700 : 0x1p80;
+  const Id larger = ir.binary(Op::Max, ir.unary(Op::Abs, left), ir.unary(Op::Abs, right));
+  const Id is_tiny = ir.binary(Op::Lt, larger, ir.real(type, is_wide ? 0x1p-400 : 0x1p-40));
+  const auto scaled = [&](Id value, double by) {
+    return ir.binary(Op::Mul, value, ir.select(is_tiny, ir.real(type, by), ir.real(type, 1)));
+  };
+  return scaled(ir.binary(Op::Hypot, scaled(left, factor), scaled(right, factor)), 1 / factor);
+}
+
 Id combine(ir::Builder& ir, Binary op, Op instruction, Id left, Id right) {
   const Type type = ir.type(left);
+  if (op == Binary::kCopySign) return copy_sign(ir, left, right);
+  if (instruction == Op::Hypot) return hypotenuse(ir, left, right);
   if (op == Binary::kGreater || op == Binary::kGreaterEqual) std::swap(left, right);
   if (ir::is_float(type) && op == Binary::kRawModulo) return ir.binary(Op::Fmod, left, right);
   if (op == Binary::kLogicalShiftRight && ir::is_signed(type)) {

@@ -19,8 +19,9 @@ enum class Unary : std::uint8_t {
 
 enum class Binary : std::uint8_t {
   kAdd, kSubtract, kMultiply, kDivide, kFloorDivide, kModulo, kRawDivide, kRawModulo, kPower,
-  kMin, kMax, kAtan2, kBitAnd, kBitOr, kBitXor, kShiftLeft, kShiftRight, kLogicalShiftRight,
-  kLogicalAnd, kLogicalOr, kEqual, kNotEqual, kLess, kLessEqual, kGreater, kGreaterEqual,
+  kMin, kMax, kAtan2, kHypot, kCopySign, kBitAnd, kBitOr, kBitXor, kShiftLeft, kShiftRight,
+  kLogicalShiftRight, kLogicalAnd, kLogicalOr, kEqual, kNotEqual, kLess, kLessEqual, kGreater,
+  kGreaterEqual,
 };
 // clang-format on
 

@@ -5,8 +5,10 @@
 #include <vector>
 
 #include "codegen/ir/real.h"
+#include "taichi_like/lang/elimination.h"
 #include "taichi_like/lang/fusing.h"
 #include "taichi_like/lang/matrix.h"
+#include "taichi_like/lang/square.h"
 #include "taichi_like/lang/weak.h"
 
 namespace taichi_like::detail {
@@ -81,6 +83,7 @@ Value with_rows_scaled(ir::Builder& ir, const Value& a) {
 
 Value invert(ir::Builder& ir, const Value& a) {
   if (a.shape.rows == 1) return by_cofactors(ir, a);
+  if (a.shape.rows > kLargestMatrix) return inverse_by_elimination(ir, a);
   const double limit = a.type == Type::F64 ? 0x1p900 : 0x1p100;
   const Real size = abs(Real{&ir, determinant_of(ir, a)});
   ir.begin_if((size.like(1 / limit) < size).apply(Op::And, size < limit).id);
@@ -102,7 +105,7 @@ Value determinant(KernelBuilder& kernel, const Value& matrix) {
 }
 
 Value inverse(KernelBuilder& kernel, const Value& matrix) {
-  require_square(matrix, "inverse", 1, kLargestMatrix);
+  require_square(matrix, "inverse", 1, kLargestDense);
   const auto compute = [&](const Value& m) {
     const Type type = as_float(kernel, m).type;
     return cast(kernel, invert(kernel.ir(), cast(kernel, m, promote(type, Type::F32))), type);

@@ -1,4 +1,5 @@
-// Determinants and inverses by cofactors, of matrices up to 4x4.
+// Determinants and inverses by cofactors, of matrices up to 4x4. Larger ones are inverted by
+// elimination.
 #pragma once
 
 #include "taichi_like/lang/arithmetic.h"

@@ -4,6 +4,7 @@
 
 #include "taichi_like/lang/errors.h"
 #include "taichi_like/lang/factor_derivatives.h"
+#include "taichi_like/lang/jacobi.h"
 #include "taichi_like/lang/matrix.h"
 #include "taichi_like/lang/messages.h"
 #include "taichi_like/lang/square.h"
@@ -16,12 +17,6 @@ using ir::Type;
 Value pack(KernelBuilder& kernel, Type type, Shape shape, const std::vector<Real>& entries) {
   return generate(type, shape,
                   [&](std::uint32_t k) { return kernel.ir().cast(type, entries[k].id); });
-}
-
-void swap_if(Real condition, Real& a, Real& b) {
-  const Real first = a;
-  a = where(condition, b, first);
-  b = where(condition, first, b);
 }
 
 // The unit eigenvector for the real eigenvalue mean + root, given gap = a(0, 0) - mean. Both
@@ -43,26 +38,14 @@ std::array<Real, 2> real_eigenvector(const Square& a, Real gap, Real root, int f
 }
 
 void annihilate(Square& a, Square& v, int p, int q) {
-  const Rotation rotation = Rotation::diagonalising(a(p, p), a(q, q), a(p, q));
-  rotation.apply_to_columns(a, p, q);
-  rotation.apply(a(p, p), a(q, p));
-  rotation.apply(a(p, q), a(q, q));
-  const int other = 3 - p - q;
-  a(p, other) = a(other, p);
-  a(q, other) = a(other, q);
-  a(p, q) = a(q, p) = a(p, q).like(0);
-  rotation.apply_to_columns(v, p, q);
+  Rotation::diagonalising(a(p, p), a(q, q), a(p, q)).annihilate(a, v, p, q);
 }
 
 // The eigenvectors form a rotation. Their signs make the first and last columns end non-negative.
 std::pair<std::vector<Real>, Square> symmetric_3d(Square a) {
   Square v = jacobi_sweeps(a, annihilate);
   std::vector values{a(0, 0), a(1, 1), a(2, 2)};
-  for (const auto [p, q] : kAxisPairs) {
-    const Real swaps = values[q] < values[p];
-    swap_if(swaps, values[p], values[q]);
-    for (int row = 0; row < 3; ++row) swap_if(swaps, v(row, p), v(row, q));
-  }
+  for (const auto [p, q] : kAxisPairs) order_pair(values, v, p, q);
   for (const int column : {0, 2}) {
     const Real flips = v(2, column) < 0;
     for (int row = 0; row < 3; ++row)
@@ -83,6 +66,13 @@ std::pair<std::vector<Real>, Square> symmetric_2d(const Square& a) {
   const auto [x1, y1] = real_eigenvector(a, gap, root, 1);
   const auto [x2, y2] = real_eigenvector(a, gap, -root, 0);
   return {{mean + root, mean - root}, Square{2, {x1, x2, y1, y2}}};
+}
+
+std::pair<std::vector<Real>, Square> diagonalise(Square a) {
+  const Real scale = a.normalise();
+  auto found = a.size == 2 ? symmetric_2d(a) : a.size == 3 ? symmetric_3d(a) : round_robin_jacobi(a);
+  for (Real& value : found.first) value = value * scale;
+  return found;
 }
 
 }  // namespace
@@ -117,57 +107,38 @@ std::array<Value, 2> eig(KernelBuilder& kernel, const Value& matrix, Type type) 
 }
 
 std::array<Value, 2> sym_eig(KernelBuilder& kernel, const Value& matrix, Type type) {
-  Square a = Square::admit(kernel, matrix, type, "sym_eig");
+  Square a = Square::admit(kernel, matrix, type, "sym_eig", kLargestDense);
   if (kernel.debug()) {
     const Value differs = binary(kernel, Binary::kNotEqual, matrix, transpose(matrix));
     fail_if(kernel, reduce(kernel, Binary::kBitOr, differs).ids[0],
             {"sym_eig needs a symmetric matrix, not ", Printed{matrix}});
   }
-  for (const auto [p, q] : kAxisPairs) {
-    if (q < a.size) a(q, p) = a(p, q);
-  }
-  const Square symmetric = a;
-  const Real scale = a.normalise();
-  auto [values, vectors] = a.size == 2 ? symmetric_2d(a) : symmetric_3d(a);
-  for (Real& value : values) value = value * scale;
-  give_eigen_derivative(symmetric, values, vectors, a.size == 2);
+  a.mirror_upper();
+  auto [values, vectors] = diagonalise(a);
+  give_eigen_derivative(a, values, vectors, a.size == 2);
   return {pack(kernel, type, Shape::vector(values.size()), values),
           cast(kernel, vectors.value(), type)};
 }
 
-// Gaussian elimination, with the largest entry of each column as its pivot.
-Value solve(KernelBuilder& kernel, const Value& matrix, const Value& vector, Type type) {
-  ir::Builder& ir = kernel.ir();
-  Square a = Square::admit(kernel, matrix, type, "solve");
-  if (vector.shape.size() != matrix.shape.rows || vector.shape.columns != 1) {
-    type_error(fmt::format("solve takes a vector of {} for {}, not {}", a.size,
-                           describe(matrix.shape), describe(vector.shape)));
+Value make_spd(KernelBuilder& kernel, const Value& matrix, const Value& least, Type type) {
+  const Square given = Square::admit(kernel, matrix, type, "make_spd", kLargestDense);
+  if (!least.shape.is_scalar())
+    type_error(fmt::format("make_spd takes a scalar as `least`, not {}", describe(least)));
+  const Real floor{&kernel.ir(), in_working_type(kernel, least, type, "make_spd").ids[0]};
+  Square a = given;
+  for (int p = 0; p < a.size; ++p) {
+    for (int q = p + 1; q < a.size; ++q) a(p, q) = a(q, p) = 0.5 * given(p, q) + 0.5 * given(q, p);
   }
-  std::vector<Real> x;
-  for (const ir::Id id : cast(kernel, vector, ir.type(a(0, 0).id)).ids) x.push_back({&ir, id});
+  const auto [values, vectors] = diagonalise(a);
+  // Summing only the eigenvalues that stay keeps the error small beside the result.
+  Square raised = vectors;
   for (int k = 0; k < a.size; ++k) {
-    for (int row = k + 1; row < a.size; ++row) {
-      const Real swaps = abs(a(k, k)) < abs(a(row, k));
-      for (int column = k; column < a.size; ++column) swap_if(swaps, a(k, column), a(row, column));
-      swap_if(swaps, x[k], x[row]);
-    }
-    if (kernel.debug()) {
-      fail_if(kernel, a(k, k).apply(ir::Op::Eq, a(k, k).like(0)).id,
-              {"solve is given the singular matrix ", Printed{matrix}});
-    }
-    for (int row = k + 1; row < a.size; ++row) {
-      const Real factor = a(row, k) / a(k, k);
-      for (int column = k + 1; column < a.size; ++column) {
-        a(row, column) = a(row, column) - factor * a(k, column);
-      }
-      x[row] = x[row] - factor * x[k];
-    }
+    const Real value = where(values[k] < floor, floor, values[k]);
+    for (int row = 0; row < a.size; ++row) raised(row, k) = raised(row, k) * value;
   }
-  for (int k = a.size; k-- > 0;) {
-    for (int column = k + 1; column < a.size; ++column) x[k] = x[k] - a(k, column) * x[column];
-    x[k] = x[k] / a(k, k);
-  }
-  return pack(kernel, type, Shape::vector(x.size()), x);
+  Square result = with_clamp_derivative(raised * vectors.transposed(), a, floor, values, vectors);
+  result.mirror_upper();
+  return cast(kernel, result.value(), type);
 }
 
 }  // namespace taichi_like::detail

@@ -1,4 +1,4 @@
-// Eigenvalues and linear solves of small matrices, without branches. All compute in a float `type`.
+// Eigenvalues of small matrices, and what is built from them. All compute in a float `type`.
 #pragma once
 
 #include <array>
@@ -13,10 +13,10 @@ namespace taichi_like::detail {
 std::array<Value, 2> eig(KernelBuilder& kernel, const Value& matrix, ir::Type type);
 
 // For a symmetric matrix, returns its eigenvalues, and its unit eigenvectors as columns. For
-// compatibility with Taichi, the values descend for a 2x2 matrix and ascend for a 3x3 one.
+// compatibility with Taichi, the values descend for a 2x2 matrix and ascend for a larger one.
 std::array<Value, 2> sym_eig(KernelBuilder& kernel, const Value& matrix, ir::Type type);
 
-// The x with `matrix @ x = vector`, for a 2x2 or 3x3 matrix. In debug mode a zero pivot fails.
-Value solve(KernelBuilder& kernel, const Value& matrix, const Value& vector, ir::Type type);
+// The nearest symmetric matrix, in the Frobenius norm, that has no eigenvalue below `least`.
+Value make_spd(KernelBuilder& kernel, const Value& matrix, const Value& least, ir::Type type);
 
 }  // namespace taichi_like::detail

@@ -4,7 +4,6 @@
 #include "taichi_like/lang/factor_derivatives.h"
 
 #include <cmath>
-#include <limits>
 
 #include "codegen/autodiff/marks.h"
 
@@ -12,11 +11,6 @@ namespace taichi_like::detail {
 namespace {
 
 using Reals = std::vector<Real>;
-
-double rounding_error(Real like) {
-  return like.ir->type(like.id) == ir::Type::F64 ? std::numeric_limits<double>::epsilon()
-                                                 : std::numeric_limits<float>::epsilon();
-}
 
 Real barred(Real value) { return {value.ir, codegen::barrier(*value.ir, value.id)}; }
 Real held(Real value) { return {value.ir, codegen::hold(*value.ir, value.id)}; }
@@ -53,13 +47,18 @@ Real finite_inverse(Real x, Real scale) {
   return where(is_null, x.like(0), 1 / x);
 }
 
-// Enforces a minimum gap between descending values, by moving the outer ones outwards.
+// Enforces a minimum gap between descending values, by moving the outer ones outwards. Of
+// more than three, each moves down.
 Reals moved_apart(Reals values, bool relative_to_largest) {
   const Real largest = max(abs(values.front()), abs(values.back()));
   const auto shortfall = [&](std::size_t k) {
     const Real size = relative_to_largest ? largest : abs(values[k]);
     return max(std::sqrt(rounding_error(size)) * size - (values[k] - values[k + 1]), size.like(0));
   };
+  if (values.size() > 3) {
+    for (std::size_t k = 0; k + 1 < values.size(); ++k) values[k + 1] = values[k + 1] - shortfall(k);
+    return values;
+  }
   const double share = values.size() == 2 ? 0.5 : 1;
   const Real first = share * shortfall(0);
   const Real last = share * shortfall(values.size() - 2);
@@ -161,13 +160,31 @@ void give_eigen_derivative(const Square& a, Reals& values, Square& vectors, bool
   const Square v = held(barred(vectors));
   const Square change = v.transposed() * a * v;
   Square turn = zeros_like(a);
-  for (const auto [p, q] : kAxisPairs) {
-    if (q < a.size)
+  for (int p = 0; p < a.size; ++p) {
+    for (int q = p + 1; q < a.size; ++q)
       set_turn(turn, p, q, change(p, q) * finite_inverse(points[q] - points[p], largest));
   }
   vectors = linearised(vectors, v * turn);
   const Square growth = held(vectors).transposed() * a * held(vectors);
   for (int k = 0; k < a.size; ++k) values[k] = linearised(values[k], points[k], growth(k, k));
+}
+
+// In the basis of the eigenvectors, each entry changes by the divided difference of the clamp.
+Square with_clamp_derivative(const Square& clamped, const Square& a, Real floor,
+                             const Reals& values, const Square& vectors) {
+  const Square v = held(barred(vectors));
+  Square change = v.transposed() * a * v;
+  for (int p = 0; p < a.size; ++p) {
+    for (int q = 0; q < a.size; ++q) {
+      const Real high = max(values[p], values[q]);
+      const Real low = values[p].apply(ir::Op::Min, values[q]);
+      const Real across = where(high < floor, floor.like(0), (high - floor) / (high - low));
+      const Real slope = held(barred(where(low < floor, across, floor.like(1))));
+      change(p, q) = change(p, q) * slope;
+      if (p == q) change(p, q) = change(p, q) + floor * (floor.like(1) - slope);
+    }
+  }
+  return linearised(clamped, v * change * v.transposed());
 }
 
 }  // namespace taichi_like::detail

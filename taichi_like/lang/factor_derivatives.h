@@ -23,4 +23,9 @@ std::array<Square, 2> with_polar_derivative(const Square& a, const std::array<Sq
 void give_eigen_derivative(const Square& a, std::vector<Real>& values, Square& vectors,
                            bool values_fall);
 
+// Returns `clamped`, which is the symmetric `a` with its eigenvalues raised to `floor`, with one
+// derivative. That is finite at repeated values.
+Square with_clamp_derivative(const Square& clamped, const Square& a, Real floor,
+                             const std::vector<Real>& values, const Square& vectors);
+
 }  // namespace taichi_like::detail

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <limits>
+
 #include "taichi_like/lang/errors.h"
 #include "taichi_like/lang/matrix.h"
 
@@ -17,6 +19,25 @@ constexpr int kSweepsInF64 = 5;
 bool is_f64(Real value) { return value.ir->type(value.id) == Type::F64; }
 
 }  // namespace
+
+Value in_working_type(KernelBuilder& kernel, const Value& matrix, Type type,
+                      std::string_view what) {
+  if (!ir::is_float(type)) {
+    type_error(fmt::format("{} computes in a float type, not {}", what, ir::name(type)));
+  }
+  return cast(kernel, matrix, type == Type::F16 ? Type::F32 : type);
+}
+
+void swap_if(Real condition, Real& a, Real& b) {
+  const Real first = a;
+  a = where(condition, b, first);
+  b = where(condition, first, b);
+}
+
+double rounding_error(Real like) {
+  return is_f64(like) ? std::numeric_limits<double>::epsilon()
+                      : std::numeric_limits<float>::epsilon();
+}
 
 Real multiply_add(Real a, Real b, Real c) {
   return a.ir->signature().fast_math ? Real{a.ir, a.ir->fma(a.id, b.id, c.id)} : a * b + c;
@@ -36,12 +57,10 @@ Square Square::of(ir::Builder& ir, int size, ir::Ids ids) {
   return result;
 }
 
-Square Square::admit(KernelBuilder& kernel, const Value& matrix, Type type, std::string_view what) {
-  require_square(matrix, what, 2, 3);
-  if (!ir::is_float(type)) {
-    type_error(fmt::format("{} computes in a float type, not {}", what, ir::name(type)));
-  }
-  const Value working = cast(kernel, matrix, type == Type::F16 ? Type::F32 : type);
+Square Square::admit(KernelBuilder& kernel, const Value& matrix, Type type, std::string_view what,
+                     std::uint32_t largest) {
+  require_square(matrix, what, 2, largest);
+  const Value working = in_working_type(kernel, matrix, type, what);
   return of(kernel.ir(), static_cast<int>(matrix.shape.rows), working.ids);
 }
 
@@ -66,6 +85,12 @@ Square Square::operator*(const Square& other) const {
     }
   }
   return product;
+}
+
+void Square::mirror_upper() {
+  for (int p = 0; p < size; ++p) {
+    for (int q = p + 1; q < size; ++q) (*this)(q, p) = (*this)(p, q);
+  }
 }
 
 Real Square::normalise() {
@@ -107,6 +132,24 @@ void Rotation::apply(Real& x, Real& y) const {
 
 void Rotation::apply_to_columns(Square& a, int p, int q) const {
   for (int row = 0; row < a.size; ++row) apply(a(row, p), a(row, q));
+}
+
+void Rotation::annihilate(Square& a, Square& v, int p, int q) const {
+  apply_to_columns(a, p, q);
+  apply(a(p, p), a(q, p));
+  apply(a(p, q), a(q, q));
+  a(p, q) = a(q, p) = a(p, q).like(0);
+  for (int other = 0; other < a.size; ++other) {
+    a(p, other) = a(other, p);
+    a(q, other) = a(other, q);
+  }
+  apply_to_columns(v, p, q);
+}
+
+void order_pair(std::vector<Real>& values, Square& vectors, int p, int q) {
+  const Real swaps = values[q] < values[p];
+  swap_if(swaps, values[p], values[q]);
+  for (int row = 0; row < vectors.size; ++row) swap_if(swaps, vectors(row, p), vectors(row, q));
 }
 
 Square jacobi_sweeps(Square& a, void (*turn)(Square& a, Square& v, int p, int q)) {

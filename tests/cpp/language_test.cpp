@@ -161,6 +161,39 @@ TEST_P(CppLanguage, DecompositionsGiveTheMatrixBack) {
   EXPECT_DOUBLE_EQ(volume, 5);
 }
 
+TEST_P(CppLanguage, DenseFactorsRebuildTheirMatrix) {
+  using Wide = Matrix<double, 5, 5>;
+  Wide given;
+  for (int k = 0; k < 25; ++k) given.entries[k] = std::sin(k * k);
+  const auto errors = run(
+      [](const Expr<Wide>& m) {
+        const auto gram = transpose(m) * m;
+        const auto [q, r] = qr(m);
+        const auto [values, vectors] = sym_eig(gram);
+        const auto lower = cholesky(gram);
+        const auto [roots, modes] = eig(rows(vec(0.0 * m(0, 0), -1.0), vec(4.0 + 0 * m(0, 0), 0.0)));
+        return vec(norm(q * r - m), norm(lower - transpose(r)),
+                   norm(vectors * diag(values) * transpose(vectors) - gram),
+                   norm(m * solve(m, values) - values), norm(solve(m, gram) - inverse(m) * gram),
+                   norm(make_spd(-gram, 2) / 2.0 - Wide::identity()), abs(roots(0, 1) - 2));
+      },
+      given);
+  EXPECT_THAT(errors.entries, Each(testing::Lt(1e-9)));
+}
+
+TEST_P(CppLanguage, SpecialFunctionsMatchTheStandardLibrary) {
+  const auto got = run(
+      [](const Expr<double>& x) {
+        return vec(atan(x), sinh(x), cosh(x), erf(x), expm1(x), log1p(x), log10(x), cbrt(x),
+                   hypot(x, 2), copysign(3, -x));
+      },
+      0.7);
+  const std::array right{std::atan(0.7),  std::sinh(0.7),  std::cosh(0.7), std::erf(0.7),
+                         std::expm1(0.7), std::log1p(0.7), std::log10(0.7), std::cbrt(0.7),
+                         std::hypot(0.7, 2), -3.0};
+  EXPECT_THAT(got.entries, testing::Pointwise(testing::DoubleNear(1e-14), right));
+}
+
 TEST_P(CppLanguage, LoopsCoverTheirRanges) {
   const auto got = run(
       [](Int n) {

@@ -1,5 +1,7 @@
 """Each math function's error in units of the last place, and its special values."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -17,14 +19,24 @@ UNARY = {
     "asin": (np.arcsin, -1, 1),
     "acos": (np.arccos, -1, 1),
     "tanh": (np.tanh, -20, 20),
+    "atan": (np.arctan, -1e4, 1e4),
+    "sinh": (np.sinh, -80, 80),
+    "cosh": (np.cosh, -80, 80),
+    "erf": (np.vectorize(math.erf), -6, 6),
+    "expm1": (np.expm1, -80, 80),
+    "log1p": (np.log1p, 1e-30, 1e30),
+    "log10": (np.log10, 1e-30, 1e30),
+    "cbrt": (np.cbrt, -1e30, 1e30),
 }
 BINARY = {
     "atan2": (np.arctan2, -100, 100),
     "pow": (np.power, 1e-2, 15),
+    "hypot": (np.hypot, 1e-30, 1e30),
+    "copysign": (np.copysign, -100, 100),
     "divide": (np.divide, 1e-15, 1e15),
 }
 # The bounds of docs/accuracy.md. What is not named here is within 4.
-CORRECTLY_ROUNDED = {"sqrt", "divide"}
+CORRECTLY_ROUNDED = {"sqrt", "divide", "copysign"}
 SPECIALS = [0.0, -0.0, 1.0, -1.0, 2.0, np.inf, -np.inf, np.nan]
 WIDTHS = [{"cpu_simd": "auto"}, {"cpu_simd": "avx2"}, {"cpu_simd": "off"}]
 

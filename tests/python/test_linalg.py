@@ -8,7 +8,7 @@ import pytest
 
 import taichi_like as ti
 from taichi_like import linalg
-from taichi_like.linalg import _csr, _krylov, _slices
+from taichi_like.linalg import _csr, _krylov, _products, _slices
 
 
 @ti.kernel
@@ -191,9 +191,9 @@ def test_sparse_cg_stops_at_the_iteration_that_converges(arch, scale):
 def test_slices_of_rows_multiply_like_the_matrix(arch):
     a, x = poisson(9), np.arange(81.0)
     product, state = np.zeros(81), _krylov.new_state()
-    _krylov.multiply_slices_and_project(*_slices.sliced(sparse(a)._rows), x, product, state)
+    _products.by_slices(*_slices.sliced(sparse(a)._rows), x, product, state)
     np.testing.assert_array_equal(product, a @ x)
-    assert state[_krylov.PQ] == x @ a @ x
+    assert state[_products._PROJECTION] == x @ a @ x
 
 
 @pytest.mark.ti_archs("cpu")

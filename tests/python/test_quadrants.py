@@ -53,8 +53,8 @@ def test_its_spellings_and_variables(as_quadrants):
 def test_what_is_unbuilt_is_named(as_quadrants):
     as_quadrants(
         """
-        with pytest.raises(NotImplementedError, match="make_spd"):
-            qd.make_spd(None)
+        with pytest.raises(NotImplementedError, match="clock_counter"):
+            qd.clock_counter()
         with pytest.raises(NotImplementedError, match="checkpoints"):
             qd.kernel(checkpoints=True)
         with pytest.raises(AttributeError, match="quadrants.nothing"):

@@ -78,7 +78,8 @@ Value* call_vector_library(Emission& e, const Cpu& cpu, Op op, Type type,
   Value* result = cpu.has_avx512 && !cpu.may_use("avx512f")
                       ? call_through_adapter(e, cpu, symbol, length, operands)
                       : call_on_vectors(e.b, symbol, length, operands);
-  return op == Op::Sin || op == Op::Cos || op == Op::Tanh ? at_most_one(e.b, result) : result;
+  const bool is_bounded = op == Op::Sin || op == Op::Cos || op == Op::Tanh || op == Op::Erf;
+  return is_bounded ? at_most_one(e.b, result) : result;
 }
 
 }  // namespace taichi_like::codegen::x86

@@ -90,9 +90,9 @@ def refuse_derivatives() -> None:
     """Raises inside a Tape or a FwdMode, which would otherwise give wrong derivatives."""
     if observer := active_observer():
         raise UnsupportedFeatureError(
-            f"{user_location()}: ti.algorithms and build_from_ndarray have no derivatives, and the "
-            f"rest of ti.linalg has them only under a Tape: call this outside the "
-            f"{type(observer).__name__}, or under ti.ad.no_grad or ti.ad.grad_replaced"
+            f"{user_location()}: ti.algorithms, build_from_ndarray and making geometry have no "
+            "derivatives, and the rest of ti.linalg has them only under a Tape: call this outside "
+            f"the {type(observer).__name__}, or under ti.ad.no_grad or ti.ad.grad_replaced"
         )
 
 

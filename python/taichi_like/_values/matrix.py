@@ -416,7 +416,7 @@ class Matrix:
 
     @_traceable
     def inverse(self) -> Any:
-        """Returns the inverse of a square matrix. In a kernel, it may be up to 4x4."""
+        """Returns the inverse of a square matrix. In a kernel, it may be up to 32x32."""
         return from_array(np.linalg.inv(self._square("inverse")))
 
     def _square(self, what: str) -> np.ndarray:

@@ -176,6 +176,14 @@ tan = _unary("tan", np.tan, "The tangent of an angle in radians.")
 asin = _unary("asin", np.arcsin, "The inverse sine.")
 acos = _unary("acos", np.arccos, "The inverse cosine.")
 tanh = _unary("tanh", np.tanh, "The hyperbolic tangent.")
+atan = _unary("atan", np.arctan, "The inverse tangent.")
+sinh = _unary("sinh", np.sinh, "The hyperbolic sine.")
+cosh = _unary("cosh", np.cosh, "The hyperbolic cosine.")
+erf = _unary("erf", np.vectorize(math.erf, [float]), "The error function.")
+expm1 = _unary("expm1", np.expm1, "exp(x) - 1, accurate for small x too.")
+log1p = _unary("log1p", np.log1p, "log(1 + x), accurate for small x too.")
+log10 = _unary("log10", np.log10, "The logarithm to base 10.")
+cbrt = _unary("cbrt", np.cbrt, "The real cube root.")
 abs = _unary("abs", np.abs, "The absolute value.")
 sign = _unary("sign", lambda x: np.sign(x) * 1.0, "The sign of x as a float: 1, -1 or 0.")
 isnan = _unary("isnan", np.isnan, "Whether x is not a number; reliable under fast_math too.")
@@ -185,6 +193,8 @@ floor = _rounding("floor", np.floor, "The greatest whole number not above x.")
 ceil = _rounding("ceil", np.ceil, "The least whole number not below x.")
 round = _rounding("round", np.round, "The nearest whole number.")
 atan2 = _binary("atan2", np.arctan2, "The angle of the point (x2, x1), in radians from -pi to pi.")
+hypot = _binary("hypot", np.hypot, "The length of (x1, x2), with no overflow in between.")
+copysign = _binary("copysign", np.copysign, "The magnitude of x1 with the sign of x2.")
 raw_div = _binary("raw_div", _truncated_quotient, "Division as in C: integers truncate.")
 raw_mod = _binary("raw_mod", np.fmod, "The remainder as in C: it has the sign of x1.")
 min = _extremum("min", np.fmin, "The least of the arguments, entry by entry.")
@@ -346,23 +356,51 @@ def eig(A: Any, dt: Any = None) -> tuple[Any, ...]:
 
 
 def sym_eig(A: Any, dt: Any = None) -> tuple[Any, ...]:
-    """Computes the eigenvalues and eigenvectors of a symmetric 2x2 or 3x3 matrix. Kernels only.
+    """Computes the eigenvalues and eigenvectors of a symmetric matrix. Kernels only.
 
-    `dt` is as for `ti.svd`.
+    `A` is from 2x2 to 32x32, and `dt` is as for `ti.svd`.
 
     Returns:
         `values, vectors`, with the eigenvectors as columns. The values are in descending order for
-        a 2x2 matrix, and in ascending order for a 3x3 one.
+        a 2x2 matrix, and in ascending order for a larger one.
     """
     return tuple(_core.sym_eig(A, _working_type(A, dt)))
 
 
-def solve(A: Any, b: Any, dt: Any = None) -> Any:
-    """Returns the vector `x` with `A @ x = b`, for a 2x2 or 3x3 matrix. Kernels only.
+def make_spd(A: Any, dt: Any = None, *, least: Any = 0.0) -> Any:
+    """Returns the nearest symmetric matrix with no eigenvalue below `least`. Kernels only.
 
-    `dt` is as for `ti.svd`.
+    `A` is from 2x2 to 32x32, and `dt` is as for `ti.svd`. By default the result is positive
+    semidefinite; a positive `least` makes it definite.
+    """
+    return _core.make_spd(A, least, _working_type(A, dt))
+
+
+def solve(A: Any, b: Any, dt: Any = None) -> Any:
+    """Returns `x` with `A @ x = b`, by elimination with partial pivoting. Kernels only.
+
+    `A` is square, up to 32x32. `b` is a vector, or a matrix of right-hand sides. `dt` is as for
+    `ti.svd`.
     """
     return _core.solve(A, b, builtins.max(_working_type(A, dt), _working_type(b, dt)))
+
+
+def cholesky(A: Any, dt: Any = None) -> Any:
+    """Returns the lower triangular `L` with `A = L @ L.transpose()`. Kernels only.
+
+    `A` is positive definite, up to 32x32, and only its lower triangle is read. `dt` is as for
+    `ti.svd`.
+    """
+    return _core.cholesky(A, _working_type(A, dt))
+
+
+def qr(A: Any, dt: Any = None) -> tuple[Any, ...]:
+    """Returns `Q, R` with `A = Q @ R`, for any matrix up to 32x32. Kernels only.
+
+    `Q` has orthonormal columns, as many as the shorter side of `A`. `R` is upper triangular, with
+    no negative entry on its diagonal. `dt` is as for `ti.svd`.
+    """
+    return tuple(_core.qr(A, _working_type(A, dt)))
 
 
 def frexp(x: Any) -> tuple[Any, ...]:

@@ -13,14 +13,15 @@ from taichi_like._base.runtime import current_context
 from taichi_like._base.scope import require_kernel_scope
 from taichi_like._frontend.func import func
 from taichi_like._frontend.generic import Static, origin
+from taichi_like._frontend.library import library
 from taichi_like._storage.field import Indexable
 from taichi_like._values.dtypes import INTEGERS, DataType, cast_to, i32
 from taichi_like._values.iteration import loop_config
 from taichi_like._values.monoids import Monoid
 from taichi_like._values.ops import bit_cast
-from taichi_like.algorithms._scan import THREADS, is_worth_threads
 from taichi_like.simt._collectives import scan_with_total
 
+THREADS = _core.scan_threads
 _MOST_LEVELS = 3  # the top block then takes 2 ** 24 items in each step
 
 Read = Callable[[Any], Any]  # takes an index
@@ -76,7 +77,7 @@ def levels_for(log256_max_n: Any) -> int:
         )
     if current_context().arch == "cuda":
         return min(int(log256_max_n), _MOST_LEVELS)
-    return 2 if is_worth_threads(THREADS ** min(int(log256_max_n), 4)) else 1
+    return 2 if _core.is_worth_threads(library(), THREADS ** min(int(log256_max_n), 4)) else 1
 
 
 def run_scan(

@@ -11,7 +11,6 @@ from taichi_like._frontend.generic import Static
 from taichi_like._storage.field import Indexable
 from taichi_like._values import monoids, ops
 from taichi_like._values.dtypes import INTEGERS, as_dtype, cast_to, i32
-from taichi_like.algorithms import _sort
 from taichi_like.algorithms._device_scan import (
     Items,
     Scan,
@@ -35,7 +34,7 @@ reduce_by_key_scratch_slots = reduce_scratch_slots
 
 def sort_scratch_slots(n: Any, log256_max_n: int | None = None) -> Any:
     """The length of the scratch that `sort` needs for `n` keys."""
-    counts = ((n // _sort.TILE + 1) << _DIGIT_BITS) + 1
+    counts = ((n // _core.sort_tile + 1) << _DIGIT_BITS) + 1
     return counts + scratch_slots(counts)
 
 
@@ -224,26 +223,29 @@ def sort(
         raise TaichiTypeError(
             f"end_bit is a compile-time integer from 1 to {width}, not {end_bit!r}"
         )
-    moved = (
-        (Items(values, "values").grid, Items(tmp_values, "tmp_values").grid)
-        if has_values
-        else (None, None)
-    )
+    moved = (Items(values, "values"), Items(tmp_values, "tmp_values")) if has_values else None
     if has_values and values is tmp_values:
         raise TaichiTypeError("values and tmp_values must be two fields or arrays")
-    route = [(own, moved[0]), (spare, moved[1])]
+    lists = Items(keys, "keys"), Items(tmp_keys, "tmp_keys")
     scan, count = _scan_of(monoids.ADD, i32, scratch), _count_of(n)
     starts = scan.scratch
     if current_context().arch == "cuda":
-        count_digits, move, chunks = _sort.count_tiles, _sort.move_tiles, -(-count // _sort.TILE)
+        chunks = -(-count // _core.sort_tile)
     else:
-        count_digits, move = _sort.count_chunks, _sort.move_chunks
-        chunks = ops.min(count // _sort.FEWEST_IN_CPU_CHUNK + 1, _sort.cpu_threads())
+        threads = current_context().device_info()["cpu_threads"]
+        chunks = ops.min(count // _core.fewest_in_cpu_chunk + 1, threads)
     counts = (chunks << _DIGIT_BITS) + 1
-    # An even number of passes, so that the last one writes `keys`.
-    for number in range(-(-end_bit // (2 * _DIGIT_BITS)) * 2):
-        source, target, shift = route[number % 2], route[1 - number % 2], number * _DIGIT_BITS
-        count_digits(source[0], count, shift, starts.grid, chunks, _DIGIT_BITS)
+
+    def run_pass(source: int, target: int, shift: int) -> None:
+        def put(place: Any, key: Any, index: Any) -> None:
+            _core.store(lists[target][place], key)
+            if moved:
+                _core.store(moved[target][place], moved[source][index])
+
+        digits = _core.DigitPass(
+            lists[source].__getitem__, starts.grid._grid("scratch"), count, chunks, shift, _DIGIT_BITS
+        )
+        digits.count()
         run_scan(
             scan,
             counts - 1,
@@ -253,4 +255,8 @@ def sort(
             levels_for(max(log256_max_n - 1, 1) if isinstance(log256_max_n, int) else log256_max_n),
             counts,
         )
-        move(*source, *target, count, shift, starts.grid, chunks, _DIGIT_BITS)
+        digits.move(put)
+
+    # An even number of passes, so that the last one writes `keys`.
+    for number in range(-(-end_bit // (2 * _DIGIT_BITS)) * 2):
+        run_pass(number % 2, 1 - number % 2, number * _DIGIT_BITS)

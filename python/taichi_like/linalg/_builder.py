@@ -1,7 +1,7 @@
 """Collecting a sparse matrix's entries in kernels.
 
 A builder travels as an array, so one compilation serves all builders of a type. Element 0 counts
-the triplets, and each later one holds a row, a column and the bits of a value.
+the triplets, and each later one holds a row, a column and the bits of a value or of a block's.
 """
 
 import ast
@@ -25,10 +25,11 @@ from taichi_like._frontend.parameters import Array
 from taichi_like._storage.ndarray import ArrayArgument, ArrayForm, VectorNdarray
 from taichi_like._values.dtypes import DataType, cast_to, f32, holds_floats, i32, i64, u64
 from taichi_like._values.matrix import Vector
-from taichi_like._values.ops import atomic_add, atomic_min, bit_cast, cast, select
-from taichi_like.linalg import _csr
+from taichi_like._values.matrix_types import vector
+from taichi_like._values.ops import atomic_add, atomic_min, bit_cast, cast, select, static
+from taichi_like.linalg import _blocks, _csr
 from taichi_like.linalg._common import one_of, real_type
-from taichi_like.linalg._matrix import STORAGE_FORMATS, SparseMatrix, checked_shape
+from taichi_like.linalg._matrix import STORAGE_FORMATS, SparseMatrix, checked_shape, with_blocks
 from taichi_like.linalg._recorded_builds import Build, EntryTable, add_to_table
 from taichi_like.linalg._recording import must_record, on_tape
 
@@ -42,6 +43,8 @@ class SparseMatrixBuilder(_core.ArrayBase):
         max_num_triplets: The most additions that it can hold. Each counts, even at the same entry.
         dtype: `ti.f32` or `ti.f64`.
         storage_format: "col_major" or "row_major". It has no effect.
+        block_size: Above 1, each entry is a square matrix of this size, and the rows, the columns
+            and the additions count such blocks.
 
     Example::
 
@@ -66,19 +69,25 @@ class SparseMatrixBuilder(_core.ArrayBase):
         max_num_triplets: int = 0,
         dtype: Any = float,
         storage_format: str = "col_major",
+        *,
+        block_size: int = 1,
     ) -> None:
         one_of(storage_format, STORAGE_FORMATS, "storage_format")
         self.num_rows, self.num_cols = checked_shape(num_rows, num_cols)
         self.max_num_triplets = checked_count(max_num_triplets, "max_num_triplets")
         self.dtype = real_type(dtype)
-        self._triplets = VectorNdarray(3, _bits_of(self.dtype), self.max_num_triplets + 1)
+        self.block_size = checked_count(block_size, "block_size", 1, _blocks.MOST_BLOCK_SIZE)
+        checked_shape(self.num_rows * self.block_size, self.num_cols * self.block_size)
+        width = 2 + self.block_size**2
+        self._triplets = VectorNdarray(width, _bits_of(self.dtype), self.max_num_triplets + 1)
         self._table: EntryTable | None = None  # made under the first Tape
         self._build_number = 1  # of the next one
         super().__init__(self._triplets._storage)
 
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = self.num_rows, self.num_cols, self.max_num_triplets, self.dtype
-        return type(self), arguments, {"triplets": self._triplets}
+        make = functools.partial(type(self), block_size=self.block_size)
+        return type(self) if self.block_size == 1 else make, arguments, {"triplets": self._triplets}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._triplets.copy_from(state["triplets"])
@@ -97,9 +106,9 @@ class SparseMatrixBuilder(_core.ArrayBase):
         count, most = self._count(), self.max_num_triplets
         print(f"n={self.num_rows}, m={self.num_cols}, num_triplets={count} (max={most})")
         triplets = self._triplets.to_numpy()[1 : count + 1]
-        values = np.ascontiguousarray(triplets[:, 2]).view(self.dtype._numpy)
-        for (row, column, _), value in zip(triplets, values, strict=True):
-            print(f"[{row}, {column}] = {value:g}")
+        values = np.ascontiguousarray(triplets[:, 2:]).view(self.dtype._numpy)
+        for (row, column), block in zip(triplets[:, :2], values, strict=True):
+            print(f"[{row}, {column}] =", *(f"{value:g}" for value in block))
 
     def build(self, dtype: Any = None, _format: str = "CSR") -> SparseMatrix:
         """Returns the matrix, in which additions to one entry are summed, and empties the builder.
@@ -116,16 +125,17 @@ class SparseMatrixBuilder(_core.ArrayBase):
             step = Build(self._entry_table(), number, assemble, self._clear)
             self._build_number += 1
             step.record()
-            return SparseMatrix(sm=step.matrices[0])
+            return with_blocks(step.matrices[0], self.block_size)
         self._build_number += 1
         try:
-            return SparseMatrix(sm=assemble())
+            return with_blocks(assemble(), self.block_size)
         finally:
             self._clear()
 
     def _entry_table(self) -> EntryTable:
         if self._table is None:
-            self._table = EntryTable(self.num_rows, self.max_num_triplets, self.dtype)
+            size = self.block_size
+            self._table = EntryTable(self.num_rows * size, self.max_num_triplets * size**2, self.dtype)
         return self._table
 
     def _clear(self) -> None:
@@ -138,15 +148,16 @@ class SparseMatrixBuilder(_core.ArrayBase):
                 f"{user_location()}: the builder is full: kernels added {count % 2**32} triplets, "
                 f"and it holds {self.max_num_triplets}. Raise max_num_triplets."
             )
-        triplets = _csr.Triplets(shape, count, wanted)
-        stray = _list_triplets(self._triplets, self.dtype, count, *shape, *triplets.arguments)
+        size = self.block_size
+        triplets = _csr.Triplets(shape, count, wanted if size == 1 else vector(size**2, wanted))
+        stray = _list_triplets(self._triplets, self.dtype, size, count, *shape, *triplets.arguments)
         if stray < count:
-            row, column, _ = self._triplets._storage.read((stray + 1,))
+            row, column, *_ = self._triplets._storage.read((stray + 1,))
             raise BadValueError(
                 f"{user_location()}: a kernel added to entry [{row}, {column}] of a builder of "
                 f"shape {shape}: correct the index"
             )
-        return triplets.assemble()
+        return triplets.assemble() if size == 1 else _blocks.expanded(triplets.assemble(), size)
 
 
 def _bits_of(dtype: DataType) -> DataType:
@@ -157,6 +168,7 @@ def _bits_of(dtype: DataType) -> DataType:
 def _list_triplets(
     triplets: Grid,
     dtype: Static,
+    size: Static,
     count: int,
     rows: int,
     columns: int,
@@ -167,7 +179,8 @@ def _list_triplets(
     """Copies the triplets. Returns the index of the first one out of range, or `count`."""
     stray = count
     for k in range(count):
-        row, column, value = triplets[k + 1]
+        entry = triplets[k + 1]
+        row, column, value = entry[0], entry[1], entry[2] if static(size == 1) else entry[2:]
         if 0 <= row < rows and 0 <= column < columns:
             _csr.put(keys, parts, bits, k, row, column, bit_cast(value, dtype))
         else:
@@ -176,10 +189,10 @@ def _list_triplets(
 
 
 @func
-def _append(triplets: Grid, row: Any, column: Any, value: Any) -> None:
+def _append(triplets: Grid, row: Any, column: Any, values: Any) -> None:
     slot = cast(atomic_add(triplets[0][0], 1), triplets.dtype)
     if 0 <= slot < triplets.shape[0] - 1:
-        triplets[slot + 1] = Vector([row, column, bit_cast(value, triplets.dtype)])
+        triplets[slot + 1] = Vector([row, column, *bit_cast(values, triplets.dtype)])
 
 
 class _Entry:
@@ -192,12 +205,21 @@ class _Entry:
         if operator not in (ast.Add, ast.Sub):
             self._as_operand()
         amount: Any = cast_to(value, self._builder.dtype)
-        if amount._shape:
-            raise TaichiTypeError(f"an entry takes a scalar, not {amount!r}: add each on its own")
+        size = self._builder.block_size
+        if size == 1 and amount._shape:
+            raise TaichiTypeError(
+                f"an entry takes a scalar, not {amount!r}: for blocks, give the builder a block_size"
+            )
+        if size > 1 and amount._shape != (size, size):
+            raise TaichiTypeError(f"this builder takes {size} x {size} blocks, not {amount!r}")
         signed = amount if operator is ast.Add else -amount
-        _append(self._builder._triplets, self._row, self._column, signed)
+        places = [(a, c) for a in range(size) for c in range(size)]
+        values = [signed[place] for place in places] if size > 1 else [signed]
+        _append(self._builder._triplets, self._row, self._column, Vector(values))
         if (table := self._builder._table) is not None:
-            add_to_table(table, self._builder._build_number, self._row, self._column, signed)
+            for (a, c), part in zip(places, values, strict=True):
+                row, column = self._row * size + a, self._column * size + c
+                add_to_table(table, self._builder._build_number, row, column, part)
 
     def _as_operand(self) -> NoReturn:
         raise TaichiSyntaxError("an entry of a builder takes only += and -=")
@@ -206,10 +228,10 @@ class _Entry:
 class _BuilderArgument:
     """A builder, as the kernel that takes it sees it."""
 
-    def __init__(self, name: str, dtype: DataType) -> None:
-        self.dtype = dtype
+    def __init__(self, name: str, dtype: DataType, block_size: int) -> None:
+        self.dtype, self.block_size = dtype, block_size
         self._triplets = ArrayArgument(
-            name, ArrayForm(_bits_of(dtype), 1, (3,), False), False, name
+            name, ArrayForm(_bits_of(dtype), 1, (2 + block_size**2,), False), False, name
         )
         self._table: EntryTable | None = None
         self._build_number: Any = 0
@@ -252,7 +274,7 @@ class _BuilderParameter(Array):
         return argument
 
     def declare(self, argument: Any) -> Any:
-        return _BuilderArgument(self.name, argument.dtype)
+        return _BuilderArgument(self.name, argument.dtype, argument.block_size)
 
     def borrow(self, argument: Any) -> NoReturn:
         self.refuse(argument)

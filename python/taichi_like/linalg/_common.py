@@ -1,6 +1,7 @@
 """The checks and conversions of arguments that matrices and solvers share."""
 
 import importlib
+import math
 import warnings
 from collections.abc import Collection
 from typing import Any
@@ -41,9 +42,9 @@ def without_column(vector: Any) -> Any:
 
 
 def require_vector(vector: Any, length: int, what: str) -> None:
-    """Raises unless it is a field or an array of so many scalars."""
+    """Raises unless it is a field or an array of so many scalars, perhaps grouped in vectors."""
     found, _, element = describe_list(vector, what)
-    if found != length or element:
+    if found * math.prod(element) != length or len(element) > 1:
         raise ShapeError(
             f"{user_location()}: {what} must hold {length} scalars to suit the matrix, but its "
             f"shape is {(found, *element)}"

@@ -2,15 +2,16 @@
 
 from typing import Any, NamedTuple
 
+from taichi_like import _core
 from taichi_like._base.errors import BadValueError
 from taichi_like._base.scope import user_location
 from taichi_like._frontend.func import func
 from taichi_like._frontend.generic import MOST_ITEMS, GenericKernel, Grid, Long, Static
+from taichi_like._frontend.library import library, viewing
 from taichi_like._storage.ndarray import Ndarray, ndarray
 from taichi_like._values.dtypes import DataType, i32, i64, u32, u64
 from taichi_like._values.ops import cast, static
 from taichi_like.algorithms._scan import PrefixSumExecutor
-from taichi_like.algorithms._sort import sort_by_low_bits
 
 
 class Csr(NamedTuple):
@@ -26,7 +27,7 @@ class Csr(NamedTuple):
     values: Ndarray
 
 
-def _room(dtype: DataType, count: int) -> Ndarray:
+def _room(dtype: Any, count: int) -> Ndarray:
     return ndarray(dtype, max(count, 1))
 
 
@@ -38,13 +39,13 @@ def _sum_counts(counts: Ndarray) -> int:
 class Triplets:
     """Entries in any order, for a kernel to fill in with `put`."""
 
-    def __init__(self, shape: tuple[int, int], count: int, dtype: DataType) -> None:
+    def __init__(self, shape: tuple[int, int], count: int, dtype: Any) -> None:
         if count > MOST_ITEMS:
             raise BadValueError(
                 f"{user_location()}: this needs {count} entries, and a sparse matrix holds at "
                 f"most {MOST_ITEMS}"
             )
-        self._shape, self._count = shape, count
+        self._shape, self._count, self._element = shape, count, dtype
         self._column_bits = (shape[1] - 1).bit_length()
         self._bits = self._column_bits + (shape[0] - 1).bit_length()
         self._keys = _room(u32 if self._bits < 32 else u64, count)
@@ -53,12 +54,13 @@ class Triplets:
 
     def assemble(self) -> Csr:
         """The matrix, in which entries at one place are added up."""
-        sort_by_low_bits(self._keys, self._values, self._count, self._bits)
+        with viewing(self._keys, self._values, writes=True, count=self._count) as (keys, parts):
+            _core.sort_by_low_bits(library(), keys, [parts], self._bits)
         places = ndarray(i32, self._count + 1)
         _mark_new_keys(self._keys, self._count, places)
         size = _sum_counts(places)
         starts = ndarray(i32, self._shape[0] + 1)
-        columns, values = _room(i32, size), _room(self._values.dtype, size)
+        columns, values = _room(i32, size), _room(self._element, size)
         _compress(*self.arguments, self._count, places, starts, columns, values)
         PrefixSumExecutor(starts.shape[0]).run(starts)
         return Csr(self._shape, size, starts, columns, values)

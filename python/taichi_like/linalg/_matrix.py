@@ -21,8 +21,8 @@ from taichi_like._base.scope import user_location
 from taichi_like._frontend.generic import checked_count, copy_list
 from taichi_like._storage.field import Field
 from taichi_like._storage.ndarray import Ndarray, ndarray
-from taichi_like._values.dtypes import BY_NUMPY, INTEGERS, NUMBERS, DataType, f64, i32
-from taichi_like.linalg import _csr
+from taichi_like._values.dtypes import BY_NUMPY, INTEGERS, NUMBERS, DataType, f32, f64, i32
+from taichi_like.linalg import _blocks, _csr
 from taichi_like.linalg._common import (
     in_type_of,
     on_device,
@@ -54,6 +54,7 @@ class SparseMatrix:
     """
 
     __array_ufunc__ = None  # so that a NumPy scalar on the left leaves the product to us
+    _block_size = 1
 
     def __init__(
         self,
@@ -110,6 +111,44 @@ class SparseMatrix:
         """The number of entries that are stored, some of which may be zero."""
         return self._rows.size
 
+    @property
+    def block_size(self) -> int:
+        """The side of the blocks from which it was built. Its shape and indices count scalars."""
+        return self._block_size if self.n % self._block_size == 0 else 1
+
+    @classmethod
+    def from_scipy(cls, matrix: Any, dtype: Any = None) -> "SparseMatrix":
+        """A copy of a SciPy sparse matrix or array, in any format. Repeated entries are summed.
+
+        Its type is `dtype`. By default that is f32 or f64 like the source, or else the default
+        float. Square blocks of a BSR matrix give the `block_size`.
+        """
+        if not scipy("sparse", "SparseMatrix.from_scipy").issparse(matrix) or matrix.ndim != 2:
+            raise TaichiRuntimeTypeError(
+                f"{user_location()}: from_scipy takes a sparse matrix with two axes, not "
+                f"{type(matrix).__name__}: convert it with scipy.sparse.csr_array"
+            )
+        if matrix.dtype.kind not in "biuf":
+            raise TaichiRuntimeTypeError(
+                f"{user_location()}: a sparse matrix holds real numbers, not {matrix.dtype}"
+            )
+        own = BY_NUMPY.get(matrix.dtype)
+        dtype = real_type((own if own in (f32, f64) else float) if dtype is None else dtype)
+        shape, rows = checked_shape(*matrix.shape), matrix.astype(np.float64).tocsr()
+        rows.sum_duplicates()
+        size = checked_count(rows.nnz, "the number of entries")
+        arrays = on_device(rows.indptr, i32), on_device(rows.indices, i32), on_device(rows.data, dtype)
+        side, width = getattr(matrix, "blocksize", (1, 1))
+        is_block = side == width <= _blocks.MOST_BLOCK_SIZE
+        return with_blocks(_csr.Csr(shape, size, *arrays), side if is_block else 1)
+
+    def _alias(self) -> "SparseMatrix":
+        """Another object for the present entries."""
+        return with_blocks(self._rows, self._block_size)
+
+    def _derived(self, rows: _csr.Csr, *others: "SparseMatrix") -> "SparseMatrix":
+        return with_blocks(rows, max(matrix.block_size for matrix in (self, *others)))
+
     def _type_with(self, other: "SparseMatrix") -> DataType:
         return self.dtype if self.dtype is other.dtype else f64
 
@@ -123,7 +162,7 @@ class SparseMatrix:
             )
         a, b = self._rows, other._rows
         compute = functools.partial(_csr.entrywise, a, operator, b, self._type_with(other))
-        return SparseMatrix(sm=operate(compute, operator, a, b))
+        return self._derived(operate(compute, operator, a, b), other)
 
     def _update(self, operator: str, other: Any) -> Any:
         result = self._entrywise(operator, other)
@@ -147,7 +186,7 @@ class SparseMatrix:
     def __mul__(self, other: "SparseMatrix | float") -> "SparseMatrix":
         if isinstance(other, NUMBERS):
             compute = functools.partial(_csr.scaled, self._rows, float(other), self.dtype)
-            return SparseMatrix(sm=operate(compute, "scale", self._rows, factor=float(other)))
+            return self._derived(operate(compute, "scale", self._rows, factor=float(other)))
         return self._entrywise("*", other)
 
     __rmul__ = __mul__
@@ -168,22 +207,23 @@ class SparseMatrix:
                 )
             a, b = self._rows, other._rows
             compute = functools.partial(_csr.product, a, b, self._type_with(other))
-            return SparseMatrix(sm=operate(compute, "@", a, b))
+            return self._derived(operate(compute, "@", a, b), other)
         other = without_column(other)
         require_vector(other, self.m, "the right side of '@'")
+        vector, dtype = _blocks.flat(other), in_type_of(other, self.dtype)
         if must_record():
-            return multiply_vector(self._rows, other, in_type_of(other, self.dtype))
-        vector, result = other, ndarray(in_type_of(other, self.dtype), self.n)
-        if isinstance(other, Field):
+            return _blocks.grouped_like(other, multiply_vector(self._rows, vector, dtype))
+        result = ndarray(dtype, self.n)
+        if isinstance(vector, Field):
             vector = ndarray(self.dtype, self.m)
             copy_list(other, vector)
         _csr.multiply_vector(*self._rows[2:], vector, result)
-        return result if isinstance(other, Ndarray) else result.to_numpy()
+        return _blocks.grouped_like(other, result if isinstance(other, Ndarray) else result.to_numpy())
 
     def transpose(self) -> "SparseMatrix":
         """Returns the transposed matrix."""
         compute = functools.partial(_csr.transposed, self._rows)
-        return SparseMatrix(sm=operate(compute, "transpose", self._rows))
+        return self._derived(operate(compute, "transpose", self._rows))
 
     def _find(self, key: Any) -> tuple[int, bool]:
         """Where an entry is or would be stored, and whether it is."""
@@ -280,6 +320,13 @@ class SparseMatrix:
         texts = [[f"{value:.4g}" for value in row] for row in self.to_numpy()]
         width = max(len(text) for row in texts for text in row)
         return "\n".join(f"[{', '.join(text.rjust(width) for text in row)}]" for row in texts)
+
+
+def with_blocks(rows: _csr.Csr, block_size: int) -> SparseMatrix:
+    """A matrix of these entries, whose unknowns come in groups of this size."""
+    matrix = SparseMatrix(sm=rows)
+    matrix._block_size = block_size
+    return matrix
 
 
 def checked_shape(rows: Any, columns: Any) -> tuple[int, int]:

@@ -17,12 +17,11 @@ from taichi_like._base.errors import NotDifferentiableError
 from taichi_like._base.runtime import on_reset
 from taichi_like._base.scope import user_location
 from taichi_like._frontend.generic import DifferentiableKernel, GenericKernel, Grid, Static, origin
+from taichi_like._frontend.library import shifted
 from taichi_like._storage.constructors import field
-from taichi_like._storage.field import Field
 from taichi_like._storage.ndarray import Ndarray, ndarray
 from taichi_like._values.dtypes import f64
 from taichi_like._values.iteration import grouped
-from taichi_like._values.matrix import Vector
 from taichi_like._values.matrix_types import value_type
 from taichi_like._values.ops import cast, static
 from taichi_like.ad._custom import no_grad
@@ -43,29 +42,23 @@ _vectors: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary(
 on_reset(_vectors.clear)
 
 
-def _at(grid: Any, index: Any) -> Any:
-    """Shifts a zero-based index by the grid's offset."""
-    lowest = grid._lowest_index() if isinstance(grid, Field) else ()
-    return index + Vector(lowest) if any(lowest) else index
-
-
 @DifferentiableKernel
 def _copy_in(source: Grid, array: Grid) -> None:
     for i in grouped(array):
-        array[i] = cast(source[_at(source, i)], array.dtype)
+        array[i] = cast(source[shifted(source, i)], array.dtype)
 
 
 @DifferentiableKernel
 def copy_out(array: Grid, target: Grid) -> None:
     """Copies an ndarray to a grid of the same shape."""
     for i in grouped(array):
-        target[_at(target, i)] = cast(array[i], target.dtype)
+        target[shifted(target, i)] = cast(array[i], target.dtype)
 
 
 @DifferentiableKernel
 def _combine(a: Grid, sign: Static, b: Grid, array: Grid) -> None:
     for i in grouped(array):
-        array[i] = cast(a[_at(a, i)] + sign * b[_at(b, i)], array.dtype)
+        array[i] = cast(a[shifted(a, i)] + sign * b[shifted(b, i)], array.dtype)
 
 
 @GenericKernel
@@ -98,7 +91,8 @@ def _like(grid: Any, needs_grad: bool = False) -> Ndarray:
     return ndarray(value_type(grid.dtype, grid._element), grid.shape, needs_grad)
 
 
-def _copy_of(grid: Any) -> Ndarray:
+def copy_of(grid: Any) -> Ndarray:
+    """A new ndarray with the grid's elements."""
     copy = _like(grid)
     _copy_in(grid, copy)
     return copy
@@ -126,7 +120,7 @@ class _Correction(Step):
         self.result = _like(x, needs_grad=True)
 
     def _forward(self) -> None:
-        now = _copy_of(self._r)
+        now = copy_of(self._r)
         if self._first is None:
             self._first = now
             copy_out(self._x, self.result)
@@ -206,7 +200,7 @@ class OperatorSolve:
         no_grad(self._operator.matvec)(self._operand, self._product)
         residual = hidden(lambda: self._find_solution(b, x, tolerance))
         self._multiply()
-        self._expected = hidden(lambda: _copy_of(self._product))
+        self._expected = hidden(lambda: copy_of(self._product))
         r = _like(x, needs_grad=True)
         _combine(b, -1, self._product, r)
         step = _Correction(self._solution, r, self._solve)
@@ -215,12 +209,12 @@ class OperatorSolve:
         return residual
 
     def _find_solution(self, b: Any, x: Any, tolerance: float) -> float:
-        side = _copy_of(b)
+        side = copy_of(b)
         copy_out(side, self._side)
-        copy_out(_copy_of(x), self._guess)
+        copy_out(copy_of(x), self._guess)
         self._tolerance = min(tolerance / (_norm(side) or 1), _LOOSEST_TOLERANCE)
         residual = self._iterate(self._operator, self._side, self._guess, tolerance)
-        self._solution = _copy_of(self._guess)
+        self._solution = copy_of(self._guess)
         return residual
 
     def _multiply(self) -> None:
@@ -240,7 +234,7 @@ class OperatorSolve:
         if is_transposed:
             self._require_same_operator()
             require_solved(self._solver, self._where, residual, goal, b)
-        return _copy_of(self._guess)
+        return copy_of(self._guess)
 
     def _require_same_operator(self) -> None:
         change = _like(self._expected)
@@ -255,7 +249,7 @@ class OperatorSolve:
         transposed = _Transposed(self._kernel, self._operand, self._product)
         copy_out(self._expected, self._side)
         transposed.matvec(self._side, self._guess)
-        back, square = _copy_of(self._guess), _dot(self._expected, self._expected)
+        back, square = copy_of(self._guess), _dot(self._expected, self._expected)
         scale = _norm(back) * _norm(self._solution)
         if abs(_dot(back, self._solution) - square) > self._rounding * scale:
             self._multiply()

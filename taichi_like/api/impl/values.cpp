@@ -8,6 +8,8 @@
 #include "taichi_like/api/impl/recorder.h"
 #include "taichi_like/lang/decompose.h"
 #include "taichi_like/lang/determinant.h"
+#include "taichi_like/lang/eigen.h"
+#include "taichi_like/lang/elimination.h"
 #include "taichi_like/lang/matrix.h"
 #include "taichi_like/lang/norms.h"
 #include "taichi_like/lang/subscript.h"
@@ -36,6 +38,9 @@ Value evaluate(KernelBuilder& kernel, Function function, const Value& a, const V
     case Function::kTranspose:    return transpose(a);
     case Function::kDeterminant:  return determinant(kernel, a);
     case Function::kInverse:      return inverse(kernel, a);
+    case Function::kSolve:        return solve(kernel, a, b, a.type);
+    case Function::kCholesky:     return cholesky(kernel, a, a.type);
+    case Function::kMakeSpd:      return make_spd(kernel, a, b, a.type);
   }
   // clang-format on
   codegen::internal_error("no such function");
@@ -169,11 +174,13 @@ std::array<Node, 3> singular_values(Node matrix) {
   });
 }
 
-std::array<Node, 2> polar_factors(Node matrix) {
+std::array<Node, 2> factor_pair(Factors factors, Node matrix) {
+  static constexpr std::array kInEnumOrder{polar_decompose, qr, eig, sym_eig};
   return record([&](Recorder& r, KernelBuilder& kernel) {
     const Value whole = r.value(matrix);
-    const auto [rotation, stretch] = polar_decompose(kernel, whole, whole.type);
-    return std::array{r.add(rotation), r.add(stretch)};
+    const auto [first, second] =
+        kInEnumOrder.at(static_cast<std::size_t>(factors))(kernel, whole, whole.type);
+    return std::array{r.add(first), r.add(second)};
   });
 }
 

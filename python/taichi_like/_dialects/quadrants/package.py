@@ -21,7 +21,6 @@ from taichi_like._values.unsupported import Unsupported
 _VERSION = (1, 6, 0)
 _UNBUILT = {
     "kernels that yield to the host": "checkpoint GraphStatus",
-    "projection to positive definite matrices": "make_spd",
     "clocks and block numbers in kernels": "block_idx clock_counter clock_freq_hz",
     "Quadrants' Python back end": "python",
     "views of parts of ndarrays": "BufferView",
