@@ -110,7 +110,7 @@ Numbers rigid_in_python(std::string_view name, const std::vector<Numbers>& argum
   const Value result = rigid(name, constants, Type::F64).value();
   Numbers numbers(from_shape(result.shape).cast<std::vector<py::ssize_t>>());
   for (std::size_t k = 0; k < result.ids.size(); ++k)
-    numbers.mutable_data()[k] = builder.module().constant(result.ids[k]).value().as_float();
+    numbers.mutable_data()[k] = number_of(result.ids[k]);
   return numbers;
 }
 

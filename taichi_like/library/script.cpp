@@ -44,7 +44,12 @@ Expr each(Shape shape, const Make& make) {
 
 Id entry(const Expr& x, std::uint32_t k, Type type) { return code().cast(type, x.value().at(k)); }
 
+// The builder leaves these to each device's math library. Outside a kernel, the host's is meant.
+bool is_host_call(Op op) { return current_kernel == nullptr && ir::is_library_call(op); }
+
 }  // namespace
+
+double number_of(Id constant) { return code().module().constant(constant).value().as_float(); }
 
 Writing::Writing(ir::Builder& code)
     : outer_kernel_(std::exchange(current_kernel, nullptr)),
@@ -99,14 +104,20 @@ Expr vector_of(int size, const std::function<Expr(int)>& entry) {
 
 Expr apply(Op op, const Expr& operand) {
   const Value& x = operand.value();
-  return each(x.shape, [&](std::uint32_t k) { return code().unary(op, x.ids[k]); });
+  return each(x.shape, [&](std::uint32_t k) {
+    if (!is_host_call(op)) return code().unary(op, x.ids[k]);
+    return code().real(x.type, ir::info(op).math1(number_of(x.ids[k])));
+  });
 }
 
 Expr apply(Op op, const Expr& left, const Expr& right) {
   const std::array operands{left, right};
   const Type type = common_type(operands);
   return each(common_shape(operands), [&](std::uint32_t k) {
-    return code().binary(op, entry(left, k, type), entry(right, k, type));
+    const Id a = entry(left, k, type);
+    const Id b = entry(right, k, type);
+    if (!is_host_call(op)) return code().binary(op, a, b);
+    return code().real(type, ir::info(op).math2(number_of(a), number_of(b)));
   });
 }
 

@@ -20,7 +20,7 @@ using ir::Type;
 class Writing {
  public:
   explicit Writing(KernelBuilder& kernel);
-  // For arithmetic alone. On constants, that evaluates it.
+  // For arithmetic on constants alone, which it evaluates.
   explicit Writing(ir::Builder& code);
   ~Writing();
   Writing(const Writing&) = delete;
@@ -34,6 +34,7 @@ class Writing {
 KernelBuilder& kernel();
 ir::Builder& code();
 bool on_gpu();
+double number_of(ir::Id constant);
 
 // A scalar, a vector or a matrix. A C++ number takes the type of the operand that it meets.
 class Expr {

@@ -1,9 +1,11 @@
 """Reads mesh files with trimesh."""
 
+import io
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -31,8 +33,12 @@ def read_mesh(
     if kind not in _FORMATS:
         raise BadValueError(f"{refusal}: its name must end in .{', .'.join(_FORMATS)}")
     try:
+        source: Any = file
+        if kind in ("obj", "off"):
+            text = trimesh.util.decode_text(file.read_bytes()).removeprefix("\ufeff")
+            source = io.BytesIO((_shape_of_obj(text) if kind == "obj" else text).encode())
         # Processing would silently drop the points that are NaN, and renumber the others.
-        mesh = trimesh.load_mesh(file, kind, process=False, maintain_order=True, skip_materials=True)
+        mesh = trimesh.load_mesh(source, kind, process=False, maintain_order=True, skip_materials=True)
     except Exception as error:
         raise BadValueError(
             f"{refusal}: it is damaged, or a face names a missing point ({error})"
@@ -43,3 +49,22 @@ def read_mesh(
         return make(np.asarray(mesh.vertices), np.asarray(mesh.faces))
     except BadValueError as error:
         raise BadValueError(f"{refusal}: {str(error).removeprefix(place)}") from None
+
+
+def _shape_of_obj(text: str) -> str:
+    """Only the points and faces, with absolute indices.
+
+    trimesh would split the points by material, and count a relative index from the file's end.
+    """
+    lines, count = [], 0
+    for kind, rest in re.findall(r"^[ \t]*([vf])\s([^#\n]*)", re.sub(r"\\\r?\n", " ", text), re.M):
+        words = rest.split()
+        if kind == "v":
+            words, count = words[:3], count + 1
+        else:
+            indices = [int(word.partition("/")[0]) for word in words]
+            words = [str(count + 1 + index if index < 0 else index) for index in indices]
+            if 0 in indices or min(indices) < -count:
+                raise ValueError(f"points are numbered from 1, and a face is '{rest.strip()}'")
+        lines.append(" ".join([kind, *words]))
+    return "\n".join(lines)

@@ -53,7 +53,8 @@ struct Fit {
 
   Expr leaf(const Expr& link, const std::function<Expr(const Expr&)>& k_th) const {
     const Ref total = accumulator();
-    serial_for(first_of_leaf(link), select((link < 0) & (link > kNoLink), end_of_leaf(link), 0),
+    const Expr first = first_of_leaf(link);
+    serial_for(first, select((link < 0) & (link > kNoLink), end_of_leaf(link), first),
                [&](const Expr& k) { total = merge(total, k_th(k)); });
     return total;
   }
