@@ -15,6 +15,18 @@ if(NOT Eigen3_FOUND)
   message(FATAL_ERROR "Eigen 3.4 was not found. Install libeigen3-dev, or run scripts/setup.")
 endif()
 
+find_package(nlohmann_json 3.11 CONFIG QUIET)
+if(NOT nlohmann_json_FOUND)
+  message(FATAL_ERROR "nlohmann/json 3.11 or newer was not found. "
+                      "Install nlohmann-json3-dev, or run scripts/setup.")
+endif()
+
+# For the checkpoints of C++ programs. It is static where possible, so that users need not have it.
+find_library(TAICHI_LIKE_MINIZIP NAMES libminizip.a minizip)
+if(NOT TAICHI_LIKE_MINIZIP)
+  message(FATAL_ERROR "minizip was not found. Install libminizip-dev, or run scripts/setup.")
+endif()
+
 include(${CMAKE_CURRENT_LIST_DIR}/llvm.cmake)
 
 if(TAICHI_LIKE_PYTHON OR Python_EXECUTABLE)

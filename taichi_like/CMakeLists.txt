@@ -4,7 +4,7 @@ list(REMOVE_ITEM sources ${api_sources})
 add_library(taichi_like_core STATIC ${sources})
 taichi_like_configure(taichi_like_core)
 target_link_libraries(taichi_like_core PUBLIC taichi_like_runtime taichi_like_codegen)
-target_link_libraries(taichi_like_core PRIVATE Eigen3::Eigen)
+target_link_libraries(taichi_like_core PRIVATE Eigen3::Eigen nlohmann_json::nlohmann_json)
 set_source_files_properties(library/solvers/cholesky.cpp PROPERTIES COMPILE_DEFINITIONS
                             EIGEN_MPL2_ONLY)
 
@@ -13,7 +13,8 @@ add_library(taichi_like SHARED ${api_sources})
 add_library(taichi_like::taichi_like ALIAS taichi_like)
 taichi_like_configure(taichi_like)
 target_compile_features(taichi_like PUBLIC cxx_std_20)
-target_link_libraries(taichi_like PRIVATE taichi_like_core)
+target_link_libraries(taichi_like PRIVATE taichi_like_core nlohmann_json::nlohmann_json
+                      ${TAICHI_LIKE_MINIZIP} ${TAICHI_LIKE_ZLIB})
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/api/impl/exports.map)
 target_link_options(taichi_like PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined
                     LINKER:--exclude-libs,ALL)

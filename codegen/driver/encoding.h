@@ -33,14 +33,14 @@ TAICHI_LIKE_MEMBERS(ir::Buffer, kind, type, rank, components, component_stride, 
                     strided, large, padded, aligned, may_alias, uncopyable, flat, short_row,
                     scratch_offset, targets, slice, reach)
 TAICHI_LIKE_MEMBERS(ir::Signature, name, params, buffers, results, messages, frames, plans,
-                    fast_math)
+                    fast_math, one_lane)
 TAICHI_LIKE_MEMBERS(ir::Module, signature, instructions, operand_pool)
 TAICHI_LIKE_MEMBERS(Linear, terms, constant)
 TAICHI_LIKE_MEMBERS(ArrayTraits, strided, large, padded, aligned, may_alias, uncopyable, short_row,
                     same_as)
 TAICHI_LIKE_MEMBERS(Threading, single_thread, fixed_order, max_private_bytes)
 TAICHI_LIKE_MEMBERS(LoopTuning, lanes_shift, grain_shift, block_size, waves, rival)
-TAICHI_LIKE_MEMBERS(CompileOptions, arrays, threading, check_bounds, tuning, assumptions,
+TAICHI_LIKE_MEMBERS(CompileOptions, arrays, threading, check_bounds, check_finite, tuning, assumptions,
                     for_hashing)
 // NOLINTEND(bugprone-macro-parentheses)
 #undef TAICHI_LIKE_MEMBERS

@@ -17,6 +17,7 @@ struct CompileOptions {
   std::vector<ArrayTraits> arrays;  // one for each array, or none to leave the buffers as they are
   Threading threading;
   bool check_bounds = false;  // any index out of range fails the launch, as in debug mode
+  bool check_finite = false;  // making a NaN or an infinity is a fault
   std::vector<LoopTuning> tuning;
   Assumptions assumptions;   // with the sample launch, if the code may be specialised for one
   bool for_hashing = false;  // renumbers the fields, so that the result cannot run

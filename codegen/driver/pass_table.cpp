@@ -124,6 +124,7 @@ std::vector<Stage> make_table() {
       {PASS(share_locals)},
       {PASS(promote_locals)},
       {PASS(drop_dead_code)},
+      {PASS(check_finite),                   with<&CompileOptions::check_finite>},
       {PASS(check_poison),                   has<Op::Poison>},
       {PASS(select_cheap_ifs),               has<Op::If>},
       {PASS(privatise_temporaries)},

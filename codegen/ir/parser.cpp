@@ -123,6 +123,8 @@ class Parser {
     Signature& signature = b_.signature();
     if (tokens_.accept("strict_math")) {
       signature.fast_math = false;
+    } else if (tokens_.accept("one_lane")) {
+      signature.one_lane = true;
     } else if (tokens_.accept("returns")) {
       signature.results.push_back(parse_type());
     } else if (tokens_.next_starts_with('$')) {

@@ -73,6 +73,7 @@ class Printer {
   void print_signature() {
     const Signature& signature = m_.signature;
     if (!signature.fast_math) write("strict_math\n");
+    if (signature.one_lane) write("one_lane\n");
     for (std::size_t k = 0; k < signature.params.size(); ++k) {
       write("${} = param {}\n", k, name(signature.params[k]));
     }

@@ -44,6 +44,7 @@ ir::Module lower_exits(const ir::Module& module);
 ir::Module share_locals(const ir::Module& module);
 ir::Module promote_locals(const ir::Module& module);
 ir::Module drop_dead_code(const ir::Module& module);
+ir::Module check_finite(const ir::Module& module);
 ir::Module check_poison(const ir::Module& module);
 ir::Module select_cheap_ifs(const ir::Module& module);
 ir::Module privatise_temporaries(const ir::Module& module);

@@ -103,9 +103,17 @@ auto profile_totals(Context& context) {
 auto profile_trace(Context& context) {
   const std::scoped_lock lock(context.launch_mutex());
   std::vector<std::tuple<std::string, std::string, double>> runs;
-  for (const auto& [task, seconds] : context.profile().trace())
+  for (const auto& [task, start, seconds] : context.profile().trace())
     runs.emplace_back(task->first, task->second, seconds);
   return runs;
+}
+
+std::string profile_events(Context& context, std::string_view device,
+                           const std::map<detail::Profile::Task, std::string>& labels) {
+  const std::scoped_lock lock(context.launch_mutex());
+  return context.profile().trace_events(device, [&](const detail::Profile::Task& task) {
+    return labels.contains(task) ? labels.at(task) : task.second;
+  });
 }
 
 void clear_profile(Context& context) {
@@ -165,6 +173,7 @@ void bind_context(py::module_& module) {
       .def("hold_gpu", hold_gpu)
       .def("profile_totals", profile_totals, WithoutGil())
       .def("profile_trace", profile_trace, WithoutGil())
+      .def("profile_events", profile_events, WithoutGil())
       .def("clear_profile", clear_profile, WithoutGil())
       .def("random_counter", random_counter, WithoutGil())
       .def("set_random_counter", set_random_counter, WithoutGil())
@@ -179,6 +188,7 @@ void bind_context(py::module_& module) {
         });
   };
   expose("debug", &Settings::debug);
+  expose("check_finite", &Settings::check_finite);
   expose("check_out_of_bound", &Settings::check_out_of_bound);
   expose("fast_math", &Settings::fast_math);
   expose("print_ir", &Settings::print_ir);

@@ -5,6 +5,7 @@ adds a few microseconds to each.
 """
 
 import logging
+import os
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -12,6 +13,7 @@ from taichi_like import _core
 from taichi_like._base import host_times, loop_names, runtime
 from taichi_like._base.device import memory_stats
 from taichi_like._base.errors import unsupported
+from taichi_like._base.files import replacing
 
 __all__ = [
     "clear_kernel_profiler_info",
@@ -22,6 +24,7 @@ __all__ = [
     "print_scoped_profiler_info",
     "query_kernel_profiler_info",
     "set_kernel_profiler_toolkit",
+    "write_trace",
 ]
 
 
@@ -75,6 +78,14 @@ def print_kernel_profiler_info(mode: str = "count") -> None:
             f"{times.avg:9.3f} {times.max:9.3f}  {key[0]}: {loop_names.labelled(*key)}"
         )
     print(f"{whole:17.3f} ms in all, on {runtime.current_context().arch}")
+
+
+def write_trace(path: str | os.PathLike[str]) -> None:
+    """Writes the last 100,000 runs as a JSON timeline, which Perfetto and `chrome://tracing` open."""
+    context = _profiled()
+    labels = {task: loop_names.labelled(*task) for task in context.profile_totals()}
+    with replacing(path) as draft, open(draft, "w", encoding="utf-8") as file:
+        file.write(context.profile_events(context.arch, labels))
 
 
 def query_kernel_profiler_info(name: str) -> _Summary:

@@ -37,7 +37,7 @@ class Ndarray : public detail::api::HostAccess<T, Rank> {
   explicit Ndarray(const Context& context, detail::api::PerAxis<Rank> shape = {},
                    detail::api::Where where = detail::api::Where::current())
       : detail::api::HostAccess<T, Rank>(
-            {context, detail::api::kKindOf<T>, shape.values, false, where}) {}
+            {context, detail::api::kKindOf<T>, shape.values, {}, false, where}) {}
 
   // The first element: a host pointer on the CPU, a device pointer on CUDA.
   T* data() const { return static_cast<T*>(this->storage_.data()); }
@@ -54,6 +54,7 @@ class Ndarray : public detail::api::HostAccess<T, Rank> {
   }
 
  private:
+  friend struct detail::api::Access;
   explicit Ndarray(const detail::api::Storage& storage)
       : detail::api::HostAccess<T, Rank>(storage) {}
 };

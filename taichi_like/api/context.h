@@ -11,7 +11,11 @@ namespace taichi_like {
 class Capture;
 namespace detail {
 class Context;
+namespace library {
+class Library;
+}
 namespace api {
+struct Access;
 class LayoutNode;
 class Storage;
 class Program;
@@ -41,11 +45,13 @@ class TAICHI_LIKE_API Context {
 
  private:
   friend class Capture;
+  friend struct detail::api::Access;
   friend class detail::api::LayoutNode;
   friend class detail::api::Storage;
   friend class detail::api::Program;
 
   std::shared_ptr<detail::Context> state_;
+  std::shared_ptr<detail::library::Library> library_;  // kept, so that its kernels compile once
 };
 
 }  // namespace taichi_like

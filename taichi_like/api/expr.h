@@ -26,6 +26,18 @@ struct Access {
   static Made make(Node node) {
     return Made(node);
   }
+  template <class Made, class Storage>
+  static Made make_field(const Storage& storage) {
+    return Made(storage);
+  }
+  template <class Made, class MakeMember>
+  static Made make_struct(const MakeMember& make_member) {
+    return Made(make_member);
+  }
+  template <class Context>
+  static const auto& state(const Context& context) {
+    return context.state_;
+  }
   // Returns a place as an xvalue, so that naming it or returning it by value runs its copy
   // constructor, which loads the value. For a prvalue, C++ would elide that copy.
   template <class Made>

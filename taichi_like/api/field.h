@@ -23,12 +23,21 @@ class Field : public detail::api::HostAccess<T, Rank>,
   explicit Field(const Context& context, detail::api::PerAxis<Rank> shape = {},
                  Layout layout = Layout::kAos,
                  detail::api::Where where = detail::api::Where::current())
-      : Host({context, detail::api::kKindOf<T>, shape.values, layout == Layout::kSoa, where}) {}
+      : Host({context, detail::api::kKindOf<T>, shape.values, {}, layout == Layout::kSoa, where}) {}
+  // The same, with `offset` as its lowest index.
+  Field(const Context& context, detail::api::PerAxis<Rank> shape, detail::api::PerAxis<Rank> offset,
+        Layout layout = Layout::kAos, detail::api::Where where = detail::api::Where::current())
+      : Host({context, detail::api::kKindOf<T>, shape.values, offset.values, layout == Layout::kSoa, where}) {}
 
   // Places an element in each cell of a node. An inactive one reads as zero, and a write activates
   // it. Loops and fills visit only active cells, and copy_from activates those that it needs.
   explicit Field(const Cells<Rank>& cells, detail::api::Where where = detail::api::Where::current())
       : Host(detail::api::Access::node(cells).place(detail::api::kKindOf<T>, where)) {}
+
+  // The lowest index along an axis.
+  int offset(int axis, detail::api::Where where = detail::api::Where::current()) const {
+    return this->storage_.offset(axis, where);
+  }
 
   // Gives every element this value, from the host or at the top level of a kernel.
   void fill(const T& element, detail::api::Where where = detail::api::Where::current()) const {

@@ -48,13 +48,19 @@ using Extents = std::span<const std::int64_t>;
 // Untyped device memory with a shape. It is a handle that is never null.
 class TAICHI_LIKE_API Storage {
  public:
-  Storage(const taichi_like::Context& context, Kind element, Extents shape, bool entries_apart,
-          Where where);
+  // An empty offset means zeros.
+  Storage(const taichi_like::Context& context, Kind element, Extents shape, Extents offset,
+          bool entries_apart, Where where);
+  // One for each member of a struct. Unless they are apart, they share their memory.
+  static std::vector<Storage> members(const taichi_like::Context& context,
+                                      std::span<const Kind> elements, Extents shape, Extents offset,
+                                      bool entries_apart, Where where);
   explicit Storage(std::shared_ptr<detail::Field> field) : field_(std::move(field)) {}
   Storage(const Storage&) = default;
   Storage& operator=(const Storage&) = default;
 
   int extent(int axis, Where where) const;
+  int offset(int axis, Where where) const;
   std::size_t size() const;
   void read(Extents index, void* element, Where where) const;
   void write(Extents index, const void* element, Where where) const;
@@ -98,7 +104,7 @@ namespace adl_barrier {
 // The host's methods of a field or an ndarray. Bulk data is in C order, whatever the layout.
 template <class T, int Rank>
 class HostAccess {
-  static_assert(Element<T>, "an element is a number, a Vector or a Matrix");
+  static_assert(Element<T>, "an element is a number, a Vector or a Matrix. A Field can also hold a struct that has TAICHI_LIKE_STRUCT(Name, members...) in it");
 
  public:
   // The length of an axis, and the number of elements.

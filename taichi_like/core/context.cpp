@@ -37,7 +37,7 @@ void Context::open_device(const ResolvedSettings& resolved) {
                  settings_.device_memory_gb},
       .max_threads = settings_.cpu_max_num_threads,
       .device_id = settings_.device_id,
-      .synchronous_launches = settings_.debug,
+      .synchronous_launches = settings_.debug || settings_.check_finite,
       .batch_launches = settings_.batch_launches,
       .warn = [this](std::string_view message) { warn(message); },
       .collect_garbage = [this] { make_room(); }};
@@ -72,7 +72,7 @@ void Context::open_device(const ResolvedSettings& resolved) {
 void Context::set_switch(bool Settings::* option, bool value) {
   const std::scoped_lock lock(launch_mutex_);
   settings_.*option = value;
-  if (cuda_ != nullptr) cuda_->set_synchronous_launches(settings_.debug);
+  if (cuda_ != nullptr) cuda_->set_synchronous_launches(settings_.debug || settings_.check_finite);
 }
 
 runtime::Address Context::scratch(std::size_t bytes) {

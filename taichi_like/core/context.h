@@ -56,7 +56,7 @@ class Context : public std::enable_shared_from_this<Context> {
 
   // The effective settings, with the arch that is actually in use.
   const Settings& settings() const { return settings_; }
-  // Sets fast_math, debug, check_out_of_bound, print_ir or kernel_profiler for new kernels.
+  // Sets fast_math, debug, a check, print_ir or kernel_profiler for new kernels.
   void set_switch(bool Settings::* option, bool value);
   // Why the requested arch is not in use; empty if it is.
   const std::string& fallback_reason() const { return fallback_reason_; }

@@ -54,6 +54,8 @@ struct Settings {
 
   bool batch_launches = true;  // hand a GPU's launches to the driver as graphs
   Fusion fuse_launches = Fusion::kAuto;
+
+  bool check_finite = false;  // fail at the line that first makes a NaN or an infinity
 };
 
 }  // namespace taichi_like

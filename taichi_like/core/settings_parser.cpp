@@ -315,6 +315,7 @@ ResolvedSettings resolve_settings(const Settings& settings, const Options& optio
   sources.read("default_ip", result, &Settings::default_ip, &Entry::integer_width);
   sources.read("fast_math", result, &Settings::fast_math, &Entry::flag);
   sources.read("debug", result, &Settings::debug, &Entry::flag);
+  sources.read("check_finite", result, &Settings::check_finite, &Entry::flag);
   sources.read("check_out_of_bound", result, &Settings::check_out_of_bound, &Entry::flag);
   sources.read("print_ir", result, &Settings::print_ir, &Entry::flag);
   sources.read("deterministic", result, &Settings::deterministic, &Entry::flag);

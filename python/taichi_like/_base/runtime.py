@@ -31,6 +31,7 @@ def init(
     fast_math: bool | None = None,
     debug: bool | None = None,
     check_out_of_bound: bool | None = None,
+    check_finite: bool | None = None,
     print_ir: bool | None = None,
     print_ir_after: str | None = None,
     print_pass_times: bool | None = None,
@@ -73,6 +74,7 @@ def init(
         debug: Check `assert` statements, raise for reads out of range, and wait for each GPU
             launch. Default: False.
         check_out_of_bound: Raise for reads out of range, which otherwise give zero. Default: False.
+        check_finite: Raise at the line that first makes a NaN or an infinity. Default: False.
         print_ir: Print each kernel's intermediate representation when it compiles. Default: False.
         print_ir_after: Print it after the compiler pass of this name. Default: after none.
         print_pass_times: Print how long each step of a compilation took. Default: False.

@@ -1,12 +1,13 @@
 #include "taichi_like/api/context.h"
 
 #include "taichi_like/api/errors.h"
+#include "taichi_like/api/impl/library.h"
 #include "taichi_like/core/context.h"
 #include "taichi_like/core/kernel.h"
 
 namespace taichi_like {
 
-Context::Context(const Settings& settings) : state_(std::make_shared<detail::Context>(settings)) {}
+Context::Context(const Settings& settings) : state_(std::make_shared<detail::Context>(settings)), library_(detail::api::library_of(state_)) {}
 
 const Settings& Context::settings() const { return state_->settings(); }
 

@@ -14,15 +14,19 @@ LoopOptions loop_options(Recorder& recorder, bool parallel) {
         "to the top level of the kernel");
   }
   recorder.settle();
-  return {.serial = !parallel};
+  return {.serial = !parallel, .block_size = parallel ? std::exchange(recorder.next_block_size(), 0) : 0};
 }
 
 // A begin and an end for each axis.
 std::vector<Value> bounds_of(KernelBuilder& kernel, const Grid& grid) {
   std::vector<Value> bounds;
-  for (std::uint32_t axis = 0; axis < kernel.ir().module().buffer(grid.buffer).rank; ++axis) {
-    bounds.push_back(kernel.integer(ir::Type::I32, 0));
-    bounds.push_back(Value::scalar(ir::Type::I32, kernel.ir().extent(grid.buffer, axis)));
+  const ir::Buffer& buffer = kernel.ir().module().buffer(grid.buffer);
+  for (std::uint32_t axis = 0; axis < buffer.rank; ++axis) {
+    const std::int64_t lowest = buffer.origin.empty() ? 0 : buffer.origin[axis];
+    bounds.push_back(kernel.integer(ir::Type::I32, lowest));
+    bounds.push_back(lowest == 0
+                         ? Value::scalar(ir::Type::I32, kernel.ir().extent(grid.buffer, axis))
+                         : kernel.integer(ir::Type::I32, lowest + buffer.shape[axis]));
   }
   return bounds;
 }
@@ -111,7 +115,7 @@ void loop_while(Callback test, const Node& condition, Callback body) {
     r.settle();
     const Loop loop = begin_while(kernel);
     // Hide the open loops, so that break_ and continue_ are refused inside the test.
-    std::vector<Loop> outer = std::exchange(r.loops(), {});
+    auto outer = std::exchange(r.loops(), {});
     r.run_region(test, where);
     r.loops() = std::move(outer);
     begin_while_body(kernel, r.value(condition));
@@ -126,7 +130,7 @@ void leave_iteration(bool ends_loop) {
           "break_ and continue_ need the body of a run-time loop around them: a plain for is "
           "unrolled, so use serial_for or while_");
     }
-    const Loop& loop = r.loops().back();
+    const Loop& loop = ends_loop ? r.loops().back().to_break : r.loops().back().to_continue;
     if (ends_loop && loop.is_parallel) {
       r.refuse("break_ cannot leave a parallel loop: use continue_, or make it a serial_for");
     }

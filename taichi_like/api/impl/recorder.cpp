@@ -156,7 +156,7 @@ void Recorder::settle() {
 }
 
 void Recorder::run_loop(const Loop& loop, Callback body, Where where) {
-  loops().push_back(loop);
+  loops().push_back({loop, loop});
   run_region(body, where);
   loops().pop_back();
   end_loop(builder());

@@ -27,6 +27,9 @@ inline Shape shape_of(Kind kind) {
           static_cast<std::uint32_t>(kind.columns)};
 }
 
+// The host's entries as a literal.
+Value constant_value(ir::Builder& ir, Kind kind, const void* entries);
+
 // "file:line".
 std::string describe(Where where);
 
@@ -100,7 +103,14 @@ class Recorder {
   void run_loop(const Loop& loop, Callback body, Where where);
   void run_counted_loop(const Loop& loop, Node& index, Callback body);
   Where where() const { return where_; }
-  std::vector<Loop>& loops() { return loops_; }
+  // A query is one loop to the user, but a nest of them here.
+  struct OpenLoop {
+    Loop to_break;
+    Loop to_continue;
+  };
+  std::vector<OpenLoop>& loops() { return loops_; }
+  // For the next parallel loop; 0 lets the compiler choose.
+  std::uint32_t& next_block_size() { return next_block_size_; }
 
   // Ends the recording.
   std::shared_ptr<detail::Kernel> finish();
@@ -123,7 +133,8 @@ class Recorder {
   std::vector<Entry> entries_;
   std::deque<Node> handles_;
   std::vector<std::uint32_t> waiting_;
-  std::vector<Loop> loops_;
+  std::vector<OpenLoop> loops_;
+  std::uint32_t next_block_size_ = 0;
   std::map<std::string, std::uint32_t, std::less<>> frames_;  // by file
   std::map<std::uint32_t, Where> region_starts_;
 };

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <cstring>
 #include <numeric>
 #include <stdexcept>
@@ -14,6 +15,7 @@
 #include "taichi_like/api/impl/recorder.h"
 #include "taichi_like/core/context.h"
 #include "taichi_like/core/field.h"
+#include "taichi_like/core/layout/layout_node.h"
 #include "taichi_like/core/recording.h"
 
 namespace taichi_like::detail::api {
@@ -46,25 +48,69 @@ void copy_between_contexts(Field& target, Field& source) {
   target.copy_from_host(staged.data());
 }
 
+void require_indices(Extents shape, Extents offset) {
+  Recording::forbid("making a field or an ndarray", "make it before, and fill it with zeros inside");
+  for (const std::int64_t extent : shape) {
+    if (extent <= 0 || std::in_range<int>(extent)) continue;
+    throw std::invalid_argument(fmt::format(
+        "an axis of {} is too long, since indices are ints: split it into two axes", extent));
+  }
+  for (std::size_t axis = 0; axis < offset.size(); ++axis) {
+    if (std::in_range<int>(offset[axis]) && std::in_range<int>(offset[axis] + shape[axis])) continue;
+    throw std::invalid_argument(
+        fmt::format("with the offset {}, the indices do not fit an int", offset[axis]));
+  }
+}
+
+std::vector<std::int64_t> origin_of(Extents offset) {
+  if (std::ranges::count(offset, 0) == std::ssize(offset)) return {};
+  return {offset.begin(), offset.end()};
+}
+
 }  // namespace
 
-Storage::Storage(const taichi_like::Context& context, Kind element, Extents shape,
+Storage::Storage(const taichi_like::Context& context, Kind element, Extents shape, Extents offset,
                  bool entries_apart, Where where) {
   on_host("making a field or an ndarray", where, [&] {
-    Recording::forbid("making a field or an ndarray",
-                      "make it before, and fill it with zeros inside");
-    for (const std::int64_t extent : shape) {
-      if (extent <= 0 || std::in_range<int>(extent)) continue;
-      throw std::invalid_argument(fmt::format(
-          "an axis of {} is too long, since indices are ints: split it into two axes", extent));
-    }
+    require_indices(shape, offset);
     std::vector<std::uint32_t> order(shape.size());
     std::iota(order.begin(), order.end(), 0);
     ir::Buffer layout = ordered_layout(to_ir(element.type), {shape.begin(), shape.end()},
                                        shape_of(element), order, entries_apart);
+    layout.origin = origin_of(offset);
     field_ = std::make_shared<Field>(context.state_, std::move(layout), shape_of(element),
                                      describe(where));
   });
+}
+
+std::vector<Storage> Storage::members(const taichi_like::Context& context,
+                                      std::span<const Kind> elements, Extents shape, Extents offset,
+                                      bool entries_apart, Where where) {
+  std::vector<Storage> members;
+  if (entries_apart || shape.empty()) {
+    for (const Kind element : elements) members.emplace_back(context, element, shape, offset, true, where);
+    return members;
+  }
+  on_host("making a field", where, [&] {
+    require_indices(shape, offset);
+    const LayoutSite site{context.state_, describe(where)};
+    sparse::Sizes sizes;
+    for (std::uint32_t axis = 0; axis < shape.size(); ++axis) sizes[axis] = shape[axis];
+    const auto node = detail::LayoutNode::root()->add(detail::LayoutNode::Kind::kDense, sizes, 0, site);
+    std::vector<std::function<std::shared_ptr<Field>()>> placed;
+    for (const Kind element : elements) {
+      placed.push_back(node->place(
+          {to_ir(element.type), shape_of(element), origin_of(offset), "made at " + site.origin}, site));
+    }
+    for (const auto& allocate : placed) members.emplace_back(allocate());
+  });
+  return members;
+}
+
+int Storage::offset(int axis, Where where) const {
+  extent(axis, where);
+  const std::vector<std::int64_t>& origin = field_->layout().origin;
+  return origin.empty() ? 0 : static_cast<int>(origin[axis]);
 }
 
 int Storage::extent(int axis, Where where) const {

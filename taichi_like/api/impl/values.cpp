@@ -54,18 +54,21 @@ Node record_value(const Make& make) {
 
 }  // namespace
 
-Node constant(Kind kind, const void* entries) {
-  return record_value([&](Recorder&, KernelBuilder& kernel) {
-    const ir::Type type = to_ir(kind.type);
-    const std::size_t size = ir::byte_size(type);
-    Value value = generate(type, shape_of(kind), [&](std::uint32_t k) {
-      std::uint64_t word = 0;
-      std::memcpy(&word, static_cast<const char*>(entries) + k * size, size);
-      return kernel.ir().constant(ir::Constant::of_bits(type, word));
-    });
-    value.is_literal = true;
-    return value;
+Value constant_value(ir::Builder& ir, Kind kind, const void* entries) {
+  const ir::Type type = to_ir(kind.type);
+  const std::size_t size = ir::byte_size(type);
+  Value value = generate(type, shape_of(kind), [&](std::uint32_t k) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, static_cast<const char*>(entries) + k * size, size);
+    return ir.constant(ir::Constant::of_bits(type, word));
   });
+  value.is_literal = true;
+  return value;
+}
+
+Node constant(Kind kind, const void* entries) {
+  return record_value(
+      [&](Recorder&, KernelBuilder& kernel) { return constant_value(kernel.ir(), kind, entries); });
 }
 
 Node snapshot(Node node) {

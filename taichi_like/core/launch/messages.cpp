@@ -42,6 +42,9 @@ std::string trace(const ir::Signature& signature, ir::Location location) {
 
 std::string text_of(const ir::Signature& signature, std::uint32_t number, const abi::Word* values) {
   const ir::Message& message = signature.messages.at(number);
+  // The value of such a message is the number of the one that is meant.
+  if (!message.formats.empty() && message.formats.front() == "message")
+    return text_of(signature, static_cast<std::uint32_t>(values[0]), nullptr);
   std::string text = message.texts.front();
   for (std::size_t k = 0; k < message.types.size(); ++k) {
     text += format_value(ir::Constant::of_bits(message.types[k], values[k]), message.formats[k]);

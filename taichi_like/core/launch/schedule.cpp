@@ -80,7 +80,7 @@ Schedule::Schedule(const ir::Module& module, std::vector<FieldBinding> fields,
   }
   // Debug mode and the profiler wait for each task, which a graph cannot do.
   const Settings& settings = context->settings();
-  may_be_graph_ = context->cuda() != nullptr && !settings.debug && !settings.kernel_profiler &&
+  may_be_graph_ = context->cuda() != nullptr && !settings.debug && !settings.check_finite && !settings.kernel_profiler &&
                   module.signature.results.empty() && !segments_.empty() &&
                   (!has_loops_ || runtime::has_graph_loops(*context->cuda()));
   // Sections that write different quantised fields may still write the same words.

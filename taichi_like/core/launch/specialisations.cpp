@@ -83,7 +83,8 @@ codegen::CompileOptions Specialisations::options_for(std::span<const abi::Word> 
   codegen::CompileOptions options{
       .arrays = std::vector<codegen::ArrayTraits>(arrays.size()),
       .threading = Executor::of(source_.context)->threading(),
-      .check_bounds = (settings.debug || settings.check_out_of_bound) && !source_.is_rewritten};
+      .check_bounds = (settings.debug || settings.check_out_of_bound) && !source_.is_rewritten,
+      .check_finite = settings.check_finite};
   classify(arrays, options.arrays);
   const auto broken = std::ranges::count_if(
       compiled_, [&](const auto& other) { return other->options().arrays == options.arrays; });

@@ -231,7 +231,7 @@ void sort(Library& library, const Items& keys, const std::vector<Items>& values)
   }
   if (keys.length() < 2) return;
   const int bits = ir::bit_width(keys.type);
-  if (values.empty() || (values.size() == 1 && are_apart(keys, values[0])))
+  if (values.empty() || (values.size() == 1 && values[0].rank == 1 && are_apart(keys, values[0])))
     return sort_by_low_bits(library, keys, values, bits);
   const Items sorted = library.temporary_like(keys);
   const Items order = library.temporary(Type::I32, keys.length());

@@ -134,6 +134,7 @@ void Tree::fit(Summarise k_th, const std::vector<Items>& arrays) const {
   const auto write = [](const Array& header, const Array& nodes, const std::vector<Array>& dipoles,
                         const Array& pyramid, const Array& reach, const std::vector<Array>& given,
                         Summarise summarise, int levels) {
+    code().signature().one_lane = true;  // lanes would gather and scatter every scalar
     const Fit fit{header, nodes, dipoles, pyramid};
     fit.fit_leaves([&](const Expr& k) { return summarise(given, k, !dipoles.empty()); });
     fit.raise_pyramid(levels);

@@ -14,7 +14,10 @@ constexpr int kPop = std::numeric_limits<int>::max();  // as a link: take the ne
 constexpr int kUnwanted = std::numeric_limits<int>::max();
 
 // Distances compare as these integers do. Their lowest bits are left for a child's slot.
-Expr key_of(const Expr& distance) { return distance.to(Type::F32).bits(Type::I32) & -kWidth; }
+Expr key_of(const Expr& distance) {
+  const Expr bounded = distance.type() == Type::F32 ? distance : lesser(distance, 1e38);
+  return bounded.to(Type::F32).bits(Type::I32) & -kWidth;
+}
 
 class Walk {
  public:
