@@ -7,7 +7,7 @@ if(NOT TARGET taichi_like::taichi_like)
 endif()
 
 enable_testing()
-foreach(name saxpy heat nbody mpm wave_recovery)
+foreach(name saxpy heat nbody mpm sph wave_recovery)
   add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE taichi_like::taichi_like)
   add_test(NAME example_${name} COMMAND ${name} --arch cpu)

@@ -1,6 +1,7 @@
 // Checkpoints in the format of Python's ti.save, so that either front end opens the other's files.
 #pragma once
 
+#include <cstring>
 #include <filesystem>
 #include <string>
 
@@ -23,11 +24,14 @@ class Entry {
   Entry(std::string name, const Grid& grid)
       : name_(std::move(name)), leaves_(detail::api::leaves_of(grid)) {}
 
-  // A load writes to the number, which must therefore be a variable that is not const.
+  // A variable is referred to, so it must outlive the entry. A constant can only be saved.
   template <class T>
     requires std::is_arithmetic_v<std::remove_cvref_t<T>>
   Entry(std::string name, T&& number)
-      : name_(std::move(name)), type_(detail::api::type_of<std::remove_cvref_t<T>>()), value_(number) {
+      : name_(std::move(name)), type_(detail::api::type_of<std::remove_cvref_t<T>>()) {
+    static_assert(detail::api::Number<std::remove_cvref_t<T>> && sizeof(T) <= sizeof(constant_));
+    std::memcpy(&constant_, &number, sizeof(T));
+    if constexpr (std::is_lvalue_reference_v<T>) current_ = &number;
     if constexpr (std::is_lvalue_reference_v<T> && !std::is_const_v<std::remove_reference_t<T>>)
       variable_ = &number;
   }
@@ -38,7 +42,8 @@ class Entry {
   std::string name_;
   std::vector<detail::api::Leaf> leaves_;  // none for a number
   detail::api::Type type_ = detail::api::Type::kNone;
-  long double value_ = 0;
+  std::uint64_t constant_ = 0;
+  const void* current_ = nullptr;  // for a named number
   void* variable_ = nullptr;
 };
 

@@ -103,7 +103,7 @@ std::vector<Leaf> leaves_of(const HostAccess<T, Rank>& grid) {
 }
 
 template <Struct T, int Rank>
-std::vector<Leaf> leaves_of(const Field<T, Rank>& field) {
+std::vector<Leaf> leaves_of(const taichi_like::Field<T, Rank>& field) {
   std::vector<Leaf> leaves;
   T::taichi_like_visit([&](auto pick, const char* name) {
     for (Leaf& leaf : leaves_of(pick(field.members()))) {

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from meshes import results
 from PIL import Image
 
 import taichi_like as ti
@@ -156,6 +157,35 @@ def test_sorting_the_particles_changes_only_their_order(arch, load):
     assert (gaps.argmin(axis=1) != np.arange(300)).any()
 
 
+def test_cloth_falls_freely_and_then_rests_its_weight_on_the_mesh(arch, load):
+    example = load("cloth_on_mesh")
+    cloth = example.Cloth(24, example.make_stool())
+    for _ in range(round(0.1 / cloth.dt)):
+        cloth.step(0)
+    time = round(0.1 / cloth.dt) * cloth.dt
+    np.testing.assert_allclose(cloth.velocity.to_numpy()[:, 1], -example.GRAVITY * time, rtol=1e-3)
+    for _ in range(round(3 / cloth.dt)):
+        cloth.step(4)
+    assert cloth.support.to_numpy()[:, 1].mean() == pytest.approx(example.GRAVITY, rel=0.03)
+    points = cloth.position.to_numpy()
+    assert points[:, 1].max() == pytest.approx(0.56 + example.THICKNESS, abs=0.005)
+    assert results(cloth.obstacle.signed_distance, ti.f32, points).min() > 0.8 * example.THICKNESS
+
+
+@pytest.mark.heavy
+@pytest.mark.ti_init(default_fp=ti.f64)
+def test_a_hanging_bar_stretches_by_the_neo_hookean_law(arch, load):
+    fem = load("implicit_fem")
+    points, tets = fem.make_box((20, 1, 1), 0.05)
+    bar = fem.Solid(points, tets, young=10, poisson=0)
+    bar.step(100, [9.8, 0, 0], iterations=12)
+    # The weight below each point is mu (s - 1 / s), for a stretch s.
+    load_share = 9.8 * (np.arange(1000) + 0.5) / 1000 / bar.mu
+    length = (load_share / 2 + np.sqrt(load_share**2 / 4 + 1)).mean()
+    assert length > 1.6
+    assert bar.position.to_numpy()[-4:, 0].mean() == pytest.approx(length, rel=1e-3)
+
+
 @pytest.mark.parametrize(("storage", "tolerance"), [(ti.f32, 0.01), (ti.f16, 0.02)])
 def test_a_shear_wave_decays_at_the_lattices_viscosity(arch, load, storage, tolerance):
     flow = load("lbm3d").Flow(np.zeros((2, 32, 3), np.uint8), 0.1, ti.math.vec3(0), storage)
@@ -187,7 +217,7 @@ def run_example(name, *arguments, folder, **variables):
 
 
 @pytest.mark.parametrize(
-    "name", ["fractal", "heat", "nbody", "mpm2d", "mpm3d", "sph", "cloth", "sparse_mpm", "lbm3d"]
+    "name", ["fractal", "heat", "nbody", "mpm2d", "mpm3d", "sph", "cloth", "sparse_mpm", "lbm3d", "cloth_on_mesh", "implicit_fem"]
 )
 @pytest.mark.heavy
 def test_with_no_display_a_picture_is_written(arch, tmp_path, name):

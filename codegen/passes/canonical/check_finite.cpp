@@ -1,13 +1,13 @@
 // Reports the operation that first makes a NaN or an infinity. Each value gets a culprit, which is
-// the number of that operation's message, or -1. It follows arithmetic, and is checked only where
-// the value has an effect, so a select may still discard a division by zero.
+// the number of that operation's message, or -1. It follows arithmetic until the value is sure to
+// have an effect, and is checked there, so a select may still discard a division by zero.
 #include <fmt/format.h>
 
 #include <limits>
 #include <map>
 #include <set>
 
-#include "codegen/ir/atomics.h"
+#include "codegen/analysis/discards.h"
 #include "codegen/ir/rewriter.h"
 #include "codegen/passes/passes.h"
 
@@ -34,7 +34,7 @@ std::string noun_of(Op op) {
 
 class CheckFinite : public Rewriter {
  public:
-  explicit CheckFinite(const Module& module) : Rewriter(module), culprits_(module.size(), kNoId) {}
+  explicit CheckFinite(const Module& module) : Rewriter(module), culprits_(module.size(), kNoId), is_always_used_(find_unconditional_uses(module)) {}
 
  private:
   void rewrite_range(Range range) override {
@@ -53,7 +53,7 @@ class CheckFinite : public Rewriter {
     copy(id);
     Id culprit = inherited_by(id);
     if (!keeps_finite(op)) culprit = first_of(culprit, blame(id, op, map(in.operands(id)), map(id)));
-    culprits_[id] = culprit;
+    is_always_used_[id] ? check(culprit) : void(culprits_[id] = culprit);
   }
 
   Id nobody() { return out.integer(Type::I32, -1); }
@@ -132,6 +132,7 @@ class CheckFinite : public Rewriter {
   }
 
   Values culprits_;  // by input value; kNoId for nobody
+  std::vector<bool> is_always_used_;
 };
 
 }  // namespace

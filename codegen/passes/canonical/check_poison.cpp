@@ -4,11 +4,10 @@
 //   %q = poison #0, %ok, %quotient             %r = select %c, %quotient, 0
 //   %r = select %c, %q, 0               =>     check #0, (select %c, %ok, true)
 //   store @0[], %r                             store @0[], %r
-#include <algorithm>
-#include <limits>
 #include <map>
 #include <set>
 
+#include "codegen/analysis/discards.h"
 #include "codegen/ir/rewriter.h"
 #include "codegen/passes/passes.h"
 
@@ -18,34 +17,6 @@ namespace {
 using namespace ir;
 
 constexpr std::size_t kMaxCarried = 8;  // more would make a long chain of selects quadratic
-
-// Whether another operand can make this one irrelevant.
-bool may_discard(const Module& m, Id id, std::size_t operand) {
-  if (m.op(id) == Op::Select) return operand != 0;
-  return m.type(id) == Type::U1 && (m.op(id) == Op::And || m.op(id) == Op::Or);
-}
-
-// For each value, whether it has a use that no select and no nested `if` can skip.
-std::vector<bool> find_unconditional_uses(const Module& m) {
-  std::vector<int> depths(m.size());
-  int depth = 0;
-  for (Id id = 0; id < m.size(); ++id) {
-    depths[id] = depth;
-    if (m.op(id) == Op::If) ++depth;
-    if (m.op(id) == Op::Yield && m.op(m[id].ref) == Op::If && m[m[id].ref].ref == id) --depth;
-  }
-  std::vector<int> shallowest(m.size(), std::numeric_limits<int>::max());
-  std::vector<bool> is_always_used(m.size());
-  for (Id id = m.size(); id-- > 0;) {
-    is_always_used[id] = shallowest[id] <= depths[id];
-    const int use = is_pure(m.op(id)) || m.op(id) == Op::Poison ? shallowest[id] : depths[id];
-    for (std::size_t k = 0; k < m[id].operand_count; ++k) {
-      int& known = shallowest[m.operand(id, k)];
-      if (!may_discard(m, id, k)) known = std::min(known, use);
-    }
-  }
-  return is_always_used;
-}
 
 class CheckPoison : public Rewriter {
  public:

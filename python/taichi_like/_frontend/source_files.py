@@ -12,6 +12,7 @@ import functools
 import importlib.machinery
 import importlib.util
 import io
+import itertools
 import linecache
 import os
 import sys
@@ -23,6 +24,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from taichi_like._base.scope import PACKAGE_FOLDER
+from taichi_like._frontend import timed_cells
 
 _STANDARD_FOLDER = os.path.dirname(os.__file__) + os.sep
 _CLOCK_SLACK = 0.1  # seconds; the kernel stamps files and processes in coarse ticks
@@ -86,6 +88,9 @@ def find_lines(function: Any) -> Callable[[], list[str] | None]:
     That function returns an empty list if there is no file, and None if no known version matches.
     """
     code, file = function.__code__, function.__code__.co_filename
+    if file in timed_cells.FILES:
+        timed = _lines_of_timed_cell(code)
+        return lambda: timed
     entry: Any = linecache.cache.get(file, ())
     is_cell = len(entry) > 1 and entry[1] is None  # a notebook has put it there
     present = None if is_cell else _read(file)
@@ -112,6 +117,16 @@ def find_lines(function: Any) -> Callable[[], list[str] | None]:
         return None if chosen is None else chosen.lines
 
     return choose
+
+
+def _lines_of_timed_cell(code: types.CodeType) -> list[str]:
+    """All such cells have one file name, and a function of one may make a kernel in a later one."""
+    running = timed_cells.running_cell(code.co_filename) or ""
+    flags = code.co_flags & __future__.annotations.compiler_flag
+    texts = itertools.chain([running], timed_cells.earlier_cells())
+    matches = (text for text in texts if code in compiled_from(text, code.co_filename, flags))
+    # %%timeit wraps its cell in a function, so no text gives its code.
+    return io.StringIO(next(matches, running)).readlines()
 
 
 def _module_frames() -> Iterator[types.FrameType]:

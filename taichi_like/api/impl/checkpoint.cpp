@@ -89,11 +89,11 @@ ir::Constant constant_of(long double number, ir::Type type) {
                                                 : static_cast<std::uint64_t>(number));
 }
 
-Json describe_number(long double number, ir::Type type) {
-  const ir::Constant value = constant_of(number, type);
-  if (type == ir::Type::U1) return value.bits != 0;
-  if (!ir::is_float(type)) return number < 0 ? Json(value.as_int()) : Json(value.bits);
-  if (std::isfinite(number)) return value.as_float();
+Json describe_number(ir::Constant value) {
+  if (value.type == ir::Type::U1) return value.bits != 0;
+  if (!ir::is_float(value.type))
+    return ir::is_signed(value.type) ? Json(value.as_int()) : Json(value.bits);
+  if (std::isfinite(value.as_float())) return value.as_float();
   return {{"kind", "float"}, {"text", fmt::format("{}", value.as_float())}};
 }
 
@@ -169,7 +169,7 @@ class Transfer {
       }
       for (const Entry& entry : entries) {
         if (!entry.leaves_.empty()) continue;
-        const ir::Constant number = constant_of(entry.value_, to_ir(entry.type_));
+        const ir::Constant number = number_of(entry);
         file.add_array(entry.name_, number.type, {},
                        std::as_bytes(std::span(&number.bits, 1)).first(ir::byte_size(number.type)));
       }
@@ -210,6 +210,12 @@ class Transfer {
   }
 
  private:
+  static ir::Constant number_of(const Entry& entry) {
+    std::uint64_t bits = entry.constant_;
+    if (entry.current_) std::memcpy(&bits, entry.current_, ir::byte_size(to_ir(entry.type_)));
+    return ir::Constant::of_bits(to_ir(entry.type_), bits);
+  }
+
   static void require_names(const std::vector<Entry>& entries) {
     std::set<std::string> seen;
     const auto is_plain = [](unsigned char c) { return c >= ' ' && !std::strchr("/\\.@", c); };
@@ -224,7 +230,7 @@ class Transfer {
   }
 
   static Json describe_entry(const Entry& entry, std::vector<Member>& members) {
-    if (entry.leaves_.empty()) return describe_number(entry.value_, to_ir(entry.type_));
+    if (entry.leaves_.empty()) return describe_number(number_of(entry));
     Json whole;
     for (const Leaf& leaf : entry.leaves_) {
       Json* node = &whole;
