@@ -8,7 +8,7 @@ import taichi_like as ti
 from taichi_like.math import ivec2, vec2, vec3
 
 GRAVITY = 9.8
-THICKNESS, FRICTION = 0.012, 0.8
+THICKNESS, FRICTION, VISCOSITY = 0.012, 0.8, 5e-4
 # Each node's springs: the step to the other end, and a share of the stiffness.
 SPRINGS = [((1, 0), 1), ((0, 1), 1), ((1, 1), 0.01), ((1, -1), 0.01), ((2, 0), 0.01), ((0, 2), 0.01)]
 
@@ -32,7 +32,7 @@ class Cloth:
         self.n, self.obstacle = n, obstacle
         self.stiffness, self.contact = 300.0 * n**2, 3e5
         self.dt = 0.5 / max(self.stiffness, self.contact) ** 0.5
-        self.position, self.velocity, self.support = (vec3.field(shape=n * n) for _ in range(3))
+        self.position, self.velocity, self.support, self.force = (vec3.field(shape=n * n) for _ in range(4))
         u, v = np.indices((n, n)).reshape(2, -1) / (n - 1) - 0.5
         self.position.from_numpy(np.stack([u + 0.02, np.full_like(u, 0.75), v], axis=1))
         corners = np.arange(n * n).reshape(n, n)[:-1, :-1].reshape(-1, 1)
@@ -63,11 +63,14 @@ class Cloth:
             for (reach, share), side in ti.static([(s, side) for s in SPRINGS for side in (1, -1)]):
                 other = node + side * ivec2(reach)
                 if (other >= 0).all() and (other < self.n).all():
-                    gap = self.position[other.x * self.n + other.y] - self.position[i]
+                    j = other.x * self.n + other.y
+                    gap = self.position[j] - self.position[i]
                     strain = 1 - vec2(reach).norm() / (self.n - 1) / gap.norm()
                     force += share * self.stiffness * strain * gap
-            self.velocity[i] += self.dt * force
+                    force += VISCOSITY * self.n**2 * (self.velocity[j] - self.velocity[i])
+            self.force[i] = force
         for i in self.position:
+            self.velocity[i] += self.dt * self.force[i]
             self.position[i] += self.dt * self.velocity[i]
 
 

@@ -127,7 +127,7 @@ struct Signature {
   std::vector<Frame> frames;
   std::vector<Plan> plans;
   bool fast_math = true;
-  bool one_lane = false;  // its author has measured that a CPU runs it faster without lanes
+  bool one_lane = false;  // its loops are independent chunks, which lanes would only slow down
 
   // The number of earlier buffers of the same kind.
   std::size_t position_in_kind(BufferId id) const;

@@ -121,7 +121,7 @@ TEST_P(CppLibrary, RigidMotionIsTheSameOnTheHostAndInKernels) {
 TEST_P(CppLibrary, EachSolverConvergesAndGainsFromAPreconditioner) {
   using In = Array<const double>;
   constexpr int kSize = 40;
-  const Kernel multiply(context(), [](In v, Array<double> product) {
+  const Kernel multiply(context(), [&](In v, Array<double> product) {
     parallel_for(v, [&](Int i) {
       product[i] = (i * i + 3) * v[i] - v[(i + 1) % kSize] - v[(i + kSize - 1) % kSize];
     });

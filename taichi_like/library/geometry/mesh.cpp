@@ -66,9 +66,6 @@ Expr summarise(const std::vector<Array>& arrays, const Expr& k, bool with_moment
   const Expr corners = gather(arrays[0], indices);
   const Triangle triangle = Triangle::of(corners);
   const auto& [a, b, c] = triangle;
-  check(is_usable(corners), "point ",
-        select(is_usable(a), select(is_usable(b), indices[2], indices[1]), indices[0]),
-        unusable_point(corners.type()));
   arrays[2].trusted()[k] = corners;
   const Expr box = join({lesser(lesser(a, b), c), greater(greater(a, b), c)});
   if (!with_moments) return box;
@@ -107,6 +104,12 @@ void TriangleMesh::require_points(const Items& points) const {
 
 void TriangleMesh::refit(const Items& points) const {
   require_points(points);
+  const auto check_points = [](const Array& given) {
+    parallel_for(given.extent(), [&](const Expr& i) {
+      check(is_usable(given[i]), "point ", i, unusable_point(given.type()));
+    });
+  };
+  library().run("check_points", check_points, points);
   tree_.fit(summarise, {points, Items::of(sorted_), Items::of(corners_)});
 }
 

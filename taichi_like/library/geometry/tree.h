@@ -1,8 +1,8 @@
 // The hierarchy under meshes and boxes: a linear BVH, collapsed to four children for each node.
 //
 // Items are sorted along a Morton curve, and a leaf is a run of up to four. Nodes are numbered in
-// the order of their splits, so those of a subtree are consecutive. A refit therefore needs no
-// atomics and no pass for each level: a child's box is a range query over the nodes' own leaves.
+// post-order, so those of a subtree are consecutive. A refit therefore needs no atomics, and no pass
+// for each level.
 #pragma once
 
 #include <optional>
@@ -84,9 +84,9 @@ class Tree {
   std::shared_ptr<Field> order_;
   std::shared_ptr<Field> header_;  // the root's link, and the number of nodes
   std::shared_ptr<Field> reach_;
-  std::shared_ptr<Field> nodes_;    // rows of four: six planes, the links, and the subtrees' ranges
+  std::shared_ptr<Field> nodes_;    // rows of four: six planes, the links, and the subtrees' starts
   std::shared_ptr<Field> dipoles_;  // or null
-  Items pyramid_;                   // a refit's workspace
+  Items summaries_;                 // a refit's workspace
 };
 
 }  // namespace taichi_like::detail::library

@@ -84,43 +84,65 @@ void find_spans(const Array& codes, const Array& spans, const Array& parents, co
   });
 }
 
-void mark_wide_nodes(const Array& spans, const Array& parents, const Array& marks) {
+// Also counts each one's wide ancestors whose splits come before its own.
+void mark_wide_nodes(const Array& spans, const Array& parents, const Array& marks,
+                     const Array& earlier) {
   parallel_for(spans.extent(), [&](const Expr& split) {
     const Expr span = spans[split];
     const Ref mark = var((span[1] - span[0] >= kWidth).to(Type::I32));
     const Ref above = var(select(mark, parents[split], -1));
+    const Ref count = var(0);
     while_([&] { return above >= 0; },
            [&] {
              mark = mark ^ 1;
+             count += mark & (above < split);
              above = parents[above];
            });
     marks[split + 1] = mark;
+    earlier[split] = count;
     if_(equal(split, 0), [&] { marks[0] = 0; });
   });
 }
 
-// `numbers[split]` counts the wide nodes before a split.
-void link_node(const Expr& split, const Array& spans, const Array& kids, const Array& numbers,
-               const Array& nodes) {
-  const Expr span = spans[split];
-  const Expr node = numbers[split];
-  const Ref links = var(vector_of(kWidth, [](int) { return kNoLink; }));
-  const Ref ranges = var(join({numbers[span[0]], node, numbers[span[1]], numbers[span[1]]}));
-  const auto link = [&](int slot, const Expr& first, const Expr& last, const Body& otherwise) {
-    if_(last - first < kWidth, [&] { links[slot] = leaf_link(first, last - first + 1); }, otherwise);
+// `before[split]` counts the wide nodes before a split.
+void link_nodes(const Array& spans, const Array& kids, const Array& parents, const Array& before,
+                const Array& earlier, const Array& nodes, const Array& header) {
+  const auto number_of = [&](const Expr& split, const Expr& last) {
+    return before[last] - 1 - earlier[split];
   };
-  for (int side = 0; side < 2; ++side) {
-    const Expr first = side == 0 ? span[0] : split + 1;
-    const Expr last = side == 0 ? split : span[1];
-    link(2 * side, first, last, [&] {
-      const Expr middle = kids[split][side];
-      ranges[1 + side] = numbers[middle];
-      link(2 * side, first, middle, [&] { links[2 * side] = numbers[kids[middle][0]]; });
-      link(2 * side + 1, middle + 1, last, [&] { links[2 * side + 1] = numbers[kids[middle][1]]; });
+  const auto link_node = [&](const Expr& split) {
+    const Expr span = spans[split];
+    const Ref links = var(vector_of(kWidth, [](int) { return kNoLink; }));
+    const Ref starts = var(links);
+    const auto leaf_or = [&](int slot, const Expr& first, const Expr& last, const Body& otherwise) {
+      if_(last - first < kWidth, [&] { links[slot] = leaf_link(first, last - first + 1); }, otherwise);
+    };
+    const auto child = [&](int slot, const Expr& first, const Expr& last, const Expr& middle) {
+      leaf_or(slot, first, last, [&] {
+        links[slot] = number_of(kids[middle][slot % 2], last);
+        starts[slot] = links[slot] + 1 - (before[last] - before[first]);
+      });
+    };
+    for (int side = 0; side < 2; ++side) {
+      const Expr first = side == 0 ? span[0] : split + 1;
+      const Expr last = side == 0 ? split : span[1];
+      leaf_or(2 * side, first, last, [&] {
+        const Expr middle = kids[split][side];
+        child(2 * side, first, middle, middle);
+        child(2 * side + 1, middle + 1, last, middle);
+      });
+    }
+    const Expr node = number_of(split, span[1]);
+    nodes[join({node, kLinkRow})] = as_real(links, nodes.type());
+    nodes[join({node, kStartRow})] = as_real(starts, nodes.type());
+    if_(parents[split] < 0, [&] {
+      header[kRoot] = node;
+      header[kNodeCount] = node + 1;
     });
-  }
-  nodes[join({node, kLinkRow})] = as_real(links, nodes.type());
-  nodes[join({node, kRangeRow})] = as_real(ranges, nodes.type());
+  };
+  parallel_for(spans.extent(), [&](const Expr& split) {
+    if_(before[split + 1] > before[split], [&] { link_node(split); });
+  });
 }
 
 }  // namespace
@@ -139,7 +161,7 @@ Tree::Tree(std::shared_ptr<Library> library, const Allocate& allocate, std::int6
   reach_ = allocate("reach", real, {}, {1});
   nodes_ = allocate("nodes", real, row, {capacity, kNodeRows});
   if (with_moments) dipoles_ = allocate("dipoles", real, row, {capacity, kDipoleRows});
-  pyramid_ = library_->temporary(real, Shape::vector(kBoxSize + (with_moments ? kMomentsSize : 0)),
+  summaries_ = library_->temporary(real, Shape::vector(kBoxSize + (with_moments ? kMomentsSize : 0)),
                                  {capacity + capacity / 7});
 }
 
@@ -159,22 +181,12 @@ void Tree::arrange(const Items& centres) const {
   const Items spans = library.temporary(Type::I32, Shape::vector(2), {splits});
   const Items kids = library.temporary(Type::I32, Shape::vector(2), {splits});
   const Items parents = library.temporary(Type::I32, splits);
+  const Items earlier = library.temporary(Type::I32, splits);
   const Items numbers = library.temporary(Type::I32, splits + 1);
   library.run("find_spans", kernel_of<find_spans>, codes, spans, parents, kids);
-  library.run("mark_wide_nodes", kernel_of<mark_wide_nodes>, spans, parents, numbers);
+  library.run("mark_wide_nodes", kernel_of<mark_wide_nodes>, spans, parents, numbers, earlier);
   prefix_sum(library, numbers);
-  const auto link = [](const Array& all_spans, const Array& all_kids, const Array& above,
-                       const Array& before, const Array& nodes, const Array& header) {
-    parallel_for(all_spans.extent(), [&](const Expr& split) {
-      if_(before[split + 1] > before[split],
-          [&] { link_node(split, all_spans, all_kids, before, nodes); });
-      if_(above[split] < 0, [&] {
-        header[kRoot] = before[split];
-        header[kNodeCount] = before[all_spans.extent()];
-      });
-    });
-  };
-  library.run("link_nodes", link, spans, kids, parents, numbers, nodes_, header_);
+  library.run("link_nodes", kernel_of<link_nodes>, spans, kids, parents, numbers, earlier, nodes_, header_);
 }
 
 }  // namespace taichi_like::detail::library

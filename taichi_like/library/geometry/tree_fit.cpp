@@ -1,5 +1,6 @@
-// Recomputes a Tree's boxes: those of leaves from their items, and the others from a pyramid, whose
-// lowest level sums up each node's own leaves.
+// Recomputes a Tree's boxes. A CPU thread takes a run of nodes in order, children first. A GPU fits
+// all leaves at once, and then finds each other box as a range query in a pyramid over the nodes.
+#include <algorithm>
 #include <bit>
 
 #include "taichi_like/library/geometry/tree.h"
@@ -10,6 +11,8 @@ namespace {
 
 constexpr int kFanBits = 3;
 constexpr int kFan = 1 << kFanBits;
+constexpr int kFewestInChunk = 2048;  // items
+constexpr int kChunksPerThread = 4;
 
 Expr nothing(Type real, int size) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -22,6 +25,8 @@ Expr merge(const Expr& a, const Expr& b) {
     return k < 3 ? lesser(b[k], a[k]) : k < kBoxSize ? greater(b[k], a[k]) : a[k] + b[k];
   });
 }
+
+Expr reach_of(const Expr& summary) { return fold(ir::Op::Max, abs(summary.slice(0, kBoxSize))); }
 
 // The rows of a child's dipole: its centre, its vector area, and the square of its radius.
 Expr dipole_of(const Expr& summary) {
@@ -38,11 +43,15 @@ struct Fit {
   Array header;
   Array nodes;
   std::vector<Array> dipoles;  // one or none
-  Array pyramid;
+  Array summaries;             // one for each node, and then the pyramid's higher levels
+  std::function<Expr(const Expr&)> k_th;
 
-  int size() const { return kBoxSize + (dipoles.empty() ? 0 : kMomentsSize); }
-  Ref accumulator() const { return var(nothing(nodes.type(), size())); }
-  Expr integers(const Expr& node, int row) const { return as_integers(nodes[join({node, row})]); }
+  Ref accumulator() const {
+    return var(nothing(nodes.type(), kBoxSize + (dipoles.empty() ? 0 : kMomentsSize)));
+  }
+  Expr integer(const Expr& node, int row, const Expr& slot) const {
+    return as_integers(nodes[join({node, row})][slot]);
+  }
 
   void store(const Expr& node, const Expr& slot, const Expr& summary) const {
     for (int row = 0; row < kBoxSize; ++row) nodes[join({node, row})][slot] = summary[row];
@@ -51,7 +60,8 @@ struct Fit {
     for (int row = 0; row < kDipoleRows; ++row) dipoles[0][join({node, row})][slot] = dipole[row];
   }
 
-  Expr leaf(const Expr& link, const std::function<Expr(const Expr&)>& k_th) const {
+  // Nothing, unless the link is a leaf's.
+  Ref leaf(const Expr& link) const {
     const Ref total = accumulator();
     const Expr first = first_of_leaf(link);
     serial_for(first, select((link < 0) & (link > kNoLink), end_of_leaf(link), first),
@@ -59,19 +69,42 @@ struct Fit {
     return total;
   }
 
-  void fit_leaves(const std::function<Expr(const Expr&)>& k_th) const {
-    parallel_for(max(header[kNodeCount], 1), [&](const Expr& node) {
-      const Ref own = accumulator();
-      serial_for(0, kWidth, [&](const Expr& slot) {
-        // A tree of one leaf has no node, but its items must still be seen.
-        const Expr link = select(header[kRoot] < 0, select(equal(slot, 0), header[kRoot], kNoLink),
-                                 as_integers(nodes[join({node, kLinkRow})][slot]));
-        const Expr summary = leaf(link, k_th);
-        store(node, slot, summary);
-        own = merge(own, summary);
-      });
-      pyramid[node] = own;
+  // Fits the leaves, and with `has_inner` the other children too. It keeps their summary.
+  void fit_node(const Expr& node,
+                bool has_inner) const {
+    const Ref own = accumulator();
+    serial_for(0, kWidth, [&](const Expr& slot) {
+      const Expr link = integer(node, kLinkRow, slot);
+      const Ref summary = leaf(link);
+      if (has_inner) if_(link >= 0, [&] { summary = summaries[link]; });
+      store(node, slot, summary);
+      own = merge(own, summary);
     });
+    summaries[node] = own;
+  }
+
+  // A node whose subtree begins in an earlier chunk is noted in `waiting`, and fitted afterwards.
+  Expr in_chunks(const Array& waiting) const {
+    const Expr count = header[kNodeCount];
+    const Expr size = (count - 1) / waiting.extent() + 1;
+    parallel_for(waiting.extent(), [&](const Expr& chunk) {
+      const Ref noted = var(0);
+      serial_for(chunk * size, min((chunk + 1) * size, count), [&](const Expr& node) {
+        const Expr starts = as_integers(nodes[join({node, kStartRow})]);
+        const auto note = [&] {
+          noted += 1;
+          waiting[join({chunk, noted})] = node;
+        };
+        if_(fold(ir::Op::Min, starts.to(Type::U32)) < (chunk * size).to(Type::U32), note,
+            [&] { fit_node(node, true); });
+      });
+      waiting[join({chunk, 0})] = noted;
+    });
+    serial_for(0, waiting.extent(), [&](const Expr& chunk) {
+      serial_for(0, waiting[join({chunk, 0})],
+                 [&](const Expr& k) { fit_node(waiting[join({chunk, k + 1})], true); });
+    });
+    return summaries[count - 1];
   }
 
   void raise_pyramid(int levels) const {
@@ -79,9 +112,9 @@ struct Fit {
     for (int level = 1; level < levels; ++level) {
       const Expr start = below + (nodes.extent() >> (kFanBits * (level - 1)));
       parallel_for(header[kNodeCount] >> (kFanBits * level), [&](const Expr& group) {
-        Expr total = pyramid[below + group * kFan];
-        for (int k = 1; k < kFan; ++k) total = merge(total, pyramid[below + group * kFan + k]);
-        pyramid[start + group] = total;
+        Expr total = summaries[below + group * kFan];
+        for (int k = 1; k < kFan; ++k) total = merge(total, summaries[below + group * kFan + k]);
+        summaries[start + group] = total;
       });
       below = start;
     }
@@ -94,7 +127,7 @@ struct Fit {
     const Ref end = var(past);
     const Ref start = var(0);
     const Ref capacity = var(nodes.extent());
-    const auto take = [&](const Expr& k) { total = merge(total, pyramid[start + k]); };
+    const auto take = [&](const Expr& k) { total = merge(total, summaries[start + k]); };
     while_([&] { return begin < end; },
            [&] {
              const Expr head = min((begin + (kFan - 1)) & -kFan, end);
@@ -109,20 +142,18 @@ struct Fit {
     return total;
   }
 
-  void fit_inner_children(const Array& reach) const {
-    parallel_for(header[kNodeCount] * kWidth, [&](const Expr& child) {
-      const Expr node = child >> 2;
-      const Expr slot = child & 3;
-      if_(as_integers(nodes[join({node, kLinkRow})][slot]) >= 0, [&] {
-        // The node itself is numbered between its second and its third child.
-        const Expr r = integers(node, kRangeRow);
-        const Expr is_first = equal(slot & 1, 0);
-        const Expr ends = select(slot < 2, select(is_first, join({r[0], r[1]}), join({r[1], node})),
-                                 select(is_first, join({node + 1, r[2]}), join({r[2], r[3]})));
-        store(node, slot, range(ends[0], ends[1]));
-      });
-      if_(equal(child, 0), [&] {
-        reach[0] = fold(ir::Op::Max, abs(range(0, header[kNodeCount]).slice(0, kBoxSize)));
+  void by_pyramid(int levels, const Array& reach) const {
+    const Expr count = header[kNodeCount];
+    parallel_for(count, [&](const Expr& node) { fit_node(node, false); });
+    raise_pyramid(levels);
+    // One more thread takes the whole tree.
+    parallel_for(count * kWidth + 1, [&](const Expr& child) {
+      const Expr is_root = equal(child, count * kWidth);
+      const Expr node = min(child >> 2, count - 1);
+      const Expr link = select(is_root, count - 1, integer(node, kLinkRow, child & 3));
+      if_(link >= 0, [&] {
+        const Expr summary = range(select(is_root, 0, integer(node, kStartRow, child & 3)), link + 1);
+        if_(is_root, [&] { reach[0] = reach_of(summary); }, [&] { store(node, child & 3, summary); });
       });
     });
   }
@@ -132,18 +163,28 @@ struct Fit {
 
 void Tree::fit(Summarise k_th, const std::vector<Items>& arrays) const {
   const auto write = [](const Array& header, const Array& nodes, const std::vector<Array>& dipoles,
-                        const Array& pyramid, const Array& reach, const std::vector<Array>& given,
-                        Summarise summarise, int levels) {
+                        const Array& summaries, const Array& reach, const Array& waiting,
+                        const std::vector<Array>& given, Summarise summarise, int levels) {
     code().signature().one_lane = true;  // lanes would gather and scatter every scalar
-    const Fit fit{header, nodes, dipoles, pyramid};
-    fit.fit_leaves([&](const Expr& k) { return summarise(given, k, !dipoles.empty()); });
-    fit.raise_pyramid(levels);
-    fit.fit_inner_children(reach);
+    const Fit fit{header, nodes.trusted(), dipoles.empty() ? dipoles : std::vector{dipoles[0].trusted()},
+                  summaries.trusted(),
+                  [&](const Expr& k) { return summarise(given, k, !dipoles.empty()); }};
+    if (levels == 0) {
+      fit.leaf(header[kRoot]);  // there is no node, but the items must still be seen
+    } else if (on_gpu()) {
+      fit.by_pyramid(levels, reach);
+    } else {
+      reach[0] = reach_of(fit.in_chunks(waiting));
+    }
   };
   const auto capacity = static_cast<std::uint64_t>(nodes_->layout().shape[0]);
+  const std::int64_t levels = library_->on_gpu() ? chunks_of(std::bit_width(capacity), kFanBits) : 1;
+  const std::int64_t chunks =
+      library_->on_gpu() ? 1 : std::min<std::int64_t>(chunks_of(count(), kFewestInChunk), kChunksPerThread * library_->cpu_threads());
   library_->run("fit_boxes", write, header_, nodes_,
-                dipoles_ ? std::vector{Items::of(dipoles_)} : std::vector<Items>{}, pyramid_, reach_,
-                arrays, k_th, Static(chunks_of(std::bit_width(capacity), kFanBits)));
+                dipoles_ ? std::vector{Items::of(dipoles_)} : std::vector<Items>{}, summaries_, reach_,
+                library_->temporary(Type::I32, {}, {chunks, kMostLevels + 1}), arrays, k_th,
+                Static(count() <= kWidth ? 0 : levels));
 }
 
 }  // namespace taichi_like::detail::library

@@ -9,9 +9,11 @@ namespace taichi_like::detail::library {
 
 inline constexpr int kWidth = 4;  // children of a node, and items of a leaf
 inline constexpr int kLinkRow = 6;
-inline constexpr int kRangeRow = 7;
+inline constexpr int kStartRow = 7;  // the first node of each child's subtree
 inline constexpr int kNodeRows = 8;
 inline constexpr int kDipoleRows = 7;
+// Codes and places have 76 bits, and a wide node takes two.
+inline constexpr int kMostLevels = 38;
 inline constexpr int kRoot = 0;  // places in the header
 inline constexpr int kNodeCount = 1;
 

@@ -8,8 +8,7 @@
 namespace taichi_like::detail::library {
 namespace {
 
-// Codes and places have 76 bits, so there are at most 38 levels. Each leaves three children waiting.
-constexpr int kStackSize = 120;
+constexpr int kStackSize = 3 * (kMostLevels + 2);  // each level leaves three children waiting
 constexpr int kPop = std::numeric_limits<int>::max();  // as a link: take the next from the stack
 constexpr int kUnwanted = std::numeric_limits<int>::max();
 
