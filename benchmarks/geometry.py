@@ -20,7 +20,7 @@ from solvers import OURS, median_seconds, nothing
 
 QUERIES = {"cpu": 1 << 16, "cuda": 1 << 20}
 CHECKED = 500  # queries whose results are compared
-CONSTRUCTORS = {"cpu": ("sah", "median"), "cuda": ("lbvh", "sah")}
+CONSTRUCTORS = {"cpu": ("sah", "median", "cubql"), "cuda": ("lbvh", "cubql")}
 FAR = 100.0
 Rows = dict[str, tuple[float, list[float]]]  # seconds, and the first results
 
@@ -135,12 +135,15 @@ def time_warp(arch: str, points: np.ndarray, triangles: np.ndarray, constructor:
 
     x, faces = wp.array(points, dtype=wp.vec3), wp.array(triangles.ravel(), dtype=int)
     out, rows = wp.zeros(QUERIES[arch], dtype=float), Rows()
-    for winding, suffix in ((False, ""), (True, ", with winding")):
+    has_winding = constructor != "cubql"
+    for winding, suffix in ((False, ""), (True, ", with winding"))[: 1 + has_winding]:
         rows["build" + suffix] = timed(lambda: build(winding)), []  # noqa: B023
         mesh = build(winding)
         rows["refit" + suffix] = timed(mesh.refit), []
     for name, given in queries(points, QUERIES[arch]).items():
         kernel = {"closest": closest, "signed": signed, "rays": rays}[name.split(",")[0]]
+        if kernel is signed and not has_winding:
+            continue
         arguments = [mesh.id, *(wp.array(part, dtype=wp.vec3) for part in given), out]
         rows[name] = timed(lambda: wp.launch(kernel, len(out), arguments)), first(out.numpy())  # noqa: B023
     return rows
@@ -174,17 +177,17 @@ def measured(library: str, arch: str, triangles: int, option: str = "") -> Rows:
 
 def compare(arch: str, triangles: int) -> None:
     ours = measured(OURS, arch, triangles)
-    warp = [measured("warp", arch, triangles, option) for option in CONSTRUCTORS[arch]]
-    peers = {"Warp": warp, "Embree": [measured("embreex", arch, triangles)]}
+    warp = {option: measured("warp", arch, triangles, option) for option in CONSTRUCTORS[arch]}
+    peers = {"Warp": warp, "Embree": {"": measured("embreex", arch, triangles)}}
     print(f"{triangles} triangles, {QUERIES[arch]} queries, {arch}")
     for name, (seconds, results) in ours.items():
         line = f"  {name:22}{seconds * 1e3:9.3f} ms"
         for peer, runs in peers.items():
-            if found := [rows[name] for rows in runs if name in rows]:
-                best, theirs = min(found)
+            if found := [(*rows[name], option) for option, rows in runs.items() if name in rows]:
+                best, theirs, option = min(found)
                 differing = (~np.isclose(results, theirs, atol=1e-4)).sum()
                 assert differing <= len(results) / 100, f"{peer} differs in {name}"
-                line += f"   {peer} {best * 1e3:9.3f} ms, {best / seconds:5.2f}x"
+                line += f"   {peer} {best * 1e3:9.3f} ms, {best / seconds:5.2f}x {option:6}"
         print(line, flush=True)
 
 

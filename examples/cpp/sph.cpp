@@ -80,12 +80,12 @@ void write_picture(const ti::Context& context, const ti::Field<Particle>& partic
   ti::Kernel(context, [&] {
     ti::parallel_for(picture, [&](const Int& row, const Int& column) {
       const Vec eye = vec(column + 0.5F, kHeight - 0.5F - row, kWidth * kTank[2]) / kWidth;
-      const auto stone = rock.cast_ray(eye, ti::vec3{0, 0, -1}, kTank[2]);
+      const auto stone = rock.cast_ray(eye + ti::vec3{0, 0, 1}, ti::vec3{0, 0, -1});
       ti::Var colour = select(stone.hit, Vec(ti::vec3{0.7F, 0.55F, 0.4F}) * stone.normal[2], 0.08F);
       ti::serial_for(ti::range(20, 0, -1), [&](const Int& layer) {
         const auto depth = layer * kTank[2] / 20;
         const auto here = eye - vec(0.F, 0.F, depth);
-        ti::if_(depth > stone.distance, [] { ti::continue_(); });
+        ti::if_(1 + depth > stone.distance, [] { ti::continue_(); });
         ti::serial_for(grid.query(here, 0.6F * kSpacing), [&](const Int& j) {
           colour += 0.15F * (ti::vec3{0.05F, 0.35F, 0.85F} + norm(particles[j].v) / 4 - colour);
         });

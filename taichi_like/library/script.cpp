@@ -301,6 +301,21 @@ Expr simt(ir::SimtKind kind, const std::vector<Expr>& operands) {
   return detail::simt(kernel(), kind, values);
 }
 
+Expr shuffle(ir::SimtKind kind, const Expr& mask, const Expr& value, const Expr& lane) {
+  const auto move = [&](const Expr& word) { return simt(kind, {mask, word, lane.to(Type::I32)}); };
+  const Type type = value.type();
+  return each(value.value().shape, [&](int k) {
+    if (ir::bit_width(type) < 32) return move(value[k].to(Type::F32)).bits(Type::F32).to(type).id();
+    if (ir::bit_width(type) == 32) return move(value[k]).bits(type).id();
+    const auto half = [&](int shift) {
+      const Expr word = move((value[k].bits(Type::U64) >> shift).to(Type::U32));
+      return word.to(Type::U32).to(Type::U64) << shift;
+    };
+    const Expr low = half(0);
+    return (low | half(32)).bits(type).id();
+  });
+}
+
 void set_results(const Expr& values) { code().set_results(values.value().ids); }
 
 void Nest::only_if(const Expr& condition) {

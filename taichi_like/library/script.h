@@ -188,6 +188,8 @@ void parallel_for(const Expr& count, const IndexedBody& body, std::uint32_t bloc
 // Unless the condition holds, reports a fault whose text has `value` between the two parts.
 void check(const Expr& holds, std::string before, const Expr& value, std::string after);
 Expr simt(ir::SimtKind kind, const std::vector<Expr>& operands = {});
+// Gives each entry, of any type, from another lane of the warp.
+Expr shuffle(ir::SimtKind kind, const Expr& mask, const Expr& value, const Expr& lane);
 void set_results(const Expr& values);
 
 // The open loops of a query, between whose start and end a front end writes the user's code.

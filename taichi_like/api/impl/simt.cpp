@@ -37,30 +37,9 @@ Node cooperate(std::string_view kind, std::initializer_list<Node> operands) {
 
 Node exchange(std::string_view kind, Node mask, Node value, Node lane) {
   return record_with_library([&](Recorder& r) {
-    using library::Expr;
-    using ir::Type;
     require_cuda(r);
-    const auto move = [&](const Expr& word) {
-      return library::simt(ir::simt_named(kind).value(),
-                           {r.value(mask), word, Expr(r.value(lane))[0].to(Type::I32)});
-    };
-    Value moved = r.value(value);
-    for (ir::Id& id : moved.ids) {
-      const Expr entry(id);
-      if (ir::bit_width(moved.type) < 32) {
-        id = move(entry.to(Type::F32)).bits(Type::F32).to(moved.type).id();
-      } else if (ir::bit_width(moved.type) == 32) {
-        id = move(entry).bits(moved.type).id();
-      } else {
-        const auto half = [&](int shift) {
-          const Expr word = move((entry.bits(Type::U64) >> shift).to(Type::U32));
-          return word.to(Type::U32).to(Type::U64) << shift;
-        };
-        const Expr low = half(0);
-        id = (low | half(32)).bits(moved.type).id();
-      }
-    }
-    return r.add(Expr(moved).value());
+    return r.add(library::shuffle(ir::simt_named(kind).value(), r.value(mask), r.value(value),
+                                  r.value(lane).entry(0)).value());
   });
 }
 

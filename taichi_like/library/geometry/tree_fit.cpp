@@ -13,6 +13,7 @@ constexpr int kFanBits = 3;
 constexpr int kFan = 1 << kFanBits;
 constexpr int kFewestInChunk = 2048;  // items
 constexpr int kChunksPerThread = 4;
+constexpr int kBlock = 128;
 
 Expr nothing(Type real, int size) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -69,14 +70,13 @@ struct Fit {
     return total;
   }
 
-  // Fits the leaves, and with `has_inner` the other children too. It keeps their summary.
-  void fit_node(const Expr& node,
-                bool has_inner) const {
+  // The summaries of its children must be known.
+  void fit_node(const Expr& node) const {
     const Ref own = accumulator();
     serial_for(0, kWidth, [&](const Expr& slot) {
       const Expr link = integer(node, kLinkRow, slot);
       const Ref summary = leaf(link);
-      if (has_inner) if_(link >= 0, [&] { summary = summaries[link]; });
+      if_(link >= 0, [&] { summary = summaries[link]; });
       store(node, slot, summary);
       own = merge(own, summary);
     });
@@ -96,15 +96,26 @@ struct Fit {
           waiting[join({chunk, noted})] = node;
         };
         if_(fold(ir::Op::Min, starts.to(Type::U32)) < (chunk * size).to(Type::U32), note,
-            [&] { fit_node(node, true); });
+            [&] { fit_node(node); });
       });
       waiting[join({chunk, 0})] = noted;
     });
     serial_for(0, waiting.extent(), [&](const Expr& chunk) {
       serial_for(0, waiting[join({chunk, 0})],
-                 [&](const Expr& k) { fit_node(waiting[join({chunk, k + 1})], true); });
+                 [&](const Expr& k) { fit_node(waiting[join({chunk, k + 1})]); });
     });
     return summaries[count - 1];
+  }
+
+  // Four neighbouring threads take a node, and keep the summary of its leaves.
+  void fit_leaf(const Expr& node, const Expr& slot) const {
+    Expr summary = leaf(integer(node, kLinkRow, slot));
+    store(node, slot, summary);
+    const Expr four = 15 << (simt(ir::SimtKind::ThreadInBlock) & 28);
+    for (const int step : {1, 2}) {
+      summary = merge(summary, shuffle(ir::SimtKind::ShuffleXor, four, summary, step));
+    }
+    if_(equal(slot, 0), [&] { summaries[node] = summary; });
   }
 
   void raise_pyramid(int levels) const {
@@ -144,7 +155,7 @@ struct Fit {
 
   void by_pyramid(int levels, const Array& reach) const {
     const Expr count = header[kNodeCount];
-    parallel_for(count, [&](const Expr& node) { fit_node(node, false); });
+    parallel_for(count * kWidth, [&](const Expr& child) { fit_leaf(child >> 2, child & 3); }, kBlock);
     raise_pyramid(levels);
     // One more thread takes the whole tree.
     parallel_for(count * kWidth + 1, [&](const Expr& child) {
