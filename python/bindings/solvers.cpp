@@ -30,6 +30,8 @@ void bind_cholesky(py::module_& module, const char* name) {
         const ReleasedGil released;
         return std::make_unique<Factors>(span_of(starts), span_of(columns));
       }))
+      .def("order", &Factors::order)
+      .def("density", &Factors::density)
       .def("factorise",
            [](Factors& factors, const List<Real>& values) {
              std::vector<Real> pivots;

@@ -24,7 +24,7 @@ LAYERS = [
     "_checkpoint",
     "_lib experimental lang math profiler simt sparse testing tools ui",
     "ad algorithms graph",
-    "linalg",
+    "geometry linalg",
     "types",
     "_dialects mpi",
     "__init__",

@@ -28,8 +28,9 @@ LAYERS = {
     "codegen/targets/x86/": ["codegen/targets/cpu/"],
     "codegen/targets/cuda/": ["codegen/llvm/"],
     "taichi_like/core/": ["codegen/autodiff/", "codegen/fusion/", "codegen/quant/", "runtime/"],
-    "taichi_like/": ["taichi_like/core/"],  # the C++ API
-    "python/": ["taichi_like/core/"],
+    "taichi_like/library/": ["taichi_like/core/"],
+    "taichi_like/": ["taichi_like/library/"],  # the C++ API
+    "python/": ["taichi_like/library/"],
 }
 PART_OF = {
     "codegen/targets/costs.h": "codegen/targets/target.h",

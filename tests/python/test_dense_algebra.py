@@ -154,7 +154,7 @@ SMOOTH = {
 }
 
 
-@pytest.mark.parametrize(("name", "n"), [*((name, 5) for name in SMOOTH), ("cholesky", 13)])
+@pytest.mark.parametrize(("name", "n"), [*((name, 5) for name in SMOOTH), ("cholesky", 13), ("inverse", 22)])
 def test_gradients_match_differences_at_repeated_values_too(arch, name, n):
     ours, theirs = SMOOTH[name]
     a = with_spectra([1 + np.arange(n) * 0.4, 1 + np.arange(n) % 2])

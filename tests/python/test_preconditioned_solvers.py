@@ -230,7 +230,9 @@ def test_what_from_scipy_keeps_and_refuses(arch):
             SparseMatrix.from_scipy(wrong)
 
 
-def test_cholesky_keeps_its_analysis_while_the_pattern_stays(arch, monkeypatch):
+@pytest.mark.parametrize("most_density", [0, 99])
+def test_cholesky_keeps_its_analysis_while_the_pattern_stays(arch, monkeypatch, most_density):
+    monkeypatch.setattr(_factors, "_MOST_DENSITY", most_density)
     analyses, make = [], _factors.Analysis
     monkeypatch.setattr(_factors, "Analysis", lambda *given: analyses.append(1) or make(*given))
     solver, wider = linalg.SparseSolver(), chain(30) + sp.eye_array(30, k=9) + sp.eye_array(30, k=-9)

@@ -10,21 +10,55 @@ from taichi_like.linalg._common import scipy
 from taichi_like.linalg._symmetry import completed, is_symmetric
 
 _ROUNDINGS = 8  # a relative pivot below this many epsilons may be pure rounding error
+_MOST_DENSITY = 250  # where the two libraries take equally long
 _MOST_REFINEMENTS = 12
 _MOST_LEFT = 0.01  # the largest relative residual that is accepted without a warning
 
 
 class Analysis:
-    """The ordering and the Cholesky factor's pattern, for symmetric matrices of one pattern."""
+    """The ordering for definite matrices of one pattern, and the factors of the latest.
+
+    Eigen's Cholesky works a column at a time. SuperLU does twice the arithmetic, but on dense
+    blocks, so it takes over if the factor's columns are long.
+    """
 
     def __init__(self, matrix: Any, dtype: np.dtype) -> None:
-        self._pattern = matrix.indptr, matrix.indices
+        self._pattern, self._dtype = (matrix.indptr, matrix.indices), dtype
         kind = _core.CholeskyF32 if dtype == np.float32 else _core.CholeskyF64
-        self.cholesky = kind(*self._pattern)
+        self._solver: Any = kind(*self._pattern)
+        self._order = None
+        if self._solver.density() > _MOST_DENSITY:
+            self._order, self._solver = np.array(self._solver.order()), None
 
     def suits(self, matrix: Any) -> bool:
         """Whether the matrix has that pattern."""
         return all(map(np.array_equal, self._pattern, (matrix.indptr, matrix.indices)))
+
+    def factorise(self, matrix: Any) -> np.ndarray:
+        """Returns each row's pivot, or nothing if one is zero."""
+        if (order := self._order) is None:
+            return self._solver.factorise(matrix.data)
+        self._solver = None
+        ordered = matrix.astype(self._dtype)[order][:, order].tocsc()
+        lu = self._solver = _superlu(ordered, "NATURAL", 0.0)
+        if (lu.perm_r != lu.perm_c).any():
+            return np.empty(0)
+        return lu.U.diagonal()[lu.perm_c][np.argsort(order)]
+
+    def solve(self, b: np.ndarray) -> np.ndarray:
+        """Uses the latest factors."""
+        if self._order is None:
+            return self._solver.solve(b)
+        x = np.empty_like(b)
+        x[self._order] = self._solver.solve(b[self._order])
+        return x
+
+
+def _superlu(matrix: Any, ordering: str, threshold: float | None) -> Any:
+    """With a threshold, it prefers pivots on the diagonal that are at least that large."""
+    symmetric = {"diag_pivot_thresh": threshold, "options": {"SymmetricMode": True}}
+    splu = scipy("sparse.linalg", "SparseSolver").splu
+    return splu(matrix, ordering, **({} if threshold is None else symmetric))
 
 
 class Factors:
@@ -65,16 +99,14 @@ class Factors:
         """Factorises, and returns the pivots relative to the diagonal. A zero pivot gives none."""
         if self.analysis is None or not self.analysis.suits(self._matrix):
             self.analysis = Analysis(self._matrix, self._dtype)
-        pivots = self.analysis.cholesky.factorise(self._matrix.data)
+        pivots = self.analysis.factorise(self._matrix)
         with np.errstate(divide="ignore", invalid="ignore"):
             return pivots / abs(self._matrix.diagonal()[: len(pivots)])
 
     def _factorise_with_pivoting(self, kind: str, ordering: str) -> np.ndarray:
         """Factorises, and returns the pivots relative to the sizes of their rows and columns."""
         matrix = self._matrix.tocsc().astype(self._dtype, copy=False)
-        symmetric = {"diag_pivot_thresh": 0.01, "options": {"SymmetricMode": True}}
-        splu = scipy("sparse.linalg", "SparseSolver").splu
-        lu = self._lu = splu(matrix, ordering, **({} if kind == "LU" else symmetric))
+        lu = self._lu = _superlu(matrix, ordering, None if kind == "LU" else 0.01)
         sizes, scales = abs(matrix), np.ones((2, self.size))
         scales[0, lu.perm_c] = sizes.max(axis=0).toarray().ravel()
         scales[1, lu.perm_r] = sizes.max(axis=1).toarray().ravel()
@@ -129,7 +161,7 @@ class Factors:
         scaled = np.ldexp(vector, -exponent) if exponent else vector
         side = scaled.astype(self._dtype, copy=False)
         if self._lu is None and self.analysis is not None:
-            x = self.analysis.cholesky.solve(side)
+            x = self.analysis.solve(side)
         else:
             x = self._lu.solve(side, self._side)
         x = x.astype(np.float64, copy=False)

@@ -12,8 +12,12 @@ struct SparseCholesky<Real>::State {
   using Matrix = Eigen::SparseMatrix<Real, Eigen::ColMajor, std::int64_t>;
   using Vector = Eigen::VectorX<Real>;
 
+  struct Factors : Eigen::SimplicialLDLT<Matrix, Eigen::Upper> {
+    using Eigen::SimplicialLDLT<Matrix, Eigen::Upper>::m_nonZerosPerCol;
+  };
+
   Matrix matrix;
-  Eigen::SimplicialLDLT<Matrix, Eigen::Upper> factors;
+  Factors factors;
 };
 
 template <class Real>
@@ -31,6 +35,18 @@ SparseCholesky<Real>::SparseCholesky(std::span<const std::int32_t> starts,
 
 template <class Real>
 SparseCholesky<Real>::~SparseCholesky() = default;
+
+template <class Real>
+std::vector<std::int64_t> SparseCholesky<Real>::order() const {
+  const auto& rows = state_->factors.permutationPinv().indices();
+  return {rows.begin(), rows.end()};
+}
+
+template <class Real>
+double SparseCholesky<Real>::density() const {
+  const Eigen::VectorXd lengths = state_->factors.m_nonZerosPerCol.template cast<double>();
+  return lengths.squaredNorm() / std::max(lengths.sum(), 1.0);
+}
 
 template <class Real>
 std::vector<Real> SparseCholesky<Real>::factorise(std::span<const Real> values) {

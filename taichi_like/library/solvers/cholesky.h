@@ -17,6 +17,11 @@ class SparseCholesky {
   SparseCholesky(std::span<const std::int32_t> starts, std::span<const std::int32_t> columns);
   ~SparseCholesky();
 
+  // The row that is eliminated at each step.
+  std::vector<std::int64_t> order() const;
+  // The mean length of the factor's column that holds an entry, which is the work for each entry.
+  double density() const;
+
   // Takes a value for each of the pattern's entries. Returns the pivots, each at the index of its
   // row, or nothing if one is zero.
   std::vector<Real> factorise(std::span<const Real> values);
