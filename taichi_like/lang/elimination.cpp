@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "taichi_like/lang/errors.h"
+#include "taichi_like/lang/factor_derivatives.h"
 #include "taichi_like/lang/matrix.h"
 #include "taichi_like/lang/messages.h"
 #include "taichi_like/lang/square.h"
@@ -63,6 +64,24 @@ Solution eliminate(ir::Builder& ir, const Value& matrix, const Value& right) {
     loops.each(first, sides, [&](Position side) { x.set(k, side, x(k, side) / a(k, k)); });
   });
   return {x.value(), a.value()};
+}
+
+Value identity_like(ir::Builder& ir, const Value& matrix) {
+  return Square::identity(static_cast<int>(matrix.shape.rows), {&ir, matrix.ids[0]}).value();
+}
+
+// The adjoint of the loops would keep every step, so they get the derivative of the formula.
+Solution solve_system(ir::Builder& ir, const Value& matrix, const Value& right) {
+  if (matrix.shape.rows <= kLargestUnrolled) return eliminate(ir, matrix, right);
+  const auto constant = [&](const Value& x) {
+    return generate(x.type, x.shape, [&](std::uint32_t k) { return ir.detach(x.ids[k]); });
+  };
+  const Value identity = identity_like(ir, matrix);
+  Solution found = eliminate(ir, constant(matrix), constant(right));
+  const Value inverse =
+      right.ids == identity.ids ? found.x : eliminate(ir, constant(matrix), identity).x;
+  found.x = with_solution_derivative(ir, found.x, inverse, matrix, right);
+  return found;
 }
 
 // Whether `test` holds for any entry of the diagonal.
@@ -158,7 +177,7 @@ Value solve(KernelBuilder& kernel, const Value& matrix, const Value& right, Type
     type_error(fmt::format("solve takes a vector of {0}, or a matrix of {0} rows, for {1}, not {2}",
                            a.shape.rows, describe(a.shape), describe(right.shape)));
   }
-  const Solution found = eliminate(kernel.ir(), a, cast(kernel, right, a.type));
+  const Solution found = solve_system(kernel.ir(), a, cast(kernel, right, a.type));
   if (kernel.debug()) {
     const auto is_zero = [](Real pivot) { return pivot.apply(Op::Eq, pivot.like(0)); };
     fail_if(kernel, any_on_diagonal(kernel.ir(), found.upper, is_zero),
@@ -169,8 +188,7 @@ Value solve(KernelBuilder& kernel, const Value& matrix, const Value& right, Type
 }
 
 Value inverse_by_elimination(ir::Builder& ir, const Value& matrix) {
-  const auto size = static_cast<int>(matrix.shape.rows);
-  return eliminate(ir, matrix, Square::identity(size, {&ir, matrix.ids[0]}).value()).x;
+  return solve_system(ir, matrix, identity_like(ir, matrix)).x;
 }
 
 Value cholesky(KernelBuilder& kernel, const Value& matrix, Type type) {

@@ -187,4 +187,29 @@ Square with_clamp_derivative(const Square& clamped, const Square& a, Real floor,
   return linearised(clamped, v * change * v.transposed());
 }
 
+Value with_solution_derivative(ir::Builder& ir, const Value& x, const Value& inverse,
+                               const Value& matrix, const Value& right) {
+  // Each coefficient is tied to an input, so that a second derivative meets its barrier.
+  const auto coefficient = [&](const Value& known, const Value& input, std::uint32_t k) {
+    const Real value{&ir, known.ids[k]};
+    return held(barred(linearised(value, value, {&ir, input.ids[k]})));
+  };
+  const std::uint32_t size = matrix.shape.rows;
+  const std::uint32_t sides = right.shape.columns;
+  Reals residual;
+  for (std::uint32_t k = 0; k < right.ids.size(); ++k) {
+    Real rest{&ir, right.ids[k]};
+    for (std::uint32_t j = 0; j < size; ++j)
+      rest = rest - Real{&ir, matrix.at(k / sides, j)} * coefficient(x, right, j * sides + k % sides);
+    residual.push_back(rest);
+  }
+  return generate(x.type, x.shape, [&](std::uint32_t k) {
+    const Real value{&ir, x.ids[k]};
+    Real change = value.like(0);
+    for (std::uint32_t j = 0; j < size; ++j)
+      change = change + coefficient(inverse, matrix, k / sides * size + j) * residual[j * sides + k % sides];
+    return linearised(value, value, change).id;
+  });
+}
+
 }  // namespace taichi_like::detail

@@ -28,4 +28,8 @@ void give_eigen_derivative(const Square& a, std::vector<Real>& values, Square& v
 Square with_clamp_derivative(const Square& clamped, const Square& a, Real floor,
                              const std::vector<Real>& values, const Square& vectors);
 
+// Returns `x`, which solves `matrix` x = `right`, with one derivative. `x` and `inverse` have none.
+Value with_solution_derivative(ir::Builder& ir, const Value& x, const Value& inverse,
+                               const Value& matrix, const Value& right);
+
 }  // namespace taichi_like::detail

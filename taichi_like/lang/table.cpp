@@ -9,8 +9,6 @@ using ir::Id;
 using ir::Op;
 using ir::Type;
 
-// Unrolled code grows with the cube of the size.
-constexpr std::uint32_t kLargestUnrolled = 12;
 
 }  // namespace
 

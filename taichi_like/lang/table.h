@@ -9,6 +9,9 @@
 
 namespace taichi_like::detail {
 
+// Unrolled code grows with the cube of the size.
+inline constexpr std::uint32_t kLargestUnrolled = 12;
+
 // Emits serial loops over the rows or the columns of a matrix.
 class TableLoops {
  public:

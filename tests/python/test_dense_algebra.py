@@ -146,6 +146,10 @@ def square_by_eigenvalues(m):
 
 
 SMOOTH = {
+    "solve": (
+        lambda m: ti.solve(m, m[0, :]).outer_product(m[1, :]),
+        lambda a: np.outer(np.linalg.solve(a, a[0]), a[1]),
+    ),
     "inverse": (lambda m: m.inverse(), np.linalg.inv),
     "cholesky": (ti.cholesky, np.linalg.cholesky),
     "qr": (lambda m: ti.qr(m)[1], positive_r),
@@ -154,7 +158,7 @@ SMOOTH = {
 }
 
 
-@pytest.mark.parametrize(("name", "n"), [*((name, 5) for name in SMOOTH), ("cholesky", 13), ("inverse", 22)])
+@pytest.mark.parametrize(("name", "n"), [*((name, 5) for name in SMOOTH), ("cholesky", 13), ("inverse", 13), ("solve", 20)])
 def test_gradients_match_differences_at_repeated_values_too(arch, name, n):
     ours, theirs = SMOOTH[name]
     a = with_spectra([1 + np.arange(n) * 0.4, 1 + np.arange(n) % 2])

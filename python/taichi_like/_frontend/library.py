@@ -1,7 +1,7 @@
 """Hands fields and arrays to the algorithms that are written in C++, for both front ends."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,6 @@ import numpy as np
 from taichi_like import _core
 from taichi_like._base.runtime import current_context, on_reset
 from taichi_like._frontend.generic import GenericKernel, Grid
-from taichi_like._storage.constructors import field
 from taichi_like._storage.dense import making_workspace
 from taichi_like._storage.field import Field
 from taichi_like._storage.ndarray import Ndarray, ndarray
@@ -104,18 +103,20 @@ def viewing(
             _copy_out(copy, grid)
 
 
-class Parts(dict[str, Field]):
-    """The fields of a native object, by name. Python makes them, so that checkpoints find them."""
+class Parts(dict[str, Any]):
+    """The memory of a native object, by name. Python makes it, so that checkpoints find it."""
+
+    def __init__(self, make: Callable[..., Any] = ndarray) -> None:
+        self._make = make
 
     def allocate(
         self, name: str, code: int, element: tuple[int, ...], shape: list[int]
     ) -> _core.Storage:
-        """Makes one of them."""
-        kind = value_type(BY_CODE[code], element)
-        self[name] = field(kind, tuple(shape), needs_grad=False, needs_dual=False)
+        """Makes one part."""
+        self[name] = self._make(value_type(BY_CODE[code], element), tuple(shape))
         return self[name]._storage
 
-    def copy_from(self, other: dict[str, Field]) -> None:
+    def copy_from(self, other: dict[str, Any]) -> None:
         """Takes the contents of another object's."""
         for name, part in self.items():
             part.copy_from(other[name])

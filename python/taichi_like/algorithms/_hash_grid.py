@@ -9,6 +9,7 @@ from taichi_like._base.errors import BadValueError, TaichiRuntimeTypeError
 from taichi_like._base.scope import require_kernel_scope, require_python_scope, user_location
 from taichi_like._frontend.generic import checked_count, describe_list, origin, refuse_derivatives
 from taichi_like._frontend.library import NativeLoops, Parts, library, viewing
+from taichi_like._storage.constructors import field
 from taichi_like._values.dtypes import NUMBERS, as_dtype, f32, f64
 from taichi_like._values.iteration import LoopNest
 
@@ -57,7 +58,7 @@ class HashGrid:
                 f"not {cell_size!r}"
             )
         self.cell_size = float(cell_size)
-        self._parts = parts = Parts()
+        self._parts = parts = Parts(field)
         self._native = _core.HashGrid(
             library(), parts.allocate, self.capacity, self.cell_size, self.dim, self.dtype._code
         )

@@ -74,7 +74,7 @@ class TriangleMesh:
 
     @property
     def triangles(self) -> Any:
-        """A field with the three indices of each triangle. It is only for reading."""
+        """An ndarray with the three indices of each triangle. It is only for reading."""
         return self._parts["triangles"]
 
     def refit(self) -> None:

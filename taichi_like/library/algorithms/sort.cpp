@@ -14,6 +14,8 @@ using ir::SimtKind;
 
 constexpr int kCpuDigitBits = 11;
 constexpr int kItems = kSortTile / kThreads;
+// Up to so many, each tile adds up the counts sooner than three more launches would.
+constexpr int kMostUnsummedTiles = 64;
 constexpr int kWarp = 32;
 constexpr int kWarps = kThreads / kWarp;
 
@@ -97,6 +99,19 @@ Expr rank_in_warp(const Expr& digit, const Array& seen, const Expr& thread) {
   return rank;
 }
 
+// The place of the tile's first item with the digit `thread`.
+Expr first_place(const DigitPass& pass, const Expr& tile, const Expr& thread) {
+  if (pass.is_summed) return pass.starts[thread * pass.chunks + tile].get().to(Type::I32);
+  const Ref earlier = var(0);
+  const Ref total = var(0);
+  serial_for(0, pass.chunks, [&](const Expr& other) {
+    const Expr count = pass.starts[thread * pass.chunks + other + 1];
+    earlier += select(other < tile, count, 0);
+    total += count;
+  });
+  return sum_of_earlier_threads(total, thread) + earlier;
+}
+
 // A tile is sorted in shared memory first, so that equal digits are written side by side.
 void move_tile(const DigitPass& pass, const Expr& tile, const Expr& thread,
                const DigitPass::Put& put) {
@@ -117,7 +132,7 @@ void move_tile(const DigitPass& pass, const Expr& tile, const Expr& thread,
   const Expr counts = vector_of(kWarps, [&](int w) { return seen[join({w, thread})].get(); });
   Expr start = sum_of_earlier_threads(fold(ir::Op::Add, counts), thread);
   const Array distances = shared(Type::I32, {kThreads});
-  distances[thread] = pass.starts[thread * pass.chunks + tile].get().to(Type::I32) - start;
+  distances[thread] = first_place(pass, tile, thread) - start;
   for (int w = 0; w < kWarps; ++w) {
     seen[join({w, thread})] = start;
     start = start + counts[w];
@@ -201,9 +216,10 @@ void sort_by_low_bits(Library& library, const Items& keys, const std::vector<Ite
     pass_over(items, counts, shift, width).count();
   };
   const auto move = [](const std::vector<Array>& from, const std::vector<Array>& to,
-                       const Array& sums, const Expr& shift, int width) {
-    pass_over(from[0], sums, shift, width)
-        .move([&](const Expr& place, const Expr& key, const Expr& source) {
+                       const Array& sums, const Expr& shift, int width, int is_summed) {
+    DigitPass pass = pass_over(from[0], sums, shift, width);
+    pass.is_summed = is_summed != 0;
+    pass.move([&](const Expr& place, const Expr& key, const Expr& source) {
           to[0][place] = key;
           if (from.size() > 1) to[1][place] = from[1][source];
         });
@@ -211,13 +227,14 @@ void sort_by_low_bits(Library& library, const Items& keys, const std::vector<Ite
   // The last pass writes the caller's lists, so an odd number of passes needs a second spare.
   const int passes = std::max<int>(static_cast<int>(chunks_of(bits, step)), 2);
   const std::vector<Items> other = spare();
+  const bool sums = !library.on_gpu() || chunks > kMostUnsummedTiles;
   std::vector<Items> source = own;
   for (int pass = 0; pass < passes; ++pass) {
     const bool writes_own = (passes - pass) % 2 == 1;
     const std::vector<Items> target = !writes_own ? other : pass == 0 ? spare() : own;
     library.run("count_digits", count, source[0], starts, pass * step, Static(step));
-    prefix_sum(library, starts);
-    library.run("move_by_digit", move, source, target, starts, pass * step, Static(step));
+    if (sums) prefix_sum(library, starts);
+    library.run("move_by_digit", move, source, target, starts, pass * step, Static(step), Static(sums));
     source = target;
   }
 }

@@ -20,6 +20,7 @@ struct DigitPass {
   Expr chunks;
   Expr shift;
   int bits;
+  bool is_summed = true;  // otherwise `move` adds up the counts itself, on a GPU
 
   // Writes the counts to `starts`, from entry 1 on, and zero to entry 0.
   void count() const;

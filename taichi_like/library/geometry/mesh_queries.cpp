@@ -116,7 +116,7 @@ MeshHit TriangleMesh::closest_point(const Expr& position, const Expr& max_distan
   };
   const Search search{choose, is_finite(p) & (limit >= 0), [&] { return least.get(); }};
   tree_.for_each(search, [&](const Expr& place) {
-    const Expr offset = nearest_to_origin(Triangle::of(corners_at(place)).relative_to(p)).offset;
+    const Expr offset = nearest_to_origin(Triangle::of(corners_at(place)).relative_to(p), true).offset;
     const Expr is_better = dot(offset, offset) <= least;
     least = select(is_better, dot(offset, offset), least);
     winner = select(is_better, place, winner);

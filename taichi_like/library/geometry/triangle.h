@@ -25,8 +25,8 @@ struct Nearest {
   Expr weights;  // barycentric
 };
 
-// The triangle's nearest point to the origin.
-Nearest nearest_to_origin(const Triangle& triangle);
+// The triangle's nearest point to the origin. A search may round a little more.
+Nearest nearest_to_origin(const Triangle& triangle, bool is_search = false);
 
 // The solid angle under which the origin sees the triangle's back.
 Expr solid_angle(const Triangle& triangle);
