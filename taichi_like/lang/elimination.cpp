@@ -70,16 +70,29 @@ Value identity_like(ir::Builder& ir, const Value& matrix) {
   return Square::identity(static_cast<int>(matrix.shape.rows), {&ir, matrix.ids[0]}).value();
 }
 
-// The adjoint of the loops would keep every step, so they get the derivative of the formula.
+// The adjoint of the loops would keep every step, so they get the derivative of a formula instead.
+bool has_formula(const Value& matrix) {
+  return matrix.shape.rows > kLargestUnrolled && matrix.shape.rows == matrix.shape.columns;
+}
+
+Value constant(ir::Builder& ir, const Value& x) {
+  return generate(x.type, x.shape, [&](std::uint32_t k) { return ir.detach(x.ids[k]); });
+}
+
+Square square_of(ir::Builder& ir, const Value& x) {
+  return Square::of(ir, static_cast<int>(x.shape.rows), x.ids);
+}
+
+Square inverse_of(ir::Builder& ir, const Value& x) {
+  return square_of(ir, eliminate(ir, x, identity_like(ir, x)).x);
+}
+
 Solution solve_system(ir::Builder& ir, const Value& matrix, const Value& right) {
-  if (matrix.shape.rows <= kLargestUnrolled) return eliminate(ir, matrix, right);
-  const auto constant = [&](const Value& x) {
-    return generate(x.type, x.shape, [&](std::uint32_t k) { return ir.detach(x.ids[k]); });
-  };
+  if (!has_formula(matrix)) return eliminate(ir, matrix, right);
   const Value identity = identity_like(ir, matrix);
-  Solution found = eliminate(ir, constant(matrix), constant(right));
+  Solution found = eliminate(ir, constant(ir, matrix), constant(ir, right));
   const Value inverse =
-      right.ids == identity.ids ? found.x : eliminate(ir, constant(matrix), identity).x;
+      right.ids == identity.ids ? found.x : eliminate(ir, constant(ir, matrix), identity).x;
   found.x = with_solution_derivative(ir, found.x, inverse, matrix, right);
   return found;
 }
@@ -197,7 +210,7 @@ Value cholesky(KernelBuilder& kernel, const Value& matrix, Type type) {
   const Value working = in_working_type(kernel, matrix, type, "cholesky");
   const TableLoops loops(ir, matrix.shape);
   const Position size = loops.at(matrix.shape.rows);
-  Table a(ir, working);
+  Table a(ir, has_formula(working) ? constant(ir, working) : working);
   loops.each(loops.at(0), size, [&](Position k) {
     const Real root = sqrt(a(k, k));
     const Real scale = 1 / root;
@@ -219,7 +232,10 @@ Value cholesky(KernelBuilder& kernel, const Value& matrix, Type type) {
              "`least`, not ",
              Printed{matrix}});
   }
-  return cast(kernel, lower, type);
+  if (!has_formula(working)) return cast(kernel, lower, type);
+  const Square factor =
+      with_cholesky_derivative(square_of(ir, lower), inverse_of(ir, lower), square_of(ir, working));
+  return cast(kernel, factor.value(), type);
 }
 
 std::array<Value, 2> qr(KernelBuilder& kernel, const Value& matrix, Type type) {
@@ -228,8 +244,13 @@ std::array<Value, 2> qr(KernelBuilder& kernel, const Value& matrix, Type type) {
     type_error(fmt::format("qr takes a matrix from 1x1 to {0}x{0}, not {1}", kLargestDense,
                            describe(matrix)));
   }
-  const auto [q, r] = Reflections(kernel.ir(), in_working_type(kernel, matrix, type, "qr")).factors();
-  return {cast(kernel, q, type), cast(kernel, r, type)};
+  ir::Builder& ir = kernel.ir();
+  const Value working = in_working_type(kernel, matrix, type, "qr");
+  const auto [q, r] = Reflections(ir, has_formula(working) ? constant(ir, working) : working).factors();
+  if (!has_formula(working)) return {cast(kernel, q, type), cast(kernel, r, type)};
+  const auto [orthogonal, upper] = with_qr_derivative({square_of(ir, q), square_of(ir, r)},
+                                                      inverse_of(ir, r), square_of(ir, working));
+  return {cast(kernel, orthogonal.value(), type), cast(kernel, upper.value(), type)};
 }
 
 }  // namespace taichi_like::detail

@@ -36,6 +36,10 @@ Square linearised(Square value, const Square& change) {
   return value;
 }
 
+// A coefficient that was computed without derivatives. It is tied to the input, so that a second
+// derivative meets its barrier.
+Square tied(const Square& known, const Square& input) { return held(barred(linearised(known, input))); }
+
 Square zeros_like(Square matrix) {
   for (Real& entry : matrix.entries) entry = entry.like(0);
   return matrix;
@@ -187,9 +191,37 @@ Square with_clamp_derivative(const Square& clamped, const Square& a, Real floor,
   return linearised(clamped, v * change * v.transposed());
 }
 
+Square with_cholesky_derivative(const Square& lower, const Square& inverse, const Square& a) {
+  Square symmetric = a.transposed();
+  symmetric.mirror_upper();
+  const Square w = tied(inverse, symmetric);
+  Square half = w * symmetric * w.transposed();
+  for (int p = 0; p < a.size; ++p) {
+    half(p, p) = 0.5 * half(p, p);
+    for (int q = p + 1; q < a.size; ++q) half(p, q) = half(p, q).like(0);
+  }
+  return linearised(lower, tied(lower, symmetric) * half);
+}
+
+std::array<Square, 2> with_qr_derivative(const std::array<Square, 2>& factors, const Square& inverse,
+                                         const Square& a) {
+  const Square q = tied(factors[0], a);
+  // This splits into a skew part, which turns Q, and an upper one, which changes R.
+  Square upper = q.transposed() * a * tied(inverse, a);
+  Square skew = zeros_like(upper);
+  for (int p = 0; p < a.size; ++p) {
+    for (int k = 0; k < p; ++k) {
+      skew(p, k) = upper(p, k);
+      skew(k, p) = -upper(p, k);
+      upper(k, p) = upper(k, p) + upper(p, k);
+      upper(p, k) = upper(p, k).like(0);
+    }
+  }
+  return {linearised(factors[0], q * skew), linearised(factors[1], upper * tied(factors[1], a))};
+}
+
 Value with_solution_derivative(ir::Builder& ir, const Value& x, const Value& inverse,
                                const Value& matrix, const Value& right) {
-  // Each coefficient is tied to an input, so that a second derivative meets its barrier.
   const auto coefficient = [&](const Value& known, const Value& input, std::uint32_t k) {
     const Real value{&ir, known.ids[k]};
     return held(barred(linearised(value, value, {&ir, input.ids[k]})));

@@ -152,13 +152,14 @@ SMOOTH = {
     ),
     "inverse": (lambda m: m.inverse(), np.linalg.inv),
     "cholesky": (ti.cholesky, np.linalg.cholesky),
+    "rotation": (lambda m: ti.qr(m)[0], lambda a: a @ np.linalg.inv(positive_r(a))),
     "qr": (lambda m: ti.qr(m)[1], positive_r),
     "make_spd": (lambda m: ti.make_spd(m, least=1.5), lambda a: clamped(a, 1.5)),
     "sym_eig": (square_by_eigenvalues, lambda a: (a + a.T) @ (a + a.T)),
 }
 
 
-@pytest.mark.parametrize(("name", "n"), [*((name, 5) for name in SMOOTH), ("cholesky", 13), ("inverse", 13), ("solve", 20)])
+@pytest.mark.parametrize(("name", "n"), [*((name, 5) for name in SMOOTH), ("cholesky", 13), ("inverse", 13), ("solve", 14), ("rotation", 13), ("qr", 13)])
 def test_gradients_match_differences_at_repeated_values_too(arch, name, n):
     ours, theirs = SMOOTH[name]
     a = with_spectra([1 + np.arange(n) * 0.4, 1 + np.arange(n) % 2])
