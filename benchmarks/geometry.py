@@ -91,9 +91,17 @@ def time_ours(arch: str, points: np.ndarray, triangles: np.ndarray, _: str) -> R
             else:
                 out[i] = mesh.cast_ray(o[i], d[i]).distance
 
-    x, faces, out, rows = filled(points), filled(triangles), ti.ndarray(float, QUERIES[arch]), Rows()
+    x, faces, out, rows = (
+        filled(points),
+        filled(triangles),
+        ti.ndarray(float, QUERIES[arch]),
+        Rows(),
+    )
     for winding, suffix in ((False, ""), (True, ", with winding")):
-        rows["build" + suffix] = timed(lambda: ti.geometry.TriangleMesh(x, faces, winding=winding)), []  # noqa: B023
+        rows["build" + suffix] = (
+            timed(lambda: ti.geometry.TriangleMesh(x, faces, winding=winding)),
+            [],
+        )  # noqa: B023
         mesh = ti.geometry.TriangleMesh(x, faces, winding=winding)
         rows["refit" + suffix] = timed(mesh.refit), []
     for name, given in queries(points, QUERIES[arch]).items():

@@ -10,7 +10,14 @@ from taichi_like.math import ivec2, vec2, vec3
 GRAVITY = 9.8
 THICKNESS, FRICTION, VISCOSITY = 0.012, 0.8, 5e-4
 # Each node's springs: the step to the other end, and a share of the stiffness.
-SPRINGS = [((1, 0), 1), ((0, 1), 1), ((1, 1), 0.01), ((1, -1), 0.01), ((2, 0), 0.01), ((0, 2), 0.01)]
+SPRINGS = [
+    ((1, 0), 1),
+    ((0, 1), 1),
+    ((1, 1), 0.01),
+    ((1, -1), 0.01),
+    ((2, 0), 0.01),
+    ((0, 2), 0.01),
+]
 
 
 def make_stool() -> ti.geometry.TriangleMesh:
@@ -21,7 +28,9 @@ def make_stool() -> ti.geometry.TriangleMesh:
         reach = 0.2 + 0.15 * (0.5 - y)
         across = np.hypot(x - reach * np.cos(angle), z - reach * np.sin(angle))
         distance = np.minimum(distance, np.hypot(across, y - y.clip(0, 0.5)) - 0.035)
-    return ti.geometry.TriangleMesh(*ti.geometry.marching_cubes(distance, 0, (-0.4, -0.1, -0.4), 0.01))
+    return ti.geometry.TriangleMesh(
+        *ti.geometry.marching_cubes(distance, 0, (-0.4, -0.1, -0.4), 0.01)
+    )
 
 
 @ti.data_oriented
@@ -32,7 +41,9 @@ class Cloth:
         self.n, self.obstacle = n, obstacle
         self.stiffness, self.contact = 300.0 * n**2, 3e5
         self.dt = 0.5 / max(self.stiffness, self.contact) ** 0.5
-        self.position, self.velocity, self.support, self.force = (vec3.field(shape=n * n) for _ in range(4))
+        self.position, self.velocity, self.support, self.force = (
+            vec3.field(shape=n * n) for _ in range(4)
+        )
         u, v = np.indices((n, n)).reshape(2, -1) / (n - 1) - 0.5
         self.position.from_numpy(np.stack([u + 0.02, np.full_like(u, 0.75), v], axis=1))
         corners = np.arange(n * n).reshape(n, n)[:-1, :-1].reshape(-1, 1)
@@ -87,7 +98,9 @@ def make_animation(n: int = 96, side: int = 640) -> viewer.Animation:
         for _ in range(round(0.02 / cloth.dt)):
             cloth.step(2)
         cloth.surface.refit()
-        ray_view.paint(picture, (cloth.surface, cloth.obstacle), tint_of, (1.2, 1.1, 1.3), (0, 0.3, 0))
+        ray_view.paint(
+            picture, (cloth.surface, cloth.obstacle), tint_of, (1.2, 1.1, 1.3), (0, 0.3, 0)
+        )
         return picture.to_numpy()
 
     return next_frame

@@ -43,7 +43,9 @@ class Solid:
         self.lam = 2 * self.mu * poisson / (1 - 2 * poisson)
         edges = (points[tets[:, 1:]] - points[tets[:, :1]]).swapaxes(1, 2)
         volumes = abs(np.linalg.det(edges)) / 6
-        self.tets = ti.Struct.field({"nodes": ivec4, "undo": mat3, "volume": float}, shape=len(tets))
+        self.tets = ti.Struct.field(
+            {"nodes": ivec4, "undo": mat3, "volume": float}, shape=len(tets)
+        )
         self.tets.from_numpy({"nodes": tets, "undo": np.linalg.inv(edges), "volume": volumes})
         self.position, self.velocity, self.start, self.force, self.change = (
             vec3.field(shape=len(points)) for _ in range(5)
@@ -100,7 +102,9 @@ class Solid:
         return total
 
     @ti.kernel
-    def _linearise(self, matrix: ti.types.sparse_matrix_builder(), dt: float, gravity: vec3) -> None:
+    def _linearise(
+        self, matrix: ti.types.sparse_matrix_builder(), dt: float, gravity: vec3
+    ) -> None:
         for i in self.position:
             self.force[i] = -self.is_free[i] * self.mass[i] / dt**2 * self._lag(i, dt, gravity)
             matrix[i, i] += self.mass[i] / dt**2 * ti.Matrix.identity(float, 3)
@@ -112,7 +116,9 @@ class Solid:
                 self.force[nodes[a]] -= self.is_free[nodes[a]] * slope[3 * a : 3 * a + 3]
                 for b in ti.static(range(4)):
                     if self.is_free[nodes[a]] and self.is_free[nodes[b]]:
-                        matrix[nodes[a], nodes[b]] += stiffness[3 * a : 3 * a + 3, 3 * b : 3 * b + 3]
+                        matrix[nodes[a], nodes[b]] += stiffness[
+                            3 * a : 3 * a + 3, 3 * b : 3 * b + 3
+                        ]
 
     @ti.kernel
     def _move(self, share: float) -> None:

@@ -52,10 +52,11 @@ Id times_partial(Builder& out, Op op, Ids operands, Id result, std::size_t k, Id
   const bool first = k == 0;
   const auto steep = [&](Real slope) { return unless_zero(g, g * slope).id; };
   if (op == Op::Tangent && is_barrier(out.module(), operands)) {
-    refuse_derivative(out.signature(), out.location(),
-                      "make_spd and the vectors of svd and sym_eig have one derivative, the values two, and "
-                      "polar_decompose three, but this needs one more. Use polar_decompose, or "
-                      "invariants such as the trace and the determinant.");
+    refuse_derivative(
+        out.signature(), out.location(),
+        "make_spd and the vectors of svd and sym_eig have one derivative, the values two, and "
+        "polar_decompose three, but this needs one more. Use polar_decompose, or "
+        "invariants such as the trace and the determinant.");
   }
   // clang-format off
   switch (op) {

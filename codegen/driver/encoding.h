@@ -40,8 +40,8 @@ TAICHI_LIKE_MEMBERS(ArrayTraits, strided, large, padded, aligned, may_alias, unc
                     same_as)
 TAICHI_LIKE_MEMBERS(Threading, single_thread, fixed_order, max_private_bytes)
 TAICHI_LIKE_MEMBERS(LoopTuning, lanes_shift, grain_shift, block_size, waves, rival)
-TAICHI_LIKE_MEMBERS(CompileOptions, arrays, threading, check_bounds, check_finite, tuning, assumptions,
-                    for_hashing)
+TAICHI_LIKE_MEMBERS(CompileOptions, arrays, threading, check_bounds, check_finite, tuning,
+                    assumptions, for_hashing)
 // NOLINTEND(bugprone-macro-parentheses)
 #undef TAICHI_LIKE_MEMBERS
 

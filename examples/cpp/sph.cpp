@@ -1,5 +1,5 @@
-// A dam breaks over a rock, which is a triangle mesh: weakly compressible SPH with a particle struct.
-// It writes a picture of the splash to sph.ppm, and then lets the water come to rest.
+// A dam breaks over a rock, which is a triangle mesh: weakly compressible SPH with a particle
+// struct. It writes a picture of the splash to sph.ppm, and then lets the water come to rest.
 #include <cmath>
 #include <fstream>
 #include <numbers>
@@ -63,17 +63,20 @@ Vec support(const ti::Expr<Particle>& p, const ti::geometry::TriangleMesh<>& roc
 }
 
 // The acceleration that one particle gives another.
-Vec repulsion(const ti::Expr<Particle>& p, const ti::Expr<Particle>& other, const Float& viscosity) {
+Vec repulsion(const ti::Expr<Particle>& p, const ti::Expr<Particle>& other,
+              const Float& viscosity) {
   const auto gap = p.x - other.x;
   const auto drag = viscosity * kSoundSpeed * kRadius * dot(other.v - p.v, gap) /
                     (norm_sqr(gap) + 0.01F * kRadius * kRadius);
   const auto slope = 20 * kPeak / (kRadius * kRadius) * pow(1 - norm(gap) / kRadius, 3);
-  return (p.pressure / pow(p.density, 2) + other.pressure / pow(other.density, 2) + drag) * slope * gap;
+  return (p.pressure / pow(p.density, 2) + other.pressure / pow(other.density, 2) + drag) * slope *
+         gap;
 }
 
 // A view from the front, in which fast water is white.
 void write_picture(const ti::Context& context, const ti::Field<Particle>& particles,
-                   const ti::algorithms::HashGrid<>& grid, const ti::geometry::TriangleMesh<>& rock) {
+                   const ti::algorithms::HashGrid<>& grid,
+                   const ti::geometry::TriangleMesh<>& rock) {
   constexpr int kWidth = 800;
   constexpr int kHeight = 480;
   const ti::Field<ti::Vector<std::uint8_t, 3>, 2> picture(context, {kHeight, kWidth});
@@ -162,7 +165,8 @@ void sph_example(const ti::Context& context) {
   check("energy in the splash, over the initial one", energy / initial_energy, 1);
   check("depth of the deepest particle in the rock", -clearance, 0);
   run_for(2, 0.3F);
-  check("error of the support against the weight", std::abs(std::get<0>(measure()) / kGravity - 1), 0.02);
+  check("error of the support against the weight", std::abs(std::get<0>(measure()) / kGravity - 1),
+        0.02);
 }
 
 int main(int argc, char** argv) { return run(argc, argv, sph_example); }

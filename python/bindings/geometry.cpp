@@ -82,9 +82,10 @@ void bind_boxes(py::module_& module) {
       .def("query", query, Writes());
 }
 
-void extract_surface(Library& library, const Items& values, double level,
-                     const std::array<double, 3>& origin, const std::array<double, 3>& spacing,
-                     const std::function<std::pair<Items, Items>(std::int64_t, std::int64_t)>& room) {
+void extract_surface(
+    Library& library, const Items& values, double level, const std::array<double, 3>& origin,
+    const std::array<double, 3>& spacing,
+    const std::function<std::pair<Items, Items>(std::int64_t, std::int64_t)>& room) {
   marching_cubes(library, values, {level, origin, spacing}, [&](auto points, auto triangles) {
     const auto [first, second] = room(points, triangles);
     return MeshItems{first, second};

@@ -46,8 +46,8 @@ using adl_barrier::Found;
 // An untyped hash grid. It is a handle that is never null.
 class TAICHI_LIKE_API CellIndex {
  public:
-  CellIndex(const taichi_like::Context& context, std::int64_t capacity, double cell_size, Kind point,
-            Where where);
+  CellIndex(const taichi_like::Context& context, std::int64_t capacity, double cell_size,
+            Kind point, Where where);
   CellIndex(const CellIndex&) = default;
   CellIndex& operator=(const CellIndex&) = default;
 

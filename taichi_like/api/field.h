@@ -27,7 +27,8 @@ class Field : public detail::api::HostAccess<T, Rank>,
   // The same, with `offset` as its lowest index.
   Field(const Context& context, detail::api::PerAxis<Rank> shape, detail::api::PerAxis<Rank> offset,
         Layout layout = Layout::kAos, detail::api::Where where = detail::api::Where::current())
-      : Host({context, detail::api::kKindOf<T>, shape.values, offset.values, layout == Layout::kSoa, where}) {}
+      : Host({context, detail::api::kKindOf<T>, shape.values, offset.values, layout == Layout::kSoa,
+              where}) {}
 
   // Places an element in each cell of a node. An inactive one reads as zero, and a write activates
   // it. Loops and fills visit only active cells, and copy_from activates those that it needs.

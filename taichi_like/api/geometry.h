@@ -83,15 +83,17 @@ class TriangleMesh {
   // ArgumentError for an index out of range, or a coordinate that is NaN or too large.
   TriangleMesh(const Field<Point>& points, std::span<const ivec3> triangles, bool winding = true,
                Where where = Where::current())
-      : points_(points), surface_(detail::api::Access::storage(points), triangles, winding, where) {}
+      : points_(points),
+        surface_(detail::api::Access::storage(points), triangles, winding, where) {}
   // Copies the points into a new field.
   TriangleMesh(const Context& context, std::span<const Point> points,
-               std::span<const ivec3> triangles, bool winding = true, Where where = Where::current())
+               std::span<const ivec3> triangles, bool winding = true,
+               Where where = Where::current())
       : TriangleMesh(copy_of(context, points, where), triangles, winding, where) {}
 
   const Field<Point>& points() const { return points_; }
-  // Takes the points' new positions. A rebuild is slower, and makes queries fast again after a large
-  // deformation. Both can be captured.
+  // Takes the points' new positions. A rebuild is slower, and makes queries fast again after a
+  // large deformation. Both can be captured.
   void refit(Where where = Where::current()) const { surface_.update(false, where); }
   void rebuild(Where where = Where::current()) const { surface_.update(true, where); }
 
@@ -108,7 +110,8 @@ class TriangleMesh {
     return hit_of(surface_.find(node_of(origin), &heading, node_of(max_distance)));
   }
   // Negative where the winding number exceeds 1/2.
-  Expr<T> signed_distance(const Expr<Point>& position, const Expr<T>& max_distance = kNoLimit) const {
+  Expr<T> signed_distance(const Expr<Point>& position,
+                          const Expr<T>& max_distance = kNoLimit) const {
     using namespace detail::api;
     return wrap<T>(surface_.signed_distance(node_of(position), node_of(max_distance)));
   }
@@ -164,8 +167,8 @@ struct Isosurface {
   std::vector<ivec3> triangles;
 };
 
-// The surface on which a dense grid equals `level`, as triangles that share their points and face the
-// higher values. Index (0, 0, 0) lies at `origin`. Throws ArgumentError for a NaN.
+// The surface on which a dense grid equals `level`, as triangles that share their points and face
+// the higher values. Index (0, 0, 0) lies at `origin`. Throws ArgumentError for a NaN.
 template <std::floating_point T>
 Isosurface<T> marching_cubes(const detail::api::HostAccess<T, 3>& values, double level = 0,
                              const Vector<double, 3>& origin = {},

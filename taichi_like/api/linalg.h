@@ -21,8 +21,8 @@ struct Options {
   int restart = 30;  // the most vectors that GMRES keeps
 };
 
-// kStalled means that the residual has stopped falling, and kBrokeDown that the matrix does not suit
-// the method, or that a number is not finite.
+// kStalled means that the residual has stopped falling, and kBrokeDown that the matrix does not
+// suit the method, or that a number is not finite.
 enum class Ending : std::uint8_t { kConverged, kRanOut, kStalled, kBrokeDown };
 
 struct [[nodiscard]] Outcome {
@@ -59,8 +59,8 @@ Product product_of(const Operator& apply) {
 
 namespace linalg {
 
-// Improves the first guess `x`, which like `b` is a dense field or an ndarray. `multiply(v, Av)` gets
-// two ndarrays of their shape.
+// Improves the first guess `x`, which like `b` is a dense field or an ndarray. `multiply(v, Av)`
+// gets two ndarrays of their shape.
 template <class T, int Rank, class Operator>
 Outcome solve(const Operator& multiply, const detail::api::HostAccess<T, Rank>& b,
               const detail::api::HostAccess<T, Rank>& x, const Options& options = {},

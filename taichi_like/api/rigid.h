@@ -1,5 +1,5 @@
-// Quaternions, as vectors (x, y, z, w), and rigid transforms, as vectors of 7: a position and then a
-// quaternion. The functions work in kernels and, on plain values, on the host.
+// Quaternions, as vectors (x, y, z, w), and rigid transforms, as vectors of 7: a position and then
+// a quaternion. The functions work in kernels and, on plain values, on the host.
 #pragma once
 
 #include "taichi_like/api/expr.h"
@@ -15,8 +15,9 @@ struct HostValue {
 };
 
 TAICHI_LIKE_API Node apply_rigid(std::string_view name, std::initializer_list<Node> arguments);
-TAICHI_LIKE_API void evaluate_rigid(std::string_view name, std::initializer_list<HostValue> arguments,
-                                    Type type, void* result);
+TAICHI_LIKE_API void evaluate_rigid(std::string_view name,
+                                    std::initializer_list<HostValue> arguments, Type type,
+                                    void* result);
 
 // `Result` and `Wanted` give only shapes.
 template <class Result, class... Wanted, class... A>
@@ -109,7 +110,8 @@ auto transform_vector(const A& pose, const B& vector) {
 // Applies `inner`, and then `outer`.
 template <detail::api::Operand A, detail::api::Operand B>
 auto transform_multiply(const A& outer, const B& inner) {
-  return detail::api::rigid<detail::api::Pose, detail::api::Pose, detail::api::Pose>("transform_multiply", outer, inner);
+  return detail::api::rigid<detail::api::Pose, detail::api::Pose, detail::api::Pose>(
+      "transform_multiply", outer, inner);
 }
 
 template <detail::api::Operand A>

@@ -16,7 +16,8 @@ TAICHI_LIKE_API Node exchange(std::string_view kind, Node mask, Node value, Node
 TAICHI_LIKE_API Node declare_shared(Kind element, Extents shape);
 
 template <class Result>
-Expr<Result> cooperate_as(Where where, std::string_view kind, std::initializer_list<Node> operands) {
+Expr<Result> cooperate_as(Where where, std::string_view kind,
+                          std::initializer_list<Node> operands) {
   locate(where);
   return wrap<Result>(convert(cooperate(kind, operands), kKindOf<Result>));
 }
@@ -87,7 +88,8 @@ inline Expr<unsigned> match_any(const Expr<int>& value, const Expr<unsigned>& ma
   return cooperate_as<unsigned>(where, "match_any", {node_of(mask), node_of(value)});
 }
 
-// The value of a given lane, of the lane so far below or above, or of this lane's number xor `bits`.
+// The value of a given lane, of the lane so far below or above, or of this lane's number xor
+// `bits`.
 template <detail::api::Traced A>
 auto shuffle(const A& value, detail::api::Index<1> lane, const Expr<unsigned>& mask = kAllLanes) {
   return detail::api::shuffled("shuffle", value, lane, mask);
@@ -97,11 +99,13 @@ auto shuffle_up(const A& value, detail::api::Index<1> by, const Expr<unsigned>& 
   return detail::api::shuffled("shuffle_up", value, by, mask);
 }
 template <detail::api::Traced A>
-auto shuffle_down(const A& value, detail::api::Index<1> by, const Expr<unsigned>& mask = kAllLanes) {
+auto shuffle_down(const A& value, detail::api::Index<1> by,
+                  const Expr<unsigned>& mask = kAllLanes) {
   return detail::api::shuffled("shuffle_down", value, by, mask);
 }
 template <detail::api::Traced A>
-auto shuffle_xor(const A& value, detail::api::Index<1> bits, const Expr<unsigned>& mask = kAllLanes) {
+auto shuffle_xor(const A& value, detail::api::Index<1> bits,
+                 const Expr<unsigned>& mask = kAllLanes) {
   return detail::api::shuffled("shuffle_xor", value, bits, mask);
 }
 

@@ -104,7 +104,9 @@ namespace adl_barrier {
 // The host's methods of a field or an ndarray. Bulk data is in C order, whatever the layout.
 template <class T, int Rank>
 class HostAccess {
-  static_assert(Element<T>, "an element is a number, a Vector or a Matrix. A Field can also hold a struct that has TAICHI_LIKE_STRUCT(Name, members...) in it");
+  static_assert(Element<T>,
+                "an element is a number, a Vector or a Matrix. A Field can also hold a struct that "
+                "has TAICHI_LIKE_STRUCT(Name, members...) in it");
 
  public:
   // The length of an axis, and the number of elements.

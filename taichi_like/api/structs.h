@@ -13,21 +13,21 @@
 //     vec3 position, velocity;
 //     TAICHI_LIKE_STRUCT(Particle, position, velocity)
 //   };
-#define TAICHI_LIKE_STRUCT(Name, ...)                                                   \
-  template <template <class> class Of>                                                  \
-  struct TaichiLikeMembers : ::taichi_like::detail::api::MembersBase {                  \
-    template <class Make>                                                               \
-    TaichiLikeMembers(::taichi_like::detail::api::MembersBase base, const Make& make)   \
-        : ::taichi_like::detail::api::MembersBase(base)                                 \
-              TAICHI_LIKE_EACH(TAICHI_LIKE_MAKE_MEMBER, Name, __VA_ARGS__) {}           \
-    TAICHI_LIKE_EACH(TAICHI_LIKE_DECLARE_MEMBER, Name, __VA_ARGS__)                     \
-  };                                                                                    \
-  template <class Visit>                                                                \
-  static void taichi_like_visit(const Visit& visit) {                                   \
-    (void)[](Name & every_member_must_be_listed) {                                      \
-      [[maybe_unused]] auto& [__VA_ARGS__] = every_member_must_be_listed;               \
-    };                                                                                  \
-    TAICHI_LIKE_EACH(TAICHI_LIKE_VISIT_MEMBER, Name, __VA_ARGS__)                       \
+#define TAICHI_LIKE_STRUCT(Name, ...)                                                 \
+  template <template <class> class Of>                                                \
+  struct TaichiLikeMembers : ::taichi_like::detail::api::MembersBase {                \
+    template <class Make>                                                             \
+    TaichiLikeMembers(::taichi_like::detail::api::MembersBase base, const Make& make) \
+        : ::taichi_like::detail::api::MembersBase(base)                               \
+              TAICHI_LIKE_EACH(TAICHI_LIKE_MAKE_MEMBER, Name, __VA_ARGS__) {}         \
+    TAICHI_LIKE_EACH(TAICHI_LIKE_DECLARE_MEMBER, Name, __VA_ARGS__)                   \
+  };                                                                                  \
+  template <class Visit>                                                              \
+  static void taichi_like_visit(const Visit& visit) {                                 \
+    (void)[](Name & every_member_must_be_listed) {                                    \
+      [[maybe_unused]] auto& [__VA_ARGS__] = every_member_must_be_listed;             \
+    };                                                                                \
+    TAICHI_LIKE_EACH(TAICHI_LIKE_VISIT_MEMBER, Name, __VA_ARGS__)                     \
   }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
@@ -38,12 +38,14 @@
 // NOLINTEND(bugprone-macro-parentheses)
 
 // Applies a macro to each of up to 64 members.
-#define TAICHI_LIKE_EACH(macro, Name, ...) TAICHI_LIKE_SCAN(TAICHI_LIKE_NEXT(macro, Name, __VA_ARGS__))
+#define TAICHI_LIKE_EACH(macro, Name, ...) \
+  TAICHI_LIKE_SCAN(TAICHI_LIKE_NEXT(macro, Name, __VA_ARGS__))
 #define TAICHI_LIKE_NEXT(macro, Name, member, ...) \
   macro(Name, member) __VA_OPT__(TAICHI_LIKE_AGAIN TAICHI_LIKE_CALL(macro, Name, __VA_ARGS__))
 #define TAICHI_LIKE_AGAIN() TAICHI_LIKE_NEXT
 #define TAICHI_LIKE_CALL ()
-#define TAICHI_LIKE_SCAN(...) TAICHI_LIKE_SCAN16(TAICHI_LIKE_SCAN16(TAICHI_LIKE_SCAN16(__VA_ARGS__)))
+#define TAICHI_LIKE_SCAN(...) \
+  TAICHI_LIKE_SCAN16(TAICHI_LIKE_SCAN16(TAICHI_LIKE_SCAN16(__VA_ARGS__)))
 #define TAICHI_LIKE_SCAN16(...) \
   TAICHI_LIKE_SCAN4(TAICHI_LIKE_SCAN4(TAICHI_LIKE_SCAN4(TAICHI_LIKE_SCAN4(__VA_ARGS__))))
 #define TAICHI_LIKE_SCAN4(...) \
@@ -192,7 +194,8 @@ class Field<T, Rank> : public detail::api::Members<T, detail::api::WithRank<Rank
         Where where = Where::current())
       : Field(allocate(context, shape.values, offset.values, layout, where).data()) {}
   explicit Field(const Cells<Rank>& cells, Where where = Where::current())
-      : Members({}, [&](auto pick) { return Field<MemberOf<decltype(pick)>, Rank>(cells, where); }) {}
+      : Members({},
+                [&](auto pick) { return Field<MemberOf<decltype(pick)>, Rank>(cells, where); }) {}
 
   // The members' fields, for a member whose name a method hides.
   const Members& members() const { return *this; }
@@ -206,7 +209,8 @@ class Field<T, Rank> : public detail::api::Members<T, detail::api::WithRank<Rank
   template <detail::api::Operand... Rest>
   Ref<T> operator()(detail::api::Index<Rank - (0 + ... + detail::api::kKindOf<Rest>.size())> first,
                     const Rest&... rest) const {
-    return element({first.node, detail::api::Index<detail::api::kKindOf<Rest>.size()>(rest).node...});
+    return element(
+        {first.node, detail::api::Index<detail::api::kKindOf<Rest>.size()>(rest).node...});
   }
   Ref<T> operator()(Where where = Where::current()) const {
     static_assert(Rank == 0, "wrong rank: give one index for each axis");
@@ -264,11 +268,12 @@ class Field<T, Rank> : public detail::api::Members<T, detail::api::WithRank<Rank
 
   static const std::vector<detail::api::Storage> allocate(const Context& context,
                                                           detail::api::Extents shape,
-                                                          detail::api::Extents offset, Layout layout,
-                                                          Where where) {
+                                                          detail::api::Extents offset,
+                                                          Layout layout, Where where) {
     std::vector<detail::api::Kind> kinds;
     detail::api::list_kinds<T>(kinds);
-    return detail::api::Storage::members(context, kinds, shape, offset, layout == Layout::kSoa, where);
+    return detail::api::Storage::members(context, kinds, shape, offset, layout == Layout::kSoa,
+                                         where);
   }
 
   template <class Visit>

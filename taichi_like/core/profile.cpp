@@ -12,7 +12,8 @@ std::string Profile::trace_events(std::string_view device,
   for (const auto& [key, name] :
        {std::pair<std::string_view, std::string_view>{"process_name", "taichi_like"},
         {"thread_name", device}})
-    events.push_back({{"ph", "M"}, {"pid", 1}, {"tid", 1}, {"name", key}, {"args", {{"name", name}}}});
+    events.push_back(
+        {{"ph", "M"}, {"pid", 1}, {"tid", 1}, {"name", key}, {"args", {{"name", name}}}});
   for (const Run& run : trace_) {
     events.push_back({{"ph", "X"},
                       {"pid", 1},

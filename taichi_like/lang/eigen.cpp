@@ -70,7 +70,9 @@ std::pair<std::vector<Real>, Square> symmetric_2d(const Square& a) {
 
 std::pair<std::vector<Real>, Square> diagonalise(Square a) {
   const Real scale = a.normalise();
-  auto found = a.size == 2 ? symmetric_2d(a) : a.size == 3 ? symmetric_3d(a) : round_robin_jacobi(a);
+  auto found = a.size == 2   ? symmetric_2d(a)
+               : a.size == 3 ? symmetric_3d(a)
+                             : round_robin_jacobi(a);
   for (Real& value : found.first) value = value * scale;
   return found;
 }

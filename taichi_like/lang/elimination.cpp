@@ -57,9 +57,8 @@ Solution eliminate(ir::Builder& ir, const Value& matrix, const Value& right) {
   });
   loops.backwards(matrix.shape.rows, [&](Position k) {
     loops.each(loops.after(k), size, [&](Position known) {
-      loops.each(first, sides, [&](Position side) {
-        x.set(k, side, x(k, side) - a(k, known) * x(known, side));
-      });
+      loops.each(first, sides,
+                 [&](Position side) { x.set(k, side, x(k, side) - a(k, known) * x(known, side)); });
     });
     loops.each(first, sides, [&](Position side) { x.set(k, side, x(k, side) / a(k, k)); });
   });
@@ -246,7 +245,8 @@ std::array<Value, 2> qr(KernelBuilder& kernel, const Value& matrix, Type type) {
   }
   ir::Builder& ir = kernel.ir();
   const Value working = in_working_type(kernel, matrix, type, "qr");
-  const auto [q, r] = Reflections(ir, has_formula(working) ? constant(ir, working) : working).factors();
+  const auto [q, r] =
+      Reflections(ir, has_formula(working) ? constant(ir, working) : working).factors();
   if (!has_formula(working)) return {cast(kernel, q, type), cast(kernel, r, type)};
   const auto [orthogonal, upper] = with_qr_derivative({square_of(ir, q), square_of(ir, r)},
                                                       inverse_of(ir, r), square_of(ir, working));

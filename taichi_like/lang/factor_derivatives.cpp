@@ -38,7 +38,9 @@ Square linearised(Square value, const Square& change) {
 
 // A coefficient that was computed without derivatives. It is tied to the input, so that a second
 // derivative meets its barrier.
-Square tied(const Square& known, const Square& input) { return held(barred(linearised(known, input))); }
+Square tied(const Square& known, const Square& input) {
+  return held(barred(linearised(known, input)));
+}
 
 Square zeros_like(Square matrix) {
   for (Real& entry : matrix.entries) entry = entry.like(0);
@@ -60,7 +62,8 @@ Reals moved_apart(Reals values, bool relative_to_largest) {
     return max(std::sqrt(rounding_error(size)) * size - (values[k] - values[k + 1]), size.like(0));
   };
   if (values.size() > 3) {
-    for (std::size_t k = 0; k + 1 < values.size(); ++k) values[k + 1] = values[k + 1] - shortfall(k);
+    for (std::size_t k = 0; k + 1 < values.size(); ++k)
+      values[k + 1] = values[k + 1] - shortfall(k);
     return values;
   }
   const double share = values.size() == 2 ? 0.5 : 1;
@@ -203,8 +206,8 @@ Square with_cholesky_derivative(const Square& lower, const Square& inverse, cons
   return linearised(lower, tied(lower, symmetric) * half);
 }
 
-std::array<Square, 2> with_qr_derivative(const std::array<Square, 2>& factors, const Square& inverse,
-                                         const Square& a) {
+std::array<Square, 2> with_qr_derivative(const std::array<Square, 2>& factors,
+                                         const Square& inverse, const Square& a) {
   const Square q = tied(factors[0], a);
   // This splits into a skew part, which turns Q, and an upper one, which changes R.
   Square upper = q.transposed() * a * tied(inverse, a);
@@ -232,14 +235,16 @@ Value with_solution_derivative(ir::Builder& ir, const Value& x, const Value& inv
   for (std::uint32_t k = 0; k < right.ids.size(); ++k) {
     Real rest{&ir, right.ids[k]};
     for (std::uint32_t j = 0; j < size; ++j)
-      rest = rest - Real{&ir, matrix.at(k / sides, j)} * coefficient(x, right, j * sides + k % sides);
+      rest =
+          rest - Real{&ir, matrix.at(k / sides, j)} * coefficient(x, right, j * sides + k % sides);
     residual.push_back(rest);
   }
   return generate(x.type, x.shape, [&](std::uint32_t k) {
     const Real value{&ir, x.ids[k]};
     Real change = value.like(0);
     for (std::uint32_t j = 0; j < size; ++j)
-      change = change + coefficient(inverse, matrix, k / sides * size + j) * residual[j * sides + k % sides];
+      change = change +
+               coefficient(inverse, matrix, k / sides * size + j) * residual[j * sides + k % sides];
     return linearised(value, value, change).id;
   });
 }

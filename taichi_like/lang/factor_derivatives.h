@@ -33,7 +33,7 @@ Value with_solution_derivative(ir::Builder& ir, const Value& x, const Value& inv
                                const Value& matrix, const Value& right);
 // Likewise for the Cholesky and QR factors of `a`, given the inverse of the triangular one.
 Square with_cholesky_derivative(const Square& lower, const Square& inverse, const Square& a);
-std::array<Square, 2> with_qr_derivative(const std::array<Square, 2>& factors, const Square& inverse,
-                                         const Square& a);
+std::array<Square, 2> with_qr_derivative(const std::array<Square, 2>& factors,
+                                         const Square& inverse, const Square& a);
 
 }  // namespace taichi_like::detail

@@ -9,7 +9,6 @@ using ir::Id;
 using ir::Op;
 using ir::Type;
 
-
 }  // namespace
 
 TableLoops::TableLoops(ir::Builder& ir, Shape shape)

@@ -24,7 +24,8 @@ Items Items::of(const std::shared_ptr<Field>& field) {
         "this takes plain fields, not sparse or blocked ones: copy the field into a plain one");
   }
   const ir::Buffer& layout = field->layout();
-  Items items{.type = layout.type, .rank = layout.rank, .element = field->element(), .owner = field};
+  Items items{
+      .type = layout.type, .rank = layout.rank, .element = field->element(), .owner = field};
   ArrayView& view = items.view;
   view.data = runtime::host_pointer(field->address());
   view.on_host = field->context()->cpu() != nullptr;

@@ -81,8 +81,8 @@ class Library {
   int cpu_threads() const;
 
   // Launches the kernel that `body` writes. The body gets an Array for each Items or field, a
-  // vector of them for a vector, an i32 for an integer, an f64 for a double, a vector for three, and an int for a
-  // Static. A pointer to a function is compiled in, like a Static.
+  // vector of them for a vector, an i32 for an integer, an f64 for a double, a vector for three,
+  // and an int for a Static. A pointer to a function is compiled in, like a Static.
   template <class Body, class... Arguments>
   Results run(std::string_view name, Body body, const Arguments&... arguments) {
     static_assert(std::is_empty_v<Body>, "the kernel is kept, so its body cannot capture");

@@ -171,7 +171,8 @@ TEST_P(CppLanguage, DenseFactorsRebuildTheirMatrix) {
         const auto [q, r] = qr(m);
         const auto [values, vectors] = sym_eig(gram);
         const auto lower = cholesky(gram);
-        const auto [roots, modes] = eig(rows(vec(0.0 * m(0, 0), -1.0), vec(4.0 + 0 * m(0, 0), 0.0)));
+        const auto [roots, modes] =
+            eig(rows(vec(0.0 * m(0, 0), -1.0), vec(4.0 + 0 * m(0, 0), 0.0)));
         return vec(norm(q * r - m), norm(lower - transpose(r)),
                    norm(vectors * diag(values) * transpose(vectors) - gram),
                    norm(m * solve(m, values) - values), norm(solve(m, gram) - inverse(m) * gram),
@@ -188,9 +189,9 @@ TEST_P(CppLanguage, SpecialFunctionsMatchTheStandardLibrary) {
                    hypot(x, 2), copysign(3, -x));
       },
       0.7);
-  const std::array right{std::atan(0.7),  std::sinh(0.7),  std::cosh(0.7), std::erf(0.7),
-                         std::expm1(0.7), std::log1p(0.7), std::log10(0.7), std::cbrt(0.7),
-                         std::hypot(0.7, 2), -3.0};
+  const std::array right{
+      std::atan(0.7),  std::sinh(0.7),  std::cosh(0.7), std::erf(0.7),      std::expm1(0.7),
+      std::log1p(0.7), std::log10(0.7), std::cbrt(0.7), std::hypot(0.7, 2), -3.0};
   EXPECT_THAT(got.entries, testing::Pointwise(testing::DoubleNear(1e-14), right));
 }
 

@@ -1,4 +1,5 @@
-// The algorithms, geometry, solvers, SIMT and profiler. Python's tests go deeper into the same code.
+// The algorithms, geometry, solvers, SIMT and profiler. Python's tests go deeper into the same
+// code.
 #include <algorithm>
 #include <numbers>
 #include <numeric>
@@ -10,7 +11,8 @@ namespace {
 
 using Int = Expr<int>;
 using testing::ContainsRegex, testing::DoubleNear, testing::Each, testing::ElementsAre,
-    testing::FloatNear, testing::HasSubstr, testing::IsEmpty, testing::Pointwise, testing::ThrowsMessage;
+    testing::FloatNear, testing::HasSubstr, testing::IsEmpty, testing::Pointwise,
+    testing::ThrowsMessage;
 
 struct Particle {
   vec3 x;
@@ -93,7 +95,8 @@ TEST_P(CppLibrary, AMeshAnswersAndHasGradients) {
   });
   EXPECT_THAT(look().entries, Pointwise(FloatNear(0.05F), {-1.F, 4.F, 1.F, 1.F, 1.F}));
 
-  const Kernel grow(context(), [&] { parallel_for(ball.points(), [&](Int i) { ball.points()[i] *= 2; }); });
+  const Kernel grow(context(),
+                    [&] { parallel_for(ball.points(), [&](Int i) { ball.points()[i] *= 2; }); });
   const Kernel measure(context(), [&] { loss() = ball.signed_distance(x()); });
   grow();
   x.set({}, {6, 8, 0});
@@ -133,7 +136,8 @@ TEST_P(CppLibrary, EachSolverConvergesAndGainsFromAPreconditioner) {
   const Field<double> x(context(), kSize);
   ones.fill(1);
   multiply(ones, b);
-  for (const auto method : {linalg::Method::kCg, linalg::Method::kBicgstab, linalg::Method::kGmres}) {
+  for (const auto method :
+       {linalg::Method::kCg, linalg::Method::kBicgstab, linalg::Method::kGmres}) {
     const linalg::Options options{.method = method, .tolerance = 1e-8, .restart = kSize};
     x.fill(0);
     const linalg::Outcome plain = linalg::solve(multiply, b, x, options);
@@ -175,7 +179,8 @@ TEST_P(CppLibrary, TheProfilerCountsRunsAndFaultsNameTheirLine) {
   EXPECT_THROW(profiler::tasks(context()), SettingError);
   const Context watched(on_this_arch({.kernel_profiler = true, .check_finite = true}));
   const Field<float> x(watched, 100);
-  const Kernel invert(watched, [&](Expr<float> by) { parallel_for(x, [&](Int i) { x[i] = 1 / by; }); });
+  const Kernel invert(watched,
+                      [&](Expr<float> by) { parallel_for(x, [&](Int i) { x[i] = 1 / by; }); });
   invert(1);
   invert(2);
   EXPECT_THAT(profiler::tasks(watched), ElementsAre(testing::Field(&profiler::Task::runs, 2)));

@@ -24,7 +24,11 @@ def new_state():
 
 @pytest.mark.skipif(not LIBRARY.exists(), reason="the C++ library is not built")
 def test_a_state_goes_there_and_back(arch, compile_cpp, tmp_path):
-    program, given, doubled = tmp_path / "doubling", tmp_path / "given.npz", tmp_path / "doubled.npz"
+    program, given, doubled = (
+        tmp_path / "doubling",
+        tmp_path / "given.npz",
+        tmp_path / "doubled.npz",
+    )
     source = Path(__file__).parent / "checkpoints" / "doubling.cpp"
     built = compile_cpp(source, LIBRARY, f"-Wl,-rpath,{LIBRARY.parent}", "-o", program)
     assert built.returncode == 0, built.stderr
@@ -44,7 +48,11 @@ def test_a_state_goes_there_and_back(arch, compile_cpp, tmp_path):
     assert (back["particles"][1].x.to_list(), back["particles"][1].is_free) == ([2, 4], True)
     assert (back["wärme"][-1, 2], back["wärme"].grad[0, 1]) == (2 / 3, 5)
     with np.load(doubled) as arrays:
-        assert (arrays["table"][1, 2], arrays["step"], arrays["particles.x"].shape) == (-6, 200, (3, 2))
+        assert (arrays["table"][1, 2], arrays["step"], arrays["particles.x"].shape) == (
+            -6,
+            200,
+            (3, 2),
+        )
     assert "cannot save" in run(tmp_path / "missing" / "file.npz")
 
     whole = given.read_bytes()

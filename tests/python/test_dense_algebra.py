@@ -108,7 +108,9 @@ def test_qr_of_any_rank(arch, shape, dtype):
 def test_sym_eig_with_repeated_and_graded_values(arch, n, dtype):
     a = hard_symmetric(n).astype(dtype)
     values, vectors = on_each(ti.sym_eig, a, (n,), (n, n))
-    assert_near(values[:, :: -1 if n == 2 else 1], np.linalg.eigvalsh(a.astype(float)), a * n, dtype)
+    assert_near(
+        values[:, :: -1 if n == 2 else 1], np.linalg.eigvalsh(a.astype(float)), a * n, dtype
+    )
     assert_near(vectors * values[:, None, :] @ transposed(vectors), a, a, dtype)
     assert_near(transposed(vectors) @ vectors, np.eye(n), np.ones_like(a), dtype)
 
@@ -121,7 +123,9 @@ def clamped(a, least):
 @pytest.mark.parametrize(("n", "dtype"), CASES[:5])
 def test_make_spd_clamps_the_symmetric_part(arch, n, dtype):
     a = np.concatenate([hard_symmetric(n), normal(3, n, n)]).astype(dtype)
-    semi, definite = on_each(lambda m: (ti.make_spd(m), ti.make_spd(m, least=0.5)), a, *[(n, n)] * 2)
+    semi, definite = on_each(
+        lambda m: (ti.make_spd(m), ti.make_spd(m, least=0.5)), a, *[(n, n)] * 2
+    )
     assert_near(semi, clamped(a.astype(float), 0), a, dtype)
     assert_near(definite, clamped(a.astype(float), 0.5), np.abs(a) + 0.5, dtype)
     np.testing.assert_array_equal(semi, transposed(semi))
@@ -131,7 +135,9 @@ def test_make_spd_clamps_the_symmetric_part(arch, n, dtype):
 def test_an_entry_that_is_not_finite_spoils_the_results(arch, bad):
     a = np.eye(4)[None].repeat(2, 0)
     a[0, 1, 2] = a[0, 2, 1] = a[1, 0, 0] = bad
-    results = on_each(lambda m: (ti.sym_eig(m)[0], ti.make_spd(m), ti.qr(m)[1]), a, (4,), *[(4, 4)] * 2)
+    results = on_each(
+        lambda m: (ti.sym_eig(m)[0], ti.make_spd(m), ti.qr(m)[1]), a, (4,), *[(4, 4)] * 2
+    )
     assert not any(np.isfinite(matrix).all() for result in results for matrix in result)
 
 
@@ -159,7 +165,17 @@ SMOOTH = {
 }
 
 
-@pytest.mark.parametrize(("name", "n"), [*((name, 5) for name in SMOOTH), ("cholesky", 13), ("inverse", 13), ("solve", 14), ("rotation", 13), ("qr", 13)])
+@pytest.mark.parametrize(
+    ("name", "n"),
+    [
+        *((name, 5) for name in SMOOTH),
+        ("cholesky", 13),
+        ("inverse", 13),
+        ("solve", 14),
+        ("rotation", 13),
+        ("qr", 13),
+    ],
+)
 def test_gradients_match_differences_at_repeated_values_too(arch, name, n):
     ours, theirs = SMOOTH[name]
     a = with_spectra([1 + np.arange(n) * 0.4, 1 + np.arange(n) % 2])

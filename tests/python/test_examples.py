@@ -217,7 +217,20 @@ def run_example(name, *arguments, folder, **variables):
 
 
 @pytest.mark.parametrize(
-    "name", ["fractal", "heat", "nbody", "mpm2d", "mpm3d", "sph", "cloth", "sparse_mpm", "lbm3d", "cloth_on_mesh", "implicit_fem"]
+    "name",
+    [
+        "fractal",
+        "heat",
+        "nbody",
+        "mpm2d",
+        "mpm3d",
+        "sph",
+        "cloth",
+        "sparse_mpm",
+        "lbm3d",
+        "cloth_on_mesh",
+        "implicit_fem",
+    ],
 )
 @pytest.mark.heavy
 def test_with_no_display_a_picture_is_written(arch, tmp_path, name):

@@ -135,12 +135,16 @@ def test_rays_along_the_planes_of_a_grid(arch):
 def test_signed_distances_follow_the_winding_number(arch, dtype, kind):
     points, triangles = sphere(20, 0.25)
     triangles = {
-        "holes": triangles[(points[triangles, 2].max(1) < 0.9) & (np.arange(len(triangles)) % 9 > 0)],
+        "holes": triangles[
+            (points[triangles, 2].max(1) < 0.9) & (np.arange(len(triangles)) % 9 > 0)
+        ],
         "inside out": triangles[:, ::-1],
         "with junk": np.concatenate([triangles, triangles[:, [0, 0, 1]], triangles[:, [2, 2, 2]]]),
     }.get(kind, triangles)
     mesh, corners = made(points, triangles, dtype)
-    queries = np.concatenate([spots(150, 1.2), corners[::40].mean(1) * 0.999]).astype("f4").astype(float)
+    queries = (
+        np.concatenate([spots(150, 1.2), corners[::40].mean(1) * 0.999]).astype("f4").astype(float)
+    )
     winding = winding_numbers(corners, queries)
     assert abs(results(mesh.winding_number, dtype, queries) - winding).max() < 0.07
     right = distances(corners, queries).min(1) * np.where(abs(winding) > 0.5, -1, 1)

@@ -235,8 +235,17 @@ def test_cholesky_keeps_its_analysis_while_the_pattern_stays(arch, monkeypatch, 
     monkeypatch.setattr(_factors, "_MOST_DENSITY", most_density)
     analyses, make = [], _factors.Analysis
     monkeypatch.setattr(_factors, "Analysis", lambda *given: analyses.append(1) or make(*given))
-    solver, wider = linalg.SparseSolver(), chain(30) + sp.eye_array(30, k=9) + sp.eye_array(30, k=-9)
-    for a, count in ((chain(30), 1), (3 * chain(30), 1), (-chain(30), 1), (wider, 2), (wider * 2, 2)):
+    solver, wider = (
+        linalg.SparseSolver(),
+        chain(30) + sp.eye_array(30, k=9) + sp.eye_array(30, k=-9),
+    )
+    for a, count in (
+        (chain(30), 1),
+        (3 * chain(30), 1),
+        (-chain(30), 1),
+        (wider, 2),
+        (wider * 2, 2),
+    ):
         solver.analyze_pattern(A := SparseMatrix.from_scipy(a))
         solver.factorize(A)
         np.testing.assert_allclose(solver.solve(a @ np.ones(30)), 1, atol=1e-10)

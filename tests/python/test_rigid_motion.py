@@ -27,7 +27,12 @@ CASES = {
     g.quat_multiply: (P.as_quat(), Q.as_quat(), (P * Q).as_quat()),
     g.quat_inverse: (P.as_quat(), P.inv().as_quat()),
     g.quat_rotate: (P.as_quat(), V, P.apply(V)),
-    g.quat_slerp: (P.as_quat(), -Q.as_quat(), np.full(10, 0.3), Rotation.concatenate(BETWEEN).as_quat()),
+    g.quat_slerp: (
+        P.as_quat(),
+        -Q.as_quat(),
+        np.full(10, 0.3),
+        Rotation.concatenate(BETWEEN).as_quat(),
+    ),
     g.transform: (V, P.as_quat(), POSE),
     g.transform_point: (POSE, AXES, P.apply(AXES) + V),
     g.transform_vector: (POSE, V, P.apply(V)),

@@ -33,7 +33,9 @@ def test_values_and_two_derivatives(arch, name):
     for x in (0.25, 1.5):
         value, slope, curvature, half = evaluate(x, x)
         before, here, after = exact(x - h), exact(x), exact(x + h)
-        assert [value, ours(x), formula(name, ti.math)(ti.Vector([x]))[0]] == pytest.approx([here] * 3)
+        assert [value, ours(x), formula(name, ti.math)(ti.Vector([x]))[0]] == pytest.approx(
+            [here] * 3
+        )
         assert slope == pytest.approx((after - before) / (2 * h), 1e-6)
         assert curvature == pytest.approx((after - 2 * here + before) / h**2, 1e-5, 1e-6)
         assert half == pytest.approx(here, 2e-3)

@@ -24,17 +24,22 @@ bool keeps_finite(Op op) {
 
 std::string noun_of(Op op) {
   static const std::map<Op, std::string> kNouns{
-      {Op::Add, "an addition"},    {Op::Sub, "a subtraction"},   {Op::Mul, "a multiplication"},
-      {Op::Div, "a division"},     {Op::FloorDiv, "a division"}, {Op::Fma, "a multiply-add"},
-      {Op::Mod, "a modulo"},       {Op::Fmod, "a modulo"},       {Op::Pow, "a power"},
-      {Op::Sqrt, "a square root"}, {Op::Cast, "a conversion"},   {Op::Rsqrt, "a division by a root"}};
+      {Op::Add, "an addition"},      {Op::Sub, "a subtraction"},
+      {Op::Mul, "a multiplication"}, {Op::Div, "a division"},
+      {Op::FloorDiv, "a division"},  {Op::Fma, "a multiply-add"},
+      {Op::Mod, "a modulo"},         {Op::Fmod, "a modulo"},
+      {Op::Pow, "a power"},          {Op::Sqrt, "a square root"},
+      {Op::Cast, "a conversion"},    {Op::Rsqrt, "a division by a root"}};
   const auto found = kNouns.find(op);
   return found != kNouns.end() ? found->second : fmt::format("`{}`", info(op).name);
 }
 
 class CheckFinite : public Rewriter {
  public:
-  explicit CheckFinite(const Module& module) : Rewriter(module), culprits_(module.size(), kNoId), is_always_used_(find_unconditional_uses(module)) {}
+  explicit CheckFinite(const Module& module)
+      : Rewriter(module),
+        culprits_(module.size(), kNoId),
+        is_always_used_(find_unconditional_uses(module)) {}
 
  private:
   void rewrite_range(Range range) override {
@@ -52,7 +57,8 @@ class CheckFinite : public Rewriter {
     }
     copy(id);
     Id culprit = inherited_by(id);
-    if (!keeps_finite(op)) culprit = first_of(culprit, blame(id, op, map(in.operands(id)), map(id)));
+    if (!keeps_finite(op))
+      culprit = first_of(culprit, blame(id, op, map(in.operands(id)), map(id)));
     is_always_used_[id] ? check(culprit) : void(culprits_[id] = culprit);
   }
 
@@ -105,10 +111,9 @@ class CheckFinite : public Rewriter {
     };
     const Id nan = accuse("a NaN", "guard or clamp its operands");
     const Id infinity = accuse("an infinity", "guard its operands, or look for an instability");
-    return out.select(
-        is_finite(result), nobody(),
-        out.select(is_number(result), out.select(were_finite, infinity, nobody()),
-                   out.select(had_numbers, nan, nobody())));
+    return out.select(is_finite(result), nobody(),
+                      out.select(is_number(result), out.select(were_finite, infinity, nobody()),
+                                 out.select(had_numbers, nan, nobody())));
   }
 
   void check_atomic(Id id) {

@@ -48,7 +48,8 @@ class Planner {
       plan.serial |= writes > 0 && m_.buffer(buffer).may_alias;
       plan.ordered |= writes > 0 && writes < accesses.size() && !footprint_.is_owned(accesses);
     }
-    if (m_.signature.one_lane) return scalar({.serial = plan.serial}, "the kernel asks for one lane");
+    if (m_.signature.one_lane)
+      return scalar({.serial = plan.serial}, "the kernel asks for one lane");
     if (vector_bytes_ == 0)
       return scalar(plan, "SIMD is turned off, or this CPU has no vector instructions that we use");
     if (const auto obstacle = find_obstacle(m_, loop_, footprint_, uses_))

@@ -88,11 +88,13 @@ WarpSums find_warp_sums(const Module& m, Id loop, const Uses& uses) {
   std::map<std::pair<Id, Id>, Id> firsts;
   std::uint32_t scalars = 0;
   for (auto& [id, first] : found.scattered) {
-    first = firsts.try_emplace({can_share ? regions[id - loop] : id, m.operand(id, 0)}, id).first->second;
+    first = firsts.try_emplace({can_share ? regions[id - loop] : id, m.operand(id, 0)}, id)
+                .first->second;
     scalars += m[id].count;
   }
   const bool are_many = scalars > kMaxScalarsInLongRuns;
-  if (scalars > kMaxMergedScalars || (are_many && scalars < kMinScalarsForEachOffset * firsts.size()))
+  if (scalars > kMaxMergedScalars ||
+      (are_many && scalars < kMinScalarsForEachOffset * firsts.size()))
     found.scattered.clear();
   found.longest_run = are_many ? kShortRunLength : abi::kWarpSize;
   return found;

@@ -9,7 +9,14 @@ from taichi_like._base.errors import BadValueError
 from taichi_like._base.scope import require_python_scope, user_location
 from taichi_like._values import dtypes
 
-_SWITCHES = ("debug", "fast_math", "check_out_of_bound", "check_finite", "kernel_profiler", "print_ir")
+_SWITCHES = (
+    "debug",
+    "fast_math",
+    "check_out_of_bound",
+    "check_finite",
+    "kernel_profiler",
+    "print_ir",
+)
 # These cannot change, since fields, the device and the random sequence depend on them.
 _FIXED: dict[str, Callable[[], Any]] = {
     "arch": runtime.current_arch,

@@ -243,7 +243,12 @@ def sort(
                 _core.store(moved[target][place], moved[source][index])
 
         digits = _core.DigitPass(
-            lists[source].__getitem__, starts.grid._grid("scratch"), count, chunks, shift, _DIGIT_BITS
+            lists[source].__getitem__,
+            starts.grid._grid("scratch"),
+            count,
+            chunks,
+            shift,
+            _DIGIT_BITS,
         )
         digits.count()
         run_scan(

@@ -38,7 +38,9 @@ def read_mesh(
             text = trimesh.util.decode_text(file.read_bytes()).removeprefix("\ufeff")
             source = io.BytesIO((_shape_of_obj(text) if kind == "obj" else text).encode())
         # Processing would silently drop the points that are NaN, and renumber the others.
-        mesh = trimesh.load_mesh(source, kind, process=False, maintain_order=True, skip_materials=True)
+        mesh = trimesh.load_mesh(
+            source, kind, process=False, maintain_order=True, skip_materials=True
+        )
     except Exception as error:
         raise BadValueError(
             f"{refusal}: it is damaged, or a face names a missing point ({error})"

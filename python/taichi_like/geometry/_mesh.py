@@ -53,7 +53,9 @@ class TriangleMesh:
         self._parts = Parts()
         with viewing(self._points, _in_rows(as_grid(triangles, "a mesh's triangles"))) as views:
             lists = (view.as_vectors() for view in views)
-            self._native = _core.TriangleMesh(library(), self._parts.allocate, *lists, bool(winding))
+            self._native = _core.TriangleMesh(
+                library(), self._parts.allocate, *lists, bool(winding)
+            )
 
     @classmethod
     def from_file(
@@ -102,7 +104,9 @@ class TriangleMesh:
         `direction` may have any length but zero. The result is like `closest_point`'s.
         """
         require_kernel_scope("TriangleMesh.cast_ray")
-        return make_struct(self._native.cast_ray(origin, direction, max_distance, self._point), None)
+        return make_struct(
+            self._native.cast_ray(origin, direction, max_distance, self._point), None
+        )
 
     def signed_distance(self, position: Any, max_distance: Any = math.inf) -> Any:
         """In a kernel, the distance to the surface, negative where the winding number exceeds 1/2.

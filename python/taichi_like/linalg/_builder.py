@@ -135,7 +135,9 @@ class SparseMatrixBuilder(_core.ArrayBase):
     def _entry_table(self) -> EntryTable:
         if self._table is None:
             size = self.block_size
-            self._table = EntryTable(self.num_rows * size, self.max_num_triplets * size**2, self.dtype)
+            self._table = EntryTable(
+                self.num_rows * size, self.max_num_triplets * size**2, self.dtype
+            )
         return self._table
 
     def _clear(self) -> None:

@@ -76,7 +76,9 @@ class SparseSolver:
             self._failure = f"the matrix holds an infinity or a NaN, in {self.dtype}"
             return
         try:
-            self._factors = Factors(matrix, self.dtype._numpy, self._kind, self._ordering, self._analysis)
+            self._factors = Factors(
+                matrix, self.dtype._numpy, self._kind, self._ordering, self._analysis
+            )
             self._analysis = self._factors.analysis
         except RuntimeError as error:
             self._failure = _SINGULAR if "singular" in str(error) else str(error)
@@ -120,7 +122,9 @@ class SparseSolver:
             return on_device(_solve_or_warn(chosen, numbers, f64._numpy)[0], f64)
 
         solution = hidden(lambda: on_device(x, dtype))
-        result = record_matrix_solve(self._recorded, flat(b), solution, solve_again, factors.is_half)
+        result = record_matrix_solve(
+            self._recorded, flat(b), solution, solve_again, factors.is_half
+        )
         return grouped_like(b, result)
 
 

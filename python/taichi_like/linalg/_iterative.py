@@ -190,7 +190,14 @@ class SparseCG(_SparseIteration):
     _method = _krylov.Method.CG
 
     def __init__(
-        self, A: SparseMatrix, b: Any, x0: Any = None, max_iter: int = 50, atol: float = 1e-6, *, preconditioner: Any = "diagonal"
+        self,
+        A: SparseMatrix,
+        b: Any,
+        x0: Any = None,
+        max_iter: int = 50,
+        atol: float = 1e-6,
+        *,
+        preconditioner: Any = "diagonal",
     ) -> None:
         super().__init__(A, b, x0, max_iter, atol, preconditioner)
 
@@ -204,7 +211,15 @@ class SparseGMRES(_SparseIteration):
     _method = _krylov.Method.GMRES
 
     def __init__(
-        self, A: SparseMatrix, b: Any, x0: Any = None, max_iter: int = 1000, atol: float = 1e-6, *, preconditioner: Any = "diagonal", restart: int = 30
+        self,
+        A: SparseMatrix,
+        b: Any,
+        x0: Any = None,
+        max_iter: int = 1000,
+        atol: float = 1e-6,
+        *,
+        preconditioner: Any = "diagonal",
+        restart: int = 30,
     ) -> None:
         super().__init__(A, b, x0, max_iter, atol, preconditioner)
         self._restart = checked_count(restart, "restart", 1, _krylov.MOST_RESTART)

@@ -137,7 +137,11 @@ class SparseMatrix:
         shape, rows = checked_shape(*matrix.shape), matrix.astype(np.float64).tocsr()
         rows.sum_duplicates()
         size = checked_count(rows.nnz, "the number of entries")
-        arrays = on_device(rows.indptr, i32), on_device(rows.indices, i32), on_device(rows.data, dtype)
+        arrays = (
+            on_device(rows.indptr, i32),
+            on_device(rows.indices, i32),
+            on_device(rows.data, dtype),
+        )
         side, width = getattr(matrix, "blocksize", (1, 1))
         is_block = side == width <= _blocks.MOST_BLOCK_SIZE
         return with_blocks(_csr.Csr(shape, size, *arrays), side if is_block else 1)
@@ -218,7 +222,9 @@ class SparseMatrix:
             vector = ndarray(self.dtype, self.m)
             copy_list(other, vector)
         _csr.multiply_vector(*self._rows[2:], vector, result)
-        return _blocks.grouped_like(other, result if isinstance(other, Ndarray) else result.to_numpy())
+        return _blocks.grouped_like(
+            other, result if isinstance(other, Ndarray) else result.to_numpy()
+        )
 
     def transpose(self) -> "SparseMatrix":
         """Returns the transposed matrix."""

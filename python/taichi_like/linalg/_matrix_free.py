@@ -49,7 +49,11 @@ def _checked_preconditioner(given: Any, x: Any) -> Any:
             f"{user_location()}: a preconditioner is a LinearOperator, a kernel of r and z, or a "
             f"field of factors, not {given!r}"
         )
-    if given.dtype is not x.dtype or given.shape != x.shape or given._element not in ((), x._element):
+    if (
+        given.dtype is not x.dtype
+        or given.shape != x.shape
+        or given._element not in ((), x._element)
+    ):
         raise ShapeError(
             f"{user_location()}: the preconditioner needs a factor of {x.dtype} for each element or "
             f"each entry of {x!r}, but it is {given!r}"
@@ -140,7 +144,14 @@ class _Solver(NamedTuple):
 
 
 def MatrixFreeCG(
-    A: LinearOperator, b: Any, x: Any, tol: float = 1e-6, maxiter: int = 5000, quiet: bool = True, *, preconditioner: Any = None
+    A: LinearOperator,
+    b: Any,
+    x: Any,
+    tol: float = 1e-6,
+    maxiter: int = 5000,
+    quiet: bool = True,
+    *,
+    preconditioner: Any = None,
 ) -> bool:
     """Solves `A x = b` by conjugate gradients, where a kernel computes the products with `A`.
 
@@ -174,14 +185,29 @@ def MatrixFreeCG(
 
 
 def MatrixFreeBICGSTAB(
-    A: LinearOperator, b: Any, x: Any, tol: float = 1e-6, maxiter: int = 5000, quiet: bool = True, *, preconditioner: Any = None
+    A: LinearOperator,
+    b: Any,
+    x: Any,
+    tol: float = 1e-6,
+    maxiter: int = 5000,
+    quiet: bool = True,
+    *,
+    preconditioner: Any = None,
 ) -> bool:
     """Like `MatrixFreeCG`, but uses BiCGSTAB, so that `A` need not be symmetric."""
     return _Solver(Method.BICGSTAB, maxiter, quiet, preconditioner, 1).solve(A, b, x, tol)
 
 
 def MatrixFreeGMRES(
-    A: LinearOperator, b: Any, x: Any, tol: float = 1e-6, maxiter: int = 5000, quiet: bool = True, *, preconditioner: Any = None, restart: int = 30
+    A: LinearOperator,
+    b: Any,
+    x: Any,
+    tol: float = 1e-6,
+    maxiter: int = 5000,
+    quiet: bool = True,
+    *,
+    preconditioner: Any = None,
+    restart: int = 30,
 ) -> bool:
     """Like `MatrixFreeBICGSTAB`, but uses GMRES, whose residual never rises.
 

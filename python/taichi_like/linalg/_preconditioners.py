@@ -63,7 +63,9 @@ def prepared(given: Any, A: SparseMatrix) -> Preconditioner:
         return Preconditioner(None, operator.matvec, can_record(operator))
     if given == "block_diagonal" and A.block_size > 1:
         inverses = _blocks.inverse_blocks(A._rows, A.block_size)
-        return Preconditioner(apply=functools.partial(_blocks.multiply_blocks, inverses, A.block_size))
+        return Preconditioner(
+            apply=functools.partial(_blocks.multiply_blocks, inverses, A.block_size)
+        )
     weights = ndarray(A.dtype, A.n)
     _invert_diagonal(*A._rows[2:], weights)
     return Preconditioner(weights)

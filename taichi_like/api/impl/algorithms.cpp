@@ -57,8 +57,8 @@ CellIndex::CellIndex(const taichi_like::Context& context, std::int64_t capacity,
   on_host("making a hash grid", where, [&] {
     Recording::forbid("making a hash grid", "make it before, and build it inside");
     const auto& state = Access::state(context);
-    grid_ = std::make_shared<library::HashGrid>(library_of(state), allocator(state, where), capacity,
-                                                cell_size, point.rows, to_ir(point.type));
+    grid_ = std::make_shared<library::HashGrid>(library_of(state), allocator(state, where),
+                                                capacity, cell_size, point.rows, to_ir(point.type));
   });
 }
 

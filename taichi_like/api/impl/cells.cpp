@@ -92,7 +92,9 @@ void LayoutNode::append(std::initializer_list<Node> index, Node& slot, Callback 
 void LayoutNode::loop(Node& index, Callback body) const {
   record([&](Recorder& r, KernelBuilder& kernel) {
     r.settle();
-    r.run_counted_loop(begin_active_cells(kernel, *state_, {}, {.block_size = std::exchange(r.next_block_size(), 0)}), index, body);
+    r.run_counted_loop(begin_active_cells(kernel, *state_, {},
+                                          {.block_size = std::exchange(r.next_block_size(), 0)}),
+                       index, body);
   });
 }
 

@@ -71,9 +71,10 @@ void plan_field(const Json& node, const Memory& field, const std::string& name,
   for (const auto& [key, own] : form.items()) {
     const Json saved = node.is_object() ? node.at(key) : Json("number");
     if (saved == own) continue;
-    throw BadFile(fmt::format("`{}` has the {} {} in the file, but {} here: make it as the saving "
-                              "program did",
-                              name, key, saved.dump(), own.dump()));
+    throw BadFile(
+        fmt::format("`{}` has the {} {} in the file, but {} here: make it as the saving "
+                    "program did",
+                    name, key, saved.dump(), own.dump()));
   }
   members.push_back({node.at("data"), field});
   for (const auto& [key, kind] : kDerivatives) {
@@ -85,8 +86,8 @@ void plan_field(const Json& node, const Memory& field, const std::string& name,
 
 ir::Constant constant_of(long double number, ir::Type type) {
   if (ir::is_float(type)) return ir::Constant::of_float(type, static_cast<double>(number));
-  return ir::Constant::of_bits(type, number < 0 ? static_cast<std::int64_t>(number)
-                                                : static_cast<std::uint64_t>(number));
+  return ir::Constant::of_bits(
+      type, number < 0 ? static_cast<std::int64_t>(number) : static_cast<std::uint64_t>(number));
 }
 
 Json describe_number(ir::Constant value) {
@@ -155,7 +156,8 @@ class Transfer {
       state["values"].push_back(describe_entry(entry, members));
     }
     std::unique_lock lock(context.launch_mutex());
-    const Json manifest{{"version", kVersion}, {"random", context.random_counter()}, {"state", state}};
+    const Json manifest{
+        {"version", kVersion}, {"random", context.random_counter()}, {"state", state}};
     lock.unlock();
     replace_file(path, [&](const std::filesystem::path& draft) {
       NpzWriter file(draft);
@@ -182,9 +184,10 @@ class Transfer {
     const NpzReader file(path);
     const Json manifest = Json::parse(file.file(kManifest));
     if (manifest.at("version") > kVersion) {
-      throw BadFile(fmt::format("it has format version {}, and this release reads up to {}: upgrade "
-                                "taichi_like",
-                                manifest["version"].dump(), kVersion));
+      throw BadFile(
+          fmt::format("it has format version {}, and this release reads up to {}: upgrade "
+                      "taichi_like",
+                      manifest["version"].dump(), kVersion));
     }
     std::vector<Member> members;
     std::vector<std::pair<void*, ir::Constant>> numbers;
@@ -193,8 +196,8 @@ class Transfer {
       for (const Leaf& leaf : entry.leaves_) plan_leaf(manifest, node, entry.name_, leaf, members);
       if (!entry.leaves_.empty()) continue;
       if (entry.variable_ == nullptr) {
-        throw std::invalid_argument(
-            fmt::format("`{}` is a constant, so it cannot be loaded: give a variable", entry.name_));
+        throw std::invalid_argument(fmt::format(
+            "`{}` is a constant, so it cannot be loaded: give a variable", entry.name_));
       }
       numbers.emplace_back(entry.variable_, read_number(node, to_ir(entry.type_), entry.name_));
     }
@@ -225,7 +228,8 @@ class Transfer {
           seen.insert(name).second)
         continue;
       throw std::invalid_argument(fmt::format(
-          "each entry needs a name of its own, of 1 to 100 bytes without / \\ . or @, not `{}`", name));
+          "each entry needs a name of its own, of 1 to 100 bytes without / \\ . or @, not `{}`",
+          name));
     }
   }
 
@@ -259,8 +263,8 @@ class Transfer {
   }
 };
 
-void save(const Context& context, const std::filesystem::path& path, const std::vector<Entry>& entries,
-          Where where) {
+void save(const Context& context, const std::filesystem::path& path,
+          const std::vector<Entry>& entries, Where where) {
   begin("saving a checkpoint", where);
   const auto refuse = [&](const std::string& cause) {
     throw FileError(fmt::format("{}: cannot save {}: {}", describe(where), path.string(), cause));
@@ -274,8 +278,8 @@ void save(const Context& context, const std::filesystem::path& path, const std::
   }
 }
 
-void load(const Context& context, const std::filesystem::path& path, const std::vector<Entry>& entries,
-          Where where) {
+void load(const Context& context, const std::filesystem::path& path,
+          const std::vector<Entry>& entries, Where where) {
   begin("loading a checkpoint", where);
   const auto refuse = [&](const std::string& cause) {
     throw FileError(fmt::format("{}: cannot load {}: {}", describe(where), path.string(), cause));

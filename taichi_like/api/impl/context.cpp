@@ -7,7 +7,9 @@
 
 namespace taichi_like {
 
-Context::Context(const Settings& settings) : state_(std::make_shared<detail::Context>(settings)), library_(detail::api::library_of(state_)) {}
+Context::Context(const Settings& settings)
+    : state_(std::make_shared<detail::Context>(settings)),
+      library_(detail::api::library_of(state_)) {}
 
 const Settings& Context::settings() const { return state_->settings(); }
 

@@ -14,7 +14,8 @@ LoopOptions loop_options(Recorder& recorder, bool parallel) {
         "to the top level of the kernel");
   }
   recorder.settle();
-  return {.serial = !parallel, .block_size = parallel ? std::exchange(recorder.next_block_size(), 0) : 0};
+  return {.serial = !parallel,
+          .block_size = parallel ? std::exchange(recorder.next_block_size(), 0) : 0};
 }
 
 // A begin and an end for each axis.

@@ -66,7 +66,8 @@ std::array<Node, 6> Surface::find(Node position, const Node* direction, Node max
 Node Surface::signed_distance(Node position, Node max_distance) const {
   return record_with_library([&](Recorder& r) {
     return r.add(
-        mesh_->signed_distance(r.value(position), r.value(max_distance), reader_of(points_)).value());
+        mesh_->signed_distance(r.value(position), r.value(max_distance), reader_of(points_))
+            .value());
   });
 }
 

@@ -13,7 +13,9 @@ std::shared_ptr<library::Library> library_of(const std::shared_ptr<detail::Conte
 // Makes the fields of a library object.
 library::Allocate allocator(const std::shared_ptr<detail::Context>& context, Where where);
 
-inline library::Items items_of(const Storage& storage) { return library::Items::of(storage.field()); }
+inline library::Items items_of(const Storage& storage) {
+  return library::Items::of(storage.field());
+}
 int lowest_index(const Storage& storage, int axis = 0);
 
 // Runs host work on the storage's context. It is refused under a tape, unless inside no_grad.

@@ -11,7 +11,8 @@ namespace {
 
 using library::Items;
 
-static_assert(static_cast<int>(linalg::Method::kGmres) == static_cast<int>(library::Method::kGmres) &&
+static_assert(static_cast<int>(linalg::Method::kGmres) ==
+                  static_cast<int>(library::Method::kGmres) &&
               static_cast<int>(linalg::Ending::kBrokeDown) ==
                   static_cast<int>(library::Ending::kBrokeDown));
 

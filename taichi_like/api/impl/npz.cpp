@@ -20,7 +20,8 @@ void require_written(bool is_done) {
 }
 
 void require_sound(bool is_sound, const std::string& cause) {
-  if (!is_sound) throw BadFile(fmt::format("it is damaged, since {}. Use an earlier checkpoint", cause));
+  if (!is_sound)
+    throw BadFile(fmt::format("it is damaged, since {}. Use an earlier checkpoint", cause));
 }
 
 std::string npy_header(ir::Type type, std::span<const std::int64_t> shape) {
@@ -37,7 +38,8 @@ std::string npy_header(ir::Type type, std::span<const std::int64_t> shape) {
 }  // namespace
 
 NpzWriter::NpzWriter(const std::filesystem::path& path)
-    : zip_(zipOpen64(path.c_str(), APPEND_STATUS_CREATE), [](void* zip) { zipClose(zip, nullptr); }) {
+    : zip_(zipOpen64(path.c_str(), APPEND_STATUS_CREATE),
+           [](void* zip) { zipClose(zip, nullptr); }) {
   require_written(zip_ != nullptr);
 }
 
@@ -57,8 +59,8 @@ void NpzWriter::add_file(const std::string& name, std::string_view start,
   require_written(zipCloseFileInZip(zip_.get()) == ZIP_OK);
 }
 
-void NpzWriter::add_array(const std::string& name, ir::Type type, std::span<const std::int64_t> shape,
-                          std::span<const std::byte> data) {
+void NpzWriter::add_array(const std::string& name, ir::Type type,
+                          std::span<const std::int64_t> shape, std::span<const std::byte> data) {
   add_file(name + ".npy", npy_header(type, shape), data);
 }
 
@@ -74,14 +76,15 @@ NpzReader::NpzReader(const std::filesystem::path& path)
 
 std::string NpzReader::file(const std::string& name) const {
   unz_file_info64 info{};
-  require_sound(unzLocateFile(zip_.get(), name.c_str(), 1) == UNZ_OK &&
-                    unzGetCurrentFileInfo64(zip_.get(), &info, nullptr, 0, nullptr, 0, nullptr, 0) ==
-                        UNZ_OK,
-                fmt::format("`{}` is missing", name));
+  require_sound(
+      unzLocateFile(zip_.get(), name.c_str(), 1) == UNZ_OK &&
+          unzGetCurrentFileInfo64(zip_.get(), &info, nullptr, 0, nullptr, 0, nullptr, 0) == UNZ_OK,
+      fmt::format("`{}` is missing", name));
   if (info.compression_method != 0)
     throw BadFile("it has been packed again with compression: unzip it, and pack it with `zip -0`");
   const std::string mismatch = fmt::format("`{}` does not match its checksum", name);
-  require_sound(info.uncompressed_size <= size_ && unzOpenCurrentFile(zip_.get()) == UNZ_OK, mismatch);
+  require_sound(info.uncompressed_size <= size_ && unzOpenCurrentFile(zip_.get()) == UNZ_OK,
+                mismatch);
   std::string bytes(info.uncompressed_size, '\0');
   for (std::size_t done = 0; done < bytes.size(); done += kPieceBytes) {
     const auto count = static_cast<int>(std::min(kPieceBytes, bytes.size() - done));

@@ -22,7 +22,8 @@ class NpzWriter {
  public:
   explicit NpzWriter(const std::filesystem::path& path);
 
-  void add_file(const std::string& name, std::string_view start, std::span<const std::byte> rest = {});
+  void add_file(const std::string& name, std::string_view start,
+                std::span<const std::byte> rest = {});
   void add_array(const std::string& name, ir::Type type, std::span<const std::int64_t> shape,
                  std::span<const std::byte> data);
   void finish();

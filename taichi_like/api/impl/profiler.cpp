@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-
 #include <algorithm>
 #include <fstream>
 #include <mutex>
@@ -30,7 +29,8 @@ std::vector<Task> tasks(const Context& context) {
   std::vector<Task> all;
   with_profile(context, [&](const detail::Profile& profile) {
     for (const auto& [task, times] : profile.totals())
-      all.push_back({task.first, task.second, times.runs, times.total, times.shortest, times.longest});
+      all.push_back(
+          {task.first, task.second, times.runs, times.total, times.shortest, times.longest});
   });
   std::ranges::stable_sort(all, std::greater(), &Task::total);
   return all;
@@ -40,9 +40,10 @@ std::string report(const Context& context) {
   std::string text = fmt::format("{:>10} {:>7} {:>9} {:>9} {:>9}  kernel\n", "total ms", "runs",
                                  "min", "mean", "max");
   for (const Task& task : tasks(context)) {
-    text += fmt::format("{:10.3f} {:7} {:9.3f} {:9.3f} {:9.3f}  {}: {}\n", task.total * 1e3, task.runs,
-                        task.shortest * 1e3, task.total * 1e3 / static_cast<double>(task.runs),
-                        task.longest * 1e3, task.kernel, task.part);
+    text +=
+        fmt::format("{:10.3f} {:7} {:9.3f} {:9.3f} {:9.3f}  {}: {}\n", task.total * 1e3, task.runs,
+                    task.shortest * 1e3, task.total * 1e3 / static_cast<double>(task.runs),
+                    task.longest * 1e3, task.kernel, task.part);
   }
   return text;
 }

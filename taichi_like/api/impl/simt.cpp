@@ -39,7 +39,8 @@ Node exchange(std::string_view kind, Node mask, Node value, Node lane) {
   return record_with_library([&](Recorder& r) {
     require_cuda(r);
     return r.add(library::shuffle(ir::simt_named(kind).value(), r.value(mask), r.value(value),
-                                  r.value(lane).entry(0)).value());
+                                  r.value(lane).entry(0))
+                     .value());
   });
 }
 
@@ -48,8 +49,8 @@ Node declare_shared(Kind element, Extents shape) {
     require_cuda(r);
     if (std::ranges::any_of(shape, [](std::int64_t extent) { return extent < 1; }))
       r.refuse("every extent of a shared array must be positive");
-    return r.add(
-        shared_array(r.builder(), to_ir(element.type), {shape.begin(), shape.end()}, shape_of(element)));
+    return r.add(shared_array(r.builder(), to_ir(element.type), {shape.begin(), shape.end()},
+                              shape_of(element)));
   });
 }
 

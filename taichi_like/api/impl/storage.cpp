@@ -49,14 +49,16 @@ void copy_between_contexts(Field& target, Field& source) {
 }
 
 void require_indices(Extents shape, Extents offset) {
-  Recording::forbid("making a field or an ndarray", "make it before, and fill it with zeros inside");
+  Recording::forbid("making a field or an ndarray",
+                    "make it before, and fill it with zeros inside");
   for (const std::int64_t extent : shape) {
     if (extent <= 0 || std::in_range<int>(extent)) continue;
     throw std::invalid_argument(fmt::format(
         "an axis of {} is too long, since indices are ints: split it into two axes", extent));
   }
   for (std::size_t axis = 0; axis < offset.size(); ++axis) {
-    if (std::in_range<int>(offset[axis]) && std::in_range<int>(offset[axis] + shape[axis])) continue;
+    if (std::in_range<int>(offset[axis]) && std::in_range<int>(offset[axis] + shape[axis]))
+      continue;
     throw std::invalid_argument(
         fmt::format("with the offset {}, the indices do not fit an int", offset[axis]));
   }
@@ -88,7 +90,8 @@ std::vector<Storage> Storage::members(const taichi_like::Context& context,
                                       bool entries_apart, Where where) {
   std::vector<Storage> members;
   if (entries_apart || shape.empty()) {
-    for (const Kind element : elements) members.emplace_back(context, element, shape, offset, true, where);
+    for (const Kind element : elements)
+      members.emplace_back(context, element, shape, offset, true, where);
     return members;
   }
   on_host("making a field", where, [&] {
@@ -96,11 +99,13 @@ std::vector<Storage> Storage::members(const taichi_like::Context& context,
     const LayoutSite site{context.state_, describe(where)};
     sparse::Sizes sizes;
     for (std::uint32_t axis = 0; axis < shape.size(); ++axis) sizes[axis] = shape[axis];
-    const auto node = detail::LayoutNode::root()->add(detail::LayoutNode::Kind::kDense, sizes, 0, site);
+    const auto node =
+        detail::LayoutNode::root()->add(detail::LayoutNode::Kind::kDense, sizes, 0, site);
     std::vector<std::function<std::shared_ptr<Field>()>> placed;
     for (const Kind element : elements) {
       placed.push_back(node->place(
-          {to_ir(element.type), shape_of(element), origin_of(offset), "made at " + site.origin}, site));
+          {to_ir(element.type), shape_of(element), origin_of(offset), "made at " + site.origin},
+          site));
     }
     for (const auto& allocate : placed) members.emplace_back(allocate());
   });

@@ -28,7 +28,8 @@ constexpr double kSavedSecondsPerByte = 0.5 / 3e12;
 
 Fuser* Fuser::of(Context& context) {
   const Settings& settings = context.settings();
-  if (settings.fuse_launches == Fusion::kOff || settings.debug || settings.check_finite || settings.kernel_profiler)
+  if (settings.fuse_launches == Fusion::kOff || settings.debug || settings.check_finite ||
+      settings.kernel_profiler)
     return nullptr;
   std::shared_ptr<Fuser>& fuser = context.fuser();
   if (!fuser) fuser = std::make_shared<Fuser>(context);

@@ -23,8 +23,8 @@ Replayer::Replayer(Context& context, const std::vector<StoredLaunch>& launches)
     : context_(context),
       launches_(launches),
       // Debug mode and the profiler wait for each task, which a graph cannot do.
-      may_be_graph_(context.cuda() != nullptr && !context.settings().debug && !context.settings().check_finite &&
-                    !context.settings().kernel_profiler) {}
+      may_be_graph_(context.cuda() != nullptr && !context.settings().debug &&
+                    !context.settings().check_finite && !context.settings().kernel_profiler) {}
 
 std::int64_t Replayer::run(std::int64_t repeats) {
   if (launches_.empty()) return repeats;

@@ -80,9 +80,9 @@ Schedule::Schedule(const ir::Module& module, std::vector<FieldBinding> fields,
   }
   // Debug mode and the profiler wait for each task, which a graph cannot do.
   const Settings& settings = context->settings();
-  may_be_graph_ = context->cuda() != nullptr && !settings.debug && !settings.check_finite && !settings.kernel_profiler &&
-                  module.signature.results.empty() && !segments_.empty() &&
-                  (!has_loops_ || runtime::has_graph_loops(*context->cuda()));
+  may_be_graph_ = context->cuda() != nullptr && !settings.debug && !settings.check_finite &&
+                  !settings.kernel_profiler && module.signature.results.empty() &&
+                  !segments_.empty() && (!has_loops_ || runtime::has_graph_loops(*context->cuda()));
   // Sections that write different quantised fields may still write the same words.
   if (std::ranges::count(marks, Mark::kSection) > 1 &&
       std::ranges::any_of(fields, [](const FieldBinding& field) { return !!field.packing; }))

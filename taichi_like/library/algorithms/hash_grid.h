@@ -1,6 +1,6 @@
-// Radius queries among points. Points are sorted by the slot of their cell. A row of cells along the
-// first axis has consecutive slots, from a place that is a hash of the other axes. So a query reads
-// one run of points for each row, and space has no bounds.
+// Radius queries among points. Points are sorted by the slot of their cell. A row of cells along
+// the first axis has consecutive slots, from a place that is a hash of the other axes. So a query
+// reads one run of points for each row, and space has no bounds.
 #pragma once
 
 #include "taichi_like/library/library.h"
@@ -17,7 +17,8 @@ class HashGrid {
   HashGrid(std::shared_ptr<Library> library, const Allocate& allocate, std::int64_t capacity,
            double cell_size, int dim, Type real);
 
-  // Indexes a copy of the points, and forgets the earlier ones. The first is numbered `first_index`.
+  // Indexes a copy of the points, and forgets the earlier ones. The first is numbered
+  // `first_index`.
   void build(const Items& points, std::int64_t first_index) const;
 
   // In a kernel: opens a loop over the points within a distance of a position.

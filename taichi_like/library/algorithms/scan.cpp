@@ -103,9 +103,8 @@ void prefix_sum(Library& library, const Items& values) {
       totals[chunk] = scan_range(items, chunk * kCpuChunk, (chunk + 1) * kCpuChunk, 0);
     });
     scan_range(items, chunks * kCpuChunk, items.extent(), scan_range(totals, 0, chunks, 0));
-    parallel_for(join({chunks - 1, kCpuChunk}), [&](const Expr& at) {
-      items[(at[0] + 1) * kCpuChunk + at[1]] += totals[at[0]];
-    });
+    parallel_for(join({chunks - 1, kCpuChunk}),
+                 [&](const Expr& at) { items[(at[0] + 1) * kCpuChunk + at[1]] += totals[at[0]]; });
   };
   library.run("scan_chunks", write, values,
               library.temporary(values.type, values.length() / kCpuChunk));

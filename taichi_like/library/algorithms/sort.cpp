@@ -125,7 +125,8 @@ void move_tile(const DigitPass& pass, const Expr& tile, const Expr& thread,
   const Array seen = shared(Type::I32, {kWarps, kThreads});
   for (int w = 0; w < kWarps; ++w) seen[join({w, thread})] = 0;
   simt(SimtKind::BlockSync);
-  const Expr ranks = vector_of(kItems, [&](int k) { return rank_in_warp(digits[k], seen, thread); });
+  const Expr ranks =
+      vector_of(kItems, [&](int k) { return rank_in_warp(digits[k], seen, thread); });
   simt(SimtKind::BlockSync);
 
   // Here each thread looks after one digit.
@@ -166,9 +167,9 @@ std::pair<std::intptr_t, std::intptr_t> reach_of(const Items& list) {
   const auto size = static_cast<std::intptr_t>(ir::byte_size(list.type));
   auto low = reinterpret_cast<std::intptr_t>(list.view.data);
   auto high = low + size - 1;
-  for (const std::int64_t step : {list.view.strides[0] * (list.length() - 1),
-                                  list.view.row_stride * (list.element.rows - 1),
-                                  list.view.column_stride * (list.element.columns - 1)})
+  for (const std::int64_t step :
+       {list.view.strides[0] * (list.length() - 1), list.view.row_stride * (list.element.rows - 1),
+        list.view.column_stride * (list.element.columns - 1)})
     (step < 0 ? low : high) += step * size;
   return {low, high};
 }
@@ -220,9 +221,9 @@ void sort_by_low_bits(Library& library, const Items& keys, const std::vector<Ite
     DigitPass pass = pass_over(from[0], sums, shift, width);
     pass.is_summed = is_summed != 0;
     pass.move([&](const Expr& place, const Expr& key, const Expr& source) {
-          to[0][place] = key;
-          if (from.size() > 1) to[1][place] = from[1][source];
-        });
+      to[0][place] = key;
+      if (from.size() > 1) to[1][place] = from[1][source];
+    });
   };
   // The last pass writes the caller's lists, so an odd number of passes needs a second spare.
   const int passes = std::max<int>(static_cast<int>(chunks_of(bits, step)), 2);
@@ -234,7 +235,8 @@ void sort_by_low_bits(Library& library, const Items& keys, const std::vector<Ite
     const std::vector<Items> target = !writes_own ? other : pass == 0 ? spare() : own;
     library.run("count_digits", count, source[0], starts, pass * step, Static(step));
     if (sums) prefix_sum(library, starts);
-    library.run("move_by_digit", move, source, target, starts, pass * step, Static(step), Static(sums));
+    library.run("move_by_digit", move, source, target, starts, pass * step, Static(step),
+                Static(sums));
     source = target;
   }
 }
@@ -242,9 +244,8 @@ void sort_by_low_bits(Library& library, const Items& keys, const std::vector<Ite
 void sort(Library& library, const Items& keys, const std::vector<Items>& values) {
   for (const Items& list : values) {
     if (list.length() == keys.length()) continue;
-    throw BadArgument(
-        fmt::format("there are {} keys and {} values: give one value for each key", keys.length(),
-                    list.length()));
+    throw BadArgument(fmt::format("there are {} keys and {} values: give one value for each key",
+                                  keys.length(), list.length()));
   }
   if (keys.length() < 2) return;
   const int bits = ir::bit_width(keys.type);

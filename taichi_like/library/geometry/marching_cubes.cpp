@@ -51,7 +51,8 @@ void find_signs(const Array& values, const Expr& level, const Array& signs) {
     const Ref low = var(Expr(0).to(Type::U32));
     const Ref bad = var(low);
     serial_for(0, min(values.extent(2) - run[2] * kRun, kRun), [&](const Expr& bit) {
-      const Expr value = values.trusted()[join({run[0], run[1], run[2] * kRun + bit})].get().to(real);
+      const Expr value =
+          values.trusted()[join({run[0], run[1], run[2] * kRun + bit})].get().to(real);
       low = low | (value < level.to(real)).to(Type::U32) << bit;
       bad = bad | unequal(value, value).to(Type::U32) << bit;
     });
@@ -80,7 +81,8 @@ struct Cubes {
 
   // The crossed edges that start at corner 0, for each axis.
   Expr crossed() const {
-    return join({corners[0] ^ corners[1], corners[0] ^ corners[2], (corners[0] ^ corners[4]) & inside});
+    return join(
+        {corners[0] ^ corners[1], corners[0] ^ corners[2], (corners[0] ^ corners[4]) & inside});
   }
 
   void for_each_case(const Array& table,
@@ -145,35 +147,36 @@ void link_points(const Array& values, const Array& signs, const Array& table, co
                  const Array& point_starts, const Array& starts, const Array& triangles) {
   parallel_for(extents_of(signs), [&](const Expr& run) {
     const Ref next = var(starts[flatten(run, extents_of(signs))].get().to(Type::I32));
-    Cubes(signs, extents_of(values), run).for_each_case(table, [&](const Expr& bit,
-                                                                   const Expr& entry) {
-      serial_for(0, (entry >> 60).to(Type::I32), [&](const Expr& t) {
-        triangles[next] = vector_of(3, [&](int k) {
-          const Expr edge = (entry >> (4 * (3 * t + k))).to(Type::I32) & 15;
-          const Expr axis = edge >> 2;
-          // Turns (0, u, v) so that the zero is at the edge's axis.
-          const Expr turned = (edge & 3) << (axis + 1);
-          const Expr offset = ((turned | turned >> 3) >> join({0, 1, 2})) & 1;
-          return point_number(edges, point_starts,
-                              join({run[0], run[1], run[2] * kRun + bit}) + offset, axis);
+    Cubes(signs, extents_of(values), run)
+        .for_each_case(table, [&](const Expr& bit, const Expr& entry) {
+          serial_for(0, (entry >> 60).to(Type::I32), [&](const Expr& t) {
+            triangles[next] = vector_of(3, [&](int k) {
+              const Expr edge = (entry >> (4 * (3 * t + k))).to(Type::I32) & 15;
+              const Expr axis = edge >> 2;
+              // Turns (0, u, v) so that the zero is at the edge's axis.
+              const Expr turned = (edge & 3) << (axis + 1);
+              const Expr offset = ((turned | turned >> 3) >> join({0, 1, 2})) & 1;
+              return point_number(edges, point_starts,
+                                  join({run[0], run[1], run[2] * kRun + bit}) + offset, axis);
+            });
+            next += 1;
+          });
         });
-        next += 1;
-      });
-    });
   });
 }
 
 void require_arguments(const Items& values, const Isosurface& surface) {
   if (values.rank != 3 || !values.element.is_scalar()) {
-    throw BadArgument(fmt::format(
-        "marching cubes takes a grid of scalars with three axes, not {}", values.describe()));
+    throw BadArgument(fmt::format("marching cubes takes a grid of scalars with three axes, not {}",
+                                  values.describe()));
   }
   const auto is_finite = [](double x) { return std::isfinite(x); };
   const auto is_step = [](double x) { return std::isfinite(x) && x > 0; };
   if (!is_finite(surface.level) || !std::ranges::all_of(surface.origin, is_finite) ||
       !std::ranges::all_of(surface.spacing, is_step))
     throw BadArgument("the level and the origin must be finite, and the spacing positive");
-  Recording::forbid("marching cubes", "its sizes are read by the host, so call it after the replay");
+  Recording::forbid("marching cubes",
+                    "its sizes are read by the host, so call it after the replay");
 }
 
 }  // namespace
@@ -191,9 +194,8 @@ void marching_cubes(Library& library, const Items& values, const Isosurface& sur
   const auto nan = static_cast<std::int64_t>(
       library.run("find_signs", kernel_of<find_signs>, values, surface.level, signs)[0]);
   if (nan != kNone) {
-    throw BadArgument(fmt::format("the value at [{}, {}, {}] is NaN",
-                                            nan / samples[2] / samples[1],
-                                            nan / samples[2] % samples[1], nan % samples[2]));
+    throw BadArgument(fmt::format("the value at [{}, {}, {}] is NaN", nan / samples[2] / samples[1],
+                                  nan / samples[2] % samples[1], nan % samples[2]));
   }
 
   const Items table = Items::on_host(cube_cases().data(), Type::U64, {}, std::ssize(cube_cases()));
@@ -215,8 +217,8 @@ void marching_cubes(Library& library, const Items& values, const Isosurface& sur
   const MeshItems mesh =
       make_room(static_cast<std::int64_t>(totals[0]), static_cast<std::int64_t>(totals[1]));
   if (totals[0] == 0) return;
-  library.run("place_points", kernel_of<place_points>, values, edges, points, mesh.points, surface.level,
-              surface.origin, surface.spacing);
+  library.run("place_points", kernel_of<place_points>, values, edges, points, mesh.points,
+              surface.level, surface.origin, surface.spacing);
   library.run("link_points", kernel_of<link_points>, values, signs, table, edges, points, triangles,
               mesh.triangles);
 }

@@ -91,15 +91,14 @@ TriangleMesh::TriangleMesh(const std::shared_ptr<Library>& library, const Alloca
         fmt::format("triangle {} has the index {}, but there are {} points, numbered from 0",
                     triangle, static_cast<std::int64_t>(index), point_count_));
   }
-  if (point != kNone)
-    throw BadArgument(fmt::format("point {}{}", point, unusable_point(real())));
+  if (point != kNone) throw BadArgument(fmt::format("point {}{}", point, unusable_point(real())));
   rebuild(points);
 }
 
 void TriangleMesh::require_points(const Items& points) const {
   if (points.length() == point_count_ && points.type == real()) return;
   throw BadArgument(fmt::format("the mesh was made of {} points, and now there are {}",
-                                          point_count_, points.describe()));
+                                point_count_, points.describe()));
 }
 
 void TriangleMesh::refit(const Items& points) const {
@@ -122,7 +121,8 @@ void TriangleMesh::rebuild(const Items& points) const {
     });
   };
   const auto sort = [](const Array& triangles, const Array& order, const Array& sorted) {
-    parallel_for(sorted.extent(), [&](const Expr& k) { sorted[k] = triangles.trusted()[order[k]]; });
+    parallel_for(sorted.extent(),
+                 [&](const Expr& k) { sorted[k] = triangles.trusted()[order[k]]; });
   };
   const Items centres = library().temporary(real(), Shape::vector(3), {tree_.count()});
   library().run("triangle_centres", find_centres, points, triangles_, centres);

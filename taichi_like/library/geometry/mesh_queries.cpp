@@ -116,7 +116,8 @@ MeshHit TriangleMesh::closest_point(const Expr& position, const Expr& max_distan
   };
   const Search search{choose, is_finite(p) & (limit >= 0), [&] { return least.get(); }};
   tree_.for_each(search, [&](const Expr& place) {
-    const Expr offset = nearest_to_origin(Triangle::of(corners_at(place)).relative_to(p), true).offset;
+    const Expr offset =
+        nearest_to_origin(Triangle::of(corners_at(place)).relative_to(p), true).offset;
     const Expr is_better = dot(offset, offset) <= least;
     least = select(is_better, dot(offset, offset), least);
     winner = select(is_better, place, winner);
@@ -165,7 +166,8 @@ MeshHit TriangleMesh::cast_ray(const Expr& origin, const Expr& direction, const 
 // Barill et al., "Fast winding numbers for soups and clouds", to first order.
 Expr TriangleMesh::winding_number(const Expr& position) const {
   if (!tree_.has_moments())
-    type_error("this mesh was made without winding numbers, so it has no inside: turn `winding` on");
+    type_error(
+        "this mesh was made without winding numbers, so it has no inside: turn `winding` on");
   const Expr p = detach(vector_argument(position, real(), "the position"));
   const Ref angle = var(Expr(0).to(real()));
   tree_.for_each(

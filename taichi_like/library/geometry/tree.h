@@ -1,8 +1,8 @@
 // The hierarchy under meshes and boxes: a linear BVH, collapsed to four children for each node.
 //
 // Items are sorted along a Morton curve, and a leaf is a run of up to four. Nodes are numbered in
-// post-order, so those of a subtree are consecutive. A refit therefore needs no atomics, and no pass
-// for each level.
+// post-order, so those of a subtree are consecutive. A refit therefore needs no atomics, and no
+// pass for each level.
 #pragma once
 
 #include <optional>
@@ -47,7 +47,7 @@ struct Choice {
 
 struct Search {
   std::function<Choice(const Children&)> choose;
-  Expr is_needed;                        // otherwise nothing is visited
+  Expr is_needed;                       // otherwise nothing is visited
   std::function<Expr()> furthest = {};  // that a child may now lie, if the choices have distances
 };
 

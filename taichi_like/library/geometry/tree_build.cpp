@@ -2,7 +2,6 @@
 // a binary radix tree. Every other level of those that span more than a leaf becomes a wide node.
 #include <fmt/format.h>
 
-
 #include "taichi_like/library/algorithms/scan.h"
 #include "taichi_like/library/algorithms/sort.h"
 #include "taichi_like/library/geometry/tree.h"
@@ -115,7 +114,9 @@ void link_nodes(const Array& spans, const Array& kids, const Array& parents, con
     const Ref links = var(vector_of(kWidth, [](int) { return kNoLink; }));
     const Ref starts = var(links);
     const auto leaf_or = [&](int slot, const Expr& first, const Expr& last, const Body& otherwise) {
-      if_(last - first < kWidth, [&] { links[slot] = leaf_link(first, last - first + 1); }, otherwise);
+      if_(
+          last - first < kWidth, [&] { links[slot] = leaf_link(first, last - first + 1); },
+          otherwise);
     };
     const auto child = [&](int slot, const Expr& first, const Expr& last, const Expr& middle) {
       leaf_or(slot, first, last, [&] {
@@ -161,8 +162,8 @@ Tree::Tree(std::shared_ptr<Library> library, const Allocate& allocate, std::int6
   reach_ = allocate("reach", real, {}, {1});
   nodes_ = allocate("nodes", real, row, {capacity, kNodeRows});
   if (with_moments) dipoles_ = allocate("dipoles", real, row, {capacity, kDipoleRows});
-  summaries_ = library_->temporary(real, Shape::vector(kBoxSize + (with_moments ? kMomentsSize : 0)),
-                                 {capacity + capacity / 7});
+  summaries_ = library_->temporary(
+      real, Shape::vector(kBoxSize + (with_moments ? kMomentsSize : 0)), {capacity + capacity / 7});
 }
 
 void Tree::arrange(const Items& centres) const {
@@ -186,7 +187,8 @@ void Tree::arrange(const Items& centres) const {
   library.run("find_spans", kernel_of<find_spans>, codes, spans, parents, kids);
   library.run("mark_wide_nodes", kernel_of<mark_wide_nodes>, spans, parents, numbers, earlier);
   prefix_sum(library, numbers);
-  library.run("link_nodes", kernel_of<link_nodes>, spans, kids, parents, numbers, earlier, nodes_, header_);
+  library.run("link_nodes", kernel_of<link_nodes>, spans, kids, parents, numbers, earlier, nodes_,
+              header_);
 }
 
 }  // namespace taichi_like::detail::library

@@ -17,7 +17,9 @@ constexpr int kBlock = 128;
 
 Expr nothing(Type real, int size) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  return vector_of(size, [](int k) { return k < 3 ? kInfinity : k < kBoxSize ? -kInfinity : 0.0; })
+  return vector_of(size, [](int k) { return k < 3          ? kInfinity
+                                            : k < kBoxSize ? -kInfinity
+                                                           : 0.0; })
       .to(real);
 }
 
@@ -155,7 +157,8 @@ struct Fit {
 
   void by_pyramid(int levels, const Array& reach) const {
     const Expr count = header[kNodeCount];
-    parallel_for(count * kWidth, [&](const Expr& child) { fit_leaf(child >> 2, child & 3); }, kBlock);
+    parallel_for(
+        count * kWidth, [&](const Expr& child) { fit_leaf(child >> 2, child & 3); }, kBlock);
     raise_pyramid(levels);
     // One more thread takes the whole tree.
     parallel_for(count * kWidth + 1, [&](const Expr& child) {
@@ -163,8 +166,11 @@ struct Fit {
       const Expr node = min(child >> 2, count - 1);
       const Expr link = select(is_root, count - 1, integer(node, kLinkRow, child & 3));
       if_(link >= 0, [&] {
-        const Expr summary = range(select(is_root, 0, integer(node, kStartRow, child & 3)), link + 1);
-        if_(is_root, [&] { reach[0] = reach_of(summary); }, [&] { store(node, child & 3, summary); });
+        const Expr summary =
+            range(select(is_root, 0, integer(node, kStartRow, child & 3)), link + 1);
+        if_(
+            is_root, [&] { reach[0] = reach_of(summary); },
+            [&] { store(node, child & 3, summary); });
       });
     });
   }
@@ -177,9 +183,9 @@ void Tree::fit(Summarise k_th, const std::vector<Items>& arrays) const {
                         const Array& summaries, const Array& reach, const Array& waiting,
                         const std::vector<Array>& given, Summarise summarise, int levels) {
     code().signature().one_lane = true;  // lanes would gather and scatter every scalar
-    const Fit fit{header, nodes.trusted(), dipoles.empty() ? dipoles : std::vector{dipoles[0].trusted()},
-                  summaries.trusted(),
-                  [&](const Expr& k) { return summarise(given, k, !dipoles.empty()); }};
+    const Fit fit{
+        header, nodes.trusted(), dipoles.empty() ? dipoles : std::vector{dipoles[0].trusted()},
+        summaries.trusted(), [&](const Expr& k) { return summarise(given, k, !dipoles.empty()); }};
     if (levels == 0) {
       fit.leaf(header[kRoot]);  // there is no node, but the items must still be seen
     } else if (on_gpu()) {
@@ -189,12 +195,15 @@ void Tree::fit(Summarise k_th, const std::vector<Items>& arrays) const {
     }
   };
   const auto capacity = static_cast<std::uint64_t>(nodes_->layout().shape[0]);
-  const std::int64_t levels = library_->on_gpu() ? chunks_of(std::bit_width(capacity), kFanBits) : 1;
+  const std::int64_t levels =
+      library_->on_gpu() ? chunks_of(std::bit_width(capacity), kFanBits) : 1;
   const std::int64_t chunks =
-      library_->on_gpu() ? 1 : std::min<std::int64_t>(chunks_of(count(), kFewestInChunk), kChunksPerThread * library_->cpu_threads());
+      library_->on_gpu() ? 1
+                         : std::min<std::int64_t>(chunks_of(count(), kFewestInChunk),
+                                                  kChunksPerThread * library_->cpu_threads());
   library_->run("fit_boxes", write, header_, nodes_,
-                dipoles_ ? std::vector{Items::of(dipoles_)} : std::vector<Items>{}, summaries_, reach_,
-                library_->temporary(Type::I32, {}, {chunks, kMostLevels + 1}), arrays, k_th,
+                dipoles_ ? std::vector{Items::of(dipoles_)} : std::vector<Items>{}, summaries_,
+                reach_, library_->temporary(Type::I32, {}, {chunks, kMostLevels + 1}), arrays, k_th,
                 Static(count() <= kWidth ? 0 : levels));
 }
 

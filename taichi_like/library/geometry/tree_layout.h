@@ -20,7 +20,9 @@ inline constexpr int kNodeCount = 1;
 // A link is a node's number, a negative code for a leaf, or this.
 inline constexpr int kNoLink = std::numeric_limits<int>::min();
 
-inline Expr leaf_link(const Expr& first, const Expr& count) { return ~(first * kWidth + count - 1); }
+inline Expr leaf_link(const Expr& first, const Expr& count) {
+  return ~(first * kWidth + count - 1);
+}
 inline Expr first_of_leaf(const Expr& link) { return ~link >> 2; }
 inline Expr end_of_leaf(const Expr& link) { return first_of_leaf(link) + (~link & 3) + 1; }
 

@@ -8,7 +8,7 @@
 namespace taichi_like::detail::library {
 namespace {
 
-constexpr int kStackSize = 3 * (kMostLevels + 2);  // each level leaves three children waiting
+constexpr int kStackSize = 3 * (kMostLevels + 2);      // each level leaves three children waiting
 constexpr int kPop = std::numeric_limits<int>::max();  // as a link: take the next from the stack
 constexpr int kUnwanted = std::numeric_limits<int>::max();
 

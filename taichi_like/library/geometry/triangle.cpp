@@ -37,12 +37,13 @@ Expr unit(const Expr& vector) {
   return scaled * quotient(1, length(scaled));
 }
 
-// Each candidate lies on the triangle whatever the rounding, so the nearest of them is a sound answer
-// for a sliver too.
+// Each candidate lies on the triangle whatever the rounding, so the nearest of them is a sound
+// answer for a sliver too.
 Nearest nearest_to_origin(const Triangle& triangle, bool is_search) {
   const auto& [a, b, c] = triangle;
   const auto over_square = [&](const Expr& above, const Expr& vector) {
-    if (!is_search || !on_gpu() || vector.type() != Type::F32) return quotient(above, dot(vector, vector));
+    if (!is_search || !on_gpu() || vector.type() != Type::F32)
+      return quotient(above, dot(vector, vector));
     // This root is one instruction, and a division about ten.
     const Expr inverse = apply(ir::Op::Rsqrt, max(dot(vector, vector), 1e-37));
     return above * inverse * inverse;
@@ -82,8 +83,7 @@ Nearest nearest_to_origin(const Triangle& triangle, bool is_search) {
 Expr solid_angle(const Triangle& triangle) {
   const auto& [a, b, c] = triangle;
   const Expr sizes = sqrt(join({dot(a, a), dot(b, b), dot(c, c)}));
-  const Expr below =
-      fold(ir::Op::Mul, sizes) + dot(join({dot(b, c), dot(c, a), dot(a, b)}), sizes);
+  const Expr below = fold(ir::Op::Mul, sizes) + dot(join({dot(b, c), dot(c, a), dot(a, b)}), sizes);
   const Expr volume = dot(a, triangle.normal());
   // Rounding can make `below` negative for a collapsed triangle, which covers nothing.
   return select(equal(volume, 0), 0, 2 * apply(ir::Op::Atan2, volume, below));

@@ -30,8 +30,8 @@ void extend_basis(const Array& w, const Expr& size, const Array& next, const Arr
 
 // Takes the previous vector's part out of w, and measures the next one's. With no next vector, it
 // measures w itself.
-void orthogonalise(const Array& w, const std::vector<Array>& previous, const std::vector<Array>& next,
-                   const Array& column, const Expr& row) {
+void orthogonalise(const Array& w, const std::vector<Array>& previous,
+                   const std::vector<Array>& next, const Array& column, const Expr& row) {
   const Ref total = var(0.0);
   w.for_each([&](const Expr& i) {
     Expr rest = w[i];

@@ -13,7 +13,7 @@ namespace {
 // A restart aims this far below its first residual, or below the tolerance if that is nearer.
 constexpr double kRestartFraction = 1.0 / 16;
 constexpr double kRestartMargin = 0.5;
-constexpr int kShortestRestart = 16;   // iterations that each may take
+constexpr int kShortestRestart = 16;    // iterations that each may take
 constexpr double kLeastProgress = 0.9;  // a restart that leaves more of the residual is the last
 
 void zero(const Array& vector) {
@@ -76,8 +76,9 @@ Outcome solve(Library& library, Method method, const System& system, const Effor
     if (step > 0 || now.iterations == 0) effort.watch(now.iterations + step, residual);
   };
   const auto run = [&](double goal, int limit) {
-    const Outcome own = iteration->run(goal, std::min(limit, effort.most_iterations - now.iterations),
-                                       effort.watch ? show : nullptr);
+    const Outcome own =
+        iteration->run(goal, std::min(limit, effort.most_iterations - now.iterations),
+                       effort.watch ? show : nullptr);
     now.iterations += own.iterations;
     now.residual = iteration->restart();
     return own.ending;

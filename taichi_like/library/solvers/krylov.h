@@ -54,7 +54,8 @@ struct Effort {
   std::function<void(int iteration, double residual)> watch = {};
 };
 
-// Iterates until the real residual meets the tolerance, or stops falling, or the iterations run out.
+// Iterates until the real residual meets the tolerance, or stops falling, or the iterations run
+// out.
 Outcome solve(Library& library, Method method, const System& system, const Effort& effort);
 
 }  // namespace taichi_like::detail::library

@@ -15,7 +15,8 @@ enum Place : std::uint8_t { kStatus, kPq, kIterations, kSquare, kGoal, kRho, kRr
 static_assert(kStatus == kSolverStatus && kPq == kSolverProjection && kTt + 1 == kSolverStateSize);
 enum Status : std::uint8_t { kRunning, kConverged, kBrokeDown };
 
-// On a GPU: iterations between convergence checks, at first and in the graph that long solves build.
+// On a GPU: iterations between convergence checks, at first and in the graph that long solves
+// build.
 constexpr int kShortBatch = 4;
 constexpr int kLongBatch = 16;
 constexpr int kLongSolve = 48;
@@ -54,7 +55,8 @@ class State {
       (*this)[kIterations] += 1;
       judge(can_go_on);
     };
-    if_(is_running(), [&] { if_(can_step(type), count, [&] { (*this)[kStatus] = int{kBrokeDown}; }); });
+    if_(is_running(),
+        [&] { if_(can_step(type), count, [&] { (*this)[kStatus] = int{kBrokeDown}; }); });
   }
 
  private:
@@ -182,9 +184,9 @@ class Recurrence : public Iteration {
   virtual void step() = 0;
 
   double start_along(int direction) {
-    return std::sqrt(std::bit_cast<double>(library_.run(
-        "start", kernel_of<start>, vector(kResidual), vector(direction), vector(kDirection),
-        system_.state)[0]));
+    return std::sqrt(std::bit_cast<double>(library_.run("start", kernel_of<start>,
+                                                        vector(kResidual), vector(direction),
+                                                        vector(kDirection), system_.state)[0]));
   }
 
  private:

@@ -12,7 +12,8 @@ struct Particle {
 };
 
 int main(int /*argc*/, char** argv) {
-  const ti::Context context({.arch = argv[1] == std::string("cuda") ? ti::Arch::kCuda : ti::Arch::kCpu});
+  const ti::Context context(
+      {.arch = argv[1] == std::string("cuda") ? ti::Arch::kCuda : ti::Arch::kCpu});
   const ti::Field<Particle> particles(context, 3);
   const auto heat = ti::Field<double, 2>(context, {2, 3}, {-1, 0}).with_grad();
   const ti::Ndarray<ti::Matrix<std::int16_t, 2, 3>, 0> table(context);
