@@ -7,6 +7,7 @@ once for each of its BVH constructors, and its best time for each row counts.
 """
 
 import argparse
+import functools
 import importlib
 import importlib.util
 import json
@@ -98,15 +99,12 @@ def time_ours(arch: str, points: np.ndarray, triangles: np.ndarray, _: str) -> R
         Rows(),
     )
     for winding, suffix in ((False, ""), (True, ", with winding")):
-        rows["build" + suffix] = (
-            timed(lambda: ti.geometry.TriangleMesh(x, faces, winding=winding)),
-            [],
-        )  # noqa: B023
-        mesh = ti.geometry.TriangleMesh(x, faces, winding=winding)
+        build = functools.partial(ti.geometry.TriangleMesh, x, faces, winding=winding)
+        rows["build" + suffix], mesh = (timed(build), []), build()
         rows["refit" + suffix] = timed(mesh.refit), []
     for name, given in queries(points, QUERIES[arch]).items():
         arguments = mesh, name.split(",")[0], *map(filled, given), out
-        rows[name] = timed(lambda: ask(*arguments)), first(out.to_numpy())  # noqa: B023
+        rows[name] = timed(functools.partial(ask, *arguments)), first(out.to_numpy())
     return rows
 
 
@@ -145,7 +143,7 @@ def time_warp(arch: str, points: np.ndarray, triangles: np.ndarray, constructor:
     out, rows = wp.zeros(QUERIES[arch], dtype=float), Rows()
     has_winding = constructor != "cubql"
     for winding, suffix in ((False, ""), (True, ", with winding"))[: 1 + has_winding]:
-        rows["build" + suffix] = timed(lambda: build(winding)), []  # noqa: B023
+        rows["build" + suffix] = timed(functools.partial(build, winding)), []
         mesh = build(winding)
         rows["refit" + suffix] = timed(mesh.refit), []
     for name, given in queries(points, QUERIES[arch]).items():
@@ -153,7 +151,10 @@ def time_warp(arch: str, points: np.ndarray, triangles: np.ndarray, constructor:
         if kernel is signed and not has_winding:
             continue
         arguments = [mesh.id, *(wp.array(part, dtype=wp.vec3) for part in given), out]
-        rows[name] = timed(lambda: wp.launch(kernel, len(out), arguments)), first(out.numpy())  # noqa: B023
+        rows[name] = (
+            timed(functools.partial(wp.launch, kernel, len(out), arguments)),
+            first(out.numpy()),
+        )
     return rows
 
 
@@ -165,7 +166,9 @@ def time_embree(arch: str, points: np.ndarray, triangles: np.ndarray, _: str) ->
     mesh_construction.TriangleMesh(scene, points, triangles)
     for name, given in queries(points, QUERIES[arch]).items():
         if name.startswith("rays"):
-            seconds = median_seconds(lambda: scene.run(*given, query="DISTANCE"), nothing, nothing)  # noqa: B023
+            seconds = median_seconds(
+                functools.partial(scene.run, *given, query="DISTANCE"), nothing, nothing
+            )
             rows[name] = seconds, first(scene.run(*given, query="DISTANCE"))
     return rows
 

@@ -1,4 +1,4 @@
-"""A cloth falls on a triangle mesh. Contacts are closest points, and the picture is made of rays."""
+"""A cloth falls on a triangle mesh. Contacts are closest points, and rays make the picture."""
 
 import numpy as np
 import ray_view

@@ -81,7 +81,7 @@ def print_kernel_profiler_info(mode: str = "count") -> None:
 
 
 def write_trace(path: str | os.PathLike[str]) -> None:
-    """Writes the last 100,000 runs as a JSON timeline, which Perfetto and `chrome://tracing` open."""
+    """Writes the last 100,000 runs as a JSON timeline, which Perfetto opens."""
     context = _profiled()
     labels = {task: loop_names.labelled(*task) for task in context.profile_totals()}
     with replacing(path) as draft, open(draft, "w", encoding="utf-8") as file:

@@ -151,7 +151,11 @@ def classes_under(namespace):
 
 
 def namespace_lines(namespace, hidden):
-    assert not (namespace.variables or namespace.concepts), "list this kind of name here too"
+    assert not namespace.concepts, "list this kind of name here too"
+    for variable in namespace.variables:
+        yield with_default(
+            f"{name_of(variable.name)} {spelt(variable.type, {})}", variable.value, {}
+        )
     yield from scope_lines(namespace, {}, hidden)
     for function in namespace.functions:
         yield function_line(function, {})

@@ -27,7 +27,7 @@ def sphere(rings, bumps=0.0):
 
 
 def soup(count, seed=0):
-    """Loose triangles of mixed sizes. Some are repeated, and some are segments, points or slivers."""
+    """Loose triangles of mixed sizes. Some are repeats, segments, points or slivers."""
     rng = np.random.default_rng(seed)
     sizes = 10 ** rng.uniform(-2.5, 0, (count, 1, 1))
     corners = rng.uniform(-1, 1, (count, 1, 3)) + sizes * rng.normal(size=(count, 3, 3))

@@ -5,7 +5,7 @@ PROGRAM = """
 
     shell = InteractiveShell.instance()
     KERNEL = "@ti.kernel\\ndef value() -> int:\\n    return {}\\n"
-    FACTORY = "def make():\\n    @ti.kernel\\n    def value() -> int:\\n        return {}\\n    return value"
+    FACTORY = "def make():\\n    " + KERNEL.replace("\\n", "\\n    ") + "return value"
     for cell in [
         "import taichi_like as ti\\nti.init(ti.cpu)\\nseen = []",
         "%%time\\n\\n" + KERNEL.format(1) + "first = value",

@@ -1,4 +1,4 @@
-"""The text of `%%time` and `%%timeit` cells, which IPython compiles without keeping their source."""
+"""The text of `%%time` and `%%timeit` cells, whose source IPython does not keep."""
 
 import sys
 import types

@@ -17,8 +17,8 @@ class BVH:
     corner exceeds its upper one is empty, and overlaps nothing.
 
     Args:
-        lower: The lower corners: a field or an ndarray of 2-vectors or 3-vectors, which the BVH goes
-            on using. A NumPy array is copied into a new field.
+        lower: The lower corners: a field or an ndarray of 2-vectors or 3-vectors, which the BVH
+            goes on using. A NumPy array is copied into a new field.
         upper: The upper corners, likewise.
         dtype: The type of those new fields. By default it is the default float.
 

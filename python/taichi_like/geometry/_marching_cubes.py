@@ -37,8 +37,8 @@ def marching_cubes(
 
     Example::
 
-        x, y, z = np.mgrid[-1:1:32j, -1:1:32j, -1:1:32j]
-        points, triangles = ti.geometry.marching_cubes(np.sqrt(x * x + y * y + z * z), 0.5, -1, 2 / 31)
+        radius = np.linalg.norm(np.mgrid[-1:1:32j, -1:1:32j, -1:1:32j], axis=0)
+        points, triangles = ti.geometry.marching_cubes(radius, 0.5, -1, 2 / 31)
         assert np.allclose(np.linalg.norm(points, axis=1), 0.5, atol=0.01)
     """
     require_python_scope("marching_cubes")

@@ -52,9 +52,9 @@ class TriangleMesh:
         self._points = as_coordinates(points, "a mesh's points", dtype, (3,))
         self._parts = Parts()
         with viewing(self._points, _in_rows(as_grid(triangles, "a mesh's triangles"))) as views:
-            lists = (view.as_vectors() for view in views)
+            corners, faces = (view.as_vectors() for view in views)
             self._native = _core.TriangleMesh(
-                library(), self._parts.allocate, *lists, bool(winding)
+                library(), self._parts.allocate, corners, faces, bool(winding)
             )
 
     @classmethod

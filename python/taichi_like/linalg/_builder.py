@@ -210,7 +210,7 @@ class _Entry:
         size = self._builder.block_size
         if size == 1 and amount._shape:
             raise TaichiTypeError(
-                f"an entry takes a scalar, not {amount!r}: for blocks, give the builder a block_size"
+                f"an entry takes a scalar, not {amount!r}: or give the builder a block_size"
             )
         if size > 1 and amount._shape != (size, size):
             raise TaichiTypeError(f"this builder takes {size} x {size} blocks, not {amount!r}")

@@ -154,7 +154,7 @@ class _SparseIteration:
             vector,
             lambda operand, result: _csr.multiply_vector(*matrix, work[operand], work[result]),
             weights=None if weights is None else plain_items(weights),
-            precondition=apply and (lambda operand, result: apply(work[operand], work[result])),
+            precondition=None if apply is None else lambda r, z: apply(work[r], work[z]),
             multiply_and_project=projecting_product(self._matrix, work, state) if is_cg else None,
             find_residual=find_residual,
             record=_krylov.record if can_record else None,

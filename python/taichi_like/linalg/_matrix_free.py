@@ -55,8 +55,8 @@ def _checked_preconditioner(given: Any, x: Any) -> Any:
         or given._element not in ((), x._element)
     ):
         raise ShapeError(
-            f"{user_location()}: the preconditioner needs a factor of {x.dtype} for each element or "
-            f"each entry of {x!r}, but it is {given!r}"
+            f"{user_location()}: the preconditioner needs a factor of {x.dtype} for each element "
+            f"or each entry of {x!r}, but it is {given!r}"
         )
     return given
 
