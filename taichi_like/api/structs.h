@@ -138,6 +138,7 @@ class Ref<T> : public detail::api::Members<T, Ref> {
 
   template <detail::api::StructOperand<T> A>
   void operator=(const A& value) && {
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): all is read before any write
     const Expr<T> read(value);
     T::taichi_like_visit([&](auto pick, const char*) { std::move(pick(*this)) = pick(read); });
   }

@@ -25,7 +25,7 @@ class CppLibrary : public ApiTest {
   Field<Particle> line_of(int count) const {
     const Field<Particle> particles(context(), count);
     run([&] {
-      parallel_for(particles, [&](Int i) {
+      parallel_for(particles, [&](const Int& i) {
         particles[i].x = vec(cast<float>(count - 1 - i), 0.F, 0.F);
         particles[i].id = i;
       });
@@ -35,7 +35,7 @@ class CppLibrary : public ApiTest {
 
   geometry::TriangleMesh<> unit_ball() const {
     const Field<float, 3> values(context(), {24, 24, 24}, {-12, -12, -12});
-    run([&] { parallel_for(values, [&](Expr<ivec3> i) { values[i] = norm(i * 0.1F); }); });
+    run([&] { parallel_for(values, [&](const Expr<ivec3>& i) { values[i] = norm(i * 0.1F); }); });
     const auto [points, triangles] = geometry::marching_cubes(values, 1, {}, {0.1, 0.1, 0.1});
     EXPECT_EQ(points.size() - triangles.size() / 2, 2U);
     return {context(), points, triangles};
@@ -67,14 +67,14 @@ TEST_P(CppLibrary, QueriesAreLoopsThatBreakAndContinue) {
   const geometry::Bvh boxes(particles.x, particles.x);
   const ivec3 counts = run([&] {
     Var<ivec3> found;
-    parallel_for(particles, [&](Int i) {
+    parallel_for(particles, [&](const Int& i) {
       const auto x = particles[i].x;
-      serial_for(grid.query(x, 2.5), [&](Int j) {
+      serial_for(grid.query(x, 2.5), [&](const Int& j) {
         if_(i == j, [] { continue_(); });
         found[0] += 1;
       });
-      serial_for(boxes.query(x - 2.5F, x + 2.5F), [&](Int j) { found[1] += i != j; });
-      serial_for(boxes.query(x - 99.F, x + 99.F), [&](Int) {
+      serial_for(boxes.query(x - 2.5F, x + 2.5F), [&](const Int& j) { found[1] += i != j; });
+      serial_for(boxes.query(x - 99.F, x + 99.F), [&](const Int&) {
         found[2] += 1;
         break_();
       });
@@ -95,8 +95,9 @@ TEST_P(CppLibrary, AMeshAnswersAndHasGradients) {
   });
   EXPECT_THAT(look().entries, Pointwise(FloatNear(0.05F), {-1.F, 4.F, 1.F, 1.F, 1.F}));
 
-  const Kernel grow(context(),
-                    [&] { parallel_for(ball.points(), [&](Int i) { ball.points()[i] *= 2; }); });
+  const Kernel grow(context(), [&] {
+    parallel_for(ball.points(), [&](const Int& i) { ball.points()[i] *= 2; });
+  });
   const Kernel measure(context(), [&] { loss() = ball.signed_distance(x()); });
   grow();
   x.set({}, {6, 8, 0});
@@ -115,7 +116,8 @@ TEST_P(CppLibrary, RigidMotionIsTheSameOnTheHostAndInKernels) {
   using namespace geometry;
   const vec4 turn = quat_from_axis_angle(vec3{0, 0, 2}, std::numbers::pi / 2);
   const auto pose = transform(vec3{1, 0, 0}, turn);
-  const vec3 moved = run([&](Expr<vec3> p) { return transform_point(pose, p); }, vec3{1, 0, 0});
+  const vec3 moved =
+      run([&](const Expr<vec3>& p) { return transform_point(pose, p); }, vec3{1, 0, 0});
   EXPECT_THAT(moved.entries, Pointwise(FloatNear(1e-6F), {1.F, 1.F, 0.F}));
   EXPECT_THAT(transform_point(transform_inverse(pose), moved).entries,
               Pointwise(FloatNear(1e-6F), {1.F, 0.F, 0.F}));
@@ -125,12 +127,12 @@ TEST_P(CppLibrary, EachSolverConvergesAndGainsFromAPreconditioner) {
   using In = Array<const double>;
   constexpr int kSize = 40;
   const Kernel multiply(context(), [&](In v, Array<double> product) {
-    parallel_for(v, [&](Int i) {
+    parallel_for(v, [&](const Int& i) {
       product[i] = (i * i + 3) * v[i] - v[(i + 1) % kSize] - v[(i + kSize - 1) % kSize];
     });
   });
   const Kernel divide(context(), [](In r, Array<double> z) {
-    parallel_for(r, [&](Int i) { z[i] = r[i] / (i * i + 3); });
+    parallel_for(r, [&](const Int& i) { z[i] = r[i] / (i * i + 3); });
   });
   const Ndarray<double> b(context(), kSize), ones(context(), kSize);
   const Field<double> x(context(), kSize);
@@ -157,7 +159,7 @@ TEST_P(CppLibrary, ThreadsOfABlockCooperateOnCuda) {
   const Field<double> sums(context(), 128);
   const auto body = [&] {
     simt::block_dim(64);
-    parallel_for(sums, [&](Int i) {
+    parallel_for(sums, [&](const Int& i) {
       const simt::SharedArray<double> warps(2);
       Var sum = cast<double>(i);
       for (int step = 16; step > 0; step /= 2) sum = sum + simt::shuffle_xor(sum, step);
@@ -179,8 +181,9 @@ TEST_P(CppLibrary, TheProfilerCountsRunsAndFaultsNameTheirLine) {
   EXPECT_THROW(profiler::tasks(context()), SettingError);
   const Context watched(on_this_arch({.kernel_profiler = true, .check_finite = true}));
   const Field<float> x(watched, 100);
-  const Kernel invert(watched,
-                      [&](Expr<float> by) { parallel_for(x, [&](Int i) { x[i] = 1 / by; }); });
+  const Kernel invert(watched, [&](const Expr<float>& by) {
+    parallel_for(x, [&](const Int& i) { x[i] = 1 / by; });
+  });
   invert(1);
   invert(2);
   EXPECT_THAT(profiler::tasks(watched), ElementsAre(testing::Field(&profiler::Task::runs, 2)));

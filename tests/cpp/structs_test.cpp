@@ -43,7 +43,7 @@ TEST_P(CppStructs, MembersAndWholeElementsAreReadAndWritten) {
       bodies[1] = changed;
       bodies[2] = Body{.size = 5, .id = 9};
       Var<double> sum;
-      parallel_for(bodies, [&](Int i) {
+      parallel_for(bodies, [&](const Int& i) {
         if_(bodies[i].state.is_free, [&] { bodies[i].state.x *= 2; });
         sum += reach_of(bodies[i]);
       });
@@ -66,7 +66,7 @@ TEST_P(CppStructs, TheyTakeAnyRankSparseCellsAndGradients) {
   grid.set({-1, 6}, {{3, 4}, true});
   grid.x.with_grad();
   const Kernel measure(context(), [&] {
-    parallel_for(grid, [&](Int i, Int j) { loss() += norm_sqr(grid(i, j).x); });
+    parallel_for(grid, [&](const Int& i, const Int& j) { loss() += norm_sqr(grid(i, j).x); });
   });
   tape(loss, [&] { measure(); });
   EXPECT_EQ(grid.x.grad().get({-1, 6}), (vec2{6, 8}));
@@ -80,9 +80,9 @@ TEST_P(CppStructs, TheyTakeAnyRankSparseCellsAndGradients) {
 TEST_P(CppStructs, AnOffsetMovesEveryIndex) {
   const Field<int, 2> x(context(), {2, 2}, {-1, 10});
   const int sum = run([&] {
-    parallel_for(x, [&](Int i, Int j) { x(i, j) = 100 * i + j; });
+    parallel_for(x, [&](const Int& i, const Int& j) { x(i, j) = 100 * i + j; });
     Var total = 0;
-    serial_for(x, [&](Int i, Int j) { total += x(i, j); });
+    serial_for(x, [&](const Int& i, const Int& j) { total += x(i, j); });
     return total + x(-1, 10);
   });
   EXPECT_EQ(sum, -248);

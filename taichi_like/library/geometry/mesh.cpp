@@ -67,7 +67,7 @@ Expr summarise(const std::vector<Array>& arrays, const Expr& k, bool with_moment
   const Triangle triangle = Triangle::of(corners);
   const auto& [a, b, c] = triangle;
   arrays[2].trusted()[k] = corners;
-  const Expr box = join({lesser(lesser(a, b), c), greater(greater(a, b), c)});
+  Expr box = join({lesser(lesser(a, b), c), greater(greater(a, b), c)});
   if (!with_moments) return box;
   const Expr area = triangle.normal() * 0.5;
   const Expr weight = fold(ir::Op::Add, abs(area));
