@@ -5,11 +5,13 @@ string(REGEX MATCH "[0-9.]+" version "${version_line}")
 project(taichi_like VERSION ${version} LANGUAGES CXX)
 
 option(TAICHI_LIKE_PYTHON "Build the Python module" ON)
+option(TAICHI_LIKE_CPP "Build the C++ library" ON)
 # A source distribution has no tests.
 if(PROJECT_IS_TOP_LEVEL AND EXISTS ${PROJECT_SOURCE_DIR}/tests/CMakeLists.txt)
   set(has_tests ON)
 endif()
 option(TAICHI_LIKE_TESTS "Build the C++ tests, examples and benchmarks" ${has_tests})
+option(TAICHI_LIKE_PORTABLE "Link the C++ runtime statically, for older systems" OFF)
 option(TAICHI_LIKE_WERROR "Treat warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -41,6 +43,16 @@ function(taichi_like_configure target)
   target_link_options(${target} PRIVATE LINKER:--gc-sections LINKER:--as-needed
                       LINKER:--build-id)  # the disk cache's key
   target_link_libraries(${target} PRIVATE taichi_like_fmt)
+  if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+    # The constant folder must round as the code does that it stands for.
+    target_compile_options(${target} PRIVATE -ffp-contract=off -Wno-psabi)
+  endif()
+  if(TAICHI_LIKE_PORTABLE)
+    # libgcc comes before libgcc_s, which then gives only the unwinder. That must be shared, since
+    # exceptions pass through other libraries.
+    target_link_options(${target} PRIVATE -static-libstdc++ -shared-libgcc)
+    set(CMAKE_CXX_STANDARD_LIBRARIES -lgcc CACHE STRING "" FORCE)
+  endif()
 endfunction()
 
 # Adds a static library of every .cpp file under the current folder.

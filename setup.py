@@ -32,6 +32,7 @@ class CMakeBuild(build_ext):
             *(["-GNinja"] if shutil.which("ninja") else []),
             f"-DPython_EXECUTABLE={sys.executable}",
             f"-DTAICHI_LIKE_MODULE_DIR={module.parent}",
+            "-DTAICHI_LIKE_CPP=OFF",
             "-DTAICHI_LIKE_TESTS=OFF",
             "-DCMAKE_MODULE_LINKER_FLAGS=-s",
             *os.environ.get("CMAKE_ARGS", "").split(),

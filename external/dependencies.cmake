@@ -21,9 +21,15 @@ if(NOT nlohmann_json_FOUND)
                       "Install nlohmann-json3-dev, or run scripts/setup.")
 endif()
 
+find_library(TAICHI_LIKE_SLEEF sleef)
+if(NOT TAICHI_LIKE_SLEEF)
+  message(FATAL_ERROR "SLEEF was not found. Install libsleef-dev, or run scripts/setup.")
+endif()
+
 # For the checkpoints of C++ programs. It is static where possible, so that users need not have it.
-find_library(TAICHI_LIKE_MINIZIP NAMES libminizip.a minizip)
-if(NOT TAICHI_LIKE_MINIZIP)
+find_library(TAICHI_LIKE_MINIZIP NAMES libminizip.a minizip NAMES_PER_DIR)
+find_path(TAICHI_LIKE_MINIZIP_HEADERS minizip/zip.h)
+if(NOT TAICHI_LIKE_MINIZIP AND TAICHI_LIKE_CPP)
   message(FATAL_ERROR "minizip was not found. Install libminizip-dev, or run scripts/setup.")
 endif()
 

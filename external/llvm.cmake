@@ -23,10 +23,10 @@ function(taichi_like_ask_llvm result)
 endfunction()
 
 taichi_like_ask_llvm(TAICHI_LIKE_LLVM_VERSION --version)
-taichi_like_ask_llvm(TAICHI_LIKE_LLVM_TOOLS --bindir)
 taichi_like_ask_llvm(llvm_headers --includedir)
-taichi_like_ask_llvm(llvm_libraries --link-static --libfiles
-                     orcjit x86codegen x86asmparser nvptx passes linker bitreader bitwriter irreader)
+# The tests emit code for both CPU families. The product keeps only its host's back end.
+taichi_like_ask_llvm(llvm_libraries --link-static --libfiles orcjit x86codegen x86asmparser
+                     aarch64codegen nvptx passes linker bitreader bitwriter irreader)
 
 find_library(TAICHI_LIKE_ZLIB z)
 find_library(TAICHI_LIKE_ZSTD NAMES libzstd.a zstd)

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <cstdio>
 
+#include "runtime/cpu/spin.h"
 #include "benchmarks/runtime/timing.h"
 #include "runtime/cpu/cpu_device.h"
 
@@ -18,7 +19,7 @@ int main() {
   const auto meet = [](void* state, std::int64_t, std::int64_t, int) {
     auto& absent = *static_cast<std::atomic<int>*>(state);
     --absent;
-    for (int spin = 0; absent > 0 && spin < 4000; ++spin) __builtin_ia32_pause();
+    for (int spin = 0; absent > 0 && spin < 4000; ++spin) taichi_like::runtime::pause_spinning();
   };
   const auto show = [](const char* name, auto loop) {
     fmt::print("{:<44} {:6.2f}\n", name, median_microseconds(2000, loop));

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <utility>
 
+#include "python/bindings/free_threading.h"
 #include "python/bindings/attribute_names.h"
 #include "python/bindings/capture.h"
 #include "python/bindings/convert.h"
@@ -50,7 +51,7 @@ bool is_negative_numpy_float(PyObject* argument) {
 bool add_by_value(Key& key, PyObject* argument, py::handle numbering) {
   const py::tuple typed = py::make_tuple(py::type::handle_of(argument), py::handle(argument),
                                          is_negative_numpy_float(argument));
-  static std::size_t numbers_used = 0;  // guarded by the GIL
+  static std::size_t numbers_used = 0;  // guarded by an Exclusive
   const py::int_ next(numbers_used++);
   PyObject* number = PyDict_SetDefault(numbering.ptr(), typed.ptr(), next.ptr());
   if (number) {
@@ -95,7 +96,7 @@ std::span<PyObject*> items_of(PyObject* object, std::uint32_t size) {
 // Converts a Matrix or a small NumPy array to nested lists. Returns any other object unchanged.
 py::object as_lists(PyObject* argument) {
   auto object = py::reinterpret_borrow<py::object>(argument);
-  if (PyList_Check(argument) || PyTuple_Check(argument)) return object;
+  if (PyList_Check(argument) || PyTuple_Check(argument)) return stable(argument);
   const AttributeNames& names = attribute_names();
   if (!py::isinstance<py::array>(object)) object = py::getattr(object, names.entries, object);
   if (!py::isinstance<py::array>(object) || object.cast<py::array>().size() > kMostQuickEntries) {
@@ -116,7 +117,8 @@ bool add_numbers(Words& words, PyObject* argument, Type type, detail::Shape shap
   const py::object lists = as_lists(argument);
   ShortList<abi::Word, kMostQuickEntries> numbers;
   for (PyObject*& row : items_of(lists.ptr(), shape.rows)) {
-    for (PyObject* entry : shape.rank == 2 ? items_of(row, shape.columns) : std::span(&row, 1)) {
+    const py::object entries = stable(row);
+    for (PyObject* entry : shape.rank == 2 ? items_of(entries.ptr(), shape.columns) : std::span(&row, 1)) {
       if (!is_plain_number(entry, type)) return false;
       if (const auto word = fitting_word(entry, type)) numbers.add() = *word;
     }
@@ -146,7 +148,7 @@ void add_template(Key& key, PyObject* argument, py::handle numbering, Identities
   } else if (PyDict_CheckExact(argument)) {
     const RecursionGuard guard;
     add(key, Tag::kDict, PyDict_GET_SIZE(argument));
-    for (const auto [name, item] : py::reinterpret_borrow<py::dict>(argument)) {
+    for (const auto [name, item] : py::dict(stable(argument))) {
       add_template(key, name.ptr(), numbering, identities);
       add_template(key, item.ptr(), numbering, identities);
     }

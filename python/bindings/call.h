@@ -17,6 +17,7 @@ using Arguments = std::span<PyObject* const>;
 struct Callee {
   pybind11::object definition;
   std::vector<Parameter> parameters;
+  bool is_prepared = false;  // `parameters` is filled in
   Specialisations specialisations;
 };
 

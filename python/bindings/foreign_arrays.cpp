@@ -6,6 +6,7 @@
 
 #include "python/bindings/attribute_names.h"
 #include "python/bindings/convert.h"
+#include "python/bindings/free_threading.h"
 #include "runtime/cuda/probe.h"
 #include "taichi_like/core/context.h"
 #include "taichi_like/core/recording.h"
@@ -28,6 +29,7 @@ void know_tensors(const py::type& type, const py::object& capsule) {
   const auto* exchange = static_cast<const dlpack::Exchange*>(
       PyCapsule_GetPointer(capsule.ptr(), dlpack::Exchange::kName));
   if (exchange->major != 1 || exchange->describe == nullptr) return;
+  const Exclusive exclusive;
   tensor_type = reinterpret_cast<PyTypeObject*>(type.inc_ref().ptr());
   tensor_exchange = exchange;
 }
@@ -72,6 +74,7 @@ CudaStream* own_stream(const detail::Context& context, int device) {
 
 // A stream for copies from and to a GPU that does not run our kernels. Needs the GIL.
 CudaStream& copying_stream(int device) {
+  const Exclusive exclusive;
   // Leaked, to outlive the driver.
   static auto* streams = new std::map<int, std::shared_ptr<CudaStream>>;
   std::shared_ptr<CudaStream>& stream = (*streams)[device];

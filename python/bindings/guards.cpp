@@ -22,6 +22,36 @@ void forget_error() {
   PyErr_Clear();
 }
 
+// Each of these reads returns a new reference, or null. Without the GIL, another thread could free
+// a borrowed object at any moment.
+#ifdef Py_GIL_DISABLED
+
+PyObject* entry_of(PyObject* dict, PyObject* key, Py_ssize_t& /*position*/) {
+  PyObject* value = nullptr;
+  if (PyDict_Check(dict)) PyDict_GetItemRef(dict, key, &value);
+  return value;
+}
+
+PyObject* item_of(PyObject* sequence, Py_ssize_t index) {
+  if (!PyList_Check(sequence) && !PyTuple_Check(sequence)) return nullptr;
+  if (index < 0) index += PySequence_Fast_GET_SIZE(sequence);
+  return PyList_Check(sequence) ? PyList_GetItemRef(sequence, index)
+                                : Py_XNewRef(PyTuple_GetItem(sequence, index));
+}
+
+PyObject* class_entry(PyTypeObject* type, PyObject* name) { return _PyType_LookupRef(type, name); }
+
+// `object` lives as long as the target of the weak reference does.
+PyObject* while_alive(PyObject* reference, PyObject* object) {
+  PyObject* owner = nullptr;
+  if (PyWeakref_GetRef(reference, &owner) != 1) return nullptr;
+  Py_INCREF(object);
+  Py_DECREF(owner);
+  return object;
+}
+
+#else
+
 [[gnu::noinline]] PyObject* find_entry(PyObject* dict, PyObject* key, Py_ssize_t& position) {
   PyObject* wanted = PyDict_Check(dict) ? PyDict_GetItemWithError(dict, key) : nullptr;
   if (wanted == nullptr || position < 0) return wanted;
@@ -36,22 +66,32 @@ void forget_error() {
   return wanted;
 }
 
-// Returns a borrowed value, or null. It tries the key's last position first, to avoid hashing.
+// It tries the key's last position first, to avoid hashing.
 [[gnu::always_inline]] inline PyObject* entry_of(PyObject* dict, PyObject* key,
                                                  Py_ssize_t& position) {
   PyObject* found = nullptr;
   PyObject* value = nullptr;
   Py_ssize_t next = position;
-  if (PyDict_Next(dict, &next, &found, &value) && found == key) return value;
-  return find_entry(dict, key, position);
+  if (PyDict_Next(dict, &next, &found, &value) && found == key) return Py_NewRef(value);
+  return Py_XNewRef(find_entry(dict, key, position));
 }
 
 PyObject* item_of(PyObject* sequence, Py_ssize_t index) {
   if (!PyList_Check(sequence) && !PyTuple_Check(sequence)) return nullptr;
   const Py_ssize_t size = PySequence_Fast_GET_SIZE(sequence);
   if (index < 0) index += size;
-  return index >= 0 && index < size ? PySequence_Fast_GET_ITEM(sequence, index) : nullptr;
+  return index >= 0 && index < size ? Py_NewRef(PySequence_Fast_GET_ITEM(sequence, index)) : nullptr;
 }
+
+PyObject* class_entry(PyTypeObject* type, PyObject* name) {
+  return Py_XNewRef(_PyType_Lookup(type, name));
+}
+
+PyObject* while_alive(PyObject* reference, PyObject* object) {
+  return reinterpret_cast<PyWeakReference*>(reference)->wr_object != Py_None ? Py_NewRef(object) : nullptr;
+}
+
+#endif
 
 bool have_same_bytes(PyObject* a, PyObject* b) {
   const py::buffer_info first = py::reinterpret_borrow<py::buffer>(a).request();
@@ -194,24 +234,24 @@ std::vector<py::object> Guards::weak_references() const {
                                                      std::span<PyObject* const> arguments,
                                                      const Registers& registers) {
   if (step.op == Op::kArgument) return Py_NewRef(arguments[step.number]);
-  if (step.op == Op::kConstant) return step.is_alive() ? Py_NewRef(step.operand) : nullptr;
+  if (step.op == Op::kConstant) return step.is_weak ? while_alive(step.kept.ptr(), step.operand) : Py_NewRef(step.operand);
   PyObject* input = registers[step.input];
   switch (step.op) {
     case Op::kNamespace:
       return PyObject_GenericGetDict(input, nullptr);
     case Op::kEntry:
-      return Py_XNewRef(entry_of(input, step.operand, step.number));
+      return entry_of(input, step.operand, step.number);
     case Op::kInherited:
-      return Py_XNewRef(_PyType_Lookup(Py_TYPE(input), step.operand));
+      return class_entry(Py_TYPE(input), step.operand);
     case Op::kClassEntry:
       if (!PyType_Check(input)) return nullptr;
-      return Py_XNewRef(_PyType_Lookup(reinterpret_cast<PyTypeObject*>(input), step.operand));
+      return class_entry(reinterpret_cast<PyTypeObject*>(input), step.operand);
     case Op::kCell:
-      return PyCell_Check(input) ? Py_XNewRef(PyCell_GET(input)) : nullptr;
+      return PyCell_Check(input) ? PyCell_Get(input) : nullptr;
     case Op::kAttribute:
       return PyObject_GetAttr(input, step.operand);
     case Op::kItem:
-      return Py_XNewRef(item_of(input, step.number));
+      return item_of(input, step.number);
     case Op::kLength: {
       const Py_ssize_t length = PyObject_Size(input);
       return length < 0 ? nullptr : PyLong_FromSsize_t(length);
@@ -263,16 +303,17 @@ bool Guards::hold(std::span<PyObject* const> arguments, Hidden& hidden) const {
       PyObject* value = entry_of(registers[step->input], step->operand, step->number);
       if (step->shortcut == Shortcut::kSameObject && value == step[1].operand &&
           step[1].is_alive()) {
-        registers.take(Py_NewRef(value));
+        registers.take(value);
         step += 1;
         continue;
       }
       if (step->shortcut == Shortcut::kFloat && value != nullptr && PyFloat_CheckExact(value)) {
-        registers.take(Py_NewRef(value));
+        registers.take(value);
         hidden.words.add() = std::bit_cast<abi::Word>(PyFloat_AS_DOUBLE(value));
         step += 2;
         continue;
       }
+      Py_XDECREF(value);
       forget_error();
     }
     if (step->is_read() ? registers.take(read(*step, arguments, registers))

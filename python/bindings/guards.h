@@ -12,7 +12,7 @@
 namespace taichi_like::python {
 
 // A straight-line program of reads, checks and hidden arguments. Each read fills the next register.
-// It holds an object weakly whenever that is possible. Needs the GIL.
+// It holds an object weakly whenever that is possible. Guarded by an Exclusive.
 class Guards {
  public:
   Guards() = default;

@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "codegen/errors.h"
+#include "python/bindings/free_threading.h"
 #include "python/bindings/attribute_names.h"
 #include "python/bindings/autodiff.h"
 #include "python/bindings/call.h"
@@ -36,6 +37,18 @@ struct Watch {
 Launcher& as_launcher(PyObject* object) { return *reinterpret_cast<Launcher*>(object); }
 Callee& callee_of(PyObject* object) { return *as_launcher(object).callee; }
 
+// The parameters are described at the first call, since annotations may name later types.
+Callee& prepared(PyObject* object) {
+  Callee& callee = callee_of(object);
+  if (callee.is_prepared) return callee;
+  std::vector<Parameter> parameters;
+  for (const py::handle parameter : ask(callee.definition, "described_parameters"))
+    parameters.emplace_back(parameter);
+  // Another thread may have done the same meanwhile, and be using them.
+  if (!std::exchange(callee.is_prepared, true)) callee.parameters = std::move(parameters);
+  return callee;
+}
+
 // Inside torch.compile, every Python frame that starts is traced.
 bool is_in_torch_compile() {
   return _PyInterpreterState_GetEvalFrameFunc(PyInterpreterState_Get()) !=
@@ -57,17 +70,18 @@ py::object call_outside_torch_compile(const py::object& action) {
 template <class Action>
 PyObject* untraced(const Action& action) {
   return guarded([&]() -> py::object {
+    const Exclusive exclusive;
     if (!is_in_torch_compile()) return action();
     return call_outside_torch_compile(py::cpp_function([&action] { return action(); }));
   });
 }
 
-// Called with a launcher and its arguments before each forward launch. Owned; guarded by the GIL.
+// Called with a launcher and its arguments before each forward launch. Owned; see Exclusive.
 PyObject* launch_hook = nullptr;
 
 py::object launch_forward(PyObject* self, Arguments positional, PyObject* keywords,
                           detail::Stream* stream) {
-  Callee& callee = callee_of(self);
+  Callee& callee = prepared(self);
   const py::handle observer = launch_observer();
   if ((!observer && launch_hook == nullptr) || is_building())
     return launch(callee, positional, keywords, {.stream = stream});
@@ -108,7 +122,7 @@ PyObject* call_as(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
     codegen::ensure(count > 1, "two more arguments come first");
     const Substitute substitute{py::handle(arguments[1]).cast<const Version*>(),
                                 py::handle(arguments[0]).cast<bool>()};
-    return kAction(callee_of(self), Arguments(arguments + 2, count - 2), keywords, substitute);
+    return kAction(prepared(self), Arguments(arguments + 2, count - 2), keywords, substitute);
   });
 }
 
@@ -121,28 +135,27 @@ PyMethodDef fast_method(const char* name, Function function, const char* descrip
 PyObject* inspect(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
                   PyObject* keywords) {
   const Arguments positional(arguments, count);
-  return untraced([&] { return inspect_launch(callee_of(self), positional, keywords); });
+  return untraced([&] { return inspect_launch(prepared(self), positional, keywords); });
 }
 
 PyObject* written(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
                   PyObject* keywords) {
   const Arguments positional(arguments, count);
-  return untraced([&] { return written_arrays(callee_of(self), positional, keywords); });
+  return untraced([&] { return written_arrays(prepared(self), positional, keywords); });
 }
 
 PyObject* version(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
                   PyObject* keywords) {
   const Arguments positional(arguments, count);
-  return untraced([&] { return current_version(callee_of(self), positional, keywords); });
+  return untraced([&] { return current_version(prepared(self), positional, keywords); });
 }
 
 // Launcher(definition)
 PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject* /*keywords*/) {
   return guarded([&] {
+    const Exclusive exclusive;
     auto callee = std::make_unique<Callee>();
     callee->definition = py::reinterpret_borrow<py::tuple>(arguments)[0];
-    for (const py::handle parameter : callee->definition.attr("parameters"))
-      callee->parameters.emplace_back(parameter);
     py::object self = checked(type->tp_alloc(type, 0));
     Launcher& launcher = as_launcher(self.ptr());
     launcher.vectorcall = call;
@@ -164,7 +177,10 @@ void destroy(PyObject* self) {
   Launcher& launcher = as_launcher(self);
   PyObject_GC_UnTrack(self);
   if (launcher.weak_references) PyObject_ClearWeakRefs(self);
-  delete launcher.callee;
+  {
+    const Exclusive exclusive;
+    delete launcher.callee;
+  }
   Py_XDECREF(launcher.attributes);
   type->tp_free(self);
   Py_DECREF(type);
@@ -186,6 +202,7 @@ PyObject* get_gradient(PyObject* self, void* /*closure*/) {
 }  // namespace
 
 void bind_launcher(py::module_& module) {
+  attribute_names();  // now, so that no thread waits for another to make them
   static std::array members{
       PyMemberDef{"__vectorcalloffset__", T_PYSSIZET, offsetof(Launcher, vectorcall), READONLY},
       PyMemberDef{"__dictoffset__", T_PYSSIZET, offsetof(Launcher, attributes), READONLY},
@@ -219,6 +236,7 @@ void bind_launcher(py::module_& module) {
                    slots.data()};
   module.attr("Launcher") = checked(PyType_FromSpec(&spec));
   py::class_<Watch>(module, "Watch").def("compare", [](const Watch& self, const py::tuple& given) {
+    const Exclusive exclusive;
     return self.guards.compare({PySequence_Fast_ITEMS(given.ptr()), given.size()}, self.hidden,
                                self.arrays);
   });
@@ -233,6 +251,7 @@ void bind_launcher(py::module_& module) {
                  [&](const auto& used) { return used.derivatives == field.binding().derivatives; });
            })
       .def("watch", [](const Version& self) {
+        const Exclusive exclusive;
         Watch watch{self.specialisation->guards, self.hidden};
         for (const py::object& array : self.hidden_arrays)
           watch.arrays.push_back(py::weakref(py::handle(array)));
@@ -242,6 +261,7 @@ void bind_launcher(py::module_& module) {
       .def(py::init<std::shared_ptr<detail::Context>>())
       .def("follow", &detail::Stream::follow, WithoutGil());
   module.def("hook_launches", [](const py::object& next) {
+    const Exclusive exclusive;
     Py_XDECREF(std::exchange(launch_hook, next.is_none() ? nullptr : next.inc_ref().ptr()));
   });
   module.def("forget_specialisations", Specialisations::forget_all);

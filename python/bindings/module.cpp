@@ -17,7 +17,7 @@
 #include "python/bindings/storage.h"
 #include "python/bindings/views.h"
 
-PYBIND11_MODULE(_core, module) {
+PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
   module.doc() = "The compiler and runtime behind taichi_like. Private.";
   taichi_like::python::bind_errors(module);
   taichi_like::python::bind_runtime(module);

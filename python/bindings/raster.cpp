@@ -3,7 +3,11 @@
 #include "python/bindings/raster.h"
 
 #include <pybind11/numpy.h>
+#ifdef __x86_64__
 #include <xmmintrin.h>
+#else
+#include <arm_neon.h>
+#endif
 
 #include <algorithm>
 #include <array>
@@ -52,10 +56,18 @@ struct Span {
 
 float centre(py::ssize_t pixel) { return static_cast<float>(pixel) + 0.5F; }
 
-// NaN becomes 0.
+// In both, the clamp turns NaN into 0.
+#ifdef __x86_64__
 Colour unit_clamp(Colour value) {
   return _mm_min_ps(_mm_max_ps(value, _mm_setzero_ps()), _mm_set1_ps(1));
 }
+Colour roots(Colour value) { return _mm_sqrt_ps(value); }
+#else
+Colour unit_clamp(Colour value) {
+  return vminq_f32(vmaxnmq_f32(value, vdupq_n_f32(0)), vdupq_n_f32(1));
+}
+Colour roots(Colour value) { return vsqrtq_f32(value); }
+#endif
 
 class Canvas {
  public:
@@ -132,7 +144,7 @@ void discs(Pixels pixels, const Floats& centres, const Floats& radii, const Floa
       const float dx = centre(x) - x0;
       for (py::ssize_t y = ys.begin; y < ys.end; y += 4) {
         const Colour dy = Colour{0, 1, 2, 3} + (centre(y) - y0);
-        const Colour shares = unit_clamp(r - _mm_sqrt_ps((dx * dx) + (dy * dy)));
+        const Colour shares = unit_clamp(r - roots((dx * dx) + (dy * dy)));
 #pragma GCC unroll 4
         for (int step = 0; step < 4; ++step) {
           if (y + step < ys.end) canvas.blend(x, y + step, colour, shares[step]);

@@ -3,6 +3,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "python/bindings/free_threading.h"
 #include "python/bindings/convert.h"
 #include "taichi_like/core/context.h"
 #include "taichi_like/core/field.h"
@@ -26,7 +27,7 @@ std::unordered_set<Specialisations*>& all_live() {
 }
 
 std::uint64_t next_use() {
-  static std::uint64_t uses = 0;  // guarded by the GIL
+  static std::uint64_t uses = 0;  // guarded by an Exclusive
   return ++uses;
 }
 
@@ -97,6 +98,7 @@ void Specialisations::add(KeyWords key, NewCall& call, std::shared_ptr<Specialis
   made->serial = next_use();
   const auto holder = std::make_shared<Holder>();
   const py::cpp_function empty([weak = std::weak_ptr(holder)](py::handle /*reference*/) {
+    const Exclusive exclusive;
     if (const auto live = weak.lock()) const auto dropped = std::move(live->held);
   });
   std::unordered_set<PyObject*> watched;
@@ -125,6 +127,7 @@ void Specialisations::enter(KeyWords key, const NewCall& call, std::shared_ptr<H
     entry = known->second;
   } else {
     const py::cpp_function forget([words, weak = std::weak_ptr(table_)](py::handle /*reference*/) {
+    const Exclusive exclusive;
       if (const auto live = weak.lock()) const auto dropped = live->extract(words);
     });
     // An object that allows no weak reference is not kept alive. Another may reuse its address, and
@@ -169,6 +172,7 @@ void Specialisations::drop_old_keys() {
 }
 
 void Specialisations::forget_all() {
+  const Exclusive exclusive;
   std::vector<Table> dropped;
   std::vector<std::deque<std::shared_ptr<Holder>>> newest;
   std::vector<py::dict> numberings;
@@ -181,6 +185,7 @@ void Specialisations::forget_all() {
 }
 
 void Specialisations::forget_users(const detail::Field& field) {
+  const Exclusive exclusive;
   std::vector<std::shared_ptr<Specialisation>> dropped;
   const auto forget = [&](Holder& holder) {
     if (holder.held && holder.held->kernel->uses(*field.binding().memory)) {

@@ -60,7 +60,7 @@ struct NewCall {
   bool has_values = false;  // keyed partly by value, so such keys are unbounded in number
 };
 
-// Guarded by the GIL.
+// Guarded by an Exclusive.
 class Specialisations {
  public:
   using KeyWords = std::span<const std::uint64_t>;

@@ -2,6 +2,7 @@
 
 #include <pybind11/stl.h>
 
+#include <atomic>
 #include <algorithm>
 #include <memory>
 #include <type_traits>
@@ -23,7 +24,7 @@ namespace py = pybind11;
 using detail::Field;
 using Extents = std::vector<std::int64_t>;
 
-bool anything_was_lent = false;  // guarded by the GIL
+std::atomic<bool> anything_was_lent = false;
 
 // While it lives, our work is ordered with another library's stream. Any thread may destroy it.
 class StreamLink {

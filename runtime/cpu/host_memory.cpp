@@ -1,6 +1,7 @@
 #include "runtime/cpu/host_memory.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -16,7 +17,6 @@
 namespace taichi_like::runtime {
 namespace {
 
-constexpr std::size_t kPageBytes = 4 * kKiB;
 constexpr std::size_t kHugePageBytes = 2 * kMiB;
 constexpr std::size_t kSmallestMapping = 256 * kKiB;
 // Each check of free memory reads several files.
@@ -29,14 +29,17 @@ constexpr std::size_t kStaggerSteps = 16;
 constexpr std::size_t kMappingAlignment = 32 * kKiB;
 static_assert(kStaggerBytes * kStaggerSteps <= kMappingAlignment);
 
+// AArch64 servers often have pages of 64 KiB.
+std::size_t page_bytes() { return getpagesize(); }
+
 std::size_t mapping_bytes(std::size_t block_bytes) {
-  return round_up(block_bytes + kMappingAlignment, kPageBytes);
+  return round_up(block_bytes + kMappingAlignment, page_bytes());
 }
 
 // Padding on both sides of a block, because inactive SIMD lanes may read there.
 std::size_t slack_bytes(std::size_t block_bytes) {
   return block_bytes < kSmallestMapping ? abi::kLaneSlackBytes
-                                        : round_up(abi::kLaneSlackBytes, kPageBytes);
+                                        : round_up(abi::kLaneSlackBytes, page_bytes());
 }
 
 // Maps `bytes` at a multiple of `alignment`, with `slack` on both sides; 0 if the kernel refuses.
@@ -64,7 +67,7 @@ class HostMemory final : public MemorySource {
 
     const bool huge = bytes >= kHugePageBytes;
     const Address start =
-        map_aligned(mapping_bytes(bytes), huge ? kHugePageBytes : kMappingAlignment, slack);
+        map_aligned(mapping_bytes(bytes), huge ? kHugePageBytes : std::max(kMappingAlignment, page_bytes()), slack);
     if (start == 0) return std::nullopt;
     if (huge) madvise(host_pointer(start), mapping_bytes(bytes), MADV_HUGEPAGE);
     const std::scoped_lock lock(bookkeeping_mutex());

@@ -1,6 +1,8 @@
 #include "runtime/cpu/host_resources.h"
 
+#ifdef __x86_64__
 #include <cpuid.h>
+#endif
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
@@ -142,6 +144,7 @@ std::size_t core_cache_bytes() {
 }
 
 std::string cpu_name() {
+#ifdef __x86_64__
   std::array<unsigned, 13> words{};  // three leaves of text, and a terminator
   for (unsigned leaf = 0; leaf < 3; ++leaf) {
     unsigned* out = &words[4 * leaf];
@@ -151,6 +154,9 @@ std::string cpu_name() {
   const std::size_t first = name.find_first_not_of(' ');
   if (first == std::string::npos) return "x86-64";
   return name.substr(first, name.find_last_not_of(' ') + 1 - first);
+#else
+  return "AArch64";  // which has no name to ask for
+#endif
 }
 
 }  // namespace taichi_like::runtime

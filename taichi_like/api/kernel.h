@@ -29,7 +29,7 @@ struct Inspection {
   std::string ir;
   std::string hash;  // of the IR; independent of the order in which C++ evaluated operands
   std::string llvm_ir;
-  std::string assembly;  // x86 or PTX
+  std::string assembly;  // the host's, or PTX
   std::vector<LoopReport> loops;
 };
 

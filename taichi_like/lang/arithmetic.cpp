@@ -153,24 +153,9 @@ Id copy_sign(ir::Builder& ir, Id value, Id source) {
 }
 
 // One entry of an operation whose operands already have the same type.
-// The vector library's hypot loses tiny operands, whose squares underflow. Powers of two are exact.
-Id hypotenuse(ir::Builder& ir, Id left, Id right) {
-  const Type type = ir.type(left);
-  if (type == Type::F16) return ir.binary(Op::Hypot, left, right);
-  const bool is_wide = type == Type::F64;
-  const double factor = is_wide ? 0x1p700 : 0x1p80;
-  const Id larger = ir.binary(Op::Max, ir.unary(Op::Abs, left), ir.unary(Op::Abs, right));
-  const Id is_tiny = ir.binary(Op::Lt, larger, ir.real(type, is_wide ? 0x1p-400 : 0x1p-40));
-  const auto scaled = [&](Id value, double by) {
-    return ir.binary(Op::Mul, value, ir.select(is_tiny, ir.real(type, by), ir.real(type, 1)));
-  };
-  return scaled(ir.binary(Op::Hypot, scaled(left, factor), scaled(right, factor)), 1 / factor);
-}
-
 Id combine(ir::Builder& ir, Binary op, Op instruction, Id left, Id right) {
   const Type type = ir.type(left);
   if (op == Binary::kCopySign) return copy_sign(ir, left, right);
-  if (instruction == Op::Hypot) return hypotenuse(ir, left, right);
   if (op == Binary::kGreater || op == Binary::kGreaterEqual) std::swap(left, right);
   if (ir::is_float(type) && op == Binary::kRawModulo) return ir.binary(Op::Fmod, left, right);
   if (op == Binary::kLogicalShiftRight && ir::is_signed(type)) {

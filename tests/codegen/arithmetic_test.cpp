@@ -10,6 +10,7 @@
 #include "codegen/driver/compile.h"
 #include "codegen/ir/fold.h"
 #include "codegen/targets/cpu/jit.h"
+#include "codegen/targets/aarch64/aarch64_target.h"
 #include "codegen/targets/x86/x86_target.h"
 #include "tests/codegen/every_operation.h"
 
@@ -51,15 +52,21 @@ bool agree(Operation operation, Constant got, Constant expected) {
          allowed * std::fabs(expected.as_float());
 }
 
-// The vector size in bytes, and fast math. LLVM can split 64-byte code for a CPU without AVX-512.
+#ifdef __x86_64__
+namespace family = x86;
+#else
+namespace family = aarch64;
+#endif
+
+// The vector size in bytes, and fast math. LLVM can split wider code than the CPU has.
 class Arithmetic : public testing::TestWithParam<std::tuple<int, bool>> {};
 
 TEST_P(Arithmetic, AgreesWithTheFolder) {
   const auto [vector_bytes, fast_math] = GetParam();
-  x86::Cpu host = x86::host_cpu(cpu::Simd::Best);
+  family::Cpu host = family::host_cpu(cpu::Simd::Best);
   if (vector_bytes > 0 && host.vector_bytes == 0) GTEST_SKIP() << "this CPU has no AVX2";
   host.vector_bytes = vector_bytes;
-  const auto target = x86::make_target(host);
+  const auto target = family::make_target(host);
   cpu::Jit jit;
   for (const Type type : kAllTypes) {
     const std::vector<Constant> values = awkward_values(type);
@@ -106,7 +113,7 @@ TEST_P(Arithmetic, AgreesWithTheFolder) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Widths, Arithmetic,
-                         testing::Combine(testing::Values(0, 32, 64), testing::Bool()));
+                         testing::Combine(testing::Values(0, 16, 32, 64), testing::Bool()));
 
 }  // namespace
 }  // namespace taichi_like::codegen

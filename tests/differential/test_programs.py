@@ -23,7 +23,8 @@ import taichi_like as ti
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 SEEDS = chosen_seeds(100)
-WIDTHS = ["off", "auto", *["avx2"] * ("avx512vl" in Path("/proc/cpuinfo").read_text())]
+HAS_AVX512 = ti.cpu == ti.x64 and "avx512vl" in Path("/proc/cpuinfo").read_text()
+WIDTHS = ["off", "auto", *["avx2"] * HAS_AVX512]
 THREADS = [1, 2, 3, 5]
 UNIFORM = 3
 

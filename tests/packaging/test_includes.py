@@ -26,6 +26,7 @@ LAYERS = {
     "codegen/llvm/": ["codegen/targets/"],
     "codegen/targets/cpu/": ["codegen/llvm/"],
     "codegen/targets/x86/": ["codegen/targets/cpu/"],
+    "codegen/targets/aarch64/": ["codegen/targets/cpu/"],
     "codegen/targets/cuda/": ["codegen/llvm/"],
     "taichi_like/core/": ["codegen/autodiff/", "codegen/fusion/", "codegen/quant/", "runtime/"],
     "taichi_like/library/": ["taichi_like/core/"],
@@ -37,7 +38,7 @@ PART_OF = {
     "codegen/targets/tuning.h": "codegen/targets/target.h",
     "taichi_like/lang/": "taichi_like/core/",  # which builds kernels for fills and copies
 }
-MACHINES = ("codegen/targets/cpu/", "codegen/targets/x86/", "codegen/targets/cuda/")
+MACHINES = tuple(f"codegen/targets/{name}/" for name in ("cpu", "x86", "aarch64", "cuda"))
 # All that the rest of the project sees of a particular target.
 ENTRANCES = {
     ("taichi_like/core/launch/cpu_executor.cpp", "codegen/targets/cpu/host.h"),
@@ -86,7 +87,7 @@ def test_a_library_stays_in_its_layer(library, users):
 
 
 def test_shared_compiler_code_names_no_machine():
-    machine = re.compile(r"gpu|nvvm|nvptx|x86|avx|znver|\bsm_?\d", re.IGNORECASE)
+    machine = re.compile(r"gpu|nvvm|nvptx|x86|avx|aarch|neon|znver|\bsm_?\d", re.IGNORECASE)
     comments_and_text = re.compile(r'//.*|"(?:\\.|[^"\\])*"')
     found = {
         file: machine.findall(comments_and_text.sub("", text))

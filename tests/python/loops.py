@@ -8,7 +8,9 @@ import pytest
 import taichi_like as ti
 
 FLAGS = Path("/proc/cpuinfo").read_text().split()
-LANES = 16 if "avx512vl" in FLAGS else 8 if "avx2" in FLAGS else 1
+LANES = 4 if ti.cpu == ti.arm64 else 16 if "avx512vl" in FLAGS else 8 if "avx2" in FLAGS else 1
+WITHOUT_MASK_REGISTERS = "avx2" if LANES == 16 else "auto"
+WIDTHS = list(dict.fromkeys(["auto", WITHOUT_MASK_REGISTERS, "off"]))
 needs_simd = pytest.mark.skipif(LANES == 1, reason="this CPU has no AVX2")
 on_cpu = pytest.mark.ti_archs("cpu")
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from loops import WIDTHS
 
 import taichi_like as ti
 
@@ -38,7 +39,7 @@ BINARY = {
 # The bounds of docs/accuracy.md. What is not named here is within 4.
 CORRECTLY_ROUNDED = {"sqrt", "divide", "copysign"}
 SPECIALS = [0.0, -0.0, 1.0, -1.0, 2.0, np.inf, -np.inf, np.nan]
-WIDTHS = [{"cpu_simd": "auto"}, {"cpu_simd": "avx2"}, {"cpu_simd": "off"}]
+EACH_WIDTH = [{"cpu_simd": width} for width in WIDTHS]
 
 
 @ti.kernel
@@ -77,7 +78,7 @@ def ulps(got, right):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_errors_stay_within_the_documented_bounds(arch, dtype, fast_math):
     generator, found = np.random.default_rng(0), {}
-    for options in WIDTHS if arch == ti.cpu else [{}]:
+    for options in EACH_WIDTH if arch == ti.cpu else [{}]:
         ti.init(arch, enable_fallback=False, fast_math=fast_math, **options)
         for name, (_, low, high) in (UNARY | BINARY).items():
             x, y = (spread(generator, low, high).astype(dtype) for _ in range(2))
@@ -92,7 +93,7 @@ def test_errors_stay_within_the_documented_bounds(arch, dtype, fast_math):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_special_values_follow_ieee(arch, dtype, fast_math):
     x, y = (axis.ravel().astype(dtype) for axis in np.meshgrid(SPECIALS, SPECIALS))
-    for options in WIDTHS if arch == ti.cpu else [{}]:
+    for options in EACH_WIDTH if arch == ti.cpu else [{}]:
         ti.init(arch, enable_fallback=False, fast_math=fast_math, **options)
         for name in UNARY | BINARY:
             got, right = both_results(name, x, y)
@@ -110,7 +111,7 @@ def test_sines_near_their_zeros_and_of_huge_angles(arch):
     huge = np.geomspace(1e4, 1e38, 1000)
     x = np.random.default_rng(0).permutation([*quarters, *-quarters, *huge]).astype(np.float32)
     results = []
-    for options in WIDTHS if arch == ti.cpu else [{}]:
+    for options in EACH_WIDTH if arch == ti.cpu else [{}]:
         ti.init(arch, enable_fallback=False, **options)
         pairs = [both_results(name, x, x) for name in ("sin", "cos")]
         assert max(ulps(*pair) for pair in pairs) <= 4

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
+from loops import WIDTHS
 
 import taichi_like as ti
 
 Array = ti.types.ndarray()
-WIDTHS = ["auto", "avx2", "off"]
 
 
 @ti.func

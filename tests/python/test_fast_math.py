@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from loops import WIDTHS
 
 import taichi_like as ti
 
@@ -23,7 +24,7 @@ def evaluate(formula: ti.template(), serial: ti.template(), x: Array, out: Array
 def everywhere(arch, formula, x):
     """The formula's values, which must be the same in each kind of loop and at each width."""
     results = []
-    for simd in ["auto", "avx2", "off"] if arch == ti.cpu else ["auto"]:
+    for simd in WIDTHS if arch == ti.cpu else ["auto"]:
         ti.init(arch, enable_fallback=False, cpu_simd=simd)
         for serial in (False, True):
             results.append(np.empty_like(x[0]))

@@ -20,6 +20,7 @@ def double(source: ti.types.ndarray(), target: ti.types.ndarray()):
 @pytest.mark.parametrize(
     ("setting", "lanes", "register"), [("off", 1, "xmm"), ("avx2", 8, "ymm"), ("avx512", 16, "zmm")]
 )
+@pytest.mark.skipif(ti.cpu != ti.x64, reason="these are x86's registers")
 def test_the_setting_forces_the_width(setting, lanes, register):
     ti.init(ti.cpu, cpu_simd=setting)
     x, y = np.arange(37, dtype=np.float32), np.zeros(37, np.float32)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from loops import on_cpu
+from loops import WITHOUT_MASK_REGISTERS, on_cpu
 
 import taichi_like as ti
 
@@ -102,7 +102,7 @@ def test_wraps_by_a_table_of_directions(arch, side):
 
 
 @on_cpu
-@pytest.mark.ti_init(cpu_simd="avx2")
+@pytest.mark.ti_init(cpu_simd=WITHOUT_MASK_REGISTERS)
 def test_a_clamped_stencil_has_a_body_for_the_interior(arch):
     source, target = counting(40, 100), ti.field(ti.i32, (40, 100))
 

@@ -7,6 +7,7 @@ import random
 
 import numpy as np
 import pytest
+from loops import WITHOUT_MASK_REGISTERS
 
 import taichi_like as ti
 
@@ -405,7 +406,7 @@ def test_a_replay_grows_the_pool(arch):
 
 
 @pytest.mark.ti_archs("cpu")
-@pytest.mark.ti_init(cpu_simd="avx2")
+@pytest.mark.ti_init(cpu_simd=WITHOUT_MASK_REGISTERS)
 def test_dense_leaves_run_in_lanes(arch):
     x, y = ti.field(ti.f32), ti.field(ti.f32)
     ti.root.pointer(ti.ij, 4).dense(ti.ij, 8).place(x, y)

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include "codegen/targets/target.h"
 
@@ -15,5 +16,12 @@ std::unique_ptr<Target> host_target(Simd simd = Simd::Best);
 
 // Whether the CPU has a fused multiply-add instruction. Without it, fma is a slow library call.
 bool host_has_fma();
+
+// A function of the compiler's runtime that generated code may call.
+struct Helper {
+  const char* name;
+  void (*address)();
+};
+std::vector<Helper> host_helpers();
 
 }  // namespace taichi_like::codegen::cpu

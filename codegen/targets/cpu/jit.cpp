@@ -1,16 +1,38 @@
 #include "codegen/targets/cpu/jit.h"
 
 #include <dlfcn.h>
+#include <llvm/ExecutionEngine/Orc/AbsoluteSymbols.h>
 #include <llvm/ExecutionEngine/Orc/Core.h>
 #include <llvm/ExecutionEngine/Orc/ExecutionUtils.h>
 #include <llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h>
 #include <llvm/ExecutionEngine/Orc/SelfExecutorProcessControl.h>
 
 #include "codegen/llvm/checked.h"
+#include "codegen/targets/cpu/host.h"
+
+// Declared here, since sleef.h depends on the compiler's target.
+extern "C" double Sleef_sin_u10(double);  // NOLINT(readability-identifier-naming)
 
 namespace taichi_like::codegen::cpu {
+namespace {
 
 namespace orc = llvm::orc;
+
+// A wheel carries SLEEF under a name of its own, so it is found by the address of a function.
+void* vector_math_library() {
+  static void* const library = [] {
+    Dl_info found{};
+    dladdr(reinterpret_cast<void*>(&Sleef_sin_u10), &found);
+    return dlopen(found.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+  }();
+  return library;
+}
+
+}  // namespace
+
+bool has_vector_math(const std::string& symbol) {
+  return dlsym(vector_math_library(), symbol.c_str()) != nullptr;
+}
 
 struct Jit::Session {
   orc::ExecutionSession execution{check(orc::SelfExecutorProcessControl::Create())};
@@ -22,12 +44,16 @@ struct Jit::Session {
 Jit::Jit() : session_(std::make_unique<Session>()) {
   session_->execution.setErrorReporter(
       [](llvm::Error error) { llvm::consumeError(std::move(error)); });
-  // libgcc has the conversions of f16 that a CPU may lack. Only the vector library is optional.
-  for (const char* name : {"libm.so.6", "libc.so.6", "libgcc_s.so.1", kVectorMathLibrary}) {
-    void* handle = dlopen(name, RTLD_LAZY | RTLD_LOCAL);
-    if (handle == nullptr) continue;
+  const auto search = [&](void* library) {
     session_->system.addGenerator(std::make_unique<orc::DynamicLibrarySearchGenerator>(
-        llvm::sys::DynamicLibrary(handle), '\0'));
+        llvm::sys::DynamicLibrary(library), '\0'));
+  };
+  for (const char* name : {"libm.so.6", "libc.so.6"}) search(dlopen(name, RTLD_LAZY));
+  search(vector_math_library());
+  for (const auto [name, address] : host_helpers()) {
+    check(session_->system.define(orc::absoluteSymbols(
+        {{session_->execution.intern(name),
+          {orc::ExecutorAddr::fromPtr(address), llvm::JITSymbolFlags::Exported}}})));
   }
 }
 

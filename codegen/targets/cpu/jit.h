@@ -10,8 +10,8 @@
 
 namespace taichi_like::codegen::cpu {
 
-// glibc's vector math library, which generated code calls if it is installed.
-inline constexpr const char* kVectorMathLibrary = "libmvec.so.1";
+// Whether SLEEF, the vector math library that generated code may call, has this function.
+bool has_vector_math(const std::string& symbol);
 
 // Not thread-safe.
 class Jit {

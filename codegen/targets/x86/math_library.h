@@ -1,4 +1,4 @@
-// Calls to glibc's vector math library.
+// Chooses among SLEEF's functions for AVX2 and AVX-512.
 #pragma once
 
 #include "codegen/llvm/emission.h"

@@ -18,8 +18,7 @@
 #include "codegen/targets/x86/rsqrt.h"
 #include "codegen/targets/x86/store_masks.h"
 
-namespace taichi_like::codegen {
-namespace x86 {
+namespace taichi_like::codegen::x86 {
 namespace {
 
 using cpu::Simd;
@@ -108,12 +107,4 @@ Cpu host_cpu(Simd simd) {
 
 std::unique_ptr<Target> make_target(const Cpu& cpu) { return std::make_unique<X86Target>(cpu); }
 
-}  // namespace x86
-
-std::unique_ptr<Target> cpu::host_target(Simd simd) {
-  return x86::make_target(x86::host_cpu(simd));
-}
-
-bool cpu::host_has_fma() { return __builtin_cpu_supports("fma"); }
-
-}  // namespace taichi_like::codegen
+}  // namespace taichi_like::codegen::x86

@@ -1,6 +1,7 @@
 """The archs that `ti.init` takes, such as `ti.cpu` and `ti.cuda`."""
 
 import enum
+import platform
 
 
 class Arch(enum.Enum):
@@ -18,8 +19,9 @@ class Arch(enum.Enum):
     amdgpu = enum.auto()
 
 
-cpu = x64 = x86_64 = Arch.x64
+x64 = x86_64 = Arch.x64
 arm64 = Arch.arm64
+cpu = arm64 if platform.machine() == "aarch64" else x64
 cuda = Arch.cuda
 metal = Arch.metal
 vulkan = Arch.vulkan

@@ -21,6 +21,9 @@ _CPU_FEATURES = (
     "avx512dq",
     "avx512bw",
     "avx512vl",
+    "asimd",
+    "asimdhp",
+    "atomics",
 )
 
 

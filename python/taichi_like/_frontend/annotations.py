@@ -2,10 +2,11 @@
 
 import copy
 import dataclasses
+import importlib
 import types
 import typing
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from taichi_like._base.errors import TaichiSyntaxError, TaichiTypeError
 from taichi_like._base.scope import user_frame
@@ -183,6 +184,35 @@ class RefType(Marker):
         return cls(dtype)
 
 
+class UndefinedNameError(TaichiSyntaxError):
+    """An annotation uses a name that is not defined, or not yet."""
+
+
+class _Later(NamedTuple):
+    """An annotation that Python 3.14 could not evaluate when its function was decorated."""
+
+    annotate: Callable[[int], dict[str, Any]]
+    name: str
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+def settle_annotations(function: Any) -> None:
+    """Evaluates annotations now, as Python did before 3.14, unless they name something later.
+
+    A function that is made in a loop then keeps that iteration's types.
+    """
+    try:
+        function.__annotations__  # noqa: B018 - reading evaluates them, and keeps them
+    except NameError:
+        library = importlib.import_module("annotationlib")
+        texts = library.get_annotations(function, format=library.Format.STRING)
+        annotate = function.__annotate__
+        function.__annotations__ = {name: _Later(annotate, name, texts[name]) for name in texts}
+
+
 def defining_scope(function: Callable[..., Any]) -> dict[str, Any]:
     """The local names that a function's postponed annotations may use. Call it when decorating."""
     texts = [text for text in function.__annotations__.values() if isinstance(text, str)]
@@ -198,11 +228,15 @@ def defining_scope(function: Callable[..., Any]) -> dict[str, Any]:
 
 def resolve(annotation: Any, function: Callable[..., Any], scope: dict[str, Any]) -> Any:
     """Evaluates a postponed annotation, and instantiates a marker that was given as a class."""
-    while isinstance(annotation, str):
+    while isinstance(annotation, str | _Later):
         try:
-            annotation = eval(annotation, function.__globals__, scope)
+            if isinstance(annotation, str):
+                annotation = eval(annotation, function.__globals__, scope)
+            else:
+                annotation = annotation.annotate(1)[annotation.name]
         except Exception as error:
-            raise TaichiSyntaxError(
+            kind = UndefinedNameError if isinstance(error, NameError) else TaichiSyntaxError
+            raise kind(
                 f"the annotation '{annotation}' of {function.__name__} cannot be evaluated: {error}"
             ) from None
     return as_marker(annotation)

@@ -9,7 +9,7 @@ from typing import Any
 from taichi_like import _core
 from taichi_like._base.errors import TaichiSyntaxError
 from taichi_like._base.scope import current
-from taichi_like._frontend.annotations import Template, defining_scope, resolve
+from taichi_like._frontend.annotations import Template, defining_scope, resolve, settle_annotations
 from taichi_like._frontend.source import Source
 from taichi_like._frontend.translate.functions import inline_func
 from taichi_like._frontend.translate.real_funcs import call_real_func
@@ -22,6 +22,7 @@ def plain_function(candidate: Any, decorator: str) -> Callable[..., Any]:
         raise TaichiSyntaxError(
             f"@{decorator} goes directly on a function made with `def`, not on {candidate!r}"
         )
+    settle_annotations(function)
     return function
 
 

@@ -4,6 +4,7 @@ The native launcher (`python/bindings/launcher.cpp`) handles an ordinary call al
 into `_Definition` to translate the kernel, to convert unusual arguments and to report errors.
 """
 
+import contextlib
 import dataclasses
 import functools
 import inspect
@@ -16,7 +17,7 @@ from taichi_like._base import host_times
 from taichi_like._base.errors import ArrayMismatchError, NotDifferentiableError, TaichiSyntaxError
 from taichi_like._base.runtime import current_context, on_reset
 from taichi_like._base.scope import active_observer
-from taichi_like._frontend.annotations import Template, defining_scope, resolve
+from taichi_like._frontend.annotations import Template, UndefinedNameError, defining_scope, resolve
 from taichi_like._frontend.capture import watch_launch
 from taichi_like._frontend.func import is_method, plain_function
 from taichi_like._frontend.guards.history import History
@@ -50,7 +51,7 @@ class LoopReport(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Inspection:
-    """What a kernel compiles to. `assembly` is x86 on the CPU and PTX on CUDA.
+    """What a kernel compiles to. `assembly` is the host's on the CPU and PTX on CUDA.
 
     `hash` stands for the IR, and is the same for the same kernel written in C++.
     """
@@ -131,26 +132,44 @@ class _Definition:
         self.name = function.__name__
         self.source = Source.of(function)
         self.signature = inspect.signature(function)
-        scope = defining_scope(function)
-        self.parameters = []
+        self._scope = defining_scope(function)
         for position, parameter in enumerate(self.signature.parameters.values()):
-            annotation = parameter.annotation
             if parameter.kind is not parameter.POSITIONAL_OR_KEYWORD:
                 self._refuse(f"'{parameter}' must be a plain parameter")
             if parameter.default is not parameter.empty:
                 self._refuse(f"'{parameter.name}' cannot have a default value")
-            if annotation is parameter.empty:
-                if position > 0 or not is_method(function):
-                    self._refuse(
-                        f"'{parameter.name}' needs an annotation, such as float, ti.template() "
-                        "or ti.types.ndarray()"
-                    )
-                annotation = Template()
-            annotation = resolve(annotation, function, scope)
-            self.parameters.append(make_parameter(self.name, parameter.name, annotation))
-        self.result_type = resolve(function.__annotations__.get("return"), function, scope)
-        if self.result_type is not None:
-            check_result_type(self.name, self.result_type)
+            if parameter.annotation is parameter.empty and (position or not is_method(function)):
+                self._refuse(
+                    f"'{parameter.name}' needs an annotation, such as float, ti.template() "
+                    "or ti.types.ndarray()"
+                )
+        with contextlib.suppress(UndefinedNameError):  # the first call tries again
+            self.described_parameters()
+
+    @functools.cached_property
+    def parameters(self) -> list[Parameter]:
+        """An unannotated one is `self`."""
+        annotations = self.function.__annotations__
+        return [
+            make_parameter(
+                self.name,
+                name,
+                resolve(annotations.get(name, Template), self.function, self._scope),
+            )
+            for name in self.signature.parameters
+        ]
+
+    @functools.cached_property
+    def result_type(self) -> Any:
+        kind = resolve(self.function.__annotations__.get("return"), self.function, self._scope)
+        if kind is not None:
+            check_result_type(self.name, kind)
+        return kind
+
+    def described_parameters(self) -> list[Parameter]:
+        """Evaluates and checks all annotations."""
+        parameters, _ = self.parameters, self.result_type
+        return parameters
 
     def _refuse(self, reason: str) -> NoReturn:
         raise TaichiSyntaxError(f"in the kernel {self.name}, {reason}")

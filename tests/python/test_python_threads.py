@@ -1,0 +1,82 @@
+"""Kernels are compiled and launched from several threads, which may have no GIL between them."""
+
+import sysconfig
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import taichi_like as ti
+
+THREADS = 4
+
+
+def in_threads(work):
+    start = threading.Barrier(THREADS)
+
+    def run(number):
+        start.wait()
+        return work(number)
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        return list(pool.map(run, range(THREADS)))
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="this Python has a GIL")
+def test_importing_leaves_the_gil_off(run_program):
+    assert "False" in run_program("import sys, taichi_like\nprint(sys._is_gil_enabled())").stdout
+
+
+def test_each_thread_compiles_kernels_of_its_own(arch):
+    def work(number):
+        x = ti.field(int, 100)
+        for step in range(8):
+
+            @ti.kernel
+            def add():
+                for i in x:
+                    x[i] += number + step  # noqa: B023 - it is launched at once
+
+            add()
+        return x.to_numpy()
+
+    for number, found in enumerate(in_threads(work)):
+        assert (found == 8 * number + 28).all()
+
+
+def test_threads_share_one_kernel_from_its_first_call(arch):
+    @ti.func
+    def scaled(value, factor: ti.template()):
+        return value * factor
+
+    @ti.kernel
+    def total(x: ti.types.ndarray(), factor: ti.template(), shift: ti.math.ivec2) -> int:
+        result = shift.sum()
+        for i in x:
+            result += scaled(x[i], factor)
+        return result
+
+    def work(number):
+        x = np.full(10, number, np.int32)
+        return [total(x, k % 5, [k, 1]) for k in range(200)]
+
+    for number, found in enumerate(in_threads(work)):
+        assert found == [10 * number * (k % 5) + k + 1 for k in range(200)]
+
+
+def test_a_launch_survives_another_thread_replacing_what_it_reads(arch):
+    settings = {"weights": [1.0, 2.0]}
+
+    @ti.kernel
+    def ratio() -> float:
+        return settings["weights"][1] / settings["weights"][0]
+
+    def work(number):
+        if number:
+            return {ratio() for _ in range(500)}
+        for k in range(50000):
+            settings["weights"] = [k * 0.0 + 1, k * 0.0 + 2]
+        return {2}
+
+    assert in_threads(work) == [{2}] * THREADS
