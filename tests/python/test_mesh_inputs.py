@@ -203,3 +203,79 @@ def test_bad_files_are_refused_by_name(tmp_path, name, content, text):
         TriangleMesh.from_file(tmp_path / name)
     with pytest.raises(FileNotFoundError, match=r"b\.obj"):
         TriangleMesh.from_file(tmp_path / "b.obj")
+
+
+L_SHAPE = [[2, 0], [2, 1], [1, 1], [1, 2], [0, 2], [0, 0]]
+DART = [[0, 0], [1, 0.5], [2, 0], [1, 2]]
+
+
+def polygon_file(kind, points, faces):
+    rows = "".join(f"{x} {y} {z}\n" for x, y, z in points)
+    lists = "".join(f"{len(face)} {' '.join(map(str, face))}\n" for face in faces)
+    if kind == "obj":
+        lines = [f"v {row}" for row in rows.splitlines()]
+        return "\n".join(lines + ["f " + " ".join(str(k + 1) for k in f) for f in faces]).encode()
+    if kind == "off":
+        return f"OFF\n{len(points)} {len(faces)} 0\n{rows}{lists}".encode()
+    header = (
+        f"ply\nformat {kind.removesuffix('.ply')} 1.0\nelement vertex {len(points)}\n"
+        "property float x\nproperty float y\nproperty float z\n"
+        f"element face {len(faces)}\nproperty list int int vertex_indices\nend_header\n"
+    )
+    if kind == "ascii.ply":
+        return (header + rows + lists).encode()
+    indices = np.array([k for face in faces for k in (len(face), *face)], "<i4")
+    return header.encode() + np.array(points, "<f4").tobytes() + indices.tobytes()
+
+
+@pytest.mark.parametrize("kind", ["obj", "off", "ascii.ply", "binary_little_endian.ply"])
+@pytest.mark.parametrize(("outline", "area"), [(L_SHAPE, 3), (DART, 1.5)])
+def test_concave_polygons_keep_their_area_and_side(tmp_path, kind, outline, area):
+    ti.init(ti.cpu)
+    n = len(outline)
+    faces = [[(start + step * k) % n for k in range(n)] for step in (1, -1) for start in range(n)]
+    (tmp_path / f"a.{kind}").write_bytes(polygon_file(kind, [[x, 5, y] for x, y in outline], faces))
+    mesh = TriangleMesh.from_file(tmp_path / f"a.{kind}")
+    a, b, c = mesh.points.to_numpy()[mesh.triangles.to_numpy().T]
+    down, up = np.split(np.cross(b - a, c - a)[:, 1] / 2, 2)
+    assert (down <= 0).all() and (up >= 0).all()
+    assert (down.sum(), up.sum()) == (-n * area, n * area)
+
+
+@pytest.mark.parametrize("kind", ["off", "ascii.ply", "binary_little_endian.ply"])
+@pytest.mark.parametrize("missing", [4, 8, 11, 48])
+def test_a_file_that_is_cut_short_is_refused(tmp_path, kind, missing):
+    ti.init(ti.cpu)
+    (tmp_path / f"a.{kind}").write_bytes(polygon_file(kind, POINTS, TRIANGLES)[: -missing - 1])
+    with pytest.raises(ValueError, match="damaged"):
+        TriangleMesh.from_file(tmp_path / f"a.{kind}")
+
+
+def test_a_compressed_gltf_is_refused(tmp_path):
+    ti.init(ti.cpu)
+    (tmp_path / "a.gltf").write_text('{"extensionsRequired": ["KHR_draco_mesh_compression"]}')
+    with pytest.raises(ValueError, match=r"draco.*without compression"):
+        TriangleMesh.from_file(tmp_path / "a.gltf")
+
+
+def test_a_rebuild_takes_new_triangles_and_checks_them(arch):
+    mesh = TriangleMesh([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1]], [[0, 1, 2]])
+    for bad in (4, -1, 99999999):
+        mesh.triangles[0] = [0, 1, bad]
+        with pytest.raises(ti.TaichiAssertionError, match="triangle 0 .* out of range"):
+            mesh.rebuild()
+            ti.sync()
+    mesh.triangles[0] = [0, 1, 3]
+    mesh.rebuild()
+    assert abs(height(mesh)) == 2
+
+
+@pytest.mark.parametrize("faces", [slice(None), slice(3)])
+def test_queries_do_not_depend_on_the_unit(arch, faces):
+    unit, places = 2.0**-33, np.random.default_rng(0).normal(size=(200, 3))
+    usual, tiny = (TriangleMesh(POINTS * size, TRIANGLES[faces]) for size in (1, unit))
+    expected = results(usual.signed_distance, ti.f32, places)
+    found = results(tiny.signed_distance, ti.f32, places * unit) / unit
+    assert found == pytest.approx(expected, abs=1e-5)
+    with pytest.raises(ValueError, match="smaller unit, or f64"):
+        TriangleMesh(POINTS * 1e-11, TRIANGLES)

@@ -250,3 +250,17 @@ def test_cholesky_keeps_its_analysis_while_the_pattern_stays(arch, monkeypatch, 
         solver.factorize(A)
         np.testing.assert_allclose(solver.solve(a @ np.ones(30)), 1, atol=1e-10)
         assert (len(analyses), solver.info()) == (count, a[0, 0] > 0)
+
+
+def test_a_result_in_rows_is_taken_back(arch):
+    A = ti.linalg.SparseMatrix.from_scipy(sp.diags(np.arange(1.0, 7)))
+    x, _ = ti.linalg.SparseCG(A, ti.Vector.field(3, float, 2, fill=6)).solve()
+    assert x == pytest.approx(np.array([[6, 3, 2], [1.5, 1.2, 1]]))
+    b, out = np.asfortranarray(A @ x), np.zeros((2, 3), order="F")
+    assert b == pytest.approx(np.full((2, 3), 6))
+    ti.linalg.SparseGMRES(A, b, x0=x).solve(out)
+    direct = ti.linalg.SparseSolver()
+    direct.compute(A)
+    assert out == pytest.approx(x) and direct.solve(b) == pytest.approx(x)
+    with pytest.raises(TypeError, match="two arguments"):
+        ti.linalg.SparseCG(A, b, preconditioner=lambda r: r)

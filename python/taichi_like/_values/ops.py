@@ -367,7 +367,7 @@ def sym_eig(A: Any, dt: Any = None) -> tuple[Any, ...]:
     return tuple(_core.sym_eig(A, _working_type(A, dt)))
 
 
-def make_spd(A: Any, dt: Any = None, *, least: Any = 0.0) -> Any:
+def make_spd(A: Any, least: Any = 0.0, dt: Any = None) -> Any:
     """Returns the nearest symmetric matrix with no eigenvalue below `least`. Kernels only.
 
     `A` is from 2x2 to 32x32, and `dt` is as for `ti.svd`. By default the result is positive

@@ -39,7 +39,7 @@ class BVH:
 
     _saved_attributes = ("_lower", "_upper", "_parts")
 
-    def __init__(self, lower: Any, upper: Any, *, dtype: Any = None) -> None:
+    def __init__(self, lower: Any, upper: Any, dtype: Any = None) -> None:
         require_constructible("a BVH")
         self._lower = as_coordinates(lower, "the lower corners", dtype, (2, 3))
         self._upper = as_coordinates(upper, "the upper corners", dtype, (2, 3))

@@ -46,7 +46,7 @@ class TriangleMesh:
     _saved_attributes = ("_points", "_parts")
 
     def __init__(
-        self, points: Any, triangles: Any, *, dtype: Any = None, winding: bool = True
+        self, points: Any, triangles: Any, dtype: Any = None, winding: bool = True
     ) -> None:
         require_constructible("a mesh")
         self._points = as_coordinates(points, "a mesh's points", dtype, (3,))
@@ -59,7 +59,7 @@ class TriangleMesh:
 
     @classmethod
     def from_file(
-        cls, path: str | os.PathLike[str], *, dtype: Any = None, winding: bool = True
+        cls, path: str | os.PathLike[str], dtype: Any = None, winding: bool = True
     ) -> "TriangleMesh":
         """Reads an OBJ, STL, PLY, OFF or glTF file with trimesh. All its parts become one mesh.
 
@@ -76,7 +76,7 @@ class TriangleMesh:
 
     @property
     def triangles(self) -> Any:
-        """An ndarray with the three indices of each triangle. It is only for reading."""
+        """An ndarray with the three indices of each triangle. After changing it, call `rebuild`."""
         return self._parts["triangles"]
 
     def refit(self) -> None:
@@ -84,7 +84,7 @@ class TriangleMesh:
         update(self._native.refit, self._points)
 
     def rebuild(self) -> None:
-        """Like `refit`, but slower, and makes queries fast again after a large deformation."""
+        """A slower `refit`, which also takes new triangles, and suits the BVH to the new shape."""
         update(self._native.rebuild, self._points)
 
     def closest_point(self, position: Any, max_distance: Any = math.inf) -> Struct:

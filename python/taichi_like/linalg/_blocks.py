@@ -132,7 +132,9 @@ def multiply_blocks(blocks: Grid, size: Static, x: Grid, product: Grid) -> None:
 
 
 def width_of(unknowns: Any) -> int | None:
-    """The size of the vectors, if this is a field or an ndarray of vectors with one axis."""
+    """The size of the vectors, if this is a list of vectors. A NumPy array's are its rows."""
+    if isinstance(unknowns, np.ndarray):
+        return unknowns.shape[1] if unknowns.ndim == 2 else None
     is_list = isinstance(unknowns, Field | Ndarray) and len(unknowns.shape) == 1
     return unknowns._element[0] if is_list and len(unknowns._element) == 1 else None
 
@@ -152,9 +154,11 @@ def unflatten(scalars: Grid, width: Static, vectors: Grid) -> None:
 
 
 def flat(unknowns: Any) -> Any:
-    """A list of vectors as a new ndarray of their entries; anything else as it is."""
+    """A list of vectors as a list of their entries; anything else as it is."""
     if (width := width_of(unknowns)) is None:
         return unknowns
+    if isinstance(unknowns, np.ndarray):
+        return np.asarray(unknowns).reshape(-1)
     dtype = f32 if unknowns.dtype is f32 else f64
     scalars = ndarray(dtype, unknowns.shape[0] * width, on_tape())
     _flatten(unknowns, width, scalars)

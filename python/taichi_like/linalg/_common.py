@@ -43,7 +43,11 @@ def without_column(vector: Any) -> Any:
 
 def require_vector(vector: Any, length: int, what: str) -> None:
     """Raises unless it is a field or an array of so many scalars, perhaps grouped in vectors."""
-    found, _, element = describe_list(vector, what)
+    if isinstance(vector, np.ndarray) and vector.ndim == 2:
+        describe_list(np.asarray(vector).reshape(-1)[:0], what)
+        found, element = len(vector), vector.shape[1:]
+    else:
+        found, _, element = describe_list(vector, what)
     if found * math.prod(element) != length or len(element) > 1:
         raise ShapeError(
             f"{user_location()}: {what} must hold {length} scalars to suit the matrix, but its "

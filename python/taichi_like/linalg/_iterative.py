@@ -4,6 +4,8 @@ import copy
 import math
 from typing import Any
 
+import numpy as np
+
 from taichi_like._base.runtime import current_context
 from taichi_like._base.scope import require_python_scope, user_location
 from taichi_like._frontend.generic import (
@@ -12,13 +14,12 @@ from taichi_like._frontend.generic import (
     Static,
     checked_count,
     copy_list,
-    describe_list,
     origin,
     require_writable,
 )
 from taichi_like._frontend.library import plain_items
 from taichi_like._storage.ndarray import Ndarray, ndarray
-from taichi_like._values.dtypes import DataType, f64
+from taichi_like._values.dtypes import BY_NUMPY, DataType, f64
 from taichi_like._values.ops import atomic_max, cast
 from taichi_like.linalg import _blocks, _csr, _krylov
 from taichi_like.linalg._common import in_type_of, require_vector
@@ -101,11 +102,13 @@ class _SparseIteration:
         if out is not None:
             require_vector(out, n, "out")
             require_writable(out, "out")
-            delivered = describe_list(out, "out")[1]
+            delivered = BY_NUMPY[out.dtype] if isinstance(out, np.ndarray) else out.dtype
         x, converged = (self._record if is_recorded else self._iterate)(delivered)
         if out is None:
             return _blocks.grouped_like(self._b, x if stays_on_device else x.to_numpy()), converged
-        if width := _blocks.width_of(out):
+        if isinstance(out, np.ndarray) and out.ndim == 2:
+            out[...] = x.to_numpy().reshape(out.shape)
+        elif width := _blocks.width_of(out):
             _blocks.unflatten(x, width, out)
         else:
             (copy_out if is_recorded else copy_list)(x, out)

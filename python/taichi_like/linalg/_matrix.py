@@ -345,8 +345,8 @@ def require_square(matrix: Any, user: str) -> None:
     """Raises unless it is a square SparseMatrix."""
     if not isinstance(matrix, SparseMatrix):
         raise TaichiRuntimeTypeError(
-            f"{user_location()}: {user} takes a SparseMatrix, such as a builder's build() gives, "
-            f"not {type(matrix).__name__}"
+            f"{user_location()}: {user} takes a SparseMatrix, from a builder's build() or "
+            f"SparseMatrix.from_scipy, not {type(matrix).__name__}"
         )
     if matrix.n != matrix.m:
         raise ShapeError(f"{user_location()}: {user} needs a square matrix, not {matrix.shape}")

@@ -28,7 +28,7 @@ on_reset(_workspaces.clear)
 def _require_system(solver: str, A: Any, b: Any, x: Any) -> None:
     require_python_scope(solver)
     if not hasattr(A, "matvec") or not all(isinstance(v, Field | Ndarray) for v in (b, x)):
-        given = ", ".join(type(argument).__name__ for argument in (A, b, x))
+        given = ", ".join("a function" if callable(v) else type(v).__name__ for v in (A, b, x))
         raise TaichiRuntimeTypeError(
             f"{user_location()}: {solver} takes a LinearOperator and two fields or ndarrays, not "
             f"{given}"

@@ -1,5 +1,6 @@
 """A matrix that is given by a kernel."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,14 @@ class LinearOperator:
                 f"{type(matvec_kernel).__name__}"
             )
         self._matvec = matvec_kernel
+        if inspect.isfunction(matvec_kernel):
+            try:
+                inspect.signature(matvec_kernel, follow_wrapped=False).bind(None, None)
+            except TypeError:
+                raise TaichiRuntimeTypeError(
+                    f"{user_location()}: {matvec_kernel.__name__} must take two arguments, and "
+                    "write its result to the second"
+                ) from None
 
     def matvec(self, x: Any, Ax: Any) -> None:
         """Sets Ax to the product with x."""

@@ -36,15 +36,18 @@ std::string unusable_point(Type real) {
                      coordinate_limit(real));
 }
 
-// Returns the first bad point, the first bad triangle, and that triangle's bad index.
+// Returns the first bad point, the first bad triangle, that triangle's bad index, and 1 if the
+// mesh is too small.
 void copy_and_check(const Array& points, const Array& given, const Array& triangles) {
   const auto is_index = [&](const Expr& index) {
     return (index.to(Type::I64) >= 0) & (index.to(Type::I64) < points.extent());
   };
   const Ref point = var(kNone);
   const Ref triangle = var(kNone);
+  const Ref reach = var(Expr(0).to(points.type()));
   parallel_for(points.extent(), [&](const Expr& i) {
     point.atomic(ir::Op::Min, select(is_usable(points[i]), kNone, i));
+    reach.atomic(ir::Op::Max, fold(ir::Op::Max, abs(points[i])));
   });
   parallel_for(given.extent(), [&](const Expr& i) {
     triangles[i] = given[i];
@@ -53,7 +56,13 @@ void copy_and_check(const Array& points, const Array& given, const Array& triang
   const Expr indices = given[min(triangle, given.extent() - 1)];
   const Expr is_good = is_index(indices);
   const Expr index = select(is_good[0], select(is_good[1], indices[2], indices[1]), indices[0]);
-  set_results(join({point, triangle, index.to(Type::I64)}));
+  const Expr is_tiny = (reach > 0) & (reach < least_reach(points.type()));
+  set_results(join({point, triangle, index.to(Type::I64), is_tiny.to(Type::I32)}));
+}
+
+// The user may have written anything to the triangles.
+Expr within(const Array& points, const Expr& indices) {
+  return min(max(indices, 0), points.extent() - 1);
 }
 
 Expr gather(const Array& points, const Expr& indices) {
@@ -84,7 +93,7 @@ TriangleMesh::TriangleMesh(const std::shared_ptr<Library>& library, const Alloca
       triangles_(allocate("triangles", Type::I32, Shape::vector(3), {tree_.count()})),
       sorted_(allocate("sorted", Type::I32, Shape::vector(3), {tree_.count()})),
       corners_(allocate("corners", real(), Shape::vector(9), {tree_.count()})) {
-  const auto [point, triangle, index, unused] =
+  const auto [point, triangle, index, is_tiny] =
       library->run("check_mesh", kernel_of<copy_and_check>, points, triangles, triangles_);
   if (triangle != kNone) {
     throw BadArgument(
@@ -92,6 +101,10 @@ TriangleMesh::TriangleMesh(const std::shared_ptr<Library>& library, const Alloca
                     triangle, static_cast<std::int64_t>(index), point_count_));
   }
   if (point != kNone) throw BadArgument(fmt::format("point {}{}", point, unusable_point(real())));
+  if (is_tiny != 0) {
+    throw BadArgument(fmt::format("all the mesh's coordinates are below {:g}: use a smaller unit{}",
+                                  least_reach(real()), real() == Type::F32 ? ", or f64" : ""));
+  }
   rebuild(points);
 }
 
@@ -116,18 +129,21 @@ void TriangleMesh::rebuild(const Items& points) const {
   require_points(points);
   const auto find_centres = [](const Array& given, const Array& triangles, const Array& centres) {
     parallel_for(centres.extent(), [&](const Expr& i) {
-      const auto [a, b, c] = Triangle::of(gather(given, triangles[i]));
+      const Expr indices = within(given, triangles[i]);
+      check(all(equal(indices, triangles[i])), "triangle ", i,
+            " of the mesh has an index that is out of range");
+      const auto [a, b, c] = Triangle::of(gather(given, indices));
       centres[i] = (min(min(a, b), c) + max(max(a, b), c)) * 0.5;
     });
   };
-  const auto sort = [](const Array& triangles, const Array& order, const Array& sorted) {
+  const auto sort = [](const Array& given, const Array& triangles, const Array& order, const Array& sorted) {
     parallel_for(sorted.extent(),
-                 [&](const Expr& k) { sorted[k] = triangles.trusted()[order[k]]; });
+                 [&](const Expr& k) { sorted[k] = within(given, triangles.trusted()[order[k]]); });
   };
   const Items centres = library().temporary(real(), Shape::vector(3), {tree_.count()});
   library().run("triangle_centres", find_centres, points, triangles_, centres);
   tree_.arrange(centres);
-  library().run("sort_triangles", sort, triangles_, tree_.order(), sorted_);
+  library().run("sort_triangles", sort, points, triangles_, tree_.order(), sorted_);
   refit(points);
 }
 

@@ -6,6 +6,9 @@
 
 namespace taichi_like::detail::library {
 
+// The least size of a mesh. A third power of a length must not underflow.
+inline double least_reach(Type real) { return real == Type::F64 ? 1e-90 : 1e-10; }
+
 // What a query found. If nothing, `distance` is infinite, `face` is -1, `point` is the query's own,
 // and the other vectors are zero.
 struct MeshHit {

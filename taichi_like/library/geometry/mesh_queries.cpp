@@ -114,10 +114,12 @@ MeshHit TriangleMesh::closest_point(const Expr& position, const Expr& max_distan
     }
     return Choice{squared <= least, squared};
   };
+  const Expr size = greater(tree_.reach(), least_reach(real()));
+  const Expr per_area = 1 / (size * size);
   const Search search{choose, is_finite(p) & (limit >= 0), [&] { return least.get(); }};
   tree_.for_each(search, [&](const Expr& place) {
     const Expr offset =
-        nearest_to_origin(Triangle::of(corners_at(place)).relative_to(p), true).offset;
+        nearest_to_origin(Triangle::of(corners_at(place)).relative_to(p), per_area, true).offset;
     const Expr is_better = dot(offset, offset) <= least;
     least = select(is_better, dot(offset, offset), least);
     winner = select(is_better, place, winner);
@@ -126,7 +128,7 @@ MeshHit TriangleMesh::closest_point(const Expr& position, const Expr& max_distan
   const Expr place = max(winner, 0);
   const Triangle triangle = Triangle::of(differentiable_corners_at(place, point_of));
   const auto [offset, weights] =
-      nearest_to_origin(triangle.relative_to(select(winner >= 0, given, 0)));
+      nearest_to_origin(triangle.relative_to(select(winner >= 0, given, 0)), per_area);
   return or_nothing({winner >= 0, length(offset), triangle.at(weights), tree_.item(place),
                      unit(triangle.normal()), weights},
                     given);

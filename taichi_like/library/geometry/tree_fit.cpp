@@ -187,7 +187,7 @@ void Tree::fit(Summarise k_th, const std::vector<Items>& arrays) const {
         header, nodes.trusted(), dipoles.empty() ? dipoles : std::vector{dipoles[0].trusted()},
         summaries.trusted(), [&](const Expr& k) { return summarise(given, k, !dipoles.empty()); }};
     if (levels == 0) {
-      fit.leaf(header[kRoot]);  // there is no node, but the items must still be seen
+      reach[0] = reach_of(fit.leaf(header[kRoot]));
     } else if (on_gpu()) {
       fit.by_pyramid(levels, reach);
     } else {

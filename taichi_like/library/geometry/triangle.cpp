@@ -39,17 +39,16 @@ Expr unit(const Expr& vector) {
 
 // Each candidate lies on the triangle whatever the rounding, so the nearest of them is a sound
 // answer for a sliver too.
-Nearest nearest_to_origin(const Triangle& triangle, bool is_search) {
+Nearest nearest_to_origin(const Triangle& triangle, const Expr& per_area, bool is_search) {
   const auto& [a, b, c] = triangle;
-  const auto over_square = [&](const Expr& above, const Expr& vector) {
-    if (!is_search || !on_gpu() || vector.type() != Type::F32)
-      return quotient(above, dot(vector, vector));
+  const auto over = [&](const Expr& above, const Expr& below) {
+    if (!is_search || !on_gpu() || below.type() != Type::F32) return quotient(above, below);
     // This root is one instruction, and a division about ten.
-    const Expr inverse = apply(ir::Op::Rsqrt, max(dot(vector, vector), 1e-37));
+    const Expr inverse = apply(ir::Op::Rsqrt, max(below, 1e-37));
     return above * inverse * inverse;
   };
   const auto along = [&](const Expr& from, const Expr& edge) {
-    return lesser(greater(over_square(-dot(from, edge), edge), 0), 1);
+    return lesser(greater(over(-dot(from, edge), dot(edge, edge)), 0), 1);
   };
   const Expr ab = b - a;
   const Expr ac = c - a;
@@ -70,8 +69,9 @@ Nearest nearest_to_origin(const Triangle& triangle, bool is_search) {
   consider(always, multiply_add(u, bc, b), join({0, 1 - u, u}));
 
   const Expr normal = cross(ab, ac);
-  const Expr lever = cross(normal, a);
-  const Expr shares = over_square(join({-dot(lever, ac), dot(lever, ab)}), normal);
+  const Expr scaled = normal * per_area;
+  const Expr lever = cross(scaled, a);
+  const Expr shares = over(join({-dot(lever, ac), dot(lever, ab)}), dot(scaled, normal));
   const Expr v = shares[0];
   const Expr w = shares[1];
   consider((v >= 0) & (w >= 0) & (v + w <= 1), multiply_add(w, ac, multiply_add(v, ab, a)),

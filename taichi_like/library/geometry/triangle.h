@@ -25,8 +25,9 @@ struct Nearest {
   Expr weights;  // barycentric
 };
 
-// The triangle's nearest point to the origin. A search may round a little more.
-Nearest nearest_to_origin(const Triangle& triangle, bool is_search = false);
+// The triangle's nearest point to the origin. `per_area` is about 1 over the square of the mesh's
+// size, and keeps fourth powers of lengths from underflowing. A search may round a little more.
+Nearest nearest_to_origin(const Triangle& triangle, const Expr& per_area, bool is_search = false);
 
 // The solid angle under which the origin sees the triangle's back.
 Expr solid_angle(const Triangle& triangle);
