@@ -1,7 +1,6 @@
 #include "codegen/driver/disk_cache.h"
 
 #include <elf.h>
-#include <gnu/libc-version.h>
 #include <link.h>
 #include <unistd.h>
 
@@ -33,13 +32,15 @@ std::string build_id() {
   const auto* image = reinterpret_cast<const char*>(&__ehdr_start);
   const std::span segments(reinterpret_cast<const ElfW(Phdr)*>(image + __ehdr_start.e_phoff),
                            __ehdr_start.e_phnum);
+  // A wheel's repair moves the notes, so that their offset in the file is not their address.
+  const auto* base = image - std::ranges::find(segments, PT_LOAD, &ElfW(Phdr)::p_type)->p_vaddr;
   const auto padded = [](std::size_t size) { return (size + 3) / 4 * 4; };
   for (const auto& segment : segments) {
     if (segment.p_type != PT_NOTE) continue;
-    for (std::size_t at = segment.p_offset; at < segment.p_offset + segment.p_filesz;) {
-      const auto& note = *reinterpret_cast<const ElfW(Nhdr)*>(image + at);
+    for (std::size_t at = segment.p_vaddr; at < segment.p_vaddr + segment.p_filesz;) {
+      const auto& note = *reinterpret_cast<const ElfW(Nhdr)*>(base + at);
       at += sizeof note + padded(note.n_namesz);
-      if (note.n_type == NT_GNU_BUILD_ID) return {image + at, note.n_descsz};
+      if (note.n_type == NT_GNU_BUILD_ID) return {base + at, note.n_descsz};
       at += padded(note.n_descsz);
     }
   }
@@ -68,7 +69,6 @@ DiskCache::DiskCache(fs::path folder, std::uint64_t max_bytes)
   std::error_code ignored;
   folder_ = folder_.empty() ? users_folder() : fs::absolute(folder_, ignored);
   if (build_.empty()) folder_.clear();
-  build_ += gnu_get_libc_version();  // which decides the vector math functions that code may call
 }
 
 fs::path DiskCache::file_for(std::string_view key) const {

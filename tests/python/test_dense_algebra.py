@@ -1,5 +1,7 @@
 """Solves, factors and eigenvalues of matrices of many sizes, beside NumPy's."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -193,6 +195,20 @@ def test_gradients_match_differences_at_repeated_values_too(arch, name, n):
     for point, weight, step, gradient in zip(a, seed, direction, x.grad.to_numpy(), strict=True):
         slope = (theirs(point + 1e-6 * step) - theirs(point - 1e-6 * step)) / 2e-6
         assert (gradient * step).sum() == pytest.approx((slope * weight).sum(), 1e-5)
+
+
+@pytest.mark.ti_archs("cuda")
+def test_a_kernel_in_pieces_takes_no_address_of_a_parameter(arch):
+    x, y = field_of((2, 12, 12), ti.f32), field_of((2, 12), ti.f32)
+
+    @ti.kernel
+    def apply():
+        for i in x:
+            y[i] = ti.solve(x[i], y[i])
+            x[i] = x[i].inverse()
+
+    ptx = apply.inspect().assembly
+    assert "outlined_piece" in ptx and not re.search(r"mov\S+\s+%\w+, outlined\w+_param_", ptx)
 
 
 def test_debug_mode_names_a_matrix_that_cannot_be_factorised(arch):

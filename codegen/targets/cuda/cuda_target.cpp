@@ -1,6 +1,7 @@
 #include "codegen/targets/cuda/cuda_target.h"
 
 #include <fmt/format.h>
+#include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/Support/TargetSelect.h>
 
@@ -149,6 +150,21 @@ class CudaTarget final : public LlvmTarget {
   void adapt_piece(llvm::Function& piece) const override {
     piece.removeFnAttr("nvvm.maxntid");
     piece.removeFnAttr("nvvm.minctasm");
+  }
+
+  // LLVM turns a select of two parameters into a load from a selected address. In a function that
+  // is invalid PTX, and the assembler silently takes one of the two. A freeze hides the loads.
+  void finish(llvm::Module& module) const override {
+    for (llvm::Function& function : module) {
+      if (function.isDeclaration() || function.getCallingConv() == llvm::CallingConv::PTX_Kernel)
+        continue;
+      llvm::IRBuilder<> b(&function.front(), function.front().getFirstNonPHIOrDbgOrAlloca());
+      for (llvm::Argument& parameter : function.args()) {
+        parameter.removeAttr(llvm::Attribute::NoUndef);
+        llvm::Value* frozen = b.CreateFreeze(&parameter);
+        parameter.replaceUsesWithIf(frozen, [&](llvm::Use& use) { return use.getUser() != frozen; });
+      }
+    }
   }
 
   std::string link_library(llvm::Module& module, bool fast_math) const override {

@@ -230,6 +230,7 @@ class Parser {
         if (in_.accept("+")) at.displacement = read_number();
         in_.expect("]");
       } else {
+        check_address_taken(in_.peek());
         read_list([&] { (first ? at.outputs : at.inputs).push_back(read_operand()); });
       }
     }
@@ -278,6 +279,14 @@ class Parser {
     jumps_.emplace_back(out_.code.size(), name);
     out_.code.push_back(at);
     if (results != 0) copy_variable(actual[0], formal[0].second);
+  }
+
+  // Loading through the address of a function's parameter assembles, but to a wrong value.
+  void check_address_taken(Name name) {
+    if (!addresses_.contains(name) || name.find("_param_") == Name::npos) return;
+    const Word number = (addresses_[name] - Variable::kTag) >> Variable::kOffsetBits;
+    if (out_.variables[number].space == Space::kLocal)
+      throw Fault(Fault::kInvalidPtx, "the address of a function's parameter");
   }
 
   // PTX allows it, but ptxas takes it for a conversion.
