@@ -43,7 +43,7 @@ function(taichi_like_configure target)
   target_link_options(${target} PRIVATE LINKER:--gc-sections LINKER:--as-needed
                       LINKER:--build-id)  # the disk cache's key
   target_link_libraries(${target} PRIVATE taichi_like_fmt)
-  if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  if("${CMAKE_SYSTEM_PROCESSOR} ${CMAKE_LIBRARY_ARCHITECTURE}" MATCHES aarch64)
     # The constant folder must round as the code does that it stands for.
     target_compile_options(${target} PRIVATE -ffp-contract=off -Wno-psabi)
   endif()
