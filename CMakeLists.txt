@@ -46,6 +46,9 @@ function(taichi_like_configure target)
   if("${CMAKE_SYSTEM_PROCESSOR} ${CMAKE_LIBRARY_ARCHITECTURE}" MATCHES aarch64)
     # The constant folder must round as the code does that it stands for.
     target_compile_options(${target} PRIVATE -ffp-contract=off -Wno-psabi)
+    # GCC 12 has the type under ARM's name alone.
+    set(old_gcc $<AND:$<CXX_COMPILER_ID:GNU>,$<VERSION_LESS:$<CXX_COMPILER_VERSION>,13>>)
+    target_compile_definitions(${target} PUBLIC $<${old_gcc}:_Float16=__fp16>)
   endif()
   if(TAICHI_LIKE_PORTABLE)
     # libgcc comes before libgcc_s, which then gives only the unwinder. That must be shared, since
