@@ -249,7 +249,7 @@ def as_marker(annotation: Any) -> Any:
         if all(isinstance(kind, NdarrayType) for kind in kinds):
             return kinds[0] | None if len(kinds) == 1 else TensorType()
         return Record() if all(type(kind) is Record for kind in kinds) else annotation
-    if not isinstance(annotation, type):
+    if not issubclass(type(annotation), type):  # in 3.10, tuple[int] claims to be a type
         return annotation
     if issubclass(annotation, Template | NdarrayType):
         return annotation()

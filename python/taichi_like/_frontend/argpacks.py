@@ -79,7 +79,7 @@ def _plain(value: Any) -> Any:
 
 
 def _is_pack_type(kind: Any) -> bool:
-    return isinstance(kind, type) and issubclass(kind, ArgPack)
+    return issubclass(type(kind), type) and issubclass(kind, ArgPack)
 
 
 def _converted(name: str, kind: Any, value: Any) -> Any:
