@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <cstdio>
 
-#include "runtime/cpu/spin.h"
 #include "benchmarks/runtime/timing.h"
 #include "runtime/cpu/cpu_device.h"
+#include "runtime/cpu/spin.h"
 
 int main() {
   using taichi_like::median_microseconds;

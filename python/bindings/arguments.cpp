@@ -7,10 +7,10 @@
 #include <cmath>
 #include <utility>
 
-#include "python/bindings/free_threading.h"
 #include "python/bindings/attribute_names.h"
 #include "python/bindings/capture.h"
 #include "python/bindings/convert.h"
+#include "python/bindings/free_threading.h"
 #include "python/bindings/storage.h"
 
 namespace taichi_like::python {
@@ -118,7 +118,8 @@ bool add_numbers(Words& words, PyObject* argument, Type type, detail::Shape shap
   ShortList<abi::Word, kMostQuickEntries> numbers;
   for (PyObject*& row : items_of(lists.ptr(), shape.rows)) {
     const py::object entries = stable(row);
-    for (PyObject* entry : shape.rank == 2 ? items_of(entries.ptr(), shape.columns) : std::span(&row, 1)) {
+    for (PyObject* entry :
+         shape.rank == 2 ? items_of(entries.ptr(), shape.columns) : std::span(&row, 1)) {
       if (!is_plain_number(entry, type)) return false;
       if (const auto word = fitting_word(entry, type)) numbers.add() = *word;
     }

@@ -80,7 +80,8 @@ PyObject* item_of(PyObject* sequence, Py_ssize_t index) {
   if (!PyList_Check(sequence) && !PyTuple_Check(sequence)) return nullptr;
   const Py_ssize_t size = PySequence_Fast_GET_SIZE(sequence);
   if (index < 0) index += size;
-  return index >= 0 && index < size ? Py_NewRef(PySequence_Fast_GET_ITEM(sequence, index)) : nullptr;
+  return index >= 0 && index < size ? Py_NewRef(PySequence_Fast_GET_ITEM(sequence, index))
+                                    : nullptr;
 }
 
 PyObject* class_entry(PyTypeObject* type, PyObject* name) {
@@ -88,7 +89,8 @@ PyObject* class_entry(PyTypeObject* type, PyObject* name) {
 }
 
 PyObject* while_alive(PyObject* reference, PyObject* object) {
-  return reinterpret_cast<PyWeakReference*>(reference)->wr_object != Py_None ? Py_NewRef(object) : nullptr;
+  return reinterpret_cast<PyWeakReference*>(reference)->wr_object != Py_None ? Py_NewRef(object)
+                                                                             : nullptr;
 }
 
 #endif
@@ -234,7 +236,8 @@ std::vector<py::object> Guards::weak_references() const {
                                                      std::span<PyObject* const> arguments,
                                                      const Registers& registers) {
   if (step.op == Op::kArgument) return Py_NewRef(arguments[step.number]);
-  if (step.op == Op::kConstant) return step.is_weak ? while_alive(step.kept.ptr(), step.operand) : Py_NewRef(step.operand);
+  if (step.op == Op::kConstant)
+    return step.is_weak ? while_alive(step.kept.ptr(), step.operand) : Py_NewRef(step.operand);
   PyObject* input = registers[step.input];
   switch (step.op) {
     case Op::kNamespace:

@@ -7,11 +7,11 @@
 #include <memory>
 
 #include "codegen/errors.h"
-#include "python/bindings/free_threading.h"
 #include "python/bindings/attribute_names.h"
 #include "python/bindings/autodiff.h"
 #include "python/bindings/call.h"
 #include "python/bindings/expr.h"
+#include "python/bindings/free_threading.h"
 #include "taichi_like/core/launch/stream.h"
 
 namespace taichi_like::python {

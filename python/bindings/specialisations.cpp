@@ -3,8 +3,8 @@
 #include <unordered_set>
 #include <utility>
 
-#include "python/bindings/free_threading.h"
 #include "python/bindings/convert.h"
+#include "python/bindings/free_threading.h"
 #include "taichi_like/core/context.h"
 #include "taichi_like/core/field.h"
 
@@ -127,7 +127,7 @@ void Specialisations::enter(KeyWords key, const NewCall& call, std::shared_ptr<H
     entry = known->second;
   } else {
     const py::cpp_function forget([words, weak = std::weak_ptr(table_)](py::handle /*reference*/) {
-    const Exclusive exclusive;
+      const Exclusive exclusive;
       if (const auto live = weak.lock()) const auto dropped = live->extract(words);
     });
     // An object that allows no weak reference is not kept alive. Another may reuse its address, and

@@ -2,8 +2,8 @@
 
 #include <pybind11/stl.h>
 
-#include <atomic>
 #include <algorithm>
+#include <atomic>
 #include <memory>
 #include <type_traits>
 #include <utility>

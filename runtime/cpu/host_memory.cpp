@@ -67,7 +67,8 @@ class HostMemory final : public MemorySource {
 
     const bool huge = bytes >= kHugePageBytes;
     const Address start =
-        map_aligned(mapping_bytes(bytes), huge ? kHugePageBytes : std::max(kMappingAlignment, page_bytes()), slack);
+        map_aligned(mapping_bytes(bytes),
+                    huge ? kHugePageBytes : std::max(kMappingAlignment, page_bytes()), slack);
     if (start == 0) return std::nullopt;
     if (huge) madvise(host_pointer(start), mapping_bytes(bytes), MADV_HUGEPAGE);
     const std::scoped_lock lock(bookkeeping_mutex());

@@ -9,8 +9,8 @@
 
 #include "codegen/driver/compile.h"
 #include "codegen/ir/fold.h"
-#include "codegen/targets/cpu/jit.h"
 #include "codegen/targets/aarch64/aarch64_target.h"
+#include "codegen/targets/cpu/jit.h"
 #include "codegen/targets/x86/x86_target.h"
 #include "tests/codegen/every_operation.h"
 

@@ -12,6 +12,7 @@ LANES = 4 if ti.cpu == ti.arm64 else 16 if "avx512vl" in FLAGS else 8 if "avx2" 
 WITHOUT_MASK_REGISTERS = "avx2" if LANES == 16 else "auto"
 WIDTHS = list(dict.fromkeys(["auto", WITHOUT_MASK_REGISTERS, "off"]))
 needs_simd = pytest.mark.skipif(LANES == 1, reason="this CPU has no AVX2")
+on_x86 = pytest.mark.skipif(ti.cpu != ti.x64, reason="it reads x86's assembly")
 on_cpu = pytest.mark.ti_archs("cpu")
 
 

@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 import pytest
-from loops import LANES, needs_simd, on_cpu
+from loops import LANES, needs_simd, on_cpu, on_x86
 
 import taichi_like as ti
 
@@ -20,7 +20,7 @@ def double(source: ti.types.ndarray(), target: ti.types.ndarray()):
 @pytest.mark.parametrize(
     ("setting", "lanes", "register"), [("off", 1, "xmm"), ("avx2", 8, "ymm"), ("avx512", 16, "zmm")]
 )
-@pytest.mark.skipif(ti.cpu != ti.x64, reason="these are x86's registers")
+@on_x86
 def test_the_setting_forces_the_width(setting, lanes, register):
     ti.init(ti.cpu, cpu_simd=setting)
     x, y = np.arange(37, dtype=np.float32), np.zeros(37, np.float32)
@@ -297,6 +297,7 @@ def test_a_local_matrix_past_the_limit_is_refused_by_name(arch):
 
 @needs_simd
 @on_cpu
+@on_x86
 def test_vectors_that_are_kept_across_a_call_lie_aligned_on_the_stack(arch):
     x = ti.field(float, 256)
 

@@ -7,7 +7,7 @@ import random
 
 import numpy as np
 import pytest
-from loops import WITHOUT_MASK_REGISTERS
+from loops import LANES, WITHOUT_MASK_REGISTERS
 
 import taichi_like as ti
 
@@ -421,7 +421,7 @@ def test_dense_leaves_run_in_lanes(arch):
     relax()
     u, active = x.to_numpy(), np.pad(np.ones((24, 24)), (0, 8))
     np.testing.assert_array_equal(y.to_numpy(), active * (np.roll(u, 1, 0) + np.roll(u, -1, 1) - u))
-    assert [loop.lanes for loop in relax.inspect().loops] == [8]
+    assert [loop.lanes for loop in relax.inspect().loops] == [min(LANES, 8)]
 
 
 def test_a_fill_touches_only_active_cells_and_from_numpy_loses_nothing(arch):

@@ -59,10 +59,11 @@ class Aarch64Target final : public cpu::CpuTarget {
  public:
   // A processor may imply SVE, for which no code here is written.
   explicit Aarch64Target(const Cpu& cpu)
-      : CpuTarget({.machine = {register_back_end, "aarch64-unknown-linux-gnu", cpu.processor,
-                               cpu.features + (cpu.features.empty() ? "" : ",") + "+neon,-sve,-sme"},
-                   .vector_bytes = cpu.vector_bytes,
-                   .costs = neon_costs()}) {}
+      : CpuTarget(
+            {.machine = {register_back_end, "aarch64-unknown-linux-gnu", cpu.processor,
+                         cpu.features + (cpu.features.empty() ? "" : ",") + "+neon,-sve,-sme"},
+             .vector_bytes = cpu.vector_bytes,
+             .costs = neon_costs()}) {}
 
  private:
   void emit_task(const Unit& unit, std::size_t index) const override {

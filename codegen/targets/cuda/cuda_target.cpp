@@ -162,7 +162,8 @@ class CudaTarget final : public LlvmTarget {
       for (llvm::Argument& parameter : function.args()) {
         parameter.removeAttr(llvm::Attribute::NoUndef);
         llvm::Value* frozen = b.CreateFreeze(&parameter);
-        parameter.replaceUsesWithIf(frozen, [&](llvm::Use& use) { return use.getUser() != frozen; });
+        parameter.replaceUsesWithIf(frozen,
+                                    [&](llvm::Use& use) { return use.getUser() != frozen; });
       }
     }
   }

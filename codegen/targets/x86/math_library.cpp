@@ -41,9 +41,9 @@ Value* call_vector_library(Emission& e, const Cpu& cpu, Op op, Type type,
                            const ValueList& operands) {
   // The library's variants round differently, so code of every width calls the CPU's widest.
   const int length = (cpu.has_avx512 ? 64 : 32) / byte_size(type);
-  const std::string symbol = cpu::vector_math_symbol(op, type, length, cpu.has_avx512 ? "avx512f" : "avx2");
-  if (!e.m.signature.fast_math || !cpu.may_use("avx2") || symbol.empty())
-    return nullptr;
+  const std::string symbol =
+      cpu::vector_math_symbol(op, type, length, cpu.has_avx512 ? "avx512f" : "avx2");
+  if (!e.m.signature.fast_math || !cpu.may_use("avx2") || symbol.empty()) return nullptr;
   Value* result = cpu.has_avx512 && !cpu.may_use("avx512f")
                       ? call_through_adapter(e, cpu, symbol, length, operands)
                       : call_on_vectors(e.b, symbol, length, operands);

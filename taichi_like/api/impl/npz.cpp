@@ -46,8 +46,7 @@ NpzWriter::NpzWriter(const std::filesystem::path& path)
 void NpzWriter::add_file(const std::string& name, std::string_view start,
                          std::span<const std::byte> rest) {
   constexpr uLong kUtf8Names = 1 << 11;
-  const zip_fileinfo info{.tmz_date = {.tm_mday = 1, .tm_year = 1980}};
-  require_written(zipOpenNewFileInZip4_64(zip_.get(), name.c_str(), &info, nullptr, 0, nullptr, 0,
+  require_written(zipOpenNewFileInZip4_64(zip_.get(), name.c_str(), nullptr, nullptr, 0, nullptr, 0,
                                           nullptr, 0, 0, 0, 0, 0, 0, nullptr, 0, 0, kUtf8Names,
                                           1) == ZIP_OK);
   for (const std::span<const std::byte> part : {std::as_bytes(std::span(start)), rest}) {
@@ -76,10 +75,10 @@ NpzReader::NpzReader(const std::filesystem::path& path)
 
 std::string NpzReader::file(const std::string& name) const {
   unz_file_info64 info{};
-  require_sound(
-      unzLocateFile(zip_.get(), name.c_str(), 1) == UNZ_OK &&
-          unzGetCurrentFileInfo64(zip_.get(), &info, nullptr, 0, nullptr, 0, nullptr, 0) == UNZ_OK,
-      fmt::format("`{}` is missing", name));
+  require_sound(unzLocateFile(zip_.get(), name.c_str(), {}) == UNZ_OK &&
+                    unzGetCurrentFileInfo64(zip_.get(), nullptr, nullptr, 0, nullptr, 0, nullptr,
+                                            0) == UNZ_OK,
+                fmt::format("`{}` is missing", name));
   if (info.compression_method != 0)
     throw BadFile("it has been packed again with compression: unzip it, and pack it with `zip -0`");
   const std::string mismatch = fmt::format("`{}` does not match its checksum", name);

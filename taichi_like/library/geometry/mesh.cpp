@@ -136,7 +136,8 @@ void TriangleMesh::rebuild(const Items& points) const {
       centres[i] = (min(min(a, b), c) + max(max(a, b), c)) * 0.5;
     });
   };
-  const auto sort = [](const Array& given, const Array& triangles, const Array& order, const Array& sorted) {
+  const auto sort = [](const Array& given, const Array& triangles, const Array& order,
+                       const Array& sorted) {
     parallel_for(sorted.extent(),
                  [&](const Expr& k) { sorted[k] = within(given, triangles.trusted()[order[k]]); });
   };
