@@ -68,7 +68,8 @@ def test_the_runtime_tells_whether_and_how_it_was_started(as_taichi):
         ti.init(ti.cpu, default_fp=ti.f64, random_seed=7)
         assert core.arch_name(get_runtime().prog.config().arch) == ti.cpu.name
         assert (get_runtime().default_fp, current_cfg().random_seed) == (ti.f64, 7)
-        assert is_arch_supported(getattr(core.Arch, ti.cpu.name)) and not is_arch_supported(ti.metal)
+        assert is_arch_supported(getattr(core.Arch, ti.cpu.name))
+        assert not is_arch_supported(ti.metal)
         assert is_arch_supported(ti.cuda) == core.with_cuda() and not core.with_metal()
         assert is_extension_supported(ti.cpu, ti.extension.sparse)
         assert not is_extension_supported(ti.cpu, ti.extension.mesh)

@@ -262,7 +262,7 @@ def test_a_rebuild_takes_new_triangles_and_checks_them(arch):
     mesh = TriangleMesh([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1]], [[0, 1, 2]])
     for bad in (4, -1, 99999999):
         mesh.triangles[0] = [0, 1, bad]
-        with pytest.raises(ti.TaichiAssertionError, match="triangle 0 .* out of range"):
+        with pytest.raises(ti.TaichiAssertionError, match=r"triangle 0 .* out of range"):
             mesh.rebuild()
             ti.sync()
     mesh.triangles[0] = [0, 1, 3]

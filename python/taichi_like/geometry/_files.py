@@ -27,7 +27,7 @@ def read_mesh(
         import trimesh
     except ImportError as error:
         raise ImportError(
-            f'reading a mesh needs more packages ({error}). Run: pip install "taichi_like[geometry]"'
+            f'reading a mesh needs a package ({error}). Run: pip install "taichi_like[geometry]"'
         ) from None
     file, place = Path(path), f"{user_location()}: "
     if not file.is_file():

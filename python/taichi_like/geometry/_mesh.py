@@ -67,7 +67,7 @@ class TriangleMesh:
             FileNotFoundError: There is no such file.
             ValueError: The file is damaged, or holds no triangles.
         """
-        return read_mesh(path, lambda *lists: cls(*lists, dtype=dtype, winding=winding))
+        return read_mesh(path, lambda points, triangles: cls(points, triangles, dtype, winding))
 
     @property
     def points(self) -> Any:

@@ -11,7 +11,7 @@ def triangulate(points: np.ndarray, polygons: Sequence[Sequence[int]]) -> np.nda
     triangles, owners = [], []
     for size in np.unique(sizes[sizes >= 3]):
         chosen = np.flatnonzero(sizes == size)
-        corners = np.array([polygons[k] for k in chosen], np.int64)
+        corners = np.array([polygons[k] for k in chosen.tolist()], np.int64)
         arms = points[corners[:, 1:]] - points[corners[:, :1]]
         areas = np.cross(arms[:, :-1], arms[:, 1:])
         normals = areas.sum(axis=1)
