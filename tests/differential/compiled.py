@@ -13,7 +13,8 @@ import taichi_like as ti
 
 SERIALS = itertools.count()
 UNCHANGED = """kernel func real_func ndrange loop_config select raw_div raw_mod bit_shr floor ceil
-    sqrt rsqrt exp log sin cos tan asin acos atan2 tanh"""
+    sqrt rsqrt exp log sin cos tan asin acos atan2 tanh
+    atan sinh cosh erf expm1 log1p log10 cbrt hypot copysign"""
 
 
 def converter(dtype):

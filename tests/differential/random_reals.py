@@ -49,6 +49,8 @@ class Reals(Short):
         other = f"vector([{', '.join(self.real(names, 0) for _ in range(3))}])"
         forms += [text.format(a) for text in self.random.sample(FUNCTIONS, 3)]
         forms += [f"atan2({a}, {b})", f"(abs({a}) ** sin({c}))", f"({a} % {b})", f"({a} ** 3)"]
+        special = self.pick(["atan", "sinh", "cosh", "erf", "expm1", "log1p", "log10", "cbrt"])
+        forms += [f"{special}({a})", f"hypot({a}, {b})", f"copysign({a}, {self.number()})"]
         forms += [
             text.format(vector, other=other, eps=self.number(), one=1)
             for text in self.random.sample(OF_VECTORS, 3)

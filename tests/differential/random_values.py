@@ -57,6 +57,9 @@ class Values:
             calls = [f"{name}({a})" for name in ("sin", "cos", "tanh")]
             calls += [f"{name}({a} / {t}(128))" for name in ("asin", "acos", "tan", "exp")]
             calls += [f"log({positive})", f"rsqrt({positive})", f"atan2({a}, {t}(7))"]
+            calls += [f"{name}({a})" for name in ("atan", "erf", "cbrt")]
+            calls += [f"{name}({a} / {t}(128))" for name in ("sinh", "cosh", "expm1", "log1p")]
+            calls += [f"log10({positive})", f"hypot({a} / {t}(128), {t}(1))"]
             return f"{t}(snap({self.pick([*calls, f'{positive} ** {t}(0.25)'])}))"
         forms = [f"({a} {op} {b})" for op in "+-*"] + [f"(-{a})", f"abs({a})"]
         forms += [f"lesser({a}, {b})", f"greater({a}, {b})", f"{t}(snap(sqrt({positive})))"]

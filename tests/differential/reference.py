@@ -74,13 +74,16 @@ def active_cells(buffer, values):
 NAMES = {name: converter(dtype) for name, dtype in NUMPY_TYPES.items()}
 NAMES |= {f"atomic_{name}": combine for name, combine in COMBINES.items()}
 NAMES |= {name: getattr(np, name) for name in ["floor", "ceil", "sqrt", "exp", "log", "tanh"]}
-NAMES |= {name: getattr(np, name) for name in ["sin", "cos", "tan"]}
+NAMES |= {name: getattr(np, name) for name in ["sin", "cos", "tan", "sinh", "cosh", "cbrt"]}
+NAMES |= {name: getattr(np, name) for name in ["expm1", "log1p", "log10", "hypot"]}
 NAMES |= dict.fromkeys(["kernel", "func", "real_func"], lambda function: function)
 NAMES |= {function.__name__: function for function in [raw_div, raw_mod, snap, ndrange]}
 NAMES |= {
     "asin": np.arcsin,
     "acos": np.arccos,
+    "atan": np.arctan,
     "atan2": np.arctan2,
+    "erf": lambda x: x.dtype.type(math.erf(x)),
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "nearest": lambda x: np.copysign(np.floor(abs(x) + x.dtype.type(0.5)), x),
     "stray": lambda index: index,

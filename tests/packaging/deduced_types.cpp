@@ -51,6 +51,28 @@ EXPECT_ELEMENT(ti::mat2, m* m, hadamard(m, m), inverse(m), wide* transpose(wide)
 EXPECT_ELEMENT(imat2, rows(iv, iv));
 EXPECT_ELEMENT(mat2x3, outer_product(v2, v3));
 
+EXPECT_ELEMENT(float, atan(f), sinh(f), cosh(f), erf(f), expm1(f), log1p(f), log10(f), cbrt(f),
+               hypot(f, 1), copysign(f, -1));
+EXPECT_ELEMENT(ti::vec2, solve(m, v2), sym_eig(m).first);
+EXPECT_ELEMENT(ti::mat2, solve(m, m), cholesky(m), make_spd(m), qr(wide).first, eig(m).first);
+EXPECT_ELEMENT(float, ti::simt::shuffle(f, 0), ti::simt::shuffle_up(f, 1),
+               ti::simt::shuffle_down(f, 1), ti::simt::shuffle_xor(f, 1));
+
+namespace rigid_motion {
+using namespace ti::geometry;
+using Pose = ti::Vector<float, 7>;
+extern const ti::Expr<ti::vec4> q;
+extern const ti::Expr<ti::mat3> turn;
+extern const ti::Expr<Pose> pose;
+EXPECT_ELEMENT(ti::vec4, quat_from_axis_angle(v3, f), quat_from_rotation_vector(v3),
+               quat_from_matrix(turn), quat_inverse(q), quat_multiply(q, q), quat_slerp(q, q, f));
+EXPECT_ELEMENT(ti::vec3, quat_to_rotation_vector(q), quat_rotate(q, v3), transform_point(pose, v3),
+               transform_vector(pose, v3));
+EXPECT_ELEMENT(ti::mat3, quat_to_matrix(q));
+EXPECT_ELEMENT(ti::mat4, transform_to_matrix(pose));
+EXPECT_ELEMENT(Pose, transform(v3, q), transform_inverse(pose), transform_multiply(pose, pose));
+}  // namespace rigid_motion
+
 template <class Expected, class Found>
 void expect_type(const Found& /*found*/) {
   static_assert(std::is_same_v<Found, Expected>);

@@ -75,10 +75,10 @@ NpzReader::NpzReader(const std::filesystem::path& path)
 
 std::string NpzReader::file(const std::string& name) const {
   unz_file_info64 info{};
-  require_sound(unzLocateFile(zip_.get(), name.c_str(), {}) == UNZ_OK &&
-                    unzGetCurrentFileInfo64(zip_.get(), nullptr, nullptr, 0, nullptr, 0, nullptr,
-                                            0) == UNZ_OK,
-                fmt::format("`{}` is missing", name));
+  require_sound(
+      unzLocateFile(zip_.get(), name.c_str(), {}) == UNZ_OK &&
+          unzGetCurrentFileInfo64(zip_.get(), &info, nullptr, 0, nullptr, 0, nullptr, 0) == UNZ_OK,
+      fmt::format("`{}` is missing", name));
   if (info.compression_method != 0)
     throw BadFile("it has been packed again with compression: unzip it, and pack it with `zip -0`");
   const std::string mismatch = fmt::format("`{}` does not match its checksum", name);
