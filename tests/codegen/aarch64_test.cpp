@@ -21,7 +21,7 @@ TEST_P(Aarch64, AssemblesEveryOperation) {
   const auto target = aarch64::make_target({processor, "", vector_bytes});
   for (const Type type : kAllTypes) {
     const Artifact compiled = compile(every_operation(type, 1001, true), *target);
-    EXPECT_EQ(compiled.module.plan(compiled.plan.tasks[0].task).lanes > 1, vector_bytes > 0);
+    EXPECT_EQ(compiled.module.plan(compiled.plan.tasks[0].task).lanes >= 4, vector_bytes > 0);
     Elf64_Ehdr header{};
     ASSERT_GT(compiled.objects.at(0).size(), sizeof header);
     std::memcpy(&header, compiled.objects[0].data(), sizeof header);

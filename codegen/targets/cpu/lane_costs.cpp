@@ -282,7 +282,8 @@ int native_width(const Module& m, Id loop, const Variance& variance, int vector_
     if (is_pure(m.op(id)) && is_float(m.type(id)) && !variance.is_uniform(id))
       excess_of_wide += m.type(id) == Type::F64 ? 1 : -1;
   }
-  return vector_bytes / (excess_of_wide > 0 ? 8 : 4);
+  // The emitter transposes rows in groups of four lanes, which may take two NEON registers.
+  return std::max(vector_bytes / (excess_of_wide > 0 ? 8 : 4), std::min(vector_bytes, 4));
 }
 
 double scalar_cycles(const Module& m, Id loop) {
