@@ -70,8 +70,8 @@ class BatchLoads : public Rewriter {
     const Type type = out.type(begin);
     const Id step = out.integer(type, batch_);
     // If the length overflows, it becomes negative, and the second loop does all the work.
-    const Id length = out.select(out.binary(Op::Lt, begin, end), out.binary(Op::Sub, end, begin),
-                                 out.integer(type, 0));
+    const Id difference = out.binary(Op::Sub, end, begin);
+    const Id length = out.select(out.binary(Op::Lt, begin, end), difference, out.integer(type, 0));
     const Id batches =
         out.binary(Op::FloorDiv, out.binary(Op::Max, length, out.integer(type, 0)), step);
     const auto start_of = [&](Id batch) {
