@@ -44,7 +44,7 @@ def without_column(vector: Any) -> Any:
 def require_vector(vector: Any, length: int, what: str) -> None:
     """Raises unless it is a field or an array of so many scalars, perhaps grouped in vectors."""
     if isinstance(vector, np.ndarray) and vector.ndim == 2:
-        describe_list(np.asarray(vector).reshape(-1)[:0], what)
+        describe_list(np.empty(0, vector.dtype), what)  # checks the type
         found, element = len(vector), vector.shape[1:]
     else:
         found, _, element = describe_list(vector, what)
