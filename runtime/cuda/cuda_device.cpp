@@ -65,6 +65,7 @@ CudaFunction CudaModule::function(const std::string& name, std::uint32_t shared_
   CudaFunction function{.shared_bytes = shared_bytes};
   const cuda::Result result = stream_->attempt(lookup, &function.handle, handle_, name.c_str());
   stream_->check((lookup.symbol + (" of '" + name + "'")).c_str(), result);
+  stream_->stacks().admit(function.handle);
   if (shared_bytes > 0) {
     stream_->call(stream_->driver().function_set_attribute, function.handle,
                   cuda::FunctionAttribute::kMaxDynamicSharedBytes, static_cast<int>(shared_bytes));
@@ -114,7 +115,11 @@ void CudaDevice::launch(const KernelCall& call, const LaunchOptions& options) {
     stream_->launch(call, options);
   } catch (const OutOfMemoryError&) {  // the driver needs room for the threads' local memory
     empty_cache();
-    stream_->launch(call, options);
+    try {
+      stream_->launch(call, options);
+    } catch (const OutOfMemoryError& error) {
+      throw OutOfMemoryError(error.what() + stream_->stacks().describe(call.function.handle));
+    }
   }
   if (synchronous_launches_) synchronize();
 }
@@ -150,6 +155,7 @@ void CudaDevice::close() noexcept {
   Device::close();
   // The driver returns freed memory to the system only once it sees the stream idle.
   stream_->attempt(stream_->driver().stream_synchronize, stream_->handle());
+  stream_->stacks().release();
 }
 
 }  // namespace taichi_like::runtime

@@ -13,6 +13,7 @@
 #include "runtime/cuda/launch_queue.h"
 #include "runtime/cuda/other_streams.h"
 #include "runtime/cuda/side_streams.h"
+#include "runtime/cuda/thread_stacks.h"
 #include "runtime/launch_abi.h"
 
 namespace taichi_like::runtime {
@@ -70,6 +71,7 @@ class CudaStream {
   LaunchQueue& batch() { return batch_; }
   BusySides& sides() { return sides_; }
   OtherStreams& others() { return others_; }
+  ThreadStacks& stacks() { return stacks_; }
   // Whether this process is a forked child of the one that made the stream.
   bool forked() const;
 
@@ -125,6 +127,7 @@ class CudaStream {
   LaunchHistory history_;
   OtherStreams others_{*this};
   BusySides sides_{*this};
+  ThreadStacks stacks_{*this};
   LaunchQueue batch_{*this};
 };
 

@@ -54,7 +54,7 @@ Driver::Driver() {
           graph_create, graph_destroy, graph_add_kernel, graph_instantiate, graph_unload,
           graph_launch, function_set_attribute, event_create, event_destroy, event_record,
           event_elapsed, context_synchronize, stream_wait, allocate_host, host_address, free_host,
-          stream_query, event_synchronize, graph_set_kernel);
+          stream_query, event_synchronize, graph_set_kernel, function_attribute, limit, set_limit);
   has_linker = find(link_create) && find(link_add) && find(link_complete) && find(link_destroy);
   has_libraries = find(library_load) && find(library_module) && find(library_unload);
   has_conditions = find(condition_create) && find(graph_add_loop);

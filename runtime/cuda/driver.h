@@ -34,7 +34,8 @@ enum class Attribute : int {
 };
 
 enum class Advice : int { kSetPreferredLocation = 3, kSetAccessedBy = 5 };
-enum class FunctionAttribute : int { kMaxDynamicSharedBytes = 8 };
+enum class FunctionAttribute : int { kLocalBytes = 3, kMaxDynamicSharedBytes = 8 };
+enum class Limit : int { kStackBytes = 0 };
 enum class JitOption : int { kErrorLog = 5, kErrorLogBytes = 6 };
 enum class PoolAttribute : int { kReservedBytes = 5 };
 
@@ -121,6 +122,8 @@ struct Driver {
   Function<Handle> context_push{"cuCtxPushCurrent_v2"};
   Function<Handle*> context_pop{"cuCtxPopCurrent_v2"};
   Function<> context_synchronize{"cuCtxSynchronize"};
+  Function<std::size_t*, Limit> limit{"cuCtxGetLimit"};
+  Function<Limit, std::size_t> set_limit{"cuCtxSetLimit"};
 
   Function<Handle*, unsigned> stream_create{"cuStreamCreate"};
   Function<Handle> stream_destroy{"cuStreamDestroy_v2"};
@@ -131,6 +134,7 @@ struct Driver {
   Function<Handle*, const void*, unsigned, JitOption*, void**> module_load{"cuModuleLoadDataEx"};
   Function<Handle> module_unload{"cuModuleUnload"};
   Function<Handle*, Handle, const char*> module_function{"cuModuleGetFunction"};
+  Function<int*, FunctionAttribute, Handle> function_attribute{"cuFuncGetAttribute"};
   Function<Handle, FunctionAttribute, int> function_set_attribute{"cuFuncSetAttribute"};
   Function<int*, Handle, int, std::size_t> max_active_blocks{
       "cuOccupancyMaxActiveBlocksPerMultiprocessor"};

@@ -93,6 +93,28 @@ TEST_F(FaultTest, ARefusedLaunchLeavesTheDeviceUsable) {
   EXPECT_NO_THROW(context->device().synchronize());
 }
 
+TEST_F(FaultTest, ALaunchWithNoRoomForItsStacksGivesTheirSize) {
+  const auto context = open();
+  const auto module = context->cuda()->load_module(kEmptyPtx);
+  gpu.kernel_stack_bytes = 16384;
+  gpu.failing["cuLaunchKernel"] = 2;
+  EXPECT_THAT(thrown<OutOfMemoryError>([&] { launch(*context, *module, "deep"); }),
+              mentions("'deep'", "16384 bytes of stack", "2560 MiB"));
+}
+
+TEST_F(FaultTest, ClosingGivesBackOurStacksButNotAnotherLibrarys) {
+  for (const std::size_t foreign_limit : {0, 65536}) {
+    gpu.kernel_stack_bytes = 0;
+    const auto context = open();
+    gpu.kernel_stack_bytes = 16384;
+    launch(*context, *context->cuda()->load_module(kEmptyPtx), "deep");
+    EXPECT_EQ(gpu.stack_limit, 16384U);
+    if (foreign_limit > 0) gpu.stack_limit = foreign_limit;
+    context->device().close();
+    EXPECT_EQ(gpu.stack_limit, foreign_limit > 0 ? foreign_limit : 1024);
+  }
+}
+
 TEST_F(FaultTest, BadPtxShowsTheCompilersLog) {
   EXPECT_THAT(thrown<DeviceError>([&] { open()->cuda()->load_module("nonsense"); }),
               mentions("INVALID_PTX", "missing .version"));
@@ -175,6 +197,7 @@ class EachCallFailsTest : public FakeGpuTest {
       const auto context = open(
           {{"memory_pool", pool == "managed" ? "managed" : "device"}, {"enable_fallback", "0"}});
       runtime::Device& device = context->device();
+      gpu.kernel_stack_bytes = 4096;
       const auto module = context->cuda()->load_module(kEmptyPtx);
       const auto first = device.allocate(64, "test");
       const auto second = device.allocate(64, "test");
@@ -220,7 +243,7 @@ TEST_F(EachCallFailsTest, WithNoCrashOrLeak) {
     }
   }
   gpu = {};
-  EXPECT_EQ(symbols.size(), 48U) << "the session must use every function in runtime/cuda/driver.h";
+  EXPECT_EQ(symbols.size(), 51U) << "the session must use every function in runtime/cuda/driver.h";
 }
 
 }  // namespace

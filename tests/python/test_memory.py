@@ -1,5 +1,6 @@
 """The memory of fields and ndarrays: caps, running out, and sharing a device."""
 
+import ctypes
 import gc
 import inspect
 import queue
@@ -185,3 +186,30 @@ def test_torch_can_take_what_empty_cache_returns(arch):
     finally:
         del ballast
         torch.cuda.empty_cache()
+
+
+@pytest.mark.ti_archs("cuda")
+@pytest.mark.heavy
+def test_a_reset_gives_back_the_stacks_of_a_gpu(arch):
+    driver, context, limit = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_size_t()
+
+    def stack_bytes():
+        driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+        driver.cuCtxPushCurrent_v2(context)
+        assert driver.cuCtxGetLimit(ctypes.byref(limit), 0) == 0
+        driver.cuCtxPopCurrent_v2(ctypes.byref(context))
+        driver.cuDevicePrimaryCtxRelease_v2(0)
+        return limit.value
+
+    @ti.kernel
+    def tabulate(n: int) -> int:
+        table = ti.Vector.zero(int, 1024)
+        for k in range(n):
+            table[k * k % 1024] += 1
+        return table[n % 4]
+
+    before = stack_bytes()
+    assert tabulate(4) == 1
+    assert stack_bytes() >= 4096 > before
+    ti.reset()
+    assert stack_bytes() == before

@@ -230,6 +230,27 @@ int cuModuleGetFunction(const void** function, void* module, const char* name) {
   return call.result();
 }
 
+int cuFuncGetAttribute(int* value, int attribute, const void* /*function*/) {
+  const Call call(__func__, Needs::kContext);
+  if (attribute != 3) return call.misuse("an attribute other than the local size");
+  if (!call.result()) *value = static_cast<int>(gpu().kernel_stack_bytes);
+  return call.result();
+}
+
+int cuCtxGetLimit(std::size_t* value, int limit) {
+  const Call call(__func__, Needs::kContext);
+  if (limit != 0) return call.misuse("a limit other than the stack's");
+  if (!call.result()) *value = gpu().stack_limit;
+  return call.result();
+}
+
+int cuCtxSetLimit(int limit, std::size_t value) {
+  const Call call(__func__, Needs::kContext);
+  if (limit != 0) return call.misuse("a limit other than the stack's");
+  if (!call.result()) gpu().stack_limit = value;
+  return call.result();
+}
+
 int cuFuncSetAttribute(const void* /*function*/, int /*attribute*/, int /*value*/) {
   return Call(__func__, Needs::kContext).result();
 }
@@ -253,6 +274,7 @@ int cuLaunchKernel(const Function* function, unsigned grid_x, unsigned grid_y, u
   if (function->code && block_x > function->code->kernels.at(function->name).max_threads) {
     return call.misuse("more threads than the kernel allows");
   }
+  gpu().stack_limit = std::max(gpu().stack_limit, gpu().kernel_stack_bytes);
   run_kernel(prepare_launch(*function, grid_x, block_x, shared_bytes, parameters));
   return 0;
 }

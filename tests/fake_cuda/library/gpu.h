@@ -82,6 +82,8 @@ struct Gpu {
                                    {kManagedMemory, 1},
                                    {kMemoryPools, 1},
                                    {kConcurrentManagedAccess, 1}};
+  std::size_t kernel_stack_bytes = 0;  // what every kernel needs in each thread
+  std::size_t stack_limit = 1024;
   bool kernels_run = true;
   bool emulates = false;  // every kernel, and not the runtime's trial kernel alone
 
