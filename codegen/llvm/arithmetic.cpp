@@ -176,11 +176,14 @@ Value* call_math_library(Emission& e, Op op, Type type, ValueList operands) {
     return e.b.CreateFPTrunc(call_math_library(e, op, Type::F32, operands), own);
   }
   const bool fast_math = e.m.signature.fast_math;
-  if (fast_math && op == Op::Exp && e.costs.inlines_exp) return emit_exp(e.b, operands.front());
+  const bool inlines_exp = fast_math && e.costs.inlines_exp;
+  if (Value* result = inlines_exp ? emit_exponential(e.b, op, operands.front()) : nullptr)
+    return result;
   if (own->isVectorTy()) {
     for (Value*& x : operands) x = e.lanes.choose(e.mask, x, float_like(x, kHarmlessOperand));
   }
   const auto call = [&] { return e.hooks.call_math(e, op, type, operands); };
+  if (inlines_exp && op == Op::Pow) return emit_power(e.b, operands[0], operands[1], call);
   if (fast_math && type == Type::F32 && (op == Op::Sin || op == Op::Cos))
     return emit_sine(e.b, operands.front(), op == Op::Cos, call);
   return call();

@@ -127,3 +127,42 @@ def test_exp_at_the_ends_of_its_range(arch, dtype):
     got, right = both_results("exp", x, x)
     assert ulps(got[:2], right[:2]) <= 4
     assert got[2:].tolist() == [np.inf, np.inf, 0, 0]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.ti_archs("cpu")
+def test_a_power_that_the_type_holds_is_exact(arch, dtype):
+    most = 2 ** (np.finfo(dtype).nmant + 1)
+    cases = [(a, n, a**n) for a in range(1, 3000) for n in range(54) if a**n <= most]
+    cases += [(a * a, 0.5, a) for a in range(4096)] + [(2, n, 2.0**n) for n in range(-126, 128)]
+    cases += [(a, 1, a) for a in spread(np.random.default_rng(0), 1e-3, 1e3)]
+    x, y, right = np.array(cases, dtype).T.copy()
+    np.testing.assert_array_equal(both_results("pow", x, y)[0], right)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_powers_over_the_whole_range_of_results(arch, dtype):
+    generator, reach = np.random.default_rng(0), np.log(np.finfo(dtype).max) - 2
+    logs = [generator.uniform(-size, size, COUNT) for size in (1e-4, 0.8, reach)]
+    x = np.exp(np.concatenate(logs)).astype(dtype)
+    x = x[x != 1]
+    y = (generator.uniform(-reach, reach, len(x)) / np.log(x)).astype(dtype)
+    assert ulps(*both_results("pow", x, y)) <= 4
+    x, y = np.array([[-2, 3], [-2, 0.5], [3, 1e30], [3, -1e30], [0, 1e-30], [1, 1e38]], dtype).T
+    got, _ = both_results("pow", x.copy(), y.copy())
+    np.testing.assert_array_equal(got, [-8, np.nan, np.inf, 0, 0, 1])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_hyperbolic_functions_at_the_ends_of_their_range(arch, dtype):
+    limits = np.finfo(dtype)
+    top = np.log(limits.max)
+    for name, last in ("expm1", top), ("sinh", top + np.log(2)), ("cosh", top + np.log(2)):
+        x = np.array(
+            [limits.tiny * 1.3, 1e-17, -last + 0.01, last - 0.01, last + 0.01, 1e30], dtype
+        )
+        got, right = both_results(name, x, x)
+        assert ulps(got[:4], right[:4]) <= 4, name
+        assert got[4:].tolist() == [np.inf, np.inf], name
+    x = np.array([limits.tiny * 1.3, 25, -1e30], dtype)
+    assert both_results("tanh", x, x)[0].tolist() == [x[0], 1, -1]

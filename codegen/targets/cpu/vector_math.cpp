@@ -12,8 +12,6 @@ using ir::Op;
 
 std::string vector_math_symbol(Op op, ir::Type type, int length, std::string_view isa) {
   for (const int tenths_of_ulp : {35, 10}) {
-    // The rougher sinh and cosh overflow early.
-    if (tenths_of_ulp > 10 && (op == Op::Sinh || op == Op::Cosh)) continue;
     std::string symbol = fmt::format("Sleef_{}{}{}_u{}{}", info(op).name,
                                      type == ir::Type::F32 ? 'f' : 'd', length, tenths_of_ulp, isa);
     if (has_vector_math(symbol)) return symbol;
@@ -36,7 +34,7 @@ Value* call_on_vectors(llvm::IRBuilder<>& b, const std::string& symbol, int leng
 }
 
 Value* within_range(llvm::IRBuilder<>& b, Op op, Value* result) {
-  if (op != Op::Sin && op != Op::Cos && op != Op::Tanh && op != Op::Erf) return result;
+  if (op != Op::Sin && op != Op::Cos && op != Op::Erf) return result;
   Value* high = llvm::ConstantFP::get(result->getType(), 1);
   Value* low = llvm::ConstantFP::get(result->getType(), -1);
   result = b.CreateSelect(b.CreateFCmpOLT(high, result), high, result);  // NaN stays
