@@ -203,13 +203,16 @@ def test_a_reset_gives_back_the_stacks_of_a_gpu(arch):
 
     @ti.kernel
     def tabulate(n: int) -> int:
-        table = ti.Vector.zero(int, 1024)
-        for k in range(n):
-            table[k * k % 1024] += 1
-        return table[n % 4]
+        total = 0
+        for i in range(n):
+            table = ti.Vector.zero(int, 1024)
+            for k in range(i):
+                table[k * k % 1024] += 1
+            total += table[i]
+        return total
 
     before = stack_bytes()
-    assert tabulate(4) == 1
+    assert tabulate(5) == 1
     assert stack_bytes() >= 4096 > before
     ti.reset()
     assert stack_bytes() == before
