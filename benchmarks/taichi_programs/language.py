@@ -12,14 +12,15 @@ sync = ti.sync
 
 
 def start(arch: str, threads: int, cache: Path) -> None:
-    pool = {"memory_pool": "device"} if ti.__name__ == "taichi_like" and arch == "cuda" else {}
+    # A step is repeated to time it, and fusing the repeats would hide what one of them costs.
+    ours = {"fuse_launches": "off", "memory_pool": "device" if arch == "cuda" else "auto"}
     ti.init(
         arch=getattr(ti, arch),
         enable_fallback=False,
         offline_cache=True,
         offline_cache_file_path=str(cache),
         cpu_max_num_threads=threads,
-        **pool,
+        **(ours if ti.__name__ == "taichi_like" else {}),
     )
 
 
