@@ -2,12 +2,14 @@
 
 import json
 import os
+import platform
 from pathlib import Path
 
 import pytest
 
-FAKES = Path(__file__).parents[2] / "build" / "fake_cuda"
-TOOLKIT_STUB = Path("/usr/local/cuda/lib64/stubs/libcuda.so")
+FAKES = Path(__file__).parents[2] / os.environ.get("TEST_BUILD", "build") / "fake_cuda"
+TARGET = "sbsa" if platform.machine() == "aarch64" else "x86_64"
+TOOLKIT_STUB = Path(f"/usr/local/cuda/targets/{TARGET}-linux/lib/stubs/libcuda.so")
 DOCTOR = """
     import runpy, sys
     sys.argv[1:] = {}

@@ -39,6 +39,7 @@ print(growth(lambda: bump(x, values, 0.5), 10**6))
     assert int(run_program(GROWTH + source).stdout) < 1 << 20
 
 
+@pytest.mark.heavy  # QEMU itself leaks memory for each thread
 def test_a_thousand_runtimes(run_program, tmp_path):
     source = """
 def one_runtime():

@@ -59,7 +59,9 @@ def test_each_kind_of_reduction_over_rows_of_every_length(arch, dtype):
         for row in rows_of(values)
     ]
     np.testing.assert_array_equal(found.to_numpy(), expected)
-    assert has_inner_lanes(reduce) == (arch == ti.cpu and LANES > 1)
+    # NEON holds only two 64-bit values, which does not pay.
+    lanes = LANES // 2 if dtype in (ti.i64, ti.f64) else LANES
+    assert has_inner_lanes(reduce) == (arch == ti.cpu and lanes > 2)
 
 
 def test_a_minimum_is_nan_only_if_all_its_values_are(arch):

@@ -240,10 +240,12 @@ except KeyboardInterrupt:
 @pytest.mark.parametrize(
     ("statement", "other"), [("sums[i % 64] += y", "x.copy()"), ("other[i] = int(y + 2)", "x[1:]")]
 )
+@pytest.mark.heavy
 def test_ctrl_c_stops_a_parallel_loop_that_one_thread_must_run(run_program, statement, other):
     assert run_program(ONE_THREAD_LOOP.format(statement=statement, other=other)).stdout == "0\n"
 
 
+@pytest.mark.heavy
 def test_a_handler_of_the_programs_own_gets_a_whole_loop(run_program):
     handler = "signal.signal(signal.SIGINT, lambda *_: print('handled'))"
     result = run_program(LONG_LOOP.format(threads=2, n=10**6, handler=handler))

@@ -2,6 +2,7 @@ import re
 
 import numpy as np
 import pytest
+from loops import on_x86
 
 import taichi_like as ti
 from taichi_like.math import ivec2
@@ -175,6 +176,7 @@ def test_a_compile_error_shows_the_way_through_methods_and_real_funcs(arch):
 
 
 @pytest.mark.ti_archs("cpu")
+@on_x86
 def test_a_large_frame_is_probed_before_anything_is_computed(arch):
     """The probing loop overwrites r11, even where that holds a value such as a row's length."""
 
