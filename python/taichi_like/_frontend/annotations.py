@@ -1,5 +1,6 @@
 """The annotations of template, array and reference parameters, and how annotations are resolved."""
 
+import ast
 import copy
 import dataclasses
 import importlib
@@ -9,7 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from taichi_like._base.errors import TaichiSyntaxError, TaichiTypeError
-from taichi_like._base.scope import user_frame
+from taichi_like._frontend.enclosing import values_for
 from taichi_like._storage.field import Field
 from taichi_like._storage.tensor import Tensor
 from taichi_like._values.dtypes import DataType, as_dtype, is_dtype
@@ -213,25 +214,13 @@ def settle_annotations(function: Any) -> None:
         function.__annotations__ = {name: _Later(annotate, name, texts[name]) for name in texts}
 
 
-def defining_scope(function: Callable[..., Any]) -> dict[str, Any]:
-    """The local names that a function's postponed annotations may use. Call it when decorating."""
-    texts = [text for text in function.__annotations__.values() if isinstance(text, str)]
-    frame, _ = user_frame()
-    if not texts or frame.f_locals is frame.f_globals:
-        return {}
-    scopes = [frame.f_locals]
-    if "__qualname__" in frame.f_locals and frame.f_back:  # a class body: add what encloses it
-        scopes.insert(0, frame.f_back.f_locals)
-    used = {name for text in texts for name in compile(text, "", "eval").co_names}
-    return {name: scope[name] for scope in scopes for name in used if name in scope}
-
-
 def resolve(annotation: Any, function: Callable[..., Any], scope: dict[str, Any]) -> Any:
     """Evaluates a postponed annotation, and instantiates a marker that was given as a class."""
     while isinstance(annotation, str | _Later):
         try:
             if isinstance(annotation, str):
-                annotation = eval(annotation, function.__globals__, scope)
+                used = values_for(ast.parse(annotation, mode="eval"), scope)
+                annotation = eval(annotation, function.__globals__, used)
             else:
                 annotation = annotation.annotate(1)[annotation.name]
         except Exception as error:
@@ -239,7 +228,14 @@ def resolve(annotation: Any, function: Callable[..., Any], scope: dict[str, Any]
             raise kind(
                 f"the annotation '{annotation}' of {function.__name__} cannot be evaluated: {error}"
             ) from None
-    return as_marker(annotation)
+    return as_marker(unaliased(annotation))
+
+
+def unaliased(annotation: Any) -> Any:
+    """What the name of a `type` statement stands for. Anything else is unchanged."""
+    while isinstance(annotation, getattr(typing, "TypeAliasType", ())):
+        annotation = annotation.__value__  # type: ignore[union-attr]
+    return annotation
 
 
 def as_marker(annotation: Any) -> Any:

@@ -9,7 +9,8 @@ from typing import Any
 from taichi_like import _core
 from taichi_like._base.errors import TaichiSyntaxError
 from taichi_like._base.scope import current
-from taichi_like._frontend.annotations import Template, defining_scope, resolve, settle_annotations
+from taichi_like._frontend.annotations import Template, resolve, settle_annotations
+from taichi_like._frontend.enclosing import keep_body_scope, signature_scope
 from taichi_like._frontend.source import Source
 from taichi_like._frontend.translate.functions import inline_func
 from taichi_like._frontend.translate.real_funcs import call_real_func
@@ -43,7 +44,8 @@ class Func:
         functools.update_wrapper(self, function)
         self._function = function
         self._source = Source.of(function)
-        self._scope = defining_scope(function)
+        self._scope = signature_scope(function)
+        keep_body_scope(function, self._source)
         self._in_python = in_python
         self._is_temporary = _core.is_building()  # made by Python code that a kernel calls
         if function.__code__.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):

@@ -17,8 +17,9 @@ from taichi_like._base import host_times
 from taichi_like._base.errors import ArrayMismatchError, NotDifferentiableError, TaichiSyntaxError
 from taichi_like._base.runtime import current_context, on_reset
 from taichi_like._base.scope import active_observer
-from taichi_like._frontend.annotations import Template, UndefinedNameError, defining_scope, resolve
+from taichi_like._frontend.annotations import Template, UndefinedNameError, resolve
 from taichi_like._frontend.capture import watch_launch
+from taichi_like._frontend.enclosing import keep_body_scope, signature_scope
 from taichi_like._frontend.func import is_method, plain_function
 from taichi_like._frontend.guards.history import History
 from taichi_like._frontend.guards.steps import Step
@@ -132,7 +133,8 @@ class _Definition:
         self.name = function.__name__
         self.source = Source.of(function)
         self.signature = inspect.signature(function)
-        self._scope = defining_scope(function)
+        self._scope = signature_scope(function)
+        keep_body_scope(function, self.source)
         for position, parameter in enumerate(self.signature.parameters.values()):
             if parameter.kind is not parameter.POSITIONAL_OR_KEYWORD:
                 self._refuse(f"'{parameter}' must be a plain parameter")

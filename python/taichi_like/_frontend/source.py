@@ -83,6 +83,11 @@ class Source:
         return any(type(node) is ast.Return for node in _statements(blocks))
 
     @functools.cached_property
+    def variable_annotations(self) -> list[ast.expr]:
+        """The annotations in its body."""
+        return [n.annotation for n in _statements(self.tree.body) if type(n) is ast.AnnAssign]
+
+    @functools.cached_property
     def _assigned(self) -> set[str]:
         """The names that some statement may change after their declaration."""
         counts = collections.Counter(self._code.co_varnames[: self._parameter_count])

@@ -13,7 +13,8 @@ import numpy as np
 from taichi_like import _core
 from taichi_like._base.errors import TaichiSyntaxError, TaichiTypeError
 from taichi_like._core import Expr
-from taichi_like._frontend.annotations import is_value_type
+from taichi_like._frontend.annotations import is_value_type, unaliased
+from taichi_like._frontend.enclosing import body_scope, values_for
 from taichi_like._frontend.results import cast_func_result, conform_result
 from taichi_like._frontend.source import exits_of
 from taichi_like._frontend.translate import segments, text
@@ -110,7 +111,11 @@ def _assign(frame: Frame, node: ast.Assign) -> None:
 
 
 def _assign_annotated(frame: Frame, node: ast.AnnAssign) -> None:
-    annotation = evaluate(frame, node.annotation)
+    mark = frame.open_scope()
+    for name, kept in values_for(node.annotation, body_scope(frame.function)).items():
+        frame.bind(name, kept)
+    annotation = unaliased(evaluate(frame, node.annotation))
+    frame.close_scope(mark)
     if not is_value_type(annotation) or type(node.target) is not ast.Name:
         raise TaichiSyntaxError(
             "only a name can be annotated, with a scalar, vector, matrix or struct type"
