@@ -5,6 +5,7 @@ import os
 from typing import Any
 
 INSTALL = 'pip install "taichi_like[gui]"'
+_PACKAGES = {"PIL": "pillow", "pygame": "pygame-ce", "imageio_ffmpeg": "imageio-ffmpeg"}
 
 
 def require(module: str, purpose: str) -> Any:
@@ -13,4 +14,8 @@ def require(module: str, purpose: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise ImportError(f"{purpose} needs {module} ({error}). Run: {INSTALL}") from None
+        name = module.partition(".")[0]
+        raise ImportError(
+            f"{purpose} needs {module} ({error}). Run: {INSTALL}, or for this alone: "
+            f"pip install {_PACKAGES.get(name, name)}"
+        ) from None
