@@ -241,7 +241,10 @@ void Field::copy_to_host(void* target) {
   require_live();
   if (is_sparse()) std::memset(target, 0, packed_bytes_);
   if (!is_packed_) return transfer(Transfer::kPack, target, true);
-  context_->device().copy_to_host(target, address(), packed_bytes_);
+  {
+    const std::lock_guard lock(context_->launch_mutex());  // so that it sees no half-done launch
+    context_->device().copy_to_host(target, address(), packed_bytes_);
+  }
   context_->deliver_reports();
 }
 
@@ -250,6 +253,7 @@ void Field::copy_from_host(const void* source) {
   require_live();
   if (take_write({*this}, [&] { copy_from_host(source); })) return;
   if (!is_packed_) return transfer(Transfer::kUnpack, const_cast<void*>(source), true);
+  const std::lock_guard lock(context_->launch_mutex());
   context_->device().copy_from_host(address(), source, packed_bytes_);
 }
 

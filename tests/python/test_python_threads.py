@@ -80,3 +80,44 @@ def test_a_launch_survives_another_thread_replacing_what_it_reads(arch):
         return {2}
 
     assert in_threads(work) == [{2}] * THREADS
+
+
+def test_threads_make_and_differentiate_fields_of_their_own(arch):
+    def work(number):
+        x, y = (ti.field(float, 16, needs_grad=True) for _ in range(2))
+
+        @ti.kernel
+        def scale(factor: float):
+            for i in x:
+                y[i] = factor * x[i]
+
+        scale(number)
+        y.grad.fill(1)
+        scale.grad(number)
+        return x.grad[3]
+
+    for _ in range(15):
+        assert list(in_threads(work)) == list(range(THREADS))
+
+
+def test_a_copy_and_a_launch_never_see_half_of_each_other(arch):
+    x = ti.field(int, 20_000)
+
+    @ti.kernel
+    def bump() -> int:
+        differing = 0
+        for i in x:
+            differing += x[i] != x[0]
+        for i in x:
+            x[i] += 1
+        return differing
+
+    def work(number):
+        if number == 0:
+            return max(np.ptp(x.to_numpy()) for _ in range(100))
+        if number == 1:
+            return any(x.from_numpy(np.full(x.shape, k, np.int32)) for k in range(100))
+        return max(bump() for _ in range(10))
+
+    bump()
+    assert not any(in_threads(work))

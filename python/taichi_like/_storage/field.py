@@ -3,6 +3,7 @@
 import enum
 import functools
 import math
+import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
@@ -19,6 +20,7 @@ from taichi_like._base.errors import (
     TaichiTypeError,
     UnplacedError,
 )
+from taichi_like._base.live_set import LiveSet
 from taichi_like._base.recordings import discard_users
 from taichi_like._base.runtime import current_context
 from taichi_like._base.scope import current, printable, require_kernel_scope, user_location
@@ -35,9 +37,20 @@ from taichi_like._values.matrix_types import value_type
 _AXIS_LETTERS = "ijklmnopqrst"
 DERIVATIVES = ("grad", "dual")  # in the core's order
 
-_placed: "weakref.WeakSet[Field]" = weakref.WeakSet()
-# Fields made with needs_grad or needs_dual whose derivatives are still to be checked for a place.
-_awaited: "weakref.WeakKeyDictionary[Field, list[str]]" = weakref.WeakKeyDictionary()
+_placed: "LiveSet[Field]" = LiveSet()
+
+
+class _Awaited(threading.local):
+    """Fields made with needs_grad or needs_dual, whose derivatives are still to be checked.
+
+    Each thread checks its own, since another's may be half placed.
+    """
+
+    def __init__(self) -> None:
+        self.fields: weakref.WeakKeyDictionary[Field, list[str]] = weakref.WeakKeyDictionary()
+
+
+_awaited = _Awaited()
 
 
 class Layout(enum.Enum):
@@ -151,7 +164,7 @@ class Field(Dense, Indexable, Placeable):
                     f"a field of {self.dtype} cannot have derivatives: ti.root.lazy_grad() gives "
                     "them to float fields and members alone"
                 )
-            _awaited[self] = [name for name, k in zip(DERIVATIVES, wanted, strict=True) if k]
+            _awaited.fields[self] = [name for name, k in zip(DERIVATIVES, wanted, strict=True) if k]
 
     def _attach_derivatives(self) -> None:
         """Registers the placed derivatives with the core, once the field itself is allocated."""
@@ -311,7 +324,7 @@ class Field(Dense, Indexable, Placeable):
         twin._name = self._name and f"{self._name}.{name}"
         twin._is_derivative = True
         twin._primal = weakref.ref(self)
-        return twin
+        return vars(self).setdefault(name, twin)  # so that two threads get the same one
 
     @functools.cached_property
     def grad(self) -> Any:
@@ -590,8 +603,9 @@ def placed_fields() -> list[Field]:
 
 def require_derivatives_placed() -> None:
     """Raises, once, for a field that was placed without the derivative that it asked for."""
-    for field in [field for field in _awaited if field._snode is not None]:
-        missing = [name for name in _awaited.pop(field) if getattr(field, name)._snode is None]
+    awaited = _awaited.fields
+    for field in [field for field in awaited if field._snode is not None]:
+        missing = [name for name in awaited.pop(field) if getattr(field, name)._snode is None]
         if missing and field._context.is_open:
             raise LayoutError(
                 f"the field made at {field._origin} has needs_{missing[0]}=True, but its "

@@ -8,6 +8,7 @@ from typing import Any
 
 from taichi_like import _core
 from taichi_like._base.errors import LayoutError, ShapeError, TaichiSyntaxError, TaichiTypeError
+from taichi_like._base.live_set import LiveSet
 from taichi_like._base.runtime import current_context
 from taichi_like._base.scope import (
     printable,
@@ -19,7 +20,7 @@ from taichi_like._storage.dense import as_extents
 from taichi_like._values.matrix import traced_matrix
 
 _serial_numbers = itertools.count()
-_sparse_tops: "weakref.WeakSet[SNode]" = weakref.WeakSet()
+_sparse_tops: "LiveSet[SNode]" = LiveSet()
 
 
 class Axis:
@@ -382,7 +383,7 @@ class _Root(SNode):
 
     def __init__(self) -> None:
         super().__init__(None, "root", _core.LayoutNode())
-        self._fields: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._fields: LiveSet[Any] = LiveSet()
         # The float fields that lazy_grad and lazy_dual have yet to visit, by their places' serials.
         self._underived: dict[str, weakref.WeakValueDictionary[int, Any]] = {
             name: weakref.WeakValueDictionary() for name in ("grad", "dual")
