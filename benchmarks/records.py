@@ -59,5 +59,7 @@ class Results:
             redone = {(new.arch, new.workload, new.scale) for new in records}
             kept = [r for r in results.records if (r.arch, r.workload, r.scale) not in redone]
             results.records = kept + records
-            results.growths = [Growth(**growth) for growth in saved["growths"]] or results.growths
+            growths = [Growth(**growth) for growth in saved["growths"]]
+            archs = {growth.arch for growth in growths}
+            results.growths = [g for g in results.growths if g.arch not in archs] + growths
         return results
