@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 
 from taichi_like._base.errors import BadValueError, TaichiTypeError
 from taichi_like._storage.dense import as_extents
-from taichi_like._storage.field import Layout, MatrixField, ScalarField, node_for, order_of
+from taichi_like._storage.field import Layout, MatrixField, ScalarField
 from taichi_like._storage.ndarray import Ndarray, ndarray
+from taichi_like._storage.orders import node_for, order_of
 from taichi_like._storage.struct_field import StructField
 from taichi_like._storage.tensor import Backend
 from taichi_like._values import matrix, matrix_types, quant, struct

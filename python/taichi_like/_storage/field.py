@@ -16,7 +16,6 @@ from taichi_like._base.errors import (
     LayoutError,
     TaichiIndexError,
     TaichiRuntimeError,
-    TaichiSyntaxError,
     TaichiTypeError,
     UnplacedError,
 )
@@ -28,13 +27,12 @@ from taichi_like._interop.views import View
 from taichi_like._storage import hooks
 from taichi_like._storage.activity import CellList, scalars_of
 from taichi_like._storage.dense import Dense, allocate, as_extents, require_valid_shape
-from taichi_like._storage.snode import Placeable, SNode, axes, lowest_index, root
+from taichi_like._storage.orders import node_for
+from taichi_like._storage.snode import Placeable, SNode, lowest_index
 from taichi_like._storage.words import Entry, Words, place_entries
 from taichi_like._values.dtypes import INTEGERS, as_dtype, exact_value
-from taichi_like._values.iteration import axis_order
 from taichi_like._values.matrix_types import value_type
 
-_AXIS_LETTERS = "ijklmnopqrst"
 DERIVATIVES = ("grad", "dual")  # in the core's order
 
 _placed: "LiveSet[Field]" = LiveSet()
@@ -542,31 +540,6 @@ class EntryField(ScalarField):
         whole = self._whole._host_copy()
         whole[self._slice] = arr
         return self._whole.from_numpy(whole)
-
-
-def order_of(layout: Any, rank: int) -> str | None:
-    """The `order=` of a field that has this `layout=` of a tensor."""
-    numbers = axis_order(layout, rank, "layout")
-    return None if layout is None else "".join(_AXIS_LETTERS[axis] for axis in numbers)
-
-
-def node_for(shape: Any, order: str | None, offset: Any) -> SNode | None:
-    """The node under `ti.root` that `shape=` and `order=` stand for; None without a shape."""
-    if shape is None:
-        if order is not None or offset is not None:
-            raise TaichiSyntaxError("a field with an order or an offset needs a shape")
-        return None
-    extents = as_extents(shape)
-    require_valid_shape(extents, ())
-    if order is None:
-        return root.dense(axes(*range(len(extents))), extents)
-    letters = _AXIS_LETTERS[: len(extents)]
-    if not np.iterable(order) or sorted(order) != list(letters):
-        raise TaichiSyntaxError(f"the order '{order}' must name each of the axes '{letters}' once")
-    node: SNode = root
-    for axis in map(letters.index, order):
-        node = node.dense(axes(axis), extents[axis])
-    return node
 
 
 def get_addr(f: Field | SNode, indices: Any) -> Any:
