@@ -149,6 +149,7 @@ void Field::fill_by_kernel(std::span<const abi::Word> entries) {
 void Field::transfer(Transfer kind, void* data, bool on_host) {
   const bool is_small = packed_bytes_ <= kMostScalarsMovedDirectly * ir::byte_size(layout_.type);
   if (is_small && !is_indirect() && context_->cpu() != nullptr) {
+    const std::lock_guard lock(context_->launch_mutex());
     return move_directly(layout_, runtime::host_pointer(address()), static_cast<std::byte*>(data),
                          kind == Transfer::kPack);
   }

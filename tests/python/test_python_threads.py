@@ -121,3 +121,24 @@ def test_a_copy_and_a_launch_never_see_half_of_each_other(arch):
 
     bump()
     assert not any(in_threads(work))
+
+
+@pytest.mark.ti_archs("cpu")
+def test_a_copy_of_a_small_interleaved_field_waits_for_a_launch(arch):
+    x, beside, noise = ti.field(int), ti.field(int), ti.field(float, 20_000)
+    ti.root.dense(ti.i, 4).place(x, beside)
+
+    @ti.kernel
+    def bump():
+        x[0] += 1
+        for i in noise:
+            noise[i] = ti.sin(noise[i] + x[i % 4])
+        x[1] += 1
+
+    def work(number):
+        if number == 0:
+            return any(bump() for _ in range(2000))
+        return any(np.ptp(x.to_numpy()[:2]) for _ in range(2000))
+
+    bump()
+    assert not any(in_threads(work))
